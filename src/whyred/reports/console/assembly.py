@@ -1,0 +1,165 @@
+"""Join the parts of one session's output into attempts."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from whyred.model.report import LoggedFailure
+from whyred.reports.console import deaths
+from whyred.reports.console.header import read_shuffle, read_toolchain
+from whyred.reports.console.progress import Progress, Row
+from whyred.reports.console.summary import (
+    Tracebacks,
+    add_one_line_tracebacks,
+    kind_of,
+    read_summary,
+)
+from whyred.reports.console.transcript import Transcript
+from whyred.reports.results import Attempt, Outcome, Session
+
+_MARKS = {".": "PASSED", "F": "FAILED", "E": "ERROR", "x": "XFAIL", "X": "XPASS"}
+_OUTCOMES: dict[str, Outcome] = {
+    "": "unknown",
+    "RERUN": "rerun",
+    "SKIPPED": "skipped",
+    "XFAIL": "skipped",
+}
+
+
+def assemble(transcript: Transcript) -> Session | None:
+    """None where the lines were not pytest's after all."""
+    progress = Progress(transcript.progress, transcript.has_start)
+    tracebacks = Tracebacks(transcript.sections)
+    # A pasted fragment may begin inside the summary, below its banner.
+    lines = transcript.summary or ([] if transcript.has_start else progress.others)
+    summary = read_summary(lines, {row.test for row in progress.rows}, tracebacks)
+    parallel = progress.parallel or any(row.worker for row in summary)
+    marks = [(file, "".join(pieces)) for file, pieces in progress.marks]
+    all_marks = "".join(piece for _, piece in marks)
+
+    verbose = any(row.word for row in progress.rows)
+    rows = _genuine(progress.rows, summary, transcript) if verbose else []
+    rows = rows or _weave(all_marks, summary, parallel)
+    add_one_line_tracebacks(summary or rows, transcript)
+    unplaced = _explain(rows, summary, tracebacks)
+    nameless = [] if any(kind_of(row.word) for row in rows + summary) else tracebacks.unclaimed()
+    if not transcript.has_start:  # Other tools underline their titles too.
+        nameless = [row for row in nameless if row.failure and row.failure.frames]
+
+    if _stopped_in_a_test(transcript, progress, verbose):
+        death = Row("", "FAILED", failure=deaths.read_death(progress.tail))
+        if test := _unfinished_test(progress):
+            rows.append(replace(death, test=test))
+        elif not parallel and not verbose and (test := deaths.dying_test(progress.tail)):
+            nameless.append(replace(death, test=test))
+
+    if not (transcript.has_start or rows or unplaced or nameless or progress.has_marks):
+        return None
+    header = progress.others + [line.lstrip() for s in transcript.sections for line in s.lines[:1]]
+    uncollected = [s.title for s in transcript.sections if s.title.startswith("ERROR collecting")]
+    return Session(
+        attempts=_fold(rows),
+        unplaced=tuple(map(_attempt, unplaced + nameless)),
+        marks=tuple(row for row in marks if row[0]),
+        parallel=parallel or any(row.worker for row in nameless),
+        starts_late=verbose and progress.starts_late,
+        omits_skips=not verbose and "s" in all_marks,
+        states_ids=not nameless,
+        toolchain=read_toolchain(header),
+        shuffle=read_shuffle(header),
+        notes=tuple(f"The log shows an {title}." for title in uncollected[:1]),
+    )
+
+
+def _genuine(rows: list[Row], summary: Sequence[Row], transcript: Transcript) -> list[Row]:
+    """With -s, a test's output can imitate a failure, which the summary then does not list."""
+    listed = {row.test for row in summary if row.word == "FAILED"}
+    if not (listed and transcript.has_totals and transcript.summary):
+        return list(rows)
+    return [row for row in rows if row.word != "FAILED" or row.test in listed]
+
+
+def _weave(marks: str, summary: Sequence[Row], parallel: bool) -> list[Row]:
+    """-rA lists the tests of each outcome in sequence, and the marks say how those interleave."""
+    waiting = {mark: deque(r for r in summary if r.word == word) for mark, word in _MARKS.items()}
+    if any(marks.count(mark) != len(rows) for mark, rows in waiting.items()):
+        return []
+    woven = []
+    reruns = 0
+    for mark in marks:
+        if mark == "R" and not parallel:
+            reruns += 1
+        elif mark in waiting:
+            row = waiting[mark].popleft()
+            woven += [Row(row.test, word) for word in ["RERUN"] * reruns + [row.word]]
+            reruns = 0
+    return woven
+
+
+def _explain(rows: Sequence[Row], summary: Sequence[Row], tracebacks: Tracebacks) -> list[Row]:
+    """Give each failing row its failure, and return the summary's rows that have no place."""
+    details: dict[tuple[str, str | None], deque[Row]] = defaultdict(deque)
+    for row in summary:
+        details[row.test, kind_of(row.word)].append(row)
+    for row in rows:
+        if kind := kind_of(row.word):
+            waiting = details.get((row.test, kind))
+            found = waiting.popleft() if waiting else tracebacks.take(kind, row.test)
+            row.failure = found.failure if found else row.failure
+
+    last = {row.test: row for row in rows}
+    explained = {row.test for row in rows if kind_of(row.word)}
+    for row in summary:
+        # The progress lines do not show a failure in a unittest subtest.
+        if row.failure and row.test in last and row.test not in explained:
+            last[row.test].word, last[row.test].failure = kind_of(row.word) or "", row.failure
+            explained.add(row.test)
+    unplaced = [row for row in summary if row.test not in last]
+    return sorted(unplaced, key=lambda row: row.word == "ERROR")  # A teardown comes last.
+
+
+def _stopped_in_a_test(transcript: Transcript, progress: Progress, verbose: bool) -> bool:
+    if transcript.has_totals or transcript.part != "progress":
+        return False
+    # Bare ids alone are a list, not a log.
+    return transcript.has_start or verbose or deaths.is_explained(progress.tail)
+
+
+def _unfinished_test(progress: Progress) -> str | None:
+    if not progress.parallel:
+        return next((row.test for row in progress.serial[-1:] if not row.word), None)
+    # Several tests in flight are bystanders of whatever ended the run.
+    started = Counter(row.test for row in progress.serial)
+    running = list(started - Counter(row.test for row in progress.by_workers))
+    return running[0] if len(running) == 1 else None
+
+
+def _fold(rows: Sequence[Row]) -> tuple[Attempt, ...]:
+    attempts: list[Attempt] = []
+    latest: dict[str | None, tuple[Row, int]] = {}
+    for row in rows:
+        previous, at = latest.get(row.worker, (None, 0))
+        if previous is None or not _continues(previous, row):
+            at = len(attempts)
+            attempts.append(_attempt(row))
+        elif not attempts[at].failed:
+            attempts[at] = _attempt(row)
+        latest[row.worker] = row, at
+    return tuple(attempts)
+
+
+def _continues(previous: Row, row: Row) -> bool:
+    """Whether both verdicts are on one attempt: subtests and teardown errors add verdicts."""
+    if previous.test != row.test or previous.word == "RERUN":
+        return False
+    if not previous.word or previous.word.startswith("SUB"):
+        return True
+    return row.word == "ERROR" and not (row.failure and row.failure.phase == "setup")
+
+
+def _attempt(row: Row) -> Attempt:
+    if not kind_of(row.word):
+        return Attempt(row.test, _OUTCOMES.get(row.word, "passed"), row.worker)
+    outcome = _OUTCOMES.get(row.word, "failed")
+    return Attempt(row.test, outcome, row.worker, row.failure or LoggedFailure())

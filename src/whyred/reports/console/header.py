@@ -1,0 +1,38 @@
+"""The toolchain and the seeds in a session's header."""
+
+import re
+from collections.abc import Sequence
+
+from whyred.model.report import Shuffle, Toolchain
+
+_PLATFORM = re.compile(r"(?:platform|\[gw\d+\]) (\w+) -- Python ([\w.+]+)(?:\S* pytest-([\w.+]+))?")
+_PLUGINS = re.compile(r"plugins: (.*)")
+_PLUGIN = re.compile(r"(\S+)-(\d\S*)")
+_RANDOMLY = re.compile(r"Using --randomly-seed=(-?\d{1,100})")
+_ORDER_SEED = re.compile(r"Using --random-order-seed=(\S+)")
+_ORDER_BUCKET = re.compile(r"Using --random-order-bucket=(\w+)")
+
+
+def read_toolchain(lines: Sequence[str]) -> Toolchain:
+    found = next(filter(None, map(_PLATFORM.match, lines)), None)
+    platform, python, pytest = found.groups() if found else (None, None, None)
+    listed = _first(_PLUGINS, lines)
+    plugins = None
+    if listed is not None or (pytest and any(line.startswith("collect") for line in lines)):
+        # A whole header without the line means that no plugin was installed.
+        named = (_PLUGIN.fullmatch(plugin[:200]) for plugin in (listed or "").split(", "))
+        plugins = {plugin[1]: plugin[2] for plugin in named if plugin}
+    return Toolchain(python, pytest, platform, plugins)
+
+
+def read_shuffle(lines: Sequence[str]) -> Shuffle:
+    seed = _first(_RANDOMLY, lines)
+    return Shuffle(
+        randomly_seed=None if seed is None else int(seed),
+        random_order_seed=_first(_ORDER_SEED, lines),
+        random_order_bucket=_first(_ORDER_BUCKET, lines),
+    )
+
+
+def _first(pattern: re.Pattern[str], lines: Sequence[str]) -> str | None:
+    return next((found[1] for found in map(pattern.match, lines) if found), None)

@@ -1,0 +1,116 @@
+"""What pytest prints after the tests: the short summary, joined to the tracebacks above it."""
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Collection, Iterable, Sequence
+
+from msgspec.structs import replace
+
+from whyred.model.report import LoggedFailure
+from whyred.reports.console.progress import Row, split_verdict
+from whyred.reports.console.transcript import Section, Transcript
+from whyred.reports.ids import readings, without_group
+from whyred.reports.tracebacks import parse_failure
+
+_HEADING = re.compile(r"(?:ERROR at (setup|call|teardown) of )?(?:\[doctest\] )?(.*)")
+_WORKER = re.compile(r"\s*\[(gw\d+)\] \w+ -- Python")
+_CRASHED = re.compile(r"worker '\w+' crashed while running '(.*)'")
+_ONE_LINE = re.compile(r"(?!E )(.+?):(\d{1,9}): (.*)")
+_TEST_FILE = re.compile(r"(?:^|[/\\])test_[^/\\]*$|_test\.py$")
+
+
+def kind_of(word: str) -> str | None:
+    """The word for the part that holds this verdict's traceback, if it is a failure."""
+    if word.startswith("SUBFAIL"):
+        return "FAILED"
+    return word if word in ("FAILED", "ERROR", "RERUN") else None
+
+
+class Tracebacks:
+    """The sections of a session. Their titles lack the file, so namesakes are taken in sequence."""
+
+    def __init__(self, sections: Iterable[Section]) -> None:
+        self._by_title: dict[tuple[str, str], deque[Row]] = defaultdict(deque)
+        for section in sections:
+            if heading := _HEADING.match(section.title):
+                self._add(section, *heading.groups())
+
+    def _add(self, section: Section, phase: str | None, title: str) -> None:
+        if title.startswith("ERROR collecting"):
+            return
+        worker = _WORKER.match(section.lines[0]) if section.lines else None
+        lines = section.lines[1:] if worker else section.lines
+        if lines and (crashed := _CRASHED.fullmatch(lines[0].strip())):
+            title = _title(crashed[1])
+        failure = parse_failure(lines, phase=phase or _phase(section.word))
+        row = Row(title, section.word, worker[1] if worker else None, failure)
+        self._by_title[section.word, title].append(row)
+
+    def holds(self, word: str, test: str) -> bool:
+        return bool(self._by_title.get((word, _title(test))))
+
+    def take(self, word: str, test: str, subtest: str = "") -> Row | None:
+        waiting = self._by_title.get((word, f"{_title(test)} {subtest}".rstrip()))
+        return waiting.popleft() if waiting else None
+
+    def unclaimed(self) -> list[Row]:
+        """The rest, under the nearest thing to an id that a title and a traceback give."""
+        rows = [row for waiting in self._by_title.values() for row in waiting]
+        return [replace(row, test=_guess_id(row)) for row in rows]
+
+
+def read_summary(lines: Iterable[str], known: Collection[str], tracebacks: Tracebacks) -> list[Row]:
+    rows = []
+    for word, subtest, rest in filter(None, map(split_verdict, lines)):
+        kind = kind_of(word)
+        found = readings(rest)
+        if ".py::" not in found[0]:  # Only other kinds of test can have spaces in their names.
+            found = [rest.partition(" - ")[0]]
+        # An id can hold " - " too, so prefer a reading that the log confirms elsewhere.
+        found = [
+            test for test in found if test == rest or rest.startswith(" - ", len(test))
+        ] or found
+        confirmed = (test for test in found if test in known or tracebacks.holds(word, test))
+        row = Row(next(confirmed, found[0]), word)
+        if kind:
+            message = rest[len(row.test) :].partition(" - ")[2]
+            row.failure = parse_failure(summary=message, phase=_phase(word))
+            if section := tracebacks.take(kind, row.test, subtest):
+                row.worker, row.failure = section.worker, _fuller(section.failure, row.failure)
+        rows.append(row)
+    return rows
+
+
+def add_one_line_tracebacks(rows: Sequence[Row], transcript: Transcript) -> None:
+    """--tb=line prints `path:line: message` for each failure, in sequence and with no name."""
+    failed = [row for row in rows if kind_of(row.word) == "FAILED"]
+    located = [found for found in map(_ONE_LINE.match, transcript.untitled) if found]
+    if len(located) == len(failed):  # Otherwise nothing says which line is whose.
+        for row, found in zip(failed, located, strict=True):
+            failure = parse_failure(summary=found[3], phase="call")
+            row.failure = replace(failure, frames=((found[1], int(found[2])),))
+
+
+def _fuller(section: LoggedFailure | None, summary: LoggedFailure) -> LoggedFailure:
+    if section is None:
+        return summary
+    if section.exception or section.message or section.symptom == "crash":
+        return section
+    return replace(summary, phase=section.phase, frames=section.frames)
+
+
+def _phase(word: str) -> str | None:
+    return "call" if kind_of(word) == "FAILED" else None
+
+
+def _title(test: str) -> str:
+    name, bracket, parameters = without_group(test).partition("::")[2].partition("[")
+    return name.replace("::", ".") + bracket + parameters
+
+
+def _guess_id(section: Row) -> str:
+    name, bracket, parameters = section.test.partition("[")
+    name, subtest, _ = name.partition(" ")
+    frames = section.failure.frames if section.failure else ()
+    path = next((path for path, _ in frames if _TEST_FILE.search(path)), "")
+    return f"{path}::{name.replace('.', '::')}{'' if subtest else bracket + parameters}"

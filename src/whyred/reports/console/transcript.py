@@ -1,0 +1,91 @@
+"""Cut a log into sessions, and each session into the parts that pytest prints."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from msgspec import Struct
+
+_BANNER = re.compile(r"=++ (.+) =+")
+_TOTALS = re.compile(r"(?:\d+ [a-z][a-z ]*|no tests ran)(?:, \d+ [a-z ]+)* in \d+[.,]\d+ ?s")
+_TITLE = re.compile(r"_++ (?!_ )(.+) _+")
+_RULE = re.compile(r"-++ (.+) -+")
+_START = re.compile(r"= test session starts =+$")
+_PARTS = {
+    *("ERRORS", "FAILURES", "RERUNS", "XFAILURES", "PASSES", "XPASSES"),
+    *("warnings summary", "short test summary info", "rerun test summary info"),
+}
+_WORDS = {"ERRORS": "ERROR", "FAILURES": "FAILED", "RERUNS": "RERUN"}
+
+
+class Section(Struct):
+    """What is printed under one test's title, without its captured output."""
+
+    word: str  # FAILED, ERROR or RERUN
+    title: str
+    lines: list[str] = []
+
+
+class Transcript(Struct):
+    has_start: bool = False
+    has_totals: bool = False
+    progress: list[str] = []  # From the header to the first banner.
+    sections: list[Section] = []
+    untitled: list[str] = []  # All that --tb=line prints under FAILURES.
+    summary: list[str] = []
+    part: str = "progress"  # The last one reached.
+
+
+def split_sessions(lines: Iterable[str]) -> Iterator[Transcript]:
+    session = Transcript()
+    body: list[str] | None = None
+    captured = False
+    nested = 0  # Sessions inside a test's captured output, where that test runs pytest.
+    for line in lines:
+        bare = line.lstrip()
+        banner = _inside(_BANNER, bare)
+        if bare.endswith("=") and _START.search(bare):
+            if captured:
+                nested += 1
+            else:
+                yield session
+                session, body = Transcript(has_start=True), None
+        elif nested:
+            nested -= bool(_TOTALS.match(banner))
+        elif _TOTALS.match(banner if session.has_start else banner or bare):
+            session.has_totals = True
+            yield session
+            session, body, captured = Transcript(), None, False
+        elif banner in _PARTS:
+            session.part, body, captured = banner, None, False
+        elif (title := _inside(_TITLE, bare)) and _expects_titles(session):
+            section = Section(_word(session, title), title)
+            session.sections.append(section)
+            session.part = session.part if session.part in _WORDS else "FAILURES"
+            body, captured = section.lines, False
+        elif session.part == "progress":
+            session.progress.append(line)
+        elif session.part == "short test summary info" or (
+            session.part == "rerun test summary info" and bare.startswith("RERUN ")
+        ):
+            session.summary.append(bare)
+        elif rule := banner or _inside(_RULE, bare):
+            body, captured = None, captured or rule.startswith("Captured ")
+        elif body is not None:
+            body.append(line)
+        elif session.part == "FAILURES" and not session.sections:
+            session.untitled.append(bare)
+    yield session
+
+
+def _inside(pattern: re.Pattern[str], line: str) -> str:
+    found = pattern.fullmatch(line)
+    return found[1] if found else ""
+
+
+def _expects_titles(session: Transcript) -> bool:
+    # A pasted fragment may begin at a title, below its banner.
+    return session.part in _WORDS or (session.part == "progress" and not session.has_start)
+
+
+def _word(session: Transcript, title: str) -> str:
+    return "ERROR" if title.startswith("ERROR ") else _WORDS.get(session.part, "FAILED")

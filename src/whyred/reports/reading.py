@@ -1,0 +1,39 @@
+"""Tell a file's format from its content, and hand it to that format's reader."""
+
+import re
+from pathlib import Path
+
+from whyred.model.errors import UsageError
+from whyred.reports.console import read_console
+from whyred.reports.idlist import read_list
+from whyred.reports.reportlog import read_reportlog
+from whyred.reports.results import Format, Report, Session
+from whyred.reports.text import clean_lines, read_text
+
+_XML = re.compile(r"\s*<(?:\?xml|!--|!DOCTYPE (?!html)|(?:\w+:)?testsuite)")
+_JSON = re.compile(r"\s*\{")
+
+
+def read_report(path: Path) -> Report:
+    """Read a console log, JUnit XML, a reportlog or a list of ids; `-` is standard input."""
+    name = "standard input" if str(path) == "-" else str(path)
+    found, sessions = _read(read_text(path, name), name)
+    if not sessions:
+        raise UsageError(
+            f"{name} holds no pytest results that whyred can recognise",
+            "pass pytest's console log (best with -v), JUnit XML, a --report-log file, "
+            "or test ids, one to a line",
+        )
+    return Report(name, found, tuple(sessions))
+
+
+def _read(text: str, name: str) -> tuple[Format, list[Session]]:
+    if _XML.match(text):
+        from whyred.reports.junit import read_junit  # XML parsers are slow to import.
+
+        return "junit", read_junit(text, name)
+    if _JSON.match(text) and '"$report_type"' in text:
+        return "reportlog", read_reportlog(text, name)
+    if sessions := read_console(clean_lines(text)):
+        return "console", sessions
+    return "list", read_list(clean_lines(text))

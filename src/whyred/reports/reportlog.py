@@ -1,0 +1,132 @@
+"""pytest-reportlog's JSON lines: a record for each phase of each attempt."""
+
+import json
+import re
+from collections.abc import Iterator
+
+import msgspec
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from whyred.model.errors import UsageError
+from whyred.model.report import LoggedFailure, Toolchain
+from whyred.reports.results import Attempt, Outcome, Session
+from whyred.reports.text import clean_lines
+from whyred.reports.tracebacks import parse_failure
+
+_LINE = re.compile(r"\S[^\r\n]*")
+_WORKER = re.compile(r"gw\d+")
+
+
+class _Location(Struct):
+    path: str = ""
+    lineno: int = 0
+    message: str = ""
+
+
+class _Entry(Struct):
+    lines: list[str] = []
+    reprfileloc: _Location | None = None
+
+
+class _TypedEntry(Struct):
+    data: _Entry
+
+
+class _Traceback(Struct):
+    reprentries: list[_TypedEntry] = []
+
+
+class _Longrepr(Struct):
+    reprcrash: _Location | None = None
+    reprtraceback: _Traceback | None = None  # Of the last exception in a chain.
+
+
+class _Record(Struct):
+    kind: str = field(name="$report_type")
+    pytest_version: str | None = None
+    nodeid: str | None = None
+    when: str | None = None
+    outcome: str | None = None
+    longrepr: _Longrepr | str | list[object] | None = None  # A skip's is a list.
+    worker_id: str | None = None
+    node: str | None = None  # All that names the worker in the record of its crash.
+
+
+def read_reportlog(text: str, name: str) -> list[Session]:
+    groups: list[list[_Record]] = []
+    for record in _records(text, name):
+        if record.kind == "SessionStart" or not groups:
+            groups.append([])
+        groups[-1].append(record)
+    return [_session(records, name) for records in groups]
+
+
+def _records(text: str, name: str) -> Iterator[_Record]:
+    decoder = msgspec.json.Decoder(_Record)
+    for line in _LINE.finditer(text):
+        try:
+            try:
+                yield decoder.decode(line[0])
+            except msgspec.DecodeError:  # Python writes NaN and lone surrogates; JSON has neither.
+                yield msgspec.convert(json.loads(line[0]), _Record)
+        except (ValueError, RecursionError, msgspec.MsgspecError):
+            if text[line.end() :].strip():  # A killed run may leave half of its last line.
+                number = text.count("\n", 0, line.start()) + 1
+                raise UsageError(
+                    f"line {number} of {name} is not a reportlog record",
+                    "pass the file as pytest --report-log=FILE wrote it, one record to a line",
+                ) from None
+
+
+def _session(records: list[_Record], name: str) -> Session:
+    attempts: list[Attempt] = []
+    running: dict[str | None, int] = {}  # Each worker's attempt that has not been torn down.
+    for record in records:
+        if record.kind not in ("TestReport", "SubTestReport") or not record.nodeid:
+            continue
+        worker = record.worker_id or next(iter(_WORKER.findall(record.node or "")), None)
+        at = running.get(worker)
+        if record.when == "setup" or at is None or attempts[at].test != record.nodeid:
+            at = running[worker] = len(attempts)
+            attempts.append(Attempt(record.nodeid, "passed", worker))
+        attempts[at] = _advance(attempts[at], record)
+        if record.when not in ("setup", "call"):
+            del running[worker]
+
+    parallel = any(attempt.worker for attempt in attempts)
+    finished = any(record.kind == "SessionFinish" for record in records)
+    # Several workers caught in the middle of a test are bystanders of whatever ended the run.
+    if not finished and len(running) == 1:
+        (at,) = running.values()
+        if not attempts[at].failed:
+            attempts[at] = replace(attempts[at], outcome="failed", failure=LoggedFailure("crash"))
+    return Session(
+        tuple(attempts),
+        parallel=parallel,
+        toolchain=Toolchain(pytest=records[0].pytest_version),
+        notes=() if finished else (f"{name} ends before its session does.",),
+    )
+
+
+def _advance(attempt: Attempt, record: _Record) -> Attempt:
+    if record.outcome in ("failed", "rerun"):
+        outcome: Outcome = "rerun" if "rerun" in (record.outcome, attempt.outcome) else "failed"
+        return replace(attempt, outcome=outcome, failure=attempt.failure or _failure(record))
+    if record.outcome == "skipped" and record.kind == "TestReport" and not attempt.failed:
+        return replace(attempt, outcome="skipped")
+    return attempt
+
+
+def _failure(record: _Record) -> LoggedFailure:
+    longrepr = record.longrepr
+    if not isinstance(longrepr, _Longrepr):
+        printed = longrepr if isinstance(longrepr, str) else ""
+        return parse_failure(list(clean_lines(printed)), phase=record.when)
+    lines = []
+    for entry in longrepr.reprtraceback.reprentries if longrepr.reprtraceback else ():
+        lines += entry.data.lines
+        if at := entry.data.reprfileloc:
+            lines.append(f"{at.path}:{at.lineno}:")
+    summary = longrepr.reprcrash.message if longrepr.reprcrash else ""
+    return parse_failure(list(clean_lines("\n".join(lines))), summary, record.when)

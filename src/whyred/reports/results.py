@@ -1,0 +1,67 @@
+"""The one shape that every reader produces. Tests are spelled as the file spells them."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from whyred.model.report import LoggedFailure, Shuffle, Toolchain
+
+Format = Literal["console", "junit", "reportlog", "list"]
+Outcome = Literal["passed", "failed", "rerun", "skipped", "unknown"]
+
+
+class Attempt(Struct, frozen=True):
+    """One test, from setup to teardown. The outcome "rerun" is a failure that was retried."""
+
+    test: str
+    outcome: Outcome
+    worker: str | None = None
+    failure: LoggedFailure | None = None
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome in ("failed", "rerun")
+
+
+class Session(Struct, frozen=True):
+    """One invocation of pytest."""
+
+    attempts: tuple[Attempt, ...] = ()  # In sequence.
+    unplaced: tuple[Attempt, ...] = ()  # Results whose place in the sequence is not given.
+    marks: tuple[tuple[str, str], ...] = ()  # (file, its progress marks), in sequence
+    parallel: bool = False
+    starts_late: bool = False  # The first attempts were cut off.
+    omits_skips: bool = False
+    states_ids: bool = True  # False when tests are known only by a name, which may fit several.
+    toolchain: Toolchain = Toolchain()
+    shuffle: Shuffle = Shuffle()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def results(self) -> tuple[Attempt, ...]:
+        return self.attempts + self.unplaced
+
+    @property
+    def failures(self) -> list[Attempt]:
+        return [attempt for attempt in self.results if attempt.failed]
+
+
+class Report(Struct, frozen=True):
+    """A file's sessions, of which there is at least one."""
+
+    name: str
+    format: Format
+    sessions: tuple[Session, ...]
+
+    @property
+    def main(self) -> Session:
+        """The session most likely to be asked about: the first with a failure."""
+        return next((session for session in self.sessions if session.failures), self.sessions[0])
+
+    @property
+    def toolchain(self) -> Toolchain:
+        return self.main.toolchain
+
+    @property
+    def shuffle(self) -> Shuffle:
+        return self.main.shuffle
