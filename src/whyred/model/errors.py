@@ -7,3 +7,7 @@ class UsageError(Exception):
     def __init__(self, message: str, hint: str = "") -> None:
         super().__init__(message)
         self.hint = hint
+
+
+class OutOfBudget(Exception):
+    """The time for trials is spent; the caller reports its best lead."""

@@ -1,0 +1,41 @@
+"""The victim fails alone, and passes after the culprits."""
+
+from whyred.causes import orders
+from whyred.causes.chase import Chase, fails_like, passes
+from whyred.causes.inquiry import Inquiry
+from whyred.causes.proof import confirm, in_words, plain_trial, prove, the_culprits
+from whyred.model.diagnosis import Verdict
+from whyred.model.trial import Failure, Trial
+from whyred.trials.replays import replay_command
+
+
+def explain(inquiry: Inquiry, failure: Failure) -> Verdict | None:
+    chase = Chase(inquiry, passes)
+    if not (found := _near(chase) or orders.anywhere(chase)):
+        return None
+    chase.on_progress = lambda known: inquiry.suspect(
+        failure, known, "It fails alone, but passed after these tests."
+    )
+    proof = prove(chase, chase.narrow(*found))
+    return Verdict(
+        "brittle",
+        failure,
+        proof.culprits,
+        among=f"{len(inquiry.others):,} other tests",
+        proof=in_words(proof, "alone: fails", f"After {the_culprits(proof.culprits)}: passes"),
+        replay=replay_alone(inquiry, failure),
+    )
+
+
+def replay_alone(inquiry: Inquiry, failure: Failure) -> str:
+    hit, trial = fails_like(failure), Trial((inquiry.victim,))
+    if hit(inquiry.alone):
+        return replay_command(inquiry.lab, plain_trial(inquiry.lab, trial))
+    return replay_command(inquiry.lab, confirm(inquiry, trial, hit, "alone")[0])
+
+
+def _near(chase: Chase) -> orders.Found | None:
+    """Its author saw it pass in the default order, so that is where to look first."""
+    inquiry, tests = chase.inquiry, chase.inquiry.lab.suite.source_order
+    earlier = tests[: tests.index(inquiry.victim)] if inquiry.victim in tests else ()
+    return orders.within(chase, earlier, "after the tests above it")

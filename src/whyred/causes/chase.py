@@ -1,0 +1,150 @@
+"""Ask, of one candidate after another, whether it brings about one particular outcome."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import closing
+
+from msgspec.structs import replace
+
+from whyred.causes.inquiry import ALONE, Inquiry, Unproved
+from whyred.model.trial import Failure, Order, Outcome, Start, Trial
+from whyred.search.odds import Tally, differs, tries_to_clear
+from whyred.search.shrinking import isolate, shrink
+
+Hit = Callable[[Outcome], bool]
+STEADINESS_CHECKS = 3
+
+
+def fails_like(failure: Failure) -> Hit:
+    return lambda seen: seen.failure is not None and seen.failure.signature == failure.signature
+
+
+def passes(outcome: Outcome) -> bool:
+    return outcome.passed
+
+
+class Chase:
+    """Candidates are tests to run before the victim, unless `trial_of` makes something else."""
+
+    def __init__(
+        self, inquiry: Inquiry, hit: Hit, trial_of: Callable[[Order], Trial] | None = None
+    ) -> None:
+        self.inquiry, self.hit = inquiry, hit
+        self.trial_of = trial_of or (lambda tests: Trial((*tests, inquiry.victim)))
+        self.blockers: set[str] = set()  # Tests that crash or hang before the victim's turn
+        self.misses: Counter[Order] = Counter()
+        self.strays: list[tuple[Order, Outcome]] = []  # Other failures than the one that we chase
+        self.latest = Outcome("not-run")
+        self.known: Order = ()  # The smallest candidate that has hit
+        self.tries = 1
+        self.checks = 0
+        self.on_progress: Callable[[Order], None] = lambda _: None
+
+    def first(
+        self, candidates: Iterable[Order], experiment: str = "search", *, pause: bool = False
+    ) -> Order | None:
+        """Try each candidate once."""
+        asked: list[Order] = []
+
+        def trials() -> Iterable[Trial]:
+            for candidate in candidates:
+                asked.append(candidate)
+                yield self._trial(candidate, pause)
+
+        with closing(self.inquiry.race(experiment, trials())) as results:
+            for index, (_, outcome) in enumerate(results):
+                candidate = asked[index]
+                while outcome.blocker and outcome.blocker not in self.blockers:
+                    self.blockers.add(outcome.blocker)
+                    outcome = self.inquiry.run(experiment, self._trial(candidate, pause))
+                if outcome.blocker and len(candidate) > 2:  # It began before we knew of that one.
+                    outcome = self.inquiry.run(experiment, self._trial(candidate, pause))
+                if self.judge(candidate, outcome):
+                    return candidate
+        return None
+
+    def judge(self, candidate: Order, outcome: Outcome) -> bool:
+        self.latest = outcome
+        if self.hit(outcome):
+            return True
+        self.misses[candidate] += 1
+        if outcome.failure:
+            self.strays.append((candidate, outcome))
+        return False
+
+    def narrow(self, cleared: Order, suspects: Order) -> Order:
+        """A minimal part of `cleared + suspects`, which has hit."""
+        self._advance(cleared + suspects)
+        return isolate(cleared, suspects, self._first_of_enough_tries)
+
+    def narrow_again(self, culprits: Order, record: Tally) -> Order:
+        """Check that each is needed, with as many tries as the culprits' own record calls for."""
+        self.tries, self.checks = max(self.tries, tries_to_clear(record)), STEADINESS_CHECKS
+        return shrink(culprits, self._first_of_enough_tries)
+
+    def compare(
+        self, culprits: Order, experiment: str, start: Start = "collected", head_start: int = 0
+    ) -> tuple[Tally, Tally]:
+        """Run with and without them, until chance is ruled out. Raises Unproved if it is not.
+
+        `head_start` hits of the culprits are expected from elsewhere, and counted in advance.
+        """
+        without = replace(self.trial_of(()), start=start)
+        after = replace(self._trial(culprits, False), start=start, resume=False)
+        is_baseline = without == Trial((self.inquiry.victim,))
+        baseline, suspect = Tally(), Tally(head_start, head_start)
+        for outcome in self.inquiry.baseline if is_baseline else ():
+            baseline.add(self.hit(outcome))
+
+        def trials() -> Iterable[Trial]:
+            alone, together = baseline.runs, suspect.runs
+            while True:
+                is_alone = alone <= together * 1.15
+                alone, together = alone + is_alone, together + (not is_alone)
+                yield without if is_alone else after
+
+        self.inquiry.lab.progress(experiment)
+        with closing(self.inquiry.lab.race(trials())) as results:
+            while (verdict := differs(baseline, suspect)) is None:
+                trial, outcome = next(results)
+                self.inquiry.count(ALONE if trial is without else experiment, outcome)
+                (baseline if trial is without else suspect).add(self.hit(outcome))
+                if trial is without and is_baseline:
+                    self.inquiry.baseline.append(outcome)
+        if not verdict:
+            hits, runs = suspect.hits - head_start, suspect.runs - head_start
+            if self.hit is passes:
+                baseline, hits = Tally(baseline.misses, baseline.runs), runs - hits
+            raise Unproved(
+                f"It failed {baseline.hits} of {baseline.runs} times alone, and {hits} of {runs} "
+                "times with the best suspects. Chance could give that, so look beyond the order: "
+                "at random numbers, the clock, threads or the network."
+            )
+        return baseline, suspect
+
+    def _first_of_enough_tries(self, candidates: Iterable[Order]) -> Order | None:
+        waiting = list(candidates)
+        while waiting := [c for c in waiting if self.misses[c] < self.tries]:
+            if found := self.first(waiting):
+                return self._advance(found)
+            self._check_steadiness()
+        return None
+
+    def _check_steadiness(self) -> None:
+        """Misses mean little if even the known order hits only at times."""
+        if self.checks < STEADINESS_CHECKS:
+            self.checks += 1
+            if not self.first([self.known]):
+                self.checks = STEADINESS_CHECKS
+                self.tries = tries_to_clear(self.compare(self.known, "after the suspects")[1])
+
+    def _advance(self, known: Order) -> Order:
+        self.known = known
+        self.on_progress(known)
+        return known
+
+    def _trial(self, candidate: Order, pause: bool) -> Trial:
+        if self.blockers and len(candidate) > 2:
+            candidate = tuple(test for test in candidate if test not in self.blockers)
+        # Tries from one checkpoint would all share the same luck before it.
+        return replace(self.trial_of(candidate), pause=pause, resume=self.tries == 1)

@@ -1,0 +1,137 @@
+"""One victim's case: what we were told, the evidence so far, and the best lead."""
+
+import re
+import time
+from collections import Counter, defaultdict
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
+from functools import cached_property
+from typing import TypeVar
+
+from whyred.model.diagnosis import Evidence, Verdict
+from whyred.model.report import LoggedFailure, Recollection
+from whyred.model.trial import Failure, Footprint, Order, Outcome, Trial, steady_part
+from whyred.search.ranking import rank
+from whyred.trials.lab import Lab, Pending
+
+T = TypeVar("T")
+ALONE, ALONE_FRESH = "alone", "alone, in a fresh process"
+
+
+class Unproved(Exception):
+    """The experiments do not support the lead. Its argument says why, for the user."""
+
+
+class ForksMislead(Exception):
+    """Fresh processes do not do what forks did."""
+
+
+class Inquiry:
+    def __init__(self, lab: Lab, told: Recollection, alone: Pending, *, given: bool, quick: bool):
+        self.lab, self.quick = lab, quick
+        self.victim, self.before, self.logged = told.victim, told.before, told.failure
+        self.order_name = "the given order" if given else "the default order"
+        self.endings: dict[str, Counter[str]] = defaultdict(Counter)
+        self.notes: list[str] = []
+        self.lead = Verdict("inconclusive", proof="No order was run to its end.")
+        self.baseline: list[Outcome] = []  # Of the victim alone, with the whole suite collected
+        self.harmless: set[Order] = set()  # Orders after which the victim has passed
+        self._alone = alone
+        self._traced: Pending | None = None
+
+    @property
+    def others(self) -> Order:
+        return tuple(test for test in self.lab.suite.tests if test != self.victim)
+
+    @cached_property
+    def alone(self) -> Outcome:
+        """Of a plain `pytest VICTIM`."""
+        if self._alone.stop.is_set():
+            self._alone = self.lab.submit(self._alone.trial)
+        return self.count(ALONE_FRESH, self._alone.outcome())
+
+    def begin_footprint(self) -> None:
+        self._traced = self.lab.submit(Trial((self.victim,), footprint=True))
+
+    @cached_property
+    def footprint(self) -> Footprint:
+        if not self._traced or self._traced.stop.is_set():
+            self.begin_footprint()
+        assert self._traced
+        return self.count("alone, traced", self._traced.outcome()).footprint or Footprint()
+
+    def ranked(self, candidates: Order) -> Order:
+        return rank(candidates, self.victim, self.footprint)
+
+    def run(self, experiment: str, trial: Trial) -> Outcome:
+        self._say(experiment)
+        return self.count(experiment, self.lab.run(trial))
+
+    def race(
+        self, experiment: str, trials: Iterable[Trial]
+    ) -> Generator[tuple[Trial, Outcome], None, None]:
+        self._say(experiment)
+        with closing(self.lab.race(trials)) as results:
+            for trial, outcome in results:
+                yield trial, self.count(experiment, outcome)
+
+    def count(self, experiment: str, outcome: Outcome) -> Outcome:
+        if outcome.status != "not-run" or outcome.blocker:
+            self.endings[experiment][outcome.ending] += 1
+        return outcome
+
+    def for_a_share(self, share: float, things: Iterable[T], at_least: int = 1) -> Iterator[T]:
+        """Stop early, once that share of the budget has gone by."""
+        deadline = time.monotonic() + share * self.lab.setup.budget
+        for index, thing in enumerate(things):
+            if index >= at_least and time.monotonic() > deadline:
+                return
+            yield thing
+
+    def is_the_logged_failure(self, outcome: Outcome) -> bool:
+        """With no log to go by, any failure is."""
+        failure = outcome.failure
+        return failure is not None and (not self.logged or _resembles(failure, self.logged))
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def suspect(self, failure: Failure | None, suspects: Order, lead: str) -> None:
+        """Keep a lead, unless there is a confirmed verdict to fall back on."""
+        if not self.lead.confirmed:
+            self.lead = Verdict("inconclusive", failure, suspects, proof=lead)
+
+    @property
+    def evidence(self) -> tuple[Evidence, ...]:
+        return tuple(Evidence(name, n.total(), dict(n)) for name, n in self.endings.items())
+
+    def _say(self, experiment: str) -> None:
+        left = len(self.lead.culprits) if not self.lead.confirmed else 0
+        self.lab.progress(f"{experiment}: {left:,} suspects left" if left > 1 else experiment)
+
+
+def is_same_kind(failure: Failure, logged: LoggedFailure) -> bool:
+    """Lines move and values differ between machines, but the kind of failure should not."""
+    if "failure" in (failure.symptom, logged.symptom) and failure.exception and logged.exception:
+        return failure.exception == logged.exception
+    # A worker that a timeout or a lack of memory ended reads as a crash in the log.
+    return (failure.symptom == "failure") == (logged.symptom == "failure")
+
+
+def _resembles(failure: Failure, logged: LoggedFailure) -> bool:
+    if not is_same_kind(failure, logged):
+        return False
+    if failure.symptom != "failure":
+        return True
+    if logged.phase not in (None, failure.phase):
+        return False
+    if failure.frames:
+        path = failure.frames[0][0]
+        theirs = {n for name, n in logged.frames if name.replace("\\", "/").endswith(path)}
+        if theirs and theirs.isdisjoint(n for name, n in failure.frames if name == path):
+            return False
+    if failure.exception == "AssertionError":
+        return True
+    opening = re.split(r"\.\.\.|['\"<\[{]", logged.message)[0].rpartition(" ")[0]
+    return steady_part(failure.message).startswith(steady_part(opening))

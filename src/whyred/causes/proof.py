@@ -1,0 +1,130 @@
+"""Turn culprits that forks point to into a proof: rule out chance, then confirm afresh."""
+
+from collections.abc import Iterator
+from itertools import repeat
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from whyred.causes.chase import Chase, Hit
+from whyred.causes.inquiry import ALONE_FRESH, ForksMislead, Inquiry
+from whyred.model.trial import Conditions, Order, Outcome, Trial, files_of, function_of
+from whyred.search.odds import Tally, tries_to_clear
+from whyred.search.ranking import draws_random_numbers
+from whyred.trials.commands import plain_arguments
+from whyred.trials.lab import Lab, Pending
+
+AFTER = "after the culprits"
+
+
+class Proof(NamedTuple):
+    culprits: Order
+    without: Tally
+    after: Tally
+    trial: Trial  # The one that hit in a fresh process
+    outcome: Outcome
+
+
+def plain_trial(lab: Lab, trial: Trial, ids: Order | None = None) -> Trial:
+    """The trial as a pytest command that a user could type."""
+    arguments = plain_arguments(ids or trial.order, trial.conditions.files or (), lab.configuration)
+    return replace(trial, plain=arguments, start="fresh", proof=True)
+
+
+def prove(chase: Chase, culprits: Order, experiment: str = AFTER) -> Proof:
+    """Raises Unproved or ForksMislead."""
+    inquiry, lab = chase.inquiry, chase.inquiry.lab
+    early = lab.submit(plain_trial(lab, chase.trial_of(culprits)))
+    try:
+        without, after = chase.compare(culprits, experiment, head_start=1)
+        if len(culprits) > 1 and (fewer := chase.narrow_again(culprits, after)) != culprits:
+            early.cancel()
+            return prove(chase, fewer, experiment)
+        trial, outcome = confirm(
+            inquiry, chase.trial_of(culprits), chase.hit, experiment, tries_for(after), early
+        )
+    finally:
+        early.cancel()
+    _confirm_baseline(chase)
+    if lab.forks_after_collection and draws_random_numbers(inquiry.footprint):
+        # Forks inherit the state of the user's own generators, so they are not independent.
+        without, after = chase.compare(culprits, experiment, "imported")
+    return Proof(culprits, without, after, trial, outcome)
+
+
+def tries_for(record: Tally) -> int:
+    return tries_to_clear(record) if record.misses else 2
+
+
+def confirm(
+    inquiry: Inquiry,
+    trial: Trial,
+    hit: Hit,
+    experiment: str,
+    tries: int = 1,
+    early: Pending | None = None,
+) -> tuple[Trial, Outcome]:
+    """The plainest form of the trial that hits in a fresh process."""
+    experiment += ", in a fresh process"
+    for form in _forms(inquiry.lab, trial):
+        for attempt in repeat(form, tries):
+            if early and early.trial == attempt:
+                inquiry.lab.progress(experiment)
+                outcome, early = inquiry.count(experiment, early.outcome()), None
+            else:
+                outcome = inquiry.run(experiment, attempt)
+            if hit(outcome):
+                return form, outcome
+            if outcome.status == "not-run":
+                break
+    raise ForksMislead
+
+
+def _forms(lab: Lab, trial: Trial) -> Iterator[Trial]:
+    plain = plain_trial(lab, trial)
+    yield plain
+    bare = tuple(function_of(test) if lab.is_only_case(test) else test for test in trial.order)
+    if bare != trial.order:  # An id may change at each collection.
+        plain = plain_trial(lab, trial, (*bare[:-1], trial.order[-1]))
+        yield plain
+        yield plain_trial(lab, trial, bare)
+    seeded = replace(trial.conditions, hash_seed=trial.conditions.hash_seed or lab.hash_seed)
+    if lab.varies_hash_seed:
+        yield replace(plain, conditions=seeded)
+    ordered = replace(trial, start="fresh", proof=True, conditions=seeded)
+    if seeded.files is None:
+        files = files_of(trial.order)
+        in_sequence = tuple(file for file in lab.suite.files if file in files)
+        yield replace(ordered, conditions=replace(seeded, files=in_sequence or files))
+    yield ordered
+
+
+def _confirm_baseline(chase: Chase) -> None:
+    """Without the culprits, a fresh process must not hit."""
+    inquiry = chase.inquiry
+    if _is_clear(chase.hit, inquiry.alone):
+        return
+    without = chase.trial_of(())
+    conditions = Conditions(without.conditions.files, inquiry.lab.hash_seed)
+    for _ in range(3):  # The comparison has shown that it hits far less often, if ever.
+        trial = replace(without, conditions=conditions, start="fresh", proof=True)
+        if _is_clear(chase.hit, inquiry.run(ALONE_FRESH, trial)):
+            return
+    raise ForksMislead
+
+
+def _is_clear(hit: Hit, outcome: Outcome) -> bool:
+    return outcome.status in ("passed", "failed") and not hit(outcome)
+
+
+def in_words(proof: Proof, otherwise: str, then: str) -> str:
+    """Such as "alone: passes 6 of 6. After the culprit: fails 5 of 5."."""
+    without, after = proof.without, proof.after
+    return (
+        f"{otherwise} {without.misses} of {without.runs}. {then} {after.hits} of {after.runs}. "
+        "Confirmed in fresh processes."
+    )
+
+
+def the_culprits(culprits: Order) -> str:
+    return "the culprit" if len(culprits) == 1 else "the culprits"

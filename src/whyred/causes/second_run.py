@@ -1,0 +1,42 @@
+"""The victim fails when it has run before, in this process or an earlier one."""
+
+import os
+
+from whyred.causes.chase import Chase, fails_like
+from whyred.causes.inquiry import Inquiry
+from whyred.causes.proof import Proof, in_words, prove
+from whyred.model.diagnosis import Verdict
+from whyred.model.trial import Conditions, Order, Trial
+from whyred.trials.replays import replay_command
+
+TWICE = "after itself"
+
+
+def explain(inquiry: Inquiry) -> Verdict | None:
+    victim = inquiry.victim
+
+    def in_one_process(earlier: Order) -> Trial:
+        return Trial((*earlier, victim))
+
+    def in_two_processes(earlier: Order) -> Trial:
+        return Trial((victim,), Conditions(after_itself=bool(earlier)), start="imported")
+
+    # The second way shows what is saved at exit or read at import. The probe forks to do it.
+    for trial_of in (in_one_process, in_two_processes)[: 1 + hasattr(os, "fork")]:
+        outcome = inquiry.run(TWICE, trial_of((victim,)))
+        if outcome.failure and inquiry.is_the_logged_failure(outcome):
+            inquiry.suspect(outcome.failure, (victim,), "It failed when it had run before.")
+            chase = Chase(inquiry, fails_like(outcome.failure), trial_of)
+            return verdict(inquiry, prove(chase, (victim,), TWICE))
+    return None
+
+
+def verdict(inquiry: Inquiry, proof: Proof) -> Verdict:
+    again = "Again, in a new process" if proof.trial.conditions.after_itself else "Again"
+    return Verdict(
+        "second-run",
+        proof.outcome.failure,
+        (inquiry.victim,),
+        proof=in_words(proof, "first run: passes", f"{again}: fails"),
+        replay=replay_command(inquiry.lab, proof.trial),
+    )

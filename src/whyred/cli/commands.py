@@ -1,0 +1,80 @@
+"""The commands. Each returns its exit status."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from whyred.cli import options
+from whyred.cli.progress import progress
+
+
+@click.command(cls=options.PytestCommand)
+@click.argument("test", required=False)
+@click.option(
+    "--from",
+    "source",
+    metavar="FILE",
+    help="The failing run: a pytest log, JUnit XML, a reportlog or a list of ids; - reads stdin.",
+)
+@click.option("--quick", is_flag=True, help="Stop at the first confirmed cause and culprits.")
+@options.python_option
+@options.budget_option
+@options.jobs_option
+@options.no_fork_option
+@options.no_mount_option
+@options.json_option
+def diagnose(test: str | None, source: str | None, quick: bool, as_json: bool, **flags: Any) -> int:
+    """Say why TEST fails, with proof and a command that replays it.
+
+    TEST is a pytest id, and may be left out when FILE holds one failure. The exit status is 0 when
+    a cause is confirmed, and 1 when not.
+    """
+    from whyred.diagnose import workflow
+    from whyred.render.diagnosis import as_document, as_text
+
+    setup, path = options.make_setup(**flags), Path(source) if source else None
+    with progress() as say:
+        diagnosis = workflow.diagnose(setup, test, path, say, quick=quick)
+    _print(as_document(diagnosis) if as_json else as_text(diagnosis))
+    return 0 if diagnosis.verdict.confirmed else 1
+
+
+@click.command(cls=options.PytestCommand)
+@click.argument("file")
+@options.python_option
+@options.budget_option
+@options.no_mount_option
+@options.json_option
+def replay(file: str, as_json: bool, **flags: Any) -> int:
+    """Rerun the order saved in FILE, on the code as it is now.
+
+    The exit status is 0 when the victim passes, and 1 when not.
+    """
+    from whyred.diagnose.replay import replay as run_replay
+    from whyred.render.replay import as_document, as_text
+
+    with progress() as say:
+        victim, outcome = run_replay(options.make_setup(**flags), Path(file), say)
+    _print((as_document if as_json else as_text)(victim, outcome))
+    return 0 if outcome.passed else 1
+
+
+@click.command()
+@options.python_option
+@options.json_option
+def env(python: str | None, as_json: bool) -> int:
+    """Print the test environment for a bug report, without secrets."""
+    from whyred.render.environment import as_text
+    from whyred.settings import usable_cores
+    from whyred.trials.environment import describe
+
+    facts = describe(options.make_setup(python).python, usable_cores())
+    _print({"format": 1, **facts} if as_json else as_text(facts))
+    return 0
+
+
+def _print(result: object) -> None:
+    import json
+
+    click.echo(result if isinstance(result, str) else json.dumps(result, indent=2))

@@ -1,0 +1,67 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from whyred.model.suite import Setup
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print a JSON document.")
+python_option = click.option(
+    "--python",
+    metavar="PATH",
+    help="The Python that runs your tests.  [default: the active environment, .venv, or PATH]",
+)
+budget_option = click.option(
+    "--budget", metavar="TIME", help="Stop after this long.  [default: 10m]"
+)
+jobs_option = click.option(
+    "--jobs", type=click.IntRange(min=1), metavar="N", help="Trials at once.  [default: all cores]"
+)
+no_fork_option = click.option("--no-fork", is_flag=True, help="Run every trial in a fresh process.")
+no_mount_option = click.option(
+    "--no-mount", is_flag=True, help="Undo file changes from a journal, without overlay mounts."
+)
+
+
+class PytestCommand(click.Command):
+    """Passes all that follows `--` on, as `pytest_args`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        cut = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:cut])
+        ctx.params["pytest_args"] = tuple(args[cut + 1 :])
+        return rest
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- PYTEST_ARGS]"]
+
+
+def make_setup(
+    python: str | None = None,
+    budget: str | None = None,
+    jobs: int | None = None,
+    no_fork: bool = False,
+    no_mount: bool = False,
+    pytest_args: tuple[str, ...] = (),
+) -> "Setup":
+    """Flags win over settings."""
+    from whyred.model.suite import Setup
+    from whyred.settings import find_project, parse_duration, read_settings, usable_cores
+    from whyred.trials.interpreter import find_python
+
+    project = find_project()
+    settings = read_settings(project)
+    return Setup(
+        project=project,
+        python=find_python(python or settings.python, project),
+        arguments=pytest_args or settings.pytest_args,
+        budget=parse_duration(settings.budget if budget is None else budget),
+        jobs=jobs or settings.jobs or usable_cores(),
+        fork=settings.fork and not no_fork,
+        mount=settings.mount and not no_mount,
+    )

@@ -1,0 +1,38 @@
+"""Rerun a saved order and its conditions, on the code as it now is."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from whyred.model.errors import OutOfBudget, UsageError
+from whyred.model.report import Shuffle
+from whyred.model.suite import Setup
+from whyred.model.trial import Outcome, Trial
+from whyred.trials.lab import Lab, Progress
+from whyred.trials.replays import read_replay
+
+
+def replay(setup: Setup, path: Path, progress: Progress) -> tuple[str, Outcome]:
+    """The victim, and what became of it in a fresh process."""
+    saved = read_replay(path)
+    victim = saved.order[-1]
+    setup = replace(
+        setup,
+        arguments=setup.arguments or saved.pytest_args,
+        shuffle=Shuffle(saved.randomly_seed),
+        fork=False,
+    )
+    with Lab(setup, progress) as lab:
+        try:
+            lab.collect()
+            lab.engine.addresses |= {test: (test, *place) for test, place in saved.places.items()}
+            if saved.seconds is not None:
+                lab.engine.limits.measured(victim, saved.seconds)
+            progress("replaying")
+            outcome = lab.run(Trial(saved.order, saved.conditions, "fresh", proof=True))
+        except OutOfBudget:
+            outcome = Outcome("not-run", reason="the budget ran out", blocker=victim)
+    if outcome.status == "not-run" and not outcome.blocker:
+        hint = "run this where the file was made, or diagnose the test again"
+        raise UsageError(f"cannot replay {path}: {outcome.reason}", hint)
+    return victim, outcome

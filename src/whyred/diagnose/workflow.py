@@ -1,0 +1,133 @@
+"""From the user's request to a diagnosis."""
+
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from whyred.causes.inquiry import Inquiry
+from whyred.causes.proof import plain_trial
+from whyred.diagnose.reasoning import checked_against_log, reach_verdict
+from whyred.model.diagnosis import Diagnosis, Difference, Stop, Verdict
+from whyred.model.errors import OutOfBudget, UsageError
+from whyred.model.report import Recollection, Toolchain
+from whyred.model.suite import Setup
+from whyred.model.trial import Trial, file_of, function_of
+from whyred.reports import guess_victim, nearest, read_report, recall
+from whyred.trials.lab import Lab, Pending, Progress
+
+if TYPE_CHECKING:
+    from whyred.reports import Report
+
+
+def diagnose(
+    setup: Setup, test: str | None, source: Path | None, progress: Progress, *, quick: bool
+) -> Diagnosis:
+    """`source` is a file from the failing run. Ctrl-C and the budget end it with the best lead."""
+    if not (test or source):
+        raise UsageError("which test?", "name it, or pass --from with the log of the failing run")
+    report = read_report(source) if source else None
+    lab = Lab(replace(setup, shuffle=report.shuffle) if report else setup, progress)
+    inquiry, told = None, None
+    stopped: Stop | None = None
+    verdict = Verdict("inconclusive", proof="The suite had not been collected yet.")
+    with lab:
+        try:
+            told, alone = _open_case(lab, test, report)
+            inquiry = Inquiry(lab, told, alone, given=bool(report), quick=quick)
+            verdict = reach_verdict(inquiry)
+            if not verdict.confirmed:  # Whoever asks again wants new trials.
+                lab.forget_saved_trials()
+        except (OutOfBudget, KeyboardInterrupt) as stop:
+            stopped = "budget" if isinstance(stop, OutOfBudget) else "interrupt"
+            verdict = inquiry.lead if inquiry else verdict
+    local = lab.configuration.toolchain if inquiry else Toolchain()
+    return Diagnosis(
+        test=told.victim if told else test or (report and guess_victim(report)) or "",
+        verdict=checked_against_log(inquiry, verdict) if inquiry else verdict,
+        evidence=inquiry.evidence if inquiry else (),
+        differences=tuple(_differences(report.toolchain, local)) if report else (),
+        notes=(*(told.notes if told else ()), *(inquiry.notes if inquiry else ()), *lab.notes),
+        stopped=stopped,
+        trials=lab.trials,
+        saved_trials=lab.saved_trials,
+        seconds=time.monotonic() - lab.began,
+    )
+
+
+def _open_case(lab: Lab, test: str | None, report: "Report | None") -> tuple[Recollection, Pending]:
+    """Collect the suite, while a plain `pytest VICTIM` already runs."""
+    guess = test or (report and guess_victim(report))
+    early: dict[str, Pending] = {}
+
+    def run_alone(victim: str) -> Pending:
+        if victim not in early:
+            early[victim] = lab.submit(plain_trial(lab, Trial((victim,))))
+        return early[victim]
+
+    def on_configured() -> None:
+        if guess and "::" in guess and not early:
+            run_alone(_from_rootdir(guess, lab))
+            lab.warm_up()
+
+    lab.warm_up()
+    suite = lab.collect(on_configured)
+    victim = _find(test, lab) if test else None
+    if report:
+        told = recall(report, suite.tests, victim, unstable=lab.unstable_ids)
+    else:
+        assert victim
+        told = Recollection(victim, suite.tests[: suite.tests.index(victim)], exact=False)
+    return told, run_alone(told.victim)
+
+
+def _from_rootdir(test: str, lab: Lab) -> str:
+    """People type ids from where they are; pytest's own start at its rootdir."""
+    path, separator, rest = test.partition("::")
+    if os.path.exists(path):
+        path = os.path.relpath(path, lab.configuration.root)
+    return path.replace(os.sep, "/") + separator + rest
+
+
+def _find(test: str, lab: Lab) -> str:
+    tests, wanted = lab.suite.tests, _from_rootdir(test, lab)
+    if exact := next((name for name in (wanted, test) if name in tests), None):
+        return exact
+    cases = [name for name in tests if function_of(name) == function_of(wanted)]
+    if len(cases) == 1 and (wanted == function_of(wanted) or cases[0] in lab.unstable_ids()):
+        return cases[0]
+    if len(cases) > 1 and wanted != function_of(wanted):
+        changing = lab.unstable_ids().intersection(cases)
+        if alike := nearest(wanted, sorted(changing)):
+            lab.notes.append(f"This test's ids change at each collection; we took {alike[0]}.")
+            return alike[0]
+    file = file_of(wanted)
+    if file not in lab.suite.files and Path(lab.configuration.root, file).is_file():
+        hint = (
+            f"name what to collect: end the command with -- {os.path.dirname(file_of(test)) or '.'}"
+        )
+        raise UsageError(f"pytest does not collect {file} with these arguments", hint)
+    if not tests:
+        hint = "run whyred where you run pytest, and put pytest's arguments after --"
+        raise UsageError("pytest collected no tests", hint)
+    names = "".join(f"\n  {name}" for name in nearest(wanted, tests))
+    hint = f"did you mean:{names}" if names else "`pytest --collect-only -q` lists the ids"
+    raise UsageError(f"{test} is not among the {len(tests):,} tests that pytest collected", hint)
+
+
+def _differences(logged: Toolchain, local: Toolchain) -> Iterator[Difference]:
+    pairs = {
+        "Python": (logged.python, local.python),
+        "pytest": (logged.pytest, local.pytest),
+        "platform": (logged.platform, local.platform),
+    }
+    if logged.plugins is not None and local.plugins is not None:
+        for name in sorted(logged.plugins | local.plugins):
+            versions = (plugins.get(name, "absent") for plugins in (logged.plugins, local.plugins))
+            pairs[f"plugin {name}"] = (next(versions), next(versions))
+    for name, (theirs, ours) in pairs.items():
+        if theirs and ours and theirs != ours:
+            yield Difference(name, theirs, ours)

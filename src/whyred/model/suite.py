@@ -1,0 +1,40 @@
+"""How to run the user's tests, and what pytest makes of them."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from whyred.model.report import Shuffle, Toolchain
+from whyred.model.trial import Order
+
+
+class Setup(Struct, frozen=True):
+    project: Path
+    python: Path
+    arguments: tuple[str, ...] = ()  # pytest's own
+    budget: float = 600.0  # Seconds
+    jobs: int = 1
+    fork: bool = True
+    mount: bool = True
+    shuffle: Shuffle = Shuffle()
+
+
+class Configuration(Struct, frozen=True):
+    """Known before collection."""
+
+    root: str
+    ini: str
+    paths: tuple[str, ...]  # What pytest collects
+    options: tuple[str, ...]  # The user's arguments without those paths, and `flags`
+    flags: tuple[str, ...]  # Ours, against shuffling, workers, reruns and early stops
+    toolchain: Toolchain
+
+
+class Suite(Struct, frozen=True):
+    tests: Order  # In the default order
+    source_order: Order  # As collected, before any plugin moved them
+    files: tuple[str, ...]  # All that were collected, with or without tests
+    conftests: tuple[str, ...]
+    errors: tuple[tuple[str, str], ...]  # What could not be collected, and why
+    heavy: tuple[str, ...]  # Installed packages that are worth importing only once
+    imports_from: tuple[str, ...]

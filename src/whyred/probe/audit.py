@@ -1,0 +1,127 @@
+"""Watch, through Python's audit events, for what reaches outside the process."""
+
+from __future__ import annotations
+
+import errno
+import os
+import sys
+from _thread import get_ident
+from collections.abc import Callable
+from contextlib import suppress
+from os import fsdecode, getcwd, readlink
+from os.path import isabs, join
+from typing import Any
+
+from . import borrow
+from .journal import Journal
+from .link import Link
+from .syscalls import WRITING
+
+# These open their connections in C, where no audit event shows them.
+NATIVE_CLIENTS = frozenset(
+    {"MySQLdb", "confluent_kafka", "cx_Oracle", "grpc", "mariadb", "oracledb", "psycopg"}
+    | {"psycopg2", "pycurl", "pymssql", "pyodbc", "uvloop", "zmq", "_mysql_connector"}
+)
+SOCKET_EVENTS = ("socket.bind", "socket.connect", "socket.sendto")
+PROCESS_EVENTS = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn", "os.fork")
+# The argument with the path, that with its folder's descriptor, and whether links are followed
+FILE_EVENTS = {
+    "os.chmod": (0, 2, True),
+    "os.link": (1, 3, False),
+    "os.mkdir": (0, 2, False),
+    "os.remove": (0, 1, False),
+    "os.rmdir": (0, 1, False),
+    "os.symlink": (1, 2, False),
+    "os.truncate": (0, None, True),
+    "os.utime": (0, 3, True),
+}
+F_GETPATH = 50
+
+
+class Audit:
+    def __init__(self, link: Link) -> None:
+        self.link = link
+        self.journal: Journal | None = None
+        self.testing = False
+        self.reached_outside = False
+        self.shared: set[str] = set()  # "socket", "process" or "file", once whyred has agreed
+        self.busy: set[int] = set()  # Threads that run our code, whose events do not count
+
+    def install(self, journal: Journal | None) -> None:
+        """`journal` is None where the keeper writes it."""
+        self.journal = journal
+        handlers: dict[str, Callable[[str, Any], None]] = {
+            **dict.fromkeys(SOCKET_EVENTS, self._on_socket),
+            **dict.fromkeys(PROCESS_EVENTS, lambda *_: self.share("process")),
+        }
+        if journal:
+            handlers |= dict.fromkeys([*FILE_EVENTS, "open", "os.rename"], self._on_file)
+            handlers["sqlite3.connect"] = self._on_sqlite
+        busy = self.busy
+
+        def hook(event: str, arguments: Any) -> None:
+            if event in handlers and (thread := get_ident()) not in busy:
+                busy.add(thread)
+                try:
+                    handlers[event](event, arguments)
+                except Exception as error:  # Bad arguments are for the real call to refuse.
+                    if getattr(error, "errno", None) == errno.ENOSPC:  # No backup, so no change
+                        raise
+                finally:
+                    busy.discard(thread)
+
+        sys.addaudithook(hook)
+
+    def share(self, what: str) -> None:
+        """Get leave from whyred, which lets one trial at a time use anything shared."""
+        if what not in self.shared:
+            self.shared.add(what)
+            self.reached_outside = True
+            self.link.ask("shared", (what, self.testing))
+
+    def begin_tests(self) -> None:
+        self.testing = True
+        self.shared.discard("process")  # Running a program while importing claims nothing.
+        self.check_native_clients()
+
+    def check_native_clients(self) -> None:
+        if any(name in sys.modules for name in NATIVE_CLIENTS):
+            self.share("socket")
+
+    def _on_socket(self, event: str, arguments: Any) -> None:
+        any_port = event == "socket.bind" and arguments[1][1:2] == (0,)
+        if self.testing or not any_port:  # Libraries try out IPv6 that way when imported.
+            self.share("socket")
+
+    def _on_file(self, event: str, arguments: Any) -> None:
+        assert self.journal
+        if event == "open":
+            if arguments[2] & WRITING and not isinstance(arguments[0], int):
+                self.journal.note(_absolute(arguments[0]), follow=True)
+        elif event == "os.rename":
+            self.journal.note_move(_absolute(*arguments[::2]), _absolute(*arguments[1::2]))
+        else:
+            path, folder, follow = FILE_EVENTS[event]
+            base = None if folder is None else arguments[folder]
+            self.journal.note(_absolute(arguments[path], base), follow=follow)
+
+    def _on_sqlite(self, _: str, arguments: Any) -> None:
+        assert self.journal
+        name = fsdecode(arguments[0])
+        if name.startswith("file:"):
+            name = "" if "mode=memory" in name else name[len("file:") :].partition("?")[0]
+        if name not in ("", ":memory:"):
+            for ending in ("", "-journal", "-wal", "-shm"):
+                self.journal.note(_absolute(name + ending), follow=True)
+
+
+def _absolute(path: Any, folder: int | None = None) -> str:
+    name = fsdecode(path)
+    if isabs(name):
+        return name
+    if folder is None or folder < 0:
+        return join(getcwd(), name)
+    with suppress(OSError):
+        return join(readlink(f"/proc/self/fd/{folder}"), name)
+    found = borrow("fcntl").fcntl(folder, F_GETPATH, bytes(1024))  # macOS
+    return join(os.fsdecode(found.partition(b"\0")[0]), name)

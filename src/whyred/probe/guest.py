@@ -1,0 +1,122 @@
+"""What one probe process has: its link, its view of the files, and its way to get a job."""
+
+from __future__ import annotations
+
+import gc
+import os
+import warnings
+from _thread import get_ident
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from os import fork, stat
+from os.path import dirname
+from traceback import format_exc
+
+from . import forks
+from .audit import Audit
+from .journal import Journal
+from .link import Job, Link, receive_descriptors
+from .overlay import DEEPEST, Overlay
+
+
+class Guest:
+    def __init__(self, link: Link, overlay: Overlay | None, journal: str, traced: bool) -> None:
+        self.link, self.overlay = link, overlay
+        self.output = forks.identity(2)
+        self.generators = forks.Generators()
+        self.audit = Audit(link)
+        self.audit.install(None if traced else Journal(journal, self._needs_journal))
+
+    def pause(self) -> Job | None:
+        """Serve as a starting point for forks; this returns in each fork, with its job.
+
+        Returns None at once if a fork could not go on from here faithfully.
+        """
+        with self.unwatched():
+            obstacle = self._obstacle()
+        self.link.send("paused", obstacle)
+        if obstacle:
+            return None
+        gc.freeze()  # Or each fork's first collection would copy the whole heap.
+        return self.await_job()
+
+    def await_job(self) -> Job:
+        while True:
+            command, job = self.link.receive()
+            if command == "run":
+                return dict(job)
+            with self.unwatched():
+                if self._fork(job["reap"]):
+                    return dict(job)
+
+    def keep_bytecode(self) -> None:
+        if self.overlay:
+            with self.unwatched(), suppress(Exception):  # A test may have left `os` patched.
+                self.overlay.keep_bytecode()
+
+    @contextmanager
+    def unwatched(self) -> Iterator[None]:
+        self.audit.busy.add(get_ident())
+        try:
+            yield
+        finally:
+            self.audit.busy.discard(get_ident())
+
+    def _obstacle(self) -> str | None:
+        if self.audit.shared - (set() if self.audit.testing else {"process"}):
+            return "a socket, a process or an outside file was used"
+        if self.overlay and self.overlay.depth >= DEEPEST:
+            return "too many layers"
+        try:
+            return forks.obstacle({self.link.incoming, self.link.outgoing})
+        except Exception as error:
+            return f"the process cannot be inspected ({error})"
+
+    def _fork(self, finished: list[int]) -> bool:
+        channel, output = receive_descriptors(self.link.incoming, 2)
+        for pid in finished:
+            with suppress(ChildProcessError):
+                os.waitpid(pid, os.WNOHANG)
+        seeded = self.generators.seeded_state()
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            in_child = fork() == 0
+        if not in_child:
+            os.close(channel)
+            os.close(output)
+            return False
+        self.link.adopt(channel)
+        try:
+            os.setsid()
+            self.link.send("started", os.getpid())
+            self._detach_files(output)
+            self.generators.resume(seeded)
+            self.audit.shared.clear()
+        except Exception:
+            self.link.send("unfit", format_exc())
+            os._exit(1)
+        return True
+
+    def _detach_files(self, output: int) -> None:
+        files = forks.open_files(skip={output, *(self.overlay.descriptors if self.overlay else ())})
+        if self.overlay:
+            self.overlay.branch()
+        journal = self.audit.journal
+        if journal:
+            journal.seen.clear()
+        for file in files:
+            if journal and file.is_writable and not file.is_deleted:
+                journal.note(file.path)
+            file.reopen(output if file.identity == self.output else None)
+        self.output = forks.identity(output)
+        os.close(output)
+
+    def _needs_journal(self, path: str) -> bool:
+        if not self.overlay:
+            return True
+        for place in (path, dirname(path)):
+            with suppress(OSError):
+                if self.overlay.covers(stat(place).st_dev):
+                    return False
+        self.audit.share("file")
+        return True

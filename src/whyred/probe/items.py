@@ -1,0 +1,68 @@
+"""Find collected tests by id, and run them in any sequence."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from contextlib import suppress
+from copy import copy
+from typing import Any
+
+import pytest
+
+# An id, and its place among the cases of its function, for ids that change at each collection
+Address = tuple[str, int, int]
+
+
+class Items:
+    def __init__(self, session: pytest.Session) -> None:
+        self.session = session
+        self.by_id = {item.nodeid: item for item in session.items}
+        self.pristine: dict[int, Any] = {}
+
+    def find(self, addresses: list[Address]) -> list[pytest.Item]:
+        """Raises KeyError with the first id that was not collected."""
+        cases = defaultdict(list)
+        if any(test not in self.by_id for test, _, _ in addresses):
+            for item in in_source_order(self.session):
+                cases[item.nodeid.partition("[")[0]].append(item)
+        found = []
+        for test, place, among in addresses:
+            siblings = cases.get(test.partition("[")[0], ())
+            moved = test not in self.by_id and len(siblings) == among > 0
+            found.append(siblings[place] if moved else self.by_id[test])
+        return found
+
+    def tear_down_for(self, item: pytest.Item | None) -> None:
+        """End the wider fixtures that the next test does not share."""
+        with suppress(Exception, pytest.fail.Exception):  # That error belongs to an earlier test.
+            self.session._setupstate.teardown_exact(item)
+
+    def run(self, item: pytest.Item, following: pytest.Item | None) -> None:
+        self._make_new(item)
+        # pytest keeps all that the next test shares with this one, so a repeat needs a stand-in.
+        following = copy(item) if following is item else following
+        item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+
+    def _make_new(self, item: Any) -> None:
+        """pytest does not expect an item to run twice, and leaves some of them used up."""
+        doctest = getattr(item, "dtest", None)
+        if id(item) not in self.pristine:
+            self.pristine[id(item)] = (
+                dict(doctest.globs) if doctest else getattr(item, "_obj", None)
+            )
+        elif doctest:
+            doctest.globs = dict(self.pristine[id(item)])
+        elif getattr(item, "cls", None):
+            vars(item).pop("_instance", None)
+            item._obj = None
+        elif self.pristine[id(item)]:
+            item._obj = self.pristine[id(item)]
+
+
+SOURCE_ORDER = pytest.StashKey[list[pytest.Item]]()
+
+
+def in_source_order(session: pytest.Session) -> list[pytest.Item]:
+    """The selected items as collected, before any plugin moved them."""
+    selected = set(map(id, session.items))
+    return [item for item in session.stash.get(SOURCE_ORDER, []) if id(item) in selected]

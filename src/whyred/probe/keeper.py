@@ -1,0 +1,78 @@
+"""The parent of each test process. It ends all that the tests started, even if whyred is killed."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from . import borrow, libc
+from .link import Link
+from .syscalls import Listener
+
+PR_SET_CHILD_SUBREAPER = 36
+
+
+def keep(child: int, link: Link, spec: dict[str, Any], listener: Listener | None) -> NoReturn:
+    """Report how the child ends, and clear up once whyred closes the lifeline or dies."""
+    try:
+        if sys.platform == "linux":
+            with suppress(OSError):  # Orphans then come to us, however they detach themselves.
+                libc.call("prctl", PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        _watch(child, link, spec["lifeline"], listener)
+    finally:
+        _end_descendants(child)
+        with suppress(OSError):  # Recovery leaves alone what changed after this moment.
+            os.utime(spec["journal"])
+        os._exit(0)
+
+
+def _watch(child: int, link: Link, lifeline: int, listener: Listener | None) -> None:
+    select = borrow("select")
+    woken, wake = os.pipe()
+    os.set_blocking(wake, False)
+    signal.set_wakeup_fd(wake)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    poller = select.poll()
+    for descriptor in (lifeline, woken, *([listener.descriptor] if listener else [])):
+        poller.register(descriptor, select.POLLIN)
+    while True:
+        with suppress(ChildProcessError, ConnectionError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == child:
+                    link.send("exit", os.waitstatus_to_exitcode(ended[1]))
+        for descriptor, events in poller.poll():
+            if descriptor == lifeline:
+                return
+            if descriptor == woken:
+                os.read(woken, 4096)
+            elif listener and events & select.POLLIN:
+                listener.answer()
+            else:
+                poller.unregister(descriptor)
+
+
+def _end_descendants(child: int) -> None:
+    with suppress(OSError):
+        os.killpg(child, signal.SIGKILL)
+    with suppress(ChildProcessError):
+        while True:
+            for pid in _children():
+                with suppress(OSError):
+                    os.kill(pid, signal.SIGKILL)
+            os.wait()  # Its own children become ours.
+
+
+def _children() -> list[int]:
+    me = os.getpid()
+    with suppress(OSError), open(f"/proc/{me}/task/{me}/children") as listing:
+        return [int(pid) for pid in listing.read().split()]
+    found = []
+    with suppress(OSError):  # A kernel without that listing, or no /proc at all
+        for pid in filter(str.isdigit, os.listdir("/proc")):
+            with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as stat:
+                if int(stat.read().rpartition(b")")[2].split()[1]) == me:
+                    found.append(int(pid))
+    return found

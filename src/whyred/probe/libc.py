@@ -1,0 +1,35 @@
+"""Linux system calls that the `os` module lacks."""
+
+from __future__ import annotations
+
+import os
+from functools import cache
+from typing import Any
+
+from . import borrow
+
+
+@cache
+def ctypes() -> Any:
+    try:
+        return borrow("ctypes")
+    except ImportError as error:
+        raise OSError("this Python was built without ctypes") from error
+
+
+@cache
+def _library() -> Any:
+    return ctypes().CDLL(None, use_errno=True)
+
+
+def call(name: str, *arguments: Any) -> int:
+    def convert(value: Any) -> Any:
+        if isinstance(value, int):
+            return ctypes().c_long(value)
+        return os.fsencode(value) if isinstance(value, str) else value
+
+    result: int = getattr(_library(), name)(*map(convert, arguments))
+    if result < 0:
+        number = ctypes().get_errno()
+        raise OSError(number, f"{name}: {os.strerror(number)}")
+    return result

@@ -1,0 +1,95 @@
+"""The probe's end of its connection to whyred: length-prefixed `marshal` messages."""
+
+from __future__ import annotations
+
+import os
+from _thread import RLock
+from marshal import dumps, loads
+from os import _exit, getpid, read, write
+from typing import Any
+
+from . import borrow
+
+POSIX = os.name == "posix"
+_fcntl: Any = borrow("fcntl") if POSIX else None
+_socket: Any = borrow("_socket")
+
+MARSHAL_VERSION = 4  # Every supported Python reads it.
+HIGH_DESCRIPTOR = 200  # Clear of the numbers that tests get, and of limits that they lower.
+
+Job = dict[str, Any]
+
+
+def tuck_away(descriptor: int) -> int:
+    """Move a descriptor to a high number that programs started by tests do not inherit."""
+    try:
+        moved: int = _fcntl.fcntl(descriptor, _fcntl.F_DUPFD_CLOEXEC, HIGH_DESCRIPTOR)
+    except (AttributeError, OSError):  # Windows, or a low limit on open files
+        moved = os.dup(descriptor)
+    os.close(descriptor)
+    return moved
+
+
+def receive_descriptors(channel: int, most: int) -> list[int]:
+    peer = _socket.socket(fileno=channel)
+    try:
+        peer.setblocking(True)  # Against a default timeout that the project has set.
+        _, extras, _, _ = peer.recvmsg(1, _socket.CMSG_SPACE(4 * most))
+    finally:
+        peer.detach()
+    return [number for _, _, data in extras for number in memoryview(data).cast("i")]
+
+
+class Link:
+    def __init__(self, incoming: int, outgoing: int) -> None:
+        self.incoming, self.outgoing = incoming, outgoing
+        self.owner = getpid()
+        self.lock = RLock()
+
+    @classmethod
+    def from_standard_streams(cls) -> Link:
+        """Take over standard input and output; what the tests print goes to standard error."""
+        link = cls(tuck_away(os.dup(0)), tuck_away(os.dup(1)))
+        nothing = os.open(os.devnull, os.O_RDONLY)
+        os.dup2(nothing, 0)
+        os.close(nothing)
+        os.dup2(2, 1)
+        return link
+
+    def adopt(self, channel: int) -> None:
+        """In a fork: talk over a connection of its own from now on."""
+        for descriptor in {self.incoming, self.outgoing}:
+            os.close(descriptor)
+        self.incoming = self.outgoing = tuck_away(channel)
+        self.owner = getpid()
+
+    @property
+    def is_ours(self) -> bool:
+        """False in a fork that a test made."""
+        return getpid() == self.owner
+
+    def send(self, kind: str, value: Any = None) -> None:
+        if not self.is_ours:
+            return
+        body = dumps((kind, value), MARSHAL_VERSION)
+        data = len(body).to_bytes(4, "big") + body
+        with self.lock:
+            while data:
+                data = data[write(self.outgoing, data) :]
+
+    def receive(self) -> tuple[str, Any]:
+        kind, value = loads(self._read(int.from_bytes(self._read(4), "big")))
+        return kind, value
+
+    def ask(self, kind: str, value: Any) -> None:
+        """Send, and wait for leave to go on."""
+        if self.is_ours:
+            with self.lock:
+                self.send(kind, value)
+                self.receive()
+
+    def _read(self, size: int) -> bytes:
+        data = bytearray()
+        while len(data) < size:
+            data += read(self.incoming, size - len(data)) or _exit(0)  # whyred has gone.
+        return bytes(data)

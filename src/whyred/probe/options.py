@@ -1,0 +1,71 @@
+"""Turn off the options that would reorder, repeat, spread or cut short an order."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from typing import Any
+
+import pytest
+
+DEFAULT_RANDOMLY_SEED = 1
+
+
+def taming_flags(options: Namespace, seed: int | None) -> list[str]:
+    """Flags that make a plain pytest command run its ids once each, in the sequence given."""
+    given = vars(options)
+    flags = []
+    if given.get("numprocesses") or given.get("tx"):
+        flags.append("-n0")
+    if given.get("maxfail"):
+        flags.append("--maxfail=0")
+    if any(given.get(name) for name in ("lf", "failedfirst", "stepwise")):
+        flags.append("--cache-clear")
+    if given.get("reruns"):
+        flags.append("--reruns=0")
+    if given.get("cov_source"):
+        flags.append("--no-cov")
+    if "randomly_seed" in given:
+        if seed is None and str(given["randomly_seed"]).isdigit():
+            seed = given["randomly_seed"]
+        seed = DEFAULT_RANDOMLY_SEED if seed is None else seed
+        flags += ["--randomly-dont-reorganize", f"--randomly-seed={seed}"]
+    if given.get("random_order_enabled"):
+        flags.append("--random-order-bucket=none")
+    return flags
+
+
+def shuffling_flags(options: Namespace, flags: list[str], shuffle: dict[str, Any]) -> list[str]:
+    """The taming flags, changed so that collection yields the order that a known seed gave."""
+    given = vars(options)
+    if shuffle["randomly_seed"] is not None or str(given.get("randomly_seed")).isdigit():
+        flags = [flag for flag in flags if flag != "--randomly-dont-reorganize"]
+    if shuffle["random_order_seed"] is not None and "random_order_seed" in given:
+        bucket = shuffle["random_order_bucket"] or "module"
+        seed = shuffle["random_order_seed"]
+        flags = [*flags, f"--random-order-seed={seed}", f"--random-order-bucket={bucket}"]
+    return flags
+
+
+def take_control(config: pytest.Config) -> None:
+    """What flags cannot do, for runs in which the probe chooses the order."""
+    for name in ("lf", "failedfirst", "newfirst", "stepwise", "looponfail", "collectonly"):
+        setattr(config.option, name, False)
+    # It reruns marked tests whatever the flags say, and starts a thread that would forbid forks.
+    if reruns := config.pluginmanager.get_plugin("rerunfailures"):
+        config.pluginmanager.unregister(reruns)
+        config.addinivalue_line("markers", "flaky: rerun on failure")
+
+
+def silence(config: pytest.Config) -> None:
+    """Nobody reads a trial's output, and formatting a traceback can take longer than the test."""
+    config.option.tbstyle = "no"
+    config.option.usepdb = config.option.trace = False
+    config.option.xmlpath = config.option.report_log = config.option.pastebin = None
+
+
+def without_paths(arguments: list[str], paths: list[str]) -> list[str]:
+    kept = list(reversed(arguments))
+    for path in paths:
+        if path in kept:
+            kept.remove(path)
+    return kept[::-1]

@@ -1,0 +1,167 @@
+"""The pytest plugin that lists a suite, or runs an order and reports on its last test."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Generator
+from contextlib import nullcontext
+from os import _exit
+from traceback import format_exc
+from typing import Any
+
+import pytest
+
+from . import failures, options, survey
+from .footprint import Footprint
+from .guest import Guest
+from .items import SOURCE_ORDER, Items
+from .link import Job
+
+Wrapper = Generator[None, Any, None]
+
+
+def run_pytest(guest: Guest, job: Job) -> int:
+    sys.argv[1:] = job["arguments"]
+    return int(pytest.main(list(job["arguments"]), plugins=[Probe(guest, job)]))
+
+
+class Probe:
+    """A job's `mode` is "list" (then serve forks), "ordered", or "plain" (only watch pytest)."""
+
+    def __init__(self, guest: Guest, job: Job) -> None:
+        self.guest, self.link, self.job = guest, guest.link, job
+        self.root = ""
+        self.inherited = False  # Whether this is a fork of a process that had collected
+        self.flags: list[str] = []
+        self.files: dict[str, None] = {}
+        self.errors: list[tuple[str, str]] = []
+        self.modules_before: set[str] = set()
+        self.statuses: list[str] = []
+        self.failure: dict[str, Any] | None = None
+        self.raised: dict[str, Any] | None = None
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_load_initial_conftests(
+        self, early_config: pytest.Config, args: list[str]
+    ) -> Wrapper:
+        self.modules_before = set(sys.modules)
+        given = early_config.known_args_namespace
+        if self.job["mode"] == "list":
+            shuffle = self.job["shuffle"]
+            self.flags = options.taming_flags(given, shuffle["randomly_seed"])
+            args += options.shuffling_flags(given, self.flags, shuffle)
+            given.no_cov = True  # pytest-cov reads this before the arguments are parsed again.
+        yield
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> Wrapper:
+        self.root = str(config.rootpath)
+        options.silence(config)
+        if self.job["mode"] != "plain":
+            options.take_control(config)
+        if self.job["mode"] == "list":
+            self.link.send("configured", survey.configuration(config, self.job, self.flags))
+        yield
+
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        if isinstance(collector, pytest.File) and not isinstance(collector, pytest.Package):
+            self.files[os.path.relpath(collector.path, self.root).replace(os.sep, "/")] = None
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self.errors.append((report.nodeid, report.longreprtext))
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        item.session.stash.setdefault(SOURCE_ORDER, []).append(item)
+
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Wrapper:
+        items = Items(session)
+        try:
+            self._do_job(items)
+        except KeyboardInterrupt:
+            items.tear_down_for(None)
+        except Exception:
+            self.link.send("bug", format_exc())
+        # The end of a session takes time, and matters only if something outside was set up by
+        # this very process: a fork must not tear down what its parent shares with later forks.
+        if self.link.is_ours and (self.inherited or not self.guest.audit.reached_outside):
+            _exit(0)
+        session.items = []
+        yield
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Wrapper:
+        yield  # unittest's failures are put into `call` on the way.
+        self.raised = failures.describe(call, self.root)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if not self.statuses or self.statuses[-1] == "failed":
+            return
+        if report.failed:
+            self.statuses[-1] = "failed"
+            reason = report.longreprtext.strip().partition("\n")[0]
+            self.failure = self.raised or {"phase": report.when, "message": reason}
+        elif report.skipped and not hasattr(report, "context"):  # A subtest has a context.
+            self.statuses[-1] = "skipped"
+
+    def _do_job(self, items: Items) -> None:
+        job: Job | None = self.job
+        self.guest.keep_bytecode()
+        if self.job["mode"] == "list":
+            listing = survey.suite(items.session, [*self.files], self.errors, self.modules_before)
+            self.link.send("collected", listing)
+            job = self.guest.pause() if self.job["pause"] else None
+            self.inherited = job is not None
+        while job and job["order"]:
+            job = self._run_order(job, items)
+
+    def _run_order(self, job: Job, items: Items) -> Job | None:
+        """Returns the next job if this process paused, and is now one of its forks."""
+        try:
+            order = items.find(job["order"])
+        except KeyError as missing:
+            self.link.send("not-run", f"{missing.args[0]} was not collected")
+            return None
+        if job["mode"] == "plain":
+            ran = items.session.items
+            if self.errors or [item.nodeid for item in ran] != [item.nodeid for item in order]:
+                self.link.send("not-run", "pytest chose another order")
+                return None
+            order = list(ran)
+        *earlier, victim = order
+        self.statuses = []
+        self.guest.audit.begin_tests()
+        items.tear_down_for(order[0])
+        for index, item in enumerate(earlier):
+            pausing = job["pause"] and index == len(earlier) - 1
+            self._run_test(items, item, item if pausing else order[index + 1])
+        if job["pause"]:
+            self.guest.keep_bytecode()
+            if forked := self.guest.pause():
+                return forked
+            items.tear_down_for(victim)
+        footprint = Footprint(self.root) if job["footprint"] else None
+        with footprint.recording() if footprint else nullcontext():
+            self._run_test(items, victim, None)
+        self.link.send("test", None)
+        if footprint:
+            self.link.send("footprint", footprint.report(items.session.items))
+        self.guest.keep_bytecode()
+        self.link.send("ended", (self.statuses, self.failure))
+        return None
+
+    def _run_test(self, items: Items, item: pytest.Item, following: pytest.Item | None) -> None:
+        self.link.send("test", len(self.statuses))
+        self.statuses.append("passed")
+        self.failure = None
+        try:
+            items.run(item, following)
+        except Exception as error:  # `pytest.exit`, or pytest itself broke on what a test patched.
+            self.link.send("aborted", f"{type(error).__name__}: {error}")
+            raise KeyboardInterrupt from None
+        if self.job["mode"] == "plain" and following and items.session.shouldstop:
+            self.link.send("not-run", "pytest stopped early")
+            raise KeyboardInterrupt
+        self.guest.audit.check_native_clients()

@@ -1,0 +1,105 @@
+"""From a bare interpreter to pytest: keeper, private files, then a job."""
+
+from __future__ import annotations
+
+import atexit
+import importlib.machinery
+import importlib.util
+import os
+import signal
+import sys
+from contextlib import suppress
+from types import ModuleType
+from typing import Any, NoReturn
+
+from . import borrow, syscalls
+from .guest import Guest
+from .journal import Journal
+from .keeper import keep
+from .link import Job, Link
+from .overlay import Overlay
+
+
+def main() -> NoReturn:
+    link = Link.from_standard_streams()
+    _, spec = link.receive()
+    traced = hasattr(os, "fork") and _leave_keeper(link, spec)
+    link.send("started", os.getpid())
+    try:
+        overlay = Overlay(spec["overlay"]) if spec["overlay"] else None
+    except OSError as error:
+        _refuse(link, "no-mount", str(error))
+    link.send("ready", spec["trace"] and syscalls.is_supported() if overlay else traced)
+
+    if not getattr(sys.flags, "safe_path", False):
+        sys.path.insert(0, os.getcwd())  # As `python -m pytest` does
+    try:
+        import pytest
+    except Exception as error:
+        _refuse(link, "no-pytest", f"{type(error).__name__}: {error}")
+    if getattr(pytest, "version_tuple", (0,)) < (7, 4):
+        _refuse(link, "no-pytest", f"pytest {pytest.__version__} is older than 7.4")
+    from .plugin import run_pytest
+
+    _hide(pytest)
+    guest = Guest(link, overlay, spec["journal"], traced)
+    for name in spec["preload"]:
+        with suppress(Exception):
+            importlib.import_module(name)
+    guest.keep_bytecode()
+    job = guest.pause() if spec["forks"] else guest.await_job()
+    if job is None:
+        os._exit(0)
+    if job["after_itself"]:
+        _run_in_earlier_process(guest, job, run_pytest)
+    _exit(run_pytest(guest, job))
+
+
+def _leave_keeper(link: Link, spec: dict[str, Any]) -> bool:
+    """Go on in a child. Returns whether the keeper traces its changes to files."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    tracing = spec["trace"] and not spec["overlay"] and syscalls.is_supported()
+    keepers, childs = borrow("_socket").socketpair() if tracing else (None, None)
+    if child := os.fork():
+        listener = None
+        if keepers and childs:
+            childs.close()
+            listener = syscalls.Listener.accept(child, keepers, Journal(spec["journal"]))
+        keep(child, link, spec, listener)
+    os.setsid()
+    os.close(spec["lifeline"])
+    os.close(spec["lock"])
+    link.owner = os.getpid()
+    if not keepers:
+        return False
+    keepers.close()
+    return syscalls.install(childs)
+
+
+def _refuse(link: Link, kind: str, reason: str) -> NoReturn:
+    link.send(kind, reason)
+    os._exit(1)
+
+
+def _hide(pytest: ModuleType) -> None:
+    for name in [name for name in sys.modules if name.startswith(str(__package__))]:
+        del sys.modules[name]
+    spec = importlib.machinery.PathFinder.find_spec("pytest.__main__", pytest.__path__)
+    assert spec and spec.origin
+    # multiprocessing starts children from what it finds here.
+    sys.modules["__main__"] = importlib.util.module_from_spec(spec)
+    sys.argv[:] = [spec.origin]
+
+
+def _run_in_earlier_process(guest: Guest, job: Job, run_pytest: Any) -> None:
+    with guest.unwatched():
+        child = os.fork()
+    if not child:
+        _exit(run_pytest(guest, job))
+    os.waitpid(child, 0)
+
+
+def _exit(status: int) -> NoReturn:
+    """Run the project's exit handlers, but do not wait for threads that a test left behind."""
+    atexit._run_exitfuncs()
+    os._exit(status)

@@ -1,0 +1,68 @@
+"""What whyred needs to know of a suite before it can ask for trials."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections import Counter
+from typing import Any
+
+import pytest
+
+from .items import in_source_order
+from .link import Job
+from .options import without_paths
+
+HEAVY_PACKAGE = 20  # Modules
+
+
+def configuration(config: pytest.Config, job: Job, flags: list[str]) -> dict[str, Any]:
+    plugins = {
+        distribution.project_name.removeprefix("pytest-"): distribution.version
+        for _, distribution in config.pluginmanager.list_plugin_distinfo()
+    }
+    paths = [str(path) for path in config.option.file_or_dir]
+    return {
+        "root": str(config.rootpath),
+        "ini": str(config.inipath or ""),
+        "paths": [str(path) for path in config.args],
+        "options": [*without_paths(job["arguments"], paths), *flags],
+        "flags": flags,
+        "toolchain": {
+            "python": sys.version.split()[0],
+            "pytest": pytest.__version__,
+            "platform": sys.platform,
+            "plugins": plugins,
+        },
+    }
+
+
+def suite(
+    session: pytest.Session, files: list[str], errors: list[tuple[str, str]], known: set[str]
+) -> dict[str, Any]:
+    root = str(session.config.rootpath)
+    conftests = [
+        os.path.relpath(plugin.__file__, root).replace(os.sep, "/")
+        for plugin in getattr(session.config.pluginmanager, "_conftest_plugins", ())
+    ]
+    return {
+        "tests": [item.nodeid for item in session.items],
+        "source_order": [item.nodeid for item in in_source_order(session)],
+        "files": files,
+        "conftests": sorted(conftests),
+        "errors": [] if session.config.option.continue_on_collection_errors else errors,
+        "heavy": _heavy_packages(known),
+        "imports_from": [entry for entry in sys.path if entry.endswith("-packages")],
+    }
+
+
+def _heavy_packages(known: set[str]) -> list[str]:
+    """Large installed packages that the project imported, and that plugins had not."""
+    sizes = Counter(name.partition(".")[0] for name in list(sys.modules))
+    return [
+        name
+        for name, size in sizes.items()
+        if size >= HEAVY_PACKAGE
+        and name not in known
+        and "-packages" in str(getattr(sys.modules.get(name), "__dict__", {}).get("__file__"))
+    ]

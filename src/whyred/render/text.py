@@ -1,0 +1,32 @@
+"""Labelled rows for a terminal."""
+
+import re
+import textwrap
+
+import click
+
+Row = tuple[str, list[str]]
+WIDTH = 100
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def plain(text: str) -> str:
+    """A test's name or message must not steer the terminal."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def wrapped(text: str) -> list[str]:
+    return textwrap.wrap(text, WIDTH - 11, break_long_words=False, break_on_hyphens=False)
+
+
+def table(rows: list[Row], width: int = 9) -> str:
+    lines = []
+    for label, values in rows:
+        for index, value in enumerate(values):
+            heading = click.style(label.ljust(width), bold=True) if index == 0 else " " * width
+            lines.append(f"  {heading}{plain(value)}")
+    return "\n".join(lines)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

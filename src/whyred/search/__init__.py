@@ -1,0 +1,1 @@
+"""Algorithms that are given a question to ask, never a process."""

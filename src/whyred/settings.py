@@ -1,0 +1,73 @@
+"""Settings, from `whyred.toml` or `[tool.whyred]` in `pyproject.toml`."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from whyred.model.errors import UsageError
+
+PROJECT_MARKERS = (
+    *("whyred.toml", "pyproject.toml", "pytest.toml", "pytest.ini", ".pytest.ini"),
+    *("tox.ini", "setup.cfg", "setup.py", ".git"),
+)
+SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "min": 60, "h": 3600}
+
+
+class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="kebab"):
+    python: str | None = None
+    budget: str | float = "10m"
+    jobs: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    fork: bool = True
+    mount: bool = True
+    pytest_args: tuple[str, ...] = ()
+
+
+def find_project() -> Path:
+    """The nearest folder that looks like a project's top, else the working folder."""
+    here = Path.cwd()
+    above = [folder for folder in here.parents if not Path.home().is_relative_to(folder)]
+    marked = (f for f in (here, *above) if any(os.path.exists(f / m) for m in PROJECT_MARKERS))
+    return next(marked, here)
+
+
+def read_settings(project: Path) -> Settings:
+    own = project / "whyred.toml"
+    path = own if own.exists() else project / "pyproject.toml"
+    try:
+        text = path.read_text(encoding="utf-8-sig") if path.exists() else ""
+        if path != own and "whyred" not in text:
+            return Settings()
+        import tomllib
+
+        document = tomllib.loads(text)
+        table = document.get("tool", {}).get("whyred", document if path == own else {})
+        settings = msgspec.convert(table, Settings)
+    except (OSError, ValueError, AttributeError, msgspec.ValidationError) as error:
+        keys = ", ".join(Settings.__struct_encode_fields__)
+        raise UsageError(f"cannot use {path}: {error}", f"the settings are {keys}") from None
+    if settings.python and os.path.exists(project / settings.python):
+        return msgspec.structs.replace(settings, python=str(project / settings.python))
+    return settings
+
+
+def parse_duration(value: str | float) -> float:
+    """Seconds, from "90s", "1.5m", "1h30m" or a bare number of seconds."""
+    text = re.sub(r"(?<=\d),(?=\d{1,2}(?!\d))", ".", str(value).lower().replace(" ", ""))
+    part = r"(\d+(?:\.\d+)?)(ms|min|[smh]|$)"
+    seconds = sum(float(number) * SECONDS[unit] for number, unit in re.findall(part, text))
+    if re.sub(part, "", text) or not seconds:
+        raise UsageError(f"{value!r} is not a length of time", "write it as 90s, 5m or 1h30m")
+    return seconds
+
+
+def usable_cores() -> int:
+    """Within a container's quota, since more trials than that only slow each other down."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    try:
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return max(1, min(cores or 1, round(int(quota) / int(period))))
+    except (OSError, ValueError):
+        return cores or 1

@@ -1,0 +1,71 @@
+"""Describe the machine and the Python that run the user's tests."""
+
+import json
+import os
+import platform
+import shutil
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from whyred import __version__
+from whyred.model.errors import UsageError
+from whyred.model.secrets import MASK, is_secret_name, mask
+from whyred.trials.interpreter import HINT
+from whyred.trials.process import PROBE
+
+VARIABLES = {"CI", "LANG", "LANGUAGE", "TZ", "TMPDIR", "VIRTUAL_ENV", "CONDA_PREFIX", "LD_PRELOAD"}
+PREFIXES = (
+    *("PYTHON", "PYTEST_", "LC_", "HYPOTHESIS_", "COVERAGE_", "DJANGO_SETTINGS", "LD_LIBRARY"),
+    *("OMP_", "MKL_", "OPENBLAS_", "CUDA_", "NCCL_", "PYTORCH_", "TORCH_", "JAX_", "XLA_", "TF_"),
+)
+ACCELERATOR_TOOLS = (
+    ("nvidia-smi", "--query-gpu=name,memory.total,driver_version", "--format=csv,noheader"),
+    ("rocm-smi", "--showproductname", "--csv"),
+)
+
+
+def describe(python: Path, cores: int) -> dict[str, Any]:
+    try:
+        inventory = json.loads(_output(python, PROBE.with_name("inventory.py"))[-1])
+    except (IndexError, ValueError):
+        raise UsageError(f"{python} is not a working Python 3.10 or later", HINT) from None
+    return {
+        "whyred": __version__,
+        "executable": str(python),
+        "pytest": inventory["packages"].get("pytest"),
+        "platform": platform.platform(),
+        "cores": cores,
+        "memory_bytes": _memory(),
+        "accelerators": _accelerators(),
+        "variables": {
+            name: MASK if is_secret_name(name) else mask(value)
+            for name, value in sorted(os.environ.items())
+            if name in VARIABLES or name.startswith(PREFIXES)
+        },
+        **inventory,
+    }
+
+
+def _memory() -> int:
+    total = psutil.virtual_memory().total
+    try:
+        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    except (OSError, ValueError):
+        return total
+
+
+def _accelerators() -> list[str]:
+    found = [line for tool in ACCELERATOR_TOOLS if shutil.which(tool[0]) for line in _output(*tool)]
+    is_apple = (platform.system(), platform.machine()) == ("Darwin", "arm64")
+    return [line for line in found if not line.startswith("device,")] + ["Apple GPU"] * is_apple
+
+
+def _output(*command: str | Path) -> list[str]:
+    try:
+        done = subprocess.run(command, capture_output=True, timeout=60, check=True, input=b"")
+    except (OSError, subprocess.SubprocessError):
+        return []
+    return [line for line in done.stdout.decode(errors="replace").splitlines() if line.strip()]

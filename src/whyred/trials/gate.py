@@ -1,0 +1,49 @@
+"""Which trials may run side by side."""
+
+import threading
+from collections.abc import Iterable
+
+
+class Crowded(Exception):
+    """A trial needs something shared that another one holds. It is run again, on its turn."""
+
+
+class Gate:
+    """One trial at a time may use a socket, a child process or an unprotected file."""
+
+    def __init__(self) -> None:
+        self.turn = threading.Lock()
+        self.everyone = False  # Whether all trials must take turns
+        self.sharing: set[str] = set()  # Tests that are known to need a turn
+
+    def ticket(self, tests: Iterable[str]) -> "Ticket":
+        ticket = Ticket(self)
+        if self.everyone or not self.sharing.isdisjoint(tests):
+            self.turn.acquire()
+            ticket.held = True
+        return ticket
+
+
+class Ticket:
+    def __init__(self, gate: Gate) -> None:
+        self.gate, self.held = gate, False
+
+    def claim(self, what: str, test: str | None) -> None:
+        """Called when a trial first reaches for something shared; `test` is None at collection."""
+        if what == "process" and test is None:
+            return
+        if what == "file" or test is None:
+            self.gate.everyone = True
+        else:
+            self.gate.sharing.add(test)
+        # Waiting here would distort the test's timing, and could trip its own timeout.
+        self.held = self.held or self.gate.turn.acquire(blocking=False)
+        if not self.held:
+            raise Crowded
+
+    def __enter__(self) -> "Ticket":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.held:
+            self.gate.turn.release()

@@ -1,0 +1,232 @@
+"""The one door for trials. It holds the budget, runs them side by side, and saves outcomes."""
+
+import os
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from itertools import islice
+from typing import Self
+
+from whyred.model.errors import OutOfBudget, UsageError
+from whyred.model.suite import Configuration, Setup, Suite
+from whyred.model.trial import STARTS, Outcome, Trial
+from whyred.trials import commands
+from whyred.trials.engine import ERROR_LINES, Engine
+from whyred.trials.saved import SavedTrials, fingerprint, list_files
+from whyred.trials.workspace import Workspace
+
+Progress = Callable[[str], None]
+
+
+class Pending:
+    """A trial that is under way."""
+
+    def __init__(self, trial: Trial, future: Future[Outcome], stop: threading.Event) -> None:
+        self.trial, self.future, self.stop = trial, future, stop
+
+    def outcome(self) -> Outcome:
+        return self.future.result()
+
+    def cancel(self) -> None:
+        self.stop.set()
+        self.future.cancel()
+
+
+class Lab:
+    """A context manager: on leaving it, no process is left and the user's files are as before."""
+
+    suite: Suite
+
+    def __init__(self, setup: Setup, progress: Progress) -> None:
+        self.setup, self.progress = setup, progress
+        self.began = time.monotonic()
+        self.trials = self.saved_trials = 0
+        self.notes: list[str] = []
+        self.workspace = Workspace(setup.project, setup.python)
+        self.engine = Engine(setup, self.workspace, self.began + setup.budget)
+        # One more than the cores, for a fresh process that mostly waits for its imports
+        self._pool = ThreadPoolExecutor(setup.jobs + (setup.jobs > 1))
+        self._pending: set[Pending] = set()
+        self._counting = threading.Lock()
+        self._saved: SavedTrials | None = None
+
+    def __enter__(self) -> Self:
+        self.notes += self.workspace.open(self.engine.deadline, self.progress)
+        self._files = self._pool.submit(list_files, self.setup.project)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with _uninterrupted():
+            self._settle()
+            self._pool.shutdown()
+            self.engine.nursery.clear()
+            self.notes += self.workspace.close()
+            if not (self.engine.nursery.overlay or self.engine.nursery.traced):
+                self._note_untraced_changes()
+
+    @property
+    def configuration(self) -> Configuration:
+        return self.engine.configuration
+
+    @property
+    def seconds_left(self) -> float:
+        return self.engine.deadline - time.monotonic()
+
+    @property
+    def is_parallel(self) -> bool:
+        return self.setup.jobs > 1 and not self.engine.gate.everyone
+
+    @property
+    def forks_after_collection(self) -> bool:
+        return self.engine.start == "collected"
+
+    @property
+    def can_unmount(self) -> bool:
+        """Whether trials run in overlays, and the journal would undo just as much."""
+        return self.engine.nursery.overlay is not None and self.engine.nursery.traced
+
+    @property
+    def hash_seed(self) -> str:
+        return self.engine.hash_seed
+
+    @property
+    def varies_hash_seed(self) -> bool:
+        """Whether a plain command gets another seed each time."""
+        return os.environ.get("PYTHONHASHSEED") != self.hash_seed
+
+    def is_only_case(self, test: str) -> bool:
+        return self.engine.addresses.get(test) == (test, 0, 1)
+
+    def warm_up(self) -> None:
+        """Prepare for one plain command, on a core that would be idle."""
+        if self.setup.jobs > 1:
+            self.engine.nursery.add_spare()
+
+    def collect(self, on_configured: Callable[[], None] = lambda: None) -> Suite:
+        """Trials can be submitted from `on_configured` on; only fresh ones start that early."""
+        self.progress("collecting")
+        suite = self.engine.collect(on_configured)
+        if suite.errors:
+            name, text = suite.errors[0]
+            more = f" and {len(suite.errors) - 1} more" if suite.errors[1:] else ""
+            detail = "\n".join(text.strip().splitlines()[-ERROR_LINES:])
+            hint = "fix that, or leave it out: end the command with -- "
+            hint += commands.quoted([f"--ignore={commands.argument(name, self.configuration)}"])
+            raise UsageError(f"pytest cannot collect {name}{more}\n{detail}", hint)
+        self.suite = suite
+        self.engine.know(suite)
+        if (files := self._files.result()) is not None:
+            state = fingerprint(self.setup, suite, files)
+            self._saved = SavedTrials(self.workspace.folder / "trials.jsonl", state)
+        return suite
+
+    def unstable_ids(self) -> set[str]:
+        """The suite's ids that a second collection does not give again."""
+        return set(self.suite.tests) - set(self.engine.collect().tests)
+
+    def submit(self, trial: Trial) -> Pending:
+        stop = threading.Event()
+        pending = Pending(trial, self._pool.submit(self._run, trial, stop), stop)
+        self._pending.add(pending)
+        pending.future.add_done_callback(lambda _: self._pending.discard(pending))
+        return pending
+
+    def run(self, trial: Trial) -> Outcome:
+        return self.submit(trial).outcome()
+
+    def race(self, trials: Iterable[Trial]) -> Generator[tuple[Trial, Outcome], None, None]:
+        """Outcomes in the sequence asked. Later trials start early, and closing cancels them."""
+        trials, running = iter(trials), deque[Pending]()
+        try:
+            while True:
+                room = (self.setup.jobs if self.is_parallel else 1) - len(running)
+                running.extend(map(self.submit, islice(trials, max(room, 0))))
+                if not running:
+                    return
+                outcome = running[0].outcome()
+                yield running.popleft().trial, outcome
+        finally:
+            for pending in running:
+                pending.cancel()
+
+    def step_down(self, reason: str) -> bool:
+        """Trust forks less from now on. False if all trials are fresh already."""
+        self._settle()
+        self.forget_saved_trials()
+        if self.engine.start == "fresh":
+            return False
+        self.engine.step_down(STARTS[STARTS.index(self.engine.start) + 1], reason)
+        return True
+
+    @contextmanager
+    def unmounted(self) -> Iterator[None]:
+        """Run fresh trials on the real files, under the journal. Paused parents stay."""
+        self._settle()
+        nursery, gate = self.engine.nursery, self.engine.gate
+        before = nursery.overlay, nursery.spares, gate.everyone
+        nursery.overlay, nursery.spares, gate.everyone = None, [], True
+        try:
+            yield
+        finally:
+            self._settle()
+            nursery.overlay, nursery.spares, gate.everyone = before
+
+    def stop_mounting(self) -> None:
+        self._settle()
+        self.forget_saved_trials()
+        self.engine.stop_mounting()
+
+    def forget_saved_trials(self) -> None:
+        if self._saved:
+            self._saved.forget()
+
+    def _run(self, trial: Trial, stop: threading.Event) -> Outcome:
+        if stop.is_set():
+            raise CancelledError
+        saving = None if trial.proof else self._saved
+        saved = saving.take(trial) if saving else None
+        if not saved and self.seconds_left <= 0:
+            raise OutOfBudget
+        outcome = saved or self.engine.run(trial, stop)
+        if saving and not saved:
+            saving.add(trial, outcome)
+        with self._counting:
+            self.trials += 1
+            self.saved_trials += bool(saved)
+        return outcome
+
+    def _settle(self) -> None:
+        """Cancel all trials, and wait until they are gone."""
+        pending = list(self._pending)
+        for each in pending:
+            each.cancel()
+        wait([each.future for each in pending if not each.future.cancelled()])
+
+    def _note_untraced_changes(self) -> None:
+        before = {} if self._files.cancelled() else self._files.result() or {}
+        after = list_files(self.setup.project) if before else None
+        if after and (changed := sorted({path for path, _ in before.items() ^ after.items()})):
+            self.notes.append(
+                f"{len(changed)} of the project's files changed meanwhile, such as {changed[0]}. "
+                "We could not trace that to a trial, so we left it; if a test's child process or "
+                "C code did it, later trials saw it too."
+            )
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """A second Ctrl-C must not leave files half restored."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    signals = (signal.SIGINT, signal.SIGTERM)
+    handlers = [signal.signal(number, signal.SIG_IGN) for number in signals]
+    try:
+        yield
+    finally:
+        for number, handler in zip(signals, handlers, strict=True):
+            signal.signal(number, handler)

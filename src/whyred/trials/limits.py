@@ -1,0 +1,42 @@
+"""How long to wait for a test before calling it a hang, from the times measured so far."""
+
+from whyred.model.trial import Trial
+
+# Each limit is the longer of a floor in seconds and a multiple of a measured time.
+KNOWN_HANG = 1.0, 10  # The victim has hung before, and the search needs many such trials.
+FIRST_HANG = 5.0, 20
+PROOF = 10.0, 30
+OTHER_TEST = 20.0, 10  # Of the slowest test, since a wide fixture's set-up can fall to any test
+COLLECTION = 30.0, 10
+
+
+class Limits:
+    def __init__(self, budget: float) -> None:
+        self.unmeasured = budget / 3
+        self.longest: dict[str, float] = {}
+        self.slowest = self.collection = 0.0
+        self.hung: set[str] = set()
+
+    def measured(self, test: str, seconds: float) -> None:
+        self.longest[test] = max(seconds, self.longest.get(test, 0.0))
+        self.slowest = max(self.slowest, seconds)
+
+    def for_collection(self) -> float:
+        return _limit(COLLECTION, self.collection) if self.collection else float("inf")
+
+    def for_earlier_test(self, test: str) -> float:
+        if test in self.hung and test in self.longest:
+            return _limit(KNOWN_HANG, self.longest[test])
+        limit = _limit(OTHER_TEST, self.slowest)
+        return limit if test in self.longest else max(limit, self.unmeasured / 2)
+
+    def for_victim(self, trial: Trial) -> float:
+        victim = trial.order[-1]
+        if victim not in self.longest and victim not in self.hung:
+            return max(PROOF[0], self.unmeasured)
+        rule = PROOF if trial.proof else KNOWN_HANG if victim in self.hung else FIRST_HANG
+        return _limit(rule, self.longest.get(victim, 0.0))
+
+
+def _limit(rule: tuple[float, int], seconds: float) -> float:
+    return max(rule[0], rule[1] * seconds)

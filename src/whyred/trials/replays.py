@@ -1,0 +1,91 @@
+"""Commands that rerun a trial, and the files behind those that plain pytest cannot express."""
+
+import hashlib
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from whyred.model.errors import UsageError
+from whyred.model.trial import Conditions, Order, Trial
+from whyred.trials import commands
+from whyred.trials.interpreter import find_python
+from whyred.trials.lab import Lab
+
+LARGEST_FILE = 64 << 20
+
+
+class Replay(msgspec.Struct, frozen=True):
+    format: Literal[1]
+    order: Order  # The victim is last.
+    conditions: Conditions = Conditions()
+    pytest_args: tuple[str, ...] = ()
+    randomly_seed: int | None = None
+    places: dict[str, tuple[int, int]] = {}  # Of a case among its function's, should its id change
+    seconds: float | None = None  # The victim's time, from which the limit for a hang follows
+
+
+def replay_command(lab: Lab, trial: Trial) -> str:
+    setup = lab.setup
+    if trial.plain is not None:
+        arguments = commands.pytest_arguments(trial, setup.arguments, lab.configuration)
+        return commands.shell_command(setup.python, arguments, trial.conditions)
+    addresses = lab.engine.addresses
+    replay = Replay(
+        format=1,
+        order=trial.order,
+        conditions=trial.conditions,
+        pytest_args=setup.arguments,
+        randomly_seed=setup.shuffle.randomly_seed,
+        places={test: addresses[test][1:] for test in trial.order if test in addresses},
+        seconds=lab.engine.limits.longest.get(trial.order[-1]),
+    )
+    name = hashlib.sha256(ascii((trial, setup.arguments)).encode()).hexdigest()[:10]
+    path = lab.workspace.folder / "replays" / f"{name}.json"
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(msgspec.json.format(msgspec.json.encode(replay)) + b"\n")
+    words = [*_our_command(), "replay", commands.short_path(path)]
+    return commands.quoted([*words, *_python_flag(setup.python, setup.project)])
+
+
+def read_replay(path: Path) -> Replay:
+    hint = "pass a file that `whyred diagnose` wrote under .whyred/replays"
+    try:
+        with path.open("rb") as file:
+            data = file.read(LARGEST_FILE + 1)
+        if len(data) > LARGEST_FILE:
+            raise UsageError(f"{path} is larger than {LARGEST_FILE >> 20} MiB", hint)
+        import json  # Unlike msgspec, it takes a byte order mark and UTF-16.
+
+        document = json.loads(data)
+        if isinstance(document, dict) and isinstance(n := document.get("format"), int) and n > 1:
+            raise UsageError(f"{path} has format {n}, and we read format 1", "upgrade whyred")
+        replay = msgspec.convert(document, Replay)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}", hint) from None
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        raise UsageError(f"{path} is not a replay file: {error}", hint) from None
+    if not replay.order:
+        raise UsageError(f"{path} names no test", hint)
+    return replay
+
+
+def _our_command() -> list[str]:
+    if shutil.which("whyred"):
+        return ["whyred"]
+    script = shutil.which("whyred", path=os.path.dirname(sys.executable))
+    if script:
+        return [commands.short_path(Path(script))]
+    return [commands.short_path(Path(sys.executable)), "-m", "whyred"]
+
+
+def _python_flag(python: Path, project: Path) -> list[str]:
+    try:
+        if find_python(None, project) == python:
+            return []
+    except UsageError:
+        pass
+    return ["--python", commands.short_path(python)]

@@ -1,0 +1,120 @@
+"""Follow a probe's events to the outcome of its trial."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from typing import Any
+
+import msgspec
+
+from whyred.model.trial import Failure, Footprint, Order, Outcome, Trial
+from whyred.trials.gate import Ticket
+from whyred.trials.limits import Limits
+from whyred.trials.process import Event, Process
+
+TICK = 0.02
+NOTHING: Event = ("", None)
+PYTEST_TIMEOUT_BANNER = "+ Timeout +"
+
+
+class UnfitForFork(Exception):
+    """A fork could not be set up."""
+
+
+class Watch:
+    """One process at work. Iterating yields its events, or ("overdue", None)."""
+
+    def __init__(
+        self, process: Process, ticket: Ticket, stop: threading.Event, pulse: Callable[[], None]
+    ) -> None:
+        self.process, self.ticket, self.stop, self.pulse = process, ticket, stop, pulse
+        self.test: str | None = None
+        self.deadline = float("inf")
+        self.exited = self.finished = self.paused = False
+
+    def __iter__(self) -> Iterator[Event]:
+        while not self.stop.is_set():
+            event = self.process.next_event(TICK)
+            self.pulse()
+            kind, value = event or NOTHING
+            if kind == "shared":
+                what, testing = value
+                self.ticket.claim(what, (self.test or "") if testing else None)
+                self.process.reached_outside = True
+                self.process.send("go")
+            elif kind == "bug":
+                raise RuntimeError(f"the probe failed:\n{value}")
+            elif kind == "unfit":
+                raise UnfitForFork(value)
+            elif event:
+                self.exited |= kind == "exit"
+                yield event
+            elif time.monotonic() > self.deadline:
+                yield "overdue", None
+        raise CancelledError
+
+    def outcome(self, trial: Trial, tests: Order, limits: Limits) -> Outcome | None:
+        """`tests` is the part of the order that this process runs. None means that it paused."""
+        self.deadline = time.monotonic() + limits.for_collection()
+        began = first_began = 0.0
+        is_victim, footprint = False, None
+        for kind, value in self:
+            now = time.monotonic()
+            if kind in ("test", "paused") and self.test and not trial.footprint:
+                limits.measured(self.test, now - began)
+            if kind == "test" and value is not None:
+                self.test, is_victim = tests[value], value == len(tests) - 1
+                began, first_began = now, first_began or now
+                limit = (
+                    limits.for_victim(trial) if is_victim else limits.for_earlier_test(self.test)
+                )
+                self.deadline = now + limit
+                if trial.give_up_after and not is_victim:
+                    self.deadline = min(self.deadline, first_began + trial.give_up_after)
+                    if now > self.deadline:
+                        return Outcome("not-run", reason="it takes too long")
+            elif kind == "test":
+                self.deadline = now + limits.for_collection()
+            elif kind == "footprint":
+                footprint = msgspec.convert(value, Footprint)
+            elif kind == "paused" and value is None:
+                return None
+            elif kind == "ended":
+                self.finished = True
+                return _ended(tests, footprint, *value)
+            elif kind in ("not-run", "no-mount", "no-pytest"):
+                return Outcome("not-run", reason=value)
+            elif kind == "overdue" and trial.give_up_after and not is_victim:
+                return Outcome("not-run", reason="it takes too long")
+            elif kind in ("exit", "overdue", "aborted"):
+                if kind == "overdue" and self.test and not trial.footprint:
+                    limits.hung.add(self.test)
+                return self._cut_short(self._failure(kind, value, now - began), is_victim)
+        raise AssertionError("unreachable")
+
+    def _failure(self, kind: str, value: Any, seconds: float) -> Failure:
+        if kind == "overdue":
+            return Failure("hang", message=f"no end after {seconds:.0f} s")
+        if kind == "aborted":
+            exception, _, message = value.partition(": ")
+            return Failure("crash", exception=exception, message=message)
+        if value == 1 and PYTEST_TIMEOUT_BANNER in self.process.printed():
+            return Failure("hang", message="pytest-timeout ended the process")
+        return Failure("crash", exit_code=value)
+
+    def _cut_short(self, failure: Failure, is_victim: bool) -> Outcome:
+        if is_victim:
+            return Outcome("failed", failure)
+        reason = f"{self.test or 'collection'} ended early ({failure.ending})"
+        return Outcome("not-run", reason=reason, blocker=self.test)
+
+
+def _ended(tests: Order, footprint: Footprint | None, statuses: list[Any], failure: Any) -> Outcome:
+    failed = zip(tests[:-1], statuses, strict=False)
+    return Outcome(
+        statuses[-1],
+        msgspec.convert(failure, Failure) if failure else None,
+        also_failed=tuple(test for test, status in failed if status == "failed"),
+        footprint=footprint,
+    )

@@ -1,0 +1,176 @@
+"""The `.whyred` folder, and the folders that every trial must find unchanged."""
+
+import hashlib
+import os
+import re
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from whyred.model.errors import UsageError
+from whyred.trials.journal import Journal
+
+
+class Workspace:
+    """Held by one whyred at a time: their trials could share files, ports or a database."""
+
+    def __init__(self, project: Path, python: Path) -> None:
+        self.project = project
+        self.folder = _own_folder(project)
+        self.run = self.folder / "run"
+        self.journal = Journal(self.run / "journal")
+        self.lock = os.open(self.folder / "lock", os.O_RDWR | os.O_CREAT, 0o666)
+        self.roots = _roots(project, python)
+        self.opened = False
+
+    def open(self, deadline: float, say: Callable[[str], None]) -> list[str]:
+        """Take the lock and recover from a killed run. Returns notes for the user."""
+        while not _try_to_lock(self.lock):
+            say("waiting for another whyred in this project")
+            if time.monotonic() > deadline:
+                hint = "wait for it to end, or raise --budget"
+                raise UsageError(f"another whyred is at work in {self.project}", hint)
+            time.sleep(0.05)
+        notes = self._recover() if self.journal.log.exists() else []
+        self._clear_run()
+        self.run.mkdir(mode=0o700)
+        (self.folder / "layers").mkdir(exist_ok=True)
+        self.journal.log.touch()
+        self.opened = True
+        return notes
+
+    def close(self) -> list[str]:
+        if self.opened:
+            self.rewind(0)
+            self._clear_run()
+        os.close(self.lock)
+        return self._problems()
+
+    def rewind(self, mark: int, *, traced: bool = True) -> None:
+        self.journal.rewind(mark, lambda path: not traced and self._is_temporary(path))
+
+    def show_life(self) -> None:
+        """If we and our keepers are killed, the journal's time tells when."""
+        with suppress(OSError):
+            os.utime(self.journal.log)
+
+    def overlay(self) -> dict[str, Any] | None:
+        """What the probe needs in order to mount, unless that is out of the question."""
+        if sys.platform != "linux" or self.project == Path("/"):
+            return None
+        beneath = tuple(f"{root}/" for root in self.roots)
+        mounts = [path for path in _mounts() if path.startswith(beneath)]
+        sockets = [path for path in _sockets() if path.startswith(beneath)]
+        return {
+            "roots": self.roots,
+            "exposed": _outermost([*mounts, *sockets, str(self.run)]),
+            "mount_point": str(self.folder / "layers"),
+        }
+
+    def _is_temporary(self, path: str) -> bool:
+        place = Path(path).resolve()
+        in_temporary = place.is_relative_to(Path(tempfile.gettempdir()).resolve())
+        return in_temporary and not place.is_relative_to(self.project)
+
+    def _recover(self) -> list[str]:
+        shelf = self.folder / "recovered" / time.strftime("%Y%m%d-%H%M%S")
+        undone, left = self.journal.recover(shelf)
+        notes = []
+        if undone:
+            kept = f"; what they held is in {shelf}" if shelf.exists() else ""
+            notes.append(f"An earlier whyred was killed. We put back {undone} of its paths{kept}.")
+        notes += [
+            f"A killed whyred's trial changed {path}. So did something later, so we left it; "
+            f"any earlier version is in {shelf}."
+            for path in left
+        ]
+        return notes
+
+    def _clear_run(self) -> None:
+        if any("the original is" in problem for problem in self.journal.problems.values()):
+            self.journal.log.unlink(missing_ok=True)
+            kept = tempfile.mkdtemp(prefix="originals-", dir=self.folder)
+            os.replace(self.run, kept)
+            problems = self.journal.problems
+            problems |= {path: text.replace(str(self.run), kept) for path, text in problems.items()}
+        shutil.rmtree(self.run, ignore_errors=True)
+
+    def _problems(self) -> list[str]:
+        problems = list(self.journal.problems.items())[:5]
+        return [f"We could not undo a trial's change to {path}: {why}." for path, why in problems]
+
+
+def _own_folder(project: Path) -> Path:
+    folder = project / ".whyred"
+    if not os.access(folder if folder.exists() else project, os.W_OK):  # A read-only checkout
+        name = hashlib.sha256(os.fsencode(f"{Path.home()} {project}")).hexdigest()[:16]
+        folder = Path(tempfile.gettempdir(), f"whyred-{name}").resolve()
+        folder.mkdir(mode=0o700, exist_ok=True)
+        if hasattr(os, "geteuid") and folder.lstat().st_uid != os.geteuid():
+            raise UsageError(f"{folder} belongs to another user", "remove it, or set TMPDIR")
+    folder.mkdir(exist_ok=True)
+    if not (folder / ".gitignore").exists():
+        (folder / ".gitignore").write_text("*\n")
+    return folder
+
+
+def _try_to_lock(descriptor: int) -> bool:
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        return False
+    return True
+
+
+def _roots(project: Path, python: Path) -> list[str]:
+    checkout = next((p for p in (project, *project.parents) if (p / ".git").exists()), project)
+    places = [project, checkout, Path.home(), Path(tempfile.gettempdir()), Path("/tmp")]
+    if (python.parent.parent / "pyvenv.cfg").exists():
+        places.append(python.parent.parent)
+    roots = _outermost([str(p.resolve()) for p in places if os.path.isdir(p) and p.parent != p])
+    # A place on a mount of its own would only be exposed, not covered, by the root above it.
+    mounts = _mounts()
+    for place in sorted(str(p.resolve()) for p in places if os.path.isdir(p)):
+        above = max((root for root in roots if _is_within(place, root)), key=len, default=place)
+        if any(_is_within(place, mount) and len(mount) > len(above) for mount in mounts):
+            roots.append(place)
+    return roots
+
+
+def _is_within(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(f"{folder}/")
+
+
+def _outermost(paths: list[str]) -> list[str]:
+    kept: list[str] = []
+    for path in sorted(paths, key=len):
+        if not any(_is_within(path, other) for other in kept):
+            kept.append(path)
+    return kept
+
+
+def _mounts() -> list[str]:
+    with suppress(OSError), open("/proc/self/mountinfo", "rb") as table:
+        escaped = [line.split()[4] for line in table]
+        unescape = re.compile(rb"\\([0-7]{3})").sub
+        return [os.fsdecode(unescape(lambda m: bytes([int(m[1], 8)]), path)) for path in escaped]
+    return []
+
+
+def _sockets() -> list[str]:
+    with suppress(OSError), open("/proc/net/unix", "rb") as table:
+        names = {os.fsdecode(line.rstrip(b"\n").split(None, 7)[-1]) for line in table}
+        return [os.path.realpath(name) for name in names if name.startswith("/")]
+    return []
