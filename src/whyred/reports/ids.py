@@ -51,12 +51,14 @@ def nearest(wanted: str, collected: Sequence[str]) -> list[str]:
 
     # difflib is too slow for a whole suite, so shared trigrams pick a shortlist.
     grams = _trigrams(name) | _trigrams(wanted)
-    shortlist = heapq.nlargest(
-        _SHORTLIST, collected, key=lambda test: (sum(map(test.__contains__, grams)), -len(test))
-    )
+
+    def promise(test: str) -> tuple[bool, int, int]:
+        return part(test) == name, sum(map(test.__contains__, grams)), -len(test)
+
+    shortlist = heapq.nlargest(_SHORTLIST, collected, key=promise)
     alike = {test: likeness(name, part(test)) for test in shortlist}
     close = [test for test in shortlist if alike[test] >= 0.6]
-    return heapq.nlargest(3, close, key=lambda test: alike[test] + likeness(wanted, test))
+    return heapq.nlargest(3, close, key=lambda test: (alike[test], likeness(wanted, test)))
 
 
 def _trigrams(text: str) -> set[str]:

@@ -98,9 +98,10 @@ class Progress:
                 return True
         if " " in found[0].partition("::")[0] and not self._has_start:
             return False  # Prose that mentions a test.
-        self.serial.append(Row(found[0]))
+        test = line if line in found else found[0]
+        self.serial.append(Row(test))
         self._verdict_may_follow = True
-        self._read_late_verdict(_ORIGIN.sub("", line[len(found[0]) :]))
+        self._read_late_verdict(_ORIGIN.sub("", line[len(test) :]))
         return True
 
     def _read_late_verdict(self, text: str) -> None:
