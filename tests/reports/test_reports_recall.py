@@ -39,6 +39,7 @@ def recalled(tmp_path, monkeypatch):
         ([B, A, A], None, (B, A)),
         ([A, B, A, C], A, (A, B)),
         ([B, C], A, (B, C)),
+        ([f"{B}\0", A], None, (B,)),
         (["# order", B, "", f"  {A}  "], None, (B,)),
         (["[", f'  "{B}",', f'  "{A}"', "]"], None, (B,)),
         ([B, A, "", "=== warnings summary ===", C, "2 tests collected in 0.1s"], None, (B,)),
@@ -221,6 +222,7 @@ def test_a_junit_name_that_fits_two_tests(recalled):
         (b"<testsuite/>", "holds no JUnit test cases"),
         (b'<!DOCTYPE x [<!ENTITY a "b">]><testsuite>&a;</testsuite>', "declares XML entities"),
         (b'{"$report_type": "SessionStart"}\nnoise\n{}', "line 2 of .* is not a reportlog record"),
+        (b'```\n{"$report_type": "SessionStart"}\n```', "line 1 of .* is not a reportlog record"),
         (b"x" * 2000, "larger than the limit"),
     ],
 )

@@ -36,4 +36,6 @@ def _read(text: str, name: str) -> tuple[Format, list[Session]]:
         return "reportlog", read_reportlog(text, name)
     if sessions := read_console(clean_lines(text)):
         return "console", sessions
+    if '"$report_type"' in text:  # A damaged reportlog: its reader names the bad line.
+        return "reportlog", read_reportlog(text, name)
     return "list", read_list(clean_lines(text))

@@ -13,10 +13,10 @@ from whyred.model.errors import UsageError
 MAX_BYTES = 256 * 2**20
 
 _LINE = re.compile(r"[^\r\n]+")
-# Colours (`gh` spells the escape as ^[), Buildkite's hidden timestamps, links, inner BOMs.
+# Colours (`gh` spells the escape as ^[), Buildkite's hidden timestamps, links, BOMs, NULs.
 _INVISIBLE = re.compile(
     r"\x1b\[[0-?]*[ -/]*[@-~]|(?:\^\[|\u241b)\[[\d;]*[mK]"
-    r"|\x1b[_\]][^\x07\x1b]*(?:\x07|\x1b\\)|\ufeff"
+    r"|\x1b[_\]][^\x07\x1b]*(?:\x07|\x1b\\)|[\ufeff\0]"
 )
 _TIME = r"\d\d:\d\d:\d\d(?:[.,]\d+)?"
 _STAMP = rf"\d{{4}}-\d\d-\d\d[T ]{_TIME}(?:Z|[+-]\d\d:?\d\d)?"
@@ -49,7 +49,7 @@ def read_text(path: Path, name: str) -> str:
     if data.startswith((b"PK\x03\x04", b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ")):
         raise UsageError(f"{name} is compressed", "unpack it, and pass the file inside")
     text = _decode(data)
-    if "\0" in text[:1024]:
+    if text.count("\0", 0, 1024) > 1:  # A test may print one.
         raise UsageError(
             f"{name} is binary, or UTF-16 without a byte-order mark", "pass a text file in UTF-8"
         )

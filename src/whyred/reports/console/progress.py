@@ -16,7 +16,7 @@ WORD = rf"{_PLAIN}|ERROR|SUB(?:PASS|FAIL|SKIP|XFAIL)(?:ED|PED)?"
 _VERDICT = re.compile(rf"(?:\(')?({WORD})(?:$|', |\s+[\[(\d]|(?<=ED)[\[(])")
 _GLUED = re.compile(rf"^({_PLAIN})|({_PLAIN})(?:\s+\[[ \d%/]+\])?$")
 _ORIGIN = re.compile(r"^ (?:<- \S+ ?)?")
-_WORKER_VERDICT = re.compile(rf"\[(gw\d+)\] (?:\[[ \d%/]+\] |[\d.,]+\w*+ )?(?=(?:\(')?(?:{WORD}))")
+_WORKER_VERDICT = re.compile(rf"\[(gw\d+)\] (?:\[[ \d%/]+\] |[\d.,]++\w*+ )?(?=(?:\(')?(?:{WORD}))")
 _LEADING_WORD = re.compile(rf"(?:\(')?({WORD})(?:', \{{[^}}]*\}}\))?")
 _DURATION = re.compile(r" \[[\d.,]+s\]")
 _PARALLEL = re.compile(r"created: \d+/\d+ worker|\d+ workers? \[|gw0 [I\[]|bringing up nodes")
