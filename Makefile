@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test matrix lint benchmark
 
 demo: .venv/installed
 	cd examples/shop && ../../$(BIN)/whyred diagnose --from ci.log --python ../../$(BIN)/python
 
 test: .venv/installed
 	$(BIN)/python -m pytest -n auto
+
+matrix: .venv/installed
+	bash .ci/matrix
 
 lint: .venv/installed
 	$(BIN)/ruff check .

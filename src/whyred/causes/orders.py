@@ -33,7 +33,7 @@ def within(chase: Chase, order: Order, name: str, without: Collection[str] = ())
     order = tuple(test for step in steps for test in step)
     if not order:
         return None
-    brief = BRIEF_IF_QUICK if inquiry.quick else BRIEF
+    brief = max(BRIEF_IF_QUICK if inquiry.quick else BRIEF, inquiry.lab.collection_seconds / 3)
     if len(order) * FASTEST_TEST < brief:
         outcome = inquiry.run(name, replace(chase.trial_of(order), give_up_after=brief))
         if outcome.status != "not-run":

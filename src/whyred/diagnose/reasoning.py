@@ -172,8 +172,8 @@ def _not_reproduced(inquiry: Inquiry) -> Verdict:
         e.endings.get("passed", 0) for e in inquiry.evidence if e.experiment.startswith(name)
     )
     tried = "; ".join(f"{e.experiment} ({e.runs})" for e in inquiry.evidence)
-    ruled_out = (
-        f" That rules out a failure rate of {rate_ruled_out(runs):.0%} or more in {name}, "
-        f"with {CONFIDENCE:.0%} confidence."
-    )
-    return Verdict("not-reproduced", proof=f"Trials: {tried}.{ruled_out if runs > 1 else ''}")
+    proof = f"Trials: {tried}."
+    if runs > 1:
+        proof += f" That rules out a failure rate of {rate_ruled_out(runs):.0%} or more in {name},"
+        proof += f" with {CONFIDENCE:.0%} confidence."
+    return Verdict("not-reproduced", proof=proof)

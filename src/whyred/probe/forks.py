@@ -10,7 +10,7 @@ import warnings
 from contextlib import suppress
 from typing import Any
 
-from . import borrow
+from . import borrow, libc
 
 _fcntl: Any = borrow("fcntl") if os.name == "posix" else None
 
@@ -68,7 +68,7 @@ class OpenFile:
         if substitute is not None:
             fresh = os.dup(substitute)
         elif self.is_deleted:
-            fresh = os.memfd_create("deleted")
+            fresh = libc.anonymous_file()
             source = os.open(f"/proc/self/fd/{self.descriptors[0]}", os.O_RDONLY)
             while os.sendfile(fresh, source, None, 1 << 30):
                 pass

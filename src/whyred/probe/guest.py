@@ -8,15 +8,18 @@ import warnings
 from _thread import get_ident
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from os import fork, stat
-from os.path import dirname
+from os import stat
+from os.path import dirname, isdir
 from traceback import format_exc
+from typing import Any
 
 from . import forks
 from .audit import Audit
 from .journal import Journal
 from .link import Job, Link, receive_descriptors
 from .overlay import DEEPEST, Overlay
+
+_fork: Any = getattr(os, "fork", None)
 
 
 class Guest:
@@ -80,7 +83,7 @@ class Guest:
         seeded = self.generators.seeded_state()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            in_child = fork() == 0
+            in_child = _fork() == 0
         if not in_child:
             os.close(channel)
             os.close(output)
@@ -114,9 +117,11 @@ class Guest:
     def _needs_journal(self, path: str) -> bool:
         if not self.overlay:
             return True
-        for place in (path, dirname(path)):
-            with suppress(OSError):
-                if self.overlay.covers(stat(place).st_dev):
-                    return False
+        try:  # A file in an overlay reports the device below it, but a folder does not.
+            if any(self.overlay.covers(stat(place).st_dev) for place in (dirname(path), path)):
+                return False
+        except OSError:
+            if not isdir(dirname(path)):  # The change is bound to fail.
+                return False
         self.audit.share("file")
         return True

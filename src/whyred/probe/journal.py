@@ -9,13 +9,12 @@ from marshal import dumps
 from os import O_APPEND, O_CREAT, O_RDONLY, O_WRONLY, close, listdir, lstat, read, readlink, write
 from os import open as open_descriptor
 from os import urandom as random_bytes
-from os.path import dirname, join
+from os.path import dirname, join, realpath, split
 from stat import S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
 
 from .link import MARSHAL_VERSION
 
 BINARY = getattr(os, "O_BINARY", 0)
-MOST_LINKS = 40  # As many as the kernel follows
 
 
 class Journal:
@@ -25,9 +24,11 @@ class Journal:
 
     def note(self, path: str, *, follow: bool = False) -> None:
         """`follow`: the change goes through a symbolic link, to its target."""
-        with suppress(OSError):
-            for _ in range(MOST_LINKS if follow else 0):
-                path = join(dirname(path), readlink(path))
+        if not self._is_users(path):
+            return
+        folder, name = split(path.rstrip("/"))
+        whole = follow or name in ("", ".", "..")
+        path = realpath(path) if whole else join(realpath(folder), name)  # One name for one file
         if path in self.seen or not self._is_users(path) or not self.wants(path):
             return
         self.seen.add(path)
@@ -50,7 +51,7 @@ class Journal:
         with suppress(OSError):
             for name in listdir(source) if S_ISDIR(lstat(source).st_mode) else ():
                 self.note_move(join(source, name), join(target, name))
-        self.note(source)  # Undoing runs backwards, so a folder returns before its contents.
+        self.note(source)
 
     def _back_up(self, path: str) -> str:
         name = random_bytes(12).hex()

@@ -33,3 +33,9 @@ def call(name: str, *arguments: Any) -> int:
         number = ctypes().get_errno()
         raise OSError(number, f"{name}: {os.strerror(number)}")
     return result
+
+
+def anonymous_file() -> int:
+    if hasattr(os, "memfd_create"):  # Builds for old C libraries lack it.
+        return os.memfd_create("whyred")
+    return os.open("/dev/shm", os.O_TMPFILE | os.O_RDWR, 0o600)

@@ -39,7 +39,7 @@ class Probe:
         self.modules_before: set[str] = set()
         self.statuses: list[str] = []
         self.failure: dict[str, Any] | None = None
-        self.raised: dict[str, Any] | None = None
+        self.raised: dict[int, dict[str, Any] | None] = {}  # By the id of its report
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(
@@ -93,8 +93,8 @@ class Probe:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Wrapper:
-        yield  # unittest's failures are put into `call` on the way.
-        self.raised = failures.describe(call, self.root)
+        report = (yield).get_result()  # unittest's failures are put into `call` on the way.
+        self.raised[id(report)] = failures.describe(call, self.root)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if not self.statuses or self.statuses[-1] == "failed":
@@ -102,7 +102,7 @@ class Probe:
         if report.failed:
             self.statuses[-1] = "failed"
             reason = report.longreprtext.strip().partition("\n")[0]
-            self.failure = self.raised or {"phase": report.when, "message": reason}
+            self.failure = self.raised.get(id(report)) or {"phase": report.when, "message": reason}
         elif report.skipped and not hasattr(report, "context"):  # A subtest has a context.
             self.statuses[-1] = "skipped"
 
@@ -155,7 +155,7 @@ class Probe:
     def _run_test(self, items: Items, item: pytest.Item, following: pytest.Item | None) -> None:
         self.link.send("test", len(self.statuses))
         self.statuses.append("passed")
-        self.failure = None
+        self.failure, self.raised = None, {}
         try:
             items.run(item, following)
         except Exception as error:  # `pytest.exit`, or pytest itself broke on what a test patched.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import gc
 import importlib.machinery
 import importlib.util
 import os
@@ -33,6 +34,8 @@ def main() -> NoReturn:
 
     if not getattr(sys.flags, "safe_path", False):
         sys.path.insert(0, os.getcwd())  # As `python -m pytest` does
+    collecting = gc.isenabled()
+    gc.disable()  # Importing pytest makes no garbage, and goes faster.
     try:
         import pytest
     except Exception as error:
@@ -42,6 +45,8 @@ def main() -> NoReturn:
     from .plugin import run_pytest
 
     _hide(pytest)
+    if collecting:
+        gc.enable()
     guest = Guest(link, overlay, spec["journal"], traced)
     for name in spec["preload"]:
         with suppress(Exception):

@@ -8,7 +8,13 @@ from math import log
 from whyred.model.trial import Footprint, Order, file_of, function_of
 
 INDIRECT = 0.4  # The weight of a name that a test reaches only through a helper
-SAME_FILE, SAME_CLASS = 0.15, 0.1  # Shares of the best score
+SAME_FILE, SAME_CLASS, MEDDLING = 0.15, 0.1, 0.8  # Shares of the best score
+# These change the process as a whole, so a test need share no name with its victim.
+MEDDLERS = frozenset(
+    {"reload", "modules", "environ", "putenv", "chdir", "umask", "setlocale", "tzset", "seed"}
+    | {"dictConfig", "basicConfig", "disable", "simplefilter", "filterwarnings", "set_event_loop"}
+    | {"setrlimit", "setrecursionlimit", "getcontext", "setcontext", "start"}
+)
 DRAWS = re.compile(
     r"rand|(^|_)rng|shuffle|faker|^(choices?|sample|uniform|normal_?|integers|dropout)$", re.I
 )
@@ -31,11 +37,15 @@ def rank(candidates: Order, victim: str, footprint: Footprint) -> Order:
 
     overlaps = {test: overlap(test) for test in tests}
     best = max(overlaps.values(), default=0) or 1
+    meddling = {t: MEDDLERS.intersection(footprint.tests.get(function_of(t), ())) for t in tests}
+    meddlers = Counter(name for names in meddling.values() for name in names)
     scores = {}
     for test in tests:
         nearness = SAME_FILE * (file_of(test) == file_of(victim))
         nearness += SAME_CLASS * (_owner(test) == _owner(victim) != file_of(victim))
-        scores[test] = 2.0 if test == victim else overlaps[test] / best + nearness
+        rarity = max((meddlers[name] ** -0.3 for name in meddling[test]), default=0)
+        score = overlaps[test] / best + nearness + MEDDLING * rarity
+        scores[test] = float("inf") if test == victim else score
     # Cases of one function are alike, so each further one is worth less.
     cases: Counter[str] = Counter()
     for test in sorted(tests, key=lambda test: -scores[test]):

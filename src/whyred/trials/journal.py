@@ -5,7 +5,7 @@ import marshal
 import os
 import shutil
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -35,16 +35,14 @@ class Journal:
 
     def is_harmless(self, mark: int) -> bool:
         """Whether all changes above the mark have cancelled out."""
-        first = {entry.path: entry for entry in reversed(self._entries(mark))}
-        return all(map(self._holds, first.values()))
+        return all(map(self._holds, _earliest(self._entries(mark))))
 
     def rewind(self, mark: int, disposable: Callable[[str], bool] = lambda _: False) -> None:
         """`disposable`: whether a folder that a trial made may go with untraced contents."""
         if self.mark() <= mark:
             return
         entries = self._entries(mark)
-        for entry in reversed(entries):
-            self._try_to_restore(entry, disposable)
+        self._restore(_earliest(entries), disposable)
         os.truncate(self.log, mark)
         for entry in entries:
             if entry.kind == "file" and entry.path not in self.problems:
@@ -57,8 +55,7 @@ class Journal:
         version does not end up in place goes to the shelf.
         """
         ended = self.log.stat().st_mtime + CLOCK_SLACK
-        entries = self._entries(0)
-        first = {entry.path: entry for entry in reversed(entries)}
+        first = {entry.path: entry for entry in _earliest(self._entries(0))}
         changed = {path for path, entry in first.items() if not self._holds(entry)}
         newer = {path for path in changed if _changed_after(path, ended)}
         for path in changed:
@@ -69,10 +66,9 @@ class Journal:
                 kept.parent.mkdir(parents=True, exist_ok=True)
                 with suppress(OSError):
                     shutil.copyfile(spare, kept)
-        for entry in reversed(entries):
-            if entry.path in changed and entry.path not in newer:
-                self._try_to_restore(entry, lambda _: False)
-        return len(changed - newer), sorted(newer)
+        undone = [entry for path, entry in first.items() if path in changed and path not in newer]
+        self._restore(undone, lambda _: False)
+        return len(undone), sorted(newer)
 
     def _entries(self, mark: int) -> list[Entry]:
         entries = []
@@ -97,39 +93,86 @@ class Journal:
         except OSError:
             return entry.kind == "absent"
 
-    def _try_to_restore(self, entry: Entry, disposable: Callable[[str], bool]) -> None:
-        try:
-            if not self._holds(entry):
-                self._restore(entry, disposable(entry.path))
+    def _restore(self, entries: list[Entry], disposable: Callable[[str], bool]) -> None:
+        """The entries are in the sequence of their changes, one for each path."""
+        downwards = sorted(entries, key=lambda entry: len(entry.path))
+        for entry in entries:
             self.problems.pop(entry.path, None)
-        except OSError as error:
-            saved = f"; the original is {self.log.parent / entry.content}" * (entry.kind == "file")
-            self.problems[entry.path] = f"{error.strerror}{saved}"
+        steps: list[tuple[Callable[[Entry], None], Iterable[Entry]]] = [
+            (_unlock_folder, downwards),
+            (lambda entry: _clear_away(entry, disposable(entry.path)), reversed(downwards)),
+            (_make_folder_or_link, downwards),
+            (self._put_file_back, reversed(entries)),  # Hard links share one file's history.
+            (_restore_folder_mode, reversed(downwards)),
+        ]
+        for step, sequence in steps:
+            for entry in sequence:
+                try:
+                    step(entry)
+                except OSError as error:
+                    backup = f"; the original is {self.log.parent / entry.content}"
+                    self.problems[entry.path] = f"{error.strerror}{backup * (entry.kind == 'file')}"
 
-    def _restore(self, entry: Entry, disposable: bool) -> None:
+    def _put_file_back(self, entry: Entry) -> None:
+        if entry.kind != "file" or self._holds(entry):
+            return
         path = Path(entry.path)
-        is_folder = path.is_dir() and not path.is_symlink()
-        is_file = path.is_file() and not path.is_symlink()
-        if is_folder and entry.kind != "folder":
-            shutil.rmtree(path if disposable else path / "__pycache__", ignore_errors=True)
-            with suppress(FileNotFoundError):
-                path.rmdir()
-        elif not is_folder and not (is_file and entry.kind == "file"):
-            path.unlink(missing_ok=True)
-        if entry.kind == "link":
-            path.symlink_to(entry.content)
-        elif entry.kind == "folder":
-            path.mkdir(exist_ok=True)
+        if path.exists() and not os.access(path, os.W_OK):
+            path.chmod(entry.mode | stat.S_IWUSR)
+        # In place, since a paused process may have it open and hard links share it.
+        shutil.copyfile(self.log.parent / entry.content, path)
+        if stat.S_IMODE(path.stat().st_mode) != entry.mode:
             path.chmod(entry.mode)
-        elif entry.kind == "file":
-            if is_file and not os.access(path, os.W_OK):
-                path.chmod(entry.mode | stat.S_IWUSR)
-            # In place, since a paused process may have it open and hard links share it.
-            shutil.copyfile(self.log.parent / entry.content, path)
-            if stat.S_IMODE(path.stat().st_mode) != entry.mode:
-                path.chmod(entry.mode)
-            with suppress(PermissionError):  # Someone else's file, which we may only write
-                os.utime(path, ns=(entry.modified, entry.modified))
+        with suppress(PermissionError):  # Someone else's file, which we may only write
+            os.utime(path, ns=(entry.modified, entry.modified))
+
+
+def _earliest(entries: list[Entry]) -> list[Entry]:
+    first: dict[str, Entry] = {}
+    for entry in entries:
+        first.setdefault(entry.path, entry)
+    return list(first.values())
+
+
+def _kind(path: str) -> str:
+    try:
+        mode = os.lstat(path).st_mode
+    except (FileNotFoundError, NotADirectoryError):
+        return "absent"
+    return "folder" if stat.S_ISDIR(mode) else "link" if stat.S_ISLNK(mode) else "file"
+
+
+def _unlock_folder(entry: Entry) -> None:
+    if _kind(entry.path) == "folder" and not os.access(entry.path, os.R_OK | os.W_OK | os.X_OK):
+        with suppress(PermissionError):
+            os.chmod(entry.path, os.stat(entry.path).st_mode | stat.S_IRWXU)
+
+
+def _clear_away(entry: Entry, disposable: bool) -> None:
+    now = _kind(entry.path)
+    # Below a link that a trial put in a folder's place lies somebody else's file.
+    if now == "absent" or os.path.realpath(above := os.path.dirname(entry.path)) != above:
+        return
+    if now == entry.kind and (now != "link" or os.readlink(entry.path) == entry.content):
+        return
+    if now != "folder":
+        return os.unlink(entry.path)
+    doomed = entry.path if disposable else os.path.join(entry.path, "__pycache__")
+    shutil.rmtree(doomed, ignore_errors=True)
+    with suppress(FileNotFoundError):
+        os.rmdir(entry.path)
+
+
+def _make_folder_or_link(entry: Entry) -> None:
+    if entry.kind == "folder" and _kind(entry.path) == "absent":
+        os.mkdir(entry.path)
+    elif entry.kind == "link" and _kind(entry.path) == "absent":
+        os.symlink(entry.content, entry.path)
+
+
+def _restore_folder_mode(entry: Entry) -> None:
+    if entry.kind == "folder" and stat.S_IMODE(os.stat(entry.path).st_mode) != entry.mode:
+        os.chmod(entry.path, entry.mode)
 
 
 def _changed_after(path: str, moment: float) -> bool:

@@ -65,6 +65,9 @@ class Lab:
             self._pool.shutdown()
             self.engine.nursery.clear()
             self.notes += self.workspace.close()
+            if reason := self.engine.stepped_down:
+                how = "ran in fresh processes" if self.engine.start == "fresh" else "each collected"
+                self.notes.append(f"Trials {how}, which is slower: {reason}.")
             if not (self.engine.nursery.overlay or self.engine.nursery.traced):
                 self._note_untraced_changes()
 
@@ -75,6 +78,10 @@ class Lab:
     @property
     def seconds_left(self) -> float:
         return self.engine.deadline - time.monotonic()
+
+    @property
+    def collection_seconds(self) -> float:
+        return self.engine.limits.collection
 
     @property
     def is_parallel(self) -> bool:

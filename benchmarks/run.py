@@ -1,0 +1,98 @@
+"""Measure whyred beside detect-test-pollution and beside one plain run of the failing order.
+
+Usage: python benchmarks/run.py [--no-peer] [NAME...]. Prints Markdown; see docs/benchmarks.md.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from measure import Run, measure
+from subjects import CACHE, SUBJECTS, Generated, Package, Subject
+
+WHYRED = Path(sys.executable).with_name("whyred")
+ROUNDS = 3  # The best of these, for suites that are quick
+
+
+def plain(subject: Subject) -> Run:
+    """The peer's plugin does no more than put the collected tests in the order."""
+    command = [subject.python, "-m", "pytest", "-p", "no:cacheprovider", "-p"]
+    command += ["detect_test_pollution", "--dtp-testids-input-file", subject.order]
+    run = _measure(subject, [*command, *getattr(subject, "paths", ())])
+    assert f"FAILED {subject.victim}" in run.output or run.status == 1, run.output[-2000:]
+    return run
+
+
+def peer(subject: Subject) -> Run:
+    program = subject.python.with_name("detect-test-pollution")
+    run = _measure(
+        subject, [program, "--failing-test", subject.victim, "--testids-file", subject.order]
+    )
+    assert "the polluting test is" in run.output, run.output[-2000:]
+    return run
+
+
+def whyred(subject: Subject, *flags: str) -> Run:
+    shutil.rmtree(subject.folder / ".whyred", ignore_errors=True)  # No saved trials
+    command = [WHYRED, "diagnose", "--from", subject.order, "--json", *flags]
+    run = _measure(subject, [*command, "--", *getattr(subject, "paths", ())])
+    answer = json.loads(run.output)
+    assert answer["cause"] == "polluted" and not answer["stopped"], answer
+    return run
+
+
+def _measure(subject: Subject, command: list) -> Run:
+    memory = isinstance(subject, Generated)
+    return measure(command, subject.folder, subject.environment, memory=memory)
+
+
+def row(subject: Subject, with_peer: bool) -> str:
+    ways = {"plain": plain, "quick": lambda s: whyred(s, "--quick"), "full": whyred}
+    ways |= {"peer": peer} if with_peer else {}
+    rounds = ROUNDS if isinstance(subject, Package) else 1
+    runs = [{name: way(subject) for name, way in ways.items()} for _ in range(rounds)]
+    best = {name: min(turn[name].seconds for turn in runs) for name in ways}
+    pss = {name: run.peak_pss for name, run in runs[0].items()}
+    cells = [
+        subject.name,
+        f"{len(subject.order.read_text().splitlines()):,}",
+        f"{best['plain']:.1f} s",
+        f"{best['peer']:.1f} s" if with_peer else "",
+        f"{best['quick']:.1f} s",
+        f"{best['peer'] / best['quick']:.1f}" if with_peer else "",
+        f"{best['quick'] / best['plain']:.2f}",
+        f"{best['full'] / best['plain']:.2f}",
+        f"{max(pss['quick'], pss['full']) / pss['plain']:.2f}" if pss["plain"] else "",
+    ]
+    return f"| {' | '.join(cells)} |"
+
+
+def start_up() -> str:
+    commands = [WHYRED, "--help"], [sys.executable, "-c", "import click"]
+    turns = [[measure(c, CACHE, dict(os.environ)).seconds for c in commands] for _ in range(20)]
+    ours, click = map(min, zip(*turns, strict=True))
+    return f"`whyred --help` takes {ours / click:.2f} times as long as `python -c 'import click'`."
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="parts of the suites' names")
+    parser.add_argument("--no-peer", action="store_true", help="it takes minutes on large suites")
+    options = parser.parse_args()
+    subjects = [s for s in SUBJECTS if any(name in s.name for name in options.names or [""])]
+    CACHE.mkdir(exist_ok=True)
+    for subject in subjects:
+        subject.prepare()
+    columns = ["Suite", "Tests", "Plain run", "Peer", "`--quick`", "Peer / quick"]
+    columns += ["Quick / plain", "Full / plain", "Memory / plain"]
+    print(f"| {' | '.join(columns)} |\n|{' --- |' * len(columns)}")
+    for subject in subjects:
+        print(row(subject, not options.no_peer), flush=True)
+    print(f"\n{start_up()}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""A tiny shop whose test suite has one order-dependent failure."""

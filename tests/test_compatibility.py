@@ -1,0 +1,112 @@
+"""Other Pythons, other pytests and common plugins. `make matrix` builds the oldest and newest."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+CULPRIT, VICTIM = "test_b.py::test_culprit", "test_z.py::test_victim"
+MATRIX = Path(__file__).parent.parent.glob(".venv/matrix/*/bin/python")
+PYTHONS = {"ours": sys.executable} | {path.parts[-3]: str(path) for path in sorted(MATRIX)}
+
+
+@pytest.fixture(params=PYTHONS, autouse=True)
+def python(request, project):
+    project.python = PYTHONS[request.param]
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-mount"], ["--no-fork"]])
+def test_unittest_classes_with_warnings_as_errors(project, flags):
+    project.write(
+        {"pytest.ini": "[pytest]\nfilterwarnings = error"},
+        test_z="""
+        import ctypes, pathlib, unittest
+        class TestShop(unittest.TestCase):
+            def setUp(self):
+                self.cart = pathlib.Path("cart")
+            def test_a(self):
+                self.assertEqual(ctypes.c_int(1).value, 1)
+            def test_b(self):
+                self.cart.touch()
+            def test_victim(self):
+                self.assertFalse(self.cart.exists())
+        """,
+    )
+    answer = project.diagnose(*flags, "--quick", test="test_z.py::TestShop::test_victim")
+    assert answer["culprits"] == ["test_z.py::TestShop::test_b"]
+    assert (answer["failure"]["raised_at"], answer["notes"]) == ("test_z.py:10", [])
+    project.assert_replays(answer)
+
+
+@pytest.mark.parametrize(
+    "addopts",
+    ["-x -n 2 --lf", "--cov=. --cov-fail-under=100 --reruns 2 --timeout 60 --random-order"],
+)
+def test_plugins_and_options_that_would_disturb_an_order(project, addopts):
+    project.use_plugins()
+    project.plant("state.seen.append(1)\nassert False").write(
+        {"pytest.ini": f"[pytest]\naddopts = --strict-markers {addopts}"},
+        test_z="""
+        import asyncio, pytest, state
+        @pytest.mark.asyncio
+        async def test_victim():
+            await asyncio.sleep(0)
+            assert not state.seen
+        """,
+    )
+    answer = project.diagnose("--quick")
+    assert answer["culprits"] == [CULPRIT]
+    assert not any("slower" in note for note in answer["notes"])
+    assert " -m pytest " in answer["replay"]
+    project.assert_replays(answer)
+    project.assert_replays(answer)  # Now with the first replay's cache in place
+
+
+def test_second_run_of_an_async_test_that_is_marked_for_reruns(project):
+    project.use_plugins()
+    project.write(
+        test_z="""
+        import pytest, state
+        @pytest.mark.asyncio
+        @pytest.mark.flaky(reruns=2)
+        async def test_victim():
+            state.seen.append(1)
+            assert len(state.seen) != 2
+        """
+    )
+    answer = project.diagnose()
+    assert (answer["cause"], answer["failure"]["exception"]) == ("second-run", "AssertionError")
+    project.assert_replays(answer)
+
+
+def test_pytest_randomly_keeps_its_seed_and_gives_the_order(project):
+    project.use_plugins()
+    project.plant(victim="assert not state.seen or pytest.seed != 12", imports="import pytest")
+    project.write(
+        conftest="""
+        import pytest
+        def pytest_runtest_call(item):
+            pytest.seed = item.config.getoption("randomly_seed", 12)
+        """
+    )
+    log = project.pytest("-p", "no:randomly", "-v").stdout  # For its header and failure
+    project.write({"ci.log": log.replace("rootdir:", "Using --randomly-seed=12\nrootdir:")})
+    answer = project.diagnose("--from", "ci.log", "--quick")
+    assert answer["culprits"] == [CULPRIT]
+    assert answer["replay"].endswith("--randomly-dont-reorganize --randomly-seed=12")
+    project.assert_replays(answer)
+
+
+@pytest.mark.parametrize("method", ["signal", "thread"])
+def test_pytest_timeout_shows_a_hang(project, method):
+    project.use_plugins()
+    project.plant("pass").write(
+        test_b="import state\ndef test_culprit(): state.seen.append(1)",
+        test_z=f"""
+        import pytest, state, time
+        @pytest.mark.timeout(0.5, method={method!r}, func_only=True)
+        def test_victim(): state.seen and time.sleep(999)
+        """,
+    )
+    answer = project.diagnose("--quick")
+    assert (answer["culprits"], answer["symptom"]) == ([CULPRIT], "hang")

@@ -1,0 +1,99 @@
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from whyred.model.trial import Failure, Footprint
+from whyred.search.odds import Tally, differs, rate_ruled_out, tries_to_clear
+from whyred.search.ranking import rank
+from whyred.search.shrinking import isolate, shrink
+
+seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
+TESTS = [f"t{n}" for n in range(64)]
+
+
+class Question:
+    def __init__(self, reproduces):
+        self.reproduces, self.asked = reproduces, 0
+
+    def __call__(self, candidates):
+        for candidate in candidates:
+            self.asked += 1
+            if self.reproduces(candidate):
+                return candidate
+        return None
+
+
+@seeded
+@given(st.permutations(TESTS))
+def test_one_culprit_takes_few_trials(order):
+    question = Question(lambda candidate: "t7" in candidate)
+    assert shrink(tuple(order), question) == ("t7",)
+    assert question.asked <= 12
+
+
+@seeded
+@given(st.sets(st.sampled_from(TESTS), min_size=1, max_size=4), st.integers(0, 63))
+def test_culprits_needed_together_are_found_in_their_order(culprits, cut):
+    wanted = tuple(test for test in TESTS if test in culprits)
+    cut = min(cut, TESTS.index(wanted[-1]))
+    question = Question(lambda candidate: culprits <= set(candidate))
+    assert isolate(tuple(TESTS[:cut]), tuple(TESTS[cut:]), question) == wanted
+
+
+def test_a_culprit_that_was_cleaned_up_is_not_the_one_blamed():
+    def reproduces(order):
+        writers = [test for test in order if test in ("t3", "t20", "t50")]
+        return bool(writers) and writers[-1] != "t20"
+
+    assert shrink(tuple(TESTS), Question(reproduces)) == ("t50",)
+
+
+def decide(generator, baseline_rate, suspect_rate):
+    baseline, suspect = Tally(), Tally()
+    while (verdict := differs(baseline, suspect)) is None:
+        if baseline.runs <= suspect.runs * 1.15:
+            baseline.add(generator.random() < baseline_rate)
+        else:
+            suspect.add(generator.random() < suspect_rate)
+    return verdict, baseline.runs + suspect.runs
+
+
+@pytest.mark.parametrize("rate", [0.05, 0.3, 0.5, 0.7])
+def test_chance_passes_for_a_cause_at_most_once_in_a_thousand(rate):
+    generator = random.Random(1)
+    assert sum(decide(generator, rate, rate)[0] for _ in range(4000)) <= 4
+
+
+@pytest.mark.parametrize(("rate", "most_runs"), [(1.0, 11), (0.5, 45), (0.25, 110)])
+def test_a_real_effect_is_shown_in_few_runs(rate, most_runs):
+    generator = random.Random(2)
+    results = [decide(generator, 0, rate) for _ in range(300)]
+    assert sum(verdict for verdict, _ in results) >= 297
+    assert sum(runs for _, runs in results) / 300 <= most_runs
+
+
+def test_a_rarer_effect_needs_more_misses_to_clear_a_test():
+    assert [tries_to_clear(Tally(hits, 20)) for hits in (20, 10, 5)] == [2, 9, 22]
+
+
+def test_thirty_passes_rule_out_one_in_ten():
+    assert rate_ruled_out(30) == pytest.approx(0.095, abs=0.001)
+
+
+def test_a_test_that_reaches_the_victims_state_through_a_helper_ranks_first():
+    names = {f"a.py::t{n}": frozenset({"shop", "total"}) for n in range(30)}
+    names["a.py::t4"] |= {"configure"}
+    helpers = {"configure": frozenset({"SETTINGS"})}
+    footprint = Footprint(frozenset({"shop", "SETTINGS"}), tests=names, helpers=helpers)
+    assert rank(tuple(names), "z.py::victim", footprint)[:2] == ("a.py::t4", "a.py::t29")
+
+
+def test_signatures_ignore_values_but_not_sites_or_wording():
+    def signature(message, line=3):
+        return Failure("failure", "call", "OSError", message, (("t.py", line),)).signature
+
+    assert signature("no /tmp/a1/x at 0x7f12 for 'a'") == signature("no /tmp/b/y at 0x1 for 'bc'")
+    assert signature("no such file") != signature("disk is full")
+    assert signature("no such file") != signature("no such file", line=4)
