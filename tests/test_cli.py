@@ -89,7 +89,11 @@ def test_ids_and_replays_follow_the_working_folder(project):
     project.write(
         {
             "pytest.ini": "[pytest]\npythonpath = .",
-            "tests/test_x.py": "import state\ndef test_a(): state.seen.append(1)\ndef test_b(): assert not state.seen",
+            "tests/test_x.py": """
+                import state
+                def test_a(): state.seen.append(1)
+                def test_b(): assert not state.seen
+            """,
         }
     )
     answer = project.diagnose(test="test_x.py::test_b", cwd=project.path / "tests")

@@ -1,7 +1,9 @@
 """Forks, their limits, and what we do about those."""
 
 import json
+import os
 import signal
+from pathlib import Path
 
 CULPRIT, VICTIM = "test_b.py::test_culprit", "test_z.py::test_victim"
 
@@ -118,17 +120,15 @@ def test_a_culprit_that_leaves_builtins_patched(project):
 
 
 def test_an_interrupt_gives_the_lead_and_the_next_call_resumes(project, witness):
-    """The victim stalls on the fifth run after its culprit, for as long as a flag is raised."""
+    """While a flag is raised, the victim stalls once the search is down to its culprit."""
+    flag = Path(f"/dev/shm/whyred-test-{os.getpid()}")
     stall = f"""
-        if state.seen and os.path.exists("/dev/shm/{project.top.name}-{witness.socket.getsockname()[1]}"):
+        if state.seen and os.path.exists("{flag}"):
             if state.seen == [1] and len(state.ran) == 1:
                 {witness.say(1)}
                 time.sleep(999)
         assert not state.seen
     """
-    from pathlib import Path
-
-    flag = Path(f"/dev/shm/{project.top.name}-{witness.socket.getsockname()[1]}")
     project.write(state="seen, ran = [], []")
     project.write(conftest="import state\ndef pytest_runtest_teardown(): state.ran.append(1)")
     project.plant(victim=stall, imports="import time")
