@@ -19,10 +19,10 @@ ROUNDS = 3  # The best of these, for suites that are quick
 
 def plain(subject: Subject) -> Run:
     """The peer's plugin does no more than put the collected tests in the order."""
-    command = [subject.python, "-m", "pytest", "-p", "no:cacheprovider", "-p"]
-    command += ["detect_test_pollution", "--dtp-testids-input-file", subject.order]
+    command = [subject.python, "-m", "pytest", "--color=no", "-rf", "-p", "no:cacheprovider", "-p"]
+    command += ["detect_test_pollution", f"--dtp-testids-input-file={subject.order}"]
     run = _measure(subject, [*command, *getattr(subject, "paths", ())])
-    assert f"FAILED {subject.victim}" in run.output or run.status == 1, run.output[-2000:]
+    assert f"FAILED {subject.victim}" in run.output, run.output[-2000:]
     return run
 
 

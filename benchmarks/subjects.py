@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 import tarfile
 import tempfile
 import venv
@@ -50,7 +49,7 @@ class Subject:
         raise NotImplementedError
 
     def pip(self, *arguments: str | Path) -> None:
-        subprocess.run([self.python, "-m", "pip", "-q", *arguments], check=True, stderr=sys.stdout)
+        subprocess.run([self.python, "-m", "pip", "-q", *arguments], check=True)
 
     def collect(self, *paths: str) -> list[str]:
         command = [
