@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from whyred.model.suite import Mentions
 from whyred.model.trial import Failure, Footprint
 from whyred.search.odds import Tally, differs, rate_ruled_out, tries_to_clear
 from whyred.search.ranking import rank
@@ -83,11 +84,11 @@ def test_thirty_passes_rule_out_one_in_ten():
 
 
 def test_a_test_that_reaches_the_victims_state_through_a_helper_ranks_first():
-    names = {f"a.py::t{n}": frozenset({"shop", "total"}) for n in range(30)}
-    names["a.py::t4"] |= {"configure"}
-    helpers = {"configure": frozenset({"SETTINGS"})}
-    footprint = Footprint(frozenset({"shop", "SETTINGS"}), tests=names, helpers=helpers)
-    assert rank(tuple(names), "z.py::victim", footprint)[:2] == ("a.py::t4", "a.py::t29")
+    names = {f"a.py::t{n}": ("shop", "total") for n in range(30)}
+    names["a.py::t4"] += ("configure",)
+    mentions = Mentions(names, helpers={"configure": ("SETTINGS",)})
+    footprint = Footprint(frozenset({"shop", "SETTINGS"}))
+    assert rank(tuple(names), "z.py::victim", footprint, mentions)[:2] == ("a.py::t4", "a.py::t29")
 
 
 def test_signatures_ignore_values_but_not_sites_or_wording():

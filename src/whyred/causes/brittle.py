@@ -21,6 +21,8 @@ def explain(inquiry: Inquiry, failure: Failure) -> Verdict | None:
         "brittle",
         failure,
         proof.culprits,
+        effects=(proof.effect(failure),),
+        order=inquiry.before,
         among=f"{len(inquiry.others):,} other tests",
         proof=in_words(proof, "alone: fails", f"After {the_culprits(proof.culprits)}: passes"),
         replay=replay_alone(inquiry, failure),

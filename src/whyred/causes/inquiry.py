@@ -61,7 +61,7 @@ class Inquiry:
         return self.count("alone, traced", self._traced.outcome()).footprint or Footprint()
 
     def ranked(self, candidates: Order) -> Order:
-        return rank(candidates, self.victim, self.footprint)
+        return rank(candidates, self.victim, self.footprint, self.lab.suite.mentions)
 
     def run(self, experiment: str, trial: Trial) -> Outcome:
         self._say(experiment)

@@ -18,12 +18,14 @@ def explain(inquiry: Inquiry, found: Found, failure: Failure, pool: Order) -> Ve
     """`pool` is the order from which the suspects came."""
     proof = _pin_down(inquiry, found, failure)
     if set(proof.culprits) == {inquiry.victim}:
-        return second_run.verdict(inquiry, proof)
+        return second_run.verdict(inquiry, proof, failure)
     otherwise = "alone: " + ("passes" if inquiry.baseline[0].passed else "fails in another way,")
     inquiry.lead = Verdict(
         "polluted",
         proof.outcome.failure,
         proof.culprits,
+        effects=(proof.effect(failure),),
+        order=pool if pool == inquiry.before else found.cleared + found.suspects,
         among=f"{len(pool):,} {'earlier' if pool == inquiry.before else 'other'} tests",
         proof=in_words(proof, otherwise, f"After {the_culprits(proof.culprits)}: fails"),
         replay=replay_command(inquiry.lab, proof.trial),
@@ -51,16 +53,15 @@ def _look_again(inquiry: Inquiry, pool: Order) -> None:
     for _ in range(MOST_SETS - 1):
         chase = Chase(inquiry, lambda outcome: outcome.failure is not None)
         found = orders.within(chase, pool, "without the culprits", out)
-        if not found or not chase.latest.failure:
+        if not (found and (failure := chase.latest.failure)):
             break
         try:
-            culprits = _pin_down(inquiry, found, chase.latest.failure).culprits
+            effect = _pin_down(inquiry, found, failure).effect(failure)
         except (Unproved, ForksMislead):
             inquiry.note("It also failed without the culprits, for no reason that we could prove.")
             break
-        others = (*inquiry.lead.other_culprits, culprits)
-        inquiry.lead = replace(inquiry.lead, other_culprits=others)
-        out.update(culprits)
+        inquiry.lead = replace(inquiry.lead, effects=(*inquiry.lead.effects, effect))
+        out.update(effect.culprits)
     else:
         inquiry.note(f"We stopped at {MOST_SETS} sets of culprits; there may be more.")
     inquiry.notes.remove(unfinished)

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from whyred.causes.chase import Chase, Hit
 from whyred.causes.inquiry import ALONE_FRESH, ForksMislead, Inquiry
-from whyred.model.trial import Conditions, Order, Outcome, Trial, files_of, function_of
+from whyred.model.diagnosis import Effect
+from whyred.model.trial import Conditions, Failure, Order, Outcome, Trial, files_of, function_of
 from whyred.search.odds import Tally, tries_to_clear
 from whyred.search.ranking import draws_random_numbers
 from whyred.trials.commands import plain_arguments
@@ -23,6 +24,10 @@ class Proof(NamedTuple):
     after: Tally
     trial: Trial  # The one that hit in a fresh process
     outcome: Outcome
+
+    def effect(self, failure: Failure) -> Effect:
+        tries, is_steady = tries_to_clear(self.after), not self.after.misses
+        return Effect(self.culprits, self.trial, failure, tries, is_steady)
 
 
 def plain_trial(lab: Lab, trial: Trial, ids: Order | None = None) -> Trial:
@@ -88,10 +93,16 @@ def _forms(lab: Lab, trial: Trial) -> Iterator[Trial]:
         plain = plain_trial(lab, trial, (*bare[:-1], trial.order[-1]))
         yield plain
         yield plain_trial(lab, trial, bare)
-    seeded = replace(trial.conditions, hash_seed=trial.conditions.hash_seed or lab.hash_seed)
     if lab.varies_hash_seed:
-        yield replace(plain, conditions=seeded)
-    ordered = replace(trial, start="fresh", proof=True, conditions=seeded)
+        seed = trial.conditions.hash_seed or lab.hash_seed
+        yield replace(plain, conditions=replace(trial.conditions, hash_seed=seed))
+    yield from ordered_forms(lab, trial)
+
+
+def ordered_forms(lab: Lab, trial: Trial) -> Iterator[Trial]:
+    """In a fresh process where the probe picks the order: with few files collected, then all."""
+    seeded = replace(trial.conditions, hash_seed=trial.conditions.hash_seed or lab.hash_seed)
+    ordered = replace(trial, start="fresh", proof=True, conditions=seeded, plain=None)
     if seeded.files is None:
         files = files_of(trial.order)
         in_sequence = tuple(file for file in lab.suite.files if file in files)
@@ -120,10 +131,7 @@ def _is_clear(hit: Hit, outcome: Outcome) -> bool:
 def in_words(proof: Proof, otherwise: str, then: str) -> str:
     """Such as "alone: passes 6 of 6. After the culprit: fails 5 of 5."."""
     without, after = proof.without, proof.after
-    return (
-        f"{otherwise} {without.misses} of {without.runs}. {then} {after.hits} of {after.runs}. "
-        "Confirmed in fresh processes."
-    )
+    return f"{otherwise} {without.misses} of {without.runs}. {then} {after.hits} of {after.runs}."
 
 
 def the_culprits(culprits: Order) -> str:

@@ -6,7 +6,7 @@ from whyred.causes.chase import Chase, fails_like
 from whyred.causes.inquiry import Inquiry
 from whyred.causes.proof import Proof, in_words, prove
 from whyred.model.diagnosis import Verdict
-from whyred.model.trial import Conditions, Order, Trial
+from whyred.model.trial import Conditions, Failure, Order, Trial
 from whyred.trials.replays import replay_command
 
 TWICE = "after itself"
@@ -27,16 +27,18 @@ def explain(inquiry: Inquiry) -> Verdict | None:
         if outcome.failure and inquiry.is_the_logged_failure(outcome):
             inquiry.suspect(outcome.failure, (victim,), "It failed when it had run before.")
             chase = Chase(inquiry, fails_like(outcome.failure), trial_of)
-            return verdict(inquiry, prove(chase, (victim,), TWICE))
+            return verdict(inquiry, prove(chase, (victim,), TWICE), outcome.failure)
     return None
 
 
-def verdict(inquiry: Inquiry, proof: Proof) -> Verdict:
+def verdict(inquiry: Inquiry, proof: Proof, failure: Failure) -> Verdict:
     again = "Again, in a new process" if proof.trial.conditions.after_itself else "Again"
     return Verdict(
         "second-run",
         proof.outcome.failure,
         (inquiry.victim,),
+        effects=(proof.effect(failure),),
+        order=inquiry.before,
         proof=in_words(proof, "first run: passes", f"{again}: fails"),
         replay=replay_command(inquiry.lab, proof.trial),
     )

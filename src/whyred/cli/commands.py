@@ -18,13 +18,23 @@ from whyred.cli.progress import progress
     help="The failing run: a pytest log, JUnit XML, a reportlog or a list of ids; - reads stdin.",
 )
 @click.option("--quick", is_flag=True, help="Stop at the first confirmed cause and culprits.")
+@click.option("--fix", is_flag=True, help="Print a verified patch.")
+@click.option("--apply", is_flag=True, help="Write that patch to your files.")
 @options.python_option
 @options.budget_option
 @options.jobs_option
 @options.no_fork_option
 @options.no_mount_option
 @options.json_option
-def diagnose(test: str | None, source: str | None, quick: bool, as_json: bool, **flags: Any) -> int:
+def diagnose(
+    test: str | None,
+    source: str | None,
+    quick: bool,
+    fix: bool,
+    apply: bool,
+    as_json: bool,
+    **flags: Any,
+) -> int:
     """Say why TEST fails, with proof and a command that replays it.
 
     TEST is a pytest id, and may be left out when FILE holds one failure. The exit status is 0 when
@@ -35,8 +45,11 @@ def diagnose(test: str | None, source: str | None, quick: bool, as_json: bool, *
 
     setup, path = options.make_setup(**flags), Path(source) if source else None
     with progress() as say:
-        diagnosis = workflow.diagnose(setup, test, path, say, quick=quick)
-    _print(as_document(diagnosis) if as_json else as_text(diagnosis))
+        diagnosis = workflow.diagnose(setup, test, path, say, quick=quick, fix=fix or apply)
+    try:
+        diagnosis = workflow.with_fix_applied(diagnosis) if apply else diagnosis
+    finally:
+        _print(as_document(diagnosis) if as_json else as_text(diagnosis))
     return 0 if diagnosis.verdict.confirmed else 1
 
 

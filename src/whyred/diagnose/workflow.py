@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from whyred.causes.inquiry import Inquiry
 from whyred.causes.proof import plain_trial
+from whyred.diagnose.mending import Mender, name_the_state
 from whyred.diagnose.reasoning import checked_against_log, reach_verdict
 from whyred.model.diagnosis import Diagnosis, Difference, Stop, Verdict
 from whyred.model.errors import OutOfBudget, UsageError
@@ -24,7 +25,13 @@ if TYPE_CHECKING:
 
 
 def diagnose(
-    setup: Setup, test: str | None, source: Path | None, progress: Progress, *, quick: bool
+    setup: Setup,
+    test: str | None,
+    source: Path | None,
+    progress: Progress,
+    *,
+    quick: bool,
+    fix: bool,
 ) -> Diagnosis:
     """`source` is a file from the failing run. Ctrl-C and the budget end it with the best lead."""
     if not (test or source):
@@ -41,6 +48,10 @@ def diagnose(
             verdict = reach_verdict(inquiry)
             if not verdict.confirmed:  # Whoever asks again wants new trials.
                 lab.forget_saved_trials()
+            elif fix or not quick:
+                inquiry.lead = verdict = checked_against_log(inquiry, verdict)
+                _go_deeper(inquiry, fix=fix)
+                verdict = inquiry.lead
         except (OutOfBudget, KeyboardInterrupt) as stop:
             stopped = "budget" if isinstance(stop, OutOfBudget) else "interrupt"
             verdict = inquiry.lead if inquiry else verdict
@@ -52,10 +63,30 @@ def diagnose(
         differences=tuple(_differences(report.toolchain, local)) if report else (),
         notes=(*(told.notes if told else ()), *(inquiry.notes if inquiry else ()), *lab.notes),
         stopped=stopped,
+        fixing=fix,
         trials=lab.trials,
         saved_trials=lab.saved_trials,
         seconds=time.monotonic() - lab.began,
     )
+
+
+def with_fix_applied(diagnosis: Diagnosis) -> Diagnosis:
+    """Only a verified fix is written."""
+    from whyred.fixes.patching import apply_fix
+
+    if not ((fix := diagnosis.verdict.fix) and fix.verified):
+        return diagnosis
+    return replace(diagnosis, verdict=replace(diagnosis.verdict, fix=apply_fix(fix)))
+
+
+def _go_deeper(inquiry: Inquiry, *, fix: bool) -> None:
+    if not inquiry.lead.confirmed:
+        return
+    name_the_state(inquiry)
+    if fix and inquiry.lead.effects:
+        Mender(inquiry).mend()
+    elif fix:
+        inquiry.note("There is no fix to offer, since no other test is involved.")
 
 
 def _open_case(lab: Lab, test: str | None, report: "Report | None") -> tuple[Recollection, Pending]:

@@ -1,6 +1,8 @@
 """Keep secrets out of what we print."""
 
+import os
 import re
+from collections.abc import Iterable
 
 MASK = "***"
 _NAME = re.compile(
@@ -23,8 +25,14 @@ def is_secret_name(name: str) -> bool:
     return bool(_NAME.search(name))
 
 
-def mask(text: str) -> str:
-    """Hide what has the shape of a secret, or is given to a name that suggests one."""
+def mask(text: str, known: Iterable[str] = ()) -> str:
+    """Hide known secrets, what has the shape of one, and what a telling name is given."""
+    inherited = (v for name, v in os.environ.items() if len(v) > 7 and is_secret_name(name))
+    for secret in (*known, *(value for value in inherited if not os.path.exists(value))):
+        text = text.replace(secret, MASK)
+        # pytest cuts the middle out of a long value.
+        ends = rf"{re.escape(secret[:6])}[^'\"\s]*\.\.\.[^'\"\s]*"
+        text = re.sub(ends, MASK, text) if len(secret) > 12 else text
 
     def hide(match: re.Match[str]) -> str:
         name, between, _ = match.groups()

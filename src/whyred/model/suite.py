@@ -30,11 +30,19 @@ class Configuration(Struct, frozen=True):
     toolchain: Toolchain
 
 
+class Mentions(Struct, frozen=True):
+    """The names that code mentions."""
+
+    tests: dict[str, tuple[str, ...]]  # By test function
+    helpers: dict[str, tuple[str, ...]]  # By the bare name of any other function
+
+
 class Suite(Struct, frozen=True):
     tests: Order  # In the default order
     source_order: Order  # As collected, before any plugin moved them
     files: tuple[str, ...]  # All that were collected, with or without tests
     conftests: tuple[str, ...]
     errors: tuple[tuple[str, str], ...]  # What could not be collected, and why
+    mentions: Mentions
     heavy: tuple[str, ...]  # Installed packages that are worth importing only once
     imports_from: tuple[str, ...]

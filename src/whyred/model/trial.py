@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from whyred.model.report import Symptom
+from whyred.model.state import Findings, Inspection
 
 Order = tuple[str, ...]
 
@@ -45,6 +46,8 @@ class Trial(Struct, frozen=True):
     resume: bool = False  # May start from a checkpoint.
     footprint: bool = False  # Record the names that the victim uses.
     give_up_after: float | None = None  # Seconds that the earlier tests may take
+    inspection: Inspection | None = None
+    patch: tuple[tuple[str, bytes], ...] = ()  # New contents for files, by path from the rootdir
 
 
 class Failure(Struct, frozen=True):
@@ -76,8 +79,6 @@ class Failure(Struct, frozen=True):
 class Footprint(Struct, frozen=True):
     names: frozenset[str] = frozenset()  # Mentioned by the project's code that the victim ran
     library_names: frozenset[str] = frozenset()  # The same, with installed libraries' code
-    tests: dict[str, frozenset[str]] = {}  # By test function, what its code mentions
-    helpers: dict[str, frozenset[str]] = {}  # The same for other functions, by bare name
 
 
 class Outcome(Struct, frozen=True, omit_defaults=True):
@@ -88,8 +89,10 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     reason: str = ""  # Why it did not run
     blocker: str | None = None  # The earlier test that crashed or hung
     also_failed: Order = ()
+    also_skipped: Order = ()
     paused: bool = False  # A checkpoint was kept, so a longer order costs only its extra tests.
     footprint: Footprint | None = None
+    findings: Findings | None = None
 
     @property
     def passed(self) -> bool:

@@ -12,6 +12,7 @@ from typing import Any
 import pytest
 
 from .failures import project_path
+from .state.looking import bases_of, class_dict
 
 MOST_CALLS = 300_000  # Tracing slows the victim, and by then it has shown what it uses.
 LONGEST_NAME = 60
@@ -41,35 +42,40 @@ class Footprint:
         finally:
             sys.settrace(earlier)
 
-    def report(self, items: list[pytest.Item]) -> dict[str, Any]:
+    def report(self) -> dict[str, Any]:
         ran = [code for code in self.called.values() if _is_of_interest(code.co_filename)]
         own = [code for code in ran if project_path(code.co_filename, self.root)]
-        tests: dict[str, list[str]] = {}
-        for item in items:
-            if (function := item.nodeid.partition("[")[0]) not in tests:
-                tests[function] = sorted(_names_of_test(item))
         return {
             "names": sorted({name for code in own for name in (code.co_name, *_names(code))}),
             "library_names": sorted({name for code in ran for name in code.co_names}),
-            "tests": tests,
-            "helpers": self._helpers(),
         }
 
-    def _helpers(self) -> dict[str, list[str]]:
-        """By bare name, what the project's other functions and fixtures mention."""
-        helpers: dict[str, set[str]] = {}
-        for module in list(sys.modules.values()):
-            members = module.__dict__ if type(module) is ModuleType else {}
-            if not project_path(str(members.get("__file__")), self.root):
-                continue
-            for name, value in list(members.items()):
-                found = {name: value}
-                if issubclass(type(value), type):
-                    found = {**vars(value), name: vars(value).get("__init__")}
-                for label, member in found.items():
-                    if not str(label).startswith(("test", "__")) and (code := _code(member)):
-                        helpers.setdefault(str(label), set()).update(_names(code))
-        return {name: sorted(names) for name, names in helpers.items()}
+
+def names_by_test(items: list[pytest.Item]) -> dict[str, tuple[str, ...]]:
+    tests: dict[str, tuple[str, ...]] = {}
+    shared: dict[tuple[str, ...], tuple[str, ...]] = {}  # Large suites repeat themselves.
+    for item in items:
+        if (function := item.nodeid.partition("[")[0]) not in tests:
+            names = tuple(sorted(_names_of_test(item)))
+            tests[function] = shared.setdefault(names, names)
+    return tests
+
+
+def names_by_helper(root: str) -> dict[str, tuple[str, ...]]:
+    """By bare name, what the project's other functions and fixtures mention."""
+    helpers: dict[str, set[str]] = {}
+    for module in list(sys.modules.values()):
+        members = module.__dict__ if type(module) is ModuleType else {}
+        if not project_path(str(members.get("__file__")), root):
+            continue
+        for name, value in list(members.items()):
+            found = {name: value}
+            if issubclass(type(value), type):
+                found = {**class_dict(value), name: class_dict(value).get("__init__")}
+            for label, member in found.items():
+                if not str(label).startswith(("test", "__")) and (code := _code(member)):
+                    helpers.setdefault(str(label), set()).update(_names(code))
+    return {name: tuple(sorted(names)) for name, names in helpers.items()}
 
 
 def _is_of_interest(filename: str) -> bool:
@@ -85,7 +91,7 @@ def _code(value: Any) -> CodeType | None:
         if type(value) in (MethodType, staticmethod, classmethod):
             value = value.__func__
         elif type(value) is FunctionType:
-            code, value = value.__code__, value.__dict__.get("__wrapped__")
+            code, value = value.__code__, getattr(value, "__wrapped__", None)
         elif type(value).__name__ == "FixtureFunctionDefinition":
             value = vars(value).get("__wrapped__")
         else:
@@ -107,5 +113,8 @@ def _names_of_test(item: Any) -> set[str]:
     owner = getattr(item.parent, "_obj", None)
     code = _code(getattr(item, "_obj", None))
     if code is None and isinstance(owner, type):
-        code = _code(getattr(owner, getattr(item, "originalname", ""), None))
+        name = getattr(item, "originalname", "")
+        code = next(
+            filter(None, (_code(class_dict(base).get(name)) for base in bases_of(owner))), None
+        )
     return {*getattr(item, "fixturenames", ()), *(_names(code) if code else ())}

@@ -24,23 +24,25 @@ _fork: Any = getattr(os, "fork", None)
 
 class Guest:
     def __init__(self, link: Link, overlay: Overlay | None, journal: str, traced: bool) -> None:
-        self.link, self.overlay = link, overlay
+        self.link, self.overlay, self.journal = link, overlay, journal
         self.output = forks.identity(2)
         self.generators = forks.Generators()
         self.audit = Audit(link)
         self.audit.install(None if traced else Journal(journal, self._needs_journal))
 
-    def pause(self) -> Job | None:
+    def pause(self, *, may_hold_on: bool = True) -> Job | None:
         """Serve as a starting point for forks; this returns in each fork, with its job.
 
-        Returns None at once if a fork could not go on from here faithfully.
+        Returns None at once if a fork could not go on from here faithfully. `may_hold_on`:
+        whether a fixture may be keeping up something outside, which a fork would tear down.
         """
         with self.unwatched():
-            obstacle = self._obstacle()
+            obstacle = self._obstacle(may_hold_on)
         self.link.send("paused", obstacle)
         if obstacle:
             return None
-        gc.freeze()  # Or each fork's first collection would copy the whole heap.
+        if not self.audit.testing:  # What a test left as garbage must stay collectable.
+            gc.freeze()  # Or each fork's first collection would copy the whole heap.
         return self.await_job()
 
     def await_job(self) -> Job:
@@ -65,8 +67,9 @@ class Guest:
         finally:
             self.audit.busy.discard(get_ident())
 
-    def _obstacle(self) -> str | None:
-        if self.audit.shared - (set() if self.audit.testing else {"process"}):
+    def _obstacle(self, may_hold_on: bool) -> str | None:
+        harmless = {"process"} if may_hold_on else {"process", "socket"}
+        if self.audit.shared - (set() if may_hold_on and self.audit.testing else harmless):
             return "a socket, a process or an outside file was used"
         if self.overlay and self.overlay.depth >= DEEPEST:
             return "too many layers"
@@ -101,7 +104,8 @@ class Guest:
         return True
 
     def _detach_files(self, output: int) -> None:
-        files = forks.open_files(skip={output, *(self.overlay.descriptors if self.overlay else ())})
+        ours = self.overlay.descriptors + self.overlay.views if self.overlay else []
+        files = forks.open_files(skip={output, *ours})
         if self.overlay:
             self.overlay.branch()
         journal = self.audit.journal

@@ -37,6 +37,10 @@ class Items:
         with suppress(Exception, pytest.fail.Exception):  # That error belongs to an earlier test.
             self.session._setupstate.teardown_exact(item)
 
+    def has_live_fixtures(self) -> bool:
+        stack = self.session._setupstate.stack.values()
+        return any(len(finalizers) > 1 for finalizers, _ in stack)  # One is the node's own.
+
     def run(self, item: pytest.Item, following: pytest.Item | None) -> None:
         self._make_new(item)
         # pytest keeps all that the next test shares with this one, so a repeat needs a stand-in.

@@ -30,6 +30,7 @@ class Overlay:
         self.mount_point: str = spec["mount_point"]
         self.stacks: list[list[str]] = [[] for _ in self.roots]
         self.descriptors: list[int] = []  # Our tmpfs, then each root as it really is
+        self.views: list[int] = []  # Each root as the parent saw it
         self.devices: set[int] = set()
         self.depth = 0
         self.unprivileged = False
@@ -50,6 +51,9 @@ class Overlay:
         for index, stack in enumerate(self.stacks):
             if any(self.changes(index)):
                 stack.insert(0, f"../{self.depth}/u{index}")
+        for view in self.views:
+            os.close(view)
+        self.views = [tuck_away(os.open(root, os.O_PATH)) for root in self.roots]
         self._use_capabilities(True)
         libc.call("unshare", CLONE_NEWNS)
         for root in self.roots:
@@ -59,6 +63,10 @@ class Overlay:
 
     def covers(self, device: int) -> bool:
         return device in self.devices
+
+    def below(self, index: int) -> str:
+        """A root as it is without this layer."""
+        return f"/proc/self/fd/{self.views[index]}/." if self.views else self._paths(index)[1]
 
     def changes(self, index: int) -> Iterator[str]:
         """Paths that this layer made, changed or removed, relative to a root. Bytecode aside."""

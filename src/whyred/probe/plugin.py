@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Generator
-from contextlib import nullcontext
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, nullcontext
 from os import _exit
 from traceback import format_exc
 from typing import Any
@@ -17,13 +17,9 @@ from .footprint import Footprint
 from .guest import Guest
 from .items import SOURCE_ORDER, Items
 from .link import Job
+from .state.inspector import Inspector
 
 Wrapper = Generator[None, Any, None]
-
-
-def run_pytest(guest: Guest, job: Job) -> int:
-    sys.argv[1:] = job["arguments"]
-    return int(pytest.main(list(job["arguments"]), plugins=[Probe(guest, job)]))
 
 
 class Probe:
@@ -32,6 +28,7 @@ class Probe:
     def __init__(self, guest: Guest, job: Job) -> None:
         self.guest, self.link, self.job = guest, guest.link, job
         self.root = ""
+        self.inspector: Inspector | None = None
         self.inherited = False  # Whether this is a fork of a process that had collected
         self.flags: list[str] = []
         self.files: dict[str, None] = {}
@@ -52,7 +49,9 @@ class Probe:
             self.flags = options.taming_flags(given, shuffle["randomly_seed"])
             args += options.shuffling_flags(given, self.flags, shuffle)
             given.no_cov = True  # pytest-cov reads this before the arguments are parsed again.
-        yield
+        is_conftest = self._inspected_file().endswith("conftest.py")
+        with self._inspecting_import(early_config) if is_conftest else nullcontext():
+            yield
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Wrapper:
@@ -67,6 +66,12 @@ class Probe:
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
         if isinstance(collector, pytest.File) and not isinstance(collector, pytest.Package):
             self.files[os.path.relpath(collector.path, self.root).replace(os.sep, "/")] = None
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Wrapper:
+        is_culprit = collector.nodeid == self._inspected_file() != "" and not self.inspector
+        with self._inspecting_import(collector.config) if is_culprit else nullcontext():
+            yield
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
@@ -106,6 +111,17 @@ class Probe:
         elif report.skipped and not hasattr(report, "context"):  # A subtest has a context.
             self.statuses[-1] = "skipped"
 
+    def _inspected_file(self) -> str:
+        return (self.job.get("inspection") or {}).get("file") or ""
+
+    @contextmanager
+    def _inspecting_import(self, config: pytest.Config) -> Iterator[None]:
+        self.inspector = Inspector(self.guest, self.job["inspection"])
+        self.inspector.begin(str(config.rootpath))
+        yield
+        self.inspector.end()
+        self.inspector.intervene(self.job["inspection"])
+
     def _do_job(self, items: Items) -> None:
         job: Job | None = self.job
         self.guest.keep_bytecode()
@@ -134,23 +150,39 @@ class Probe:
         self.statuses = []
         self.guest.audit.begin_tests()
         items.tear_down_for(order[0])
+        request = job["inspection"]
         for index, item in enumerate(earlier):
+            following = order[index + 1]
+            if request and request["test"] == index:
+                self.inspector = Inspector(self.guest, request)
+                item.config.pluginmanager.register(self.inspector)
+                self.inspector.begin(self.root, item, victim)
+                self._run_test(items, item, following)
+                self.inspector.end()
+                continue
+            self._intervene(request)
             pausing = job["pause"] and index == len(earlier) - 1
-            self._run_test(items, item, item if pausing else order[index + 1])
+            self._run_test(items, item, item if pausing else following)
         if job["pause"]:
             self.guest.keep_bytecode()
-            if forked := self.guest.pause():
+            if forked := self.guest.pause(may_hold_on=items.has_live_fixtures()):
+                self.inherited = True
                 return forked
             items.tear_down_for(victim)
+        self._intervene(request)
         footprint = Footprint(self.root) if job["footprint"] else None
         with footprint.recording() if footprint else nullcontext():
             self._run_test(items, victim, None)
         self.link.send("test", None)
         if footprint:
-            self.link.send("footprint", footprint.report(items.session.items))
+            self.link.send("footprint", footprint.report())
         self.guest.keep_bytecode()
         self.link.send("ended", (self.statuses, self.failure))
         return None
+
+    def _intervene(self, request: dict[str, Any] | None) -> None:
+        if self.inspector and request:
+            self.inspector.intervene(request)
 
     def _run_test(self, items: Items, item: pytest.Item, following: pytest.Item | None) -> None:
         self.link.send("test", len(self.statuses))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import gc
 import importlib.machinery
 import importlib.util
@@ -17,7 +16,7 @@ from . import borrow, syscalls
 from .guest import Guest
 from .journal import Journal
 from .keeper import keep
-from .link import Job, Link
+from .link import Link
 from .overlay import Overlay
 
 
@@ -42,7 +41,7 @@ def main() -> NoReturn:
         _refuse(link, "no-pytest", f"{type(error).__name__}: {error}")
     if getattr(pytest, "version_tuple", (0,)) < (7, 4):
         _refuse(link, "no-pytest", f"pytest {pytest.__version__} is older than 7.4")
-    from .plugin import run_pytest
+    from .job import run_job
 
     _hide(pytest)
     if collecting:
@@ -55,9 +54,7 @@ def main() -> NoReturn:
     job = guest.pause() if spec["forks"] else guest.await_job()
     if job is None:
         os._exit(0)
-    if job["after_itself"]:
-        _run_in_earlier_process(guest, job, run_pytest)
-    _exit(run_pytest(guest, job))
+    run_job(guest, job)
 
 
 def _leave_keeper(link: Link, spec: dict[str, Any]) -> bool:
@@ -94,17 +91,3 @@ def _hide(pytest: ModuleType) -> None:
     # multiprocessing starts children from what it finds here.
     sys.modules["__main__"] = importlib.util.module_from_spec(spec)
     sys.argv[:] = [spec.origin]
-
-
-def _run_in_earlier_process(guest: Guest, job: Job, run_pytest: Any) -> None:
-    with guest.unwatched():
-        child = os.fork()
-    if not child:
-        _exit(run_pytest(guest, job))
-    os.waitpid(child, 0)
-
-
-def _exit(status: int) -> NoReturn:
-    """Run the project's exit handlers, but do not wait for threads that a test left behind."""
-    atexit._run_exitfuncs()
-    os._exit(status)

@@ -9,6 +9,7 @@ from typing import Any
 
 import pytest
 
+from .footprint import names_by_helper, names_by_test
 from .items import in_source_order
 from .link import Job
 from .options import without_paths
@@ -51,6 +52,7 @@ def suite(
         "files": files,
         "conftests": sorted(conftests),
         "errors": [] if session.config.option.continue_on_collection_errors else errors,
+        "mentions": {"tests": names_by_test(session.items), "helpers": names_by_helper(root)},
         "heavy": _heavy_packages(known),
         "imports_from": [entry for entry in sys.path if entry.endswith("-packages")],
     }

@@ -1,5 +1,6 @@
 """A diagnosis as a report for people, and as a JSON document."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -8,6 +9,7 @@ import msgspec
 from whyred.model.diagnosis import Diagnosis, Verdict
 from whyred.model.secrets import mask
 from whyred.model.trial import Failure, Order
+from whyred.render import state
 from whyred.render.text import Row, count, plain, table, wrapped
 
 MOST_LISTED = 8
@@ -35,6 +37,12 @@ NEXT = {
     "not-reproduced": "pass --from with a -v log of the failing run; compare `whyred env` on both",
     "inconclusive": "follow the lead, or try again with --from and a -v log",
 }
+CURES = {  # By whether the test is brittle, and whether there are several pieces
+    (False, False): "With that one piece of state put back: passes.",
+    (False, True): "With that state put back: passes.",
+    (True, False): "With only that one piece of state supplied: passes.",
+    (True, True): "With only that state supplied: passes.",
+}
 STOPPED = {
     "budget": "the budget ran out; run it again, with a larger --budget, to resume",
     "interrupt": "interrupted; run it again to resume",
@@ -51,32 +59,37 @@ def as_text(diagnosis: Diagnosis) -> str:
     differences = [
         f"{d.name}: {d.logged} in the log, {d.local} here" for d in diagnosis.differences
     ]
+    document, secrets = as_document(diagnosis), _secrets(verdict)
+    cure = CURES[verdict.cause == "brittle", len(document["state"]) > 1] if verdict.leaks else ""
     findings: list[Row] = [
         ("Differs", [] if verdict.confirmed else differences),
-        ("Failure", failure_lines(verdict.failure) if verdict.failure else []),
+        ("Failure", failure_lines(verdict.failure, secrets) if verdict.failure else []),
         *_culprit_rows(verdict),
-        ("Lead" if verdict.cause == "inconclusive" else "Proof", wrapped(verdict.proof)),
+        *state.rows(document["state"], document["suspects"]),
+        ("Lead" if verdict.cause == "inconclusive" else "Proof", wrapped(_proof(verdict, cure))),
         *(("Note", wrapped(note)) for note in diagnosis.notes),
     ]
     saved = f" ({diagnosis.saved_trials} from an earlier call)" if diagnosis.saved_trials else ""
     steps: list[Row] = [
         ("Replay", [verdict.replay] if verdict.replay else []),
-        ("Next", [STOPPED[diagnosis.stopped] if diagnosis.stopped else NEXT[verdict.cause]]),
+        ("Next", [_next_step(diagnosis)]),
         ("Took", [f"{count(diagnosis.trials, 'trial')}{saved} in {diagnosis.seconds:.1f} s"]),
     ]
     title = f"{click.style(plain(diagnosis.test), bold=True)} {click.style(headline, fg=colour)}"
-    return f"\n{title}\n\n{table(findings)}\n\n{table(steps)}"
+    patch = f"{_coloured(verdict.fix.diff)}\n" if verdict.fix else ""
+    return f"\n{title}\n\n{table(findings)}\n\n{patch}{table(steps)}"
 
 
-def failure_lines(failure: Failure) -> list[str]:
+def failure_lines(failure: Failure, secrets: Sequence[str] = ()) -> list[str]:
     kind = failure.exception or failure.ending
-    what = f"{kind}: {mask(failure.message)}" if failure.message else kind
+    what = f"{kind}: {mask(failure.message, secrets)}" if failure.message else kind
     during = f", in {failure.phase}" if failure.phase in ("setup", "teardown") else ""
     return [what, *(f"at {path}:{line}{during}" for path, line in failure.frames[-1:])]
 
 
 def as_document(diagnosis: Diagnosis) -> dict[str, Any]:
     verdict = diagnosis.verdict
+    secrets, fix = _secrets(verdict), verdict.fix
     lead = {"summary": verdict.proof, "tests": verdict.culprits}
     return {
         "format": 1,
@@ -84,17 +97,17 @@ def as_document(diagnosis: Diagnosis) -> dict[str, Any]:
         "cause": verdict.cause,
         "symptom": verdict.failure.symptom if verdict.failure else None,
         "confirmed": verdict.confirmed,
-        "failure": failure_document(verdict.failure),
+        "failure": failure_document(verdict.failure, secrets),
         "culprits": verdict.culprits if verdict.confirmed else [],
         "other_culprits": verdict.other_culprits if verdict.confirmed else [],
         "lead": lead if verdict.cause == "inconclusive" else None,
-        "state": [],
-        "suspects": [],
+        "state": [state.leak_document(leak, secrets) for leak in state.summarised(verdict.leaks)],
+        "suspects": [state.change_document(change, secrets) for change in verdict.suspects],
         "factors": [],
         "evidence": msgspec.to_builtins(diagnosis.evidence),
         "processes": [],
         "replay": verdict.replay,
-        "fix": None,
+        "fix": fix and {"diff": fix.diff, "verified": fix.verified, "applied": fix.applied},
         "differences": msgspec.to_builtins(diagnosis.differences),
         "notes": diagnosis.notes,
         "stopped": diagnosis.stopped,
@@ -104,16 +117,48 @@ def as_document(diagnosis: Diagnosis) -> dict[str, Any]:
     }
 
 
-def failure_document(failure: Failure | None) -> dict[str, Any] | None:
+def failure_document(failure: Failure | None, secrets: Sequence[str] = ()) -> dict[str, Any] | None:
     if failure is None:
         return None
     return {
         "ending": failure.ending,
         "phase": failure.phase,
         "exception": failure.exception,
-        "message": mask(failure.message),
+        "message": mask(failure.message, secrets),
         "raised_at": "{}:{}".format(*failure.frames[-1]) if failure.frames else None,
     }
+
+
+def _secrets(verdict: Verdict) -> list[str]:
+    return state.secrets_in([*(leak.change for leak in verdict.leaks), *verdict.suspects])
+
+
+def _proof(verdict: Verdict, cure: str) -> str:
+    confirmed = "Confirmed in fresh processes." if verdict.confirmed and verdict.effects else ""
+    return " ".join(filter(None, (verdict.proof, cure, confirmed)))
+
+
+def _next_step(diagnosis: Diagnosis) -> str:
+    verdict, fix = diagnosis.verdict, diagnosis.verdict.fix
+    if diagnosis.stopped:
+        return STOPPED[diagnosis.stopped]
+    if fix and fix.applied:
+        return f"the patch is verified and written; review {', '.join(fix.patched)}"
+    if fix:
+        return (
+            "the patch is verified; --apply writes it"
+            if fix.verified
+            else "the patch is only part of a fix"
+        )
+    if verdict.leaks and not diagnosis.fixing:
+        return "add --fix for a verified patch"
+    return NEXT[verdict.cause]
+
+
+def _coloured(diff: str) -> str:
+    colours = {"+": "green", "-": "red", "@": "cyan"}
+    lines = ("\t".join(map(plain, line.split("\t"))) for line in diff.splitlines())
+    return "".join(click.style(line, fg=colours.get(line[:1])) + "\n" for line in lines)
 
 
 def _culprit_rows(verdict: Verdict) -> list[Row]:

@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Iterable
 from itertools import pairwise
+from typing import TypeVar
 
-from whyred.model.trial import Order
+T = TypeVar("T")
+Order = tuple[T, ...]  # Of tests, or of anything else that can be left out
 
 # Returns the first of the candidates that reproduces, if any. It may try several at once.
-First = Callable[[Iterable[Order]], Order | None]
+First = Callable[[Iterable[Order[T]]], Order[T] | None]
 
 
-def split(order: Order, parts: int) -> list[Order]:
+def split(order: Order[T], parts: int) -> list[Order[T]]:
     cuts = [len(order) * index // parts for index in range(parts + 1)]
     return [order[start:end] for start, end in pairwise(cuts) if start < end]
 
 
-def shrink(order: Order, first: First) -> Order:
+def shrink(order: Order[T], first: First[T]) -> Order[T]:
     """Delta debugging. It only ever moves to an order that was seen to reproduce.
 
     Later tests are preferred, since what an earlier one did may have been cleaned up since.
@@ -31,7 +33,7 @@ def shrink(order: Order, first: First) -> Order:
     return order
 
 
-def isolate(cleared: Order, suspects: Order, first: First) -> Order:
+def isolate(cleared: Order[T], suspects: Order[T], first: First[T]) -> Order[T]:
     """Shrink `cleared + suspects`, given that `cleared` does not reproduce by itself."""
     if not cleared or first([suspects]):
         return shrink(suspects, first)
@@ -39,13 +41,13 @@ def isolate(cleared: Order, suspects: Order, first: First) -> Order:
     return shrink(shrink(cleared, _framed(first, (), last)) + last, first)
 
 
-def _complements(parts: list[Order]) -> Iterable[Order]:
+def _complements(parts: list[Order[T]]) -> Iterable[Order[T]]:
     for left_out in range(len(parts)):
         yield tuple(test for index, part in enumerate(parts) if index != left_out for test in part)
 
 
-def _framed(first: First, before: Order, after: Order) -> First:
-    def ask(candidates: Iterable[Order]) -> Order | None:
+def _framed(first: First[T], before: Order[T], after: Order[T]) -> First[T]:
+    def ask(candidates: Iterable[Order[T]]) -> Order[T] | None:
         found = first(before + candidate + after for candidate in candidates)
         return found and found[len(before) : len(found) - len(after)]
 

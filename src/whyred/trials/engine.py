@@ -11,7 +11,7 @@ import msgspec
 
 from whyred.model.errors import OutOfBudget, UsageError
 from whyred.model.suite import Configuration, Setup, Suite
-from whyred.model.trial import STARTS, Order, Outcome, Start, Trial, function_of
+from whyred.model.trial import STARTS, Conditions, Order, Outcome, Start, Trial, function_of
 from whyred.trials import commands
 from whyred.trials.gate import Crowded, Gate, Ticket
 from whyred.trials.interpreter import HINT
@@ -97,14 +97,14 @@ class Engine:
         conditions, start = trial.conditions, trial.start
         if trial.plain is not None or conditions.hash_seed not in (None, self.hash_seed):
             start = "fresh"
-        elif conditions != type(conditions)(hash_seed=conditions.hash_seed):
+        elif trial.patch or conditions != Conditions(hash_seed=conditions.hash_seed):
             start = max(start, "imported", key=STARTS.index)
         return max(start, self.start, key=STARTS.index)
 
     def _run(self, trial: Trial, ticket: Ticket, stop: threading.Event) -> Outcome:
         parent = self._parent(trial, ticket, stop)
         tests = trial.order[len(parent.ran) if parent else 0 :]
-        pause = trial.pause and len(tests) > 1 and self._start_of(trial) == "collected"
+        pause = trial.pause and len(tests) > 1 and self._start_of(trial) != "fresh"
         arguments = commands.pytest_arguments(trial, self.setup.arguments, self.configuration)
         job = {
             "mode": "ordered" if trial.plain is None else "plain",
@@ -113,7 +113,12 @@ class Engine:
             "after_itself": trial.conditions.after_itself,
             "footprint": trial.footprint,
             "pause": pause,
+            "inspection": msgspec.to_builtins(trial.inspection),
+            "root": self.configuration.root,
+            "patch": trial.patch,
         }
+        if pause:
+            self.nursery.make_room(parent)
         floor = self._rewind(parent.mark if parent else 0, ticket)
         if parent:
             process: Process = self.nursery.fork(parent, job)
@@ -125,15 +130,14 @@ class Engine:
             watch.paused = outcome is None
         if outcome:
             return outcome
-        self.nursery.keep(process, floor, ran=trial.order[:-1])
+        self.nursery.keep(process, floor, trial=trial)
         rest = msgspec.structs.replace(trial, pause=False, resume=True)
         return msgspec.structs.replace(self._run(rest, ticket, stop), paused=True)
 
     def _parent(self, trial: Trial, ticket: Ticket, stop: threading.Event) -> Parent | None:
         while (start := self._start_of(trial)) != "fresh":
-            if start == "collected" and trial.resume:  # noqa: SIM102
-                if checkpoint := self.nursery.checkpoint_for(trial.order):
-                    return checkpoint
+            if trial.resume and (checkpoint := self.nursery.checkpoint_for(trial)):
+                return checkpoint
             # A package imported beforehand would hide what collecting a file does.
             preload = self.heavy if trial.conditions.files is None else ()
             name = start if start == "collected" else "preloaded" if preload else "bare"
@@ -170,7 +174,6 @@ class Engine:
             "mode": "list",
             "arguments": list(self.setup.arguments),
             "shuffle": msgspec.structs.asdict(self.setup.shuffle),
-            "after_itself": False,
             "pause": pause,
         }
         began, suite = time.monotonic(), None

@@ -20,6 +20,7 @@ from whyred.trials.saved import SavedTrials, fingerprint, list_files
 from whyred.trials.workspace import Workspace
 
 Progress = Callable[[str], None]
+SPARE_PAYS_UNTIL = 3.0  # Seconds of collection; on larger suites its memory matters more.
 
 
 class Pending:
@@ -125,6 +126,8 @@ class Lab:
             hint += commands.quoted([f"--ignore={commands.argument(name, self.configuration)}"])
             raise UsageError(f"pytest cannot collect {name}{more}\n{detail}", hint)
         self.suite = suite
+        if self.collection_seconds > SPARE_PAYS_UNTIL:
+            self.engine.nursery.drop_spares()
         self.engine.know(suite)
         if (files := self._files.result()) is not None:
             state = fingerprint(self.setup, suite, files)
@@ -164,6 +167,7 @@ class Lab:
         """Trust forks less from now on. False if all trials are fresh already."""
         self._settle()
         self.forget_saved_trials()
+        self.engine.nursery.make_room(None)
         if self.engine.start == "fresh":
             return False
         self.engine.step_down(STARTS[STARTS.index(self.engine.start) + 1], reason)
@@ -194,7 +198,8 @@ class Lab:
     def _run(self, trial: Trial, stop: threading.Event) -> Outcome:
         if stop.is_set():
             raise CancelledError
-        saving = None if trial.proof else self._saved
+        # What an inspection sees may hold secrets, so it stays off the disk.
+        saving = None if trial.proof or trial.inspection else self._saved
         saved = saving.take(trial) if saving else None
         if not saved and self.seconds_left <= 0:
             raise OutOfBudget

@@ -9,12 +9,11 @@ from typing import Any
 
 from whyred.model.errors import UsageError
 from whyred.model.suite import Setup
-from whyred.model.trial import Order
+from whyred.model.trial import Order, Trial
 from whyred.trials.interpreter import HINT
 from whyred.trials.process import Forked, Launched, Process
 from whyred.trials.workspace import Workspace
 
-MOST_CHECKPOINTS = 2  # Each holds its own copy of the memory that its tests changed.
 OUTER_RUN = ("PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "PYTEST_VERSION")
 
 Job = dict[str, Any]
@@ -27,6 +26,7 @@ class Parent:
     process: Process
     mark: int  # The journal's height when it paused
     ran: Order = ()
+    setting: object = None  # All else that a trial must share with a checkpoint to resume from it
     children: list[Forked] = field(default_factory=list)
 
 
@@ -69,6 +69,12 @@ class Nursery:
         """Start an interpreter now, so that a plain command need not wait for pytest's import."""
         self.spares.append(self.launch(None))
 
+    def drop_spares(self) -> None:
+        with self.lock:
+            spares, self.spares = self.spares, []
+        for spare in spares:
+            self.end(spare)
+
     def fresh(self, hash_seed: str | None, job: Job) -> Launched:
         with self.lock:
             spare = self.spares.pop(0) if self.spares and hash_seed is None else None
@@ -84,27 +90,35 @@ class Nursery:
             parent.children = [*(c for c in parent.children if c not in finished), child]
         return child
 
-    def checkpoint_for(self, order: Order) -> Parent | None:
+    def checkpoint_for(self, trial: Trial) -> Parent | None:
         with self.lock:
-            fitting = [c for c in self.checkpoints if order[:-1][: len(c.ran)] == c.ran]
+            alike = [c for c in self.checkpoints if c.setting == _setting(trial)]
+        fitting = [c for c in alike if trial.order[:-1][: len(c.ran)] == c.ran]
         return max(fitting, key=lambda checkpoint: len(checkpoint.ran), default=None)
 
-    def keep(self, process: Process, floor: int, *, name: str = "", ran: Order = ()) -> Parent:
+    def keep(
+        self, process: Process, floor: int, *, name: str = "", trial: Trial | None = None
+    ) -> Parent:
         """Take a process that has paused. `floor` is the journal's height when it began."""
         journal = self.workspace.journal
         if not self.overlay and journal.is_harmless(floor):
             self.workspace.rewind(floor)
-        parent = Parent(process, 0 if self.overlay else journal.mark(), ran)
+        parent = Parent(process, 0 if self.overlay else journal.mark())
         if isinstance(process, Launched) and process.reached_outside:
             process.family |= process.adopted()
         with self.lock:
-            if name:
-                self.parents[name] = parent
-            else:
+            if trial:
+                parent.ran, parent.setting = trial.order[:-1], _setting(trial)
                 self.checkpoints.append(parent)
-                idle = [c for c in self.checkpoints[:-MOST_CHECKPOINTS] if not self._is_busy(c)]
-                self._drop(lambda other: other in idle)
+            else:
+                self.parents[name] = parent
         return parent
+
+    def make_room(self, origin: Parent | None) -> None:
+        """Before a new checkpoint: each holds its own copy of the memory that its tests changed."""
+        with self.lock:
+            idle = [c for c in self.checkpoints if c is not origin and not self._is_busy(c)]
+            self._drop(lambda parent: parent in idle)
 
     def rewind(self, mark: int) -> None:
         """Put the files back, and drop the parents that depended on them."""
@@ -151,3 +165,8 @@ class Nursery:
             self.parents = {name: p for name, p in self.parents.items() if p not in dropped}
         for parent in dropped:
             self.end(parent.process)
+
+
+def _setting(trial: Trial) -> object:
+    look = trial.inspection
+    return trial.conditions, trial.start, trial.patch, look and (look.test, look.watch)

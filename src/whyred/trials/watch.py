@@ -8,12 +8,14 @@ from typing import Any
 
 import msgspec
 
+from whyred.model.state import Findings
 from whyred.model.trial import Failure, Footprint, Order, Outcome, Trial
 from whyred.trials.gate import Ticket
 from whyred.trials.limits import Limits
 from whyred.trials.process import Event, Process
 
 TICK = 0.02
+REPORTS = {"footprint": Footprint, "findings": Findings}
 NOTHING: Event = ("", None)
 PYTEST_TIMEOUT_BANNER = "+ Timeout +"
 
@@ -31,6 +33,7 @@ class Watch:
         self.process, self.ticket, self.stop, self.pulse = process, ticket, stop, pulse
         self.test: str | None = None
         self.deadline = float("inf")
+        self.reports: dict[str, Any] = {}
         self.exited = self.finished = self.paused = False
 
     def __iter__(self) -> Iterator[Event]:
@@ -56,12 +59,17 @@ class Watch:
 
     def outcome(self, trial: Trial, tests: Order, limits: Limits) -> Outcome | None:
         """`tests` is the part of the order that this process runs. None means that it paused."""
+        outcome = self._follow(trial, tests, limits)
+        return outcome and msgspec.structs.replace(outcome, **self.reports)
+
+    def _follow(self, trial: Trial, tests: Order, limits: Limits) -> Outcome | None:
         self.deadline = time.monotonic() + limits.for_collection()
+        is_slowed = trial.footprint or trial.inspection
         began = first_began = 0.0
-        is_victim, footprint = False, None
+        is_victim = False
         for kind, value in self:
             now = time.monotonic()
-            if kind in ("test", "paused") and self.test and not trial.footprint:
+            if kind in ("test", "paused") and self.test and not is_slowed:
                 limits.measured(self.test, now - began)
             if kind == "test" and value is not None:
                 self.test, is_victim = tests[value], value == len(tests) - 1
@@ -76,19 +84,19 @@ class Watch:
                         return Outcome("not-run", reason="it takes too long")
             elif kind == "test":
                 self.deadline = now + limits.for_collection()
-            elif kind == "footprint":
-                footprint = msgspec.convert(value, Footprint)
+            elif kind in REPORTS:
+                self.reports[kind] = msgspec.convert(value, REPORTS[kind])
             elif kind == "paused" and value is None:
                 return None
             elif kind == "ended":
                 self.finished = True
-                return _ended(tests, footprint, *value)
+                return _ended(tests, *value)
             elif kind in ("not-run", "no-mount", "no-pytest"):
                 return Outcome("not-run", reason=value)
             elif kind == "overdue" and trial.give_up_after and not is_victim:
                 return Outcome("not-run", reason="it takes too long")
             elif kind in ("exit", "overdue", "aborted"):
-                if kind == "overdue" and self.test and not trial.footprint:
+                if kind == "overdue" and self.test and not is_slowed:
                     limits.hung.add(self.test)
                 return self._cut_short(self._failure(kind, value, now - began), is_victim)
         raise AssertionError("unreachable")
@@ -110,11 +118,11 @@ class Watch:
         return Outcome("not-run", reason=reason, blocker=self.test)
 
 
-def _ended(tests: Order, footprint: Footprint | None, statuses: list[Any], failure: Any) -> Outcome:
-    failed = zip(tests[:-1], statuses, strict=False)
+def _ended(tests: Order, statuses: list[Any], failure: Any) -> Outcome:
+    earlier = list(zip(tests[:-1], statuses, strict=False))
     return Outcome(
         statuses[-1],
         msgspec.convert(failure, Failure) if failure else None,
-        also_failed=tuple(test for test, status in failed if status == "failed"),
-        footprint=footprint,
+        also_failed=tuple(test for test, status in earlier if status == "failed"),
+        also_skipped=tuple(test for test, status in earlier if status == "skipped"),
     )

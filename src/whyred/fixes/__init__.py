@@ -1,0 +1,1 @@
+"""Patches for leaks, in the style of the file. `diagnose.mending` verifies them."""

@@ -1,0 +1,274 @@
+"""A pytest plugin that looks at the state around one culprit, and then intervenes."""
+
+from __future__ import annotations
+
+import ast
+import gc
+import importlib._bootstrap as bootstrap
+import os
+import sys
+import time
+from collections import Counter, defaultdict
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import PurePath
+from typing import Any
+
+import pytest
+
+from ..failures import project_path
+from ..guest import Guest
+from . import process
+from .files import Files
+from .graph import Graph
+from .holders import WHOLE, Change, Holder
+from .looking import is_a
+from .places import ATTRIBUTE, Root, route, top
+from .writers import Writers
+
+MOST_CHANGES = 10_000
+_clock = time.perf_counter
+Wrapper = Generator[None, Any, None]
+
+
+class Inspector:
+    """`begin` and `end` frame the culprit. `intervene` comes before the next test."""
+
+    def __init__(self, guest: Guest, request: dict[str, Any]) -> None:
+        self.guest, self.request = guest, request
+        self.journal_height = os.path.getsize(guest.journal)
+        self.graph: Graph | None = None
+        self.changes: list[Change] | None = None
+        self.fixtures: dict[str, dict[str, Any]] = {}
+        self.culprit: Any = None
+        self.victim: Any = None
+        self.imports = 0
+        self.seconds = 0.0
+
+    def begin(self, root: str, culprit: Any = None, victim: Any = None) -> None:
+        self.root, self.culprit, self.victim = root, culprit, victim
+        began = _clock()
+        with self._looking():
+            self.graph = graph = Graph(root)
+            self.writers = Writers(root)
+            self.unwatched = list(self.request["watch"])
+            files = Files(self.guest.overlay, self.guest.journal, self.journal_height, root)
+            graph.holders += [process.Threads(), files, process.Garbage(self.writers.note_birth)]
+            self.known_settings: set[str] = set()
+            graph.add_modules(list(sys.modules.items()))
+            for item in filter(None, (culprit, victim)):
+                self._add_item(item)
+            self._extend()
+        self.seconds = _clock() - began
+        self.find_and_load = bootstrap._find_and_load  # type: ignore[attr-defined]
+        bootstrap._find_and_load = self._on_import  # type: ignore[attr-defined]
+        if self.request["watch"]:
+            self.writers.start()
+
+    def end(self) -> None:
+        assert self.graph
+        bootstrap._find_and_load = self.find_and_load  # type: ignore[attr-defined]
+        if self.request["watch"]:
+            self.writers.stop()
+        with self._looking():
+            self.changes = []
+            for holder in self._changed():
+                with suppress(Exception):  # A test may have left what we use patched.
+                    self.changes += holder.changes()
+            self.changes = [c for c in self.changes if not self._is_our_own(c)][:MOST_CHANGES]
+            self.descriptions = self._describe(self.changes)
+        self.graph = None
+
+    def intervene(self, request: dict[str, Any]) -> None:
+        """Once, if `end` has been called."""
+        if self.changes is None:
+            return
+        changes, self.changes = self.changes, None
+        with self._looking():
+            chosen = [self._find(wanted) for wanted in request["put_back"]]
+            found = sorted(index for index in chosen if index is not None)
+            for index in found:
+                with suppress(Exception):
+                    changes[index].put_back()
+                self.descriptions[index] |= changes[index].details
+            wanted = range(len(changes)) if request["listing"] else found
+            findings = {
+                "changes": [self.descriptions[index] for index in wanted],
+                "missing": chosen.count(None),
+                "writes": self.writers.writes,
+                "fixtures": self.fixtures,
+                "culprit": _location(self.culprit, self.root),
+                "victim": _location(self.victim, self.root),
+                "seconds": self.seconds,
+            }
+            self.guest.link.send("findings", findings)
+            del changes
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Wrapper:
+        """The victim would get a wide fixture that it shares as set up, so start from that."""
+        is_shared = (
+            self.graph
+            and fixturedef.scope != "function"
+            and fixturedef.argname in getattr(self.victim, "fixturenames", ())
+            and any(node is request.node for node in self.victim.listchain())
+        )
+        if not is_shared:
+            yield
+            return
+        with self._looking():
+            earlier = set(self._changed())
+        began = _clock()
+        outcome = yield
+        seconds = _clock() - began
+        with self._looking():
+            assert self.graph
+            for holder in self._changed():
+                saved, holder.saved = holder.saved, holder.read()
+                self.graph.add_children(holder)
+                if holder in earlier and not isinstance(holder, Files | process.Threads):
+                    holder.saved = saved
+            if not outcome.excinfo:
+                self._add_fixture(fixturedef, outcome.get_result(), seconds)
+            self._extend()
+
+    def _on_import(self, name: str, importer: Any) -> Any:
+        """A module's state counts from the end of its import."""
+        self.imports += 1
+        try:
+            module = self.find_and_load(name, importer)
+        finally:
+            self.imports -= 1
+        graph = self.graph
+        if graph and object.__hash__(module) not in graph.seen:
+            members = vars(module) if type(module) is type(sys) else {}
+            if project_path(str(members.get("__file__")), self.root) or not self.imports:
+                with self._looking():
+                    modules = list(sys.modules.items())
+                    graph.add_modules((n, m) for n, m in modules if not _is_loading(m))
+                    self._extend()
+        return module
+
+    def _add_item(self, item: Any) -> None:
+        assert self.graph
+        with suppress(AttributeError):
+            self.graph.add_modules([(item.module.__name__, item.module)])
+        for name, value in getattr(getattr(item, "callspec", None), "params", {}).items():
+            self.graph.add(value, top(Root("parameter", name, "project")))
+        for definitions in getattr(
+            getattr(item, "_fixtureinfo", None), "name2fixturedefs", {}
+        ).values():
+            if cached := definitions[-1].cached_result:
+                self._add_fixture(definitions[-1], cached[0], None)
+        config = top(Root("fixture", "pytestconfig", "project"))
+        self.graph.add(item.config.option, (config, ATTRIBUTE, "option"))
+        self.graph.add(item.config.stash._storage, (config, ATTRIBUTE, "stash"))
+        self.graph.add(vars(item.config), (config, ATTRIBUTE, "__dict__"))
+
+    def _add_fixture(self, definition: Any, value: Any, seconds: float | None) -> None:
+        assert self.graph
+        self.graph.add(value, top(Root("fixture", definition.argname, "project")))
+        code = getattr(definition.func, "__code__", None)
+        if code and (path := project_path(code.co_filename, self.root)):
+            place = {"path": path, "line": code.co_firstlineno, "seconds": seconds}
+            self.fixtures[definition.argname] = place
+
+    def _extend(self) -> None:
+        assert self.graph
+        known = len(self.graph.holders) if self.known_settings else 0
+        for module in sorted(process.MODULES_WITH_SETTINGS - self.known_settings):
+            if found := list(process.settings(module)):
+                self.known_settings.add(module)
+                self.graph.holders += found
+        self.graph.walk()
+        for wanted in list(self.unwatched):
+            if self._watch(wanted, self.graph.holders[known:]):
+                self.unwatched.remove(wanted)
+
+    def _watch(self, wanted: dict[str, Any], holders: list[Holder]) -> bool:
+        if wanted["kind"] == "garbage":
+            self.writers.watch_births()
+            return True
+        key = wanted["file"] or (ast.literal_eval(wanted["key"]) if wanted["key"] else WHOLE)
+        owner = wanted["owner"]
+        for holder in holders:
+            step, label = holder.place[1:]
+            if step == ATTRIBUTE and type(label) is str and not owner.endswith(label):
+                continue  # Spelling out every route would take longer than the walk.
+            root, path, _ = route(holder.place)
+            if root.name + path == owner and holder.has(wanted["kind"], key):
+                self.writers.watch(wanted["name"], holder.watcher(key))
+                return True
+        return False
+
+    def _changed(self) -> Iterator[Holder]:
+        assert self.graph
+        for holder in list(self.graph.holders):
+            try:
+                is_unchanged = holder.is_unchanged()
+            except Exception:
+                continue
+            if not is_unchanged:
+                yield holder
+
+    def _is_our_own(self, change: Change) -> bool:
+        key = change.key if type(change.key) is str else ""
+        return key in ("_find_and_load", "_trace_hook", "last_type", "last_traceback")
+
+    def _describe(self, changes: list[Change]) -> list[dict[str, Any]]:
+        ordinals: Counter[str] = Counter()
+        descriptions = [change.describe() for change in changes]
+        self.index: dict[tuple[str, Any], list[int]] = defaultdict(list)
+        for index, description in enumerate(descriptions):
+            description["ordinal"] = ordinals[description["owner"]]
+            ordinals[description["owner"]] += 1
+            for label in (description["name"], description["ordinal"]):
+                self.index[description["owner"], label].append(index)
+            if description["kind"] == "file":
+                description["constant"] = self._constant_for(description["file"])
+        return descriptions
+
+    def _constant_for(self, file: str) -> tuple[str, str, bool] | None:
+        """The module and name of a constant with this path, and whether it is plain text."""
+        for name, module in list(sys.modules.items()):
+            members = vars(module) if type(module) is type(sys) else {}
+            if project_path(str(members.get("__file__")), self.root):
+                for key, value in members.items():
+                    is_path = type(value) is str or is_a(value, PurePath)
+                    with suppress(ValueError, OSError):
+                        if is_path and os.path.realpath(value) == file:
+                            return name, key, type(value) is str
+        return None
+
+    def _find(self, wanted: dict[str, Any]) -> int | None:
+        """By name, or by position when the name has parts that differ from run to run."""
+        named = self.index[wanted["owner"], wanted["name"]]
+        found = named if len(named) == 1 else self.index[wanted["owner"], wanted["ordinal"]]
+        return found[0] if found else None
+
+    @contextmanager
+    def _looking(self) -> Iterator[None]:
+        """Neither traced, nor the occasion for a garbage collection."""
+        collecting, tracing = gc.isenabled(), sys.gettrace()
+        gc.disable()
+        sys.settrace(None)
+        try:
+            yield
+        finally:
+            sys.settrace(tracing)
+            if collecting:
+                gc.enable()
+
+
+def _is_loading(module: Any) -> bool:
+    spec = vars(module).get("__spec__") if type(module) is type(sys) else None
+    return bool(getattr(spec, "_initializing", False))
+
+
+def _location(item: Any, root: str) -> dict[str, Any] | None:
+    """Where the test's function is defined."""
+    with suppress(Exception):
+        file, line, _ = item.reportinfo()
+        if path := project_path(os.fspath(file), root):
+            return {"path": path, "line": line + 1, "is_unittest": hasattr(item, "_testcase")}
+    return None

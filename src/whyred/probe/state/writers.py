@@ -1,0 +1,105 @@
+"""Find the line that last wrote a piece of state, by reading it after every line of user code."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+from .. import borrow
+from ..failures import project_path
+
+LIBRARY_EVENTS = 1_500_000  # After these, only the user's own code is followed.
+BIRTH_FRAMES = 40
+PROBE = __file__.rpartition("state")[0]
+
+
+class Writers:
+    def __init__(self, root: str) -> None:
+        self.root = root
+        self.watchers: dict[str, tuple[Callable[[], object], object]] = {}
+        self.writes: dict[str, dict[str, Any]] = {}
+        self.paths: dict[str, str | None] = {}
+        self.lines: dict[FrameType, tuple[int, int]] = {}  # Its current line, and the one before
+        self.events = 0
+        self.tracemalloc: Any = None
+
+    def watch(self, name: str, read: Callable[[], object]) -> None:
+        self.watchers[name] = read, read()
+
+    def watch_births(self) -> None:
+        self.tracemalloc = borrow("_tracemalloc")
+        self.tracemalloc.start(BIRTH_FRAMES)
+
+    def note_birth(self, value: Any) -> bool:
+        """Take where the object was made as the write of "garbage", if that is the user's code."""
+        frames = self.tracemalloc and self.tracemalloc._get_object_traceback(value)
+        own = [(path, line, "") for file, line in frames or () if (path := self._own(file))]
+        if own:
+            self.writes["garbage"] = {"frames": own[::-1], "line_before": 0, "inside": None}
+        return bool(own)
+
+    def start(self) -> None:
+        self.earlier = sys.gettrace()
+        threading.settrace(self._on_call)
+        sys.settrace(self._on_call)
+
+    def stop(self) -> None:
+        sys.settrace(self.earlier)
+        threading.settrace(None)
+        self.watchers = {}
+        self.lines.clear()
+
+    def _own(self, filename: str) -> str | None:
+        if filename not in self.paths:
+            is_ours = filename.startswith(PROBE)
+            self.paths[filename] = None if is_ours else project_path(filename, self.root)
+        return self.paths[filename]
+
+    def _on_call(self, frame: FrameType, event: str, _: Any) -> Any:
+        if not self._own(frame.f_code.co_filename):
+            self.events += 1
+            if self.events > LIBRARY_EVENTS or frame.f_code.co_filename.startswith(PROBE):
+                return None
+            frame.f_trace_lines = False
+        self._check(frame.f_back)
+        return self._on_event
+
+    def _on_event(self, frame: FrameType, event: str, _: Any) -> Any:
+        self._check(frame)
+        if event == "line":
+            self.lines[frame] = frame.f_lineno, self.lines.get(frame, (0, 0))[0]
+        elif event == "return":
+            self.lines.pop(frame, None)
+        return self._on_event
+
+    def _check(self, frame: FrameType | None) -> None:
+        """Whatever has changed since the last event was written by this frame."""
+        for name, (read, last) in list(self.watchers.items()):
+            try:
+                now = read()
+            except Exception:
+                continue
+            if now != last and name in self.watchers:
+                self.watchers[name] = read, now
+                if write := self._describe(frame):
+                    self.writes[name] = write
+
+    def _describe(self, frame: FrameType | None) -> dict[str, Any] | None:
+        frames: list[tuple[str, int, str]] = []
+        inside, line_before = None, 0
+        while frame:
+            code = frame.f_code
+            if path := self._own(code.co_filename):
+                line, before = self.lines.get(frame, (frame.f_lineno, 0))
+                line_before = line_before if frames else before
+                frames.append((path, line, code.co_name))
+            elif not frames and not inside and "-packages" in code.co_filename:
+                inside = f"{code.co_filename.rpartition('-packages')[2][1:]}, in {code.co_name}"
+            frame = frame.f_back
+        if frames:
+            return {"frames": frames[::-1], "line_before": line_before, "inside": inside}
+        # Such as the undoing of a patch by its fixture
+        return None
