@@ -32,7 +32,7 @@ class Chase:
         self.inquiry, self.hit = inquiry, hit
         self.trial_of = trial_of or (lambda tests: Trial((*tests, inquiry.victim)))
         self.blockers: set[str] = set()  # Tests that crash or hang before the victim's turn
-        self.misses: Counter[Order] = Counter()
+        self.misses: Counter[int] = Counter()  # By hash, since candidates can be long
         self.strays: list[tuple[Order, Outcome]] = []  # Other failures than the one that we chase
         self.latest = Outcome("not-run")
         self.known: Order = ()  # The smallest candidate that has hit
@@ -67,7 +67,7 @@ class Chase:
         self.latest = outcome
         if self.hit(outcome):
             return True
-        self.misses[candidate] += 1
+        self.misses[hash(candidate)] += 1
         if outcome.failure:
             self.strays.append((candidate, outcome))
         return False
@@ -124,7 +124,7 @@ class Chase:
 
     def _first_of_enough_tries(self, candidates: Iterable[Order]) -> Order | None:
         waiting = list(candidates)
-        while waiting := [c for c in waiting if self.misses[c] < self.tries]:
+        while waiting := [c for c in waiting if self.misses[hash(c)] < self.tries]:
             if found := self.first(waiting):
                 return self._advance(found)
             self._check_steadiness()

@@ -95,11 +95,11 @@ def _walk(chase: Chase, steps: list[Order], name: str) -> Found | None:
     steps = [step for step in reversed(steps) if step]
     while steps:
         step = steps.pop()
-        if not steps or cleared + step not in harmless:
+        if not steps or hash(cleared + step) not in harmless:
             if chase.first([cleared + step], "search" if steps else name, pause=bool(steps)):
                 return Found(cleared, step)
             if chase.latest.passed:
-                harmless.add(cleared + step)
+                harmless.add(hash(cleared + step))
             if steps and not chase.latest.paused:  # Every further step would start from the top.
                 steps = [tuple(test for rest in reversed(steps) for test in rest)]
         cleared += step

@@ -196,4 +196,6 @@ class Probe:
         if self.job["mode"] == "plain" and following and items.session.shouldstop:
             self.link.send("not-run", "pytest stopped early")
             raise KeyboardInterrupt
+        if reporter := item.config.pluginmanager.get_plugin("terminalreporter"):
+            reporter.stats.clear()  # Reports for a summary that nobody reads
         self.guest.audit.check_native_clients()

@@ -77,6 +77,7 @@ class Inspector:
                     self.changes += holder.changes()
             self.changes = [c for c in self.changes if not self._is_our_own(c)][:MOST_CHANGES]
             self.descriptions = self._describe(self.changes)
+            self.graph.visits.clear()  # A cycle, which would count as the culprit's garbage
         self.graph = None
 
     def intervene(self, request: dict[str, Any]) -> None:
