@@ -110,3 +110,14 @@ def test_pytest_timeout_shows_a_hang(project, method):
     )
     answer = project.diagnose("--quick")
     assert (answer["culprits"], answer["symptom"]) == ([CULPRIT], "hang")
+
+
+def test_state_line_and_fix(project):
+    project.write(
+        state="import functools\nseen = []\n@functools.cache\ndef size(): return len(seen)"
+    )
+    project.plant("state.seen.append(1)\nstate.size()", "assert not state.size()")
+    answer = project.diagnose("--fix")
+    lines = {state["name"]: state["written_at"] for state in answer["state"]}
+    assert lines == {"state.seen": "test_b.py:10", "state.size": "test_b.py:11"}
+    assert answer["fix"]["verified"]

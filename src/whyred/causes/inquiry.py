@@ -35,7 +35,9 @@ class Inquiry:
         self.notes: list[str] = []
         self.lead = Verdict("inconclusive", proof="No order was run to its end.")
         self.baseline: list[Outcome] = []  # Of the victim alone, with the whole suite collected
-        self.harmless: set[int] = set()  # Hashes of the long orders after which the victim has passed
+        self.harmless: set[int] = (
+            set()
+        )  # Hashes of the long orders after which the victim has passed
         self._alone = alone
         self._traced: Pending | None = None
 

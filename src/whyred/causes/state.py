@@ -71,7 +71,7 @@ class _Search:
         self.suspects = (tiers[0] + tiers[1] + tiers[2])[:MOST_SUSPECTS]
         if self.brittle and not self._choose_pool(tiers):
             return ()
-        guesses = _guesses(tiers, self.inquiry.for_a_share) if thorough else _singles(tiers[0])
+        guesses = _guesses(tiers, self.inquiry.for_a_share) if thorough else _own(tiers[0])
         if not (found := self._first(guesses)):
             return ()
         # Shrinking prefers what comes last.
@@ -211,6 +211,10 @@ class _Search:
 
 def _singles(changes: Changes) -> list[Changes]:
     return [(change,) for change in changes[:FIRST_GUESSES]]
+
+
+def _own(tier: Changes) -> Iterable[Changes]:
+    return dict.fromkeys([*_singles(tier), tier] if tier else [])
 
 
 def _guesses(

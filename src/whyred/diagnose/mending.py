@@ -1,12 +1,12 @@
 """From confirmed culprits to the state that they leak, and on to a verified patch."""
 
-from collections.abc import Iterator
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from whyred.causes import state
+from whyred.causes import orders, state
 from whyred.causes.chase import Chase, fails_like
 from whyred.causes.inquiry import ForksMislead, Inquiry, Unproved
 from whyred.causes.proof import plain_trial, prove
@@ -15,7 +15,7 @@ from whyred.model.state import Leak
 from whyred.model.trial import Order, Outcome, Trial, file_of
 
 MOST_ROUNDS = 20  # Of one culprit each
-MOST_CANDIDATES = 12  # In a round
+MOST_CANDIDATES, MOST_CURES = 12, 4  # In a round: patches tried, and checked against other tests
 
 
 def name_the_state(inquiry: Inquiry) -> None:
@@ -39,40 +39,49 @@ class Mender:
         self.inquiry, self.verdict = inquiry, inquiry.lead
         self.root = inquiry.lab.configuration.root
         self.brittle = self.verdict.cause == "brittle"
+        self.original = (*self.verdict.order, inquiry.victim)
         self.originals: dict[str, bytes] = {}
         self.patched: dict[str, bytes] = {}
-        self.unpatched_runs: dict[Order, set[str]] = {}  # The tests that did not pass in each
-        self.latest = Outcome("not-run")  # Of the original order, with the patch so far
+        self.runs: dict[Trial, Outcome] = {}
 
     def mend(self) -> None:
         """Leaves a fix, or a note on why there is none, on `inquiry.lead`."""
-        waiting, original = list(self.verdict.effects), (*self.verdict.order, self.inquiry.victim)
-        effect: Effect | None = waiting.pop(0)
+        # Culprits can hide each other's harm, so first try mending all before checking other tests.
+        for one_by_one in (False, True)[len(self.verdict.effects) == 1 :]:
+            self.patched = {}
+            if not (reason := self._mend_all(one_by_one)):
+                return self._offer(verified=True)
+        self.inquiry.note(f"There is no verified fix: {reason}.")
+
+    def _mend_all(self, one_by_one: bool) -> str | None:
+        """Returns why it failed, if so."""
+        waiting = list(self.verdict.effects)
         for _ in range(MOST_ROUNDS):
-            assert effect
-            if not self._mend_one(effect, original):
-                return self._give_up(f"we found no patch for {effect.culprits[-1]} that holds")
-            self._offer(verified=False)
+            effect = waiting.pop(0)
+            if not self._mend_one(effect, check_others=one_by_one):
+                return f"we found no patch for {effect.culprits[-1]} that breaks no other test"
+            if one_by_one:
+                self._offer(verified=False)
             while waiting and self._is_cured(waiting[0], self.patched):
                 del waiting[0]
             try:
-                effect = waiting.pop(0) if waiting else self._next_culprits(original)
+                waiting = waiting or self._next_culprits()
             except (Unproved, ForksMislead):
-                return self._give_up("with the patch, the test still fails in the original order")
-            if effect is None:
-                return self._offer(verified=True)
-        self._give_up(f"more than {MOST_ROUNDS} culprits turned up")
+                return "with the patch, the test still fails in the original order"
+            if not waiting:
+                return None if self._does_no_harm(self.patched) else "other tests then fail"
+        return f"more than {MOST_ROUNDS} culprits turned up"
 
-    def _mend_one(self, effect: Effect, original: Order) -> bool:
+    def _mend_one(self, effect: Effect, *, check_others: bool) -> bool:
         from whyred.fixes.candidates import patches  # libcst is slow to import.
 
         if not (leaks := self._leaks(effect)):
             return False
         self.inquiry.lab.progress("fix: writing patches")
         candidates = patches(leaks, self.inquiry.victim, self.brittle, self.root, self._contents)
-        for _, (path, contents) in zip(range(MOST_CANDIDATES), candidates, strict=False):
-            patched = self.patched | {path: contents}
-            if self._is_cured(effect, patched) and self._does_no_harm(patched, path, original):
+        whole = (self.patched | dict([patch]) for patch in islice(candidates, MOST_CANDIDATES))
+        for patched in islice((p for p in whole if self._is_cured(effect, p)), MOST_CURES):
+            if not check_others or self._does_no_harm(patched):
                 self.patched = patched
                 return True
         return False
@@ -92,7 +101,7 @@ class Mender:
         return self.patched.get(path, self.originals[path])
 
     def _is_cured(self, effect: Effect, patched: dict[str, bytes]) -> bool:
-        """In the minimal order. Its culprits must still run, and pass if they did."""
+        """In the minimal order."""
         trial = effect.trial
         if self.brittle:
             trial = plain_trial(self.inquiry.lab, Trial((self.inquiry.victim,)))
@@ -101,52 +110,49 @@ class Mender:
         with closing(self.inquiry.race("fix: the minimal order", trials)) as results:
             return all(outcome.passed for _, outcome in results)
 
-    def _does_no_harm(self, patched: dict[str, bytes], path: str, original: Order) -> bool:
-        return all(self._breaks_nothing(order, patched) for order in self._orders(path, original))
-
-    def _orders(self, path: str, original: Order) -> Iterator[Order]:
-        """All tests that the patched file can affect directly, then the original order."""
+    def _does_no_harm(self, patched: dict[str, bytes]) -> bool:
+        """To the tests that the patched files can affect directly, and in the original order."""
         tests = self.inquiry.lab.suite.tests
-        affected = tuple(test for test in tests if file_of(test) == path) or tests
-        if affected != original:
-            yield affected
-        yield original
+        affected = tuple(test for test in tests if file_of(test) in patched)
+        if set(map(file_of, affected)) != set(patched):  # A conftest.py, or the product's own code
+            affected = tests
+        return all(self._breaks_nothing(order, patched) for order in (affected, self.original))
 
     def _breaks_nothing(self, order: Order, patched: dict[str, bytes]) -> bool:
-        lab, victim = self.inquiry.lab, self.inquiry.victim
-        trial = Trial(order, start="fresh", proof=True)
-        before = None if order in self.unpatched_runs else lab.submit(trial)
-        for _ in range(2):  # Another test may simply be flaky.
-            after = self.inquiry.run(
-                "fix: other tests", replace(trial, patch=tuple(patched.items()))
-            )
-            if before:
-                outcome = self.inquiry.count("fix: other tests, unpatched", before.outcome())
-                self.unpatched_runs[order], before = _not_passing(order, outcome), None
-            # The victim's own failures are for `_next_culprits` to pursue.
-            if _not_passing(order, after) - {victim} <= self.unpatched_runs[order]:
-                self.latest = after
-                return True
-        return False
+        before, after = (_not_passing(order, o) for o in self._run(order, {}, patched))
+        # The victim's own failures are for `_next_culprits` to pursue.
+        if not (broken := after - before - {self.inquiry.victim}):
+            return True
+        again = self.inquiry.run("fix: other tests", _fresh(order, patched))
+        return broken.isdisjoint(_not_passing(order, again))  # Then they were merely flaky.
 
-    def _next_culprits(self, original: Order) -> Effect | None:
+    def _run(self, order: Order, *patches: dict[str, bytes]) -> list[Outcome]:
+        """Side by side, and once each."""
+        trials = [_fresh(order, patched) for patched in patches]
+        new = [trial for trial in trials if trial not in self.runs]
+        self.runs.update(self.inquiry.race("fix: other tests", new))
+        return [self.runs[trial] for trial in trials]
+
+    def _next_culprits(self) -> list[Effect]:
         """If the victim still fails in the original order. Raises Unproved or ForksMislead."""
-        patch = tuple(self.patched.items())
-        outcome, first = self.latest, self.verdict.effects[0]
-        repeats = [Trial(original, start="fresh", proof=True, patch=patch)]
-        repeats *= 0 if first.is_steady else first.tries - 1
-        with closing(self.inquiry.race("fix: the original order", repeats)) as results:
-            outcome = next((o for _, o in results if not o.passed), outcome)
+        inquiry, first, patch = self.inquiry, self.verdict.effects[0], tuple(self.patched.items())
+        _, outcome = self._run(self.original, {}, self.patched)
+        repeats = [_fresh(self.original, self.patched)] * (0 if first.is_steady else first.tries)
+        with closing(inquiry.race("fix: the original order", repeats)) as results:
+            outcome = next((each for _, each in results if not each.passed), outcome)
         if outcome.passed:
-            return None
-        if not outcome.failure or self.brittle or len(original) < 2:
+            return []
+        if not outcome.failure or self.brittle or not self.verdict.order:
             raise Unproved
 
         def trial_of(tests: Order) -> Trial:
-            return Trial((*tests, self.inquiry.victim), patch=patch)
+            return Trial((*tests, inquiry.victim), patch=patch)
 
-        chase = Chase(self.inquiry, fails_like(outcome.failure), trial_of)
-        return prove(chase, chase.narrow((), original[:-1])).effect(outcome.failure)
+        inquiry.harmless.clear()
+        chase = Chase(inquiry, fails_like(outcome.failure), trial_of)
+        found = orders.within(chase, self.verdict.order, "fix: the original order")
+        culprits = chase.narrow(*(found or ((), self.verdict.order)))
+        return [prove(chase, culprits).effect(outcome.failure)]
 
     def _offer(self, *, verified: bool) -> None:
         from whyred.fixes.patching import make_fix
@@ -154,8 +160,9 @@ class Mender:
         fix = make_fix(self.root, self.originals, self.patched, verified=verified)
         self.inquiry.lead = replace(self.inquiry.lead, fix=fix)
 
-    def _give_up(self, reason: str) -> None:
-        self.inquiry.note(f"There is no verified fix: {reason}.")
+
+def _fresh(order: Order, patched: dict[str, bytes]) -> Trial:
+    return Trial(order, start="fresh", proof=True, patch=tuple(patched.items()))
 
 
 def _not_passing(order: Order, outcome: Outcome) -> set[str]:

@@ -9,7 +9,16 @@ from libcst import matchers as m
 
 from whyred.fixes.edits import Edit, indented
 from whyred.fixes.source import Source
-from whyred.fixes.undoing import Undo, attribute_of, owner_of, reading, undo_for, undo_for_file
+from whyred.fixes.undoing import (
+    Undo,
+    attribute_of,
+    is_own_global,
+    owner_of,
+    reading,
+    undo_for,
+    undo_for_file,
+)
+from whyred.model.secrets import is_secret_name
 from whyred.model.state import Change, Leak
 
 START = m.Call(m.Attribute(attr=m.Name("start")), args=[])
@@ -65,6 +74,9 @@ def edits(site: Site, leaks: list[Leak]) -> Iterator[Edit]:
     if whole := _stop_patch(site, leaks) or _restore_module(site, leaks):
         yield whole
     options = [list(_one_liners(site, leak)) for leak in leaks]
+    if any(is_secret_name(leak.change.name) for leak in leaks):
+        # A patch that rewrote a secret's line would print the secret.
+        options = [[edit for edit in each if not edit.replaced] for each in options]
     if all(options):
         for index in range(max(map(len, options))):
             yield sum((each[min(index, len(each) - 1)] for each in options), Edit())
@@ -131,7 +143,12 @@ def _monkeypatches(
     elif change.kind == "file":
         yield from _redirections(change, source)
     elif change.kind == "attribute" and owner and change.key and not change.was_absent:
-        if change.root != "logging" and change.key != "'level'":  # Those have setters of their own.
+        if is_own_global(change, source):
+            arguments = "globals()", source.quoted(change.key), reading(change, owner, source)
+            yield [], f"monkeypatch.setitem({', '.join(arguments)}){RESTORED}"
+        elif (
+            change.root != "logging" and change.key != "'level'"
+        ):  # Those have setters of their own.
             arguments = owner, source.quoted(change.key), reading(change, owner, source)
             yield [], f"monkeypatch.setattr({', '.join(arguments)}){RESTORED}"
     elif change.kind in ("list", "set", "counter") and (found := attribute_of(change, source)):

@@ -44,9 +44,14 @@ def indented(*lines: str) -> str:
 
 def _statements(code: str) -> list[Any]:
     """They take the indentation and the line ends of the file that they are put in."""
-    parsed = cst.parse_module(f"{code}\n")
+    parsed = cst.parse_module(f"{code}\n").visit(_BareBlankLines())
     body = list(parsed.body)
     return [body[0].with_changes(leading_lines=parsed.header), *body[1:]] if body else []
+
+
+class _BareBlankLines(cst.CSTTransformer):
+    def leave_EmptyLine(self, _: cst.EmptyLine, updated_node: cst.EmptyLine) -> cst.EmptyLine:
+        return updated_node.with_changes(indent=updated_node.comment is not None)
 
 
 class _Editor(cst.CSTTransformer):
@@ -108,13 +113,25 @@ class _Editor(cst.CSTTransformer):
             if all(parameter.name.value != name for parameter in parameters):
                 required = sum(parameter.default is None for parameter in parameters)
                 new = cst.Param(cst.Name(name), annotation=self._annotation(function, name))
-                if required and isinstance(comma := parameters[required - 1].comma, cst.Comma):
-                    # One to a line: the new one takes the last place, with its layout.
-                    between = parameters[max(required - 2, 0)].comma
-                    parameters[required - 1] = parameters[required - 1].with_changes(comma=between)
-                    new = new.with_changes(comma=comma)
+                if 0 < required == len(parameters):
+                    # It takes over the last one's trailing comma or line break.
+                    last = parameters[-1]
+                    new = new.with_changes(
+                        comma=last.comma, whitespace_after_param=last.whitespace_after_param
+                    )
+                    parameters[-1] = last.with_changes(
+                        comma=self._separator(function, parameters),
+                        whitespace_after_param=cst.SimpleWhitespace(""),
+                    )
                 parameters.insert(required, new)
         return function.params.with_changes(params=parameters)
+
+    def _separator(self, function: cst.FunctionDef, parameters: list[cst.Param]) -> Any:
+        if len(parameters) > 1:
+            return parameters[-2].comma
+        if isinstance(parameters[0].comma, cst.Comma):
+            return cst.Comma(whitespace_after=function.whitespace_before_params)
+        return cst.MaybeSentinel.DEFAULT
 
     def _annotation(self, function: cst.FunctionDef, name: str) -> cst.Annotation | None:
         kinds = {"monkeypatch": "MonkeyPatch", "request": "FixtureRequest"}

@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from whyred.model.errors import UsageError
+from whyred.model.secrets import mask
 from whyred.model.state import Fix
 
 
@@ -50,7 +51,12 @@ def apply_fix(fix: Fix) -> Fix:
 def _diff(path: str, old: bytes, new: bytes) -> str:
     sides = [re.findall(r"[^\n]*\n|[^\n]+", text.decode(errors="replace")) for text in (old, new)]
     end = "\t" if " " in path else ""  # `patch` would stop at the space.
-    lines = difflib.unified_diff(sides[0], sides[1], f"a/{path}{end}", f"b/{path}{end}")
+    for context in (3, 2, 1, 0):  # Less, if the lines around the change hold a secret
+        lines = list(
+            difflib.unified_diff(sides[0], sides[1], f"a/{path}{end}", f"b/{path}{end}", n=context)
+        )
+        if all(mask(line) == line for line in lines if line.startswith(" ")):
+            break
     return "".join(
         line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines
     )

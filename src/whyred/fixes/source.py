@@ -52,7 +52,9 @@ class Source:
             return path.removeprefix(".") or f"{self.refer('sys')}.modules[__name__]"
         full = module + path
         for dotted, name in sorted(self.imports.items(), key=lambda pair: -len(pair[0])):
-            if re.match(rf"{re.escape(dotted)}\b", full):
+            # `import unittest` does not load `unittest.mock`.
+            is_loaded = len(dotted) >= len(module) or dotted not in sys.stdlib_module_names
+            if is_loaded and re.match(rf"{re.escape(dotted)}\b", full):
                 return name + full[len(dotted) :]
         package, _, name = module.rpartition(".")
         if package and name not in self.names:

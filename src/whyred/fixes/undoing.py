@@ -44,7 +44,7 @@ def reading(change: Change, owner: str, source: Source) -> str:
     name = str(ast.literal_eval(change.key))
     return (
         source.refer(change.root, f".{name}")
-        if _is_own_global(change, source)
+        if is_own_global(change, source)
         else f"{owner}.{name}"
     )
 
@@ -98,7 +98,7 @@ def undo_for_file(change: Change, root: str, source: Source) -> Undo | None:
     return Undo(None, f"{path}.unlink(missing_ok=True)")
 
 
-def _is_own_global(change: Change, source: Source) -> bool:
+def is_own_global(change: Change, source: Source) -> bool:
     return change.root_kind == "module" and not change.path and source.is_module(change.root)
 
 
@@ -113,6 +113,8 @@ def _attribute(change: Change, owner: str, source: Source) -> Undo:
         return Undo(
             f"{owner}.level", f"{owner}.setLevel(saved)", (f"{owner}.setLevel", f"{owner}.level")
         )
+    if is_own_global(change, source) and not change.was_absent:
+        return Undo(name, f"globals()[{key}] = saved", ("globals().update", f"{name}={name}"))
     if change.was_absent:
         restore = f"if {key} in vars({owner}):\n    del {owner}.{name}"
         return Undo(None, restore, ("delattr", owner, key))

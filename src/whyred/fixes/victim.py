@@ -74,6 +74,8 @@ def _state(site: Site, change: Change, after: bool) -> Edit | None:
     is_absent = (change.after if after else change.before) == "<absent>"
     if not owner or is_secret_name(change.name) or (value and mask(value) != value):
         return None
+    if value and re.search(r"['\"](/|[A-Z]:\\)|\d{9}", value):  # It holds on this machine only.
+        return None
     if change.method and not after:
         return Edit(prologue=[f"{owner}.{change.method}()"])
     if not (value or is_absent):

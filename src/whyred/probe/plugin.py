@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Generator
+from contextlib import nullcontext
 from os import _exit
 from traceback import format_exc
 from typing import Any
@@ -49,9 +49,10 @@ class Probe:
             self.flags = options.taming_flags(given, shuffle["randomly_seed"])
             args += options.shuffling_flags(given, self.flags, shuffle)
             given.no_cov = True  # pytest-cov reads this before the arguments are parsed again.
-        is_conftest = self._inspected_file().endswith("conftest.py")
-        with self._inspecting_import(early_config) if is_conftest else nullcontext():
-            yield
+        if self._inspected_file().endswith("conftest.py"):
+            self._begin_import(early_config)
+        yield
+        self._end_import()
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Wrapper:
@@ -67,11 +68,17 @@ class Probe:
         if isinstance(collector, pytest.File) and not isinstance(collector, pytest.Package):
             self.files[os.path.relpath(collector.path, self.root).replace(os.sep, "/")] = None
 
-    @pytest.hookimpl(hookwrapper=True)
-    def pytest_make_collect_report(self, collector: pytest.Collector) -> Wrapper:
-        is_culprit = collector.nodeid == self._inspected_file() != "" and not self.inspector
-        with self._inspecting_import(collector.config) if is_culprit else nullcontext():
-            yield
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> None:
+        # A file can have several collectors, such as one for its doctests.
+        if collector.nodeid.partition("::")[0] != self._inspected_file():
+            self._end_import()
+        elif collector.nodeid:
+            self._begin_import(collector.config)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_modifyitems(self) -> None:
+        self._end_import()
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
@@ -114,13 +121,15 @@ class Probe:
     def _inspected_file(self) -> str:
         return (self.job.get("inspection") or {}).get("file") or ""
 
-    @contextmanager
-    def _inspecting_import(self, config: pytest.Config) -> Iterator[None]:
-        self.inspector = Inspector(self.guest, self.job["inspection"])
-        self.inspector.begin(str(config.rootpath))
-        yield
-        self.inspector.end()
-        self.inspector.intervene(self.job["inspection"])
+    def _begin_import(self, config: pytest.Config) -> None:
+        if not self.inspector:
+            self.inspector = Inspector(self.guest, self.job["inspection"])
+            self.inspector.begin(str(config.rootpath))
+
+    def _end_import(self) -> None:
+        if self.inspector and self.inspector.graph and self._inspected_file():
+            self.inspector.end()
+            self.inspector.intervene(self.job["inspection"])
 
     def _do_job(self, items: Items) -> None:
         job: Job | None = self.job

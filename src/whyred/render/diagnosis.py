@@ -142,6 +142,10 @@ def _next_step(diagnosis: Diagnosis) -> str:
     verdict, fix = diagnosis.verdict, diagnosis.verdict.fix
     if diagnosis.stopped:
         return STOPPED[diagnosis.stopped]
+    if fix and fix.verified and any(leak.library for leak in verdict.leaks):
+        return (
+            f"report it to the library; the patch{', now written,' * fix.applied} works around it"
+        )
     if fix and fix.applied:
         return f"the patch is verified and written; review {', '.join(fix.patched)}"
     if fix:

@@ -61,7 +61,10 @@ class Graph:
         self.queue: deque[tuple[Any, Place]] = deque()
         self.visits: dict[int, list[Visit]] = {}  # By class
         system, environment = Root("module", "sys", "standard"), Root("module", "os", "standard")
-        self.holders.append(holders.Modules(sys.modules, (top(system), ATTRIBUTE, "modules")))
+        modules = holders.Modules(sys.modules, (top(system), ATTRIBUTE, "modules"))
+        self.modules: list[int] = []  # Whether or not `sys.modules` lists them
+        self.first_modules = modules.known = set[int]()
+        self.holders.append(modules)
         self.seen[identity(sys.modules)] = sys.modules
         if hasattr(os.environ, "_data"):
             place = top(environment), ATTRIBUTE, "environ"
@@ -103,6 +106,8 @@ class Graph:
                 except Exception:  # Such as a dictionary that another thread is changing
                     pass
         queue.clear()
+        if not self.first_modules:
+            self.first_modules.update(self.modules)
 
     def _add_all(self, pairs: Iterable[tuple[Any, Any]], place: Place, step: str) -> None:
         seen, enqueue = self.seen, self.queue.append
@@ -171,7 +176,9 @@ class Graph:
 
     def _attributes(self, holder: Any, getter: Any, value: Any, place: Place) -> None:
         members = getter(value)
-        if identity(members) not in self.seen or is_a(value, ModuleType):
+        if is_module := is_a(value, ModuleType):
+            self.modules.append(identity(value))
+        if is_module or identity(members) not in self.seen:
             self.seen[identity(members)] = members
             self._hold(holder(members, place))
 

@@ -233,16 +233,22 @@ class Slots(Items):
 
 
 class Modules(Items):
-    __slots__ = ()
+    __slots__ = ("known",)
     kind = "module"
+    known: set[int]  # The module objects that there were before the culprit
 
-    def write(self, key: Any, value: Any) -> None:
-        package, _, name = key.rpartition(".")
-        with suppress(KeyError, TypeError):
-            members = module_dict(self.target[package])
-            if members.get(name) is self.target.get(key):
-                Attributes(members, self.place).write(name, value)
-        super().write(key, value)
+    def change(self, key: Any, before: Any, after: Any) -> Change:
+        is_new = identity(after) not in self.known
+
+        def put_back() -> None:
+            package, _, name = key.rpartition(".")
+            with suppress(KeyError, TypeError):  # Importing also bound it on its package.
+                members = module_dict(self.target[package])
+                if is_new and members.get(name) is after:
+                    Attributes(members, self.place).write(name, before)
+            self.write(key, before)
+
+        return Change(self, self.kind, key, before, after, put_back)
 
 
 class Environment(Items):

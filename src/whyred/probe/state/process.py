@@ -200,6 +200,7 @@ class Garbage(Holder):
         sys.unraisablehook = hook
         found, gc.garbage[known:] = gc.garbage[known:], []
         final = [each for each in found if _has_finaliser(type(each))]
+        final += [warning.source for warning in caught]  # A warning brings its object back to life.
         with suppress(Exception):
             any(map(self.target, final))
         kinds = dict.fromkeys(name_of(type(each)) for each in found if _is_of_interest(each))

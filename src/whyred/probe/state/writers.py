@@ -12,7 +12,7 @@ from .. import borrow
 from ..failures import project_path
 
 LIBRARY_EVENTS = 1_500_000  # After these, only the user's own code is followed.
-BIRTH_FRAMES = 40
+BIRTH_FRAMES = 12
 PROBE = __file__.rpartition("state")[0]
 
 
