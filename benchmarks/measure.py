@@ -6,6 +6,7 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 import psutil
 
@@ -18,10 +19,11 @@ class Run:
     peak_pss: int  # Bytes; 0 unless sampled
     status: int
     output: str
+    progress: str
 
 
 def measure(command: list, cwd: Path, env: dict[str, str], *, memory: bool = False) -> Run:
-    with tempfile.TemporaryFile("w+", errors="replace") as output:
+    with _file() as output, _file() as progress:
         began, peak = time.perf_counter(), 0
         process = subprocess.Popen(
             command,
@@ -29,7 +31,7 @@ def measure(command: list, cwd: Path, env: dict[str, str], *, memory: bool = Fal
             env=env,
             stdin=subprocess.DEVNULL,
             stdout=output,
-            stderr=subprocess.DEVNULL,
+            stderr=progress,
         )
         while memory and process.poll() is None:
             peak = max(peak, _pss(process.pid))
@@ -38,7 +40,12 @@ def measure(command: list, cwd: Path, env: dict[str, str], *, memory: bool = Fal
         status = process.wait()
         seconds = time.perf_counter() - began
         output.seek(0)
-        return Run(seconds, peak, status, output.read())
+        progress.seek(0)
+        return Run(seconds, peak, status, output.read(), progress.read())
+
+
+def _file() -> IO[str]:
+    return tempfile.TemporaryFile("w+", errors="replace")
 
 
 def _pss(pid: int) -> int:

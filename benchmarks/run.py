@@ -6,12 +6,15 @@ Usage: python benchmarks/run.py [--no-peer] [NAME...]. Prints Markdown; see docs
 import argparse
 import json
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
 
 from measure import Run, measure
 from subjects import CACHE, SUBJECTS, Generated, Package, Subject
+
+from whyred import __file__ as whyred_file
 
 WHYRED = Path(sys.executable).with_name("whyred")
 ROUNDS = 3  # The best of these, for suites that are quick
@@ -44,6 +47,26 @@ def whyred(subject: Subject, *flags: str) -> Run:
     return run
 
 
+def state_seconds(run: Run) -> float:
+    """From the first progress line about state to the end."""
+    answer, began = json.loads(run.output), re.search(r"\[ *([\d.]+) s] state", run.progress)
+    assert began and answer["state"] and answer["state"][0]["written_at"], answer
+    return answer["seconds"] - float(began[1])
+
+
+def look_with_torch() -> str:
+    subject = Generated("torch", "test_victim.py::test_victim", 100)
+    subject.prepare()
+    subject.pip("install", "torch==2.13.0")
+    command = [subject.python, Path(__file__).with_name("look.py"), Path(whyred_file).parent]
+    turns = [map(float, _measure(subject, command).output.split()) for _ in range(ROUNDS)]
+    imported, look, compare = map(min, zip(*turns, strict=True))
+    return (
+        f"Importing torch takes {imported:.2f} s. One look at the state then takes "
+        f"{look / imported:.2f} times that, and finding what changed {compare / imported:.2f} times."
+    )
+
+
 def _measure(subject: Subject, command: list) -> Run:
     memory = isinstance(subject, Generated)
     return measure(command, subject.folder, subject.environment, memory=memory)
@@ -65,6 +88,7 @@ def row(subject: Subject, with_peer: bool) -> str:
         f"{best['peer'] / best['quick']:.1f}" if with_peer else "",
         f"{best['quick'] / best['plain']:.2f}",
         f"{best['full'] / best['plain']:.2f}",
+        f"{min(state_seconds(turn['full']) for turn in runs):.1f} s",
         f"{max(pss['quick'], pss['full']) / pss['plain']:.2f}" if pss["plain"] else "",
     ]
     return f"| {' | '.join(cells)} |"
@@ -87,11 +111,13 @@ def main() -> None:
     for subject in subjects:
         subject.prepare()
     columns = ["Suite", "Tests", "Plain run", "Peer", "`--quick`", "Peer / quick"]
-    columns += ["Quick / plain", "Full / plain", "Memory / plain"]
+    columns += ["Quick / plain", "Full / plain", "State and line", "Memory / plain"]
     print(f"| {' | '.join(columns)} |\n|{' --- |' * len(columns)}")
     for subject in subjects:
         print(row(subject, not options.no_peer), flush=True)
-    print(f"\n{start_up()}")
+    print(f"\n{start_up()}", flush=True)
+    if "torch" in (options.names or ["torch"]):
+        print(look_with_torch())
 
 
 if __name__ == "__main__":

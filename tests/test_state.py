@@ -504,7 +504,8 @@ def test_no_fix_is_offered_at_another_tests_expense(project):
 
 
 def test_apply_keeps_encoding_line_ends_and_tabs(project):
-    text = "# coding: latin-1\r\nimport os\r\n\r\ndef test_culprit():\r\n\t# é\r\n\tos.environ['A'] = 'x'\r\n"
+    text = "# coding: latin-1\nimport os\n\ndef test_culprit():\n\t# é\n\tos.environ['A'] = 'x'\n"
+    text = text.replace("\n", "\r\n")
     project.plant(victim="assert 'A' not in os.environ")
     (file := project.path / "test_b.py").write_bytes(text.encode("latin-1"))
     file.chmod(0o755)

@@ -9,6 +9,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import count
 from types import (
     BuiltinFunctionType,
     CellType,
@@ -28,7 +29,7 @@ from . import holders
 from .holders import COLLECTIONS, Holder
 from .looking import ATOMS, bases_of, class_dict, identity, is_a, module_dict, module_of, name_of
 from .places import ATTRIBUTE, HIDDEN, ITEM, TEXT, Place, Root, top
-from .values import Value, access_for
+from .values import Value, access_for, counter_access
 
 MOST_OBJECTS = 3_000_000
 LARGEST_CONTAINER = 1_000_000
@@ -145,7 +146,8 @@ class Graph:
         plan += [visit for known, visit in simple.items() if any(b is known for b in bases)]
         if any(base is type for base in bases):
             return plan
-        if not plan and (access := access_for(kind, is_standard)):
+        access = counter_access(self.holders) if kind is count else access_for(kind, is_standard)
+        if access and not plan:
             plan.append(lambda value, place: self.holders.append(Value(value, place, access)))
         if module_of(kind).startswith("numpy.random") and name_of(kind) in NUMPY_GENERATORS:
             plan.append(lambda value, place: self.add(value._bit_generator, (place, HIDDEN, 0)))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import _random
 import _thread
-import gc
 import io
 import itertools
 import sys
@@ -15,7 +14,7 @@ from types import MethodDescriptorType
 from typing import Any, NamedTuple
 
 from .. import borrow, libc
-from .holders import WHOLE, Change, Holder
+from .holders import WHOLE, Change, Holder, Items
 from .looking import Absent, bases_of, class_dict, identity, is_atom, module_of, name_of, show
 from .places import Place
 
@@ -101,16 +100,17 @@ def _set_lock(lock: Any, was_held: bool) -> None:
         getattr(lock, "_at_fork_reinit", lock.release)()
 
 
-def _set_counter(counter: Any, saved: str) -> None:
-    """A counter cannot be wound back, so whatever refers to it gets a new one."""
-    new = eval(saved, {"count": itertools.count})
-    for referrer in gc.get_referrers(counter):
-        members = referrer if type(referrer) is dict else getattr(referrer, "__dict__", None)
-        if type(members) is dict:
-            members.update({key: new for key, value in members.items() if value is counter})
-            for owner in gc.get_referrers(members):
-                if isinstance(owner, type):  # Classes cache their attributes.
-                    libc.ctypes().pythonapi.PyType_Modified(libc.ctypes().py_object(owner))
+def counter_access(holders: list[Holder]) -> Access:
+    """A counter cannot be wound back, so whatever held it gets a new one."""
+
+    def replace(counter: Any, saved: str) -> None:
+        new = eval(saved, {"count": itertools.count})
+        for holder in holders:
+            for key, value in holder.children():
+                if value is counter and isinstance(holder, Items):
+                    holder.write(key, new)
+
+    return Access("counter", itertools.count.__repr__, replace, str)
 
 
 def _set_stream(stream: Any, saved: tuple[Any, int]) -> None:
@@ -181,7 +181,6 @@ BY_CLASS = {
         _contextvars.ContextVar: Access(
             "variable", lambda v: Same(v.get(Absent)), _set_variable, lambda s: show(s.value)
         ),
-        itertools.count: Access("counter", itertools.count.__repr__, _set_counter, str),
         io.StringIO: _stream(io.StringIO),
         io.BytesIO: _stream(io.BytesIO),
         bytearray: _BUFFER,
