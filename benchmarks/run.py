@@ -63,7 +63,7 @@ def look_with_torch() -> str:
     imported, look, compare = map(min, zip(*turns, strict=True))
     return (
         f"Importing torch takes {imported:.2f} s. One look at the state then takes "
-        f"{look / imported:.2f} times that, and finding what changed {compare / imported:.2f} times."
+        f"{look / imported:.2f} times that, and a comparison {compare / imported:.2f} times."
     )
 
 

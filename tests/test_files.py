@@ -162,3 +162,18 @@ def test_a_socket_under_a_covered_folder_stays_reachable(project):
             assert project.diagnose("--quick")["culprits"] == [CULPRIT]
         finally:
             os.unlink(path)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="overlays are for Linux")
+def test_a_user_namespace_is_not_used_over_files_of_another_group(project, monkeypatch):
+    from pathlib import Path
+
+    from whyred.trials.workspace import Workspace
+
+    workspace = Workspace(project.path, Path(sys.executable))
+    workspace.roots = [str(project.path)]
+    monkeypatch.setenv("HOME", str(project.home))
+    assert workspace.overlay()
+    monkeypatch.setattr(os, "geteuid", lambda: 12345)
+    assert not workspace.overlay()
+    workspace.close()

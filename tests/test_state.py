@@ -203,6 +203,18 @@ LEAKS = {
         "locale",
         True,
     ),
+    "time zone": (
+        """
+        import os, time
+        def dirty():
+            os.environ["TZ"] = "XYZ-3"
+            time.tzset()  # !
+            del os.environ["TZ"]
+        def clean(): return time.localtime(0).tm_zone != "XYZ"
+        """,
+        "time zone (time.tzset)",
+        True,
+    ),
     "decimal": (
         """
         import decimal
@@ -456,7 +468,7 @@ def test_a_wide_fixtures_value(project):
         test_z="def test_victim(cart): assert not cart",
     )
     answer = project.diagnose("--fix")
-    assert (answer["state"][0]["name"], added(answer)) == ("cart", ["@pytest.fixture"])
+    assert (answer["state"][0]["name"], added(answer)) == ("cart (fixture)", ["@pytest.fixture"])
 
 
 def test_a_patch_that_was_never_stopped(project):
@@ -498,9 +510,17 @@ def test_no_fix_is_offered_at_another_tests_expense(project):
     project.write(state="seen = []").plant("state.seen.append(len)", "assert not state.seen")
     project.write(test_m="import state\ndef test_relies(): assert state.seen")
     answer = project.diagnose("--fix")
-    assert answer["fix"]["verified"]
-    assert "+++ b/test_b.py" not in answer["fix"]["diff"]
-    assert apply_and_run(project, answer) == 0
+    assert answer["fix"] is None
+    assert any("breaks no other test" in note for note in answer["notes"])
+
+
+def test_every_reloaded_module_is_restored(project):
+    project.write(state="class Error(Exception): pass", helper="from state import Error")
+    imports = "import helper, importlib\nfrom state import Error"
+    culprit = "importlib.reload(state)\nimportlib.reload(helper)"
+    answer = project.plant(culprit, "assert state.Error is Error", imports).diagnose("--fix")
+    assert [state["name"] for state in answer["state"]] == ["state.Error"]
+    assert added(answer)[-2:] == [f"@mock.patch.dict(vars({name}))" for name in ("state", "helper")]
 
 
 def test_apply_keeps_encoding_line_ends_and_tabs(project):
@@ -532,3 +552,40 @@ def test_apply_refuses_a_file_that_has_changed(tmp_path):
         "a.py": "a",
         "b.py": "edited",
     }
+
+
+def test_a_value_is_not_supplied_to_the_one_assertion_that_checks_it(project):
+    project.write(state="ready = False")
+    answer = project.plant("state.ready = True\nassert os", "assert state.ready").diagnose("--fix")
+    assert (answer["cause"], answer["state"][0]["name"], answer["fix"]) == (
+        "brittle",
+        "state.ready",
+        None,
+    )
+
+
+def test_a_culprit_that_is_called_elsewhere_keeps_its_signature(project):
+    project.plant().write(
+        test_b="""
+        import state
+        def test_culprit():
+            state.seen.append(1)
+        def check_again():
+            test_culprit()
+        """
+    )
+    answer = project.diagnose("--fix")
+    assert answer["fix"]["verified"]
+    assert not any(line.startswith("def test_culprit") for line in added(answer))
+
+
+def test_a_culprit_that_loops_over_files_stays_in_its_folder(project):
+    culprit = "for name in os.listdir():\n    assert name\nopen('out', 'w').close()"
+    answer = project.plant(culprit, "assert not os.path.exists('out')").diagnose("--fix")
+    assert added(answer)[-2].endswith(".unlink(missing_ok=True)")
+
+
+def test_a_shared_mock_is_reset(project):
+    project.write(state="from unittest import mock\nsend = mock.Mock()")
+    answer = project.plant("state.send(1)", "state.send.assert_not_called()").diagnose("--fix")
+    assert added(answer)[-1] == "request.addfinalizer(state.send.reset_mock)"

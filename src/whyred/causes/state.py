@@ -68,7 +68,8 @@ class _Search:
 
     def leaks(self, *, thorough: bool) -> tuple[Leak, ...]:
         tiers = rank_changes(self._list_changes(), self.inquiry.footprint)
-        self.suspects = (tiers[0] + tiers[1] + tiers[2])[:MOST_SUSPECTS]
+        likely = (c for c in tiers[0] + tiers[1] + tiers[2] if c.root != "pytestconfig")
+        self.suspects = tuple(islice(likely, MOST_SUSPECTS))
         if self.brittle and not self._choose_pool(tiers):
             return ()
         guesses = _guesses(tiers, self.inquiry.for_a_share) if thorough else _own(tiers[0])

@@ -1,5 +1,6 @@
 """From confirmed culprits to the state that they leak, and on to a verified patch."""
 
+import os
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
@@ -32,6 +33,10 @@ def name_the_state(inquiry: Inquiry) -> None:
             inquiry.note(f"Putting state back proved nothing for {effect.culprits[-1]}.")
 
 
+class ReadOnly(Exception):
+    """A file that we would patch."""
+
+
 class Mender:
     """Builds one patch, a culprit at a time. Every check runs in fresh processes."""
 
@@ -49,7 +54,13 @@ class Mender:
         # Culprits can hide each other's harm, so first try mending all before checking other tests.
         for one_by_one in (False, True)[len(self.verdict.effects) == 1 :]:
             self.patched = {}
-            if not (reason := self._mend_all(one_by_one)):
+            try:
+                reason = self._mend_all(one_by_one)
+            except ReadOnly as error:
+                self._offer(verified=False)
+                reason = f"{error} is read-only, so we could not try the patch"
+                break
+            if not reason:
                 return self._offer(verified=True)
         self.inquiry.note(f"There is no verified fix: {reason}.")
 
@@ -102,6 +113,10 @@ class Mender:
 
     def _is_cured(self, effect: Effect, patched: dict[str, bytes]) -> bool:
         """In the minimal order."""
+        for path in patched:
+            if not os.access(Path(self.root, path), os.W_OK):
+                self.patched = patched
+                raise ReadOnly(path)
         trial = effect.trial
         if self.brittle:
             trial = plain_trial(self.inquiry.lab, Trial((self.inquiry.victim,)))
@@ -159,6 +174,13 @@ class Mender:
 
         fix = make_fix(self.root, self.originals, self.patched, verified=verified)
         self.inquiry.lead = replace(self.inquiry.lead, fix=fix)
+        culprits = {file_of(test) for effect in self.verdict.effects for test in effect.culprits}
+        if (
+            verified
+            and not self.brittle
+            and {*self.patched} == {file_of(self.original[-1])} - culprits
+        ):
+            self.inquiry.note("The patch shields the victim; the culprit still leaves its state.")
 
 
 def _fresh(order: Order, patched: dict[str, bytes]) -> Trial:

@@ -33,6 +33,8 @@ def patches(
     for proposals in [_for_brittle(list(leaks), test, root, read)] if brittle else proposers:
         try:
             for source, function, edit in proposals:
+                if edit.parameters and function and Site(source, function, False, root).is_called:
+                    continue
                 if (patch := (source.path, apply(source, function, edit))) not in seen:
                     seen.add(patch)
                     yield patch

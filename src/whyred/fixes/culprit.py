@@ -18,10 +18,12 @@ from whyred.fixes.undoing import (
     undo_for,
     undo_for_file,
 )
-from whyred.model.secrets import is_secret_name
+from whyred.model.secrets import is_secret_name, mask
 from whyred.model.state import Change, Leak
 
 START = m.Call(m.Attribute(attr=m.Name("start")), args=[])
+RELOAD = m.Call(m.Name("reload") | m.Attribute(attr=m.Name("reload")), [m.Arg()])
+MOCK_RECORD = re.compile(r"(\._mock_children\[.*?])*\.(_mock_(call|mock_call)|method_calls).*")
 RESTORED = "  # restored after the test"
 
 
@@ -50,6 +52,13 @@ class Site:
     def is_test(self) -> bool:
         return not self.is_fixture and not self.function.name.value.startswith("setUp")
 
+    @property
+    def is_called(self) -> bool:
+        """By other code, which a new parameter would break."""
+        name = m.Name(self.function.name.value)
+        calls = (node for node in self.source.positions if isinstance(node, cst.Call))
+        return any(m.matches(call.func, name | m.Attribute(attr=name)) for call in calls)
+
     def clean_up(self, *call: str) -> Edit | None:
         if self.is_unittest:
             whole_class = self.function.name.value == "setUpClass"
@@ -74,7 +83,7 @@ def edits(site: Site, leaks: list[Leak]) -> Iterator[Edit]:
     if whole := _stop_patch(site, leaks) or _restore_module(site, leaks):
         yield whole
     options = [list(_one_liners(site, leak)) for leak in leaks]
-    if any(is_secret_name(leak.change.name) for leak in leaks):
+    if any(is_secret_name(leak.change.name) or mask(leak.code) != leak.code for leak in leaks):
         # A patch that rewrote a secret's line would print the secret.
         options = [[edit for edit in each if not edit.replaced] for each in options]
     if all(options):
@@ -109,7 +118,8 @@ def saving_and_restoring(
 
 
 def word_for(code: str) -> str:
-    return str(re.findall(r"[a-z][a-z0-9_]*", f"state {code}".lower())[-1]).strip("_")
+    word = re.findall(r"[a-z][a-z0-9_]*", f"state {code}".lower())[-1]
+    return str(re.sub(r"^get_?", "", word) or "state").strip("_")
 
 
 def _one_liners(site: Site, leak: Leak) -> Iterator[Edit]:
@@ -121,11 +131,20 @@ def _one_liners(site: Site, leak: Leak) -> Iterator[Edit]:
         simple = f"{change.root}.copy()" if change.kind in ("list", "set", "item") else copied
         yield Edit(prologue=[f"{change.root} = {copied if is_deep else simple}"])
         return
+    if MOCK_RECORD.search(change.name) and owner:
+        edit = site.clean_up(f"{MOCK_RECORD.sub('', owner)}.reset_mock")
+        yield from [edit + Edit([change.root] * (change.root_kind == "fixture"))] if edit else []
     uses_fixture = [change.root] if change.root_kind == "fixture" else []
     if site.has_monkeypatch:
         if direct := _with_monkeypatch(site, leak):
             yield direct
+        # In an empty folder, a test that loops over what it finds would check nothing.
+        may_move = change.was_absent and not m.findall(
+            site.function, m.For() | m.If() | m.CompFor()
+        )
         for parameters, line in _monkeypatches(change, owner, source):
+            if parameters and not (may_move or line.startswith("monkeypatch.setattr")):
+                continue
             yield Edit([*uses_fixture, "monkeypatch", *parameters], prologue=[line])
     is_mapping = change.kind in ("item", "dict", "environment") and not change.is_weak
     if is_mapping and owner and site.is_test and not uses_fixture:
@@ -228,12 +247,12 @@ def _stop_patch(site: Site, leaks: list[Leak]) -> Edit | None:
 
 def _restore_module(site: Site, leaks: list[Leak]) -> Edit | None:
     """A reload rebinds every name in a module, whichever of them the victim minds."""
-    modules = {leak.change.root for leak in leaks if leak.change.root_kind == "module"}
     statements = filter(None, map(site.statement, leaks))
-    if not (site.is_test and any("reload(" in site.source.code(each) for each in statements)):
+    if not (site.is_test and any(m.findall(each, RELOAD) for each in statements)):
         return None
-    patch, refer = _patch(site.source), site.source.refer
-    return Edit(decorators=[f"{patch}.dict(vars({refer(module)}))" for module in sorted(modules)])
+    calls = (cst.ensure_type(call, cst.Call) for call in m.findall(site.function, RELOAD))
+    modules = [site.source.code(call.args[0].value) for call in calls]
+    return Edit(decorators=[f"{_patch(site.source)}.dict(vars({module}))" for module in modules])
 
 
 def _save_and_restore(site: Site, changes: list[Change]) -> Edit | None:

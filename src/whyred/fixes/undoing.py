@@ -64,6 +64,8 @@ def undo_for(change: Change, source: Source) -> Undo | None:
         return Undo(None, f"{owner}.{change.method}()", (f"{owner}.{change.method}",))
     if change.kind == "generator":
         return _generator(change, owner, source)
+    was_written = change.before.rpartition(" at ")[0] != change.after.rpartition(" at ")[0]
+    truncation = f"\n{owner}.truncate()" * was_written
     whole = {
         "list": (f"list({owner})", f"{owner}[:] = saved"),
         "deque": (f"list({owner})", f"{owner}.clear()\n{owner}.extend(saved)"),
@@ -72,7 +74,7 @@ def undo_for(change: Change, source: Source) -> Undo | None:
         "variable": (f"{owner}.set({owner}.get(None))", f"{owner}.reset(saved)"),
         "lock": (None, f"{owner}.release()"),
         "database": (None, f"{owner}.rollback()"),
-        "stream": (f"{owner}.tell()", f"{owner}.seek(saved)"),
+        "stream": (f"{owner}.tell()", f"{owner}.seek(saved){truncation}"),
     }
     mapping = (f"dict({owner})", f"{owner}.clear()\n{owner}.update(saved)")
     found = (whole | {"item": mapping, "dict": mapping}).get(change.kind)

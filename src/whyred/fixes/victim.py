@@ -36,6 +36,8 @@ def borrowed_set_up(site: Site, leaks: list[Leak], read: Callable[[str], Source]
             called = m.Name(inner[0].function)
             calls = m.findall(statement, m.Call(called | m.Attribute(attr=called)))
             node = calls[0] if calls else node
+        if not inner and _is_all_that_it_checks(site, leak.change):
+            return
         code = theirs.code(node) if is_import(statement) else _moved(node, theirs, site.source)
         if not code or code.startswith(("assert ", "self.")):
             return
@@ -46,8 +48,18 @@ def borrowed_set_up(site: Site, leaks: list[Leak], read: Callable[[str], Source]
 def stated_values(site: Site, changes: list[Change], *, after: bool) -> Iterator[Edit]:
     """Set each piece to what it was before the culprit or, for a brittle test, after it."""
     edits = [_state(site, change, after) for change in changes]
-    if all(edits):
+    if all(edits) and not any(_is_all_that_it_checks(site, change) for change in changes):
         yield sum(filter(None, edits), Edit())
+
+
+def _is_all_that_it_checks(site: Site, change: Change) -> bool:
+    """Then supplying the value would leave a test that cannot fail."""
+    checks = m.findall(
+        site.function, m.Assert() | m.Call(m.Attribute(attr=m.Name(m.MatchRegex("assert.*"))))
+    )
+    word = re.findall(r"\w+", change.key or change.owner)[-1:]
+    reads = len(checks) == 1 and set(word) <= set(re.findall(r"\w+", site.source.code(checks[0])))
+    return reads and not change.method and change.kind != "module"
 
 
 def _moved(node: cst.CSTNode, theirs: Source, ours: Source) -> str | None:

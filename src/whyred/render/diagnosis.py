@@ -152,7 +152,7 @@ def _next_step(diagnosis: Diagnosis) -> str:
         return (
             "the patch is verified; --apply writes it"
             if fix.verified
-            else "the patch is only part of a fix"
+            else "the patch is not verified; see the notes"
         )
     if verdict.leaks and not diagnosis.fixing:
         return "add --fix for a verified patch"

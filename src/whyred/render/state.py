@@ -40,7 +40,7 @@ def change_document(change: Change, secrets: list[str]) -> dict[str, Any]:
         is_text = "'" in value or '"' in value
         return MASK if is_text and is_secret_name(change.name) else mask(value, secrets)
 
-    name = mask(change.name, secrets) if "(" not in change.name else change.name
+    name = mask(change.name, secrets)
     return {
         "name": name,
         "before": shown(change.before),

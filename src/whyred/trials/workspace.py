@@ -9,11 +9,15 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from whyred.model.errors import UsageError
 from whyred.trials.journal import Journal
+from whyred.trials.saved import NOT_SOURCES
+
+MOST_FOLDERS = 5000  # Checked for their owners
 
 
 class Workspace:
@@ -63,6 +67,10 @@ class Workspace:
         """What the probe needs in order to mount, unless that is out of the question."""
         if sys.platform != "linux" or self.project == Path("/"):
             return None
+        if os.geteuid() and (
+            self._is_foreign(self.project, 100) or self._is_foreign(Path.home(), 2)
+        ):
+            return None
         beneath = tuple(f"{root}/" for root in self.roots)
         mounts = [path for path in _mounts() if path.startswith(beneath)]
         sockets = [path for path in _sockets() if path.startswith(beneath)]
@@ -71,6 +79,28 @@ class Workspace:
             "exposed": _outermost([*mounts, *sockets, str(self.run)]),
             "mount_point": str(self.folder / "layers"),
         }
+
+    def _is_foreign(self, top: Path, depth: int) -> bool:
+        """In a user namespace, an overlay cannot change what has another owner or group."""
+        top, ours = top.resolve(), (os.geteuid(), os.getegid())
+
+        def is_foreign(path: str | Path) -> bool:
+            with suppress(OSError):
+                return ((status := os.lstat(path)).st_uid, status.st_gid) != ours
+            return False
+
+        beneath = tuple(f"{root}/" for root in self.roots)
+        temporary = Path(tempfile.gettempdir()).resolve()
+        ways = (top, *top.parents, temporary, *temporary.parents)
+        if any(str(folder).startswith(beneath) and is_foreign(folder) for folder in ways):
+            return True
+        for folder, folders, files in islice(os.walk(top), MOST_FOLDERS):
+            is_deep = len(Path(folder).parts) - len(top.parts) + 1 >= depth or "pyvenv.cfg" in files
+            paths = [os.path.join(folder, name) for name in folders + files]
+            if any(is_foreign(path) and os.access(path, os.W_OK) for path in paths):
+                return True
+            folders[:] = [] if is_deep else [name for name in folders if name not in NOT_SOURCES]
+        return False
 
     def _is_temporary(self, path: str) -> bool:
         place = Path(path).resolve()

@@ -78,7 +78,7 @@ class Graph:
                 continue
             self.seen[identity(module)] = module
             members = module_dict(module)
-            if name.partition(".")[0] not in MACHINERY:
+            if name.partition(".")[0] not in MACHINERY and name != "_warnings":  # See `warnings`.
                 file = members.get("__file__")
                 is_own = type(file) is str and project_path(file, self.root)
                 origin = "project" if is_own else "standard" if is_standard(name) else "library"

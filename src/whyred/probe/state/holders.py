@@ -15,10 +15,27 @@ from types import ModuleType
 from typing import Any
 from weakref import ReferenceType
 
-from .looking import Absent, identity, is_a, is_atom, is_same, literal, module_dict, show
+from .looking import (
+    LONGEST_TEXT,
+    Absent,
+    identity,
+    is_a,
+    is_atom,
+    is_same,
+    literal,
+    module_dict,
+    show,
+)
 from .places import ATTRIBUTE, ITEM, Place, route, spell
 
 MOST_KEYS = 2000  # Past this, the changes to one holder count as one.
+REMARKS = {  # By the kind of root, or by a name that few people would know
+    "fixture": "fixture",
+    "parameter": "parameter",
+    "random._inst": "the global generator",
+    "numpy.random.mtrand._rand": "the global generator",
+    "logging.Logger.manager._disable": "logging.disable",
+}
 WHOLE = object()  # In place of a key
 
 
@@ -35,6 +52,7 @@ class Change:
     def describe(self) -> dict[str, Any]:
         root, path, remark = route(self.holder.place)
         last = "" if self.key is WHOLE else spell(self.holder.step, self.key)
+        remark = remark or REMARKS.get(root.name + path + last) or REMARKS.get(root.kind, "")
         return {
             "name": root.name + path + last + (f" ({remark})" if remark else ""),
             "owner": root.name + path,
@@ -297,8 +315,14 @@ class Collection(Holder):
             details: dict[str, Any] = {}
             if base is not list:
                 details = {f"{side}_literal": None for side in shown}
-            if base is set:
-                details |= {side: f"{{{show(items)[1:-1]}}}" for side, items in shown.items()}
+            if base is set or len(show(now)) > LONGEST_TEXT:  # Leave out what they share.
+                both = set(_marks(now)) & set(_marks(self.saved))
+                for side, items in shown.items():
+                    own = [
+                        x for x, mark in zip(items, _marks(items), strict=True) if mark not in both
+                    ]
+                    parts = filter(None, ["..." * bool(both), show(own)[1:-1]])
+                    details[side] = ("{%s}" if base is set else "[%s]") % ", ".join(parts)
             yield Change(self, base.__name__, WHOLE, self.saved, now, self.put_back, details)
 
     def has(self, kind: str, key: Any) -> bool:

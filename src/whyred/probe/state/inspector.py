@@ -161,7 +161,7 @@ class Inspector:
         ).values():
             if cached := definitions[-1].cached_result:
                 self._add_fixture(definitions[-1], cached[0], None)
-        config = top(Root("fixture", "pytestconfig", "project"))
+        config = top(Root("fixture", "pytestconfig", "library"))
         self.graph.add(item.config.option, (config, ATTRIBUTE, "option"))
         self.graph.add(item.config.stash._storage, (config, ATTRIBUTE, "stash"))
         self.graph.add(vars(item.config), (config, ATTRIBUTE, "__dict__"))

@@ -14,8 +14,9 @@ from types import SimpleNamespace
 from typing import Any
 
 from .. import borrow, libc
+from .graph import MACHINERY
 from .holders import WHOLE, Change, Holder
-from .looking import Absent, bases_of, class_dict, module_dict, module_of, name_of, show
+from .looking import Absent, bases_of, class_dict, is_a, module_dict, module_of, name_of, show
 from .places import Place, Root, top
 from .values import Access, Same, Value
 
@@ -36,7 +37,7 @@ SETTINGS: list[tuple[str, ...]] = [
         "locale.setlocale(locale.LC_ALL, saved)",
         "locale",
     ),
-    ("time", "time.tzname", "time.tzset()", "time zone (time.tzname)"),
+    ("time", "time.localtime(0).tm_zone", "time.tzset()", "time zone (time.tzset)"),
     ("socket", "socket.getdefaulttimeout()", "socket.setdefaulttimeout(saved)"),
     ("csv", "csv.field_size_limit()", "csv.field_size_limit(saved)"),
     *(
@@ -203,7 +204,8 @@ class Garbage(Holder):
         final += [warning.source for warning in caught]  # A warning brings its object back to life.
         with suppress(Exception):
             any(map(self.target, final))
-        kinds = dict.fromkeys(name_of(type(each)) for each in found if _is_of_interest(each))
+        classes = (each if is_a(each, type) else type(each) for each in found)
+        kinds = dict.fromkeys(name_of(kind) for kind in classes if _is_of_interest(kind))
         said = [str(warning.message).partition(" <")[0] for warning in caught[:1]]
         details["name"] = f"garbage: {', '.join([*list(kinds)[:2], *said]) or 'objects in a cycle'}"
 
@@ -212,6 +214,6 @@ def _has_finaliser(kind: type) -> bool:
     return any("__del__" in class_dict(base) for base in bases_of(kind))
 
 
-def _is_of_interest(value: Any) -> bool:
-    module = module_of(type(value)).partition(".")[0]
-    return module not in sys.stdlib_module_names and module not in ("_pytest", "pluggy", "")
+def _is_of_interest(kind: type) -> bool:
+    module = module_of(kind).partition(".")[0]
+    return module not in sys.stdlib_module_names and module not in (*MACHINERY, "")

@@ -64,7 +64,7 @@ class Value(Holder):
     def watcher(self, key: Any) -> Callable[[], object]:
         if self.access.kind == "cache":
             return lambda: self.read()[1:]  # A hit writes nothing.
-        return self.read
+        return partial(self.access.get, self.target)  # What cannot be read was not written.
 
 
 class Same:

@@ -96,8 +96,9 @@ class Writers:
                 line, before = self.lines.get(frame, (frame.f_lineno, 0))
                 line_before = line_before if frames else before
                 frames.append((path, line, code.co_name))
-            elif not frames and not inside and "-packages" in code.co_filename:
-                inside = f"{code.co_filename.rpartition('-packages')[2][1:]}, in {code.co_name}"
+            elif not frames and not inside and not code.co_filename.startswith(PROBE):
+                _, installed, file = code.co_filename.rpartition("-packages")
+                inside = f"{file[1:]}, in {code.co_name}" if installed else None
             frame = frame.f_back
         if frames:
             return {"frames": frames[::-1], "line_before": line_before, "inside": inside}
