@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test matrix lint benchmark
 
 demo: .venv/installed
-	cd examples/shop && ../../$(BIN)/whyred diagnose --from ci.log --python ../../$(BIN)/python
+	cd examples/shop && ../../$(BIN)/whyred diagnose --from ci.log --fix --python ../../$(BIN)/python
 
 test: .venv/installed
 	$(BIN)/python -m pytest -n auto
