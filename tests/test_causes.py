@@ -188,6 +188,24 @@ def test_a_hang_is_an_outcome(project):
     assert (*brief(answer), answer["symptom"]) == ("polluted", [CULPRIT], "hang")
 
 
+def test_a_busy_hang_is_an_outcome(project):
+    answer = project.plant(victim="while state.seen: pass").diagnose("--quick")
+    assert (*brief(answer), answer["symptom"]) == ("polluted", [CULPRIT], "hang")
+
+
+def test_a_test_that_always_deadlocks_is_broken(project):
+    project.write(test_z="import threading\ndef test_victim(): threading.Event().wait()")
+    answer = project.diagnose()
+    assert (answer["cause"], answer["symptom"]) == ("broken", "hang")
+
+
+def test_a_test_that_may_only_be_slow_is_not_called_broken(project):
+    project.plant(victim="threading.Event().wait(999)", imports="import threading")
+    answer = project.diagnose("--budget", "33s")
+    assert answer["cause"] == "inconclusive"
+    assert "just be slow" in answer["lead"]["summary"]
+
+
 def test_an_earlier_test_that_crashes_is_left_out(project):
     project.plant().write(test_m="import os\ndef test_crash(): os.abort()")
     assert brief(project.diagnose()) == ("polluted", [CULPRIT])

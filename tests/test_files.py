@@ -98,10 +98,11 @@ def start_and_wait_inside_the_culprit(project, witness, *flags):
     daemon = "subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(999)'], "
     culprit = f"{VANDAL}\n{daemon} start_new_session=True)\n{witness.say(1)}\ntime.sleep(999)"
     project.write(DATA).plant(culprit, UNTOUCHED, IMPORTS)
-    project.write({"order.txt": f"{CULPRIT}\n{VICTIM}\n"})
+    padding = "test_a.py::test_0\n" * 5000  # A short order would get a first try that is cut short.
+    project.write({"order.txt": f"{CULPRIT}\n{padding}{VICTIM}\n"})
     before = project.files()
     process = project.start(*project.command("diagnose", "--from", "order.txt", "--json", *flags))
-    project.wait_for(lambda: len(witness.lines()) == 2)  # The first try is cut short by design.
+    project.wait_for(witness.lines)
     return process, before
 
 

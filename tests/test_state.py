@@ -1,6 +1,7 @@
 """The leaked state, the line that wrote it, and the patch, for each place that state can live."""
 
 import json
+import shutil
 import textwrap
 
 import pytest
@@ -302,6 +303,8 @@ LEAKS = {
 
 
 def apply_and_run(project, answer):
+    if not shutil.which("patch"):
+        pytest.skip("the patch program is not installed")
     (project.top / "fix.diff").write_bytes(answer["fix"]["diff"].encode())
     assert project.run("patch", "--binary", "-p1", "-i", project.top / "fix.diff").returncode == 0
     return project.pytest().returncode

@@ -9,7 +9,7 @@ from whyred.causes.chase import Chase, fails_like
 from whyred.causes.inquiry import ALONE, ForksMislead, Inquiry, Unproved, is_same_kind
 from whyred.causes.proof import plain_trial
 from whyred.model.diagnosis import Verdict
-from whyred.model.trial import Failure, Outcome, Trial
+from whyred.model.trial import OVERDUE, Failure, Outcome, Trial
 from whyred.search.odds import CONFIDENCE, rate_ruled_out
 
 RECHECKS = 10
@@ -89,9 +89,10 @@ def _passes_alone(inquiry: Inquiry) -> Verdict:
         inquiry.lead = twice  # It stands unless another test does the same.
     elif not inquiry.lead.failure:
         inquiry.lead = _not_reproduced(inquiry)
-    if before and name in inquiry.endings:
+    found = orders.anywhere(chase)
+    if before and (found or twice):
         inquiry.note(f"It passes here in {name}, so we tried other orders.")
-    if verdict := _blame(chase, orders.anywhere(chase), inquiry.others):
+    if verdict := _blame(chase, found, inquiry.others):
         return verdict
     if inquiry.lead.failure:
         return inquiry.lead
@@ -100,6 +101,12 @@ def _passes_alone(inquiry: Inquiry) -> Verdict:
 
 def _fails_alone(inquiry: Inquiry, among: Outcome, failure: Failure) -> Verdict:
     inquiry.suspect(failure, (), "It fails alone; we do not yet know whether it always does.")
+    is_overdue = failure.symptom == "hang" and failure.message.startswith(OVERDUE)
+    if is_overdue and not inquiry.alone.passed:
+        raise Unproved(
+            f"Alone, it had {failure.message}, and we never saw it end. It may hang, or just be "
+            "slow: raise --budget, or give pytest-timeout's limit after --."
+        )
     if not inquiry.is_the_logged_failure(among):
         chase, before = Chase(inquiry, inquiry.is_the_logged_failure), inquiry.before
         if verdict := _blame(chase, orders.within(chase, before, inquiry.order_name), before):
@@ -172,7 +179,7 @@ def _not_reproduced(inquiry: Inquiry) -> Verdict:
         e.endings.get("passed", 0) for e in inquiry.evidence if e.experiment.startswith(name)
     )
     tried = "; ".join(f"{e.experiment} ({e.runs})" for e in inquiry.evidence)
-    proof = f"Trials: {tried}."
+    proof = f"{tried}."
     if runs > 1:
         proof += f" That rules out a failure rate of {rate_ruled_out(runs):.0%} or more in {name},"
         proof += f" with {CONFIDENCE:.0%} confidence."

@@ -15,6 +15,8 @@ Order = tuple[str, ...]
 Start = Literal["collected", "imported", "fresh"]
 STARTS: tuple[Start, ...] = ("collected", "imported", "fresh")
 
+OVERDUE = "no end after"  # Starts the message of a hang that is only our own time limit
+
 _VOLATILE = re.compile(
     r"""'[^']*'|"[^"]*"|<[^<>]*>|\[[^][]*]|\{[^{}]*}|[^\s/\\]*[/\\]\S*|\w*\d\w*""", re.ASCII
 )

@@ -37,6 +37,7 @@ NEXT = {
     "not-reproduced": "pass --from with a -v log of the failing run; compare `whyred env` on both",
     "inconclusive": "follow the lead, or try again with --from and a -v log",
 }
+LABELS = {"inconclusive": "Lead", "not-reproduced": "Tried"}
 CURES = {  # By whether the test is brittle, and whether there are several pieces
     (False, False): "With that one piece of state put back: passes.",
     (False, True): "With that state put back: passes.",
@@ -66,7 +67,7 @@ def as_text(diagnosis: Diagnosis) -> str:
         ("Failure", failure_lines(verdict.failure, secrets) if verdict.failure else []),
         *_culprit_rows(verdict),
         *state.rows(document["state"], document["suspects"]),
-        ("Lead" if verdict.cause == "inconclusive" else "Proof", wrapped(_proof(verdict, cure))),
+        (LABELS.get(verdict.cause, "Proof"), wrapped(_proof(verdict, cure))),
         *(("Note", wrapped(note)) for note in diagnosis.notes),
     ]
     saved = f" ({diagnosis.saved_trials} from an earlier call)" if diagnosis.saved_trials else ""

@@ -9,12 +9,15 @@ from typing import Any
 import msgspec
 
 from whyred.model.state import Findings
-from whyred.model.trial import Failure, Footprint, Order, Outcome, Trial
+from whyred.model.trial import OVERDUE, Failure, Footprint, Order, Outcome, Trial
+from whyred.trials.deadlock import waits_forever
 from whyred.trials.gate import Ticket
 from whyred.trials.limits import Limits
 from whyred.trials.process import Event, Process
 
 TICK = 0.02
+LOOK_EVERY = 0.25  # Seconds between looks for a deadlock
+DEADLOCK = "every thread waits for a lock, with no timeout"
 REPORTS = {"footprint": Footprint, "findings": Findings}
 NOTHING: Event = ("", None)
 PYTEST_TIMEOUT_BANNER = "+ Timeout +"
@@ -33,6 +36,8 @@ class Watch:
         self.process, self.ticket, self.stop, self.pulse = process, ticket, stop, pulse
         self.test: str | None = None
         self.deadline = float("inf")
+        self.next_look = time.monotonic() + LOOK_EVERY
+        self.waiting: str | None = None
         self.reports: dict[str, Any] = {}
         self.exited = self.finished = self.paused = False
 
@@ -55,7 +60,16 @@ class Watch:
                 yield event
             elif time.monotonic() > self.deadline:
                 yield "overdue", None
+            elif self._is_deadlocked():
+                yield "overdue", DEADLOCK
         raise CancelledError
+
+    def _is_deadlocked(self) -> bool:
+        if not (self.test and self.process.pid) or time.monotonic() < self.next_look:
+            return False
+        self.next_look = time.monotonic() + LOOK_EVERY
+        earlier, self.waiting = self.waiting, waits_forever(self.process.pid)
+        return bool(earlier) and earlier == self.waiting
 
     def outcome(self, trial: Trial, tests: Order, limits: Limits) -> Outcome | None:
         """`tests` is the part of the order that this process runs. None means that it paused."""
@@ -93,7 +107,7 @@ class Watch:
                 return _ended(tests, *value)
             elif kind in ("not-run", "no-mount", "no-pytest"):
                 return Outcome("not-run", reason=value)
-            elif kind == "overdue" and trial.give_up_after and not is_victim:
+            elif kind == "overdue" and trial.give_up_after and not (is_victim or value):
                 return Outcome("not-run", reason="it takes too long")
             elif kind in ("exit", "overdue", "aborted"):
                 if kind == "overdue" and self.test and not is_slowed:
@@ -103,7 +117,7 @@ class Watch:
 
     def _failure(self, kind: str, value: Any, seconds: float) -> Failure:
         if kind == "overdue":
-            return Failure("hang", message=f"no end after {seconds:.0f} s")
+            return Failure("hang", message=value or f"{OVERDUE} {seconds:.0f} s")
         if kind == "aborted":
             exception, _, message = value.partition(": ")
             return Failure("crash", exception=exception, message=message)
