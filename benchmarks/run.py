@@ -17,7 +17,7 @@ from subjects import CACHE, SUBJECTS, Generated, Package, Subject
 from whyred import __file__ as whyred_file
 
 WHYRED = Path(sys.executable).with_name("whyred")
-ROUNDS = 3  # The best of these, for suites that are quick
+ROUNDS = 2  # The best of these, for suites that are quick
 
 
 def plain(subject: Subject) -> Run:

@@ -131,7 +131,7 @@ SUBJECTS: list[Subject] = [
             *(f"--deselect=tests/test_unit.py::Test{n}" for n in ("06", "08", "10")),
         ),
     ),
-    Generated("2000-middle", GENERATED_VICTIM, 2_000, 0.47),
-    Generated("20000-early", GENERATED_VICTIM, 20_000, 0.03),
-    Generated("20000-late", GENERATED_VICTIM, 20_000, 0.93),
+    # Far from the victim is the worst place for a search that starts with its neighbours.
+    Generated("small-suite", GENERATED_VICTIM, 2_000, 0.03),
+    Generated("large-suite", GENERATED_VICTIM, 20_000, 0.03),
 ]

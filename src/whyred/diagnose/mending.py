@@ -52,7 +52,7 @@ class Mender:
     def mend(self) -> None:
         """Leaves a fix, or a note on why there is none, on `inquiry.lead`."""
         # Culprits can hide each other's harm, so first try mending all before checking other tests.
-        for one_by_one in (False, True)[len(self.verdict.effects) == 1 :]:
+        for one_by_one in (False, True):
             self.patched = {}
             try:
                 reason = self._mend_all(one_by_one)

@@ -5,7 +5,7 @@ import os
 import shutil
 import sys
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -25,7 +25,9 @@ class Replay(msgspec.Struct, frozen=True):
     pytest_args: tuple[str, ...] = ()
     randomly_seed: int | None = None
     places: dict[str, tuple[int, int]] = {}  # Of a case among its function's, should its id change
-    seconds: float | None = None  # The victim's time, from which the limit for a hang follows
+    seconds: Annotated[float, msgspec.Meta(ge=0, le=1e9)] | None = (
+        None  # The victim's time, from which the limit for a hang follows
+    )
 
 
 def replay_command(lab: Lab, trial: Trial) -> str:
