@@ -22,6 +22,8 @@ MOST_CANDIDATES, MOST_CURES = 12, 4  # In a round: patches tried, and checked ag
 def name_the_state(inquiry: Inquiry) -> None:
     """Adds to `inquiry.lead` as it goes, so that an interruption loses little."""
     brittle = inquiry.lead.cause == "brittle"
+    if inquiry.lead.effects and inquiry.lab.forks_after_collection:
+        inquiry.lab.warm_up(plain=False)
     for effect in inquiry.lead.effects:
         lead = inquiry.lead
         if len({leak.change.name for leak in lead.leaks}) >= state.MOST_LEAKS:

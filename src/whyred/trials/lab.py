@@ -109,10 +109,10 @@ class Lab:
     def is_only_case(self, test: str) -> bool:
         return self.engine.addresses.get(test) == (test, 0, 1)
 
-    def warm_up(self) -> None:
-        """Prepare for one plain command, on a core that would be idle."""
+    def warm_up(self, *, plain: bool = True) -> None:
+        """Prepare for one fresh trial, on a core that would be idle."""
         if self.setup.jobs > 1:
-            self.engine.nursery.add_spare()
+            self.engine.nursery.add_spare(None if plain else self.hash_seed)
 
     def collect(self, on_configured: Callable[[], None] = lambda: None) -> Suite:
         """Trials can be submitted from `on_configured` on; only fresh ones start that early."""

@@ -38,7 +38,7 @@ class Nursery:
         self.lock = threading.RLock()
         self.parents: dict[str, Parent] = {}  # "collected", "bare" and "preloaded"
         self.checkpoints: list[Parent] = []
-        self.spares: list[Launched] = []
+        self.spares: list[tuple[str | None, Launched]] = []  # Each with its hash seed
         self.launched: set[Launched] = set()
 
     @property
@@ -65,20 +65,21 @@ class Nursery:
         self.launched.add(process)
         return process
 
-    def add_spare(self) -> None:
-        """Start an interpreter now, so that a plain command need not wait for pytest's import."""
-        self.spares.append(self.launch(None))
+    def add_spare(self, hash_seed: str | None = None) -> None:
+        """Start an interpreter now, so that a fresh trial need not wait for pytest's import."""
+        self.spares.append((hash_seed, self.launch(hash_seed)))
 
     def drop_spares(self) -> None:
         with self.lock:
             spares, self.spares = self.spares, []
-        for spare in spares:
+        for _, spare in spares:
             self.end(spare)
 
     def fresh(self, hash_seed: str | None, job: Job) -> Launched:
         with self.lock:
-            spare = self.spares.pop(0) if self.spares and hash_seed is None else None
-        process = spare or self.launch(hash_seed)
+            spare = next((each for each in self.spares if each[0] == hash_seed), None)
+            self.spares = [each for each in self.spares if each is not spare]
+        process = spare[1] if spare else self.launch(hash_seed)
         process.send("run", job)
         return process
 
