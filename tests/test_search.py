@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from whyred.model.records import Footprint
 from whyred.model.suite import Mentions
-from whyred.model.trial import Failure, Footprint
+from whyred.model.trial import Failure
 from whyred.search.odds import Tally, differs, rate_ruled_out, tries_to_clear
 from whyred.search.ranking import rank
 from whyred.search.shrinking import isolate, shrink

@@ -5,8 +5,9 @@ from contextlib import closing
 from whyred.causes.brittle import replay_alone
 from whyred.causes.chase import fails_like
 from whyred.causes.inquiry import Inquiry, Unproved
+from whyred.model.conditions import Conditions
 from whyred.model.diagnosis import Verdict
-from whyred.model.trial import Conditions, Failure, Trial
+from whyred.model.trial import Failure, Trial
 
 FEWEST_SEEDS, MOST_SEEDS = 8, 24
 

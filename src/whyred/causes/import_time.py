@@ -5,8 +5,9 @@ from pathlib import PurePosixPath
 from whyred.causes.chase import Chase, Hit, fails_like, passes
 from whyred.causes.inquiry import Inquiry
 from whyred.causes.proof import Proof, in_words, plain_trial, prove
+from whyred.model.conditions import Conditions
 from whyred.model.diagnosis import Verdict
-from whyred.model.trial import Conditions, Failure, Order, Trial, file_of
+from whyred.model.trial import Failure, Order, Trial, file_of
 from whyred.trials.replays import replay_command
 
 COLLECTED = "with the culprits collected"

@@ -9,8 +9,9 @@ from functools import cached_property
 from typing import TypeVar
 
 from whyred.model.diagnosis import Evidence, Verdict
+from whyred.model.records import Footprint
 from whyred.model.report import LoggedFailure, Recollection
-from whyred.model.trial import Failure, Footprint, Order, Outcome, Trial, steady_part
+from whyred.model.trial import Failure, Order, Outcome, Trial, steady_part
 from whyred.search.ranking import rank
 from whyred.trials.lab import Lab, Pending
 

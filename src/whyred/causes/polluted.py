@@ -28,6 +28,7 @@ def explain(inquiry: Inquiry, found: Found, failure: Failure, pool: Order) -> Ve
         order=pool if pool == inquiry.before else found.cleared + found.suspects,
         among=f"{len(pool):,} {'earlier' if pool == inquiry.before else 'other'} tests",
         proof=in_words(proof, otherwise, f"After {the_culprits(proof.culprits)}: fails"),
+        failing=proof.trial,
         replay=replay_command(inquiry.lab, proof.trial),
     )
     for test in proof.outcome.also_failed:

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from whyred.causes.chase import Chase, Hit
 from whyred.causes.inquiry import ALONE_FRESH, ForksMislead, Inquiry
+from whyred.model.conditions import Conditions
 from whyred.model.diagnosis import Effect
-from whyred.model.trial import Conditions, Failure, Order, Outcome, Trial, files_of, function_of
+from whyred.model.trial import Failure, Order, Outcome, Trial, files_of, function_of
 from whyred.search.odds import Tally, tries_to_clear
 from whyred.search.ranking import draws_random_numbers
 from whyred.trials.commands import plain_arguments

@@ -5,8 +5,9 @@ import os
 from whyred.causes.chase import Chase, fails_like
 from whyred.causes.inquiry import Inquiry
 from whyred.causes.proof import Proof, in_words, prove
+from whyred.model.conditions import Conditions
 from whyred.model.diagnosis import Verdict
-from whyred.model.trial import Conditions, Failure, Order, Trial
+from whyred.model.trial import Failure, Order, Trial
 from whyred.trials.replays import replay_command
 
 TWICE = "after itself"
@@ -40,5 +41,6 @@ def verdict(inquiry: Inquiry, proof: Proof, failure: Failure) -> Verdict:
         effects=(proof.effect(failure),),
         order=inquiry.before,
         proof=in_words(proof, "first run: passes", f"{again}: fails"),
+        failing=proof.trial,
         replay=replay_command(inquiry.lab, proof.trial),
     )

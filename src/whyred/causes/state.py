@@ -11,9 +11,10 @@ from msgspec.structs import replace
 from whyred.causes.chase import fails_like
 from whyred.causes.inquiry import Inquiry
 from whyred.causes.proof import ordered_forms
+from whyred.model.conditions import Conditions
 from whyred.model.diagnosis import Effect
 from whyred.model.state import Change, Findings, Frame, Inspection, Leak, Write
-from whyred.model.trial import Conditions, Outcome, Trial, function_of
+from whyred.model.trial import Outcome, Trial, function_of
 from whyred.search.ranking import rank_changes
 from whyred.search.shrinking import shrink
 

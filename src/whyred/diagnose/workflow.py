@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from whyred.causes.inquiry import Inquiry
 from whyred.causes.proof import plain_trial
+from whyred.diagnose.endings import follow_processes
 from whyred.diagnose.mending import Mender, name_the_state
 from whyred.diagnose.reasoning import checked_against_log, reach_verdict
 from whyred.model.diagnosis import Diagnosis, Difference, Stop, Verdict
@@ -45,7 +46,9 @@ def diagnose(
         try:
             told, alone = _open_case(lab, test, report)
             inquiry = Inquiry(lab, told, alone, given=bool(report), quick=quick)
-            verdict = reach_verdict(inquiry)
+            inquiry.lead = reach_verdict(inquiry)
+            follow_processes(inquiry)
+            verdict = inquiry.lead
             if not verdict.confirmed:  # Whoever asks again wants new trials.
                 lab.forget_saved_trials()
             elif fix or not quick:

@@ -4,6 +4,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+from whyred.model.conditions import Line, Resource
+from whyred.model.processes import Descendant, Ending
+from whyred.model.report import Symptom
 from whyred.model.state import Change, Fix, Leak
 from whyred.model.trial import Failure, Order, Trial
 
@@ -12,6 +15,14 @@ Cause = Literal[
     "brittle",
     "second-run",
     "import-time",
+    "accumulation",
+    "collision",
+    "hash-seed",
+    "random",
+    "clock",
+    "timezone",
+    "locale",
+    "race",
     "broken",
     "not-reproduced",
     "inconclusive",
@@ -35,6 +46,31 @@ class Effect(Struct, frozen=True):
     is_steady: bool
 
 
+class Factor(Struct, frozen=True):
+    """A condition with which the victim's outcome flips."""
+
+    name: str
+    fails: str
+    passes: str
+    used_at: Line | None = None
+
+
+class Rate(Struct, frozen=True):
+    """How often it failed, with a confidence interval."""
+
+    experiment: str
+    failed: int
+    runs: int
+    low: float
+    high: float
+
+
+class Contributor(Struct, frozen=True):
+    test: str
+    resource: Resource
+    amount: int  # That it left behind
+
+
 class Verdict(Struct, frozen=True):
     cause: Cause
     failure: Failure | None = None
@@ -47,10 +83,23 @@ class Verdict(Struct, frozen=True):
     leaks: tuple[Leak, ...] = ()
     suspects: tuple[Change, ...] = ()  # When no leak could be proved
     fix: Fix | None = None
+    factors: tuple[Factor, ...] = ()
+    rates: tuple[Rate, ...] = ()
+    contributors: tuple[Contributor, ...] = ()  # The largest first
+    failing: Trial | None = None  # Shows the failure; without it, the victim alone does.
+    processes: tuple[Descendant, ...] = ()
+    endings: tuple[Ending, ...] = ()
 
     @property
     def other_culprits(self) -> tuple[Order, ...]:
         return tuple(effect.culprits for effect in self.effects[1:])
+
+    @property
+    def symptom(self) -> Symptom | None:
+        """A test that gives up on its hung children fails, but the trouble is the hang."""
+        if self.failure and any(process.hung for process in self.processes):
+            return "hang"
+        return self.failure.symptom if self.failure else None
 
     @property
     def confirmed(self) -> bool:

@@ -6,6 +6,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+from whyred.model.conditions import Conditions
+from whyred.model.processes import Descendant
+from whyred.model.records import Birth, Footprint, Gauge, Record, Step, Strand, Switch, Touch
 from whyred.model.report import Symptom
 from whyred.model.state import Findings, Inspection
 
@@ -27,15 +30,6 @@ def steady_part(message: str) -> str:
     return _VOLATILE.sub("_", message)
 
 
-class Conditions(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """All that a run depends on besides its order."""
-
-    files: tuple[str, ...] | None = None  # Collected in this sequence; None is the whole suite.
-    hash_seed: str | None = None  # None is the lab's own; for a plain command, the user's.
-    randomly_seed: int | None = None
-    after_itself: bool = False  # An earlier process ran the same order and left its files.
-
-
 class Trial(Struct, frozen=True):
     """The last test of the order is the victim."""
 
@@ -47,9 +41,19 @@ class Trial(Struct, frozen=True):
     pause: bool = False  # Keep a checkpoint before the victim, where that is safe.
     resume: bool = False  # May start from a checkpoint.
     footprint: bool = False  # Record the names that the victim uses.
+    record: Record | None = None
+    switch: Switch | None = None
+    # Follow the victim's processes. "native" gives up their exact endings for py-spy's frames.
+    family: Literal["exact", "native"] | None = None
     give_up_after: float | None = None  # Seconds that the earlier tests may take
     inspection: Inspection | None = None
     patch: tuple[tuple[str, bytes], ...] = ()  # New contents for files, by path from the rootdir
+
+    @property
+    def is_slowed(self) -> bool:
+        """Whether its times say nothing of the tests themselves."""
+        meddling = self.conditions.timing or self.conditions.overlap or self.switch
+        return bool(self.footprint or self.inspection or self.record or meddling)
 
 
 class Failure(Struct, frozen=True):
@@ -78,11 +82,6 @@ class Failure(Struct, frozen=True):
         return f"exit {self.exit_code}"
 
 
-class Footprint(Struct, frozen=True):
-    names: frozenset[str] = frozenset()  # Mentioned by the project's code that the victim ran
-    library_names: frozenset[str] = frozenset()  # The same, with installed libraries' code
-
-
 class Outcome(Struct, frozen=True, omit_defaults=True):
     """What became of the victim."""
 
@@ -95,6 +94,13 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     paused: bool = False  # A checkpoint was kept, so a longer order costs only its extra tests.
     footprint: Footprint | None = None
     findings: Findings | None = None
+    steps: tuple[Step, ...] = ()
+    strands: tuple[Strand, ...] = ()
+    touches: tuple[Touch, ...] = ()
+    gauges: dict[str, Gauge] = {}  # By resource
+    births: tuple[Birth, ...] = ()
+    clock_reads: int = 0  # By the victim, when the clock is set
+    processes: tuple[Descendant, ...] = ()  # In order of death
 
     @property
     def passed(self) -> bool:

@@ -21,8 +21,8 @@ MACHINERY = (f"{os.sep}_pytest{os.sep}", f"{os.sep}pluggy{os.sep}", os.path.dirn
 
 
 class Footprint:
-    def __init__(self, root: str) -> None:
-        self.root = root
+    def __init__(self, root: str, shared: set[str]) -> None:
+        self.root, self.shared = root, shared
         self.called: dict[int, CodeType] = {}
 
     @contextmanager
@@ -47,6 +47,7 @@ class Footprint:
         own = [code for code in ran if project_path(code.co_filename, self.root)]
         return {
             "names": sorted({name for code in own for name in (code.co_name, *_names(code))}),
+            "started": ["process"] if "process" in self.shared else [],
             "library_names": sorted({name for code in ran for name in code.co_names}),
         }
 

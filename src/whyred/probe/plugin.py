@@ -12,7 +12,7 @@ from typing import Any
 
 import pytest
 
-from . import failures, options, survey
+from . import failures, family, options, survey
 from .footprint import Footprint
 from .guest import Guest
 from .items import SOURCE_ORDER, Items
@@ -179,8 +179,11 @@ class Probe:
                 return forked
             items.tear_down_for(victim)
         self._intervene(request)
-        footprint = Footprint(self.root) if job["footprint"] else None
-        with footprint.recording() if footprint else nullcontext():
+        footprint = Footprint(self.root, self.guest.audit.shared) if job["footprint"] else None
+        with (
+            family.followed(self.guest, job, victim) if job["family"] else nullcontext(),
+            footprint.recording() if footprint else nullcontext(),
+        ):
             self._run_test(items, victim, None)
         self.link.send("test", None)
         if footprint:

@@ -9,7 +9,7 @@ import msgspec
 from whyred.model.diagnosis import Diagnosis, Verdict
 from whyred.model.secrets import mask
 from whyred.model.trial import Failure, Order
-from whyred.render import state
+from whyred.render import processes, state
 from whyred.render.text import Row, count, plain, table, wrapped
 
 MOST_LISTED = 8
@@ -52,7 +52,7 @@ STOPPED = {
 
 def as_text(diagnosis: Diagnosis) -> str:
     verdict = diagnosis.verdict
-    verb = VERBS[verdict.failure.symptom if verdict.failure else "failure"]
+    verb = VERBS[verdict.symptom or "failure"]
     headline = HEADLINES[verdict.cause].format(fails=verb)
     if len(verdict.culprits) > 1:
         headline = headline.replace("an earlier test leaves", "earlier tests together leave")
@@ -67,6 +67,7 @@ def as_text(diagnosis: Diagnosis) -> str:
         ("Failure", failure_lines(verdict.failure, secrets) if verdict.failure else []),
         *_culprit_rows(verdict),
         *state.rows(document["state"], document["suspects"]),
+        *processes.rows(verdict.processes, verdict.endings),
         (LABELS.get(verdict.cause, "Proof"), wrapped(_proof(verdict, cure))),
         *(("Note", wrapped(note)) for note in diagnosis.notes),
     ]
@@ -96,7 +97,7 @@ def as_document(diagnosis: Diagnosis) -> dict[str, Any]:
         "format": 1,
         "test": diagnosis.test,
         "cause": verdict.cause,
-        "symptom": verdict.failure.symptom if verdict.failure else None,
+        "symptom": verdict.symptom,
         "confirmed": verdict.confirmed,
         "failure": failure_document(verdict.failure, secrets),
         "culprits": verdict.culprits if verdict.confirmed else [],
@@ -106,7 +107,8 @@ def as_document(diagnosis: Diagnosis) -> dict[str, Any]:
         "suspects": [state.change_document(change, secrets) for change in verdict.suspects],
         "factors": [],
         "evidence": msgspec.to_builtins(diagnosis.evidence),
-        "processes": [],
+        "processes": [processes.as_document(process) for process in verdict.processes],
+        "endings": [processes.ending_document(ending) for ending in verdict.endings],
         "replay": verdict.replay,
         "fix": fix and {"diff": fix.diff, "verified": fix.verified, "applied": fix.applied},
         "differences": msgspec.to_builtins(diagnosis.differences),

@@ -6,9 +6,10 @@ from collections import Counter
 from functools import cache
 from math import inf, log
 
+from whyred.model.records import Footprint
 from whyred.model.state import Change
 from whyred.model.suite import Mentions
-from whyred.model.trial import Footprint, Order, file_of, function_of
+from whyred.model.trial import Order, file_of, function_of
 
 Names = tuple[str, ...]
 

@@ -6,8 +6,9 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from whyred.model.conditions import Conditions
 from whyred.model.suite import Configuration
-from whyred.model.trial import Conditions, Trial, file_of
+from whyred.model.trial import Trial, file_of
 
 
 def argument(test: str, configuration: Configuration) -> str:

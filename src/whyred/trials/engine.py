@@ -9,9 +9,10 @@ from contextlib import contextmanager
 
 import msgspec
 
+from whyred.model.conditions import Conditions
 from whyred.model.errors import OutOfBudget, UsageError
 from whyred.model.suite import Configuration, Setup, Suite
-from whyred.model.trial import STARTS, Conditions, Order, Outcome, Start, Trial, function_of
+from whyred.model.trial import STARTS, Order, Outcome, Start, Trial, function_of
 from whyred.trials import commands
 from whyred.trials.gate import Crowded, Gate, Ticket
 from whyred.trials.interpreter import HINT
@@ -112,6 +113,11 @@ class Engine:
             "order": [self.addresses.get(test) or (test, 0, 0) for test in tests],
             "after_itself": trial.conditions.after_itself,
             "footprint": trial.footprint,
+            "conditions": msgspec.to_builtins(trial.conditions),
+            "record": trial.record,
+            "switch": msgspec.to_builtins(trial.switch),
+            "family": trial.family,
+            "scratch": str(self.workspace.run),
             "pause": pause,
             "inspection": msgspec.to_builtins(trial.inspection),
             "root": self.configuration.root,
@@ -126,7 +132,7 @@ class Engine:
             seed = trial.conditions.hash_seed or (self.hash_seed if trial.plain is None else None)
             process = self.nursery.fresh(seed, job)
         with self._watching(process, ticket, stop, floor) as watch:
-            outcome = watch.outcome(trial, tests, self.limits)
+            outcome = watch.outcome(trial, tests, self.limits, self.configuration.root)
             watch.paused = outcome is None
         if outcome:
             return outcome

@@ -9,8 +9,9 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from whyred.model.conditions import Conditions
 from whyred.model.errors import UsageError
-from whyred.model.trial import Conditions, Order, Trial
+from whyred.model.trial import Order, Trial
 from whyred.trials import commands
 from whyred.trials.interpreter import find_python
 from whyred.trials.lab import Lab

@@ -8,8 +8,7 @@ from typing import Any
 
 import msgspec
 
-from whyred.model.state import Findings
-from whyred.model.trial import OVERDUE, Failure, Footprint, Order, Outcome, Trial
+from whyred.model.trial import OVERDUE, Failure, Order, Outcome, Trial
 from whyred.trials.deadlock import waits_forever
 from whyred.trials.gate import Ticket
 from whyred.trials.limits import Limits
@@ -18,7 +17,18 @@ from whyred.trials.process import Event, Process
 TICK = 0.02
 LOOK_EVERY = 0.25  # Seconds between looks for a deadlock
 DEADLOCK = "every thread waits for a lock, with no timeout"
-REPORTS = {"footprint": Footprint, "findings": Findings}
+# The probe fills these fields of an outcome by sending events of the same names.
+REPORTED = (
+    "footprint",
+    "findings",
+    "steps",
+    "strands",
+    "touches",
+    "gauges",
+    "births",
+    "clock_reads",
+)
+REPORTS = {f.name: f.type for f in msgspec.structs.fields(Outcome) if f.name in REPORTED}
 NOTHING: Event = ("", None)
 PYTEST_TIMEOUT_BANNER = "+ Timeout +"
 
@@ -71,14 +81,14 @@ class Watch:
         earlier, self.waiting = self.waiting, waits_forever(self.process.pid)
         return bool(earlier) and earlier == self.waiting
 
-    def outcome(self, trial: Trial, tests: Order, limits: Limits) -> Outcome | None:
+    def outcome(self, trial: Trial, tests: Order, limits: Limits, root: str) -> Outcome | None:
         """`tests` is the part of the order that this process runs. None means that it paused."""
         outcome = self._follow(trial, tests, limits)
         return outcome and msgspec.structs.replace(outcome, **self.reports)
 
     def _follow(self, trial: Trial, tests: Order, limits: Limits) -> Outcome | None:
         self.deadline = time.monotonic() + limits.for_collection()
-        is_slowed = trial.footprint or trial.inspection
+        is_slowed = trial.is_slowed
         began = first_began = 0.0
         is_victim = False
         for kind, value in self:

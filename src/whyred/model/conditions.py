@@ -1,0 +1,76 @@
+"""All that a run depends on besides its order. Replay files store these, so names are promises."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+Resource = Literal["memory", "open files", "threads"]
+Seconds = Annotated[float, Meta(ge=0, le=3600)]
+
+
+class _Stored(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    pass
+
+
+class Line(_Stored, frozen=True):
+    """In the user's code. Its text finds it again after an edit has moved it."""
+
+    path: str
+    number: int
+    code: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.number}"
+
+
+class Clock(_Stored, frozen=True):
+    """The wall clock as the victim starts. It runs on from there."""
+
+    at: str  # ISO 8601, in local time
+    crossing: int = 0  # It stays just short of `at` until the victim's read with this number.
+
+
+class Delay(_Stored, frozen=True):
+    """Of the thread about to run a line, the task that awaits there, or the child it starts."""
+
+    line: Line
+    of: Literal["thread", "task", "child"]
+    seconds: Seconds
+    times: int = 1  # In each process
+
+
+class Timing(_Stored, frozen=True):
+    switch_interval: Annotated[float, Meta(gt=0, le=1)] | None = None
+    one_core: bool = False
+    load: bool = False  # Busy processes share that core.
+    delay: Delay | None = None
+
+
+class Overlap(_Stored, frozen=True):
+    """The order's two tests run in two xdist workers. One stops for the other, or neither."""
+
+    first: Literal["victim", "culprit", "both"]  # Which starts first
+    stops_after: Line | None = None  # Without it, the first runs to its end.
+    touch: int = 1  # Which of that line's uses of a file or a socket
+    seconds: Seconds = 0  # The longest that it stops, since the other may wait for its lock
+
+
+class Ballast(_Stored, frozen=True):
+    """Used up before the victim, in place of other tests."""
+
+    resource: Resource
+    amount: int
+
+
+class Conditions(_Stored, frozen=True):
+    files: tuple[str, ...] | None = None  # Collected in this sequence; None is the whole suite.
+    hash_seed: str | None = None  # None is the lab's own; for a plain command, the user's.
+    randomly_seed: int | None = None
+    after_itself: bool = False  # An earlier process ran the same order and left its files.
+    random_seed: int | None = None
+    clock: Clock | None = None
+    zone: str | None = None
+    locale: str | None = None
+    timing: Timing | None = None
+    overlap: Overlap | None = None
+    ballast: Ballast | None = None

@@ -1,0 +1,29 @@
+"""Run by each Python that a watched test starts; see `probe/children.py`."""
+
+import contextlib
+import os
+import sys
+
+
+def _start_the_probe(folder: str) -> None:
+    from ast import literal_eval
+    from importlib import import_module, machinery
+
+    package = sys.modules["_whyred_probe"] = type(sys)("_whyred_probe")
+    package.__path__ = [folder]
+    loader = machinery.SourceFileLoader(package.__name__, os.path.join(folder, "__init__.py"))
+    loader.exec_module(package)
+    for module, spec in literal_eval(os.environ["WHYRED_CHILD"]).items():
+        import_module("_whyred_probe." + module).in_child(spec)
+
+
+_here = os.path.dirname(__file__)
+sys.path[:] = [entry for entry in sys.path if entry != _here]
+with contextlib.suppress(Exception):  # Such as a Python that is too old for the probe
+    _start_the_probe(os.path.dirname(_here))
+
+_ours = sys.modules.pop(__name__)
+try:
+    __import__(__name__)  # The one that we hide
+except ImportError:
+    sys.modules[__name__] = _ours
