@@ -29,11 +29,11 @@ def explain(inquiry: Inquiry, failure: Failure) -> Verdict | None:
     )
 
 
-def replay_alone(inquiry: Inquiry, failure: Failure) -> str:
+def replay_alone(inquiry: Inquiry, failure: Failure, tries: int = 1) -> str:
     hit, trial = fails_like(failure), Trial((inquiry.victim,))
     if hit(inquiry.alone):
         return replay_command(inquiry.lab, plain_trial(inquiry.lab, trial))
-    return replay_command(inquiry.lab, confirm(inquiry, trial, hit, "alone")[0])
+    return replay_command(inquiry.lab, confirm(inquiry, trial, hit, "alone", tries)[0])
 
 
 def _near(chase: Chase) -> orders.Found | None:

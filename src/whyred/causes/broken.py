@@ -1,40 +1,44 @@
 """The victim fails the same way whatever we vary."""
 
 from contextlib import closing
+from itertools import repeat
 
 from whyred.causes.brittle import replay_alone
 from whyred.causes.chase import fails_like
-from whyred.causes.inquiry import Inquiry, Unproved
+from whyred.causes.inquiry import ALONE_FRESH, ByChance, Inquiry, Unproved
 from whyred.model.conditions import Conditions
 from whyred.model.diagnosis import Verdict
-from whyred.model.trial import Failure, Trial
+from whyred.model.trial import Failure, Trial, file_of
+from whyred.search.clues import may_vary_by_itself
+from whyred.search.odds import CONFIDENCE, rate_ruled_out, runs_to_call_broken
 
-FEWEST_SEEDS, MOST_SEEDS = 8, 24
+FRESH_RUNS = 2
 
 
 def explain(inquiry: Inquiry, failure: Failure) -> Verdict:
-    """To be called once no order has made it pass. Raises Unproved if a seed changes it."""
-    reseeds = "randomly" in (inquiry.lab.configuration.toolchain.plugins or {})
-    seeds = inquiry.for_a_share(0.25, range(1, MOST_SEEDS + 1), FEWEST_SEEDS)
-    varied = (Conditions(hash_seed=str(n), randomly_seed=n if reseeds else None) for n in seeds)
-    trials = (Trial((inquiry.victim,), conditions, "fresh") for conditions in varied)
-    runs = 0
-    with closing(inquiry.race("with other seeds, in a fresh process", trials)) as results:
-        for trial, outcome in results:
-            runs += 1
-            if not fails_like(failure)(outcome):
-                seed = trial.conditions.hash_seed
-                also = f" and --randomly-seed={seed}" if reseeds else ""
-                ending = "failed in another way" if outcome.failure else outcome.ending
-                raise Unproved(
-                    f"It failed in every order, but {ending} in a fresh process with "
-                    f"PYTHONHASHSEED={seed}{also}. Suspect a seed or chance, not the order."
-                )
-    total = sum(evidence.runs for evidence in inquiry.evidence)
+    """To be called once nothing has made it pass. Raises Unproved if that could be chance."""
+    fewest, wanted = runs_to_call_broken(may_vary_by_itself(inquiry.footprint))
+    victim = inquiry.victim
+    # Forks after collection share what was drawn at import, so they do not count as more runs.
+    trial = Trial((victim,), Conditions(files=(file_of(victim),)), "imported")
+    more = max(wanted - inquiry.runs, FRESH_RUNS)
+    trials = inquiry.for_a_share(0.2, repeat(trial, more), max(fewest - inquiry.runs, 0))
+    with closing(inquiry.race(ALONE_FRESH, trials)) as results:
+        for _, outcome in results:
+            if outcome.passed:
+                inquiry.saw_by_chance(failure)
+                raise ByChance(f"It failed in nearly all of {inquiry.runs} trials, but not in all.")
+            if outcome.failure and not fails_like(failure)(outcome):
+                inquiry.note("It does not always fail in the same way.")
+    if passes := inquiry.passes:
+        raise Unproved(
+            f"It passed in only {passes} of {inquiry.runs} trials, for no proved reason."
+        )
     return Verdict(
         "broken",
         failure,
-        proof=f"It passed in none of {total} trials: alone, after the other tests in several "
-        f"orders, and with {runs} hash seeds in fresh processes.",
+        proof=f"It passed in none of {inquiry.runs} trials, which rules out a pass rate of "
+        f"{rate_ruled_out(inquiry.runs):.0%} or more, with {CONFIDENCE:.0%} confidence. "
+        f"{inquiry.varied}",
         replay=replay_alone(inquiry, failure),
     )

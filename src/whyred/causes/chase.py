@@ -6,7 +6,7 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
-from whyred.causes.inquiry import ALONE, Inquiry, Unproved
+from whyred.causes.inquiry import ALONE, ByChance, Inquiry
 from whyred.model.trial import Failure, Order, Outcome, Start, Trial
 from whyred.search.odds import Tally, differs, tries_to_clear
 from whyred.search.shrinking import isolate, shrink
@@ -85,7 +85,7 @@ class Chase:
     def compare(
         self, culprits: Order, experiment: str, start: Start = "collected", head_start: int = 0
     ) -> tuple[Tally, Tally]:
-        """Run with and without them, until chance is ruled out. Raises Unproved if it is not.
+        """Run with and without them, until chance is ruled out. Raises ByChance if it is not.
 
         `head_start` hits of the culprits are expected from elsewhere, and counted in advance.
         """
@@ -115,10 +115,9 @@ class Chase:
             hits, runs = suspect.hits - head_start, suspect.runs - head_start
             if self.hit is passes:
                 baseline, hits = Tally(baseline.misses, baseline.runs), runs - hits
-            raise Unproved(
+            raise ByChance(
                 f"It failed {baseline.hits} of {baseline.runs} times alone, and {hits} of {runs} "
-                "times with the best suspects. Chance could give that, so look beyond the order: "
-                "at random numbers, the clock, threads or the network."
+                "times with the best suspects. Chance could give that."
             )
         return baseline, suspect
 

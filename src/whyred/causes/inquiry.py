@@ -4,8 +4,9 @@ import re
 import time
 from collections import Counter, defaultdict
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cached_property
+from pathlib import Path
 from typing import TypeVar
 
 from whyred.model.diagnosis import Evidence, Verdict
@@ -17,10 +18,15 @@ from whyred.trials.lab import Lab, Pending
 
 T = TypeVar("T")
 ALONE, ALONE_FRESH = "alone", "alone, in a fresh process"
+RESERVE = 0.12  # Of the budget, kept for proving what a search finds at its very end
 
 
 class Unproved(Exception):
     """The experiments do not support the lead. Its argument says why, for the user."""
+
+
+class ByChance(Unproved):
+    """It both passes and fails in the same order."""
 
 
 class ForksMislead(Exception):
@@ -32,13 +38,14 @@ class Inquiry:
         self.lab, self.quick = lab, quick
         self.victim, self.before, self.logged = told.victim, told.before, told.failure
         self.order_name = "the given order" if given else "the default order"
+        self.is_parallel = told.parallel or "-n0" in lab.configuration.flags  # The failing run
+        self.is_unsteady = False  # Whether it has both passed and failed with nothing varied
+        self.failures: dict[str, set[Failure]] = defaultdict(set)  # By experiment
         self.endings: dict[str, Counter[str]] = defaultdict(Counter)
         self.notes: list[str] = []
         self.lead = Verdict("inconclusive", proof="No order was run to its end.")
         self.baseline: list[Outcome] = []  # Of the victim alone, with the whole suite collected
-        self.harmless: set[int] = (
-            set()
-        )  # Hashes of the long orders after which the victim has passed
+        self.harmless = set[int]()  # Hashes of the long orders after which the victim has passed
         self._alone = alone
         self._traced: Pending | None = None
 
@@ -53,6 +60,21 @@ class Inquiry:
             self._alone = self.lab.submit(self._alone.trial)
         return self.count(ALONE_FRESH, self._alone.outcome())
 
+    @property
+    def solo(self) -> Trial:
+        """The victim alone, for `baseline`."""
+        return Trial(
+            (self.victim,), family="exact" if "process" in self.footprint.started else None
+        )
+
+    @property
+    def seconds_alone(self) -> float:
+        return self.lab.engine.limits.longest.get(self.victim, 0.0)
+
+    @property
+    def forks_disagree(self) -> bool:
+        return {"passed", "failed"} <= {outcome.status for outcome in self.baseline}
+
     def begin_footprint(self) -> None:
         self._traced = self.lab.submit(Trial((self.victim,), footprint=True))
 
@@ -62,6 +84,11 @@ class Inquiry:
             self.begin_footprint()
         assert self._traced
         return self.count("alone, traced", self._traced.outcome()).footprint or Footprint()
+
+    @property
+    def known_footprint(self) -> Footprint | None:
+        """Without a further trial."""
+        return vars(self).get("footprint")
 
     def ranked(self, candidates: Order) -> Order:
         return rank(candidates, self.victim, self.footprint, self.lab.suite.mentions)
@@ -81,11 +108,13 @@ class Inquiry:
     def count(self, experiment: str, outcome: Outcome) -> Outcome:
         if outcome.status != "not-run" or outcome.blocker:
             self.endings[experiment][outcome.ending] += 1
+            self.failures[experiment].update(filter(None, [outcome.failure]))
         return outcome
 
     def for_a_share(self, share: float, things: Iterable[T], at_least: int = 1) -> Iterator[T]:
-        """Stop early, once that share of the budget has gone by."""
-        deadline = time.monotonic() + share * self.lab.setup.budget
+        """Stop early, once that share of the budget has gone by, or little is left."""
+        budget, left = self.lab.setup.budget, self.lab.seconds_left
+        deadline = time.monotonic() + min(share * budget, left - RESERVE * budget)
         for index, thing in enumerate(things):
             if index >= at_least and time.monotonic() > deadline:
                 return
@@ -105,9 +134,35 @@ class Inquiry:
         if not self.lead.confirmed:
             self.lead = Verdict("inconclusive", failure, suspects, proof=lead)
 
+    def saw_by_chance(self, failure: Failure | None) -> None:
+        self.is_unsteady = True
+        self.suspect(failure, (), "It fails at times with no test before it.")
+
+    def source(self, path: str, line: int) -> str:
+        with suppress(OSError, IndexError):
+            lines = Path(self.lab.configuration.root, path).read_bytes().splitlines()
+            return lines[line - 1].decode("utf-8-sig", "replace").strip()
+        return ""
+
+    @property
+    def runs(self) -> int:
+        return sum(endings.total() for endings in self.endings.values())
+
+    @property
+    def passes(self) -> int:
+        return sum(endings["passed"] for endings in self.endings.values())
+
+    @property
+    def varied(self) -> str:
+        """The experiments so far, in words."""
+        runs = Counter[str]()
+        for experiment, endings in self.endings.items():
+            runs[re.sub(r", (in a fresh process|traced)$", "", experiment)] += endings.total()
+        return f"Tried: {'; '.join(f'{name} ({n:,})' for name, n in runs.items() if n)}."
+
     @property
     def evidence(self) -> tuple[Evidence, ...]:
-        return tuple(Evidence(name, n.total(), dict(n)) for name, n in self.endings.items())
+        return tuple(Evidence(name, n.total(), dict(n)) for name, n in self.endings.items() if n)
 
     def _say(self, experiment: str) -> None:
         left = len(self.lead.culprits) if not self.lead.confirmed else 0

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from whyred.causes import orders, second_run
+from whyred.causes import accumulation, orders, second_run
 from whyred.causes.chase import Chase, fails_like
 from whyred.causes.inquiry import ForksMislead, Inquiry, Unproved
 from whyred.causes.orders import Found
@@ -16,6 +16,10 @@ MOST_SETS = 6
 
 def explain(inquiry: Inquiry, found: Found, failure: Failure, pool: Order) -> Verdict:
     """`pool` is the order from which the suspects came."""
+    order, is_exhaustion = found.cleared + found.suspects, accumulation.is_exhaustion(failure)
+    whole = pool if pool == inquiry.before and set(order) <= set(pool) else order
+    if is_exhaustion and (verdict := accumulation.explain(inquiry, whole, failure)):
+        return verdict
     proof = _pin_down(inquiry, found, failure)
     if set(proof.culprits) == {inquiry.victim}:
         return second_run.verdict(inquiry, proof, failure)
@@ -25,12 +29,14 @@ def explain(inquiry: Inquiry, found: Found, failure: Failure, pool: Order) -> Ve
         proof.outcome.failure,
         proof.culprits,
         effects=(proof.effect(failure),),
-        order=pool if pool == inquiry.before else found.cleared + found.suspects,
+        order=pool if pool == inquiry.before else order,
         among=f"{len(pool):,} {'earlier' if pool == inquiry.before else 'other'} tests",
         proof=in_words(proof, otherwise, f"After {the_culprits(proof.culprits)}: fails"),
         failing=proof.trial,
         replay=replay_command(inquiry.lab, proof.trial),
     )
+    if proof.culprits[1:] and not is_exhaustion and accumulation.explain(inquiry, whole, failure):
+        return inquiry.lead
     for test in proof.outcome.also_failed:
         inquiry.note(f"{test} fails there too, and so may never reach its own clean-up.")
     if not inquiry.quick and inquiry.baseline[0].passed:

@@ -17,6 +17,7 @@ from whyred.trials.commands import plain_arguments
 from whyred.trials.lab import Lab, Pending
 
 AFTER = "after the culprits"
+MOST_IDS = 12  # More make a command that nobody wants to read.
 
 
 class Proof(NamedTuple):
@@ -37,13 +38,13 @@ def plain_trial(lab: Lab, trial: Trial, ids: Order | None = None) -> Trial:
     return replace(trial, plain=arguments, start="fresh", proof=True)
 
 
-def prove(chase: Chase, culprits: Order, experiment: str = AFTER) -> Proof:
+def prove(chase: Chase, culprits: Order, experiment: str = AFTER, *, minimal: bool = True) -> Proof:
     """Raises Unproved or ForksMislead."""
     inquiry, lab = chase.inquiry, chase.inquiry.lab
     early = lab.submit(plain_trial(lab, chase.trial_of(culprits)))
     try:
         without, after = chase.compare(culprits, experiment, head_start=1)
-        if len(culprits) > 1 and (fewer := chase.narrow_again(culprits, after)) != culprits:
+        if minimal and culprits[1:] and (fewer := chase.narrow_again(culprits, after)) != culprits:
             early.cancel()
             return prove(chase, fewer, experiment)
         trial, outcome = confirm(
@@ -87,6 +88,9 @@ def confirm(
 
 
 def _forms(lab: Lab, trial: Trial) -> Iterator[Trial]:
+    if len(trial.order) > MOST_IDS:
+        yield from ordered_forms(lab, trial)
+        return
     plain = plain_trial(lab, trial)
     yield plain
     bare = tuple(function_of(test) if lab.is_only_case(test) else test for test in trial.order)

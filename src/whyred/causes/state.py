@@ -22,6 +22,7 @@ Changes = tuple[Change, ...]
 Patch = tuple[tuple[str, bytes], ...]
 
 MOST_LEAKS, MOST_SUSPECTS, FIRST_GUESSES = 4, 3, 2
+MOST_HOLDERS, MOST_WATCHED = 40, 50
 CACHE_LIKE = re.compile(r"cache|memo", re.I)
 PATCHING = {"monkeypatch", "mocker", "patch", "environ", "setattr"}
 
@@ -46,10 +47,24 @@ def locate(
     return leaks, ()
 
 
+def locate_holders(inquiry: Inquiry, effect: Effect) -> tuple[Leak, ...]:
+    """The one container or object through which all the culprits together keep a resource."""
+    search = _Search(inquiry, effect, 0, brittle=False, patch=(), through=len(effect.culprits) - 1)
+    return search.holder()
+
+
 class _Search:
     """Among one culprit's changes. A cure is put back; what a brittle test needs is kept."""
 
-    def __init__(self, inquiry: Inquiry, effect: Effect, index: int, brittle: bool, patch: Patch):
+    def __init__(
+        self,
+        inquiry: Inquiry,
+        effect: Effect,
+        index: int,
+        brittle: bool,
+        patch: Patch,
+        through: int | None = None,
+    ):
         self.inquiry, self.effect, self.brittle = inquiry, effect, brittle
         self.culprit = effect.culprits[index]
         self.experiment = "state: supplying it" if brittle else "state: putting it back"
@@ -61,10 +76,10 @@ class _Search:
         if conditions.after_itself:
             self.window = Inspection()
         else:
-            self.window = Inspection(file=self.culprit) if is_file else Inspection(test=index)
+            self.window = Inspection(file=self.culprit) if is_file else Inspection(index, through)
             conditions = conditions if is_file else Conditions()
         # Runs from one checkpoint share the culprit's luck, so an unsteady effect cannot use one.
-        reuse = self.window.test == len(confirmed.order) - 2 and effect.is_steady
+        reuse = (through or self.window.test) == len(confirmed.order) - 2 and effect.is_steady
         self.trial = Trial(confirmed.order, conditions, pause=reuse, resume=reuse, patch=patch)
 
     def leaks(self, *, thorough: bool) -> tuple[Leak, ...]:
@@ -78,6 +93,15 @@ class _Search:
             return ()
         # Shrinking prefers what comes last.
         return self._confirm(shrink(found[::-1], self._first)[::-1])
+
+    def holder(self) -> tuple[Leak, ...]:
+        tiers = rank_changes(self._list_changes(), self.inquiry.footprint)
+        owners: dict[str, list[Change]] = {}
+        for change in sum(tiers[:3], ()):
+            is_variable = change.kind == "attribute" or change.root_kind == "process"
+            owners.setdefault(change.name if is_variable else change.owner, []).append(change)
+        groups = map(tuple, islice(owners.values(), MOST_HOLDERS))
+        return self._confirm(found) if (found := self._first(groups)) else ()
 
     def same_as(self, known: Changes) -> tuple[Leak, ...]:
         trial = replace(self._trial_of(known, watch=known), pause=False, resume=False)
@@ -138,7 +162,9 @@ class _Search:
     def _confirm(self, changes: Changes) -> tuple[Leak, ...]:
         """In a fresh process, which also watches for the lines that write them."""
         lab, inquiry = self.inquiry.lab, self.inquiry
-        watched = replace(self._trial_of(changes, watch=changes), pause=False, resume=False)
+        watched = replace(
+            self._trial_of(changes, changes[:MOST_WATCHED]), pause=False, resume=False
+        )
         forms = list(ordered_forms(lab, watched))
         if self.effect.trial.plain is None and self.effect.trial.conditions.files is None:
             del forms[:-1]  # The effect itself needed the whole suite collected.

@@ -140,12 +140,12 @@ class Mender:
         # The victim's own failures are for `_next_culprits` to pursue.
         if not (broken := after - before - {self.inquiry.victim}):
             return True
-        again = self.inquiry.run("fix: other tests", _fresh(order, patched))
+        again = self.inquiry.run("fix: other tests", Trial.afresh(order, patched.items()))
         return broken.isdisjoint(_not_passing(order, again))  # Then they were merely flaky.
 
     def _run(self, order: Order, *patches: dict[str, bytes]) -> list[Outcome]:
         """Side by side, and once each."""
-        trials = [_fresh(order, patched) for patched in patches]
+        trials = [Trial.afresh(order, patched.items()) for patched in patches]
         new = [trial for trial in trials if trial not in self.runs]
         self.runs.update(self.inquiry.race("fix: other tests", new))
         return [self.runs[trial] for trial in trials]
@@ -154,7 +154,9 @@ class Mender:
         """If the victim still fails in the original order. Raises Unproved or ForksMislead."""
         inquiry, first, patch = self.inquiry, self.verdict.effects[0], tuple(self.patched.items())
         _, outcome = self._run(self.original, {}, self.patched)
-        repeats = [_fresh(self.original, self.patched)] * (0 if first.is_steady else first.tries)
+        repeats = [Trial.afresh(self.original, self.patched.items())] * (
+            0 if first.is_steady else first.tries
+        )
         with closing(inquiry.race("fix: the original order", repeats)) as results:
             outcome = next((each for _, each in results if not each.passed), outcome)
         if outcome.passed:
@@ -183,10 +185,6 @@ class Mender:
             and {*self.patched} == {file_of(self.original[-1])} - culprits
         ):
             self.inquiry.note("The patch shields the victim; the culprit still leaves its state.")
-
-
-def _fresh(order: Order, patched: dict[str, bytes]) -> Trial:
-    return Trial(order, start="fresh", proof=True, patch=tuple(patched.items()))
 
 
 def _not_passing(order: Order, outcome: Outcome) -> set[str]:

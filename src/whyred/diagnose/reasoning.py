@@ -4,15 +4,26 @@ from itertools import repeat
 
 from msgspec.structs import replace
 
-from whyred.causes import brittle, broken, import_time, orders, polluted, second_run
+from whyred.causes import (
+    brittle,
+    broken,
+    collision,
+    import_time,
+    not_reproduced,
+    orders,
+    polluted,
+    second_run,
+)
 from whyred.causes.chase import Chase, fails_like
-from whyred.causes.inquiry import ALONE, ForksMislead, Inquiry, Unproved, is_same_kind
+from whyred.causes.inquiry import ALONE, ByChance, ForksMislead, Inquiry, Unproved, is_same_kind
 from whyred.causes.proof import plain_trial
+from whyred.diagnose.variations import Variations
 from whyred.model.diagnosis import Verdict
 from whyred.model.trial import OVERDUE, Failure, Outcome, Trial
-from whyred.search.odds import CONFIDENCE, rate_ruled_out
+from whyred.search.clues import may_vary_by_itself
 
-RECHECKS = 10
+FIRST_RECHECKS, RECHECKS = 5, 10
+CHEAP_SUITE = 3.0  # Seconds
 MISLED = "forks and fresh processes disagreed"
 
 
@@ -29,6 +40,7 @@ def reach_verdict(inquiry: Inquiry) -> Verdict:
         except ForksMislead:
             if not inquiry.lab.step_down(MISLED):
                 return inquiry.lead
+            inquiry.is_unsteady = False
             inquiry.baseline.clear()
             inquiry.harmless.clear()
 
@@ -55,51 +67,81 @@ def _explain(inquiry: Inquiry) -> Verdict:
     inquiry.lab.progress(ALONE)
     among = inquiry.count(ALONE, pending.outcome())
     inquiry.baseline.append(among)
-    if among.passed:
-        return _passes_alone(inquiry)
-    if among.failure:
-        return _fails_alone(inquiry, among, among.failure)
-    if inquiry.alone.status in ("passed", "failed") and inquiry.lab.forks_after_collection:
-        raise ForksMislead
-    reason = f": {among.reason}" if among.reason else " here, so there is nothing to compare"
-    raise Unproved(f"It {among.ending.replace('skipped', 'is skipped or xfailed')}{reason}.")
+    if not (among.passed or among.failure):
+        if inquiry.alone.status in ("passed", "failed") and inquiry.lab.forks_after_collection:
+            raise ForksMislead
+        reason = f": {among.reason}" if among.reason else " here, so there is nothing to compare"
+        raise Unproved(f"It {among.ending.replace('skipped', 'is skipped or xfailed')}{reason}.")
+    variations = Variations(inquiry)
+    try:
+        _check_steadiness(inquiry)
+        if among.failure:
+            return _fails_alone(inquiry, variations, among, among.failure)
+        return _passes_alone(inquiry, variations)
+    except ByChance as chance:
+        failure = inquiry.lead.failure
+        inquiry.saw_by_chance(failure)
+        inquiry.suspect(failure, (), str(chance))
+        if verdict := variations.all(failure):
+            return verdict
+        raise Unproved(f"{chance} Nothing that we varied decides it. {inquiry.varied}") from None
 
 
-def _passes_alone(inquiry: Inquiry) -> Verdict:
+def _check_steadiness(inquiry: Inquiry) -> None:
+    """A test that fails by chance would send the search among other tests astray."""
+    if may_vary_by_itself(inquiry.footprint):
+        trials = inquiry.for_a_share(0.1, repeat(inquiry.solo, FIRST_RECHECKS))
+        inquiry.baseline += [outcome for _, outcome in inquiry.race(ALONE, trials)]
+    failures = [o.failure for o in inquiry.baseline if inquiry.is_the_logged_failure(o)]
+    if failures and inquiry.forks_disagree:
+        inquiry.saw_by_chance(failures[0])
+        runs = len(inquiry.baseline)
+        raise ByChance(f"It failed {len(failures)} of {runs} times with no test before it.")
+
+
+def _passes_alone(inquiry: Inquiry, variations: Variations) -> Verdict:
     chase = Chase(inquiry, inquiry.is_the_logged_failure)
     before, name = inquiry.before, inquiry.order_name
     if verdict := _blame(chase, orders.within(chase, before, name), before) or _stray(chase):
         return verdict
     if failure := inquiry.alone.failure:
-        inquiry.suspect(failure, (), "It failed alone in a fresh process, but not in other trials.")
+        lead = "It failed alone in a fresh process, but not in other trials."
+        inquiry.suspect(failure, (), lead)
         if verdict := import_time.explain_reliance(inquiry, failure):
             return verdict
+        inquiry.is_unsteady = True
+        if inquiry.is_the_logged_failure(inquiry.alone) and (verdict := variations.all(failure)):
+            return verdict
 
-    if not inquiry.lead.failure:
-        inquiry.lead = _not_reproduced(inquiry)
-    fresh = inquiry.run(f"{name}, in a fresh process", _fresh((*before, inquiry.victim)))
+    _keep_count(inquiry)
+    fresh = inquiry.run(f"{name}, in a fresh process", Trial.afresh((*before, inquiry.victim)))
     if fresh.failure:
         inquiry.suspect(fresh.failure, before, f"It failed once in {name}, and not again.")
+    elif verdict := collision.explain(inquiry):
+        return verdict
     if verdict := _blame(chase, orders.again(chase, before, name), before):
         return verdict
     if fresh.failure:
         raise ForksMislead
+    if not _orders_are_cheap(inquiry) and (verdict := variations.likely(None)):
+        return verdict
 
     if twice := second_run.explain(inquiry):
         inquiry.lead = twice  # It stands unless another test does the same.
-    elif not inquiry.lead.failure:
-        inquiry.lead = _not_reproduced(inquiry)
+    _keep_count(inquiry)
     found = orders.anywhere(chase)
     if before and (found or twice):
         inquiry.note(f"It passes here in {name}, so we tried other orders.")
-    if verdict := _blame(chase, found, inquiry.others):
+    verdict = _blame(chase, found, inquiry.others) or twice or _stray(chase)
+    if verdict := verdict or variations.all(None):
         return verdict
-    if inquiry.lead.failure:
-        return inquiry.lead
-    return _stray(chase) or _not_reproduced(inquiry)
+    _keep_count(inquiry)
+    return inquiry.lead
 
 
-def _fails_alone(inquiry: Inquiry, among: Outcome, failure: Failure) -> Verdict:
+def _fails_alone(
+    inquiry: Inquiry, variations: Variations, among: Outcome, failure: Failure
+) -> Verdict:
     inquiry.suspect(failure, (), "It fails alone; we do not yet know whether it always does.")
     is_overdue = failure.symptom == "hang" and failure.message.startswith(OVERDUE)
     if is_overdue and not inquiry.alone.passed:
@@ -118,7 +160,18 @@ def _fails_alone(inquiry: Inquiry, among: Outcome, failure: Failure) -> Verdict:
             _rule_out_chance(inquiry, failure)
     elif inquiry.lab.can_unmount and _overlay_is_to_blame(inquiry):
         return _explain(inquiry)
-    return brittle.explain(inquiry, failure) or broken.explain(inquiry, failure)
+    return (
+        (None if _orders_are_cheap(inquiry) else variations.likely(failure))
+        or brittle.explain(inquiry, failure)
+        or variations.all(failure)
+        or broken.explain(inquiry, failure)
+    )
+
+
+def _orders_are_cheap(inquiry: Inquiry) -> bool:
+    """Then they go first: a test that changes the zone or a seed is the better answer."""
+    times = inquiry.lab.engine.limits.longest.values()
+    return len(inquiry.lab.suite.tests) * sum(times) / max(len(times), 1) < CHEAP_SUITE
 
 
 def _blame(chase: Chase, found: orders.Found | None, pool: tuple[str, ...]) -> Verdict | None:
@@ -142,18 +195,16 @@ def _stray(chase: Chase) -> Verdict | None:
 def _rule_out_chance(inquiry: Inquiry, failure: Failure) -> None:
     """It has both passed and failed alone: by chance, by the hash seed, or by our forking."""
     trials = inquiry.for_a_share(0.2, repeat(Trial((inquiry.victim,)), RECHECKS), 3)
-    hits = [fails_like(failure)(outcome) for _, outcome in inquiry.race(ALONE, trials)]
+    outcomes = [outcome for _, outcome in inquiry.race(ALONE, trials)]
+    inquiry.baseline += outcomes
+    hits = list(map(fails_like(failure), outcomes))
     if not all(hits):
-        raise Unproved(
-            f"It failed {sum(hits) + 1} of {len(hits) + 1} times with no test before it. Look "
-            "beyond the order: at random numbers, the clock, threads or the network."
+        raise ByChance(
+            f"It failed {sum(hits) + 1} of {len(hits) + 1} times with no test before it."
         )
-    if inquiry.run(f"{ALONE}, in a fresh process", _fresh((inquiry.victim,))).passed:
+    if inquiry.run(f"{ALONE}, in a fresh process", Trial.afresh((inquiry.victim,))).passed:
         raise ForksMislead
-    raise Unproved(
-        f"It fails alone with PYTHONHASHSEED={inquiry.lab.hash_seed}, but passed once without "
-        "that. Suspect the hash seed or chance, not the order."
-    )
+    raise ByChance("It fails alone, but passed once in a plain run.")
 
 
 def _overlay_is_to_blame(inquiry: Inquiry) -> bool:
@@ -169,18 +220,7 @@ def _overlay_is_to_blame(inquiry: Inquiry) -> bool:
     return outcome.passed
 
 
-def _fresh(order: tuple[str, ...]) -> Trial:
-    return Trial(order, start="fresh", proof=True)
-
-
-def _not_reproduced(inquiry: Inquiry) -> Verdict:
-    name = inquiry.order_name
-    runs = sum(
-        e.endings.get("passed", 0) for e in inquiry.evidence if e.experiment.startswith(name)
-    )
-    tried = "; ".join(f"{e.experiment} ({e.runs})" for e in inquiry.evidence)
-    proof = f"{tried}."
-    if runs > 1:
-        proof += f" That rules out a failure rate of {rate_ruled_out(runs):.0%} or more in {name},"
-        proof += f" with {CONFIDENCE:.0%} confidence."
-    return Verdict("not-reproduced", proof=proof)
+def _keep_count(inquiry: Inquiry) -> None:
+    """While it has never failed, the lead is the account of what was tried."""
+    if not inquiry.lead.failure:
+        inquiry.lead = not_reproduced.explain(inquiry)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from whyred.causes import not_reproduced
 from whyred.causes.inquiry import Inquiry
 from whyred.causes.proof import plain_trial
 from whyred.diagnose.endings import follow_processes
@@ -58,6 +59,10 @@ def diagnose(
         except (OutOfBudget, KeyboardInterrupt) as stop:
             stopped = "budget" if isinstance(stop, OutOfBudget) else "interrupt"
             verdict = inquiry.lead if inquiry else verdict
+    if inquiry:
+        if verdict.cause == "not-reproduced":
+            verdict = replace(verdict, proof=not_reproduced.explain(inquiry).proof)
+        not_reproduced.note_the_uncontrolled(inquiry, verdict)
     local = lab.configuration.toolchain if inquiry else Toolchain()
     return Diagnosis(
         test=told.victim if told else test or (report and guess_victim(report)) or "",
@@ -89,7 +94,7 @@ def _go_deeper(inquiry: Inquiry, *, fix: bool) -> None:
     if fix and inquiry.lead.effects:
         Mender(inquiry).mend()
     elif fix:
-        inquiry.note("There is no fix to offer, since no other test is involved.")
+        inquiry.note("There is no patch for this cause: the fix is a decision about your code.")
 
 
 def _open_case(lab: Lab, test: str | None, report: "Report | None") -> tuple[Recollection, Pending]:

@@ -47,9 +47,9 @@ class Timing(_Stored, frozen=True):
 
 
 class Overlap(_Stored, frozen=True):
-    """The order's two tests run in two xdist workers. One stops for the other, or neither."""
+    """The order's two tests run in two xdist workers. The first may stop for the other."""
 
-    first: Literal["victim", "culprit", "both"]  # Which starts first
+    first: Literal["victim", "culprit"]
     stops_after: Line | None = None  # Without it, the first runs to its end.
     touch: int = 1  # Which of that line's uses of a file or a socket
     seconds: Seconds = 0  # The longest that it stops, since the other may wait for its lock
@@ -74,3 +74,13 @@ class Conditions(_Stored, frozen=True):
     timing: Timing | None = None
     overlap: Overlap | None = None
     ballast: Ballast | None = None
+
+    @property
+    def sets_a_factor(self) -> bool:
+        return self.random_seed is not None or bool(self.clock or self.zone or self.hash_seed)
+
+
+def amount_in_words(resource: Resource, amount: int) -> str:
+    if resource != "memory":
+        return f"{amount:,} {resource.removesuffix('s' * (amount == 1))}"
+    return f"{amount / 2**20:,.0f} MiB" if amount >= 2**21 else f"{amount / 2**10:,.0f} KiB"

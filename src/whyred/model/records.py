@@ -12,7 +12,9 @@ Record = Literal["steps", "strands", "touches", "gauges", "births"]
 class Footprint(Struct, frozen=True):
     names: frozenset[str] = frozenset()  # Mentioned by the project's code that the victim ran
     library_names: frozenset[str] = frozenset()  # The same, with installed libraries' code
-    started: frozenset[str] = frozenset()  # "thread" and "process"
+    calls: frozenset[str] = frozenset()  # By that code, such as "time.time" or "datetime.now"
+    kinds: frozenset[str] = frozenset()  # The classes of the values that the project's code had
+    started: frozenset[str] = frozenset()  # "thread", "task" and "process"
     hosts: tuple[str, ...] = ()  # That it looked up or connected to, other than its own servers
 
 
@@ -21,7 +23,7 @@ class Step(Struct, frozen=True, array_like=True):
 
     path: str
     line: int
-    values: int  # A digest of the frame's variables afterwards
+    values: int  # A digest of the variables afterwards
 
 
 class Switch(Struct, frozen=True):

@@ -41,4 +41,5 @@ class Recollection(Struct, frozen=True):
     before: tuple[str, ...]  # What ran before it in its process, in sequence, with repeats.
     exact: bool  # False when `before` is a guess or a superset.
     failure: LoggedFailure | None = None
+    parallel: bool = False  # Whether xdist ran it
     notes: tuple[str, ...] = ()  # For the user: dropped ids, the flag that would keep the order.

@@ -60,6 +60,7 @@ class Inspection(Struct, frozen=True):
     """Look at the state around one culprit, then put some of its changes back."""
 
     test: int | None = None  # The culprit's index in the order
+    through: int | None = None  # That of the last one, to take several together
     file: str | None = None  # Or the file that it is; with neither, the earlier process
     put_back: tuple[Change, ...] = ()
     watch: tuple[Change, ...] = ()  # Find the lines that write these.

@@ -2,7 +2,8 @@
 
 import re
 import signal
-from typing import Literal
+from collections.abc import Iterable
+from typing import Literal, Self
 
 from msgspec import Struct
 
@@ -48,6 +49,10 @@ class Trial(Struct, frozen=True):
     give_up_after: float | None = None  # Seconds that the earlier tests may take
     inspection: Inspection | None = None
     patch: tuple[tuple[str, bytes], ...] = ()  # New contents for files, by path from the rootdir
+
+    @classmethod
+    def afresh(cls, order: Order, patch: Iterable[tuple[str, bytes]] = ()) -> Self:
+        return cls(order, start="fresh", proof=True, patch=tuple(patch))
 
     @property
     def is_slowed(self) -> bool:

@@ -16,4 +16,4 @@ def inject(module: str, spec: Any) -> None:
     if not wanted:
         paths = filter(None, (FOLDER, os.environ.get("PYTHONPATH")))
         os.environ["PYTHONPATH"] = os.pathsep.join(paths)
-    os.environ[VARIABLE] = ascii(wanted | {module.rpartition(".")[2]: spec})
+    os.environ[VARIABLE] = ascii(wanted | {module.removeprefix(f"{__package__}."): spec})

@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-import os
 from types import TracebackType
 from typing import Any
 
 import pytest
 
+from .own import project_path
+
 LONGEST_MESSAGE = 500
 MOST_FRAMES = 50
-
-
-def project_path(filename: str, root: str) -> str | None:
-    """The path relative to the root, if it is the user's own code."""
-    if not filename.startswith(root + os.sep) or f"-packages{os.sep}" in filename:
-        return None
-    return filename[len(root) + 1 :].replace(os.sep, "/")
 
 
 def describe(call: pytest.CallInfo[Any], root: str) -> dict[str, Any] | None:

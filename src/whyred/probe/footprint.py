@@ -1,55 +1,133 @@
-"""The names that the victim's code and the other tests' code mention, for ranking suspects."""
+"""What the victim calls, and the names that its code and the other tests' code mention."""
 
 from __future__ import annotations
 
 import os
 import sys
+import threading
+from _thread import get_ident
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dis import opmap
+from inspect import CO_OPTIMIZED
 from types import CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import pytest
 
-from .failures import project_path
-from .state.looking import bases_of, class_dict
+from .guest import Guest
+from .instrument import Instrument
+from .own import project_path
+from .state.looking import bases_of, class_dict, identity, is_a, module_of, name_of
 
-MOST_CALLS = 300_000  # Tracing slows the victim, and by then it has shown what it uses.
+MOST_EVENTS = 400_000  # Tracing slows the victim, and by then it has shown what it uses.
 LONGEST_NAME = 60
+SET_OPERATIONS = {opmap["BUILD_SET"], opmap["SET_ADD"]}
+SPAWNERS = {"multiprocessing.process.start", "subprocess._execute_child"}
+LOOPBACK = (None, "", "localhost", "127.0.0.1", "::1", "0.0.0.0", "::")
 STANDARD_LIBRARY = os.path.dirname(os.__file__)
 MACHINERY = (f"{os.sep}_pytest{os.sep}", f"{os.sep}pluggy{os.sep}", os.path.dirname(__file__))
 
 
-class Footprint:
-    def __init__(self, root: str, shared: set[str]) -> None:
-        self.root, self.shared = root, shared
+class Footprint(Instrument):
+    def __init__(self, root: str, guest: Guest) -> None:
+        self.root, self.guest = root, guest
         self.called: dict[int, CodeType] = {}
+        self.calls: dict[tuple[str, Any], str] = {}  # By the caller's file, and what it called
+        self.kinds: set[str] = set()
+        self.events = iter(range(MOST_EVENTS))
+        self.threads: set[int] = set()
+        self.hosts: dict[str, None] = {}
+        self.serves = False
 
     @contextmanager
-    def recording(self) -> Iterator[None]:
-        called, calls = self.called, iter(range(MOST_CALLS))
-
-        def on_call(frame: FrameType, *_: Any) -> None:
-            code = frame.f_code
-            called[hash(code)] = code
-            if next(calls, None) is None:
-                sys.settrace(None)
-
-        earlier = sys.gettrace()
-        sys.settrace(on_call)
+    def around_victim(self, test: str) -> Iterator[None]:
+        earlier = sys.getprofile()
+        sys.addaudithook(self._on_audit)
+        threading.setprofile(self._on_event)
+        sys.setprofile(self._on_event)
         try:
             yield
         finally:
-            sys.settrace(earlier)
+            sys.setprofile(earlier)
+            threading.setprofile(None)
+            self.events = iter(())
+        self.guest.link.send("footprint", self._report())
 
-    def report(self) -> dict[str, Any]:
-        ran = [code for code in self.called.values() if _is_of_interest(code.co_filename)]
+    def _on_event(self, frame: FrameType, event: str, function: Any) -> None:
+        if event == "call":
+            code = frame.f_code
+            if (mark := identity(code)) not in self.called:
+                self._meet(frame)
+            if frame.f_back and (key := (frame.f_back.f_code.co_filename, mark)) not in self.calls:
+                self.calls[key] = f"{frame.f_globals.get('__name__')}.{code.co_name}"
+        elif event == "c_call":
+            owner, name = function.__module__, function.__qualname__
+            self.calls[frame.f_code.co_filename, name] = f"{owner}.{name}" if owner else name
+        else:
+            return
+        if next(self.events, None) is None:
+            sys.setprofile(None)
+
+    def _meet(self, frame: FrameType) -> None:
+        code = self.called[identity(frame.f_code)] = frame.f_code
+        self.threads.add(get_ident())
+        if project_path(code.co_filename, self.root):
+            values = [frame.f_globals.get(name) for name in code.co_names]
+            values += frame.f_locals.values() if code.co_flags & CO_OPTIMIZED else ()
+            for holder in [value for value in values if _is_own(value, self.root)]:
+                values += map(_attributes(holder).get, code.co_names)
+            self.kinds.update(name_of(type(value)) for value in values)
+            if not SET_OPERATIONS.isdisjoint(code.co_code[::2]):
+                self.kinds.add("set")
+
+    def _on_audit(self, event: str, arguments: Any) -> None:
+        if event == "socket.getaddrinfo" and arguments[0] not in LOOPBACK:
+            self.hosts[str(arguments[0])] = None
+        elif event == "socket.bind":
+            self.serves = True
+        elif event == "socket.connect" and type(address := arguments[1]) is tuple:
+            is_own_server = self.serves or "process" in self.guest.audit.shared
+            if not (self.hosts or (address[0] in LOOPBACK and is_own_server)):
+                self.hosts[":".join(map(str, address[:2]))] = None
+
+    def _report(self) -> dict[str, Any]:
+        ran = [code for code in list(self.called.values()) if _is_of_interest(code.co_filename)]
         own = [code for code in ran if project_path(code.co_filename, self.root)]
+        calls = list(self.calls.items())
+        everything = {name for _, name in calls}
+        started = {
+            "thread": len(self.threads) > 1 or "threading.start" in everything,
+            "process": "process" in self.guest.audit.shared or bool(SPAWNERS & everything),
+            "task": any(name.endswith(".create_task") for name in everything),
+        }
         return {
             "names": sorted({name for code in own for name in (code.co_name, *_names(code))}),
-            "started": ["process"] if "process" in self.shared else [],
             "library_names": sorted({name for code in ran for name in code.co_names}),
+            "calls": sorted({name for (file, _), name in calls if _is_of_interest(file)}),
+            "kinds": sorted(self.kinds),
+            "started": [name for name, did in started.items() if did],
+            "hosts": list(self.hosts),
         }
+
+
+def _is_own(value: Any, root: str) -> bool:
+    """Whether it is one of the project's modules, classes or instances."""
+    if type(value) is ModuleType:
+        module: Any = value
+    else:
+        module = sys.modules.get(module_of(value if is_a(value, type) else type(value)))
+    file = vars(module).get("__file__") if type(module) is ModuleType else None
+    return bool(project_path(str(file), root))
+
+
+def _attributes(value: Any) -> dict[str, Any]:
+    if is_a(value, type):
+        return dict(class_dict(value))
+    members = dict(class_dict(type(value)))
+    with suppress(AttributeError):
+        members |= object.__getattribute__(value, "__dict__")
+    return members
 
 
 def names_by_test(items: list[pytest.Item]) -> dict[str, tuple[str, ...]]:

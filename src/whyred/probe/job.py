@@ -13,6 +13,7 @@ from .guest import Guest
 from .link import Job
 from .plugin import Probe
 from .state.inspector import Inspector
+from .varying.overlap import Controller
 
 
 def run_job(guest: Guest, job: Job) -> NoReturn:
@@ -41,7 +42,8 @@ def _run_in_earlier_process(guest: Guest, job: Job) -> Job:
 
 def _run_pytest(guest: Guest, job: Job) -> NoReturn:
     sys.argv[1:] = job["arguments"]
-    status = pytest.main(list(job["arguments"]), plugins=[Probe(guest, job)])
+    plugin = (Controller if job["mode"] == "overlap" else Probe)(guest, job)
+    status = pytest.main(list(job["arguments"]), plugins=[plugin])
     # Run the project's exit handlers, but do not wait for threads that a test left behind.
     atexit._run_exitfuncs()
     os._exit(status)

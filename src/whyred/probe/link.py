@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from _thread import RLock
 from marshal import dumps, loads
 from os import _exit, getpid, read, write
@@ -16,6 +17,8 @@ _socket: Any = borrow("_socket")
 
 MARSHAL_VERSION = 4  # Every supported Python reads it.
 HIGH_DESCRIPTOR = 200  # Clear of the numbers that tests get, and of limits that they lower.
+SPEAKS_UTF8 = sys.getfilesystemencoding() == "utf-8"
+PATHS = {"overlay", "journal", "root", "scratch", "arguments", "roots", "exposed", "mount_point"}
 
 Job = dict[str, Any]
 
@@ -38,6 +41,15 @@ def receive_descriptors(channel: int, most: int) -> list[int]:
     finally:
         peer.detach()
     return [number for _, _, data in extras for number in memoryview(data).cast("i")]
+
+
+def _as_decoded_here(value: Any) -> Any:
+    """whyred's paths, as this process would read them under its other locale."""
+    if isinstance(value, dict):
+        return {key: _as_decoded_here(v) if key in PATHS else v for key, v in value.items()}
+    if isinstance(value, list):
+        return list(map(_as_decoded_here, value))
+    return os.fsdecode(value.encode(errors="surrogateescape")) if isinstance(value, str) else value
 
 
 class Link:
@@ -79,7 +91,7 @@ class Link:
 
     def receive(self) -> tuple[str, Any]:
         kind, value = loads(self._read(int.from_bytes(self._read(4), "big")))
-        return kind, value
+        return kind, value if SPEAKS_UTF8 or not POSIX else _as_decoded_here(value)
 
     def ask(self, kind: str, value: Any) -> None:
         """Send, and wait for leave to go on."""

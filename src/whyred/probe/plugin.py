@@ -13,8 +13,8 @@ from typing import Any
 import pytest
 
 from . import failures, family, options, survey
-from .footprint import Footprint
 from .guest import Guest
+from .instruments import Instruments
 from .items import SOURCE_ORDER, Items
 from .link import Job
 from .state.inspector import Inspector
@@ -28,6 +28,7 @@ class Probe:
     def __init__(self, guest: Guest, job: Job) -> None:
         self.guest, self.link, self.job = guest, guest.link, job
         self.root = ""
+        self.instruments = Instruments(guest, job)
         self.inspector: Inspector | None = None
         self.inherited = False  # Whether this is a fork of a process that had collected
         self.flags: list[str] = []
@@ -156,6 +157,8 @@ class Probe:
                 return None
             order = list(ran)
         *earlier, victim = order
+        if job is not self.instruments.job:
+            self.instruments = Instruments(self.guest, job)
         self.statuses = []
         self.guest.audit.begin_tests()
         items.tear_down_for(order[0])
@@ -166,8 +169,10 @@ class Probe:
                 self.inspector = Inspector(self.guest, request)
                 item.config.pluginmanager.register(self.inspector)
                 self.inspector.begin(self.root, item, victim)
+            if self.inspector and request and self.inspector.graph:
                 self._run_test(items, item, following)
-                self.inspector.end()
+                if request["through"] in (None, index):
+                    self.inspector.end()
                 continue
             self._intervene(request)
             pausing = job["pause"] and index == len(earlier) - 1
@@ -179,15 +184,9 @@ class Probe:
                 return forked
             items.tear_down_for(victim)
         self._intervene(request)
-        footprint = Footprint(self.root, self.guest.audit.shared) if job["footprint"] else None
-        with (
-            family.followed(self.guest, job, victim) if job["family"] else nullcontext(),
-            footprint.recording() if footprint else nullcontext(),
-        ):
+        with family.followed(self.guest, job, victim) if job["family"] else nullcontext():
             self._run_test(items, victim, None)
         self.link.send("test", None)
-        if footprint:
-            self.link.send("footprint", footprint.report())
         self.guest.keep_bytecode()
         self.link.send("ended", (self.statuses, self.failure))
         return None
@@ -200,11 +199,12 @@ class Probe:
         self.link.send("test", len(self.statuses))
         self.statuses.append("passed")
         self.failure, self.raised = None, {}
-        try:
-            items.run(item, following)
-        except Exception as error:  # `pytest.exit`, or pytest itself broke on what a test patched.
-            self.link.send("aborted", f"{type(error).__name__}: {error}")
-            raise KeyboardInterrupt from None
+        with self.instruments.around(item.nodeid, is_victim=following is None):
+            try:
+                items.run(item, following)
+            except Exception as error:  # `pytest.exit`, or pytest broke on what a test patched.
+                self.link.send("aborted", f"{type(error).__name__}: {error}")
+                raise KeyboardInterrupt from None
         if self.job["mode"] == "plain" and following and items.session.shouldstop:
             self.link.send("not-run", "pytest stopped early")
             raise KeyboardInterrupt

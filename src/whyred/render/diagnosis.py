@@ -9,7 +9,7 @@ import msgspec
 from whyred.model.diagnosis import Diagnosis, Verdict
 from whyred.model.secrets import mask
 from whyred.model.trial import Failure, Order
-from whyred.render import processes, state
+from whyred.render import conditions, processes, state
 from whyred.render.text import Row, count, plain, table, wrapped
 
 MOST_LISTED = 8
@@ -24,6 +24,14 @@ HEADLINES = {
     "brittle": "{fails} because it relies on set-up that is not its own.",
     "second-run": "{fails} when it has run before: it leaves state behind.",
     "import-time": "{fails} because importing another file changes state.",
+    "accumulation": "{fails} because many earlier tests each leak a little.",
+    "collision": "{fails} when another test runs at the same time, in another worker.",
+    "hash-seed": "{fails} with some hash seeds: it relies on the order or hash of strings.",
+    "random": "{fails} with some random numbers.",
+    "clock": "{fails} at some dates or times.",
+    "timezone": "{fails} in some time zones.",
+    "locale": "{fails} in some locales.",
+    "race": "{fails} because of a race: its outcome depends on timing.",
     "broken": "is broken: it {fails} whatever we vary.",
     "not-reproduced": "did not fail here.",
     "inconclusive": "has no proved cause yet.",
@@ -33,7 +41,15 @@ NEXT = {
     "brittle": "give the test that set-up itself, then run the replay",
     "second-run": "make the test undo its change, then run the replay",
     "import-time": "move that change into a fixture that undoes it, then run the replay",
-    "broken": "debug it as any other failure; the order is not to blame",
+    "accumulation": "release what that line takes, then run the replay",
+    "collision": "give each test its own: tmp_path for a file, port 0 for a socket",
+    "hash-seed": "sort the set, or use a list, a dict or hashlib; then run the replay",
+    "random": "make the code right for any value, or seed the test; then run the replay",
+    "clock": "make the code right at that moment, or fix the test's clock; then run the replay",
+    "timezone": "name the zone where that line relies on the local one, then run the replay",
+    "locale": "name the encoding or format where that line relies on it, then run the replay",
+    "race": "guard what is shared with a lock, or wait for the event itself; then run the replay",
+    "broken": "debug it as any other failure",
     "not-reproduced": "pass --from with a -v log of the failing run; compare `whyred env` on both",
     "inconclusive": "follow the lead, or try again with --from and a -v log",
 }
@@ -61,12 +77,20 @@ def as_text(diagnosis: Diagnosis) -> str:
         f"{d.name}: {d.logged} in the log, {d.local} here" for d in diagnosis.differences
     ]
     document, secrets = as_document(diagnosis), _secrets(verdict)
-    cure = CURES[verdict.cause == "brittle", len(document["state"]) > 1] if verdict.leaks else ""
+    cure = (
+        CURES[verdict.cause == "brittle", len(document["state"]) > 1]
+        if verdict.leaks and verdict.effects
+        else ""
+    )
+    state_rows = state.rows(document["state"], document["suspects"])
+    if verdict.cause == "collision":
+        state_rows = [("Shared", state.shared_lines(each)) for each in document["state"]]
     findings: list[Row] = [
         ("Differs", [] if verdict.confirmed else differences),
         ("Failure", failure_lines(verdict.failure, secrets) if verdict.failure else []),
         *_culprit_rows(verdict),
-        *state.rows(document["state"], document["suspects"]),
+        *conditions.rows(verdict),
+        *state_rows,
         *processes.rows(verdict.processes, verdict.endings),
         (LABELS.get(verdict.cause, "Proof"), wrapped(_proof(verdict, cure))),
         *(("Note", wrapped(note)) for note in diagnosis.notes),
@@ -105,7 +129,7 @@ def as_document(diagnosis: Diagnosis) -> dict[str, Any]:
         "lead": lead if verdict.cause == "inconclusive" else None,
         "state": [state.leak_document(leak, secrets) for leak in state.summarised(verdict.leaks)],
         "suspects": [state.change_document(change, secrets) for change in verdict.suspects],
-        "factors": [],
+        **conditions.as_document(verdict),
         "evidence": msgspec.to_builtins(diagnosis.evidence),
         "processes": [processes.as_document(process) for process in verdict.processes],
         "endings": [processes.ending_document(ending) for ending in verdict.endings],
@@ -138,7 +162,7 @@ def _secrets(verdict: Verdict) -> list[str]:
 
 def _proof(verdict: Verdict, cure: str) -> str:
     confirmed = "Confirmed in fresh processes." if verdict.confirmed and verdict.effects else ""
-    return " ".join(filter(None, (verdict.proof, cure, confirmed)))
+    return " ".join(filter(None, (verdict.proof.removeprefix("Tried: "), cure, confirmed)))
 
 
 def _next_step(diagnosis: Diagnosis) -> str:
@@ -157,7 +181,7 @@ def _next_step(diagnosis: Diagnosis) -> str:
             if fix.verified
             else "the patch is not verified; see the notes"
         )
-    if verdict.leaks and not diagnosis.fixing:
+    if verdict.leaks and verdict.effects and not diagnosis.fixing:
         return "add --fix for a verified patch"
     return NEXT[verdict.cause]
 
@@ -172,6 +196,8 @@ def _culprit_rows(verdict: Verdict) -> list[Row]:
     culprits = verdict.culprits
     if not verdict.confirmed:
         return [("Suspects", _listed(culprits))]
+    if verdict.contributors:
+        return []
     if verdict.cause == "second-run":
         return [("Culprit", ["the test itself"])]
     lines = _listed(culprits)

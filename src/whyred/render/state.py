@@ -82,6 +82,15 @@ def rows(leaks: list[dict[str, Any]], suspects: list[dict[str, Any]]) -> list[Ro
     return found
 
 
+def shared_lines(shared: dict[str, Any]) -> list[str]:
+    code = f"   {shared['code']}" if shared["code"] else ""
+    return [
+        shared["name"],
+        f"the victim {shared['before']}",
+        f"the culprit {shared['after']}{code}",
+    ]
+
+
 def _transition(change: dict[str, Any]) -> str:
     before, after = change["before"], change["after"]
     return f"{change['name']}   {before} -> {'another ' * (before == after != MASK)}{after}"

@@ -61,6 +61,7 @@ def recall(
         before=tuple(order.tests),
         exact=not order.doubts and (attempt is not None or report.format == "list"),
         failure=attempt.failure if attempt else None,
+        parallel=session.parallel,
         notes=tuple(notes),
     )
 

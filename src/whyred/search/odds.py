@@ -1,11 +1,11 @@
 """How much a number of trials proves."""
 
 from dataclasses import dataclass
-from math import exp, lgamma, log, log1p
+from math import ceil, comb, exp, lgamma, log, log1p
 
 FALSE_CLAIMS = 0.001  # How often chance alone may pass `differs`, however long we look
 FALSE_CLEARANCES = 0.01  # How often an order that does reproduce may miss in all its tries
-CONFIDENCE = 0.95
+CONFIDENCE, Z = 0.95, 1.96
 MOST_RUNS = 300  # In one comparison
 
 # Before any trial: the chance that the baseline never shows it, and that the suspect always does
@@ -36,15 +36,50 @@ def differs(baseline: Tally, suspect: Tally) -> bool | None:
     A sequential likelihood ratio test against the one common rate that fits both best. That ratio
     is bounded by a martingale, so asking after every trial does not raise the error rate.
     """
-    apart = _likelihood(baseline, baseline.hits == 0, STEADY_BASELINE)
-    apart += _likelihood(suspect, suspect.misses == 0, STEADY_SUSPECT)
-    both = Tally(baseline.hits + suspect.hits, baseline.runs + suspect.runs)
-    together = sum(count * log(count / both.runs) for count in (both.hits, both.misses) if count)
     clear_gap = suspect.rate > 2 * baseline.rate
-    if clear_gap and apart - together >= -log(FALSE_CLAIMS):
+    if clear_gap and _evidence(baseline, suspect) >= -log(FALSE_CLAIMS):
         return True
     hopeless = (baseline.hits >= 4 and not clear_gap) or (suspect.runs >= 40 and not suspect.hits)
-    return False if hopeless or both.runs >= MOST_RUNS else None
+    return False if hopeless or baseline.runs + suspect.runs >= MOST_RUNS else None
+
+
+def is_higher(low: Tally, high: Tally, false_claims: float) -> bool | None:
+    """The same test for any two rates. It gives up early on a gap too narrow to prove in time."""
+    evidence = _evidence(low, high)
+    if high.rate > low.rate and evidence >= -log(false_claims):
+        return True
+    runs = min(low.runs, high.runs)
+    hopeless = (runs >= 4 and high.rate <= low.rate) or (runs >= 25 and evidence < 0)
+    return False if hopeless or runs >= MOST_RUNS // 3 else None
+
+
+def tail(hits: int, runs: int, rate: float) -> float:
+    """The chance of that many hits or more."""
+    return sum(comb(runs, n) * rate**n * (1 - rate) ** (runs - n) for n in range(hits, runs + 1))
+
+
+def interval(tally: Tally) -> tuple[float, float]:
+    """Wilson's, for the true rate."""
+    spread = Z**2
+    middle, size = tally.hits + spread / 2, tally.runs + spread
+    reach = (spread * (tally.hits * (1 - tally.rate) + spread / 4)) ** 0.5
+    return max((middle - reach) / size, 0.0), min((middle + reach) / size, 1.0)
+
+
+def runs_to_find(rate: float) -> int:
+    """After so many, something that happens at that rate has hardly ever been missed."""
+    return ceil(log(FALSE_CLEARANCES) / log1p(-rate))
+
+
+def runs_to_call_broken(may_vary: bool) -> tuple[int, int]:
+    """Failures in a row: the fewest that will do, and those wanted if there is time.
+
+    Chance must not give them to a test that passes half the time. One that uses random numbers,
+    threads or processes is held to 3 times in 10 and, given time, to 1 in 10.
+    """
+    rates = (0.3, 0.1) if may_vary else (0.5, 0.5)
+    fewest, wanted = (ceil(log(FALSE_CLAIMS) / log1p(-rate)) for rate in rates)
+    return fewest, wanted
 
 
 def tries_to_clear(known: Tally) -> int:
@@ -59,6 +94,14 @@ def tries_to_clear(known: Tally) -> int:
 def rate_ruled_out(runs: int) -> float:
     """The lowest rate that would most likely have shown in this many runs."""
     return float(1 - (1 - CONFIDENCE) ** (1 / runs))
+
+
+def _evidence(low: Tally, high: Tally) -> float:
+    """The logarithm of the likelihood ratio."""
+    apart = _likelihood(low, low.hits == 0, STEADY_BASELINE)
+    apart += _likelihood(high, high.misses == 0, STEADY_SUSPECT)
+    counts, runs = (low.hits + high.hits, low.misses + high.misses), low.runs + high.runs
+    return apart - sum(count * log(count / runs) for count in counts if count)
 
 
 def _likelihood(tally: Tally, is_steady: bool, steady_chance: float) -> float:

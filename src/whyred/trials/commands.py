@@ -7,8 +7,10 @@ import subprocess
 from pathlib import Path
 
 from whyred.model.conditions import Conditions
+from whyred.model.errors import UsageError
 from whyred.model.suite import Configuration
 from whyred.model.trial import Trial, file_of
+from whyred.trials import locales
 
 
 def argument(test: str, configuration: Configuration) -> str:
@@ -39,7 +41,10 @@ def pytest_arguments(
     trial: Trial, given: tuple[str, ...], configuration: Configuration
 ) -> list[str]:
     files = trial.conditions.files
-    if trial.plain is not None:
+    if trial.conditions.overlap:  # The probe's plugin is `probe/varying/overlap.py`.
+        tests = [argument(test, configuration) for test in trial.order]
+        arguments = [*tests, *configuration.options, "-n2", "-p", "_whyred_overlap"]
+    elif trial.plain is not None:
         arguments = [*trial.plain, *configuration.options]
     elif files is not None:
         arguments = [*(argument(file, configuration) for file in files), *configuration.options]
@@ -49,14 +54,27 @@ def pytest_arguments(
     return arguments if seed is None else [*arguments, f"--randomly-seed={seed}"]
 
 
-def shell_command(python: Path, arguments: list[str], conditions: Conditions) -> str:
+def variables(conditions: Conditions, workspace: Path) -> tuple[tuple[str, str], ...]:
+    """The conditions that an environment can express."""
+    found = {"PYTHONHASHSEED": conditions.hash_seed, "TZ": conditions.zone}
+    if conditions.locale:
+        if not (locale := locales.variables(conditions.locale, workspace)):
+            raise UsageError(f"this machine has no locale {conditions.locale}", "install it")
+        found |= locale
+    return tuple((name, value) for name, value in found.items() if value is not None)
+
+
+def shell_command(
+    python: Path, arguments: list[str], conditions: Conditions, workspace: Path
+) -> str:
     """`python -m pytest`, as the trials ran it: that puts the working folder on `sys.path`."""
     on_path = shutil.which("python")
     is_default = on_path and Path(os.path.abspath(on_path)).parent == python.parent
     is_default = is_default and os.path.samefile(str(on_path), python)
     command = quoted(["python" if is_default else short_path(python), "-m", "pytest", *arguments])
-    if conditions.hash_seed is not None:
-        command = f"PYTHONHASHSEED={shlex.quote(conditions.hash_seed)} {command}"
+    for name, value in reversed(variables(conditions, workspace)):
+        value = short_path(Path(value)) if name == "LOCPATH" else value
+        command = f"{name}={shlex.quote(value)} {command}"
     return f"{command}; {command}" if conditions.after_itself else command
 
 

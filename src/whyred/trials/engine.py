@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import msgspec
+from msgspec.structs import replace
 
 from whyred.model.conditions import Conditions
 from whyred.model.errors import OutOfBudget, UsageError
@@ -96,9 +97,11 @@ class Engine:
 
     def _start_of(self, trial: Trial) -> Start:
         conditions, start = trial.conditions, trial.start
-        if trial.plain is not None or conditions.hash_seed not in (None, self.hash_seed):
+        other_seed = conditions.hash_seed not in (None, self.hash_seed)
+        before_pytest = replace(conditions, hash_seed=None, timing=None, ballast=None)
+        if trial.plain is not None or other_seed or conditions.locale or conditions.overlap:
             start = "fresh"
-        elif trial.patch or conditions != Conditions(hash_seed=conditions.hash_seed):
+        elif trial.patch or before_pytest != Conditions():
             start = max(start, "imported", key=STARTS.index)
         return max(start, self.start, key=STARTS.index)
 
@@ -108,7 +111,11 @@ class Engine:
         pause = trial.pause and len(tests) > 1 and self._start_of(trial) != "fresh"
         arguments = commands.pytest_arguments(trial, self.setup.arguments, self.configuration)
         job = {
-            "mode": "ordered" if trial.plain is None else "plain",
+            "mode": "overlap"
+            if trial.conditions.overlap
+            else "plain"
+            if trial.plain
+            else "ordered",
             "arguments": arguments,
             "order": [self.addresses.get(test) or (test, 0, 0) for test in tests],
             "after_itself": trial.conditions.after_itself,
@@ -130,22 +137,26 @@ class Engine:
             process: Process = self.nursery.fork(parent, job)
         else:
             seed = trial.conditions.hash_seed or (self.hash_seed if trial.plain is None else None)
-            process = self.nursery.fresh(seed, job)
+            variables = commands.variables(
+                replace(trial.conditions, hash_seed=None), self.workspace.folder
+            )
+            process = self.nursery.fresh(seed, job, variables)
         with self._watching(process, ticket, stop, floor) as watch:
             outcome = watch.outcome(trial, tests, self.limits, self.configuration.root)
             watch.paused = outcome is None
         if outcome:
             return outcome
         self.nursery.keep(process, floor, trial=trial)
-        rest = msgspec.structs.replace(trial, pause=False, resume=True)
-        return msgspec.structs.replace(self._run(rest, ticket, stop), paused=True)
+        rest = replace(trial, pause=False, resume=True)
+        return replace(self._run(rest, ticket, stop), paused=True)
 
     def _parent(self, trial: Trial, ticket: Ticket, stop: threading.Event) -> Parent | None:
         while (start := self._start_of(trial)) != "fresh":
             if trial.resume and (checkpoint := self.nursery.checkpoint_for(trial)):
                 return checkpoint
             # A package imported beforehand would hide what collecting a file does.
-            preload = self.heavy if trial.conditions.files is None else ()
+            conditions = trial.conditions
+            preload = self.heavy if conditions.files is None or conditions.sets_a_factor else ()
             name = start if start == "collected" else "preloaded" if preload else "bare"
             with self.starting_parent:
                 if parent := self.nursery.parents.get(name):

@@ -35,7 +35,16 @@ class Limits:
         if victim not in self.longest and victim not in self.hung:
             return max(PROOF[0], self.unmeasured)
         rule = PROOF if trial.proof else KNOWN_HANG if victim in self.hung else FIRST_HANG
-        return _limit(rule, self.longest.get(victim, 0.0))
+        return _limit(rule, self.longest.get(victim, 0.0)) + self._held_up(trial)
+
+    def _held_up(self, trial: Trial) -> float:
+        """For how long the trial's own conditions and records may keep the victim."""
+        timing, overlap = trial.conditions.timing, trial.conditions.overlap
+        if overlap:
+            return self.for_earlier_test(trial.order[0]) + overlap.seconds
+        if timing and timing.delay:
+            return FIRST_HANG[0] + timing.delay.seconds * timing.delay.times
+        return FIRST_HANG[0] if trial.record or trial.switch else 0.0
 
 
 def _limit(rule: tuple[float, int], seconds: float) -> float:

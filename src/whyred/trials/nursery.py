@@ -17,6 +17,7 @@ from whyred.trials.workspace import Workspace
 OUTER_RUN = ("PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "PYTEST_VERSION")
 
 Job = dict[str, Any]
+Variables = tuple[tuple[str, str], ...]
 
 
 @dataclass(eq=False)
@@ -45,9 +46,12 @@ class Nursery:
     def can_fork(self) -> bool:
         return self.setup.fork and sys.platform == "linux"
 
-    def launch(self, hash_seed: str | None, *, preload: Order | None = None) -> Launched:
+    def launch(
+        self, hash_seed: str | None, variables: Variables = (), *, preload: Order | None = None
+    ) -> Launched:
         """With `preload` it serves forks. A seed of None is whatever the user's shell gives."""
         environment = {k: v for k, v in os.environ.items() if not k.startswith(OUTER_RUN)}
+        environment |= variables
         if hash_seed is not None:
             environment["PYTHONHASHSEED"] = hash_seed
         spec = {
@@ -75,11 +79,12 @@ class Nursery:
         for _, spare in spares:
             self.end(spare)
 
-    def fresh(self, hash_seed: str | None, job: Job) -> Launched:
+    def fresh(self, hash_seed: str | None, job: Job, variables: Variables = ()) -> Launched:
         with self.lock:
-            spare = next((each for each in self.spares if each[0] == hash_seed), None)
+            fitting = (each for each in self.spares if each[0] == hash_seed and not variables)
+            spare = next(fitting, None)
             self.spares = [each for each in self.spares if each is not spare]
-        process = spare[1] if spare else self.launch(hash_seed)
+        process = spare[1] if spare else self.launch(hash_seed, variables)
         process.send("run", job)
         return process
 

@@ -35,7 +35,9 @@ def replay_command(lab: Lab, trial: Trial) -> str:
     setup = lab.setup
     if trial.plain is not None:
         arguments = commands.pytest_arguments(trial, setup.arguments, lab.configuration)
-        return commands.shell_command(setup.python, arguments, trial.conditions)
+        return commands.shell_command(
+            setup.python, arguments, trial.conditions, lab.workspace.folder
+        )
     addresses = lab.engine.addresses
     replay = Replay(
         format=1,

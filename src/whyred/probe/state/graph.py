@@ -24,7 +24,7 @@ from types import (
 )
 from typing import Any
 
-from ..failures import project_path
+from ..own import project_path
 from . import holders
 from .holders import COLLECTIONS, Holder
 from .looking import ATOMS, bases_of, class_dict, identity, is_a, module_dict, module_of, name_of

@@ -16,8 +16,8 @@ from typing import Any
 
 import pytest
 
-from ..failures import project_path
 from ..guest import Guest
+from ..own import project_path
 from . import process
 from .files import Files
 from .graph import Graph

@@ -9,19 +9,17 @@ from types import FrameType
 from typing import Any
 
 from .. import borrow
-from ..failures import project_path
+from ..own import PROBE, Own
 
 LIBRARY_EVENTS = 1_500_000  # After these, only the user's own code is followed.
 BIRTH_FRAMES = 12
-PROBE = __file__.rpartition("state")[0]
 
 
 class Writers:
     def __init__(self, root: str) -> None:
-        self.root = root
+        self.own = Own(root).file
         self.watchers: dict[str, tuple[Callable[[], object], object]] = {}
         self.writes: dict[str, dict[str, Any]] = {}
-        self.paths: dict[str, str | None] = {}
         self.lines: dict[FrameType, tuple[int, int]] = {}  # Its current line, and the one before
         self.events = 0
         self.tracemalloc: Any = None
@@ -36,7 +34,7 @@ class Writers:
     def note_birth(self, value: Any) -> bool:
         """Take where the object was made as the write of "garbage", if that is the user's code."""
         frames = self.tracemalloc and self.tracemalloc._get_object_traceback(value)
-        own = [(path, line, "") for file, line in frames or () if (path := self._own(file))]
+        own = [(path, line, "") for file, line in frames or () if (path := self.own(file))]
         if own:
             self.writes["garbage"] = {"frames": own[::-1], "line_before": 0, "inside": None}
         return bool(own)
@@ -52,14 +50,8 @@ class Writers:
         self.watchers = {}
         self.lines.clear()
 
-    def _own(self, filename: str) -> str | None:
-        if filename not in self.paths:
-            is_ours = filename.startswith(PROBE)
-            self.paths[filename] = None if is_ours else project_path(filename, self.root)
-        return self.paths[filename]
-
     def _on_call(self, frame: FrameType, event: str, _: Any) -> Any:
-        if not self._own(frame.f_code.co_filename):
+        if not self.own(frame.f_code.co_filename):
             self.events += 1
             if self.events > LIBRARY_EVENTS or frame.f_code.co_filename.startswith(PROBE):
                 return None
@@ -92,7 +84,7 @@ class Writers:
         inside, line_before = None, 0
         while frame:
             code = frame.f_code
-            if path := self._own(code.co_filename):
+            if path := self.own(code.co_filename):
                 line, before = self.lines.get(frame, (frame.f_lineno, 0))
                 line_before = line_before if frames else before
                 frames.append((path, line, code.co_name))

@@ -1,0 +1,101 @@
+"""The victim flips with the date or the time of day."""
+
+from bisect import bisect_left
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from itertools import islice
+
+from whyred.causes import consumer, factor
+from whyred.causes.inquiry import Inquiry
+from whyred.model.conditions import Clock, Conditions
+from whyred.model.diagnosis import Factor, Verdict
+from whyred.model.trial import Failure
+from whyred.search import moments
+from whyred.search.clues import uses
+
+EXPERIMENT = "at other dates and times"
+MOST_CROSSINGS = 8
+GLANCE = ("on an ordinary day", "on a 31st, before a shorter month", "on the last day of a year")
+
+
+def explain(inquiry: Inquiry, failure: Failure | None, likely: bool) -> Verdict | None:
+    now = datetime.now().replace(microsecond=0)
+    kinds = _moments(now, likely=likely, ahead=not failure or inquiry.is_unsteady)
+    sweep = factor.Sweep(inquiry, failure, EXPERIMENT)
+    if not (flip := sweep.find(map(at, kinds), 0.15 if likely else 0.03)):
+        return _crossing(inquiry, sweep, now) if likely else None
+    fails, passes = (_moment(trial.conditions) for trial in (flip.failing, flip.passing))
+    why = f"It fails {kinds[fails]}."
+    if change := _lasting_change(sweep, fails, passes):
+        if uses(inquiry.footprint, "other clocks") or "process" in inquiry.footprint.started:
+            inquiry.note(
+                "Its outcome changes once the clock is far enough off, but it also sees clocks "
+                "that we cannot shift, such as a file's time, so that proves nothing."
+            )
+            return None
+        why = change
+    factor.verdict(inquiry, "clock", flip, Factor("clock", str(fails), str(passes)), why=why)
+    return consumer.by_switching(inquiry, flip)
+
+
+def at(moment: datetime, zone: str | None = None, crossing: int = 0) -> Conditions:
+    return Conditions(clock=Clock(moment.isoformat(), crossing), zone=zone)
+
+
+def _moment(conditions: Conditions) -> datetime:
+    assert conditions.clock
+    return datetime.fromisoformat(conditions.clock.at)
+
+
+def _moments(now: datetime, *, likely: bool, ahead: bool) -> dict[datetime, str]:
+    today = now.date()
+    found: Iterable[tuple[datetime, str]] = moments.calendar(today)
+    far = moments.far_off(today, ahead=ahead)
+    if likely:
+        changes = (pair for zone in moments.CHANGES for pair in moments.clock_changes(today, zone))
+        found = [*found, *changes, *far]
+    else:
+        found = [*(pair for pair in found if pair[1] in GLANCE), *islice(far, 2, 3)]
+    kinds = {now: "at this date and time"}
+    for moment, words in found:
+        kinds.setdefault(moment, words)
+    return kinds
+
+
+def _lasting_change(sweep: factor.Sweep, fails: datetime, passes: datetime) -> str | None:
+    """In words, if the two lie either side of one date, and not on different kinds of day."""
+    (early, late), later_fails = sorted([fails, passes]), fails > passes
+    beyond = [moments.ordinary((late + timedelta(days)).date()) for days in (0, 130, 400)]
+    before = [moments.ordinary((early - timedelta(days)).date()) for days in (200, 500)]
+    if any(sweep.fails(at(moment)) is not later_fails for moment in beyond):
+        return None
+    days = [late - timedelta(n) for n in reversed(range((late - early).days + 1))]
+    first = days[
+        bisect_left(
+            days, True, hi=len(days) - 1, key=lambda day: sweep.fails(at(day)) is later_fails
+        )
+    ]
+    ever = all(sweep.fails(at(moment)) is not later_fails for moment in before)
+    since = "" if ever else ", and on some earlier dates"
+    return f"It {'fails' if later_fails else 'passes'} from {first.date()} on{since}."
+
+
+def _crossing(inquiry: Inquiry, sweep: factor.Sweep, now: datetime) -> Verdict | None:
+    """Two reads of the clock can lie either side of midnight, or just of a second."""
+    reads = max((outcome.clock_reads for outcome in sweep.outcomes.values()), default=0)
+    boundaries = moments.boundaries(now.date())
+    midway = boundaries["a second"].replace(microsecond=500_000)
+    for read in inquiry.for_a_share(0.05, range(2, min(reads, MOST_CROSSINGS) + 1)):
+        if not sweep.fails(at(boundaries["a year"], crossing=read)):
+            continue
+        # The control is held and let go just the same, with no boundary there.
+        kinds = {at(moment, crossing=read): words for words, moment in boundaries.items()}
+        if flip := sweep.find([at(midway, crossing=read), *kinds], 0.05, len(kinds) + 1):
+            fails = _moment(flip.failing.conditions)
+            if fails == midway:
+                continue
+            found = Factor("clock", f"reaching {fails} at its read number {read}", str(midway))
+            why = f"It fails when {kinds[at(fails, crossing=read)]} ends between two reads."
+            factor.verdict(inquiry, "clock", flip, found, why=why)
+            return consumer.by_switching(inquiry, flip, [at(fails - timedelta(seconds=0.9))])
+    return None

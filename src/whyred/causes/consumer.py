@@ -1,0 +1,63 @@
+"""Find the user's line that consumed a factor."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from contextlib import closing
+
+from msgspec.structs import replace
+
+from whyred.causes.factor import Flip
+from whyred.causes.inquiry import Inquiry
+from whyred.model.conditions import Conditions, Line
+from whyred.model.diagnosis import Verdict
+from whyred.model.records import Step, Switch
+from whyred.model.trial import Trial
+
+EXPERIMENT = "finding the line"
+
+
+def by_switching(inquiry: Inquiry, flip: Flip, cures: Sequence[Conditions] = ()) -> Verdict:
+    """The last step before which a change to the passing value still cures the victim.
+
+    A seed that passes from the start need not do so from the middle, so there can be more `cures`.
+    """
+    steps = _steps(inquiry, flip.failing) or _steps(inquiry, flip.passing)
+
+    def is_too_late(step: int) -> bool:
+        switches = (Switch(step, cure) for cure in (flip.passing.conditions, *cures))
+        trials = (replace(flip.failing, switch=switch) for switch in switches)
+        with closing(inquiry.race(EXPERIMENT, trials)) as results:
+            return not any(outcome.passed for _, outcome in results)
+
+    late = bisect_left(range(len(steps)), True, key=is_too_late)
+    return _used_at(inquiry, steps[late - 1] if late else None)
+
+
+def by_comparing(inquiry: Inquiry, flip: Flip) -> Verdict:
+    """For what cannot change in a running process: the step after which the runs stay apart."""
+    failing, passing, again = (
+        _steps(inquiry, replace(trial, conditions=replace(trial.conditions, random_seed=0)))
+        for trial in (flip.failing, flip.passing, flip.passing)
+    )
+    found = None
+    for ours, theirs, repeated in zip(failing, passing, again, strict=False):
+        if theirs != repeated:  # From here on it differs by itself.
+            break
+        if (ours.path, ours.line) != (theirs.path, theirs.line):
+            break
+        is_apart = ours.values != theirs.values
+        found = (found if found and found[1] else (ours, True)) if is_apart else (ours, False)
+    return _used_at(inquiry, found[0] if found and (found[1] or passing == again) else None)
+
+
+def _steps(inquiry: Inquiry, trial: Trial) -> tuple[Step, ...]:
+    return inquiry.run(EXPERIMENT, replace(trial, record="steps")).steps
+
+
+def _used_at(inquiry: Inquiry, step: Step | None) -> Verdict:
+    """Adds the line to the lead's factors."""
+    if step:
+        line = Line(step.path, step.line, inquiry.source(step.path, step.line))
+        factors = tuple(replace(factor, used_at=line) for factor in inquiry.lead.factors)
+        inquiry.lead = replace(inquiry.lead, factors=factors)
+    return inquiry.lead

@@ -1,0 +1,40 @@
+"""The victim flips with PYTHONHASHSEED, which decides the order of sets of strings."""
+
+from whyred.causes import consumer, factor
+from whyred.causes.inquiry import Inquiry
+from whyred.model.conditions import Conditions
+from whyred.model.diagnosis import Factor, Verdict
+from whyred.model.trial import Failure
+from whyred.search.clues import uses
+from whyred.search.odds import runs_to_find
+
+EXPERIMENT = "with other hash seeds"
+GLANCE, LOOK = 6, 24  # Each seed costs a fresh process.
+SEARCH = runs_to_find(1 / 100)
+
+
+def explain(inquiry: Inquiry, failure: Failure | None, likely: bool) -> Verdict | None:
+    return _sweep(inquiry, failure, range(LOOK if likely else GLANCE), 0.1)
+
+
+def explain_rare(inquiry: Inquiry, failure: Failure | None) -> Verdict | None:
+    """Go on to a seed in a hundred, if there is reason to."""
+    failures = inquiry.failures[EXPERIMENT]
+    if failure:  # A test that never passes is only worth it if its failure moves with the seed.
+        is_worth_it = len({each.message for each in failures}) > 1 and not inquiry.is_unsteady
+    else:
+        is_worth_it = uses(inquiry.footprint, "sets") or bool(inquiry.logged)
+    done = inquiry.endings[EXPERIMENT].total()
+    seeds = [0, *range(min(done, LOOK), SEARCH)]
+    return _sweep(inquiry, failure, seeds, 1) if is_worth_it else None
+
+
+def _sweep(
+    inquiry: Inquiry, failure: Failure | None, seeds: range | list[int], share: float
+) -> Verdict | None:
+    values = (Conditions(hash_seed=str(seed)) for seed in seeds)
+    if not (flip := factor.Sweep(inquiry, failure, EXPERIMENT).find(values, share)):
+        return None
+    fails, passes = (str(trial.conditions.hash_seed) for trial in (flip.failing, flip.passing))
+    factor.verdict(inquiry, "hash-seed", flip, Factor("PYTHONHASHSEED", fails, passes))
+    return consumer.by_comparing(inquiry, flip)

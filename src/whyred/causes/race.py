@@ -1,0 +1,177 @@
+"""The victim flips with the timing of its threads, tasks or processes."""
+
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
+from itertools import repeat
+
+from whyred.causes.brittle import replay_alone
+from whyred.causes.chase import fails_like
+from whyred.causes.inquiry import ALONE, Inquiry
+from whyred.causes.proof import ordered_forms, tries_for
+from whyred.model.conditions import Conditions, Delay, Timing
+from whyred.model.diagnosis import Factor, Rate, Verdict
+from whyred.model.trial import Failure, Trial
+from whyred.search import timings
+from whyred.search.clues import uses
+from whyred.search.odds import Tally, interval
+from whyred.search.provoking import Provoker, Shift
+from whyred.trials.replays import replay_command
+
+NATURAL_RUNS, FEWEST_NATURAL = 30, 6
+PRESSURE_RUNS, SURVEYS = 4, 3
+MOST_LINES, MORE_TRIES = 3, 12  # To name, and delays to try once one is proved
+SWITCHING = Timing(switch_interval=1e-6)
+PRESSURES = (Timing(one_core=True), Timing(one_core=True, load=True))
+
+
+def is_possible(inquiry: Inquiry, failure: Failure | None) -> bool:
+    footprint = inquiry.footprint
+    is_timed = uses(footprint, "timer") and (failure or inquiry.logged or uses(footprint, "sleep"))
+    return bool(footprint.started or is_timed)
+
+
+def explain(inquiry: Inquiry, failure: Failure | None) -> Verdict | None:
+    search = _Search(inquiry, failure)
+    provoker = Provoker[Timing](search.runs, search.natural())
+    verdict = None
+    for shift in provoker.shifts(inquiry.for_a_share(0.35, search.timings())):
+        search.shifts.append(shift)
+        if verdict := search.verdict(provoker.tallies):
+            inquiry.lead = verdict
+    return verdict
+
+
+class _Search:
+    def __init__(self, inquiry: Inquiry, failure: Failure | None) -> None:
+        self.inquiry, self.failure = inquiry, failure
+        self.known_to_fail = bool(failure or inquiry.logged)
+        self.shifts: list[Shift[Timing]] = []
+        self.confirmed: dict[Timing, Trial | None] = {}
+
+    def natural(self) -> Tally:
+        inquiry = self.inquiry
+        wanted = repeat(None, NATURAL_RUNS - len(inquiry.baseline))
+        list(self.runs(inquiry.for_a_share(0.08, wanted, FEWEST_NATURAL - len(inquiry.baseline))))
+        hit = fails_like(self.failure) if self.failure else lambda _: False
+        return Tally(sum(map(hit, inquiry.baseline)), len(inquiry.baseline))
+
+    def runs(
+        self, values: Iterable[Timing | None]
+    ) -> Generator[tuple[Timing | None, bool | None], None, None]:
+        inquiry = self.inquiry
+        inquiry.lab.progress("with disturbed timing")
+        with closing(inquiry.lab.race(map(self._trial, values))) as results:
+            for trial, outcome in results:
+                timing = trial.conditions.timing
+                inquiry.count("with disturbed timing" if timing else ALONE, outcome)
+                inquiry.baseline += [] if timing else [outcome]
+                if not self.failure and inquiry.is_the_logged_failure(outcome):
+                    self.failure = outcome.failure
+                hit = self.failure is not None and fails_like(self.failure)(outcome)
+                yield timing, hit or (False if outcome.passed else None)
+
+    def timings(self) -> Iterator[tuple[Timing, int]]:
+        """Delays come first: they name a line, and mostly decide the outcome."""
+        inquiry, footprint = self.inquiry, self.inquiry.footprint
+        survey = Trial((inquiry.victim,), record="strands")
+        runs = (inquiry.run("alone, traced", survey).strands for _ in range(SURVEYS))
+        strands = next(filter(None, runs), ())
+        alone_too = uses(footprint, "timer") and not footprint.started
+        delays = timings.delays(strands, known_to_fail=self.known_to_fail, alone_too=alone_too)
+        spare_tries, pressed = MORE_TRIES, False
+        for delay in delays:
+            named = {timing.delay.line for timing in self._proved() if timing.delay}
+            spare_tries -= bool(named)
+            is_long = delay.times > 1 or delay.seconds in timings.LONGER
+            if named and (is_long or not spare_tries or len(named) >= MOST_LINES or self._is_dear):
+                return
+            if is_long and not pressed:
+                pressed = True
+                yield from self._pressures()
+            if delay.line not in named:
+                yield Timing(delay=delay), 1
+        if not (pressed or self.shifts):
+            yield from self._pressures()
+
+    def verdict(self, tallies: dict[Timing | None, Tally]) -> Verdict | None:
+        inquiry, failure = self.inquiry, self.failure
+        assert failure
+        raising = [shift.high for shift in self.shifts if shift.high]
+        raising.sort(key=lambda timing: -tallies[timing].rate)
+        failing = next(filter(None, (self._confirm(t, tallies[t]) for t in raising)), None)
+        if raising and not failing:
+            return None
+        rates = (_rate(timing, tallies[timing]) for timing in (None, *self._proved()))
+        return Verdict(
+            "race",
+            failure,
+            proof="Only the timing differed between those runs, and chance cannot give that gap.",
+            replay=replay_command(inquiry.lab, failing)
+            if failing
+            else replay_alone(inquiry, failure, tries_for(tallies[None])),
+            factors=tuple(factor for shift in self.shifts for factor in _factors(shift)),
+            rates=tuple(rates),
+            failing=failing if not tallies[None].hits else None,
+        )
+
+    @property
+    def _is_dear(self) -> bool:
+        return self.inquiry.quick or self.inquiry.seconds_alone > 1
+
+    def _proved(self) -> list[Timing]:
+        return list(dict.fromkeys(filter(None, (t for s in self.shifts for t in (s.high, s.low)))))
+
+    def _pressures(self) -> Iterator[tuple[Timing, int]]:
+        switching = [SWITCHING] if self.inquiry.footprint.started & {"thread", "process"} else []
+        for timing in (*switching, *PRESSURES):
+            if not self.shifts:
+                yield timing, PRESSURE_RUNS
+
+    def _trial(self, timing: Timing | None) -> Trial:
+        return (
+            Trial((self.inquiry.victim,), Conditions(timing=timing))
+            if timing
+            else self.inquiry.solo
+        )
+
+    def _confirm(self, timing: Timing, tally: Tally) -> Trial | None:
+        """In a fresh process."""
+        inquiry, failure = self.inquiry, self.failure
+        assert failure
+        if timing not in self.confirmed:
+            forms = ordered_forms(inquiry.lab, self._trial(timing))
+            trials = (form for form in forms for _ in range(tries_for(tally)))
+            experiment = "with disturbed timing, in a fresh process"
+            runs = ((trial, inquiry.run(experiment, trial)) for trial in trials)
+            self.confirmed[timing] = next((t for t, o in runs if fails_like(failure)(o)), None)
+        return self.confirmed[timing]
+
+
+def _rate(timing: Timing | None, tally: Tally) -> Rate:
+    low, high = (round(bound, 3) for bound in interval(tally))
+    return Rate(_in_words(timing), tally.hits, tally.runs, low, high)
+
+
+def _factors(shift: Shift[Timing]) -> list[Factor]:
+    """One for each line at which a delay took part."""
+    lines = [timing.delay.line for timing in shift[::-1] if timing and timing.delay]
+    fails, passes = _in_words(shift.high), _in_words(shift.low)
+    return [Factor("timing", fails, passes, line) for line in lines] or [
+        Factor("timing", fails, passes)
+    ]
+
+
+def _in_words(timing: Timing | None) -> str:
+    if not timing:
+        return "as it is"
+    if timing.delay:
+        return _delay_in_words(timing.delay)
+    if timing.switch_interval:
+        return "threads switching as often as they can"
+    return "on one core, shared with busy processes" if timing.load else "on one core"
+
+
+def _delay_in_words(delay: Delay) -> str:
+    where = {"thread": "before", "task": "in the await at", "child": "in the child started at"}
+    times = f", {delay.times} times" if delay.times > 1 else ""
+    return f"a delay of {delay.seconds * 1000:,.0f} ms {where[delay.of]} {delay.line}{times}"

@@ -1,0 +1,73 @@
+"""Which conditions to vary, and in what sequence, for a failure that no order explains."""
+
+from collections.abc import Callable, Iterator
+
+from whyred.causes import clock, hash_seed, locale, race, randomness, timezone
+from whyred.causes.inquiry import Inquiry
+from whyred.model.diagnosis import Verdict
+from whyred.model.trial import Failure
+from whyred.search.clues import Source, uses
+
+Explain = Callable[[Inquiry, Failure | None, bool], Verdict | None]
+
+# The clock comes before the zone: a test that cannot bear some hour flips with both.
+FACTORS: dict[Source, Explain] = {
+    "sets": hash_seed.explain,
+    "random": randomness.explain,
+    "clock": clock.explain,
+    "zone": timezone.explain,
+    "locale": locale.explain,
+}
+STEADY = ("sets", "zone", "locale")  # These are the same in all forks, so no cause of chance.
+
+
+class Variations:
+    """Each is tried once. `failure` is that of the victim alone, if it has had one."""
+
+    def __init__(self, inquiry: Inquiry) -> None:
+        self.inquiry = inquiry
+        self.tried: set[tuple[str, bool]] = set()
+
+    def likely(self, failure: Failure | None) -> Verdict | None:
+        """What the victim is seen to use."""
+        return next(filter(None, self._likely(failure)), None)
+
+    def all(self, failure: Failure | None) -> Verdict | None:
+        return self.likely(failure) or next(filter(None, self._rest(failure)), None)
+
+    def _likely(self, failure: Failure | None) -> Iterator[Verdict | None]:
+        footprint = self.inquiry.footprint
+        # Where threads sleep for random times, the seed only decides who wins.
+        if failure and footprint.started and uses(footprint, "sleep"):
+            yield self._race(failure)
+        for source in FACTORS:
+            if uses(footprint, source):
+                yield self._factor(source, failure, likely=True)
+
+    def _rest(self, failure: Failure | None) -> Iterator[Verdict | None]:
+        inquiry = self.inquiry
+        yield self._race(failure)
+        for source in FACTORS:  # C code, or an import, may use them unseen.
+            yield self._factor(source, failure, likely=False)
+        if inquiry.is_unsteady or (inquiry.logged and not failure):  # There is something to find.
+            failure = failure or inquiry.lead.failure
+            yield self._race(failure)
+            for source in FACTORS:
+                yield self._factor(source, failure, likely=True)
+        yield hash_seed.explain_rare(inquiry, failure) if self._is_new("rare", True) else None
+
+    def _factor(self, source: Source, failure: Failure | None, *, likely: bool) -> Verdict | None:
+        if source in STEADY and self.inquiry.forks_disagree:
+            return None
+        is_new = (source, True) not in self.tried and self._is_new(source, likely)
+        return FACTORS[source](self.inquiry, failure, likely) if is_new else None
+
+    def _race(self, failure: Failure | None) -> Verdict | None:
+        if race.is_possible(self.inquiry, failure) and self._is_new("race", bool(failure)):
+            return race.explain(self.inquiry, failure)
+        return None
+
+    def _is_new(self, name: str, thorough: bool) -> bool:
+        is_new = (name, thorough) not in self.tried
+        self.tried.add((name, thorough))
+        return is_new

@@ -1,0 +1,74 @@
+"""The instruments that a job asks for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from .footprint import Footprint
+from .guest import Guest
+from .instrument import Instrument
+from .link import Job
+from .own import Own
+from .recording.resources import Births, Gauges
+from .recording.steps import Steps
+from .recording.strands import Strands
+from .recording.touches import Touches
+from .varying.ballast import Ballast
+from .varying.clock import Clock, set_zone
+from .varying.seeds import Seeds
+from .varying.timing import Timing
+
+
+class Instruments:
+    def __init__(self, guest: Guest, job: Job) -> None:
+        self.job = job
+        self.seeds: Seeds | None = None
+        self.clock: Clock | None = None
+        self.all = list(self._make(guest, job)) if job["mode"] != "list" else []
+
+    @contextmanager
+    def around(self, test: str, *, is_victim: bool) -> Iterator[None]:
+        with ExitStack() as stack:
+            for each in self.all:
+                stack.enter_context(
+                    (each.around_victim if is_victim else each.around_earlier)(test)
+                )
+            yield
+
+    def _make(self, guest: Guest, job: Job) -> Iterator[Instrument]:
+        conditions, own, send = job["conditions"], Own(job["root"]), guest.link.send
+        if "zone" in conditions:
+            set_zone(conditions["zone"])
+        if "clock" in conditions:
+            self.clock = Clock(conditions["clock"], send)
+            yield self.clock
+        if "random_seed" in conditions:
+            self.seeds = Seeds(conditions["random_seed"])
+            yield self.seeds
+        if "ballast" in conditions:
+            yield Ballast(**conditions["ballast"])
+        if "timing" in conditions:
+            yield Timing(conditions["timing"], own)
+        recorders: dict[str, Callable[[], Instrument]] = {
+            "steps": lambda: Steps(own, send),
+            "strands": lambda: Strands(own, guest, job["scratch"]),
+            "touches": lambda: Touches(own, send),
+            "gauges": lambda: Gauges(send),
+            "births": lambda: Births(own, send),
+        }
+        if job["record"]:
+            yield recorders[job["record"]]()
+        if switch := job["switch"]:
+            yield Steps(own, send, switch["step"], lambda: self._switch(switch["to"]))
+        if job["footprint"]:
+            yield Footprint(job["root"], guest)
+
+    def _switch(self, conditions: dict[str, Any]) -> None:
+        if "zone" in conditions:
+            set_zone(conditions["zone"])
+        if self.clock and "clock" in conditions:
+            self.clock.set(conditions["clock"])
+        if self.seeds and "random_seed" in conditions:
+            self.seeds.set(conditions["random_seed"])

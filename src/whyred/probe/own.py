@@ -1,0 +1,72 @@
+"""Tell the user's own code from installed code, and follow it line by line."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from linecache import getline
+from types import FrameType
+from typing import Any
+
+PROBE = os.path.dirname(__file__) + os.sep
+Tracer = Callable[[FrameType, str, Any], Any]
+
+
+def project_path(filename: str, root: str) -> str | None:
+    """The path relative to the root, if it is the user's own code."""
+    if not filename.startswith(root + os.sep) or f"-packages{os.sep}" in filename:
+        return None
+    return filename[len(root) + 1 :].replace(os.sep, "/")
+
+
+class Own:
+    def __init__(self, root: str) -> None:
+        self.root = root
+        self.paths: dict[str, str | None] = {}
+
+    def path(self, frame: FrameType) -> str | None:
+        return self.file(frame.f_code.co_filename)
+
+    def file(self, filename: str) -> str | None:
+        if filename not in self.paths:
+            is_ours = filename.startswith(PROBE)
+            self.paths[filename] = None if is_ours else project_path(filename, self.root)
+        return self.paths[filename]
+
+    def innermost(self, frame: FrameType | None) -> FrameType | None:
+        while frame and not self.path(frame):
+            frame = frame.f_back
+        return frame
+
+    def line(self, frame: FrameType, number: int | None = None) -> dict[str, Any]:
+        """See `whyred.model.conditions.Line`."""
+        number = number or frame.f_lineno or 0
+        code = getline(frame.f_code.co_filename, number).strip()
+        return {"path": self.path(frame), "number": number, "code": code}
+
+    def place(self, line: dict[str, Any]) -> tuple[str, int]:
+        """Where a line is now: the nearest one with its text."""
+        file, number = os.path.join(self.root, line["path"]), line["number"]
+        nearby = (number + sign * distance for distance in range(500) for sign in (1, -1))
+        found = (n for n in nearby if getline(file, n).strip() == line.get("code"))
+        return line["path"], next(found, number)
+
+
+def trace(on_call: Tracer | None) -> None:
+    """In this thread and in later ones; from Python 3.12 on, in those that run already."""
+    getattr(threading, "settrace_all_threads", threading.settrace)(on_call)
+    sys.settrace(on_call)
+
+
+@contextmanager
+def tracing(on_call: Tracer) -> Iterator[None]:
+    earlier = sys.gettrace()
+    trace(on_call)
+    try:
+        yield
+    finally:
+        trace(None)
+        sys.settrace(earlier)

@@ -1,0 +1,158 @@
+"""How much memory, and how many descriptors and threads, each test and each line leaves behind."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from os import close, listdir, read, readlink
+from os import open as open_file
+from types import FrameType
+from typing import Any
+
+from .. import borrow
+from ..instrument import Instrument
+from ..own import Own
+
+MOST_EVENTS = 50_000  # Of one test
+_resource: Any = borrow("resource") if os.name == "posix" else None
+
+
+def memory() -> int:
+    """In bytes, as the limit in force counts them: address space, or else private pages."""
+    if not _resource:
+        return 0
+    with suppress(OSError):
+        file = open_file("/proc/self/statm", os.O_RDONLY)
+        size, resident, shared = map(int, read(file, 200).split()[:3])
+        close(file)
+        limits = map(_resource.getrlimit, (_resource.RLIMIT_AS, _resource.RLIMIT_DATA))
+        is_limited = any(soft != _resource.RLIM_INFINITY for soft, _ in limits)
+        return (size if is_limited else resident - shared) * int(_resource.getpagesize())
+    peak = int(_resource.getrusage(_resource.RUSAGE_SELF).ru_maxrss)
+    return peak * (1 if sys.platform == "darwin" else 1024)
+
+
+def descriptors() -> dict[Any, str]:
+    """With what each is open to, where the system tells."""
+    with suppress(FileNotFoundError):
+        return {(number, target): target for number, target in _targets("/proc/self/fd")}
+    return dict.fromkeys(listdir("/dev/fd"), "") if os.name == "posix" else {}
+
+
+def _targets(folder: str) -> Iterator[tuple[str, str]]:
+    for number in listdir(folder):
+        with suppress(OSError):  # The listing's own descriptor
+            yield number, readlink(f"{folder}/{number}").removesuffix(" (deleted)")
+
+
+def threads() -> dict[Any, str]:
+    return {thread: thread.name for thread in threading.enumerate()}
+
+
+COUNTABLE = {"open files": descriptors, "threads": threads}
+
+
+class Gauges(Instrument):
+    def __init__(self, send: Callable[[str, Any], None]) -> None:
+        self.send = send
+        self.start: dict[str, int] = {}
+        self.added: list[dict[str, int]] = []
+
+    @contextmanager
+    def around_earlier(self, test: str) -> Iterator[None]:
+        before = self._read()
+        self.start = self.start or before
+        yield
+        after = self._read()
+        self.added.append({name: after[name] - before[name] for name in after if name in before})
+
+    @contextmanager
+    def around_victim(self, test: str) -> Iterator[None]:
+        gauges = {
+            name: {"start": start, "added": [added.get(name, 0) for added in self.added]}
+            for name, start in self.start.items()
+        }
+        self.send("gauges", gauges)
+        yield
+
+    def _read(self) -> dict[str, int]:
+        with suppress(OSError):  # No descriptor is left to read them with.
+            return {"memory": memory(), **{name: len(of()) for name, of in COUNTABLE.items()}}
+        return {}
+
+
+class Births(Instrument):
+    """Reads the gauges after every line of the user's code."""
+
+    def __init__(self, own: Own, send: Callable[[str, Any], None]) -> None:
+        self.own, self.send = own, send
+        self.line: Any = None  # That has just run
+        self.events = self.bytes = 0
+        self.born: dict[str, dict[Any, Any]] = {}  # By resource, then by descriptor or thread
+        self.growth: list[list[Any]] = []  # Lines and bytes; memory freed counts against the last.
+
+    @contextmanager
+    def around_earlier(self, test: str) -> Iterator[None]:
+        self.events, self.line = 0, None
+        self._look()
+        earlier = sys.gettrace()
+        sys.settrace(self._on_call)
+        try:
+            yield
+        finally:
+            sys.settrace(earlier)
+        self._look()
+
+    @contextmanager
+    def around_victim(self, test: str) -> Iterator[None]:
+        amounts: Counter[tuple[str, Any]] = Counter()
+        examples = {}
+        for line, size in self.growth:
+            amounts["memory", line] += size
+        for resource, living in self.born.items():
+            for line, example in living.values():
+                amounts[resource, line] += 1
+                examples[resource, line] = example
+        births = [
+            {
+                "resource": key[0],
+                "line": dict(key[1]),
+                "amount": n,
+                "example": examples.get(key, ""),
+            }
+            for key, n in amounts.most_common()
+            if key[1]
+        ]
+        self.send("births", births)
+        yield
+
+    def _on_call(self, frame: FrameType, *_: Any) -> Any:
+        return self._on_event if self.own.path(frame) else None
+
+    def _on_event(self, frame: FrameType, event: str, _: Any) -> Any:
+        self._look()
+        going_on = self.own.innermost(frame.f_back) if event == "return" else frame
+        self.line = going_on and tuple(self.own.line(going_on).items())
+        self.events += 1
+        if self.events > MOST_EVENTS:
+            self.line = None
+            sys.settrace(None)
+        return self._on_event
+
+    def _look(self) -> None:
+        with suppress(OSError):
+            for resource, of in COUNTABLE.items():
+                known = self.born.get(resource, {})
+                self.born[resource] = {
+                    key: known.get(key) or (self.line, example) for key, example in of().items()
+                }
+        change, self.bytes = (now := memory()) - self.bytes, now
+        if change > 0:
+            self.growth.append([self.line, change])
+        while change < 0 and self.growth:
+            self.growth[-1][1] += change
+            change = self.growth.pop()[1] if self.growth[-1][1] <= 0 else 0

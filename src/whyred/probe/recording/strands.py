@@ -1,0 +1,112 @@
+"""Which of the user's lines run in which thread, task and process."""
+
+from __future__ import annotations
+
+import _thread
+import os
+import sys
+from ast import literal_eval
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from linecache import getline
+from os import getpid, write
+from time import monotonic
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+from .. import children, tasks
+from ..instrument import Instrument
+from ..own import Own, trace, tracing
+
+if TYPE_CHECKING:
+    from ..guest import Guest
+
+ASYNC = 0x80 | 0x200  # The flags of a coroutine and an asynchronous generator
+MOST_EVENTS, MOST_THREADS = 20_000, 8  # Of one thread, and told apart in one process
+
+
+class Strands(Instrument):
+    """Every process appends to one file, since a child may end without a word."""
+
+    def __init__(self, own: Own, guest: Guest, scratch: str) -> None:
+        self.own, self.guest = own, guest
+        self.path = os.path.join(scratch, f"strands-{getpid()}-{monotonic()}")
+
+    @contextmanager
+    def around_victim(self, test: str) -> Iterator[None]:
+        with self.guest.unwatched():
+            recorder = Recorder(self.own, self.path)
+        children.inject(__name__, (self.own.root, self.path))
+        with tracing(recorder.on_call):
+            yield
+        with open(self.path) as file:
+            strands = [literal_eval(line) for line in file if line.endswith("\n")]
+        for strand in strands:
+            strand["process"] *= strand["process"] != getpid()
+        self.guest.link.send("strands", strands)
+
+
+def in_child(spec: tuple[str, str]) -> None:
+    trace(Recorder(Own(spec[0]), spec[1]).on_call)
+
+
+class Recorder:
+    def __init__(self, own: Own, path: str) -> None:
+        self.own = own
+        self.file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+        self.main = _thread.get_ident()
+        self.threads: dict[Any, int] = {}
+        self.events: Counter[int] = Counter()
+        self.known: set[Any] = set()
+        self.sleeping: dict[FrameType, tuple[int, float]] = {}
+        tasks.on_wake(own, self._on_wake)
+
+    def _on_wake(self, frame: FrameType, task: Any) -> float:
+        self._note(frame, "awaits", task=task)
+        return 0
+
+    def on_call(self, frame: FrameType, *_: Any) -> Any:
+        if self.own.path(frame):
+            return self._on_event if frame.f_code.co_name != "<module>" or _is_main(frame) else None
+        if frame.f_code.co_name == "_execute_child" and (caller := self.own.innermost(frame)):
+            self._note(caller, "starts a child")
+        return None
+
+    def _on_event(self, frame: FrameType, event: str, _: Any) -> Any:
+        is_async = frame.f_code.co_flags & ASYNC
+        if frame in self.sleeping and (event == "line" or not is_async):
+            number, began = self.sleeping.pop(frame)
+            self._note(frame, "sleeps", number, round(monotonic() - began, 2))
+        if event == "line":
+            self._note(frame, "runs")
+            if "sleep(" in getline(frame.f_code.co_filename, frame.f_lineno or 0):
+                self.sleeping[frame] = frame.f_lineno, monotonic()
+            self.events[ident := _thread.get_ident()] += 1
+            if self.events[ident] > MOST_EVENTS:
+                self.events[ident] = 0  # A later thread may get the same ident.
+                sys.settrace(None)
+        return self._on_event
+
+    def _note(
+        self, frame: FrameType, does: str, number: int = 0, seconds: float = 0, task: Any = None
+    ) -> None:
+        running, count = tasks.current()
+        runner = task or running or sys.modules["threading"].current_thread()
+        is_main = not (task or running) and _thread.get_ident() == self.main
+        thread = 0 if is_main else self.threads.setdefault(runner, len(self.threads) + 1)
+        strand = {
+            "does": does,
+            "process": getpid(),
+            "thread": min(thread, MOST_THREADS),
+            "in_company": _thread._count() > 0 or count > 1,
+            "seconds": seconds,
+        }
+        key = frame.f_code.co_filename, number or frame.f_lineno, *strand.values()
+        if key not in self.known:
+            self.known.add(key)
+            write(self.file, f"{strand | {'line': self.own.line(frame, number)}!a}\n".encode())
+
+
+def _is_main(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__") == "__main__"

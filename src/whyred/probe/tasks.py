@@ -1,0 +1,53 @@
+"""See asyncio's tasks wake up, and hold one back."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from types import FrameType
+from typing import Any
+
+from .own import Own
+
+# A task that another task wakes runs next in line, always; only real waits can take longer.
+ORDERLY = ("locks.py", "queues.py", "taskgroups.py")
+
+
+def on_wake(own: Own, decide: Callable[[FrameType, Any], float]) -> None:
+    """`decide` gets the user's frame that awaits, and its task. It returns seconds to hold it."""
+    if not (asyncio := sys.modules.get("asyncio")):
+        return
+    run = asyncio.Handle._run
+
+    def run_or_hold(handle: Any) -> None:
+        seconds = 0.0
+        with suppress(AttributeError, IndexError, TypeError):  # Most callbacks wake no task.
+            task = handle._callback.__self__
+            if type(handle._args[0]) is asyncio.Future and (frame := _awaiting(own, task)):
+                seconds = 0 if type(handle) is asyncio.TimerHandle else decide(frame, task)
+        if seconds:
+            loop = handle._loop
+            loop.call_later(seconds, handle._callback, *handle._args, context=handle._context)
+        else:
+            run(handle)
+
+    asyncio.Handle._run = run_or_hold
+
+
+def current() -> tuple[Any, int]:
+    """The running task, if any, and how many there are."""
+    with suppress(KeyError, RuntimeError, AttributeError):
+        asyncio = sys.modules["asyncio"]
+        return asyncio.current_task(), len(asyncio.all_tasks())
+    return None, 0
+
+
+def _awaiting(own: Own, task: Any) -> FrameType | None:
+    frames, coroutine = [], task.get_coro()
+    while frame := getattr(coroutine, "cr_frame", None):
+        frames.append(frame)
+        coroutine = coroutine.cr_await
+    if frames[-1].f_code.co_filename.endswith(ORDERLY):
+        return None
+    return next((frame for frame in reversed(frames) if own.path(frame)), None)

@@ -1,0 +1,56 @@
+"""Which tests use the same files and addresses, and where stopping one would show a clash."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import chain, zip_longest
+
+from whyred.model.conditions import Overlap
+from whyred.model.records import Touch
+
+CHANGING = ("writes", "removes", "binds")
+MOST_STOPS = 4  # In each of the two tests
+Touches = dict[str, list[Touch]]  # By test
+
+
+def closeness(one: Touch, other: Touch) -> int:
+    """3 if one of them changes what both use, 2 if its folder, 1 for a server; else 0."""
+    changes = one.verb in CHANGING or other.verb in CHANGING
+    if one.name.startswith("socket "):
+        same_port = other.name.startswith("socket ") and _port(one) == _port(other)
+        return same_port * (3 if changes else 1)
+    short, long = sorted((one.name, other.name), key=len)
+    return changes * (3 if short == long else 2 * long.startswith(f"{short}/"))
+
+
+def rivals(ours: Sequence[Touch], touches: Iterable[Touch]) -> tuple[Touches, Touches]:
+    """The tests that share something with the victim, closest first; and others that change any."""
+    by_test: Touches = defaultdict(list)
+    for touch in touches:
+        by_test[touch.test].append(touch)
+    scores = {test: max(_best(t, ours) for t in theirs) for test, theirs in by_test.items()}
+    ranked = sorted(by_test, key=lambda test: -scores[test])
+    changing = [test for test in ranked if any(t.verb in CHANGING for t in by_test[test])]
+    return (
+        {test: by_test[test] for test in ranked if scores[test]},
+        {test: by_test[test] for test in changing if not scores[test]},
+    )
+
+
+def overlaps(ours: Sequence[Touch], theirs: Sequence[Touch], seconds: float) -> list[Overlap]:
+    """Stop either test after each of its uses of what they share."""
+    victim = [touch for touch in ours if _best(touch, theirs)]
+    culprit = [touch for touch in theirs if _best(touch, ours)]
+    culprit = culprit or [touch for touch in theirs if touch.verb in CHANGING]
+    stops = (
+        [Overlap(first, touch.line, touch.ordinal, seconds) for touch in touches[:MOST_STOPS]]  # type: ignore[arg-type]
+        for first, touches in (("victim", victim), ("culprit", culprit))
+    )
+    return list(filter(None, chain.from_iterable(zip_longest(*stops))))
+
+
+def _best(touch: Touch, others: Sequence[Touch]) -> int:
+    return max((closeness(touch, other) for other in others), default=0)
+
+
+def _port(touch: Touch) -> str:
+    return touch.name.rpartition(":")[2]

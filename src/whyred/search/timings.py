@@ -1,0 +1,63 @@
+"""The delays worth trying, from the lines that each thread, task and process ran."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from whyred.model.conditions import Delay, Line
+from whyred.model.records import Strand
+
+# A delay must stay short of what a sound test would wait for, or every timeout would be a race.
+BRIEF, LONGEST = 0.03, 5.0
+MARGIN = 1.5  # Over a sleep that the delayed code may be expected to beat
+LONGER = (0.3, 1.2)  # For a failure that is known to happen
+OFTEN, FLEETING = 50, 0.002  # Times and seconds, for a line that matters late in a loop
+
+
+def delays(strands: tuple[Strand, ...], *, known_to_fail: bool, alone_too: bool) -> Iterator[Delay]:
+    """The likeliest first. `alone_too`: also in code that has nothing running beside it."""
+    by_line: dict[tuple[Line, str], list[Strand]] = defaultdict(list)
+    for strand in strands:
+        by_line[strand.line, strand.does].append(strand)
+    has_children = any(strand.process for strand in strands)
+    tiers = {key: _tier(group, has_children) for key, group in by_line.items()}
+    worth = [key for key, tier in tiers.items() if key[1] != "sleeps" and (tier < 5 or alone_too)]
+    # What comes first in a thread, or last in the one that started it, decides the most.
+    ranked = [by_line[key] for key in sorted(worth, key=tiers.__getitem__)]
+    sleeps = [strand for strand in strands if strand.does == "sleeps"]
+
+    def delay(group: list[Strand], seconds: float, times: int = 1) -> Delay:
+        does = group[0].does
+        of = "task" if does == "awaits" else "thread" if does == "runs" else "child"
+        return Delay(group[0].line, of, round(min(seconds, LONGEST), 3), times)  # type: ignore[arg-type]
+
+    for group in ranked:
+        runners = {_runner(strand) for strand in group}
+        rivals = [
+            s for s in sleeps if {_runner(s)} != runners or not (s.in_company or has_children)
+        ]
+        yield delay(group, BRIEF + MARGIN * max((s.seconds for s in rivals), default=0))
+    for group in ranked:
+        if len({_runner(strand) for strand in group}) > 1 and group[0].does == "runs":
+            yield delay(group, FLEETING, OFTEN)
+    for seconds in LONGER if known_to_fail else ():
+        yield from (delay(group, seconds) for group in ranked)
+
+
+def _runner(strand: Strand) -> tuple[int, int]:
+    return strand.process, strand.thread
+
+
+def _tier(group: list[Strand], has_children: bool) -> int:
+    threads = defaultdict(set)
+    for strand in group:
+        threads[strand.process].add(strand.thread)
+    in_company = any(strand.in_company for strand in group)
+    if group[0].does == "awaits":
+        return 0 if in_company else 5
+    if any(len(each) > 1 for each in threads.values()):
+        return 0
+    if in_company and any(strand.thread for strand in group):
+        return 1
+    if in_company or group[0].does == "starts a child":
+        return 2
+    return 3 if any(threads) else 4 if has_children else 5
