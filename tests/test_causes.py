@@ -75,14 +75,7 @@ def test_a_test_that_fails_by_chance_blames_nobody(project, coin):
     project.plant("pass", f"assert {coin(b'0001' + b'0110' * 1000)}")
     answer = project.diagnose("--no-mount")
     assert (*brief(answer), answer["replay"]) == ("inconclusive", [], None)
-    assert "look beyond the order" in answer["lead"]["summary"].lower()
-
-
-def test_a_hash_seed_is_not_taken_for_a_broken_test(project):
-    project.plant("pass", "assert os.environ.get('PYTHONHASHSEED') == '3'")
-    answer = project.diagnose()
-    assert answer["cause"] == "inconclusive"
-    assert "PYTHONHASHSEED=3" in answer["lead"]["summary"]
+    assert "Nothing that we varied decides it" in answer["lead"]["summary"]
 
 
 def test_a_failing_culprit_pollutes(project):

@@ -1,7 +1,9 @@
 """The victim fails once many tests have each used up some memory, descriptors or threads."""
 
+import os
 import re
 from bisect import bisect_left
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -66,9 +68,7 @@ class _Search:
         count = min(len(ranked), fewest + max(1, fewest // 4))
         if fewest < 2 or not (ballast := self._ballast(count)):
             return None
-        try:
-            proof = prove(self.chase, self._largest(count), AFTER, minimal=False)
-        except (Unproved, ForksMislead):
+        if not (proof := self._prove(count) or self._prove(count := len(ranked))):
             return None
         least = self.gauge.added[ranked[fewest - 1]] / 10
         contributors = [
@@ -98,6 +98,11 @@ class _Search:
     def _are_enough(self, count: int) -> bool:
         return bool(self.chase.first([self._largest(count)], AFTER))
 
+    def _prove(self, count: int) -> Proof | None:
+        with suppress(Unproved, ForksMislead):
+            return prove(self.chase, self._largest(count), AFTER, minimal=False)
+        return None
+
     def _ballast(self, count: int) -> int | None:
         """An amount that does the same with no test before the victim, so that any tests would."""
         for places in dict.fromkeys([tuple(self.ranked[:count]), tuple(self.ranked)]):
@@ -117,12 +122,19 @@ class _Search:
         outcome = inquiry.run("finding the line", Trial((*sample, inquiry.victim), record="births"))
         births = [birth for birth in outcome.births if birth.resource == resource]
         total = self.gauge.start + sum(each.amount for each in contributors)
-        before, after = (amount_in_words(resource, n) for n in (self.gauge.start, total))
+        before, after = (
+            amount_in_words(resource, n).removesuffix(f" {resource}")
+            for n in (self.gauge.start, total)
+        )
         leak = Leak(Change(resource, "resource", before=before, after=after), contributors[0].test)
         if births:
             line, example = births[0].line, births[0].example
             name = f"thread {example}" if resource == "threads" else resource
-            after += f", such as {example}" if example and resource == "open files" else ""
+            after += (
+                f", such as {os.path.basename(example)}"
+                if example and resource == "open files"
+                else ""
+            )
             change = replace(leak.change, name=name, after=after)
             leak = Leak(change, leak.culprit, Write((Frame(line.path, line.number),)), line.code)
         inquiry.lead = replace(inquiry.lead, leaks=(leak,))

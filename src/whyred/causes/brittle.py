@@ -1,5 +1,7 @@
 """The victim fails alone, and passes after the culprits."""
 
+from collections.abc import Callable
+
 from whyred.causes import orders
 from whyred.causes.chase import Chase, fails_like, passes
 from whyred.causes.inquiry import Inquiry
@@ -9,9 +11,11 @@ from whyred.model.trial import Failure, Trial
 from whyred.trials.replays import replay_command
 
 
-def explain(inquiry: Inquiry, failure: Failure) -> Verdict | None:
+def explain(
+    inquiry: Inquiry, failure: Failure, search: Callable[[Chase], orders.Found | None]
+) -> Verdict | None:
     chase = Chase(inquiry, passes)
-    if not (found := _near(chase) or orders.anywhere(chase)):
+    if not (found := search(chase)):
         return None
     chase.on_progress = lambda known: inquiry.suspect(
         failure, known, "It fails alone, but passed after these tests."
@@ -36,8 +40,8 @@ def replay_alone(inquiry: Inquiry, failure: Failure, tries: int = 1) -> str:
     return replay_command(inquiry.lab, confirm(inquiry, trial, hit, "alone", tries)[0])
 
 
-def _near(chase: Chase) -> orders.Found | None:
+def near(chase: Chase) -> orders.Found | None:
     """Its author saw it pass in the default order, so that is where to look first."""
     inquiry, tests = chase.inquiry, chase.inquiry.lab.suite.source_order
     earlier = tests[: tests.index(inquiry.victim)] if inquiry.victim in tests else ()
-    return orders.within(chase, earlier, "after the tests above it")
+    return orders.within(chase, earlier, "after the tests above it") or orders.likeliest(chase)

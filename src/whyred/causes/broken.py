@@ -37,8 +37,8 @@ def explain(inquiry: Inquiry, failure: Failure) -> Verdict:
     return Verdict(
         "broken",
         failure,
-        proof=f"It passed in none of {inquiry.runs} trials, which rules out a pass rate of "
-        f"{rate_ruled_out(inquiry.runs):.0%} or more, with {CONFIDENCE:.0%} confidence. "
+        proof=f"It passed in none of {inquiry.runs} trials, so with {CONFIDENCE:.0%} confidence "
+        f"it passes by chance in less than {rate_ruled_out(inquiry.runs) * 100:.2g}% of runs. "
         f"{inquiry.varied}",
         replay=replay_alone(inquiry, failure),
     )

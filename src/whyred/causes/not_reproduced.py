@@ -4,7 +4,7 @@ from whyred.causes.inquiry import Inquiry
 from whyred.model.diagnosis import Verdict
 from whyred.search.odds import CONFIDENCE, rate_ruled_out
 
-MOST_HOSTS = 3
+MOST_HOSTS, FEWEST_RUNS = 3, 5
 SWEEPS = {"with other hash seeds": "hash seeds", "with other random seeds": "random seeds"}
 UNEXPLAINED = ("broken", "not-reproduced", "inconclusive")
 
@@ -13,7 +13,9 @@ def explain(inquiry: Inquiry) -> Verdict:
     name = inquiry.order_name
     runs = {"runs of " + name: _runs(inquiry, name)}
     runs |= {what: _runs(inquiry, experiment) for experiment, what in SWEEPS.items()}
-    bounds = [f"{rate_ruled_out(n):.1%} of {what}" for what, n in runs.items() if n > 1]
+    bounds = [
+        f"{rate_ruled_out(n) * 100:.2g}% of {what}" for what, n in runs.items() if n >= FEWEST_RUNS
+    ]
     ruled_out = f" With {CONFIDENCE:.0%} confidence, it fails in less than {', '.join(bounds)}."
     return Verdict("not-reproduced", proof=inquiry.varied + ruled_out * bool(bounds))
 

@@ -15,7 +15,7 @@ BRIEF, BRIEF_IF_QUICK = 1.0, 0.25  # Seconds within which an order is simply run
 FASTEST_TEST = 0.001  # Seconds, with pytest's own work
 RANKED_GROUPS = (1, 3, 12, 48)
 MOST_STEPS, SHORTEST_STEP = 64, 20  # Of a long order, and in tests
-MOST_SINGLES, SHUFFLES, REPEATS = 400, 30, 30
+LIKELIEST, MOST_SINGLES, SHUFFLES, REPEATS = 8, 400, 30, 30
 
 
 class Found(NamedTuple):
@@ -59,6 +59,14 @@ def again(chase: Chase, order: Order, name: str) -> Found | None:
     return None if found is None else Found((), found)
 
 
+def likeliest(chase: Chase) -> Found | None:
+    """Each of the few tests that rank highest, alone before the victim."""
+    inquiry = chase.inquiry
+    singles = [(test,) for test in inquiry.ranked(inquiry.others)[:LIKELIEST]]
+    found = chase.first(inquiry.for_a_share(0.03, singles), "after one other test")
+    return None if found is None else Found((), found)
+
+
 def anywhere(chase: Chase) -> Found | None:
     """Try the whole suite before the victim: as it is, reversed, one by one, and shuffled."""
     inquiry, others = chase.inquiry, chase.inquiry.others
@@ -67,6 +75,7 @@ def anywhere(chase: Chase) -> Found | None:
     if others != inquiry.before and (whole := within(chase, others, "after all other tests")):
         return whole
     singles = [(test,) for test in inquiry.ranked(others)[:MOST_SINGLES]]
+    singles = [single for single in singles if not chase.misses[hash(single)]]
     searches = {
         "after all other tests, reversed": inquiry.for_a_share(0, [others[::-1]]),
         "after one other test": inquiry.for_a_share(0.2, singles),

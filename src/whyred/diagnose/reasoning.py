@@ -23,7 +23,6 @@ from whyred.model.trial import OVERDUE, Failure, Outcome, Trial
 from whyred.search.clues import may_vary_by_itself
 
 FIRST_RECHECKS, RECHECKS = 5, 10
-CHEAP_SUITE = 3.0  # Seconds
 MISLED = "forks and fresh processes disagreed"
 
 
@@ -117,19 +116,27 @@ def _passes_alone(inquiry: Inquiry, variations: Variations) -> Verdict:
     fresh = inquiry.run(f"{name}, in a fresh process", Trial.afresh((*before, inquiry.victim)))
     if fresh.failure:
         inquiry.suspect(fresh.failure, before, f"It failed once in {name}, and not again.")
-    elif verdict := collision.explain(inquiry):
-        return verdict
-    if verdict := _blame(chase, orders.again(chase, before, name), before):
-        return verdict
-    if fresh.failure:
+        if verdict := _blame(chase, orders.again(chase, before, name), before):
+            return verdict
         raise ForksMislead
-    if not _orders_are_cheap(inquiry) and (verdict := variations.likely(None)):
+    if verdict := collision.explain(inquiry):
         return verdict
 
     if twice := second_run.explain(inquiry):
         inquiry.lead = twice  # It stands unless another test does the same.
+    # A test that changes the zone or a seed is a better answer than that zone or seed.
+    if (
+        not (found := orders.likeliest(chase))
+        and not twice
+        and (verdict := variations.likely(None))
+    ):
+        return verdict
+    latest = chase.latest
+    if verdict := _blame(chase, orders.again(chase, before, name), before):
+        return verdict
+    chase.latest = latest
     _keep_count(inquiry)
-    found = orders.anywhere(chase)
+    found = found or orders.anywhere(chase)
     if before and (found or twice):
         inquiry.note(f"It passes here in {name}, so we tried other orders.")
     verdict = _blame(chase, found, inquiry.others) or twice or _stray(chase)
@@ -161,17 +168,12 @@ def _fails_alone(
     elif inquiry.lab.can_unmount and _overlay_is_to_blame(inquiry):
         return _explain(inquiry)
     return (
-        (None if _orders_are_cheap(inquiry) else variations.likely(failure))
-        or brittle.explain(inquiry, failure)
+        brittle.explain(inquiry, failure, brittle.near)
+        or variations.likely(failure)
+        or brittle.explain(inquiry, failure, orders.anywhere)
         or variations.all(failure)
         or broken.explain(inquiry, failure)
     )
-
-
-def _orders_are_cheap(inquiry: Inquiry) -> bool:
-    """Then they go first: a test that changes the zone or a seed is the better answer."""
-    times = inquiry.lab.engine.limits.longest.values()
-    return len(inquiry.lab.suite.tests) * sum(times) / max(len(times), 1) < CHEAP_SUITE
 
 
 def _blame(chase: Chase, found: orders.Found | None, pool: tuple[str, ...]) -> Verdict | None:

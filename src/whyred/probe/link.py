@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import sys
 from _thread import RLock
+from collections.abc import Iterator
+from contextlib import contextmanager
 from marshal import dumps, loads
 from os import _exit, getpid, read, write
 from typing import Any
@@ -13,6 +15,7 @@ from . import borrow
 
 POSIX = os.name == "posix"
 _fcntl: Any = borrow("fcntl") if POSIX else None
+_resource: Any = borrow("resource") if POSIX else None
 _socket: Any = borrow("_socket")
 
 MARSHAL_VERSION = 4  # Every supported Python reads it.
@@ -26,11 +29,23 @@ Job = dict[str, Any]
 def tuck_away(descriptor: int) -> int:
     """Move a descriptor to a high number that programs started by tests do not inherit."""
     try:
-        moved: int = _fcntl.fcntl(descriptor, _fcntl.F_DUPFD_CLOEXEC, HIGH_DESCRIPTOR)
-    except (AttributeError, OSError):  # Windows, or a low limit on open files
+        with _all_descriptors_allowed():
+            moved: int = _fcntl.fcntl(descriptor, _fcntl.F_DUPFD_CLOEXEC, HIGH_DESCRIPTOR)
+    except (AttributeError, OSError, ValueError):  # Windows, or a low hard limit on open files
         moved = os.dup(descriptor)
     os.close(descriptor)
     return moved
+
+
+@contextmanager
+def _all_descriptors_allowed() -> Iterator[None]:
+    """Ours must not count against a limit that the project has lowered."""
+    soft, hard = _resource.getrlimit(_resource.RLIMIT_NOFILE)
+    _resource.setrlimit(_resource.RLIMIT_NOFILE, (max(soft, min(hard, 2 * HIGH_DESCRIPTOR)), hard))
+    try:
+        yield
+    finally:
+        _resource.setrlimit(_resource.RLIMIT_NOFILE, (soft, hard))
 
 
 def receive_descriptors(channel: int, most: int) -> list[int]:

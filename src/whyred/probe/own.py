@@ -41,6 +41,10 @@ class Own:
             frame = frame.f_back
         return frame
 
+    def going_on(self, frame: FrameType, event: str) -> FrameType | None:
+        """Whose line runs after a trace event: after a return, the rest of the caller's."""
+        return self.innermost(frame.f_back) if event == "return" else frame
+
     def line(self, frame: FrameType, number: int | None = None) -> dict[str, Any]:
         """See `whyred.model.conditions.Line`."""
         number = number or frame.f_lineno or 0

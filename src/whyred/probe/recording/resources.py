@@ -135,7 +135,7 @@ class Births(Instrument):
 
     def _on_event(self, frame: FrameType, event: str, _: Any) -> Any:
         self._look()
-        going_on = self.own.innermost(frame.f_back) if event == "return" else frame
+        going_on = self.own.going_on(frame, event)
         self.line = going_on and tuple(self.own.line(going_on).items())
         self.events += 1
         if self.events > MOST_EVENTS:

@@ -15,6 +15,7 @@ from ..own import Own
 from ..state.looking import is_a, is_atom, module_of, name_of
 
 MOST_STEPS, MOST_ITEMS, DEEPEST = 30_000, 50, 4
+RESUMABLE = 0x20 | 0x80 | 0x200  # Generators and coroutines, which meet StopIteration
 MACHINERY = ("_pytest", "pluggy", "logging", "unittest")
 
 
@@ -31,11 +32,13 @@ class Steps(Instrument):
         self.own, self.send, self.until, self.then = own, send, until, then
         self.steps: list[list[Any]] = []
         self.digests: dict[Any, int] = {}  # Of each running frame, and each imported module
+        self.is_raising = self.is_testing = False
         self.checksum = borrow("zlib").crc32
         sys.settrace(self._on_call)
 
     @contextmanager
     def around_victim(self, test: str) -> Iterator[None]:
+        self.is_testing = True
         yield
         sys.settrace(None)
         if not self.then:
@@ -45,12 +48,14 @@ class Steps(Instrument):
         return self._on_event if self.own.path(frame) else None
 
     def _on_event(self, frame: FrameType, event: str, result: Any) -> Any:
-        if event != "exception":
+        was_raising, self.is_raising = self.is_raising, event == "exception"
+        if not self.is_raising:
             if self.steps and not self.then:
                 self.steps[-1][2] = self._digest(frame, event, result)
-            # After a return, the rest of the caller's line runs.
-            if going_on := self.own.innermost(frame.f_back) if event == "return" else frame:
+            if going_on := self.own.going_on(frame, event):
                 self._begin_step(going_on)
+            elif was_raising and self.is_testing and not frame.f_code.co_flags & RESUMABLE:
+                sys.settrace(None)  # The victim has failed, and its teardown has no part in that.
         return self._on_event
 
     def _begin_step(self, frame: FrameType) -> None:
@@ -65,8 +70,8 @@ class Steps(Instrument):
         is_module = frame.f_code.co_name == "<module>"
         text = ""
         with suppress(RuntimeError):  # Another thread changed a container.
-            named = [v for k, v in frame.f_locals.items() if not k.startswith(("__", "@", "."))]
-            text = "".join(map(_spell, named if is_module or event == "line" else [result]))
+            named = [v for k, v in frame.f_locals.items() if not k.startswith(("__", "."))]
+            text = "".join(map(_spell, [*named, result]))
         key = frame.f_code.co_filename if is_module else frame
         self.digests[key] = self.checksum(text.encode(errors="replace"))
         total = sum(self.digests.values())

@@ -107,5 +107,6 @@ class Touches(Instrument):
 
     def _address(self, address: Any) -> str | None:
         if not isinstance(address, tuple):
-            return self._file(address)
+            name = fsdecode(address)
+            return f"socket @{name[1:]}" if name.startswith("\0") else self._file(name)
         return f"socket {address[0] or '0.0.0.0'}:{address[1]}" if address[1] else None

@@ -1,0 +1,75 @@
+"""Failures that need a second xdist worker."""
+
+import pytest
+
+CULPRIT = "test_b.py::test_culprit"
+STAGING = """
+    import os, pathlib
+    def publish(text):
+        staged = pathlib.Path("out" + os.environ.get(%r, ""))
+        staged.write_text(text)
+        try:
+            return staged.read_text()
+        finally:
+            staged.unlink()
+"""
+
+
+@pytest.fixture(autouse=True)
+def xdist(project):
+    project.use_plugins()
+    others = ("randomly", "random_order", "asyncio", "pytest_cov", "hypothesispytest")
+    project.write({"pytest.ini": f"[pytest]\naddopts = -n 2 -p no:{' -p no:'.join(others)}"})
+
+
+def publishing(project, variable):
+    project.plant("app.publish('b')", "assert app.publish('z') == 'z'", "import app")
+    return project.write(app=STAGING % variable)
+
+
+def test_a_file_that_both_stage(project):
+    answer = publishing(project, "UNSET").diagnose()
+    assert (answer["cause"], answer["culprits"]) == ("collision", [CULPRIT])
+    assert [(s["name"], s["written_at"]) for s in answer["state"]] == [("file out", "app.py:4")]
+    project.assert_replays(answer)
+    publishing(project, "PYTEST_XDIST_WORKER")
+    assert project.run("sh", "-c", answer["replay"]).returncode == 0
+
+
+def test_a_file_for_each_worker_is_no_collision(project):
+    answer = publishing(project, "PYTEST_XDIST_WORKER").diagnose()
+    assert answer["cause"] == "not-reproduced"
+    assert "beside another test, in two workers" in {e["experiment"] for e in answer["evidence"]}
+
+
+def test_a_port_that_a_fixture_holds_in_a_run_known_from_its_log(project):
+    project.write(
+        {"pytest.ini": (project.path / "pytest.ini").read_text().replace("-n 2", "")},
+        conftest="""
+        import os, socket, pytest
+        @pytest.fixture
+        def server():
+            with socket.socket(socket.AF_UNIX) as listener:
+                listener.bind("\\0" + os.environ["PROJECT_UNDER_TEST"][-90:])
+                yield
+        """,
+        test_b="def test_culprit(server): pass",
+        test_z="def test_victim(server): pass",
+    )
+    project.write({"ci.log": project.pytest("-v", "-n", "2", "test_z.py").stdout})
+    answer = project.diagnose("--from", "ci.log")
+    assert (answer["cause"], answer["culprits"]) == ("collision", [CULPRIT])
+    assert answer["state"][0]["name"].startswith("socket @")
+    assert answer["state"][0]["written_at"] == "conftest.py:5"
+
+
+def test_tests_that_xdist_keeps_in_one_worker_do_not_collide(project):
+    project.write(
+        app=STAGING % "UNSET",
+        test_z="""
+        import app
+        def test_culprit(): app.publish("b")
+        def test_victim(): assert app.publish("z") == "z"
+        """,
+    )
+    assert project.diagnose("--", "--dist", "loadfile")["cause"] == "not-reproduced"
