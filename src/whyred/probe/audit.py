@@ -10,6 +10,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from os import fsdecode, getcwd, readlink
 from os.path import isabs, join
+from sys import _getframe
+from types import FrameType
 from typing import Any
 
 from . import borrow
@@ -23,7 +25,10 @@ NATIVE_CLIENTS = frozenset(
     | {"psycopg2", "pycurl", "pymssql", "pyodbc", "uvloop", "zmq", "_mysql_connector"}
 )
 SOCKET_EVENTS = ("socket.bind", "socket.connect", "socket.sendto")
-PROCESS_EVENTS = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn", "os.fork")
+PROCESS_EVENTS = (
+    *("subprocess.Popen", "_winapi.CreateProcess", "_posixsubprocess.fork_exec"),
+    *("os.system", "os.posix_spawn", "os.spawn", "os.fork", "os.forkpty"),
+)
 # The argument with the path, that with its folder's descriptor, and whether links are followed
 FILE_EVENTS = {
     "os.chmod": (0, 2, True),
@@ -36,6 +41,16 @@ FILE_EVENTS = {
     "os.utime": (0, 3, True),
 }
 F_GETPATH = 50
+
+
+def is_spawning(arguments: Any, caller: FrameType | None) -> bool:
+    """Whether this "open" event is multiprocessing's, of the pipe on which a new child waits.
+
+    Before Python 3.14, its "spawn" and "forkserver" methods raise no event of their own.
+    """
+    if caller and caller.f_code.co_name == "fdopen":  # As joblib does it
+        caller = caller.f_back
+    return isinstance(arguments[0], int) and bool(caller and caller.f_code.co_name == "_launch")
 
 
 class Audit:
@@ -53,9 +68,10 @@ class Audit:
         handlers: dict[str, Callable[[str, Any], None]] = {
             **dict.fromkeys(SOCKET_EVENTS, self._on_socket),
             **dict.fromkeys(PROCESS_EVENTS, lambda *_: self.share("process")),
+            "open": self._on_open,
         }
         if journal:
-            handlers |= dict.fromkeys([*FILE_EVENTS, "open", "os.rename"], self._on_file)
+            handlers |= dict.fromkeys([*FILE_EVENTS, "os.rename"], self._on_file)
             handlers["sqlite3.connect"] = self._on_sqlite
         busy = self.busy
 
@@ -93,12 +109,16 @@ class Audit:
         if self.testing or not any_port:  # Libraries try out IPv6 that way when imported.
             self.share("socket")
 
+    def _on_open(self, _: str, arguments: Any) -> None:
+        if isinstance(arguments[0], int):
+            if is_spawning(arguments, _getframe(1).f_back):
+                self.share("process")
+        elif self.journal and arguments[2] & WRITING:
+            self.journal.note(_absolute(arguments[0]), follow=True)
+
     def _on_file(self, event: str, arguments: Any) -> None:
         assert self.journal
-        if event == "open":
-            if arguments[2] & WRITING and not isinstance(arguments[0], int):
-                self.journal.note(_absolute(arguments[0]), follow=True)
-        elif event == "os.rename":
+        if event == "os.rename":
             self.journal.note_move(_absolute(*arguments[::2]), _absolute(*arguments[1::2]))
         else:
             path, folder, follow = FILE_EVENTS[event]

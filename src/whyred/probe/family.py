@@ -1,12 +1,133 @@
-"""Let whyred follow the victim's processes."""
+"""Let whyred follow the victim's processes, and stop for it when the test gives up on them."""
 
 from __future__ import annotations
 
+import os
+import sys
+from _thread import get_native_id
 from collections.abc import Iterator
 from contextlib import contextmanager
+from time import monotonic
+from traceback import walk_tb
 from typing import Any
+
+import pytest
+
+from . import children, relative
+
+LONG_WAIT = 1.0  # Seconds. A shorter wait in vain may only check that a child stays up.
+TIMEOUT_HANDLERS = ("timeout_sigalrm", "timeout_timer")  # pytest-timeout's
+
+
+class Wait:
+    """All of the test's waiting for one child that has not ended."""
+
+    def __init__(self) -> None:
+        self.earlier = self.began = 0.0
+        self.is_over = True
+
+    @property
+    def seconds(self) -> float:
+        return self.earlier + (0 if self.is_over else monotonic() - self.began)
+
+
+class Head(relative.Relative):
+    """pytest's own process. `trials/family.py` answers its questions."""
+
+    def __init__(self, guest: Any) -> None:
+        super().__init__({}, guest.unwatched)
+        self.link = guest.link
+        self.following = True
+        self.failed = False
+        self.starters: set[int] = set()  # Threads that have started a child
+        self.waits: dict[int, Wait] = {}  # By child
+        self.signalled: set[int] = set()
+
+    def ask(self, kind: str, *values: Any) -> Any:
+        if not (self.following and self.link.is_ours):
+            return None
+        with self.link.lock:
+            self.link.send("family", (kind, *values))
+            return self.link.receive()[1]
+
+    def on_start(self) -> None:
+        if (thread := get_native_id()) not in self.starters:
+            self.starters.add(thread)
+            self.ask("starts", thread)
+        super().on_start()
+
+    def on_kill(self, target: int, number: int) -> None:
+        self._report_hang(sys.exc_info()[1])
+        self.signalled.add(abs(target))
+        super().on_kill(target, number)
+
+    @contextmanager
+    def waiting(self, child: Any) -> Iterator[None]:
+        pid = getattr(child, "pid", 0)
+        is_tidying_up = self.failed or sys.exc_info()[0]
+        if is_tidying_up or not (wait := self.waits.setdefault(pid, Wait())).is_over:
+            yield
+            return
+        self.note("awaits", pid)
+        wait.began, wait.is_over = monotonic(), False
+        try:
+            yield
+        finally:
+            wait.earlier, wait.is_over = wait.seconds, True
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_call(self) -> None:
+        if self.starters:
+            self.ask("calls")
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:
+        if call.excinfo:
+            self._report_hang(call.excinfo.value)
+            self.failed = True
+
+    def before_timeout(self, handler: Any) -> Any:
+        def on_timeout(*arguments: Any) -> None:
+            self.ask("times out")
+            handler(*arguments)
+
+        return on_timeout
+
+    def _report_hang(self, error: BaseException | None) -> None:
+        if self.failed or isinstance(error, KeyboardInterrupt):
+            return
+        waits = {pid: wait for pid, wait in [*self.waits.items()] if pid not in self.reaped}
+        # A server that is slow to obey a signal is not what the test set out to wait for.
+        meant = {pid: wait for pid, wait in waits.items() if pid not in self.signalled}
+        if long := [wait.began for wait in meant.values() if wait.seconds >= LONG_WAIT]:
+            # Under one deadline for several children, no time is left for the later ones.
+            self.ask("gives up", [pid for pid in meant if meant[pid].began >= min(long)], True)
+        elif waits and type(error).__name__ == "TimeoutExpired":
+            self.ask("gives up", [max(waits, key=lambda pid: waits[pid].began)], False)
+        elif self.starters and _is_worker_timeout(error):
+            self.ask("gives up", None, False)
 
 
 @contextmanager
 def followed(guest: Any, job: dict[str, Any], victim: Any) -> Iterator[None]:
-    yield
+    head = Head(guest)
+    head.spec = head.ask("begins", job["family"], job["scratch"])
+    if head.spec:  # Not in the earlier process of a second run
+        head.begin()
+        children.inject(relative.__name__, head.spec)
+        victim.config.pluginmanager.register(head)
+        if plugin := sys.modules.get("pytest_timeout"):
+            for name in filter(vars(plugin).__contains__, TIMEOUT_HANDLERS):
+                setattr(plugin, name, head.before_timeout(getattr(plugin, name)))
+    try:
+        yield
+    finally:
+        head.following = False
+
+
+def _is_worker_timeout(error: BaseException | None) -> bool:
+    """Whether multiprocessing gave up on a result or a queue."""
+    if not (error and type(error).__name__ in ("TimeoutError", "Empty")):
+        return False
+    frames = [frame for frame, _ in walk_tb(error.__traceback__)]
+    return bool(frames) and f"{os.sep}multiprocessing{os.sep}" in frames[-1].f_code.co_filename

@@ -4,15 +4,21 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from whyred.exits import codes
+from whyred.exits.memory import KILLED, MemoryKills
+from whyred.model.report import Symptom
 from whyred.model.trial import OVERDUE, Failure, Order, Outcome, Trial
 from whyred.trials.deadlock import waits_forever
 from whyred.trials.gate import Ticket
 from whyred.trials.limits import Limits
 from whyred.trials.process import Event, Process
+
+if TYPE_CHECKING:
+    from whyred.trials.family import Family
 
 TICK = 0.02
 LOOK_EVERY = 0.25  # Seconds between looks for a deadlock
@@ -49,18 +55,24 @@ class Watch:
         self.next_look = time.monotonic() + LOOK_EVERY
         self.waiting: str | None = None
         self.reports: dict[str, Any] = {}
+        self.family: Family | None = None
+        self.memory = MemoryKills()
         self.exited = self.finished = self.paused = False
 
     def __iter__(self) -> Iterator[Event]:
         while not self.stop.is_set():
             event = self.process.next_event(TICK)
             self.pulse()
+            if self.family and not event:
+                self.family.tick()
             kind, value = event or NOTHING
             if kind == "shared":
                 what, testing = value
                 self.ticket.claim(what, (self.test or "") if testing else None)
                 self.process.reached_outside = True
                 self.process.send("go")
+            elif kind == "family":
+                self._serve_family(*value)
             elif kind == "bug":
                 raise RuntimeError(f"the probe failed:\n{value}")
             elif kind == "unfit":
@@ -74,6 +86,17 @@ class Watch:
                 yield "overdue", DEADLOCK
         raise CancelledError
 
+    def _serve_family(self, kind: str, *values: Any) -> None:
+        began = time.monotonic()
+        if kind == "begins" and self.process.pid:
+            from whyred.trials.family import Family  # psutil and ctypes are slow to import.
+
+            self.family = Family(self.process.pid, *values)
+        elif self.family:
+            self.family.hear(kind, *values)
+        self.process.send("go", self.family and self.family.spec)
+        self.deadline += time.monotonic() - began
+
     def _is_deadlocked(self) -> bool:
         if not (self.test and self.process.pid) or time.monotonic() < self.next_look:
             return False
@@ -84,6 +107,12 @@ class Watch:
     def outcome(self, trial: Trial, tests: Order, limits: Limits, root: str) -> Outcome | None:
         """`tests` is the part of the order that this process runs. None means that it paused."""
         outcome = self._follow(trial, tests, limits)
+        if outcome and self.family and outcome.status != "not-run":
+            from whyred.trials.obituary import describe
+
+            is_killed = outcome.failure and codes.signal_of(outcome.failure.exit_code)
+            self.family.close(self.process.printed() if is_killed else "")
+            self.reports["processes"] = describe(self.family, outcome.failure, self.memory, root)
         return outcome and msgspec.structs.replace(outcome, **self.reports)
 
     def _follow(self, trial: Trial, tests: Order, limits: Limits) -> Outcome | None:
@@ -122,6 +151,8 @@ class Watch:
             elif kind in ("exit", "overdue", "aborted"):
                 if kind == "overdue" and self.test and not is_slowed:
                     limits.hung.add(self.test)
+                if kind == "overdue" and self.family:
+                    self.family.look_at_hang()
                 return self._cut_short(self._failure(kind, value, now - began), is_victim)
         raise AssertionError("unreachable")
 
@@ -133,13 +164,24 @@ class Watch:
             return Failure("crash", exception=exception, message=message)
         if value == 1 and PYTEST_TIMEOUT_BANNER in self.process.printed():
             return Failure("hang", message="pytest-timeout ended the process")
-        return Failure("crash", exit_code=value)
+        if value == KILLED:
+            symptom: Symptom = "out-of-memory" if self.memory.happened else "crash"
+            return Failure(symptom, message=self.memory.explain(), exit_code=value)
+        return Failure("crash", message=_crash_message(value), exit_code=value)
 
     def _cut_short(self, failure: Failure, is_victim: bool) -> Outcome:
         if is_victim:
             return Outcome("failed", failure)
         reason = f"{self.test or 'collection'} ended early ({failure.ending})"
         return Outcome("not-run", reason=reason, blocker=self.test)
+
+
+def _crash_message(code: int | None) -> str:
+    if code is None:
+        return "pytest's process vanished"
+    if codes.signal_of(code):
+        return f"pytest's process was {codes.explain(code)}"
+    return f"pytest's process ended during the test: {codes.explain(code)}"
 
 
 def _ended(tests: Order, statuses: list[Any], failure: Any) -> Outcome:

@@ -1,0 +1,422 @@
+"""Following the victim's processes, with real children."""
+
+import itertools
+import os
+import signal
+import socket
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+from conftest import VICTIM
+
+from whyred.causes.inquiry import Inquiry
+from whyred.diagnose.endings import follow_processes
+from whyred.exits import memory, waits
+from whyred.model.diagnosis import Verdict
+from whyred.model.report import Recollection
+from whyred.model.suite import Setup
+from whyred.model.trial import Trial
+from whyred.render import processes as rendering
+from whyred.trials import family
+from whyred.trials.lab import Lab
+
+MATRIX = [*map(str, sorted(Path(__file__).parent.parent.glob(".venv/matrix/*/bin/python")))]
+# Each wait in these tests is for something that has happened for certain, never for a time.
+TESTS = """
+import ctypes, multiprocessing, os, queue, signal, subprocess, sys, threading, time
+import pytest
+
+def rank_main(rank, pipe, token):
+    if rank == 0:
+        pipe.recv()
+        os.abort()
+    pipe.send("ready")
+    pipe.recv()
+
+def stuck(rank, pipe):
+    items = queue.Queue()
+    pipe.send("ready")
+    if rank == 0:
+        items.get()
+    ctypes.CDLL(None).sem_wait(ctypes.create_string_buffer(64))
+
+def python(code, **keywords):
+    child = subprocess.Popen([sys.executable, "-uc", code], stdout=subprocess.PIPE, **keywords)
+    child.stdout.readline()
+    return child
+
+SERVER = "import threading; print(); threading.Event().wait()"
+
+@pytest.fixture
+def server():
+    child = python(SERVER)
+    yield child
+    child.kill(), child.wait()
+
+@pytest.mark.parametrize("method", ["spawn", "fork", "forkserver"])
+def test_ranks(method):
+    context = multiprocessing.get_context(method)
+    ranks, pipes = [], context.Pipe()
+    for rank in (0, 1):
+        ranks.append(context.Process(target=rank_main, args=(rank, pipes[rank], "hunter22")))
+        ranks[-1].start()
+        pipes[rank].close()
+    for process in reversed(ranks):
+        process.join()
+    assert [process.exitcode for process in ranks] == [0, 0]
+
+def test_shell():
+    script = '"$0" -c "import os; os.abort()" --password hunter22; exit $?'
+    subprocess.run(["sh", "-c", script, sys.executable], check=True)
+
+def test_pretender():
+    with pytest.raises(FileNotFoundError):
+        subprocess.run(["/no/such/program"])
+    subprocess.run(["sh", "-c", "exit 134"], check=True)
+
+def test_from_a_thread():
+    thread = threading.Thread(target=os.system, args=["sh -c 'kill -SEGV $$'; true"])
+    thread.start(), thread.join()
+
+def test_gives_up(server):
+    ours, theirs = multiprocessing.Pipe()
+    context = multiprocessing.get_context("fork")
+    ranks = [context.Process(target=stuck, args=(rank, theirs)) for rank in (0, 1)]
+    try:
+        for process in ranks:
+            process.start(), ours.recv()
+        ranks[0].join(1.1), ranks[1].join(0)
+        codes = [process.exitcode for process in ranks]
+    finally:
+        for process in ranks:
+            process.kill(), process.join()
+    assert codes == [0, 0]
+
+def test_run_times_out():
+    subprocess.run(["sleep", "600"], timeout=0.3)
+
+def test_pool():
+    ours, theirs = multiprocessing.Pipe()
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        result = pool.apply_async(stuck, (0, theirs))
+        ours.recv()
+        result.get(0.3)
+
+def test_servers(server):
+    stubborn = python("import signal; signal.signal(signal.SIGTERM, signal.SIG_IGN); " + SERVER)
+    try:
+        with pytest.raises(subprocess.TimeoutExpired):
+            subprocess.run(["sleep", "600"], timeout=0.05)
+    finally:
+        stubborn.terminate()
+        try:
+            stubborn.wait(1.1)
+        except subprocess.TimeoutExpired:
+            stubborn.kill(), stubborn.wait()
+    assert "answer" == "question"
+
+def test_stops_and_continues():
+    child = subprocess.Popen(["cat"], stdin=subprocess.PIPE)
+    child.send_signal(signal.SIGSTOP)
+    assert os.WIFSTOPPED(os.waitpid(child.pid, os.WUNTRACED)[1])
+    child.stdin.close()
+    time.sleep(0.1)
+    assert child.poll() is None
+    child.send_signal(signal.SIGCONT)
+    assert child.wait() == 0
+
+def test_crashes():
+    ctypes.string_at(0)
+
+def test_deadlocks():
+    lock = threading.Lock()
+    def take():
+        lock.acquire()
+    take()
+    thread = threading.Thread(target=take)
+    thread.start(), thread.join()
+
+@pytest.mark.timeout(1.5)
+def test_timeout_plugin(server):
+    child = python(SERVER)
+    child.wait()
+
+def test_killed():
+    if counter := os.environ.get("COUNTER"):
+        with open(counter, "w") as file:
+            file.write("oom_kill 1")
+    os.kill(os.getpid(), signal.SIGKILL)
+
+def test_plain():
+    assert False
+"""
+
+
+@pytest.fixture
+def open_lab(project, monkeypatch):
+    project.write({"pytest.ini": "[pytest]\nmarkers = timeout"}, test_z=TESTS)
+    for name, value in project.environment.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(project.path)
+    labs = []
+
+    def open_lab(python=sys.executable, **settings):
+        labs.append(Lab(Setup(project.path, Path(python), **settings), lambda _: None).__enter__())
+        labs[-1].collect()
+        return labs[-1]
+
+    yield open_lab
+    for lab in labs:
+        lab.__exit__()
+    assert not project.processes()
+
+
+def run(lab, name, mode="exact"):
+    return lab.run(Trial((f"test_z.py::test_{name}",), family=mode))
+
+
+def documents(outcome, *keys):
+    found = map(rendering.as_document, outcome.processes)
+    return [tuple(document[key] for key in keys) for document in found]
+
+
+def report(processes, endings=()):
+    rows = rendering.rows(processes, endings)
+    return " ".join(" ".join([label, *map(str.strip, lines)]) for label, lines in rows if lines)
+
+
+def line_of(text):
+    lines = TESTS.lstrip().splitlines()
+    return f"test_z.py:{next(n for n, line in enumerate(lines, 1) if text in line)}"
+
+
+def check_ranks(outcome):
+    assert documents(outcome, "command", "exit_code", "signal", "died_first", "error", "at") == [
+        ("rank_main(rank=0, token=***)", -6, "SIGABRT", True, None, line_of("os.abort()")),
+        ("rank_main(rank=1, token=***)", 1, None, False, "EOFError", "test_z.py:9"),
+    ]
+
+
+def check_gives_up(outcome):
+    assert documents(outcome, "hung", "state", "killed_by") == [
+        (True, waits.QUEUE, "the test"),
+        (True, waits.LOCK, "the test"),
+        (False, waits.EVENT, "the test"),
+    ]
+    assert "items.get()" in outcome.processes[0].stack
+    assert "pytest" not in outcome.processes[0].stack.replace(os.getcwd(), "")
+    assert Verdict("broken", outcome.failure, processes=outcome.processes).symptom == "hang"
+
+
+@pytest.mark.parametrize("python", [sys.executable, *MATRIX])
+def test_children_of_each_start_method(open_lab, python):
+    lab = open_lab(python)
+    for method in ("spawn", "fork", "forkserver"):
+        check_ranks(outcome := run(lab, f"ranks[{method}]"))
+    assert "rank_main(rank=0, token=***) died first" in report(outcome.processes)
+    check_gives_up(run(lab, "gives_up"))
+    spawning = lab.run(Trial(("test_z.py::test_ranks[spawn]",), footprint=True))
+    assert "process" in spawning.footprint.started
+
+
+@pytest.mark.parametrize("settings", [{"mount": False}, {"mount": False, "fork": False}])
+def test_other_ways_to_run_trials(open_lab, settings, monkeypatch):
+    if "fork" in settings:
+        monkeypatch.setenv("WHYRED_NO_SECCOMP", "1")
+    lab = open_lab(**settings)
+    check_ranks(run(lab, "ranks[spawn]"))
+    check_gives_up(run(lab, "gives_up"))
+
+
+def test_without_ptrace(open_lab, monkeypatch):
+    monkeypatch.setattr(family, "trace", lambda *_: False)
+    lab = open_lab()
+    assert {*documents(run(lab, "ranks[spawn]"), "command", "exit_code")} == {
+        ("rank_main(rank=0, token=***)", -6),
+        ("rank_main(rank=1, token=***)", 1),
+    }
+    check_gives_up(run(lab, "gives_up"))
+    (shell,) = run(lab, "pretender").processes[-1:]
+    assert (shell.command, shell.exit_code) == ("sh -c 'exit 134'", 134)
+
+
+def test_a_shell_is_said_to_relay_only_a_signal_that_we_saw(open_lab):
+    lab = open_lab()
+    python, shell = run(lab, "shell").processes
+    assert (python.exit_code, shell.exit_code) == (-6, 134)
+    assert "report of the real SIGABRT" in shell.explanation
+    assert "hunter22" not in repr((python, shell))
+    (pretender,) = run(lab, "pretender").processes
+    assert "no signal killed it, but a shell gives" in pretender.explanation
+    assert documents(run(lab, "from_a_thread"), "exit_code") == [(-11,), (0,)]
+
+
+def test_only_what_was_waited_for_is_hung(open_lab):
+    lab = open_lab()
+    keys = "command", "hung", "state"
+    assert documents(run(lab, "run_times_out"), *keys) == [("sleep 600", True, waits.SLEEP)]
+    assert sorted(documents(run(lab, "pool"), "hung", "at"))[1:] == [(True, line_of("items.get"))]
+    outcome = run(lab, "servers")
+    assert documents(outcome, "hung", "killed_by") == [(False, "the test")] * 3
+    assert run(lab, "stops_and_continues").passed
+
+
+def test_native_frames(open_lab):
+    check_gives_up(outcome := run(open_lab(), "gives_up", "native"))
+    assert "ffi_call" in outcome.processes[1].stack
+
+
+def test_pytests_own_crash_and_deadlock(open_lab):
+    lab = open_lab()
+    crash = run(lab, "crashes")
+    assert documents(crash, "command", "signal", "at") == [
+        ("pytest", "SIGSEGV", line_of("string_at"))
+    ]
+    assert crash.failure == run(lab, "crashes", None).failure
+    assert "invalid memory access" in crash.failure.message
+    (hung,) = run(lab, "deadlocks").processes
+    assert [place.waits for place in hung.places] == [waits.THREAD, waits.LOCK]
+    assert f"another thread waits for a lock at {line_of('lock.acquire')}" in report((hung,))
+    assert run(lab, "plain").processes == ()
+
+
+@pytest.mark.parametrize("method", ["signal", "thread"])
+def test_stacks_are_taken_before_pytest_timeout_strikes(open_lab, method):
+    lab = open_lab(
+        arguments=(
+            "-p",
+            "pytest_timeout",
+            "-o",
+            "timeout_func_only=1",
+            f"--timeout-method={method}",
+        )
+    )
+    found = documents(run(lab, "timeout_plugin"), "command", "hung", "state")
+    assert sorted(each[1:] for each in found) == [
+        (False, waits.EVENT),
+        (True, waits.CHILD),
+        (True, waits.EVENT),
+    ]
+    assert ("pytest", True, waits.CHILD) in found
+
+
+@pytest.mark.parametrize("rises", [False, True])
+def test_a_kill_for_lack_of_memory(open_lab, project, monkeypatch, rises):
+    (counter := project.top / "proc" / "vmstat").parent.mkdir()
+    counter.write_text("oom_kill 0")
+    monkeypatch.setattr(memory, "ROOT", project.top)
+    monkeypatch.setenv("COUNTER", str(counter) * rises)
+    failure = run(open_lab(mount=False), "killed", None).failure
+    assert (failure.symptom, failure.ending) == ("out-of-memory" if rises else "crash", "SIGKILL")
+
+
+def inquire(lab, name, baseline):
+    victim = f"test_z.py::test_{name}"
+    alone = lab.submit(Trial((victim,)))
+    inquiry = Inquiry(lab, Recollection(victim, (), exact=False), alone, given=False, quick=False)
+    inquiry.baseline = [alone.outcome(), *(run(lab, name) for _ in range(baseline))]
+    failure = next(outcome.failure for outcome in inquiry.baseline if outcome.failure)
+    inquiry.lead = Verdict("broken", failure)
+    assert inquiry.footprint
+    return inquiry
+
+
+def test_trials_are_added_only_where_they_tell_something(open_lab):
+    lab = open_lab()
+    for name, baseline, added in [("plain", 0, 0), ("shell", 1, 0), ("shell", 0, 1)]:
+        inquiry = inquire(lab, name, baseline)
+        before = lab.trials
+        follow_processes(inquiry)
+        assert lab.trials - before == added
+        assert (bool(inquiry.lead.processes), inquiry.lead.endings) == (name == "shell", ())
+    inquiry = inquire(lab, "shell", 0)
+    lab.engine.deadline = 0
+    follow_processes(inquiry)
+    assert (inquiry.lead.cause, inquiry.lead.processes) == ("broken", ())
+
+
+def test_endings_are_grouped_with_their_rates(open_lab, project):
+    with socket.socket(type=socket.SOCK_DGRAM) as dealer:
+        dealer.bind(("127.0.0.1", 0))
+
+        def deal():  # Files are put back after each trial, so the turns come from outside.
+            for script in itertools.cycle([b"exit 10", *[b"kill -ABRT $$"] * 3]):
+                question, asker = dealer.recvfrom(1)
+                if question == b"!":
+                    return
+                dealer.sendto(script, asker)
+
+        project.write(
+            test_z=f"""
+            import socket, subprocess
+            def test_flips():
+                with socket.socket(type=socket.SOCK_DGRAM) as asker:
+                    asker.sendto(b"?", {dealer.getsockname()})
+                    assert subprocess.run(["sh", "-c", asker.recv(99)]).returncode == -6
+            """
+        )
+        (thread := threading.Thread(target=deal)).start()
+        try:
+            follow_processes(inquiry := inquire(open_lab(), "flips", 4))
+        finally:
+            dealer.sendto(b"!", dealer.getsockname()), thread.join()
+    found = [rendering.ending_document(ending) for ending in inquiry.lead.endings]
+    assert [(e["outcome"], e["exit_code"], e["signal"]) for e in found] == [
+        ("passed", -6, "SIGABRT"),
+        ("failed", 10, None),
+    ]
+    assert [(e["runs"], e["rate"]) for e in found] == [(15, 0.75), (5, 0.25)]
+    assert [process.exit_code for process in inquiry.lead.processes] == [10]
+    assert "5 of 20 runs (25%)   failed   exit 10" in report((), inquiry.lead.endings)
+
+
+HANGS_WHEN_POLLUTED = """
+    if state.seen:
+        code = "import threading; print(); threading.Event().wait()"
+    else:
+        code = "print()"
+    with subprocess.Popen([sys.executable, "-uc", code], stdout=subprocess.PIPE) as child:
+        try:
+            child.stdout.readline()
+            child.wait(0.3 if state.seen else None)
+        finally:
+            child.kill()
+"""
+
+
+def check_diagnosis(answer):
+    assert (answer["cause"], answer["symptom"]) == ("polluted", "hang")
+    (child,) = answer["processes"]
+    assert (child["hung"], child["signal"], child["state"]) == (True, "SIGKILL", waits.EVENT)
+    assert "threading.py" in child["stack"]
+
+
+def test_a_diagnosis_follows_the_failing_order(project):
+    project.plant(victim=HANGS_WHEN_POLLUTED, imports="import subprocess, sys")
+    check_diagnosis(project.diagnose("--quick"))
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_nothing_stays_stopped_or_running_when_whyred_is_ended(project, witness, number):
+    victim = f"""
+    child = subprocess.Popen(["sleep", "600"])
+    stopped = subprocess.Popen(["sleep", "600"], start_new_session=True)
+    stopped.send_signal(signal.SIGSTOP)
+    if "TracerPid:\\t0" not in open(f"/proc/{{child.pid}}/status").read():
+        {witness.say("child.pid")}
+        child.wait()
+    assert False
+    """
+    project.plant(victim=victim, imports="import signal, subprocess")
+    drive = (
+        "from pathlib import Path; from whyred.trials.lab import *\n"
+        f"with Lab(Setup(Path.cwd(), Path({sys.executable!r})), print) as lab:\n"
+        f"    lab.collect(); lab.run(Trial(({VICTIM!r},), family='exact'))"
+    )
+    whyred = project.start(sys.executable, "-c", drive)
+    project.wait_for(witness.lines)
+    whyred.send_signal(number)
+    whyred.communicate()
+    project.wait_for(lambda: not project.processes())
