@@ -1,16 +1,22 @@
 """Following the victim's processes, with real children."""
 
+import contextlib
 import itertools
+import json
 import os
+import shutil
 import signal
 import socket
+import subprocess
 import sys
+import tempfile
 import threading
 from pathlib import Path
 
 import pytest
 from conftest import VICTIM
 
+import whyred
 from whyred.causes.inquiry import Inquiry
 from whyred.diagnose.endings import follow_processes
 from whyred.exits import memory, waits
@@ -22,10 +28,10 @@ from whyred.render import processes as rendering
 from whyred.trials import family
 from whyred.trials.lab import Lab
 
+NOBODY = 65534
 MATRIX = [*map(str, sorted(Path(__file__).parent.parent.glob(".venv/matrix/*/bin/python")))]
-# Each wait in these tests is for something that has happened for certain, never for a time.
 TESTS = """
-import ctypes, multiprocessing, os, queue, signal, subprocess, sys, threading, time
+import asyncio, ctypes, multiprocessing, os, queue, signal, subprocess, sys, threading, time
 import pytest
 
 def rank_main(rank, pipe, token):
@@ -97,6 +103,12 @@ def test_gives_up(server):
 def test_run_times_out():
     subprocess.run(["sleep", "600"], timeout=0.3)
 
+def test_task_times_out():
+    async def main():
+        child = await asyncio.create_subprocess_exec("sleep", "600")
+        await asyncio.wait_for(child.wait(), 0.3)
+    asyncio.run(main())
+
 def test_pool():
     ours, theirs = multiprocessing.Pipe()
     with multiprocessing.get_context("fork").Pool(2) as pool:
@@ -138,10 +150,13 @@ def test_deadlocks():
     thread = threading.Thread(target=take)
     thread.start(), thread.join()
 
-@pytest.mark.timeout(1.5)
-def test_timeout_plugin(server):
-    child = python(SERVER)
-    child.wait()
+@pytest.fixture
+def worker():
+    return python(SERVER)
+
+@pytest.mark.timeout(0.5)
+def test_timeout_plugin(server, worker):
+    worker.wait()
 
 def test_killed():
     if counter := os.environ.get("COUNTER"):
@@ -256,7 +271,8 @@ def test_a_shell_is_said_to_relay_only_a_signal_that_we_saw(open_lab):
 def test_only_what_was_waited_for_is_hung(open_lab):
     lab = open_lab()
     keys = "command", "hung", "state"
-    assert documents(run(lab, "run_times_out"), *keys) == [("sleep 600", True, waits.SLEEP)]
+    for name in ("run_times_out", "task_times_out"):
+        assert documents(run(lab, name), *keys) == [("sleep 600", True, waits.SLEEP)]
     assert sorted(documents(run(lab, "pool"), "hung", "at"))[1:] == [(True, line_of("items.get"))]
     outcome = run(lab, "servers")
     assert documents(outcome, "hung", "killed_by") == [(False, "the test")] * 3
@@ -373,11 +389,9 @@ def test_endings_are_grouped_with_their_rates(open_lab, project):
 
 
 HANGS_WHEN_POLLUTED = """
-    if state.seen:
-        code = "import threading; print(); threading.Event().wait()"
-    else:
-        code = "print()"
-    with subprocess.Popen([sys.executable, "-uc", code], stdout=subprocess.PIPE) as child:
+    code = "import threading; print(); threading.Event().wait()"
+    command = [sys.executable, "-uc", code] if state.seen else ["true"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as child:
         try:
             child.stdout.readline()
             child.wait(0.3 if state.seen else None)
@@ -393,9 +407,42 @@ def check_diagnosis(answer):
     assert "threading.py" in child["stack"]
 
 
-def test_a_diagnosis_follows_the_failing_order(project):
+def test_a_diagnosis_follows_the_failing_order_as_a_user_who_is_not_root(project):
     project.plant(victim=HANGS_WHEN_POLLUTED, imports="import subprocess, sys")
-    check_diagnosis(project.diagnose("--quick"))
+    if os.geteuid():
+        return check_diagnosis(project.diagnose("--quick"))
+    user = {"user": NOBODY, "group": NOBODY, "extra_groups": [], "capture_output": True}
+    folders = (Path(module.__file__).parent.parent for module in (whyred, pytest))
+    environment = project.environment | {"PYTHONPATH": os.pathsep.join(map(str, folders))}
+
+    def is_usable(python):  # Root's own may lie in its home.
+        with contextlib.suppress(OSError):
+            code = "import whyred.cli, psutil, pytest"
+            return not subprocess.run([python, "-c", code], env=environment, **user).returncode
+
+    if not (python := next(filter(is_usable, (sys.executable, "/usr/bin/python3")), None)):
+        pytest.skip("no Python here lets another user import whyred")
+    with tempfile.TemporaryDirectory() as top:
+        folder = shutil.copytree(project.path, Path(top, "project"))
+        for path in (Path(top), *Path(top).rglob("*")):
+            os.chown(path, NOBODY, NOBODY)
+        command = [
+            python,
+            "-m",
+            "whyred",
+            "diagnose",
+            VICTIM,
+            "--quick",
+            "--json",
+            "--python",
+            python,
+        ]
+        done = subprocess.run(
+            command, cwd=folder, env=environment | {"HOME": top, "TMPDIR": top}, **user
+        )
+    assert done.returncode == 0, done.stderr
+    check_diagnosis(json.loads(done.stdout))
+    assert not project.processes()
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
@@ -415,8 +462,8 @@ def test_nothing_stays_stopped_or_running_when_whyred_is_ended(project, witness,
         f"with Lab(Setup(Path.cwd(), Path({sys.executable!r})), print) as lab:\n"
         f"    lab.collect(); lab.run(Trial(({VICTIM!r},), family='exact'))"
     )
-    whyred = project.start(sys.executable, "-c", drive)
+    driver = project.start(sys.executable, "-c", drive)
     project.wait_for(witness.lines)
-    whyred.send_signal(number)
-    whyred.communicate()
+    driver.send_signal(number)
+    driver.communicate()
     project.wait_for(lambda: not project.processes())

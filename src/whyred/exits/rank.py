@@ -58,7 +58,7 @@ class Rank:
         kernel, found = waits.kernel_wait(self.process.pid), []
         if stacks.DUMP_SIGNAL and (self.folder / "stacks").exists():
             self.process.send_signal(stacks.DUMP_SIGNAL)
-            found = stacks.await_dump(self.folder / "stacks", 0)
+            found = stacks.await_dump(self.process.pid, self.folder / "stacks", 0)
         return waits.waits_for(found[0].frames if found else (), kernel), found
 
     def end(self) -> None:

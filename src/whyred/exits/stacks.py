@@ -6,13 +6,14 @@ import re
 import signal
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 # It is ignored by default, so it cannot kill a process that has no handler for it.
 DUMP_SIGNAL: int | None = getattr(signal, "SIGURG", None)
 CRASH = "Fatal Python error: "
-PATIENCE, QUIET = 2.0, 0.03  # Seconds for a dump to begin, and of silence that ends it
+PATIENCE, QUIET = 2.0, 0.02  # Seconds for a dump to begin, and of silence that ends it
 
 _HEADING = re.compile(r"(Current thread|Thread|Stack) ?(0x\w+)? ?(?:\[(.*)] )?\(most recent call f")
 _FRAME = re.compile(r'  File "(.*)", line (\d+|\?+) in (.*)')
@@ -74,12 +75,12 @@ def parse_py_spy(text: str) -> list[Stack]:
         return []
 
 
-def await_dump(path: Path, offset: int) -> list[Stack]:
+def await_dump(pid: int, path: Path, offset: int) -> list[Stack]:
     """What a process that was sent `DUMP_SIGNAL` adds to its file."""
     deadline, size = time.monotonic() + PATIENCE, offset
     while time.monotonic() < deadline:
         earlier, size = size, path.stat().st_size
-        if size == earlier != offset:
+        if size == earlier != offset and not _is_dumping(pid):
             break
         time.sleep(QUIET if size > offset else QUIET / 10)
     return parse_faulthandler(path.read_bytes()[offset:].decode(errors="replace"))
@@ -91,6 +92,14 @@ def as_text(stacks: Iterable[Stack]) -> str:
         lines.append(f"Thread {stack.thread}".strip() + " (innermost call first):")
         lines += [f"  {frame}  {frame.code}".rstrip() for frame in stack.frames]
     return "\n".join(lines)
+
+
+def _is_dumping(pid: int) -> bool:
+    """A busy machine can hold up a dump half way. Its signal is then pending or blocked (Linux)."""
+    with suppress(OSError):
+        masks = re.findall(rb"(?:ShdPnd|SigBlk):\s(\w+)", Path(f"/proc/{pid}/status").read_bytes())
+        return any(int(mask, 16) << 1 >> (DUMP_SIGNAL or 0) & 1 for mask in masks)
+    return False
 
 
 def _spied_frame(frame: dict[str, Any]) -> Frame:

@@ -4,6 +4,8 @@ from msgspec import Struct
 
 from whyred.model.conditions import Line
 
+THE_TEST = "the test"
+
 
 class Place(Struct, frozen=True):
     """Where one thread was."""
@@ -22,7 +24,7 @@ class Descendant(Struct, frozen=True, omit_defaults=True):
     explanation: str = ""
     is_pytest: bool = False
     running: bool = False  # When the victim had ended
-    killed_by: str | None = None  # "the test", or another descendant's command
+    killed_by: str | None = None  # THE_TEST, or another descendant's command
     died_first: bool = False  # For certain, of several that ended badly
     error: str | None = None  # The exception that ended it
     places: tuple[Place, ...] = ()  # The thread that crashed, or the main one, comes first.
@@ -32,7 +34,8 @@ class Descendant(Struct, frozen=True, omit_defaults=True):
     @property
     def died(self) -> bool:
         """Badly, and not because its own family stopped it."""
-        return bool(self.exit_code) and not self.killed_by
+        is_bad = self.exit_code is not None if self.is_pytest else bool(self.exit_code)
+        return is_bad and not self.killed_by
 
 
 class Ending(Struct, frozen=True):

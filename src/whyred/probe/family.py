@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from time import monotonic
 from traceback import walk_tb
+from types import FrameType
 from typing import Any
 
 import pytest
@@ -88,7 +89,7 @@ class Head(relative.Relative):
 
     def before_timeout(self, handler: Any) -> Any:
         def on_timeout(*arguments: Any) -> None:
-            self.ask("times out")
+            self.ask("times out", get_native_id())
             handler(*arguments)
 
         return on_timeout
@@ -104,8 +105,12 @@ class Head(relative.Relative):
             self.ask("gives up", [pid for pid in meant if meant[pid].began >= min(long)], True)
         elif waits and type(error).__name__ == "TimeoutExpired":
             self.ask("gives up", [max(waits, key=lambda pid: waits[pid].began)], False)
-        elif self.starters and _is_worker_timeout(error):
-            self.ask("gives up", None, False)
+        elif error and self.starters and type(error).__name__ in ("TimeoutError", "Empty"):
+            if _frames_in(error, "multiprocessing/", "concurrent/futures/"):
+                self.ask("gives up", None, False)
+            elif cancelled := _frames_in(error.__cause__, "asyncio/subprocess.py"):
+                if pid := getattr(cancelled[0].f_locals.get("self"), "pid", None):
+                    self.ask("gives up", [pid], False)
 
 
 @contextmanager
@@ -125,9 +130,7 @@ def followed(guest: Any, job: dict[str, Any], victim: Any) -> Iterator[None]:
         head.following = False
 
 
-def _is_worker_timeout(error: BaseException | None) -> bool:
-    """Whether multiprocessing gave up on a result or a queue."""
-    if not (error and type(error).__name__ in ("TimeoutError", "Empty")):
-        return False
-    frames = [frame for frame, _ in walk_tb(error.__traceback__)]
-    return bool(frames) and f"{os.sep}multiprocessing{os.sep}" in frames[-1].f_code.co_filename
+def _frames_in(error: BaseException | None, *places: str) -> list[FrameType]:
+    frames = [frame for frame, _ in walk_tb(error.__traceback__)] if error else []
+    paths = {frame: frame.f_code.co_filename.replace(os.sep, "/") for frame in frames}
+    return [frame for frame in frames if any(f"/{place}" in paths[frame] for place in places)]

@@ -5,7 +5,7 @@ from textwrap import wrap
 from typing import Any
 
 from whyred.exits import codes
-from whyred.model.processes import Descendant, Ending, Place
+from whyred.model.processes import THE_TEST, Descendant, Ending, Place
 from whyred.render.text import WIDTH, Row, wrapped
 
 MOST_PROCESSES, MOST_THREADS, MOST_LINES = 6, 4, 2
@@ -64,7 +64,10 @@ def rows(processes: tuple[Descendant, ...], endings: tuple[Ending, ...]) -> list
 def _is_of_interest(process: Descendant, is_hang: bool) -> bool:
     if process.died or process.hung or process.is_pytest:
         return True
-    return bool(process.places) and (is_hang or process.killed_by is not None)
+    if is_hang and process.running:
+        return True
+    is_in_users_code = any(place.lines for place in process.places)
+    return bool(process.places) and (is_in_users_code or process.killed_by not in (None, THE_TEST))
 
 
 def _label(process: Descendant) -> str:
@@ -77,7 +80,7 @@ def _name(process: Descendant) -> str:
 
 def _lines(process: Descendant) -> list[str]:
     first, *others = process.places or [Place()]
-    if process.exit_code is not None and (process.died or process.is_pytest):
+    if process.exit_code is not None and process.died:
         title = codes.brief(process.exit_code)
         details = [] if process.is_pytest else wrap(process.explanation, ROOM - len(INDENT))
         details += wrap(process.error or "", ROOM - len(INDENT), max_lines=2, placeholder="...")
@@ -89,7 +92,7 @@ def _lines(process: Descendant) -> list[str]:
         for place in [place for place in others if place.lines][:MOST_THREADS]:
             details += [f"another thread {place.waits or 'is'}", *_place(place)]
         if not process.is_pytest:
-            details.append(process.explanation)
+            details += wrap(process.explanation, ROOM - len(INDENT))
     return [f"{_name(process)}   {title}".rstrip(), *(INDENT + line for line in details)]
 
 

@@ -11,7 +11,7 @@ import psutil
 
 from whyred.exits import waits
 from whyred.exits.stacks import Frame, Stack, parse_crash
-from whyred.trials.member import Member, find_py_spy
+from whyred.trials.member import Member, descendants, find_py_spy
 from whyred.trials.tracer import trace
 
 SCAN_TRACED, SCAN_UNTRACED = 0.2, 0.02  # Seconds between searches for processes
@@ -25,7 +25,7 @@ class Family:
         self.is_exact = mode == "exact"
         self.members: dict[int, Member] = {}
         self.head = self._member(pid)
-        self.strangers = set(self._descendants())  # Left by earlier tests
+        self.strangers = set(descendants(pid))  # Left by earlier tests
         self.spy = None
         if not self.is_exact:
             self.spy = find_py_spy(Path((self.head.read_command() or ["."])[0]))
@@ -52,7 +52,7 @@ class Family:
         elif kind == "gives up" and not self.timed_out:
             self._give_up(*values)
         elif kind == "times out":
-            self.look_at_hang(interrupted=True)
+            self.look_at_hang(interrupted=values[0] == self.head.pid)
 
     def tick(self) -> None:
         now = time.monotonic()
@@ -70,7 +70,7 @@ class Family:
             self.measured_at = time.monotonic()
 
     def look_at_hang(self, *, interrupted: bool = False) -> None:
-        """`interrupted`: pytest's process has left its wait, to talk to us."""
+        """`interrupted`: pytest's main thread has left its wait, to talk to us."""
         if self.timed_out:
             return
         self.timed_out, self.head.overdue = True, "yes"
@@ -133,19 +133,13 @@ class Family:
         member = Member(pid, self.folder / str(pid), alive_at=0, dead_at=time.monotonic())
         return self.members.setdefault(pid, member)
 
-    def _descendants(self) -> list[int]:
-        with suppress(psutil.Error):
-            if self.head.handle:
-                return [child.pid for child in self.head.handle.children(recursive=True)]
-        return []
-
     def _running_below(self) -> list[Member]:
         everyone = list(self.members.values())
         return [m for m in everyone if m.is_running and m is not self.head and not m.is_helper]
 
     def _scan(self) -> None:
         """Find what no tracer reports: the children of untraced threads, or all of them."""
-        for pid in self._descendants():
+        for pid in descendants(self.head.pid):
             if pid not in self.members and pid not in self.strangers:
                 member = self._member(pid)
                 if self.is_exact and trace(pid, self):

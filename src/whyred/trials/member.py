@@ -20,6 +20,7 @@ from whyred.trials import process
 
 NOTE = "whyred "  # Starts a line that probe/relative.py wrote
 PROBE, TIMEOUT = f"{process.PROBE.parent}{os.sep}", "pytest_timeout.py"
+LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")
 SPY_PATIENCE = 10.0
 HELPERS = ("resource_tracker import main", "forkserver import main")  # Of multiprocessing
 
@@ -115,7 +116,21 @@ class Member:
             with suppress(psutil.Error, OSError):
                 offset = self.file.stat().st_size
                 self.handle.send_signal(stacks.DUMP_SIGNAL)
-                self.stacks = stacks.await_dump(self.file, offset)
+                self.stacks = stacks.await_dump(self.pid, self.file, offset)
+
+
+def descendants(pid: int) -> list[int]:
+    """Parents come before their children."""
+    found = []
+    if LISTS_CHILDREN:  # psutil reads every process on the machine.
+        with suppress(OSError):
+            for task in os.listdir(f"/proc/{pid}/task"):
+                with suppress(OSError), open(f"/proc/{pid}/task/{task}/children") as listing:
+                    found += [int(child) for child in listing.read().split()]
+        return [each for child in found for each in (child, *descendants(child))]
+    with suppress(psutil.Error):
+        found = [child.pid for child in psutil.Process(pid).children(recursive=True)]
+    return found
 
 
 def without_ours(stack: Stack) -> list[Frame]:

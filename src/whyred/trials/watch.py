@@ -166,7 +166,9 @@ class Watch:
             return Failure("hang", message="pytest-timeout ended the process")
         if value == KILLED:
             symptom: Symptom = "out-of-memory" if self.memory.happened else "crash"
-            return Failure(symptom, message=self.memory.explain(), exit_code=value)
+            return Failure(
+                symptom, message=f"pytest's process was {self.memory.explain()}", exit_code=value
+            )
         return Failure("crash", message=_crash_message(value), exit_code=value)
 
     def _cut_short(self, failure: Failure, is_victim: bool) -> Outcome:
