@@ -108,9 +108,8 @@ class Head(relative.Relative):
         elif error and self.starters and type(error).__name__ in ("TimeoutError", "Empty"):
             if _frames_in(error, "multiprocessing/", "concurrent/futures/"):
                 self.ask("gives up", None, False)
-            elif cancelled := _frames_in(error.__cause__, "asyncio/subprocess.py"):
-                if pid := getattr(cancelled[0].f_locals.get("self"), "pid", None):
-                    self.ask("gives up", [pid], False)
+            for frame in _frames_in(error.__cause__, "asyncio/subprocess.py")[:1]:
+                self.ask("gives up", [getattr(frame.f_locals.get("self"), "pid", 0)], False)
 
 
 @contextmanager
@@ -126,6 +125,8 @@ def followed(guest: Any, job: dict[str, Any], victim: Any) -> Iterator[None]:
                 setattr(plugin, name, head.before_timeout(getattr(plugin, name)))
     try:
         yield
+        if head.starters:
+            head.ask("ends")
     finally:
         head.following = False
 

@@ -29,7 +29,7 @@ class Family:
         self.spy = None
         if not self.is_exact:
             self.spy = find_py_spy(Path((self.head.read_command() or ["."])[0]))
-        self.has_children = self.gave_up = self.timed_out = False
+        self.has_children = self.gave_up = self.timed_out = self.is_frozen = False
         self.next_scan = 0.0
         self.measured_at, self.used = time.monotonic(), 0.0
 
@@ -51,14 +51,18 @@ class Family:
                 member.of_fixture = True
         elif kind == "gives up" and not self.timed_out:
             self._give_up(*values)
+        elif kind == "ends":
+            self._freeze()
         elif kind == "times out":
             self.look_at_hang(interrupted=values[0] == self.head.pid)
 
     def tick(self) -> None:
         now = time.monotonic()
-        if self.has_children and now >= self.next_scan:
+        if self.is_frozen or not self.has_children:
+            return
+        if now >= self.next_scan:
             self._scan()
-        if self.has_children and now - self.measured_at >= STILL_FOR:
+        if now - self.measured_at >= STILL_FOR:
             # Something that gives us no warning may be about to kill them.
             below = [m for m in self._running_below() if not m.of_fixture]
             earlier, self.used = self.used, sum(m.processor_seconds() for m in below)
@@ -86,7 +90,7 @@ class Family:
 
     def close(self, printed: str) -> None:
         """Take in what the processes wrote down. `printed` holds pytest's dump of its crash."""
-        self._scan()
+        self._freeze()
         for path in self.folder.iterdir():  # Python processes that came and went between scans
             if (pid := int(path.name)) not in self.members:
                 self._missed(pid)
@@ -98,9 +102,10 @@ class Family:
         self.head.last_stacks = parse_crash(self.head.text()) or self.head.last_stacks
 
     def born(self, pid: int, *, vforked: bool = False) -> None:
-        member = self._member(pid)
-        member.vforked |= vforked
-        member.traced = True
+        if not self.is_frozen:
+            member = self._member(pid)
+            member.vforked |= vforked
+            member.traced = True
 
     def executed(self, pid: int) -> None:
         if member := self.members.get(pid):
@@ -111,14 +116,21 @@ class Family:
             member.senders[number] = sender
 
     def dying(self, pid: int) -> None:
-        if member := self.members.get(pid):
+        if (member := self.members.get(pid)) and not self.is_frozen:
             member.alive_at = time.monotonic()
             member.exiting = True
 
     def died(self, pid: int, code: int) -> None:
-        if member := self.members.get(pid):
+        member = self.members.get(pid)
+        if member and member is not self.head and not self.is_frozen:  # `Watch` judges the head.
             member.code = code
             member.dead_at = member.alive_at if member.exiting else time.monotonic()
+
+    def _freeze(self) -> None:
+        """What dies after the victim's end dies of our clearing up."""
+        if not self.is_frozen:
+            self._scan()
+        self.is_frozen = True
 
     def _member(self, pid: int) -> Member:
         if pid not in self.members:

@@ -34,10 +34,9 @@ def describe(
     members = [m for m in list(family.members.values()) if m is not head and _is_of_note(m)]
     if failure and failure.exit_code is not None:
         head.code = failure.exit_code
-        head.dead_at = min(head.dead_at, time.monotonic())
+        head.dead_at = head.alive_at if head.exiting else time.monotonic()
         members.append(head)
     elif failure and failure.symptom == "hang" and family.timed_out:
-        head.code, head.dead_at = None, inf
         members.append(head)
     writer = _Writer(family, failure, memory, root)
     members.sort(key=lambda member: writer.moments(member)[1])
