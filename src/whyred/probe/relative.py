@@ -78,7 +78,7 @@ class Relative:
     def _open(self, *, crashes: bool) -> None:
         inherited, self.file = self.file, None
         with self.unwatched(), suppress(Exception):  # Such as a test that used up all descriptors
-            path = os.path.join(self.spec["folder"], str(getpid()))
+            path = os.path.join(self.spec["scratch"], str(getpid()))
             self.file = tuck_away(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600))
             if crashes:
                 _faulthandler.enable(self.file)

@@ -36,7 +36,7 @@ class Family:
     @property
     def spec(self) -> dict[str, Any]:
         """For the probe in each process."""
-        return {"folder": str(self.folder), "spy": os.getpid() if self.spy else None}
+        return {"scratch": str(self.folder), "spy": os.getpid() if self.spy else None}
 
     def hear(self, kind: str, *values: Any) -> None:
         """The probe stands still until this returns."""
