@@ -17,9 +17,7 @@ STAGING = """
 
 @pytest.fixture(autouse=True)
 def xdist(project):
-    project.use_plugins()
-    others = ("randomly", "random_order", "asyncio", "pytest_cov", "hypothesispytest")
-    project.write({"pytest.ini": f"[pytest]\naddopts = -n 2 -p no:{' -p no:'.join(others)}"})
+    project.write({"pytest.ini": "[pytest]\naddopts = -p xdist -n 2"})
 
 
 def publishing(project, variable):
@@ -44,7 +42,7 @@ def test_a_file_for_each_worker_is_no_collision(project):
 
 def test_a_port_that_a_fixture_holds_in_a_run_known_from_its_log(project):
     project.write(
-        {"pytest.ini": (project.path / "pytest.ini").read_text().replace("-n 2", "")},
+        {"pytest.ini": "[pytest]\naddopts = -p xdist"},
         conftest="""
         import os, socket, pytest
         @pytest.fixture

@@ -87,7 +87,7 @@ def test_a_generator_made_at_import(project):
 
 
 def test_pytest_randomly_gives_a_plain_replay(project):
-    project.use_plugins()
+    project.write({"pytest.ini": "[pytest]\naddopts = -p randomly"})
     code = "import random\ndef value():\n    return random.randrange(3)  # here"
     answer = assert_explained(project, "random", plant(project, code, "assert app.value()"))
     seed = factors(answer)["--randomly-seed"]["fails"]
@@ -133,9 +133,7 @@ def test_the_day_on_which_something_expires(project, days):
     expiry = date.today() + timedelta(days)
     code = "import datetime\nTODAY = datetime.date.today()  # here\ndef value(): return TODAY"
     line = plant(project, code, f"assert str(app.value()) < '{expiry}'")
-    assert_explained(project, "clock", line)
-    report = " ".join(project.whyred("diagnose", "test_z.py::test_victim").stdout.split())
-    assert f"It fails from {expiry} on." in report
+    assert f"It fails from {expiry} on." in assert_explained(project, "clock", line)["proof"]
 
 
 def test_midnight_between_two_reads(project):
@@ -166,7 +164,8 @@ def test_a_shifted_clock_keeps_real_classes_and_timeouts(project):
         def value():
             now = datetime.datetime.now()
             assert type(pickle.loads(pickle.dumps(now))) is type(now + datetime.timedelta())
-            assert abs(Meter().read() - now.timestamp()) < 3601 and not threading.Event().wait(0.001)
+            assert abs(Meter().read() - now.timestamp()) < 3601
+            assert not threading.Event().wait(0.001)
     """
     plant(project, code, "app.value()")
     answer = project.diagnose()

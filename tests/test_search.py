@@ -1,3 +1,4 @@
+import contextlib
 import random
 
 import pytest
@@ -7,7 +8,17 @@ from hypothesis import strategies as st
 from whyred.model.records import Footprint
 from whyred.model.suite import Mentions
 from whyred.model.trial import Failure
-from whyred.search.odds import Tally, differs, rate_ruled_out, tries_to_clear
+from whyred.search.flips import Unsteady, find_flip
+from whyred.search.odds import (
+    Tally,
+    differs,
+    interval,
+    rate_ruled_out,
+    runs_to_call_broken,
+    runs_to_find,
+    tries_to_clear,
+)
+from whyred.search.provoking import Provoker
 from whyred.search.ranking import rank
 from whyred.search.shrinking import isolate, shrink
 
@@ -74,6 +85,71 @@ def test_a_real_effect_is_shown_in_few_runs(rate, most_runs):
     results = [decide(generator, 0, rate) for _ in range(300)]
     assert sum(verdict for verdict, _ in results) >= 297
     assert sum(runs for _, runs in results) / 300 <= most_runs
+
+
+def oracle(generator, rate_of):
+    def runs(values):
+        for value in values:
+            yield value, generator.random() < rate_of(value)
+
+    return runs
+
+
+@pytest.mark.parametrize("rate", [0.02, 0.3, 0.5, 0.9])
+def test_chance_is_pinned_on_one_of_five_factors_at_most_once_in_a_thousand(rate):
+    runs, claims = oracle(random.Random(3), lambda _: rate), 0
+    for _ in range(5 * 10_000):
+        with contextlib.suppress(Unsteady):
+            claims += find_flip(range(100), runs) is not None
+    assert claims <= 10
+
+
+def test_a_factor_that_fails_once_in_a_hundred_is_hardly_ever_missed():
+    generator, found = random.Random(4), 0
+    for _ in range(500):
+        rates = [generator.random() < 0.01 for _ in range(runs_to_find(0.01))]
+        flip = find_flip(range(len(rates)), oracle(generator, rates.__getitem__))
+        found += flip is not None and rates[flip[0]] and not rates[flip[1]]
+    assert found >= 490
+
+
+def provoke(generator, natural, effects=()):
+    """The timings blamed, among 60 of which only those in `effects` matter."""
+    runs = oracle(generator, lambda timing: dict(effects).get(timing, natural))
+    tally = Tally(sum(failed for _, failed in runs([None] * 30)), 30)
+    shifts = Provoker(runs, tally).shifts((timing, 1) for timing in range(1, 61))
+    return {timing for shift in shifts for timing in shift} - {None}
+
+
+@pytest.mark.parametrize("rate", [0.02, 0.15, 0.5, 0.9])
+def test_chance_is_called_a_race_at_most_once_in_a_thousand(rate):
+    generator = random.Random(5)
+    assert sum(bool(provoke(generator, rate)) for _ in range(2000)) <= 2
+
+
+@pytest.mark.parametrize(
+    ("natural", "effects"),
+    [(0, {40: 1}), (0.15, {40: 1}), (0.5, {10: 1, 40: 0}), (0.5, {40: 1}), (1, {40: 0})],
+)
+def test_a_delay_that_decides_the_outcome_is_found_and_no_other(natural, effects):
+    generator = random.Random(6)
+    blamed = [provoke(generator, natural, effects) for _ in range(300)]
+    assert sum(bool(timings) for timings in blamed) >= 285
+    assert sum(not timings <= effects.keys() for timings in blamed) <= 1
+
+
+@pytest.mark.parametrize(("may_vary", "pass_rate"), [(False, 0.5), (True, 0.3)])
+def test_a_flaky_test_is_called_broken_at_most_once_in_a_thousand(may_vary, pass_rate):
+    generator, (runs, _) = random.Random(7), runs_to_call_broken(may_vary)
+    streaks = (all(generator.random() > pass_rate for _ in range(runs)) for _ in range(50_000))
+    assert sum(streaks) <= 50 + 2 * 50**0.5
+
+
+@pytest.mark.parametrize("rate", [0.05, 0.5, 0.9])
+def test_an_interval_mostly_holds_the_true_rate(rate):
+    generator = random.Random(8)
+    tallies = (Tally(sum(generator.random() < rate for _ in range(30)), 30) for _ in range(2000))
+    assert 1840 <= sum(low <= rate <= high for low, high in map(interval, tallies)) <= 1980
 
 
 def test_a_rarer_effect_needs_more_misses_to_clear_a_test():

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from itertools import islice
 
 from whyred.causes import consumer, factor
@@ -23,7 +23,7 @@ def explain(inquiry: Inquiry, failure: Failure | None, likely: bool) -> Verdict 
     kinds = _moments(now, likely=likely, ahead=not failure or inquiry.is_unsteady)
     sweep = factor.Sweep(inquiry, failure, EXPERIMENT)
     if not (flip := sweep.find(map(at, kinds), 0.15 if likely else 0.03)):
-        return _crossing(inquiry, sweep, now) if likely else None
+        return None
     fails, passes = (_moment(trial.conditions) for trial in (flip.failing, flip.passing))
     why = f"It fails {kinds[fails]}."
     if change := _lasting_change(sweep, fails, passes):
@@ -80,11 +80,12 @@ def _lasting_change(sweep: factor.Sweep, fails: datetime, passes: datetime) -> s
     return f"It {'fails' if later_fails else 'passes'} from {first.date()} on{since}."
 
 
-def _crossing(inquiry: Inquiry, sweep: factor.Sweep, now: datetime) -> Verdict | None:
+def explain_crossing(inquiry: Inquiry, failure: Failure | None) -> Verdict | None:
     """Two reads of the clock can lie either side of midnight, or just of a second."""
-    reads = max((outcome.clock_reads for outcome in sweep.outcomes.values()), default=0)
-    boundaries = moments.boundaries(now.date())
+    sweep = factor.Sweep(inquiry, failure, EXPERIMENT)
+    boundaries = moments.boundaries(date.today())
     midway = boundaries["a second"].replace(microsecond=500_000)
+    reads = inquiry.run(EXPERIMENT, sweep.trial(at(midway))).clock_reads
     for read in inquiry.for_a_share(0.05, range(2, min(reads, MOST_CROSSINGS) + 1)):
         if not sweep.fails(at(boundaries["a year"], crossing=read)):
             continue

@@ -14,6 +14,7 @@ from whyred.model.records import Step, Switch
 from whyred.model.trial import Trial
 
 EXPERIMENT = "finding the line"
+MOST_STEPS = 30_000  # That the probe records
 
 
 def by_switching(inquiry: Inquiry, flip: Flip, cures: Sequence[Conditions] = ()) -> Verdict:
@@ -29,8 +30,14 @@ def by_switching(inquiry: Inquiry, flip: Flip, cures: Sequence[Conditions] = ())
         with closing(inquiry.race(EXPERIMENT, trials)) as results:
             return not any(outcome.passed for _, outcome in results)
 
-    late = bisect_left(range(len(steps)), True, key=is_too_late)
-    return _used_at(inquiry, steps[late - 1] if late else None)
+    # From the end, since an early switch can be undone, as by a plugin that reseeds.
+    late, reach = len(steps), 1
+    while late and is_too_late(early := max(late - reach, 0)):
+        late, reach = early, reach * 2
+    if not late:
+        return inquiry.lead
+    late = bisect_left(range(late), True, lo=early + 1, key=is_too_late)
+    return _used_at(inquiry, steps[late - 1] if late < MOST_STEPS else None)
 
 
 def by_comparing(inquiry: Inquiry, flip: Flip) -> Verdict:

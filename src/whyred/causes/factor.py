@@ -33,7 +33,7 @@ class Sweep:
         self.inquiry, self.experiment = inquiry, experiment
         self.hit: Hit = fails_like(failure) if failure else inquiry.is_the_logged_failure
         self.outcomes: dict[Conditions, Outcome] = {}
-        self.latest = failure
+        self.latest, self.is_unsteady = failure, False
         self.start: Start = "imported"  # So that what is read at import sees the conditions too
 
     def trial(self, conditions: Conditions) -> Trial:
@@ -56,9 +56,12 @@ class Sweep:
 
     def find(self, values: Iterable[Conditions], share: float, at_least: int = 2) -> Flip | None:
         """Among as many of the values as fit in that share of the budget."""
+        if self.is_unsteady:  # Each further check would give chance another go.
+            return None
         try:
             found = find_flip(self.inquiry.for_a_share(share, values, at_least), self.runs)
         except Unsteady:
+            self.is_unsteady = True
             self.inquiry.saw_by_chance(self.latest)
             return None
         if not found:

@@ -23,7 +23,8 @@ def explain_rare(inquiry: Inquiry, failure: Failure | None) -> Verdict | None:
     if failure:  # A test that never passes is only worth it if its failure moves with the seed.
         is_worth_it = len({each.message for each in failures}) > 1 and not inquiry.is_unsteady
     else:
-        is_worth_it = uses(inquiry.footprint, "sets") or bool(inquiry.logged)
+        in_libraries = inquiry.logged and {"set", "hash"} & inquiry.footprint.library_names
+        is_worth_it = uses(inquiry.footprint, "sets") or bool(in_libraries)
     done = inquiry.endings[EXPERIMENT].total()
     seeds = [0, *range(min(done, LOOK), SEARCH)]
     return _sweep(inquiry, failure, seeds, 1) if is_worth_it else None

@@ -47,6 +47,9 @@ class Variations:
     def _rest(self, failure: Failure | None) -> Iterator[Verdict | None]:
         inquiry = self.inquiry
         yield self._race(failure)
+        # So narrow a window is the least likely way for a test that reads the clock to fail.
+        if uses(inquiry.footprint, "clock") and self._is_new("crossing", True):
+            yield clock.explain_crossing(inquiry, failure)
         for source in FACTORS:  # C code, or an import, may use them unseen.
             yield self._factor(source, failure, likely=False)
         if inquiry.is_unsteady or (inquiry.logged and not failure):  # There is something to find.

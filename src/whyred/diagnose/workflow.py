@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from whyred.causes import not_reproduced
 from whyred.causes.inquiry import Inquiry
 from whyred.causes.proof import plain_trial
-from whyred.diagnose.endings import follow_processes
+from whyred.diagnose.endings import follow_processes, recall_processes
 from whyred.diagnose.mending import Mender, name_the_state
 from whyred.diagnose.reasoning import checked_against_log, reach_verdict
 from whyred.model.diagnosis import Diagnosis, Difference, Stop, Verdict
@@ -58,7 +58,9 @@ def diagnose(
                 verdict = inquiry.lead
         except (OutOfBudget, KeyboardInterrupt) as stop:
             stopped = "budget" if isinstance(stop, OutOfBudget) else "interrupt"
-            verdict = inquiry.lead if inquiry else verdict
+            if inquiry:
+                recall_processes(inquiry)
+                verdict = inquiry.lead
     if inquiry:
         if verdict.cause == "not-reproduced":
             verdict = replace(verdict, proof=not_reproduced.explain(inquiry).proof)

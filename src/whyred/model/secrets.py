@@ -19,6 +19,7 @@ _SHAPES = re.compile(
 _ASSIGNED = re.compile(
     r"""([\w-]{1,60})(['"]?]?\s?[:=]\s?b?|['"],\s?b?(?=['"]))('[^']*'|"[^"]*"|[^\s'",;&)=][^\s,;&)]*)"""
 )
+_OPTION = re.compile(r"""(--[\w-]{1,60})( +)('[^']*'|"[^"]*"|[^\s'";-][^\s'";]*)""")
 
 
 def is_secret_name(name: str) -> bool:
@@ -38,4 +39,4 @@ def mask(text: str, known: Iterable[str] = ()) -> str:
         name, between, _ = match.groups()
         return f"{name}{between}{MASK}" if is_secret_name(name) else match[0]
 
-    return _ASSIGNED.sub(hide, _SHAPES.sub(MASK, text))
+    return _OPTION.sub(hide, _ASSIGNED.sub(hide, _SHAPES.sub(MASK, text)))

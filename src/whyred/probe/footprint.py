@@ -8,7 +8,7 @@ import threading
 from _thread import get_ident
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dis import opmap
+from dis import get_instructions, opmap
 from inspect import CO_OPTIMIZED
 from types import CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -23,7 +23,7 @@ from .state.looking import bases_of, class_dict, identity, is_a, module_of, name
 MOST_EVENTS = 400_000  # Tracing slows the victim, and by then it has shown what it uses.
 LONGEST_NAME = 60
 SET_OPERATIONS = {opmap["BUILD_SET"], opmap["SET_ADD"]}
-SPAWNERS = {"multiprocessing.process.start", "subprocess._execute_child"}
+HASHING = {"set", "frozenset", "hash"}
 LOOPBACK = (None, "", "localhost", "127.0.0.1", "::1", "0.0.0.0", "::")
 STANDARD_LIBRARY = os.path.dirname(os.__file__)
 MACHINERY = (f"{os.sep}_pytest{os.sep}", f"{os.sep}pluggy{os.sep}", os.path.dirname(__file__))
@@ -78,8 +78,7 @@ class Footprint(Instrument):
             for holder in [value for value in values if _is_own(value, self.root)]:
                 values += map(_attributes(holder).get, code.co_names)
             self.kinds.update(name_of(type(value)) for value in values)
-            if not SET_OPERATIONS.isdisjoint(code.co_code[::2]):
-                self.kinds.add("set")
+            self.kinds.update(_hashing(code))
 
     def _on_audit(self, event: str, arguments: Any) -> None:
         if event == "socket.getaddrinfo" and arguments[0] not in LOOPBACK:
@@ -98,7 +97,7 @@ class Footprint(Instrument):
         everything = {name for _, name in calls}
         started = {
             "thread": len(self.threads) > 1 or "threading.start" in everything,
-            "process": "process" in self.guest.audit.shared or bool(SPAWNERS & everything),
+            "process": "process" in self.guest.audit.shared,
             "task": any(name.endswith(".create_task") for name in everything),
         }
         return {
@@ -109,6 +108,15 @@ class Footprint(Instrument):
             "started": [name for name, did in started.items() if did],
             "hosts": list(self.hosts),
         }
+
+
+def _hashing(code: CodeType) -> Iterator[str]:
+    """Names alone would take `event.set()` for a set."""
+    if not SET_OPERATIONS.isdisjoint(code.co_code[::2]):
+        yield "set"
+    if not HASHING.isdisjoint(code.co_names):
+        loads = (each.argval for each in get_instructions(code) if each.opname == "LOAD_GLOBAL")
+        yield from HASHING.intersection(loads)
 
 
 def _is_own(value: Any, root: str) -> bool:

@@ -126,6 +126,7 @@ def as_document(diagnosis: Diagnosis) -> dict[str, Any]:
         "failure": failure_document(verdict.failure, secrets),
         "culprits": verdict.culprits if verdict.confirmed else [],
         "other_culprits": verdict.other_culprits if verdict.confirmed else [],
+        "proof": verdict.proof if verdict.cause != "inconclusive" else None,
         "lead": lead if verdict.cause == "inconclusive" else None,
         "state": [state.leak_document(leak, secrets) for leak in state.summarised(verdict.leaks)],
         "suspects": [state.change_document(change, secrets) for change in verdict.suspects],

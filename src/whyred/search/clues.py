@@ -12,8 +12,8 @@ Source = Literal["sets", "random", "clock", "zone", "locale", "timer", "sleep", 
 SOURCES: dict[Source, tuple[str, str, str]] = {
     "sets": (
         r"",
-        r"(frozen)?set|hash|__hash__|union|intersection|(symmetric_)?difference",
-        r"(frozen)?set",
+        r"__hash__|union|intersection|(symmetric_)?difference",
+        r"(frozen)?set|hash",
     ),
     "random": (
         r"(random|secrets|hypothesis|faker)\..*|Random\..*|uuid\.uuid[1478]|\w+\.urandom",

@@ -10,8 +10,8 @@ V = TypeVar("V", bound=Hashable)
 # It may run several at once, and closing it cancels those.
 Runs = Callable[[Iterable[V]], Generator[tuple[V, bool | None], None, None]]
 
-# Chance passes one check at most 1 time in 2 ** 14, so 15 checks keep below 1 in 1,000.
-REPEATS, MOST_CHECKS = 7, 3
+# Chance passes one check at most 1 time in 2 ** 14, so 16 checks keep below 1 in 1,000.
+REPEATS, MOST_CHECKS = 7, 2
 
 
 class Unsteady(Exception):

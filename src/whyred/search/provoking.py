@@ -10,7 +10,7 @@ from whyred.search.odds import Tally, is_higher, tail
 
 V = TypeVar("V", bound=Hashable)
 
-STANDS_OUT, BLENDS_IN, LONGEST_LOOK = 0.04, 0.3, 8  # Tail chances, and runs of one timing
+STANDS_OUT, BLENDS_IN, LONGEST_LOOK = 0.01, 0.3, 14  # Tail chances, and runs of one timing
 LOPSIDED = 0.25  # A natural rate this near to 0 or 1 can only move the other way.
 MOST_MISSES = 4  # Proofs that may fail; each more would add to the false claims.
 FALSE_CLAIMS = 0.0002  # In one proof
@@ -36,6 +36,8 @@ class Provoker(Generic[V]):
         for timing, fewest in timings:
             if (raises := self._screen(timing, fewest)) is None:
                 continue
+            if raises in unpaired:
+                yield from self._prove(unpaired)
             unpaired[raises] = timing
             # From a middling rate, opposite timings part sooner than either does from it.
             if len(unpaired) == 2 or not LOPSIDED < natural.rate < 1 - LOPSIDED:

@@ -13,7 +13,7 @@ from whyred.exits.memory import KILLED, MemoryKills
 from whyred.exits.stacks import Frame, Stack, as_text
 from whyred.model.conditions import Line
 from whyred.model.processes import THE_TEST, Descendant, Place
-from whyred.model.secrets import MASK, is_secret_name, mask
+from whyred.model.secrets import mask
 from whyred.model.trial import Failure
 from whyred.trials.family import Family
 from whyred.trials.member import Member, without_ours
@@ -22,7 +22,6 @@ PYTEST = "pytest"
 STOPPING = (-KILLED, signal.SIGTERM, signal.SIGINT)
 TIMEOUTS = ("TimeoutExpired", "TimeoutError", "Empty")
 INSTALLED = re.compile(r"-packages[/\\]|\blib/python3")
-OPTION = re.compile(r"""(--[\w-]+)( +)('[^']*'|"[^"]*"|[^\s'";-][^\s'";]*)""")
 SYSTEM_LIBRARY = re.compile(r"(^|/)(libc|libpthread|libstdc\+\+|libpython|python3)[.\d-][^/]*$")
 
 
@@ -69,9 +68,9 @@ class _Writer:
             running=member.is_running,
             killed_by=self._name(killer) if killer else None,
             died_first=died_first,
-            error=_masked(member.error) if member.error and member.code and not killer else None,
+            error=mask(member.error) if member.error and member.code and not killer else None,
             places=tuple(place for place in places if place != Place()),
-            stack=_masked(as_text(stacks)) or None,
+            stack=mask(as_text(stacks)) or None,
             opaque=hung
             and member.is_python
             and waits.is_opaque(stacks[0].frames if stacks else ()),
@@ -144,7 +143,7 @@ class _Writer:
             return f"a fork of {self._command(parent)}" if parent else "a Python process"
         words = [self._shortened(word) for word in member.command]
         words[0] = os.path.basename(words[0]) if " " not in words[0] else words[0]
-        return _masked(" ".join(_quoted(mask(word)) for word in words))
+        return mask(" ".join(_quoted(mask(word)) for word in words))
 
     def _shortened(self, word: str) -> str:
         if re.fullmatch(r"/\S*/python[\d.]*", word):
@@ -153,7 +152,7 @@ class _Writer:
 
     def _place(self, stack: Stack) -> Place:
         lines = [
-            Line(path.replace(os.sep, "/"), frame.line, _masked(frame.code))
+            Line(path.replace(os.sep, "/"), frame.line, mask(frame.code))
             for frame in stack.frames
             if (path := frame.path.removeprefix(self.root + os.sep)) != frame.path
             and not (frame.native or INSTALLED.search(path))
@@ -165,15 +164,6 @@ class _Writer:
 def _quoted(word: str) -> str:
     """For the eye only."""
     return f'"{word}"' if "'" in word and '"' not in word else shlex.quote(word)
-
-
-def _masked(text: str) -> str:
-    """Also what follows a telling option, as in `--password X`."""
-
-    def hide(match: re.Match[str]) -> str:
-        return f"{match[1]}{match[2]}{MASK}" if is_secret_name(match[1]) else match[0]
-
-    return OPTION.sub(hide, mask(text))
 
 
 def _is_of_note(member: Member) -> bool:

@@ -9,7 +9,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from os import fsdecode
-from os.path import abspath
+from os.path import abspath, realpath
+from tempfile import gettempdir
 from types import FrameType
 from typing import Any
 
@@ -35,7 +36,7 @@ VERBS = {
     "socket.bind": {1: "binds"},
     "socket.connect": {1: "connects to"},
 }
-PRIVATE = (f"{os.sep}pytest-of-", "__pycache__", ":memory:")  # `tmp_path` is each worker's own.
+UNSHARED = ("__pycache__", ":memory:")
 SYSTEM = ("/dev/null", "/dev/urandom", "/proc/", "/sys/")
 
 
@@ -51,6 +52,7 @@ class Touches(Instrument):
         self.found: list[dict[str, Any]] = []
         self.counts: Counter[tuple[str, int]] = Counter()
         self.busy: set[int] = set()
+        self.temporary = os.path.join(realpath(gettempdir()), "pytest-of-")  # Each worker's own
         sys.addaudithook(self._hook)
 
     @contextmanager
@@ -101,7 +103,7 @@ class Touches(Instrument):
 
     def _file(self, name: Any) -> str | None:
         path = abspath(fsdecode(name))
-        if any(part in path for part in PRIVATE) or path.startswith(SYSTEM):
+        if any(part in path for part in UNSHARED) or path.startswith((self.temporary, *SYSTEM)):
             return None
         return f"file {project_path(path, self.own.root) or path}"
 
