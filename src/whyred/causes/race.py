@@ -18,8 +18,9 @@ from whyred.search.provoking import Provoker, Shift
 from whyred.trials.replays import replay_command
 
 NATURAL_RUNS, FEWEST_NATURAL = 30, 6
-PRESSURE_RUNS, SURVEYS = 4, 3
+DELAY_RUNS, PRESSURE_RUNS, SURVEYS = 2, 4, 3
 MOST_LINES, MORE_TRIES = 3, 12  # To name, and delays to try once one is proved
+QUICK_TEST, SLOW_TEST = 0.2, 1.0  # Seconds; for a slow one, a second line is not worth the wait.
 SWITCHING = Timing(switch_interval=1e-6)
 PRESSURES = (Timing(one_core=True), Timing(one_core=True, load=True))
 
@@ -33,12 +34,14 @@ def is_possible(inquiry: Inquiry, failure: Failure | None) -> bool:
 def explain(inquiry: Inquiry, failure: Failure | None) -> Verdict | None:
     search = _Search(inquiry, failure)
     provoker = Provoker[Timing](search.runs, search.natural())
-    verdict = None
+    found = None
     for shift in provoker.shifts(inquiry.for_a_share(0.35, search.timings())):
         search.shifts.append(shift)
         if verdict := search.verdict(provoker.tallies):
-            inquiry.lead = verdict
-    return verdict
+            inquiry.lead = found = verdict
+            if inquiry.quick or inquiry.seconds_alone > SLOW_TEST:
+                break
+    return found
 
 
 class _Search:
@@ -83,13 +86,13 @@ class _Search:
             named = {timing.delay.line for timing in self._proved() if timing.delay}
             spare_tries -= bool(named)
             is_long = delay.times > 1 or delay.seconds in timings.LONGER
-            if named and (is_long or not spare_tries or len(named) >= MOST_LINES or self._is_dear):
+            if named and (is_long or not spare_tries or len(named) >= MOST_LINES):
                 return
             if is_long and not pressed:
                 pressed = True
                 yield from self._pressures()
             if delay.line not in named:
-                yield Timing(delay=delay), 1
+                yield Timing(delay=delay), DELAY_RUNS if inquiry.seconds_alone < QUICK_TEST else 1
         if not (pressed or self.shifts):
             yield from self._pressures()
 
@@ -113,10 +116,6 @@ class _Search:
             rates=tuple(rates),
             failing=failing if not tallies[None].hits else None,
         )
-
-    @property
-    def _is_dear(self) -> bool:
-        return self.inquiry.quick or self.inquiry.seconds_alone > 1
 
     def _proved(self) -> list[Timing]:
         return list(dict.fromkeys(filter(None, (t for s in self.shifts for t in (s.high, s.low)))))

@@ -26,6 +26,10 @@ class Tally:
         return self.runs - self.hits
 
     @property
+    def inverse(self) -> "Tally":
+        return Tally(self.misses, self.runs)
+
+    @property
     def rate(self) -> float:
         return self.hits / self.runs if self.runs else 0.0
 
@@ -53,9 +57,13 @@ def is_higher(low: Tally, high: Tally, false_claims: float) -> bool | None:
     return False if hopeless or runs >= MOST_RUNS // 3 else None
 
 
-def tail(hits: int, runs: int, rate: float) -> float:
-    """The chance of that many hits or more."""
-    return sum(comb(runs, n) * rate**n * (1 - rate) ** (runs - n) for n in range(hits, runs + 1))
+def tail(seen: Tally, known: Tally) -> float:
+    """The chance of that many hits or more, at the rate that `known` only estimates."""
+    chances = (
+        comb(seen.runs, hits) * exp(_beta(known.hits + hits, known.misses + seen.runs - hits))
+        for hits in range(seen.hits, seen.runs + 1)
+    )
+    return sum(chances) / exp(_beta(known.hits, known.misses))
 
 
 def interval(tally: Tally) -> tuple[float, float]:
@@ -106,6 +114,10 @@ def _evidence(low: Tally, high: Tally) -> float:
 
 def _likelihood(tally: Tally, is_steady: bool, steady_chance: float) -> float:
     """Its logarithm, when the rate is either the steady one or else anything at all."""
-    anything = lgamma(tally.hits + 1) + lgamma(tally.misses + 1) - lgamma(tally.runs + 2)
-    anything += log1p(-steady_chance)
+    anything = _beta(tally.hits, tally.misses) + log1p(-steady_chance)
     return log(steady_chance + exp(anything)) if is_steady else anything
+
+
+def _beta(hits: int, misses: int) -> float:
+    """The logarithm of one such sequence's chance, when any rate is as likely as any other."""
+    return lgamma(hits + 1) + lgamma(misses + 1) - lgamma(hits + misses + 2)

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import closing
-from itertools import repeat
+from itertools import islice, repeat
 from typing import Generic, NamedTuple, TypeVar
 
 from whyred.search.flips import Runs
@@ -10,8 +10,10 @@ from whyred.search.odds import Tally, is_higher, tail
 
 V = TypeVar("V", bound=Hashable)
 
-STANDS_OUT, BLENDS_IN, LONGEST_LOOK = 0.01, 0.3, 14  # Tail chances, and runs of one timing
+STANDS_OUT, BLENDS_IN, LONGEST_LOOK = 0.01, 0.3, 20  # Tail chances, and runs of one timing
 LOPSIDED = 0.25  # A natural rate this near to 0 or 1 can only move the other way.
+NAMED = 0.002  # The tail chance at which one of two timings is named
+PARTNERS = 8  # Timings among which to look for an opposite one
 MOST_MISSES = 4  # Proofs that may fail; each more would add to the false claims.
 FALSE_CLAIMS = 0.0002  # In one proof
 
@@ -31,43 +33,63 @@ class Provoker(Generic[V]):
 
     def shifts(self, timings: Iterable[tuple[V, int]]) -> Iterator[Shift[V]]:
         """Each timing comes with the fewest runs that it deserves."""
-        natural = self.tallies[None]
-        unpaired: dict[bool, V] = {}  # By whether it raises the rate
+        timings = iter(timings)
         for timing, fewest in timings:
-            if (raises := self._screen(timing, fewest)) is None:
+            rate = self.tallies[None].rate
+            ways = (
+                {True} if rate <= LOPSIDED else {False} if rate >= 1 - LOPSIDED else {True, False}
+            )
+            if (raises := self._stands_out(timing, Tally(), ways, fewest)) is None:
                 continue
-            if raises in unpaired:
-                yield from self._prove(unpaired)
-            unpaired[raises] = timing
-            # From a middling rate, opposite timings part sooner than either does from it.
-            if len(unpaired) == 2 or not LOPSIDED < natural.rate < 1 - LOPSIDED:
-                yield from self._prove(unpaired)
+            opposite = None
+            if len(ways) == 2:  # Opposite timings part much sooner than one does from the middle.
+                others = (other for other, _ in islice(timings, PARTNERS))
+                fitting = (
+                    o for o in others if self._stands_out(o, Tally(), {not raises}) is not None
+                )
+                opposite = next(fitting, None)
+            if shift := self._prove(Shift(opposite, timing) if raises else Shift(timing, opposite)):
+                yield shift
+            else:
+                self.misses += 1
             if self.misses >= MOST_MISSES:
                 return
-        yield from self._prove(unpaired)
 
-    def _screen(self, timing: V, fewest: int) -> bool | None:
-        """Whether it seems to raise the rate or to lower it; None for neither."""
-        natural, seen = self.tallies[None], Tally()
-        rate = (natural.hits + 0.5) / (natural.runs + 1)
-        with closing(self.runs(repeat(timing, max(LONGEST_LOOK, fewest)))) as results:
-            for _, failed in results:
-                if failed is None:
+    def _stands_out(
+        self, timing: V, seen: Tally, ways: set[bool], fewest: int = 1, level: float = STANDS_OUT
+    ) -> bool | None:
+        """Whether it seems to raise the rate or to lower it, of those ways; None for neither."""
+        natural = self.tallies[None]
+        with closing(self.runs(repeat(timing))) as results:
+            while True:
+                tails = {
+                    way: tail(seen, natural) if way else tail(seen.inverse, natural.inverse)
+                    for way in ways
+                }
+                raises = min(tails, key=tails.__getitem__)
+                if tails[raises] < level:
+                    return raises
+                is_alike = seen.runs == (seen.hits if raises else seen.misses)
+                blends_in = seen.runs >= fewest and tails[raises] > BLENDS_IN and not is_alike
+                if blends_in or seen.runs >= LONGEST_LOOK or (failed := next(results)[1]) is None:
                     return None
                 seen.add(failed)
-                more = tail(seen.hits, seen.runs, rate) if rate < 1 - LOPSIDED else 1
-                fewer = tail(seen.misses, seen.runs, 1 - rate) if rate > LOPSIDED else 1
-                if min(more, fewer) < STANDS_OUT:
-                    return more < fewer
-                is_alike = seen.runs in (seen.hits, seen.misses) and min(more, fewer) < 1
-                if seen.runs >= fewest and min(more, fewer) > BLENDS_IN and not is_alike:
-                    return None
-        return None
 
-    def _prove(self, unpaired: dict[bool, V]) -> Iterator[Shift[V]]:
-        if not unpaired:
-            return
-        shift = Shift(unpaired.pop(False, None), unpaired.pop(True, None))
+    def _prove(self, shift: Shift[V]) -> Shift[V] | None:
+        """With new runs. Of two timings, only one may be behind the gap, so each is checked."""
+        if not self._differ(shift):
+            return None
+        if shift.low is None or shift.high is None:
+            return shift
+        low, high = (
+            timing
+            if self._stands_out(timing, self.tallies[timing], {way}, level=NAMED) is way
+            else None
+            for timing, way in ((shift.low, False), (shift.high, True))
+        )
+        return None if low is high else Shift(low, high)
+
+    def _differ(self, shift: Shift[V]) -> bool:
         low, high = (self.tallies.setdefault(timing, Tally()) for timing in shift)
 
         def turns() -> Iterator[V | None]:
@@ -82,7 +104,4 @@ class Provoker(Generic[V]):
                 timing, failed = next(results)
                 # Any other ending counts against the claim.
                 self.tallies[timing].add(timing == shift.low if failed is None else failed)
-        if verdict:
-            yield shift
-        else:
-            self.misses += 1
+        return verdict
