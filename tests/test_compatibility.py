@@ -1,5 +1,6 @@
 """Other Pythons, other pytests and common plugins. `make matrix` builds the oldest and newest."""
 
+import json
 import sys
 from pathlib import Path
 
@@ -121,3 +122,42 @@ def test_state_line_and_fix(project):
     lines = {state["name"]: state["written_at"] for state in answer["state"]}
     assert lines == {"state.seen": "test_b.py:10", "state.size": "test_b.py:11"}
     assert answer["fix"]["verified"]
+
+
+def test_the_clock_and_the_seeds_can_be_set(project):
+    """A replay file sets both; the victim fails only if it sees just those."""
+    project.write(
+        {"pytest.ini": "[pytest]\nfilterwarnings = error"},
+        test_z="""
+        import random, time, uuid
+        from datetime import date, datetime
+        def test_victim():
+            seen = date.today(), datetime.now().hour, time.localtime().tm_year, random.random()
+            assert seen != (date(2040, 2, 29), 23, 2040, random.Random(5).random()), uuid.uuid4()
+        """,
+    )
+    conditions = {"clock": {"at": "2040-02-29T23:30:00"}, "zone": "EST5", "random_seed": 5}
+    project.write(
+        {"r.json": json.dumps({"format": 1, "order": [VICTIM], "conditions": conditions})}
+    )
+    first, second = (project.whyred("replay", "r.json") for _ in range(2))
+    assert "AssertionError: UUID(" in first.stdout
+    assert first.stdout == second.stdout
+
+
+def test_a_race_between_asyncio_tasks(project):
+    project.write(
+        {"pytest.ini": "[pytest]\naddopts = -p asyncio"},
+        test_z="""
+        import asyncio, pytest
+        @pytest.mark.asyncio
+        async def test_victim():
+            async def work():
+                await asyncio.sleep(0.001)
+            task = asyncio.create_task(work())
+            await asyncio.sleep(0.05)
+            assert task.done()
+        """,
+    )
+    answer = project.diagnose("--quick")
+    assert (answer["cause"], answer["factors"][0]["used_at"]) == ("race", "test_z.py:5")

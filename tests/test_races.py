@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 
 def assert_race(project, *flags):
     answer = project.diagnose(*flags)
@@ -73,7 +75,8 @@ def test_sound_threads_tasks_and_children_are_no_race(project):
     assert "with disturbed timing" in {row["experiment"] for row in answer["evidence"]}
 
 
-def test_a_sleep_that_is_assumed_to_be_long_enough(project):
+@pytest.mark.parametrize("flags", [[], ["--no-mount"]])
+def test_a_sleep_that_is_assumed_to_be_long_enough(project, flags):
     project.write(
         test_z="""
         import threading, time
@@ -86,7 +89,7 @@ def test_a_sleep_that_is_assumed_to_be_long_enough(project):
             assert done
         """
     )
-    assert assert_race(project, "--quick")[1] == {"done.append(1)"}
+    assert assert_race(project, "--quick", *flags)[1] == {"done.append(1)"}
 
 
 def test_a_test_that_does_not_wait_is_a_race_and_not_broken(project):
@@ -186,3 +189,17 @@ def test_locks_taken_in_opposite_orders(project):
     )
     answer, lines = assert_race(project, "--quick")
     assert (answer["symptom"], lines) == ("hang", {"with second:"})
+
+
+def test_a_missing_wait_that_a_delay_would_hide_is_broken(project):
+    project.write(
+        test_z="""
+        import time
+        def throttle(): pass
+        def test_victim():
+            began = time.monotonic()
+            throttle()
+            assert time.monotonic() - began > 1
+        """
+    )
+    assert project.diagnose()["cause"] == "broken"

@@ -18,10 +18,11 @@ from whyred.model.state import Change, Frame, Leak, Write
 from whyred.model.trial import Failure, Order, Trial, function_of
 from whyred.trials.replays import replay_command
 
+# Threads first, since each also takes memory
 EXHAUSTED: dict[Resource, str] = {
-    "threads": r"can't start new thread|thread",
-    "open files": r"too many open files|filedescriptor out of range|descriptor|\bfds?\b",
-    "memory": r"memory|bad_alloc|\brss\b",
+    "threads": r"can't start new thread",
+    "open files": r"too many open files|filedescriptor out of range",
+    "memory": r"out.of.memory|(can't|cannot) allocate memory|bad_alloc",
 }
 SMALLEST = {"threads": 1, "open files": 1, "memory": 16 << 10}  # That counts as a contribution
 MOST_TRACED = 5

@@ -5,25 +5,25 @@ from itertools import repeat
 
 from whyred.causes.brittle import replay_alone
 from whyred.causes.chase import fails_like
-from whyred.causes.inquiry import ALONE_FRESH, ByChance, Inquiry, Unproved
+from whyred.causes.inquiry import ALONE, ByChance, Inquiry, Unproved
 from whyred.model.conditions import Conditions
 from whyred.model.diagnosis import Verdict
 from whyred.model.trial import Failure, Trial, file_of
 from whyred.search.clues import may_vary_by_itself
 from whyred.search.odds import CONFIDENCE, rate_ruled_out, runs_to_call_broken
 
-FRESH_RUNS = 2
+IMPORTED_RUNS = 2
 
 
 def explain(inquiry: Inquiry, failure: Failure) -> Verdict:
     """To be called once nothing has made it pass. Raises Unproved if that could be chance."""
     fewest, wanted = runs_to_call_broken(may_vary_by_itself(inquiry.footprint))
     victim = inquiry.victim
-    # Forks after collection share what was drawn at import, so they do not count as more runs.
+    # Forks after collection share what was drawn at import, so these collect anew.
     trial = Trial((victim,), Conditions(files=(file_of(victim),)), "imported")
-    more = max(wanted - inquiry.runs, FRESH_RUNS)
+    more = max(wanted - inquiry.runs, IMPORTED_RUNS)
     trials = inquiry.for_a_share(0.2, repeat(trial, more), max(fewest - inquiry.runs, 0))
-    with closing(inquiry.race(ALONE_FRESH, trials)) as results:
+    with closing(inquiry.race(ALONE, trials)) as results:
         for _, outcome in results:
             if outcome.passed:
                 inquiry.saw_by_chance(failure)

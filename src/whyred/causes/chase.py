@@ -13,6 +13,11 @@ from whyred.search.shrinking import isolate, shrink
 
 Hit = Callable[[Outcome], bool]
 STEADINESS_CHECKS = 3
+MANY = 4  # Parts of an order, each of which is needed
+
+
+class ManyNeeded(Exception):
+    """Cutting such an order down takes long, so look for what its tests have in common first."""
 
 
 def fails_like(failure: Failure) -> Hit:
@@ -38,6 +43,7 @@ class Chase:
         self.known: Order = ()  # The smallest candidate that has hit
         self.tries = 1
         self.checks = 0
+        self.stops_at_many = False  # Whether `narrow` raises ManyNeeded, once
         self.on_progress: Callable[[Order], None] = lambda _: None
 
     def first(
@@ -123,10 +129,14 @@ class Chase:
 
     def _first_of_enough_tries(self, candidates: Iterable[Order]) -> Order | None:
         waiting = list(candidates)
+        parts = len(waiting)
         while waiting := [c for c in waiting if self.misses[hash(c)] < self.tries]:
             if found := self.first(waiting):
                 return self._advance(found)
             self._check_steadiness()
+        if self.stops_at_many and parts >= MANY:
+            self.stops_at_many = False
+            raise ManyNeeded
         return None
 
     def _check_steadiness(self) -> None:

@@ -70,13 +70,12 @@ def _lasting_change(sweep: factor.Sweep, fails: datetime, passes: datetime) -> s
     if any(sweep.fails(at(moment)) is not later_fails for moment in beyond):
         return None
     days = [late - timedelta(n) for n in reversed(range((late - early).days + 1))]
-    first = days[
-        bisect_left(
-            days, True, hi=len(days) - 1, key=lambda day: sweep.fails(at(day)) is later_fails
-        )
-    ]
-    ever = all(sweep.fails(at(moment)) is not later_fails for moment in before)
-    since = "" if ever else ", and on some earlier dates"
+
+    def is_changed(day: datetime) -> bool:
+        return sweep.fails(at(day)) is later_fails
+
+    first = days[bisect_left(days, True, hi=len(days) - 1, key=is_changed)]
+    since = ", and on some earlier dates" * any(map(is_changed, before))
     return f"It {'fails' if later_fails else 'passes'} from {first.date()} on{since}."
 
 

@@ -19,9 +19,11 @@ def explain(inquiry: Inquiry, failure: Failure | None, likely: bool) -> Verdict 
 
 def explain_rare(inquiry: Inquiry, failure: Failure | None) -> Verdict | None:
     """Go on to a seed in a hundred, if there is reason to."""
-    failures = inquiry.failures[EXPERIMENT]
-    if failure:  # A test that never passes is only worth it if its failure moves with the seed.
-        is_worth_it = len({each.message for each in failures}) > 1 and not inquiry.is_unsteady
+    if failure and not inquiry.passes:  # Only if its failure moves with the seed
+        messages = {each.message for each in inquiry.failures[EXPERIMENT]}
+        is_worth_it = len(messages) > 1 and uses(inquiry.footprint, "sets")
+    elif failure:
+        is_worth_it = not inquiry.forks_disagree
     else:
         in_libraries = inquiry.logged and {"set", "hash"} & inquiry.footprint.library_names
         is_worth_it = uses(inquiry.footprint, "sets") or bool(in_libraries)

@@ -138,9 +138,9 @@ class Inquiry:
         self.is_unsteady = True
         self.suspect(failure, (), "It fails at times with no test before it.")
 
-    def source(self, path: str, line: int) -> str:
+    def source(self, path: str, line: int, patched: bytes | None = None) -> str:
         with suppress(OSError, IndexError):
-            lines = Path(self.lab.configuration.root, path).read_bytes().splitlines()
+            lines = (patched or Path(self.lab.configuration.root, path).read_bytes()).splitlines()
             return lines[line - 1].decode("utf-8-sig", "replace").strip()
         return ""
 

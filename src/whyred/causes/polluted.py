@@ -1,12 +1,14 @@
 """The victim passes alone, and fails after the culprits."""
 
+from functools import cache
+
 from msgspec.structs import replace
 
 from whyred.causes import accumulation, orders, second_run
-from whyred.causes.chase import Chase, fails_like
+from whyred.causes.chase import Chase, ManyNeeded, fails_like
 from whyred.causes.inquiry import ForksMislead, Inquiry, Unproved
 from whyred.causes.orders import Found
-from whyred.causes.proof import Proof, in_words, prove, the_culprits
+from whyred.causes.proof import in_words, prove, the_culprits
 from whyred.model.diagnosis import Verdict
 from whyred.model.trial import Failure, Order
 from whyred.trials.replays import replay_command
@@ -16,11 +18,26 @@ MOST_SETS = 6
 
 def explain(inquiry: Inquiry, found: Found, failure: Failure, pool: Order) -> Verdict:
     """`pool` is the order from which the suspects came."""
-    order, is_exhaustion = found.cleared + found.suspects, accumulation.is_exhaustion(failure)
-    whole = pool if pool == inquiry.before and set(order) <= set(pool) else order
-    if is_exhaustion and (verdict := accumulation.explain(inquiry, whole, failure)):
+    order = found.cleared + found.suspects
+
+    @cache
+    def accumulated() -> Verdict | None:
+        """It beats pollution. All of the given order runs, so that every contributor is ranked."""
+        whole = pool if pool == inquiry.before else order
+        return accumulation.explain(inquiry, whole, failure) if order[1:] else None
+
+    if accumulation.is_exhaustion(failure) and (verdict := accumulated()):
         return verdict
-    proof = _pin_down(inquiry, found, failure)
+    chase = _chase(inquiry, failure)
+    chase.stops_at_many = True
+    try:
+        culprits = chase.narrow(*found)
+    except ManyNeeded:
+        if verdict := accumulated():
+            return verdict
+        culprits = chase.narrow((), chase.known)
+    chase.stops_at_many = False
+    proof = prove(chase, culprits)
     if set(proof.culprits) == {inquiry.victim}:
         return second_run.verdict(inquiry, proof, failure)
     otherwise = "alone: " + ("passes" if inquiry.baseline[0].passed else "fails in another way,")
@@ -35,8 +52,8 @@ def explain(inquiry: Inquiry, found: Found, failure: Failure, pool: Order) -> Ve
         failing=proof.trial,
         replay=replay_command(inquiry.lab, proof.trial),
     )
-    if proof.culprits[1:] and not is_exhaustion and accumulation.explain(inquiry, whole, failure):
-        return inquiry.lead
+    if proof.culprits[1:] and (verdict := accumulated()):
+        return verdict
     for test in proof.outcome.also_failed:
         inquiry.note(f"{test} fails there too, and so may never reach its own clean-up.")
     if not inquiry.quick and inquiry.baseline[0].passed:
@@ -44,12 +61,12 @@ def explain(inquiry: Inquiry, found: Found, failure: Failure, pool: Order) -> Ve
     return inquiry.lead
 
 
-def _pin_down(inquiry: Inquiry, found: Found, failure: Failure) -> Proof:
+def _chase(inquiry: Inquiry, failure: Failure) -> Chase:
     chase = Chase(inquiry, fails_like(failure))
     chase.on_progress = lambda known: inquiry.suspect(
         failure, known, f"It failed after {'this test' if len(known) == 1 else 'these tests'}."
     )
-    return prove(chase, chase.narrow(*found))
+    return chase
 
 
 def _look_again(inquiry: Inquiry, pool: Order) -> None:
@@ -63,7 +80,8 @@ def _look_again(inquiry: Inquiry, pool: Order) -> None:
         if not (found and (failure := chase.latest.failure)):
             break
         try:
-            effect = _pin_down(inquiry, found, failure).effect(failure)
+            chase = _chase(inquiry, failure)
+            effect = prove(chase, chase.narrow(*found)).effect(failure)
         except (Unproved, ForksMislead):
             inquiry.note("It also failed without the culprits, for no reason that we could prove.")
             break

@@ -4,6 +4,8 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from itertools import repeat
 
+from msgspec.structs import replace
+
 from whyred.causes.brittle import replay_alone
 from whyred.causes.chase import fails_like
 from whyred.causes.inquiry import ALONE, Inquiry
@@ -26,9 +28,10 @@ PRESSURES = (Timing(one_core=True), Timing(one_core=True, load=True))
 
 
 def is_possible(inquiry: Inquiry, failure: Failure | None) -> bool:
+    """With one thread it must have passed: any test that expects a wait passes after a delay."""
     footprint = inquiry.footprint
     is_timed = uses(footprint, "timer") and (failure or inquiry.logged or uses(footprint, "sleep"))
-    return bool(footprint.started or is_timed)
+    return bool(footprint.started or (is_timed and inquiry.passes))
 
 
 def explain(inquiry: Inquiry, failure: Failure | None) -> Verdict | None:
@@ -47,7 +50,7 @@ def explain(inquiry: Inquiry, failure: Failure | None) -> Verdict | None:
 class _Search:
     def __init__(self, inquiry: Inquiry, failure: Failure | None) -> None:
         self.inquiry, self.failure = inquiry, failure
-        self.known_to_fail = bool(failure or inquiry.logged)
+        self.is_flaky = bool((failure or inquiry.logged) and inquiry.passes)
         self.shifts: list[Shift[Timing]] = []
         self.confirmed: dict[Timing, Trial | None] = {}
 
@@ -80,7 +83,7 @@ class _Search:
         runs = (inquiry.run("alone, traced", survey).strands for _ in range(SURVEYS))
         strands = next(filter(None, runs), ())
         alone_too = uses(footprint, "timer") and not footprint.started
-        delays = timings.delays(strands, known_to_fail=self.known_to_fail, alone_too=alone_too)
+        delays = timings.delays(strands, is_flaky=self.is_flaky, alone_too=alone_too)
         spare_tries, pressed = MORE_TRIES, False
         for delay in delays:
             named = {timing.delay.line for timing in self._proved() if timing.delay}
@@ -104,14 +107,16 @@ class _Search:
         failing = next(filter(None, (self._confirm(t, tallies[t]) for t in raising)), None)
         if raising and not failing:
             return None
+        if failing:
+            replay = replay_command(inquiry.lab, failing)
+        else:
+            replay = replay_alone(inquiry, failure, tries_for(tallies[None]))
         rates = (_rate(timing, tallies[timing]) for timing in (None, *self._proved()))
         return Verdict(
             "race",
             failure,
             proof="Only the timing differed between those runs, and chance cannot give that gap.",
-            replay=replay_command(inquiry.lab, failing)
-            if failing
-            else replay_alone(inquiry, failure, tries_for(tallies[None])),
+            replay=replay,
             factors=tuple(factor for shift in self.shifts for factor in _factors(shift)),
             rates=tuple(rates),
             failing=failing if not tallies[None].hits else None,
@@ -123,15 +128,13 @@ class _Search:
     def _pressures(self) -> Iterator[tuple[Timing, int]]:
         switching = [SWITCHING] if self.inquiry.footprint.started & {"thread", "process"} else []
         for timing in (*switching, *PRESSURES):
-            if not self.shifts:
+            if self.inquiry.passes and not self.shifts:
                 yield timing, PRESSURE_RUNS
 
     def _trial(self, timing: Timing | None) -> Trial:
-        return (
-            Trial((self.inquiry.victim,), Conditions(timing=timing))
-            if timing
-            else self.inquiry.solo
-        )
+        if not timing:
+            return self.inquiry.solo
+        return Trial((self.inquiry.victim,), Conditions(timing=timing))
 
     def _confirm(self, timing: Timing, tally: Tally) -> Trial | None:
         """In a fresh process."""
@@ -155,9 +158,8 @@ def _factors(shift: Shift[Timing]) -> list[Factor]:
     """One for each line at which a delay took part."""
     lines = [timing.delay.line for timing in shift[::-1] if timing and timing.delay]
     fails, passes = _in_words(shift.high), _in_words(shift.low)
-    return [Factor("timing", fails, passes, line) for line in lines] or [
-        Factor("timing", fails, passes)
-    ]
+    factor = Factor("timing", fails, passes)
+    return [replace(factor, used_at=line) for line in lines] or [factor]
 
 
 def _in_words(timing: Timing | None) -> str:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from itertools import groupby, islice, repeat
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -219,12 +218,7 @@ class _Search:
         return replace(write, frames=(*write.frames[:-1], replace(last, line=write.line_before)))
 
     def _source(self, frame: Frame) -> str:
-        try:
-            path = Path(self.inquiry.lab.configuration.root, frame.path)
-            contents = dict(self.trial.patch).get(frame.path) or path.read_bytes()
-            return contents.splitlines()[frame.line - 1].decode("utf-8-sig", "replace").strip()
-        except (OSError, IndexError):
-            return ""
+        return self.inquiry.source(frame.path, frame.line, dict(self.trial.patch).get(frame.path))
 
     def _library_at_fault(self, change: Change, write: Write | None) -> str | None:
         """A library's private cache must not change its results, unless a test tampered."""

@@ -18,11 +18,12 @@ from whyred.causes.chase import Chase, fails_like
 from whyred.causes.inquiry import ALONE, ByChance, ForksMislead, Inquiry, Unproved, is_same_kind
 from whyred.causes.proof import plain_trial
 from whyred.diagnose.variations import Variations
+from whyred.model.conditions import Conditions
 from whyred.model.diagnosis import Verdict
 from whyred.model.trial import OVERDUE, Failure, Outcome, Trial
 from whyred.search.clues import may_vary_by_itself
 
-FIRST_RECHECKS, RECHECKS = 5, 10
+FIRST_RECHECKS, RECHECKS, UNMOUNTED_RUNS = 5, 10, 3
 MISLED = "forks and fresh processes disagreed"
 
 
@@ -119,31 +120,30 @@ def _passes_alone(inquiry: Inquiry, variations: Variations) -> Verdict:
         if verdict := _blame(chase, orders.again(chase, before, name), before):
             return verdict
         raise ForksMislead
-    if verdict := collision.explain(inquiry):
-        return verdict
+    return collision.explain(inquiry) or _passes_in_order(chase, variations)
 
+
+def _passes_in_order(chase: Chase, variations: Variations) -> Verdict:
+    """With no failure in hand, provoke one: by the cheap and likely ways first."""
+    inquiry = chase.inquiry
+    before, name = inquiry.before, inquiry.order_name
     if twice := second_run.explain(inquiry):
         inquiry.lead = twice  # It stands unless another test does the same.
     # A test that changes the zone or a seed is a better answer than that zone or seed.
-    if (
-        not (found := orders.likeliest(chase))
-        and not twice
-        and (verdict := variations.likely(None))
-    ):
+    found, seen = orders.likeliest(chase), chase.latest
+    if not (found or twice) and (verdict := variations.likely(None)):
         return verdict
-    latest = chase.latest
     if verdict := _blame(chase, orders.again(chase, before, name), before):
         return verdict
-    chase.latest = latest
     _keep_count(inquiry)
+    chase.latest = seen
     found = found or orders.anywhere(chase)
     if before and (found or twice):
         inquiry.note(f"It passes here in {name}, so we tried other orders.")
-    verdict = _blame(chase, found, inquiry.others) or twice or _stray(chase)
-    if verdict := verdict or variations.all(None):
-        return verdict
-    _keep_count(inquiry)
-    return inquiry.lead
+    verdict = _blame(chase, found, inquiry.others) or twice or _stray(chase) or variations.all(None)
+    if not verdict and inquiry.is_unsteady:
+        raise ByChance(inquiry.lead.proof)
+    return verdict or inquiry.lead
 
 
 def _fails_alone(
@@ -212,14 +212,15 @@ def _rule_out_chance(inquiry: Inquiry, failure: Failure) -> None:
 def _overlay_is_to_blame(inquiry: Inquiry) -> bool:
     """An overlay is not quite the real thing: a file cannot be renamed out of it, for one."""
     lab = inquiry.lab
-    trial = plain_trial(lab, Trial((inquiry.victim,)))
+    trial = plain_trial(lab, Trial((inquiry.victim,), Conditions(hash_seed=lab.hash_seed)))
     with lab.unmounted():
-        outcome = inquiry.run("alone, on the real files", trial)
-    if outcome.passed:
-        lab.stop_mounting()
-        inquiry.alone = outcome
-        inquiry.baseline.clear()
-    return outcome.passed
+        for _ in range(UNMOUNTED_RUNS):  # One pass may be luck.
+            if not (outcome := inquiry.run("alone, on the real files", trial)).passed:
+                return False
+    lab.stop_mounting()
+    inquiry.alone = outcome
+    inquiry.baseline.clear()
+    return True
 
 
 def _keep_count(inquiry: Inquiry) -> None:

@@ -95,6 +95,7 @@ class Footprint(Instrument):
         own = [code for code in ran if project_path(code.co_filename, self.root)]
         calls = list(self.calls.items())
         everything = {name for _, name in calls}
+        sockets = {"socket.socket"} if "socket" in self.guest.audit.shared else set()
         started = {
             "thread": len(self.threads) > 1 or "threading.start" in everything,
             "process": "process" in self.guest.audit.shared,
@@ -103,7 +104,7 @@ class Footprint(Instrument):
         return {
             "names": sorted({name for code in own for name in (code.co_name, *_names(code))}),
             "library_names": sorted({name for code in ran for name in code.co_names}),
-            "calls": sorted({name for (file, _), name in calls if _is_of_interest(file)}),
+            "calls": sorted({name for (file, _), name in calls if _is_of_interest(file)} | sockets),
             "kinds": sorted(self.kinds),
             "started": [name for name, did in started.items() if did],
             "hosts": list(self.hosts),

@@ -9,11 +9,11 @@ from whyred.model.records import Strand
 # A delay must stay short of what a sound test would wait for, or every timeout would be a race.
 BRIEF, LONGEST = 0.03, 5.0
 MARGIN = 1.5  # Over a sleep that the delayed code may be expected to beat
-LONGER = (0.3, 1.2)  # For a failure that is known to happen
+LONGER = (0.3, 1.2)  # For a test that is known both to pass and to fail
 OFTEN, FLEETING = 50, 0.002  # Times and seconds, for a line that matters late in a loop
 
 
-def delays(strands: tuple[Strand, ...], *, known_to_fail: bool, alone_too: bool) -> Iterator[Delay]:
+def delays(strands: tuple[Strand, ...], *, is_flaky: bool, alone_too: bool) -> Iterator[Delay]:
     """The likeliest first. `alone_too`: also in code that has nothing running beside it."""
     by_line: dict[tuple[Line, str], list[Strand]] = defaultdict(list)
     for strand in strands:
@@ -39,7 +39,7 @@ def delays(strands: tuple[Strand, ...], *, known_to_fail: bool, alone_too: bool)
     for group in ranked:
         if len({_runner(strand) for strand in group}) > 1 and group[0].does == "runs":
             yield delay(group, FLEETING, OFTEN)
-    for seconds in LONGER if known_to_fail else ():
+    for seconds in LONGER if is_flaky else ():
         yield from (delay(group, seconds) for group in ranked)
 
 
