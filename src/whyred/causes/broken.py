@@ -22,7 +22,7 @@ def explain(inquiry: Inquiry, failure: Failure) -> Verdict:
     # Forks after collection share what was drawn at import, so these collect anew.
     trial = Trial((victim,), Conditions(files=(file_of(victim),)), "imported")
     more = max(wanted - inquiry.runs, IMPORTED_RUNS)
-    trials = inquiry.for_a_share(0.2, repeat(trial, more), max(fewest - inquiry.runs, 0))
+    trials = inquiry.for_a_share(0.05, repeat(trial, more), max(fewest - inquiry.runs, 0))
     with closing(inquiry.race(ALONE, trials)) as results:
         for _, outcome in results:
             if outcome.passed:

@@ -15,14 +15,14 @@ from whyred.search.clues import uses
 
 EXPERIMENT = "at other dates and times"
 MOST_CROSSINGS = 8
-GLANCE = ("on an ordinary day", "on a 31st, before a shorter month", "on the last day of a year")
+FEW = ("on an ordinary day", "on a 31st, before a shorter month", "on the last day of a year")
 
 
 def explain(inquiry: Inquiry, failure: Failure | None, likely: bool) -> Verdict | None:
     now = datetime.now().replace(microsecond=0)
     kinds = _moments(now, likely=likely, ahead=not failure or inquiry.is_unsteady)
     sweep = factor.Sweep(inquiry, failure, EXPERIMENT)
-    if not (flip := sweep.find(map(at, kinds), 0.15 if likely else 0.03)):
+    if not (flip := sweep.find(map(at, kinds), 0.15 if likely else factor.GLANCE)):
         return None
     fails, passes = (_moment(trial.conditions) for trial in (flip.failing, flip.passing))
     why = f"It fails {kinds[fails]}."
@@ -55,7 +55,7 @@ def _moments(now: datetime, *, likely: bool, ahead: bool) -> dict[datetime, str]
         changes = (pair for zone in moments.CHANGES for pair in moments.clock_changes(today, zone))
         found = [*found, *changes, *far]
     else:
-        found = [*(pair for pair in found if pair[1] in GLANCE), *islice(far, 2, 3)]
+        found = [*(pair for pair in found if pair[1] in FEW), *islice(far, 2, 3)]
     kinds = {now: "at this date and time"}
     for moment, words in found:
         kinds.setdefault(moment, words)

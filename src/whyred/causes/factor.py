@@ -15,6 +15,7 @@ from whyred.model.trial import Failure, Outcome, Start, Trial, file_of
 from whyred.search.flips import REPEATS, Unsteady, find_flip
 from whyred.trials.replays import replay_command
 
+GLANCE = 0.02  # Of the budget, for a factor that the victim was not seen to use
 PLAIN_RUNS = 3  # A plain command leaves more to chance than a trial does.
 
 

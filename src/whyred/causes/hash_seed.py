@@ -9,12 +9,14 @@ from whyred.search.clues import uses
 from whyred.search.odds import runs_to_find
 
 EXPERIMENT = "with other hash seeds"
-GLANCE, LOOK = 6, 24  # Each seed costs a fresh process.
+FEW, LOOK = 6, 24  # Each seed costs a fresh process.
 SEARCH = runs_to_find(1 / 100)
 
 
 def explain(inquiry: Inquiry, failure: Failure | None, likely: bool) -> Verdict | None:
-    return _sweep(inquiry, failure, range(LOOK if likely else GLANCE), 0.1)
+    return _sweep(
+        inquiry, failure, range(LOOK if likely else FEW), 0.1 if likely else factor.GLANCE
+    )
 
 
 def explain_rare(inquiry: Inquiry, failure: Failure | None) -> Verdict | None:

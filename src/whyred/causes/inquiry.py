@@ -103,6 +103,7 @@ class Inquiry:
         self._say(experiment)
         with closing(self.lab.race(trials)) as results:
             for trial, outcome in results:
+                self._say(experiment)
                 yield trial, self.count(experiment, outcome)
 
     def count(self, experiment: str, outcome: Outcome) -> Outcome:
@@ -166,7 +167,9 @@ class Inquiry:
 
     def _say(self, experiment: str) -> None:
         left = len(self.lead.culprits) if not self.lead.confirmed else 0
-        self.lab.progress(f"{experiment}: {left:,} suspects left" if left > 1 else experiment)
+        runs = self.endings[experiment].total()
+        detail = f": {left:,} suspects left" if left > 1 else f": {runs:,} runs" * (runs > 1)
+        self.lab.progress(experiment + detail)
 
 
 def is_same_kind(failure: Failure, logged: LoggedFailure) -> bool:

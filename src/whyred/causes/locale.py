@@ -21,7 +21,7 @@ def explain(inquiry: Inquiry, failure: Failure | None, likely: bool) -> Verdict 
     if os.name != "posix":
         return None
     sweep = factor.Sweep(inquiry, failure, EXPERIMENT)
-    if not (flip := sweep.find(_locales(inquiry), 0.1)):
+    if not (flip := sweep.find(_locales(inquiry), 0.1 if likely else factor.GLANCE)):
         return None
     fails, passes = (str(trial.conditions.locale) for trial in (flip.failing, flip.passing))
     why = f"Under {locales.ASCII}, the default encoding is ASCII." * (fails == locales.ASCII)

@@ -118,5 +118,5 @@ def _walk(chase: Chase, steps: list[Order], name: str) -> Found | None:
 def _shuffles(tests: Order) -> Iterator[Order]:
     """Of several lengths, since a long order tends to hold a cleaner as well."""
     generator = random.Random(0)
-    for index in range(SHUFFLES):
+    for index in range(min(SHUFFLES, len(tests)) * (len(tests) > 1)):
         yield tuple(generator.sample(tests, max(min(len(tests), 2), len(tests) // (1 + index % 3))))

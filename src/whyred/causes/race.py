@@ -19,6 +19,7 @@ from whyred.search.odds import Tally, interval
 from whyred.search.provoking import Provoker, Shift
 from whyred.trials.replays import replay_command
 
+EXPERIMENT = "with disturbed timing"
 NATURAL_RUNS, FEWEST_NATURAL = 30, 6
 DELAY_RUNS, PRESSURE_RUNS, SURVEYS = 2, 4, 3
 MOST_LINES, MORE_TRIES = 3, 12  # To name, and delays to try once one is proved
@@ -38,7 +39,8 @@ def explain(inquiry: Inquiry, failure: Failure | None) -> Verdict | None:
     search = _Search(inquiry, failure)
     provoker = Provoker[Timing](search.runs, search.natural())
     found = None
-    for shift in provoker.shifts(inquiry.for_a_share(0.35, search.timings())):
+    share = 0.5 if search.is_flaky else 0.15
+    for shift in provoker.shifts(inquiry.for_a_share(share, search.timings())):
         search.shifts.append(shift)
         if verdict := search.verdict(provoker.tallies):
             inquiry.lead = found = verdict
@@ -57,7 +59,8 @@ class _Search:
     def natural(self) -> Tally:
         inquiry = self.inquiry
         wanted = repeat(None, NATURAL_RUNS - len(inquiry.baseline))
-        list(self.runs(inquiry.for_a_share(0.08, wanted, FEWEST_NATURAL - len(inquiry.baseline))))
+        share = 0.08 if self.is_flaky else 0.02
+        list(self.runs(inquiry.for_a_share(share, wanted, FEWEST_NATURAL - len(inquiry.baseline))))
         hit = fails_like(self.failure) if self.failure else lambda _: False
         return Tally(sum(map(hit, inquiry.baseline)), len(inquiry.baseline))
 
@@ -65,11 +68,11 @@ class _Search:
         self, values: Iterable[Timing | None]
     ) -> Generator[tuple[Timing | None, bool | None], None, None]:
         inquiry = self.inquiry
-        inquiry.lab.progress("with disturbed timing")
         with closing(inquiry.lab.race(map(self._trial, values))) as results:
             for trial, outcome in results:
                 timing = trial.conditions.timing
-                inquiry.count("with disturbed timing" if timing else ALONE, outcome)
+                inquiry.count(EXPERIMENT if timing else ALONE, outcome)
+                inquiry.lab.progress(f"looking for a race: {_in_words(timing)}")
                 inquiry.baseline += [] if timing else [outcome]
                 if not self.failure and inquiry.is_the_logged_failure(outcome):
                     self.failure = outcome.failure
@@ -143,7 +146,7 @@ class _Search:
         if timing not in self.confirmed:
             forms = ordered_forms(inquiry.lab, self._trial(timing))
             trials = (form for form in forms for _ in range(tries_for(tally)))
-            experiment = "with disturbed timing, in a fresh process"
+            experiment = f"{EXPERIMENT}, in a fresh process"
             runs = ((trial, inquiry.run(experiment, trial)) for trial in trials)
             self.confirmed[timing] = next((t for t, o in runs if fails_like(failure)(o)), None)
         return self.confirmed[timing]

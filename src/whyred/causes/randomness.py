@@ -10,7 +10,7 @@ from whyred.model.trial import Failure
 from whyred.search.odds import runs_to_find
 
 EXPERIMENT = "with other random seeds"
-GLANCE, SEARCH = 8, runs_to_find(1 / 100)
+FEW, SEARCH = 8, runs_to_find(1 / 100)
 SEARCH_FOR_A_PASS = runs_to_find(1 / 20)
 MORE_CURES = 5
 
@@ -23,9 +23,9 @@ def explain(inquiry: Inquiry, failure: Failure | None, likely: bool) -> Verdict 
         return Conditions(random_seed=seed, randomly_seed=seed if reseeds else None)
 
     always_fails = failure and not inquiry.is_unsteady
-    seeds = range(GLANCE if not likely else SEARCH_FOR_A_PASS if always_fails else SEARCH)
+    seeds = range(FEW if not likely else SEARCH_FOR_A_PASS if always_fails else SEARCH)
     sweep = factor.Sweep(inquiry, failure, EXPERIMENT)
-    if not (flip := sweep.find(map(seeded, seeds), 0.3 if likely else 0.05)):
+    if not (flip := sweep.find(map(seeded, seeds), 0.3 if likely else factor.GLANCE)):
         return None
     fails, passes = (str(trial.conditions.random_seed) for trial in (flip.failing, flip.passing))
     name = "--randomly-seed" if flip.replay.plain else "random seed"

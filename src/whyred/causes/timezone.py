@@ -14,14 +14,16 @@ from whyred.search import moments
 from whyred.search.clues import uses
 
 EXPERIMENT = "in other time zones"
-GLANCE = 3
+FEW = 3
 
 
 def explain(inquiry: Inquiry, failure: Failure | None, likely: bool) -> Verdict | None:
     now = datetime.now().replace(microsecond=0)
-    zones = [_spelled(zone) for zone in moments.ZONES][: None if likely else GLANCE]
+    zones = [_spelled(zone) for zone in moments.ZONES][: None if likely else FEW]
     sweep = factor.Sweep(inquiry, failure, EXPERIMENT)
-    flip = sweep.find((Conditions(zone=zone) for zone in zones), 0.05, GLANCE)
+    flip = sweep.find(
+        (Conditions(zone=zone) for zone in zones), 0.05 if likely else factor.GLANCE, FEW
+    )
     seasons = list(moments.seasons(now.date()))
     # A replay that sets only the zone must fail whenever it is run.
     if flip and all(sweep.fails(at(m, flip.failing.conditions.zone)) for m, _ in seasons):
