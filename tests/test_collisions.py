@@ -71,3 +71,16 @@ def test_tests_that_xdist_keeps_in_one_worker_do_not_collide(project):
         """,
     )
     assert project.diagnose("--", "--dist", "loadfile")["cause"] == "not-reproduced"
+
+
+def test_a_database_that_stays_locked_through_a_sleep(project):
+    app = """
+        import sqlite3, time
+        def migrate():
+            database = sqlite3.connect("shop.db", timeout=0)
+            database.execute("begin exclusive")
+            time.sleep(0.01)
+            database.close()
+    """
+    answer = project.plant("app.migrate()", "app.migrate()", "import app").write(app=app).diagnose()
+    assert (answer["culprits"], answer["state"][0]["name"]) == ([CULPRIT], "file shop.db")

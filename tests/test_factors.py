@@ -81,6 +81,11 @@ def test_random_numbers_and_the_draw_that_decides(project, draw):
     assert_explained(project, "random", plant(project, code, "assert app.value()[0]"))
 
 
+def test_a_rare_draw(project):
+    code = "import uuid\ndef value():\n    return uuid.uuid4().int % 300  # here"
+    assert_explained(project, "random", plant(project, code, "assert app.value()"))
+
+
 def test_a_generator_made_at_import(project):
     code = "import random\nLUCK = random.Random().randrange(3)  # here\ndef value(): return LUCK"
     assert_explained(project, "random", plant(project, code, "assert app.value()"))

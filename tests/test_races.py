@@ -203,3 +203,49 @@ def test_a_missing_wait_that_a_delay_would_hide_is_broken(project):
         """
     )
     assert project.diagnose()["cause"] == "broken"
+
+
+def test_workers_of_a_pool_that_are_assumed_to_finish_in_order(project):
+    project.write(
+        test_z="""
+        import multiprocessing, time
+        def work(seconds):
+            time.sleep(seconds)
+            return seconds
+        def test_victim():
+            with multiprocessing.get_context("fork").Pool(2) as pool:
+                assert list(pool.imap_unordered(work, [0, 0.1])) == [0, 0.1]
+        """
+    )
+    answer, _ = assert_race(project, "--quick")
+    assert answer["factors"][0]["fails"].endswith(", in one process")
+
+
+def test_a_thread_that_starts_at_import_and_a_short_timeout(project):
+    project.write(
+        test_z="""
+        import queue, threading
+        jobs = queue.Queue()
+        def serve():
+            while job := jobs.get():
+                job.set()
+        threading.Thread(target=serve, daemon=True).start()
+        def test_victim():
+            jobs.put(done := threading.Event())
+            assert done.wait(0.15)
+        """
+    )
+    assert assert_race(project, "--quick")[1] == {"job.set()"}
+
+
+def test_a_test_that_minds_being_watched_is_no_race(project):
+    project.write(
+        test_z="""
+        import subprocess
+        def test_victim():
+            assert b"PYTHONPATH" not in subprocess.check_output(["env"])
+        """
+    )
+    answer = project.diagnose()
+    assert answer["cause"] == "not-reproduced"
+    assert any("Merely watching" in note for note in answer["notes"])

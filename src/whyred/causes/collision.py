@@ -105,13 +105,17 @@ def _try(
 def _shared(
     victim: str, culprit: str, overlap: Overlap, seen: tuple[Touch, ...]
 ) -> tuple[Leak, ...]:
-    """What the first of them had just touched when it stopped, as named in that very run."""
+    """What the first of them had last touched when it stopped, as named in that very run."""
     first = victim if overlap.first == "victim" else culprit
-    place = first, overlap.stops_after, overlap.touch
-    stop = next((t for t in seen if (t.test, t.line, t.ordinal) == place), None)
+    own, others = ([t for t in seen if (t.test == first) is side] for side in (True, False))
+    places = [(touch.line, touch.ordinal) for touch in own]
+    if (place := (overlap.stops_after, overlap.touch)) not in places:
+        return ()
+    held = [touch for touch in own[: places.index(place) + 1] if touch.verb != "sleeps"]
+    stop = max(reversed(held), key=lambda t: any(closeness(t, o) for o in others), default=None)
     if not stop:
         return ()
-    near = [t for t in seen if t.test != first and closeness(stop, t)]
+    near = [touch for touch in others if closeness(stop, touch)]
     other = max(near, key=lambda touch: closeness(stop, touch), default=None)
     ours, theirs = (stop, other) if first == victim else (other, stop)
     change = Change(stop.name, "shared", before=_in_words(ours), after=_in_words(theirs))

@@ -40,6 +40,7 @@ class Inquiry:
         self.order_name = "the given order" if given else "the default order"
         self.is_parallel = told.parallel or "-n0" in lab.configuration.flags  # The failing run
         self.is_unsteady = False  # Whether it has both passed and failed with nothing varied
+        self.may_follow = True  # Whether following its processes leaves its outcome as it is
         self.failures: dict[str, set[Failure]] = defaultdict(set)  # By experiment
         self.endings: dict[str, Counter[str]] = defaultdict(Counter)
         self.notes: list[str] = []
@@ -63,9 +64,8 @@ class Inquiry:
     @property
     def solo(self) -> Trial:
         """The victim alone, for `baseline`."""
-        return Trial(
-            (self.victim,), family="exact" if "process" in self.footprint.started else None
-        )
+        follows = self.may_follow and "process" in self.footprint.started
+        return Trial((self.victim,), family="exact" if follows else None)
 
     @property
     def seconds_alone(self) -> float:

@@ -10,9 +10,9 @@ from whyred.causes.brittle import replay_alone
 from whyred.causes.chase import fails_like
 from whyred.causes.inquiry import ALONE, Inquiry
 from whyred.causes.proof import ordered_forms, tries_for
-from whyred.model.conditions import Conditions, Delay, Timing
+from whyred.model.conditions import Conditions, Delay, Line, Timing
 from whyred.model.diagnosis import Factor, Rate, Verdict
-from whyred.model.trial import Failure, Trial
+from whyred.model.trial import Failure, Outcome, Trial
 from whyred.search import timings
 from whyred.search.clues import uses
 from whyred.search.odds import Tally, interval
@@ -83,8 +83,12 @@ class _Search:
         """Delays come first: they name a line, and mostly decide the outcome."""
         inquiry, footprint = self.inquiry, self.inquiry.footprint
         survey = Trial((inquiry.victim,), record="strands")
-        runs = (inquiry.run("alone, traced", survey).strands for _ in range(SURVEYS))
-        strands = next(filter(None, runs), ())
+        for _ in range(SURVEYS):  # A crash or a hang loses the record.
+            if strands := (traced := inquiry.run("alone, traced", survey)).strands:
+                break
+        if strands and self._is_upset_by_us(traced, strands[0].line):
+            inquiry.note("Merely watching its threads and children changes its outcome.")
+            return
         alone_too = uses(footprint, "timer") and not footprint.started
         delays = timings.delays(strands, is_flaky=self.is_flaky, alone_too=alone_too)
         spare_tries, pressed = MORE_TRIES, False
@@ -124,6 +128,15 @@ class _Search:
             rates=tuple(rates),
             failing=failing if not tallies[None].hits else None,
         )
+
+    def _is_upset_by_us(self, traced: Outcome, line: Line) -> bool:
+        """Whether the means of a delay, such as a variable for children, flip it with no delay."""
+        natural = {outcome.status for outcome in self.inquiry.baseline}
+        if traced.status in natural:
+            return False
+        control = self._trial(Timing(delay=Delay(line, "thread", 0)))
+        with closing(self.inquiry.race("alone, traced", [control] * SURVEYS)) as results:
+            return all(outcome.status not in natural for _, outcome in results)
 
     def _proved(self) -> list[Timing]:
         return list(dict.fromkeys(filter(None, (t for s in self.shifts for t in (s.high, s.low)))))
@@ -177,5 +190,5 @@ def _in_words(timing: Timing | None) -> str:
 
 def _delay_in_words(delay: Delay) -> str:
     where = {"thread": "before", "task": "in the await at", "child": "in the child started at"}
-    times = f", {delay.times} times" if delay.times > 1 else ""
+    times = f", {delay.times} times" if delay.times > 1 else ", in one process" * delay.once
     return f"a delay of {delay.seconds * 1000:,.0f} ms {where[delay.of]} {delay.line}{times}"

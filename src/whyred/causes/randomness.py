@@ -1,17 +1,19 @@
 """The victim flips with the seed of its random numbers."""
 
-from itertools import islice
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import chain
 
 from whyred.causes import consumer, factor
 from whyred.causes.inquiry import Inquiry
 from whyred.model.conditions import Conditions
 from whyred.model.diagnosis import Factor, Verdict
-from whyred.model.trial import Failure
+from whyred.model.trial import Failure, Trial
 from whyred.search.odds import runs_to_find
 
 EXPERIMENT = "with other random seeds"
-FEW, SEARCH = 8, runs_to_find(1 / 100)
-SEARCH_FOR_A_PASS = runs_to_find(1 / 20)
+FEW, SOME, MANY = 8, runs_to_find(1 / 20), runs_to_find(1 / 100)
+IN_FORKS, IN_FORKS_IF_KNOWN = runs_to_find(1 / 200), runs_to_find(1 / 2000)
 MORE_CURES = 5
 
 
@@ -22,13 +24,31 @@ def explain(inquiry: Inquiry, failure: Failure | None, likely: bool) -> Verdict 
     def seeded(seed: int) -> Conditions:
         return Conditions(random_seed=seed, randomly_seed=seed if reseeds else None)
 
-    always_fails = failure and not inquiry.is_unsteady
-    seeds = range(FEW if not likely else SEARCH_FOR_A_PASS if always_fails else SEARCH)
     sweep = factor.Sweep(inquiry, failure, EXPERIMENT)
-    if not (flip := sweep.find(map(seeded, seeds), 0.3 if likely else factor.GLANCE)):
+    if not likely:
+        flip = sweep.find(map(seeded, range(FEW)), factor.GLANCE)
+    elif not inquiry.passes:
+        flip = sweep.find(map(seeded, range(SOME)), 0.15)
+    else:
+        can_fork = inquiry.lab.forks_after_collection and not reseeds
+        rare = _in_forks(inquiry, sweep, failure) if can_fork else range(SOME, MANY)
+        flip = sweep.find(map(seeded, chain(range(FEW), rare, range(FEW, SOME))), 0.35)
+    if not flip:
         return None
     fails, passes = (str(trial.conditions.random_seed) for trial in (flip.failing, flip.passing))
     name = "--randomly-seed" if flip.replay.plain else "random seed"
     factor.verdict(inquiry, "random", flip, Factor(name, fails, passes))
-    cures = map(seeded, islice(range(SEARCH, 2 * SEARCH), MORE_CURES))
-    return consumer.by_switching(inquiry, flip, list(cures))
+    return consumer.by_switching(inquiry, flip, [seeded(MANY + n) for n in range(MORE_CURES)])
+
+
+def _in_forks(inquiry: Inquiry, sweep: factor.Sweep, failure: Failure | None) -> Iterator[int]:
+    """A failing seed, from forks after collection: far quicker, but blind to draws at import."""
+    if any(map(sweep.hit, sweep.outcomes.values())):
+        return
+    count = IN_FORKS_IF_KNOWN if failure or inquiry.logged else IN_FORKS
+    seeds = inquiry.for_a_share(0.25, range(SOME, SOME + count))
+    trials = (Trial((inquiry.victim,), Conditions(random_seed=seed)) for seed in seeds)
+    with closing(inquiry.race(EXPERIMENT, trials)) as results:
+        found = next((t.conditions.random_seed for t, o in results if sweep.hit(o)), None)
+    if found:
+        yield found

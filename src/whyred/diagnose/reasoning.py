@@ -1,5 +1,6 @@
 """Decide, from one experiment's outcome, which cause to try next."""
 
+from collections import Counter
 from itertools import repeat
 
 from msgspec.structs import replace
@@ -91,7 +92,12 @@ def _check_steadiness(inquiry: Inquiry) -> None:
     """A test that fails by chance would send the search among other tests astray."""
     if may_vary_by_itself(inquiry.footprint):
         trials = inquiry.for_a_share(0.1, repeat(inquiry.solo, FIRST_RECHECKS))
-        inquiry.baseline += [outcome for _, outcome in inquiry.race(ALONE, trials)]
+        outcomes = [outcome for _, outcome in inquiry.race(ALONE, trials)]
+        if inquiry.solo.family and all(o.status != inquiry.baseline[0].status for o in outcomes):
+            inquiry.may_follow = False  # It may mind the variables that its children then get.
+            inquiry.endings[ALONE] -= Counter(outcome.ending for outcome in outcomes)
+            return _check_steadiness(inquiry)
+        inquiry.baseline += outcomes
     failures = [o.failure for o in inquiry.baseline if inquiry.is_the_logged_failure(o)]
     if failures and inquiry.forks_disagree:
         inquiry.saw_by_chance(failures[0])

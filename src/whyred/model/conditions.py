@@ -37,6 +37,7 @@ class Delay(_Stored, frozen=True):
     of: Literal["thread", "task", "child"]
     seconds: Seconds
     times: int = 1  # In each process
+    once: bool = False  # In only the first process that gets there
 
 
 class Timing(_Stored, frozen=True):

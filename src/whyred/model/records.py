@@ -49,7 +49,7 @@ class Touch(Struct, frozen=True):
 
     test: str
     name: str  # Such as "file out.xml" or "socket 127.0.0.1:8000"
-    verb: str  # "reads", "writes", "removes", "binds" or "connects to"
+    verb: str  # "reads", "writes", "removes", "binds" or "connects to"; or it "sleeps"
     line: Line
     ordinal: int  # Among that line's touches in that test
 

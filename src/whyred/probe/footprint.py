@@ -43,6 +43,7 @@ class Footprint(Instrument):
     @contextmanager
     def around_victim(self, test: str) -> Iterator[None]:
         earlier = sys.getprofile()
+        self.threads.update(sys._current_frames())
         sys.addaudithook(self._on_audit)
         threading.setprofile(self._on_event)
         sys.setprofile(self._on_event)

@@ -9,7 +9,7 @@ from typing import Any
 from .footprint import Footprint
 from .guest import Guest
 from .instrument import Instrument
-from .link import Job
+from .link import Job, scratch_path
 from .own import Own
 from .recording.resources import Births, Gauges
 from .recording.steps import Steps
@@ -50,10 +50,10 @@ class Instruments:
         if "ballast" in conditions:
             yield Ballast(**conditions["ballast"])
         if "timing" in conditions:
-            yield Timing(conditions["timing"], own)
+            yield Timing(conditions["timing"], own, scratch_path(job, "delayed"))
         recorders: dict[str, Callable[[], Instrument]] = {
             "steps": lambda: Steps(own, send),
-            "strands": lambda: Strands(own, guest, job["scratch"]),
+            "strands": lambda: Strands(own, guest, scratch_path(job, "strands")),
             "touches": lambda: Touches(own, send),
             "gauges": lambda: Gauges(send),
             "births": lambda: Births(own, send),

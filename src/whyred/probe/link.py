@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from marshal import dumps, loads
 from os import _exit, getpid, read, write
+from time import monotonic_ns
 from typing import Any
 
 from . import borrow
@@ -24,6 +25,11 @@ SPEAKS_UTF8 = sys.getfilesystemencoding() == "utf-8"
 PATHS = {"overlay", "journal", "root", "scratch", "arguments", "roots", "exposed", "mount_point"}
 
 Job = dict[str, Any]
+
+
+def scratch_path(job: Job, name: str) -> str:
+    """A new one, which this process's children and whyred see as well."""
+    return os.path.join(job["scratch"], f"{name}-{getpid()}-{monotonic_ns()}")
 
 
 def tuck_away(descriptor: int) -> int:

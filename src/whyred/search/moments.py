@@ -47,6 +47,7 @@ KINDS: tuple[tuple[str, tuple[time, ...], Callable[[date], bool]], ...] = (
     ("on an ordinary day", (NOON,), is_ordinary),
     ("in the last minute of an hour", (time(12, 59, 59),), is_ordinary),
     ("at that time of day", (time(3, 5, 5), time(8, 30), time(15, 45), time(19)), is_ordinary),
+    ("late in a second", (time(12, 30, 30, 600_000),), is_ordinary),
     ("just before midnight", (LATE,), is_ordinary),
     ("just after midnight", (EARLY,), is_ordinary),
     ("on a Monday", (NOON,), _weekday(0)),

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import chain, zip_longest
+from itertools import chain, dropwhile, zip_longest
 
 from whyred.model.conditions import Overlap
 from whyred.model.records import Touch
 
 CHANGING = ("writes", "removes", "binds")
-MOST_STOPS = 4  # In each of the two tests
+MOST_STOPS = 5  # In each of the two tests
 Touches = dict[str, list[Touch]]  # By test
 
 
@@ -37,15 +37,20 @@ def rivals(ours: Sequence[Touch], touches: Iterable[Touch]) -> tuple[Touches, To
 
 
 def overlaps(ours: Sequence[Touch], theirs: Sequence[Touch], seconds: float) -> list[Overlap]:
-    """Stop either test after each of its uses of what they share."""
-    victim = [touch for touch in ours if _best(touch, theirs)]
-    culprit = [touch for touch in theirs if _best(touch, ours)]
+    """Stop either test after each of its uses of what they share, and where it then sleeps."""
+    victim, culprit = _stops(ours, theirs), _stops(theirs, ours)
     culprit = culprit or [touch for touch in theirs if touch.verb in CHANGING]
     stops = (
         [Overlap(first, touch.line, touch.ordinal, seconds) for touch in touches[:MOST_STOPS]]  # type: ignore[arg-type]
         for first, touches in (("victim", victim), ("culprit", culprit))
     )
     return list(filter(None, chain.from_iterable(zip_longest(*stops))))
+
+
+def _stops(touches: Sequence[Touch], others: Sequence[Touch]) -> list[Touch]:
+    later = list(dropwhile(lambda touch: not _best(touch, others), touches))
+    sleeps = [touch for touch in later if touch.verb == "sleeps" and touch.ordinal == 1]
+    return [*sleeps[:2], *(touch for touch in later if _best(touch, others))]
 
 
 def _best(touch: Touch, others: Sequence[Touch]) -> int:

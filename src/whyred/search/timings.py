@@ -1,7 +1,10 @@
 """The delays worth trying, from the lines that each thread, task and process ran."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
+
+from msgspec.structs import replace
 
 from whyred.model.conditions import Delay, Line
 from whyred.model.records import Strand
@@ -10,6 +13,7 @@ from whyred.model.records import Strand
 BRIEF, LONGEST = 0.03, 5.0
 MARGIN = 1.5  # Over a sleep that the delayed code may be expected to beat
 LONGER = (0.3, 1.2)  # For a test that is known both to pass and to fail
+SHORT_TIMEOUT = re.compile(r"(\.join\(|\.wait\(|timeout=)(0?\.[01]\d*)")
 OFTEN, FLEETING = 50, 0.002  # Times and seconds, for a line that matters late in a loop
 
 
@@ -24,6 +28,7 @@ def delays(strands: tuple[Strand, ...], *, is_flaky: bool, alone_too: bool) -> I
     # What comes first in a thread, or last in the one that started it, decides the most.
     ranked = [by_line[key] for key in sorted(worth, key=tiers.__getitem__)]
     sleeps = [strand for strand in strands if strand.does == "sleeps"]
+    sleeps += filter(None, map(_as_sleep, strands))
 
     def delay(group: list[Strand], seconds: float, times: int = 1) -> Delay:
         does = group[0].does
@@ -35,12 +40,21 @@ def delays(strands: tuple[Strand, ...], *, is_flaky: bool, alone_too: bool) -> I
         rivals = [
             s for s in sleeps if {_runner(s)} != runners or not (s.in_company or has_children)
         ]
-        yield delay(group, BRIEF + MARGIN * max((s.seconds for s in rivals), default=0))
+        each = delay(group, BRIEF + MARGIN * max((s.seconds for s in rivals), default=0))
+        yield each
+        if len({strand.process for strand in group}) > 1:  # Equal delays would keep their order.
+            yield replace(each, once=True)
     for group in ranked:
         if len({_runner(strand) for strand in group}) > 1 and group[0].does == "runs":
             yield delay(group, FLEETING, OFTEN)
     for seconds in LONGER if is_flaky else ():
         yield from (delay(group, seconds) for group in ranked)
+
+
+def _as_sleep(strand: Strand) -> Strand | None:
+    """A timeout this short is no safer than a sleep."""
+    match = SHORT_TIMEOUT.search(strand.line.code)
+    return replace(strand, seconds=float(match[2])) if match else None
 
 
 def _runner(strand: Strand) -> tuple[int, int]:

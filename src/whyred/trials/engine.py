@@ -98,7 +98,9 @@ class Engine:
     def _start_of(self, trial: Trial) -> Start:
         conditions, start = trial.conditions, trial.start
         other_seed = conditions.hash_seed not in (None, self.hash_seed)
-        before_pytest = replace(conditions, hash_seed=None, timing=None, ballast=None)
+        before_pytest = replace(
+            conditions, hash_seed=None, random_seed=None, timing=None, ballast=None
+        )
         if trial.plain is not None or other_seed or conditions.locale or conditions.overlap:
             start = "fresh"
         elif trial.patch or before_pytest != Conditions():

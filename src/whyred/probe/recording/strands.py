@@ -5,6 +5,7 @@ from __future__ import annotations
 import _thread
 import os
 import sys
+import threading
 from ast import literal_eval
 from collections import Counter
 from collections.abc import Iterator
@@ -29,16 +30,17 @@ MOST_EVENTS, MOST_THREADS = 20_000, 8  # Of one thread, and told apart in one pr
 class Strands(Instrument):
     """Every process appends to one file, since a child may end without a word."""
 
-    def __init__(self, own: Own, guest: Guest, scratch: str) -> None:
-        self.own, self.guest = own, guest
-        self.path = os.path.join(scratch, f"strands-{getpid()}-{monotonic()}")
+    def __init__(self, own: Own, guest: Guest, path: str) -> None:
+        self.own, self.guest, self.path = own, guest, path
+        self.recorder = Recorder(own)
+        threading.settrace(self.recorder.on_call)  # For threads that an import starts
 
     @contextmanager
     def around_victim(self, test: str) -> Iterator[None]:
         with self.guest.unwatched():
-            recorder = Recorder(self.own, self.path)
+            self.recorder.start(self.path)
         children.inject(__name__, (self.own.root, self.path))
-        with tracing(recorder.on_call):
+        with tracing(self.recorder.on_call):
             yield
         with open(self.path) as file:
             strands = [literal_eval(line) for line in file if line.endswith("\n")]
@@ -48,19 +50,25 @@ class Strands(Instrument):
 
 
 def in_child(spec: tuple[str, str]) -> None:
-    trace(Recorder(Own(spec[0]), spec[1]).on_call)
+    recorder = Recorder(Own(spec[0]))
+    recorder.start(spec[1])
+    trace(recorder.on_call)
 
 
 class Recorder:
-    def __init__(self, own: Own, path: str) -> None:
+    def __init__(self, own: Own) -> None:
         self.own = own
-        self.file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+        self.file: int | None = None
         self.main = _thread.get_ident()
         self.threads: dict[Any, int] = {}
         self.events: Counter[int] = Counter()
         self.known: set[Any] = set()
         self.sleeping: dict[FrameType, tuple[int, float]] = {}
-        tasks.on_wake(own, self._on_wake)
+
+    def start(self, path: str) -> None:
+        self.file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+        self.events.clear()
+        tasks.on_wake(self.own, self._on_wake)
 
     def _on_wake(self, frame: FrameType, task: Any) -> float:
         self._note(frame, "awaits", task=task)
@@ -91,8 +99,10 @@ class Recorder:
     def _note(
         self, frame: FrameType, does: str, number: int = 0, seconds: float = 0, task: Any = None
     ) -> None:
+        if self.file is None:
+            return
         running, count = tasks.current()
-        runner = task or running or sys.modules["threading"].current_thread()
+        runner = task or running or threading.current_thread()
         is_main = not (task or running) and _thread.get_ident() == self.main
         thread = 0 if is_main else self.threads.setdefault(runner, len(self.threads) + 1)
         strand = {

@@ -11,12 +11,14 @@ from contextlib import contextmanager, suppress
 from os import fsdecode
 from os.path import abspath, realpath
 from tempfile import gettempdir
+from time import sleep
 from types import FrameType
 from typing import Any
 
 from ..instrument import Instrument
 from ..own import Own, project_path
 from ..syscalls import WRITING
+from ..varying.rebinding import rebind
 
 MOST_TOUCHES = 100  # Of one test
 # For each audit event, what it does to which of its arguments
@@ -33,6 +35,7 @@ VERBS = {
     "os.remove": {0: "removes"},
     "os.rmdir": {0: "removes"},
     "shutil.rmtree": {0: "removes"},
+    "sleep": {0: "sleeps"},
     "socket.bind": {1: "binds"},
     "socket.connect": {1: "connects to"},
 }
@@ -54,6 +57,7 @@ class Touches(Instrument):
         self.busy: set[int] = set()
         self.temporary = os.path.join(realpath(gettempdir()), "pytest-of-")  # Each worker's own
         sys.addaudithook(self._hook)
+        rebind({sleep: self._sleep})
 
     @contextmanager
     def around_earlier(self, test: str) -> Iterator[None]:
@@ -75,6 +79,11 @@ class Touches(Instrument):
         finally:
             self.busy.discard(get_ident())
 
+    def _sleep(self, seconds: float, /) -> None:
+        """A test that sleeps while it holds something gives another the time to clash."""
+        self._hook("sleep", [seconds])
+        sleep(seconds)
+
     def _hook(self, event: str, arguments: Any) -> None:
         if event in VERBS and self.test and get_ident() not in self.busy:
             with self.paused(), suppress(Exception):  # Bad arguments are the real call's to refuse.
@@ -86,8 +95,8 @@ class Touches(Instrument):
         if not frame or is_import or self.counts.total() >= MOST_TOUCHES:
             return
         for index, verb in VERBS[event].items():
-            is_socket = event.startswith("socket.")
-            name = self._address(arguments[index]) if is_socket else self._file(arguments[index])
+            name_of = self._address if event.startswith("socket.") else self._file
+            name = "time" if event == "sleep" else name_of(arguments[index])
             verb = "writes" if event == "open" and arguments[2] & WRITING else verb
             if name and not (verb == "reads" and name.endswith(".py")):
                 line = self.own.line(frame)

@@ -18,7 +18,7 @@ import pytest
 
 from .. import children, failures
 from ..guest import Guest
-from ..link import Job
+from ..link import Job, scratch_path
 from ..options import silence
 from ..own import Own
 from ..recording.touches import Touches
@@ -38,7 +38,7 @@ class Controller:
         self.apart = True
         guest.audit.begin_tests()
         guest.audit.share("socket")  # We cannot see what the workers reach for.
-        flags = join(job["scratch"], f"overlap-{os.getpid()}-{monotonic()}")
+        flags = scratch_path(job, "overlap")
         with guest.unwatched():
             os.mkdir(flags)
         children.inject(__name__, (job["conditions"]["overlap"], self.tests, job["root"], flags))

@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import libc
 
-UNTOUCHED = ("_pytest", "posix", "nt")  # pytest times the tests by the real clock.
+UNTOUCHED = ("_pytest", "posix", "nt", "_whyred_probe")  # These need the real ones.
 
 
 def rebind(replacements: dict[Any, Any]) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import signal
 import sys
+import threading
 import warnings
 from _thread import start_new_thread
 from collections.abc import Iterator
@@ -22,31 +23,33 @@ SPINNERS = 3
 
 
 class Timing(Instrument):
-    def __init__(self, setting: dict[str, Any], own: Own) -> None:
-        self.setting, self.own = setting, own
+    def __init__(self, setting: dict[str, Any], own: Own, token: str) -> None:
+        """`token` is a path that the first process to be delayed makes."""
+        self.setting, self.own, self.token = setting, own, token
+        self.delay = Delay(setting["delay"], own, token) if "delay" in setting else None
 
     @contextmanager
     def around_victim(self, test: str) -> Iterator[None]:
         if self.setting.get("one_core") and hasattr(os, "sched_setaffinity"):
             os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-        children.inject(__name__, (self.setting, self.own.root))
+        children.inject(__name__, (self.setting, self.own.root, self.token))
         with ExitStack() as stack:
             if self.setting.get("load") and hasattr(os, "fork"):
                 stack.callback(os.close, _start_load())
             stack.callback(trace, None)
-            _disturb(self.setting, self.own)
+            self.disturb()
             yield
 
+    def disturb(self) -> None:
+        if interval := self.setting.get("switch_interval"):
+            sys.setswitchinterval(interval)
+        if self.delay:
+            self.delay.start()
 
-def in_child(spec: tuple[dict[str, Any], str]) -> None:
-    _disturb(spec[0], Own(spec[1]))
 
-
-def _disturb(setting: dict[str, Any], own: Own) -> None:
-    if interval := setting.get("switch_interval"):
-        sys.setswitchinterval(interval)
-    if "delay" in setting:
-        Delay(setting["delay"], own).start()
+def in_child(spec: tuple[dict[str, Any], str, str]) -> None:
+    setting, root, token = spec
+    Timing(setting, Own(root), token).disturb()
 
 
 def _start_load() -> int:
@@ -73,12 +76,17 @@ def _start_load() -> int:
 class Delay:
     """Tracing ends with the last delay, so that the rest runs at its own pace."""
 
-    def __init__(self, setting: dict[str, Any], own: Own) -> None:
+    def __init__(self, setting: dict[str, Any], own: Own, token: str) -> None:
         self.own, self.of, self.seconds = own, setting["of"], setting["seconds"]
         self.path, self.number = own.place(setting["line"])
         self.left = self.times = setting.get("times", 1)
+        self.token = token if setting.get("once") else None
+        self.has_started = False
+        if self.of == "thread":  # For threads that an import starts
+            threading.settrace(self._on_call)
 
     def start(self) -> None:
+        self.has_started = True
         if self.of == "task":
             tasks.on_wake(self.own, lambda frame, _: self.seconds * self._is_due(frame))
         elif self.of == "child":
@@ -91,8 +99,15 @@ class Delay:
     def _is_due(self, frame: FrameType | None) -> bool:
         if not (frame and frame.f_lineno == self.number and self.own.path(frame) == self.path):
             return False
-        self.left -= 1
-        return bool(self.left >= 0)
+        self.left -= self.has_started
+        if self.left < 0 or not self.has_started:
+            return False
+        try:
+            if self.token:
+                os.mkdir(self.token)
+        except FileExistsError:
+            return False
+        return True
 
     def _trace(self) -> None:
         self.left = self.times
