@@ -1,9 +1,7 @@
 """The victim fails alone, and passes after the culprits."""
 
-from collections.abc import Callable
-
 from whyred.causes import orders
-from whyred.causes.chase import Chase, fails_like, passes
+from whyred.causes.chase import Chase, fails_like
 from whyred.causes.inquiry import Inquiry
 from whyred.causes.proof import confirm, in_words, plain_trial, prove, the_culprits
 from whyred.model.diagnosis import Verdict
@@ -11,11 +9,10 @@ from whyred.model.trial import Failure, Trial
 from whyred.trials.replays import replay_command
 
 
-def explain(
-    inquiry: Inquiry, failure: Failure, search: Callable[[Chase], orders.Found | None]
-) -> Verdict | None:
-    chase = Chase(inquiry, passes)
-    if not (found := search(chase)):
+def explain(chase: Chase, found: orders.Found | None, failure: Failure) -> Verdict | None:
+    """`chase` is after a pass."""
+    inquiry = chase.inquiry
+    if not found:
         return None
     chase.on_progress = lambda known: inquiry.suspect(
         failure, known, "It fails alone, but passed after these tests."

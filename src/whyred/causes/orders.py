@@ -67,8 +67,11 @@ def likeliest(chase: Chase) -> Found | None:
     return None if found is None else Found((), found)
 
 
-def anywhere(chase: Chase) -> Found | None:
-    """Try the whole suite before the victim: as it is, reversed, one by one, and shuffled."""
+def anywhere(chase: Chase, shuffling: float = 0.15) -> Found | None:
+    """Try the whole suite before the victim: as it is, reversed, one by one, and shuffled.
+
+    `shuffling` is the share of the budget for the last.
+    """
     inquiry, others = chase.inquiry, chase.inquiry.others
     if not others:
         return None
@@ -79,7 +82,7 @@ def anywhere(chase: Chase) -> Found | None:
     searches = {
         "after all other tests, reversed": inquiry.for_a_share(0, [others[::-1]]),
         "after one other test": inquiry.for_a_share(0.2, singles),
-        "after shuffled tests": inquiry.for_a_share(0.15, _shuffles(others), 0),
+        "after shuffled tests": inquiry.for_a_share(shuffling, _shuffles(others), 0),
     }
     for name, orders in searches.items():
         if found := chase.first(orders, name):

@@ -15,7 +15,7 @@ from whyred.causes import (
     polluted,
     second_run,
 )
-from whyred.causes.chase import Chase, fails_like
+from whyred.causes.chase import Chase, fails_like, passes
 from whyred.causes.inquiry import ALONE, ByChance, ForksMislead, Inquiry, Unproved, is_same_kind
 from whyred.causes.proof import plain_trial
 from whyred.diagnose.variations import Variations
@@ -173,10 +173,11 @@ def _fails_alone(
             _rule_out_chance(inquiry, failure)
     elif inquiry.lab.can_unmount and _overlay_is_to_blame(inquiry):
         return _explain(inquiry)
+    chase = Chase(inquiry, passes)
     return (
-        brittle.explain(inquiry, failure, brittle.near)
+        brittle.explain(chase, brittle.near(chase), failure)
         or variations.likely(failure)
-        or brittle.explain(inquiry, failure, orders.anywhere)
+        or brittle.explain(chase, orders.anywhere(chase, shuffling=0.02), failure)
         or variations.all(failure)
         or broken.explain(inquiry, failure)
     )
