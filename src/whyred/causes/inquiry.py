@@ -72,6 +72,11 @@ class Inquiry:
         return self.lab.engine.limits.longest.get(self.victim, 0.0)
 
     @property
+    def is_short_of_time(self) -> bool:
+        """Whether one more brief experiment could leave none for the verdict."""
+        return self.lab.seconds_left < RESERVE * self.lab.setup.budget + 3 * self.seconds_alone
+
+    @property
     def forks_disagree(self) -> bool:
         return {"passed", "failed"} <= {outcome.status for outcome in self.baseline}
 

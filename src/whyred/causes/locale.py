@@ -32,7 +32,8 @@ def explain(inquiry: Inquiry, failure: Failure | None, likely: bool) -> Verdict 
 def _locales(inquiry: Inquiry) -> Iterator[Conditions]:
     """Python ignores all of a locale but its encoding, until some code asks for more."""
     footprint, mentions = inquiry.footprint, inquiry.lab.suite.mentions
-    asks = not TELLING.isdisjoint(footprint.names) or "process" in footprint.started
+    asks = not TELLING.isdisjoint(footprint.names)
+    asks |= any(call.startswith("subprocess.") for call in footprint.calls)
     asks |= any(call.startswith(("locale.", "_locale.")) for call in footprint.calls)
     asks |= any("setlocale" in names for names in mentions.helpers.values())
     for name in USUAL + FOREIGN * asks:

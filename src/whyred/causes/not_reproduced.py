@@ -27,7 +27,7 @@ def note_the_uncontrolled(inquiry: Inquiry, verdict: Verdict) -> None:
     if hosts := footprint.hosts:
         named = ", ".join(hosts[:MOST_HOSTS]) + ", ..." * (len(hosts) > MOST_HOSTS)
         inquiry.note(f"It uses the network ({named}), which we cannot vary.")
-    if "process" in footprint.started and verdict.cause != "broken":
+    if "process" in footprint.started and verdict.cause == "not-reproduced":
         inquiry.note("Its child processes keep the real clock and their own random numbers.")
     if listing := {"posix.listdir", "posix.scandir", "glob.glob", "os.walk"} & footprint.calls:
         call = min(listing).replace("posix.", "os.")

@@ -33,7 +33,15 @@ class Variations:
         return next(filter(None, self._likely(failure)), None)
 
     def all(self, failure: Failure | None) -> Verdict | None:
-        return self.likely(failure) or next(filter(None, self._rest(failure)), None)
+        if verdict := self.likely(failure):
+            return verdict
+        for verdict in self._rest(failure):
+            if verdict:
+                return verdict
+            if self.inquiry.is_short_of_time:
+                self.inquiry.note("The budget left no time for some of the less likely causes.")
+                break
+        return None
 
     def _likely(self, failure: Failure | None) -> Iterator[Verdict | None]:
         footprint = self.inquiry.footprint
@@ -43,6 +51,8 @@ class Variations:
         for source in FACTORS:
             if uses(footprint, source):
                 yield self._factor(source, failure, likely=True)
+        if failure:
+            yield self._race(failure)
 
     def _rest(self, failure: Failure | None) -> Iterator[Verdict | None]:
         inquiry = self.inquiry
