@@ -20,6 +20,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="
     python: str | None = None
     budget: str | float = "10m"
     jobs: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    memory_limit: str | None = None
     fork: bool = True
     mount: bool = True
     pytest_args: tuple[str, ...] = ()
@@ -61,6 +62,15 @@ def parse_duration(value: str | float) -> float:
     if re.sub(part, "", text) or not seconds:
         raise UsageError(f"{value!r} is not a length of time", "write it as 90s, 5m or 1h30m")
     return seconds
+
+
+def parse_size(value: str) -> int:
+    """Bytes, from "512M", "1.5GiB" or "2 GB". As for containers, each unit is a power of two."""
+    text = re.sub(r"(?<=\d),(?=\d{1,2}(?!\d))", ".", value.lower().replace(" ", ""))
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([kmgt])(i?b|i)?", text)
+    if not (match and (size := int(float(match[1]) * 1024 ** " kmgt".index(match[2])))):
+        raise UsageError(f"{value!r} is not an amount of memory", "write it as 512M or 2G")
+    return size
 
 
 def usable_cores() -> int:

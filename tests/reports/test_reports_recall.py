@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 
 from whyred.model.errors import UsageError
 from whyred.model.report import LoggedFailure
-from whyred.reports import nearest, read_report, recall, text
+from whyred.reports import read_report, recall, text
 from whyred.reports.console import read_console
+from whyred.search.spelling import nearest
 
 A, B, C, D = SUITE = [f"tests/test_x.py::test_{name}" for name in "abcd"]
 START = "=== test session starts ==="

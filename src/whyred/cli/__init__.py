@@ -7,14 +7,15 @@ from typing import NoReturn
 import click
 
 from whyred import __version__
-from whyred.cli.commands import diagnose, env, replay
+from whyred.cli.commands import diagnose, env, profile, replay
 from whyred.model.errors import UsageError
 
 MISUSE, OUR_BUG, INTERRUPTED = 2, 3, 130
 
 
 @click.group(
-    commands=[diagnose, replay, env], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[diagnose, replay, profile, env],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="whyred")
 def whyred() -> None:

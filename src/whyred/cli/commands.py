@@ -1,5 +1,6 @@
 """The commands. Each returns its exit status."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from whyred.cli.progress import progress
 @options.python_option
 @options.budget_option
 @options.jobs_option
+@options.memory_limit_option
 @options.no_fork_option
 @options.no_mount_option
 @options.json_option
@@ -73,6 +75,29 @@ def replay(file: str, as_json: bool, **flags: Any) -> int:
     return 0 if outcome.passed else 1
 
 
+@click.command(cls=options.PytestCommand)
+@click.argument("test", required=False)
+@options.python_option
+@options.budget_option
+@options.memory_limit_option
+@options.no_fork_option
+@options.no_mount_option
+@options.json_option
+def profile(test: str | None, as_json: bool, **flags: Any) -> int:
+    """Say where time and memory go, in the suite or in TEST.
+
+    For a suite, it ranks tests and fixtures, and points out loops that hide many cases. For one
+    test, it follows each iteration, says what holds any growth, and whether splitting would help.
+    """
+    from whyred.profile import workflow
+    from whyred.render.profile import as_document, as_text
+
+    with progress() as say:
+        result = workflow.profile(options.make_setup(**flags), test, say)
+    _print((as_document if as_json else as_text)(result))
+    return 0
+
+
 @click.command()
 @options.python_option
 @options.json_option
@@ -90,4 +115,8 @@ def env(python: str | None, as_json: bool) -> int:
 def _print(result: object) -> None:
     import json
 
+    if isinstance(result, str) and not (sys.stdout.encoding or "").lower().startswith("utf"):
+        from whyred.render.curve import in_ascii
+
+        result = in_ascii(result)
     click.echo(result if isinstance(result, str) else json.dumps(result, indent=2))

@@ -22,6 +22,9 @@ budget_option = click.option(
 jobs_option = click.option(
     "--jobs", type=click.IntRange(min=1), metavar="N", help="Trials at once.  [default: all cores]"
 )
+memory_limit_option = click.option(
+    "--memory-limit", metavar="SIZE", help="Kill the tests past this much, as a small runner would."
+)
 no_fork_option = click.option("--no-fork", is_flag=True, help="Run every trial in a fresh process.")
 no_mount_option = click.option(
     "--no-mount", is_flag=True, help="Undo file changes from a journal, without overlay mounts."
@@ -45,23 +48,32 @@ def make_setup(
     python: str | None = None,
     budget: str | None = None,
     jobs: int | None = None,
+    memory_limit: str | None = None,
     no_fork: bool = False,
     no_mount: bool = False,
     pytest_args: tuple[str, ...] = (),
 ) -> "Setup":
     """Flags win over settings."""
     from whyred.model.suite import Setup
-    from whyred.settings import find_project, parse_duration, read_settings, usable_cores
+    from whyred.settings import (
+        find_project,
+        parse_duration,
+        parse_size,
+        read_settings,
+        usable_cores,
+    )
     from whyred.trials.interpreter import find_python
 
     project = find_project()
     settings = read_settings(project)
+    memory_limit = settings.memory_limit if memory_limit is None else memory_limit
     return Setup(
         project=project,
         python=find_python(python or settings.python, project),
         arguments=pytest_args or settings.pytest_args,
         budget=parse_duration(settings.budget if budget is None else budget),
         jobs=jobs or settings.jobs or usable_cores(),
+        memory_limit=None if memory_limit is None else parse_size(memory_limit),
         fork=settings.fork and not no_fork,
         mount=settings.mount and not no_mount,
     )

@@ -20,6 +20,7 @@ def replay(setup: Setup, path: Path, progress: Progress) -> tuple[str, Outcome]:
         setup,
         arguments=setup.arguments or saved.pytest_args,
         shuffle=Shuffle(saved.randomly_seed),
+        memory_limit=saved.memory_limit,
         fork=False,
     )
     with Lab(setup, progress) as lab:

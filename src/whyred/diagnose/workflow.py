@@ -1,6 +1,5 @@
 """From the user's request to a diagnosis."""
 
-import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from whyred.causes import not_reproduced
+from whyred.causes.cost import Accountant
 from whyred.causes.inquiry import Inquiry
 from whyred.causes.proof import plain_trial
 from whyred.diagnose.endings import follow_processes, recall_processes
@@ -18,9 +18,11 @@ from whyred.model.diagnosis import Diagnosis, Difference, Stop, Verdict
 from whyred.model.errors import OutOfBudget, UsageError
 from whyred.model.report import Recollection, Toolchain
 from whyred.model.suite import Setup
-from whyred.model.trial import Trial, file_of, function_of
-from whyred.reports import guess_victim, nearest, read_report, recall
+from whyred.model.trial import Trial
+from whyred.reports import guess_victim, read_report, recall
+from whyred.trials.finding import find_test, from_rootdir
 from whyred.trials.lab import Lab, Pending, Progress
+from whyred.trials.watch import DEADLOCK
 
 if TYPE_CHECKING:
     from whyred.reports import Report
@@ -41,6 +43,7 @@ def diagnose(
     report = read_report(source) if source else None
     lab = Lab(replace(setup, shuffle=report.shuffle) if report else setup, progress)
     inquiry, told = None, None
+    accountant: Accountant | None = None
     stopped: Stop | None = None
     verdict = Verdict("inconclusive", proof="The suite had not been collected yet.")
     with lab:
@@ -56,6 +59,8 @@ def diagnose(
                 inquiry.lead = verdict = checked_against_log(inquiry, verdict)
                 _go_deeper(inquiry, fix=fix)
                 verdict = inquiry.lead
+            if not quick and _runs_out(verdict):
+                (accountant := Accountant(lab, inquiry.victim)).run()
         except (OutOfBudget, KeyboardInterrupt) as stop:
             stopped = "budget" if isinstance(stop, OutOfBudget) else "interrupt"
             if inquiry:
@@ -73,6 +78,7 @@ def diagnose(
         differences=tuple(_differences(report.toolchain, local)) if report else (),
         notes=(*(told.notes if told else ()), *(inquiry.notes if inquiry else ()), *lab.notes),
         stopped=stopped,
+        account=accountant.result if accountant else None,
         fixing=fix,
         trials=lab.trials,
         saved_trials=lab.saved_trials,
@@ -87,6 +93,17 @@ def with_fix_applied(diagnosis: Diagnosis) -> Diagnosis:
     if not ((fix := diagnosis.verdict.fix) and fix.verified):
         return diagnosis
     return replace(diagnosis, verdict=replace(diagnosis.verdict, fix=apply_fix(fix)))
+
+
+def _runs_out(verdict: Verdict) -> bool:
+    """Of time or of memory, by itself. A deadlock or a hung child is no matter of cost."""
+    failure = verdict.failure
+    if not failure or verdict.cause not in ("broken", "inconclusive") or verdict.culprits:
+        return False
+    is_stuck = failure.message == DEADLOCK or any(
+        p.hung and not p.is_pytest for p in verdict.processes
+    )
+    return failure.symptom in ("hang", "out-of-memory") and not is_stuck
 
 
 def _go_deeper(inquiry: Inquiry, *, fix: bool) -> None:
@@ -111,52 +128,18 @@ def _open_case(lab: Lab, test: str | None, report: "Report | None") -> tuple[Rec
 
     def on_configured() -> None:
         if guess and "::" in guess and not early:
-            run_alone(_from_rootdir(guess, lab))
+            run_alone(from_rootdir(guess, lab))
             lab.warm_up()
 
     lab.warm_up()
     suite = lab.collect(on_configured)
-    victim = _find(test, lab) if test else None
+    victim = find_test(test, lab) if test else None
     if report:
         told = recall(report, suite.tests, victim, unstable=lab.unstable_ids)
     else:
         assert victim
         told = Recollection(victim, suite.tests[: suite.tests.index(victim)], exact=False)
     return told, run_alone(told.victim)
-
-
-def _from_rootdir(test: str, lab: Lab) -> str:
-    """People type ids from where they are; pytest's own start at its rootdir."""
-    path, separator, rest = test.partition("::")
-    if os.path.exists(path):
-        path = os.path.relpath(path, lab.configuration.root)
-    return path.replace(os.sep, "/") + separator + rest
-
-
-def _find(test: str, lab: Lab) -> str:
-    tests, wanted = lab.suite.tests, _from_rootdir(test, lab)
-    if exact := next((name for name in (wanted, test) if name in tests), None):
-        return exact
-    cases = [name for name in tests if function_of(name) == function_of(wanted)]
-    if len(cases) == 1 and (wanted == function_of(wanted) or cases[0] in lab.unstable_ids()):
-        return cases[0]
-    if len(cases) > 1 and wanted != function_of(wanted):
-        changing = lab.unstable_ids().intersection(cases)
-        if alike := nearest(wanted, sorted(changing)):
-            lab.notes.append(f"This test's ids change at each collection; we took {alike[0]}.")
-            return alike[0]
-    file = file_of(wanted)
-    if file not in lab.suite.files and Path(lab.configuration.root, file).is_file():
-        hint = (
-            f"name what to collect: end the command with -- {os.path.dirname(file_of(test)) or '.'}"
-        )
-        raise UsageError(f"pytest does not collect {file} with these arguments", hint)
-    if not tests:
-        hint = "run whyred where you run pytest, and put pytest's arguments after --"
-        raise UsageError("pytest collected no tests", hint)
-    names = "".join(f"\n  {name}" for name in nearest(wanted, tests))
-    hint = f"did you mean:{names}" if names else "`pytest --collect-only -q` lists the ids"
-    raise UsageError(f"{test} is not among the {len(tests):,} tests that pytest collected", hint)
 
 
 def _differences(logged: Toolchain, local: Toolchain) -> Iterator[Difference]:

@@ -84,4 +84,11 @@ class Conditions(_Stored, frozen=True):
 def amount_in_words(resource: Resource, amount: int) -> str:
     if resource != "memory":
         return f"{amount:,} {resource.removesuffix('s' * (amount == 1))}"
-    return f"{amount / 2**20:,.0f} MiB" if amount >= 2**21 else f"{amount / 2**10:,.0f} KiB"
+    return size_in_words(amount)
+
+
+def size_in_words(size: float) -> str:
+    for unit, shift in (("GiB", 30), ("MiB", 20)):
+        if abs(size) >= 1 << shift:
+            return f"{size / (1 << shift):,.{int(abs(size) < 10 << shift)}f} {unit}"
+    return f"{size / 1024:,.0f} KiB"

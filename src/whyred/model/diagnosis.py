@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from whyred.model.conditions import Line, Resource
+from whyred.model.costs import Account
 from whyred.model.processes import Descendant, Ending
 from whyred.model.report import Symptom
 from whyred.model.state import Change, Fix, Leak
@@ -121,6 +122,7 @@ class Diagnosis(Struct, frozen=True):
     differences: tuple[Difference, ...]
     notes: tuple[str, ...]
     stopped: Stop | None
+    account: Account | None  # Of its time and memory, when it runs out of either
     fixing: bool  # Whether a patch was asked for
     trials: int
     saved_trials: int  # Those of `trials` that an earlier call had run

@@ -6,7 +6,9 @@ from msgspec import Struct
 
 from whyred.model.conditions import Conditions, Line, Resource
 
-Record = Literal["steps", "strands", "touches", "gauges", "births"]
+Record = Literal[
+    "steps", "strands", "touches", "gauges", "births", "costs", "growth", "loop growth"
+]
 
 
 class Footprint(Struct, frozen=True):

@@ -16,6 +16,7 @@ class Setup(Struct, frozen=True):
     jobs: int = 1
     fork: bool = True
     mount: bool = True
+    memory_limit: int | None = None  # Bytes, for each trial with its child processes
     shuffle: Shuffle = Shuffle()
 
 

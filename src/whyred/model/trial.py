@@ -8,6 +8,7 @@ from typing import Literal, Self
 from msgspec import Struct
 
 from whyred.model.conditions import Conditions
+from whyred.model.costs import Cost, Growth, Iteration, Slices
 from whyred.model.processes import Descendant
 from whyred.model.records import Birth, Footprint, Gauge, Record, Step, Strand, Switch, Touch
 from whyred.model.report import Symptom
@@ -47,6 +48,8 @@ class Trial(Struct, frozen=True):
     # Follow the victim's processes. "native" gives up their exact endings for py-spy's frames.
     family: Literal["exact", "native"] | None = None
     give_up_after: float | None = None  # Seconds that the earlier tests may take
+    stop_after: float | None = None  # Seconds after which it ends with what it has recorded
+    slices: Slices | None = None
     inspection: Inspection | None = None
     patch: tuple[tuple[str, bytes], ...] = ()  # New contents for files, by path from the rootdir
 
@@ -105,6 +108,13 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     gauges: dict[str, Gauge] = {}  # By resource
     births: tuple[Birth, ...] = ()
     clock_reads: int = 0  # By the victim, when the clock is set
+    costs: tuple[Cost, ...] = ()
+    iterations: tuple[Iteration, ...] = ()
+    growth: Growth = Growth()
+    # With costs, of the last test that began: its time, and its memory at the start and the peak
+    seconds: float = 0
+    start: int = 0
+    peak: int = 0
     processes: tuple[Descendant, ...] = ()  # In order of death
 
     @property

@@ -11,6 +11,9 @@ from .guest import Guest
 from .instrument import Instrument
 from .link import Job, scratch_path
 from .own import Own
+from .recording.costs import Costs, Scale
+from .recording.growth import Growth
+from .recording.loops import Loops, Watcher
 from .recording.resources import Births, Gauges
 from .recording.steps import Steps
 from .recording.strands import Strands
@@ -58,8 +61,10 @@ class Instruments:
             "gauges": lambda: Gauges(send),
             "births": lambda: Births(own, send),
         }
-        if job["record"]:
+        if job["record"] in recorders:
             yield recorders[job["record"]]()
+        elif job["record"]:
+            yield from _of_costs(guest, job, own)
         if switch := job["switch"]:
             yield Steps(own, send, switch["step"], lambda: self._switch(switch["to"]))
         if job["footprint"]:
@@ -72,3 +77,14 @@ class Instruments:
             self.clock.set(conditions["clock"])
         if self.seeds and "random_seed" in conditions:
             self.seeds.set(conditions["random_seed"])
+
+
+def _of_costs(guest: Guest, job: Job, own: Own) -> Iterator[Instrument]:
+    scale, send = Scale(guest), guest.link.send
+    if job["record"] == "costs":
+        yield Loops(scale, send, job["slices"], Watcher())
+        yield Costs(guest, scale)
+    else:
+        growth = Growth(own, send, of_loop=job["record"] == "loop growth")
+        yield Loops(scale, lambda *_: None, job["slices"], growth if growth.of_loop else Watcher())
+        yield growth

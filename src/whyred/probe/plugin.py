@@ -159,6 +159,8 @@ class Probe:
         *earlier, victim = order
         if job is not self.instruments.job:
             self.instruments = Instruments(self.guest, job)
+        for instrument in self.instruments.all:  # Some have hooks of their own.
+            victim.config.pluginmanager.register(instrument)
         self.statuses = []
         self.guest.audit.begin_tests()
         items.tear_down_for(order[0])

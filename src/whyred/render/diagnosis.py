@@ -6,10 +6,11 @@ from typing import Any
 import click
 import msgspec
 
+from whyred.model.costs import Account
 from whyred.model.diagnosis import Diagnosis, Verdict
 from whyred.model.secrets import mask
 from whyred.model.trial import Failure, Order
-from whyred.render import conditions, processes, state
+from whyred.render import account, conditions, processes, state
 from whyred.render.text import Row, count, plain, table, wrapped
 
 MOST_LISTED = 8
@@ -93,6 +94,7 @@ def as_text(diagnosis: Diagnosis) -> str:
         *state_rows,
         *processes.rows(verdict.processes, verdict.endings),
         (LABELS.get(verdict.cause, "Proof"), wrapped(_proof(verdict, cure))),
+        *(_account_rows(diagnosis.account) if diagnosis.account else []),
         *(("Note", wrapped(note)) for note in diagnosis.notes),
     ]
     saved = f" ({diagnosis.saved_trials} from an earlier call)" if diagnosis.saved_trials else ""
@@ -134,6 +136,7 @@ def as_document(diagnosis: Diagnosis) -> dict[str, Any]:
         "evidence": msgspec.to_builtins(diagnosis.evidence),
         "processes": [processes.as_document(process) for process in verdict.processes],
         "endings": [processes.ending_document(ending) for ending in verdict.endings],
+        "profile": diagnosis.account and account.as_document(diagnosis.account),
         "replay": verdict.replay,
         "fix": fix and {"diff": fix.diff, "verified": fix.verified, "applied": fix.applied},
         "differences": msgspec.to_builtins(diagnosis.differences),
@@ -155,6 +158,10 @@ def failure_document(failure: Failure | None, secrets: Sequence[str] = ()) -> di
         "message": mask(failure.message, secrets),
         "raised_at": "{}:{}".format(*failure.frames[-1]) if failure.frames else None,
     }
+
+
+def _account_rows(costs: Account) -> list[Row]:
+    return [("Cost", [f"It {account.headline(costs)}"]), *account.rows(costs)]
 
 
 def _secrets(verdict: Verdict) -> list[str]:
@@ -184,7 +191,11 @@ def _next_step(diagnosis: Diagnosis) -> str:
         )
     if verdict.leaks and verdict.effects and not diagnosis.fixing:
         return "add --fix for a verified patch"
-    return NEXT[verdict.cause]
+    return (
+        "follow the advice"
+        if diagnosis.account and diagnosis.account.advice
+        else NEXT[verdict.cause]
+    )
 
 
 def _coloured(diff: str) -> str:

@@ -1,8 +1,7 @@
 """Readers for the files that a test run leaves behind, and the order that they recall."""
 
-from whyred.reports.ids import nearest
 from whyred.reports.reading import read_report
 from whyred.reports.recalling import guess_victim, recall
 from whyred.reports.results import Report
 
-__all__ = ["Report", "guess_victim", "nearest", "read_report", "recall"]
+__all__ = ["Report", "guess_victim", "read_report", "recall"]

@@ -1,15 +1,12 @@
-"""The grammar of node ids: their parts, where one ends in a line, and which are alike."""
+"""The grammar of node ids: their parts, and where one ends in a line."""
 
-import heapq
 import re
-from collections.abc import Sequence
 from itertools import islice
 
 _HEAD = re.compile(r"(?:[A-Za-z]:)?[^:\"'=|<>]++(?<=\w)::[^\s\[]++")
 _EXTENSION = re.compile(r"\.\w+::")
 _CLOSE = re.compile(r"\](?:@[^\s\]]++)?(?= |$)")
 _MAX_READINGS = 16  # Keeps a line that is full of brackets linear.
-_SHORTLIST = 200
 
 
 def readings(line: str) -> list[str]:
@@ -36,40 +33,3 @@ def without_group(test: str) -> str:
     """Drop the `@group` that xdist's loadgroup appends."""
     at = test.find("@", max(test.rfind("]"), test.rfind("::"), 0))
     return test if at < 0 else test[:at]
-
-
-def nearest(wanted: str, collected: Sequence[str]) -> list[str]:
-    """Up to three collected ids that `wanted` may stand for, best first."""
-    from difflib import SequenceMatcher  # Needed only on the way to an error.
-
-    def likeness(one: str, other: str) -> float:
-        return SequenceMatcher(None, one[:200].lower(), other[:200].lower()).ratio()
-
-    is_path = "::" not in wanted and wanted.endswith(".py")
-    part = _file_name if is_path else _function_name
-    name = part(wanted)
-
-    # difflib is too slow for a whole suite, so shared trigrams pick a shortlist.
-    grams = _trigrams(name) | _trigrams(wanted)
-
-    def promise(test: str) -> tuple[bool, int, int]:
-        return part(test) == name, sum(map(test.__contains__, grams)), -len(test)
-
-    shortlist = heapq.nlargest(_SHORTLIST, collected, key=promise)
-    alike = {test: likeness(name, part(test)) for test in shortlist}
-    close = [test for test in shortlist if alike[test] >= 0.6]
-    return heapq.nlargest(3, close, key=lambda test: (alike[test], likeness(wanted, test)))
-
-
-def _trigrams(text: str) -> set[str]:
-    starts = range(0, max(len(text) - 2, 1), 1 + len(text) // 24)
-    return {text[start : start + 3] for start in starts}
-
-
-def _function_name(test: str) -> str:
-    # Every name starts with "test_", which would make all short names look alike.
-    return test.partition("[")[0].rpartition(":")[2].removeprefix("test_")
-
-
-def _file_name(test: str) -> str:
-    return test.partition("::")[0].rpartition("/")[2].removeprefix("test_").removesuffix(".py")

@@ -5,10 +5,11 @@ from functools import cache
 
 from whyred.model.errors import UsageError
 from whyred.model.report import Recollection
-from whyred.reports.ids import nearest, without_group
+from whyred.reports.ids import without_group
 from whyred.reports.matching import Matches, Suite
 from whyred.reports.orders import Orders
 from whyred.reports.results import Attempt, Report
+from whyred.search.spelling import nearest
 
 _MAX_LISTED = 10
 _MAX_EXAMPLES = 3

@@ -41,7 +41,7 @@ class Engine:
         self.nursery = Nursery(setup, workspace)
         self.gate = Gate()
         self.gate.everyone = not self.nursery.overlay
-        self.limits = Limits(setup.budget)
+        self.limits = Limits(setup.budget, setup.memory_limit)
         self.start: Start = "collected" if self.nursery.can_fork else "fresh"
         self.stepped_down = ""  # Why `start` is not "collected", on a system that can fork
         self.configuration: Configuration
@@ -125,6 +125,7 @@ class Engine:
             "conditions": msgspec.to_builtins(trial.conditions),
             "record": trial.record,
             "switch": msgspec.to_builtins(trial.switch),
+            "slices": msgspec.to_builtins(trial.slices),
             "family": trial.family,
             "scratch": str(self.workspace.run),
             "pause": pause,

@@ -11,7 +11,8 @@ COLLECTION = 30.0, 10
 
 
 class Limits:
-    def __init__(self, budget: float) -> None:
+    def __init__(self, budget: float, memory: int | None = None) -> None:
+        self.memory = memory
         self.unmeasured = budget / 3
         self.longest: dict[str, float] = {}
         self.slowest = self.collection = 0.0
@@ -20,6 +21,10 @@ class Limits:
     def measured(self, test: str, seconds: float) -> None:
         self.longest[test] = max(seconds, self.longest.get(test, 0.0))
         self.slowest = max(self.slowest, seconds)
+
+    def for_memory(self, trial: Trial) -> int | None:
+        """Looking at all objects takes memory that is not the test's."""
+        return None if trial.inspection or "growth" in (trial.record or "") else self.memory
 
     def for_collection(self) -> float:
         return _limit(COLLECTION, self.collection) if self.collection else float("inf")
@@ -32,6 +37,8 @@ class Limits:
 
     def for_victim(self, trial: Trial) -> float:
         victim = trial.order[-1]
+        if trial.stop_after:
+            return float("inf")
         if victim not in self.longest and victim not in self.hung:
             return max(PROOF[0], self.unmeasured)
         rule = PROOF if trial.proof else KNOWN_HANG if victim in self.hung else FIRST_HANG

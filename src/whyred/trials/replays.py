@@ -26,6 +26,7 @@ class Replay(msgspec.Struct, frozen=True):
     pytest_args: tuple[str, ...] = ()
     randomly_seed: int | None = None
     places: dict[str, tuple[int, int]] = {}  # Of a case among its function's, should its id change
+    memory_limit: int | None = None
     seconds: Annotated[float, msgspec.Meta(ge=0, le=1e9)] | None = (
         None  # The victim's time, from which the limit for a hang follows
     )
@@ -33,7 +34,7 @@ class Replay(msgspec.Struct, frozen=True):
 
 def replay_command(lab: Lab, trial: Trial) -> str:
     setup = lab.setup
-    if trial.plain is not None:
+    if trial.plain is not None and not setup.memory_limit:
         arguments = commands.pytest_arguments(trial, setup.arguments, lab.configuration)
         return commands.shell_command(
             setup.python, arguments, trial.conditions, lab.workspace.folder
@@ -46,6 +47,7 @@ def replay_command(lab: Lab, trial: Trial) -> str:
         pytest_args=setup.arguments,
         randomly_seed=setup.shuffle.randomly_seed,
         places={test: addresses[test][1:] for test in trial.order if test in addresses},
+        memory_limit=setup.memory_limit,
         seconds=lab.engine.limits.longest.get(trial.order[-1]),
     )
     name = hashlib.sha256(ascii((trial, setup.arguments)).encode()).hexdigest()[:10]

@@ -10,6 +10,8 @@ import msgspec
 
 from whyred.exits import codes
 from whyred.exits.memory import KILLED, MemoryKills
+from whyred.model.conditions import size_in_words
+from whyred.model.costs import Cost, Iteration
 from whyred.model.report import Symptom
 from whyred.model.trial import OVERDUE, Failure, Order, Outcome, Trial
 from whyred.trials.deadlock import waits_forever
@@ -19,6 +21,7 @@ from whyred.trials.process import Event, Process
 
 if TYPE_CHECKING:
     from whyred.trials.family import Family
+    from whyred.trials.meter import Meter
 
 TICK = 0.02
 LOOK_EVERY = 0.25  # Seconds between looks for a deadlock
@@ -33,7 +36,9 @@ REPORTED = (
     "gauges",
     "births",
     "clock_reads",
+    "growth",
 )
+STREAMED = {"costs": Cost, "iterations": Iteration}  # These come in parts.
 REPORTS = {f.name: f.type for f in msgspec.structs.fields(Outcome) if f.name in REPORTED}
 NOTHING: Event = ("", None)
 PYTEST_TIMEOUT_BANNER = "+ Timeout +"
@@ -57,6 +62,11 @@ class Watch:
         self.reports: dict[str, Any] = {}
         self.family: Family | None = None
         self.memory = MemoryKills()
+        self.meter: Meter | None = None
+        self.memory_limit: int | None = None
+        self.stop_at = float("inf")
+        self.began = 0.0  # The current test
+        self.streams: dict[str, list[Any]] = {name: [] for name in STREAMED}
         self.exited = self.finished = self.paused = False
 
     def __iter__(self) -> Iterator[Event]:
@@ -65,6 +75,10 @@ class Watch:
             self.pulse()
             if self.family and not event:
                 self.family.tick()
+            if self.meter and self.meter.sample() > (self.memory_limit or float("inf")):
+                yield "over the limit", None
+            if time.monotonic() > self.stop_at:
+                yield "not-run", "the time was up"
             kind, value = event or NOTHING
             if kind == "shared":
                 what, testing = value
@@ -84,6 +98,8 @@ class Watch:
                 yield "overdue", None
             elif self._is_deadlocked():
                 yield "overdue", DEADLOCK
+        if self.stop_at < float("inf"):
+            yield "not-run", "it was stopped"
         raise CancelledError
 
     def _serve_family(self, kind: str, *values: Any) -> None:
@@ -106,7 +122,11 @@ class Watch:
 
     def outcome(self, trial: Trial, tests: Order, limits: Limits, root: str) -> Outcome | None:
         """`tests` is the part of the order that this process runs. None means that it paused."""
+        self.memory_limit = limits.for_memory(trial)
+        self.stop_at = time.monotonic() + (trial.stop_after or float("inf"))
         outcome = self._follow(trial, tests, limits)
+        if self.meter and trial.record == "costs":
+            self.reports |= self.meter.report(self.began, **self.streams)
         if outcome and self.family and outcome.status != "not-run":
             from whyred.trials.obituary import describe
 
@@ -127,6 +147,7 @@ class Watch:
             if kind == "test" and value is not None:
                 self.test, is_victim = tests[value], value == len(tests) - 1
                 began, first_began = now, first_began or now
+                self._begin_test(trial)
                 limit = (
                     limits.for_victim(trial) if is_victim else limits.for_earlier_test(self.test)
                 )
@@ -137,6 +158,8 @@ class Watch:
                         return Outcome("not-run", reason="it takes too long")
             elif kind == "test":
                 self.deadline = now + limits.for_collection()
+            elif kind in STREAMED:
+                self.streams[kind] += [msgspec.convert(each, STREAMED[kind]) for each in value]
             elif kind in REPORTS:
                 self.reports[kind] = msgspec.convert(value, REPORTS[kind])
             elif kind == "paused" and value is None:
@@ -148,7 +171,7 @@ class Watch:
                 return Outcome("not-run", reason=value)
             elif kind == "overdue" and trial.give_up_after and not (is_victim or value):
                 return Outcome("not-run", reason="it takes too long")
-            elif kind in ("exit", "overdue", "aborted"):
+            elif kind in ("exit", "overdue", "aborted", "over the limit"):
                 if kind == "overdue" and self.test and not is_slowed:
                     limits.hung.add(self.test)
                 if kind == "overdue" and self.family:
@@ -156,7 +179,18 @@ class Watch:
                 return self._cut_short(self._failure(kind, value, now - began), is_victim)
         raise AssertionError("unreachable")
 
+    def _begin_test(self, trial: Trial) -> None:
+        self.began = time.monotonic()
+        if not self.meter and self.process.pid and (self.memory_limit or trial.record == "costs"):
+            from whyred.trials.meter import Meter  # psutil is slow to import.
+
+            self.meter = Meter(self.process.pid)
+            self.meter.sample()
+
     def _failure(self, kind: str, value: Any, seconds: float) -> Failure:
+        if kind == "over the limit":
+            limit = size_in_words(self.memory_limit or 0)
+            return Failure("out-of-memory", message=f"it went past --memory-limit, {limit}")
         if kind == "overdue":
             return Failure("hang", message=value or f"{OVERDUE} {seconds:.0f} s")
         if kind == "aborted":

@@ -85,15 +85,35 @@ class Gauges(Instrument):
         return {}
 
 
+class Additions:
+    """The memory that each line has added. What is freed counts against the latest additions."""
+
+    def __init__(self) -> None:
+        self.bytes = memory()
+        self.by_line: Counter[Any] = Counter()
+        self.stack: list[tuple[Any, int]] = []
+
+    def look(self, line: Any) -> None:
+        """After that line has run."""
+        change, self.bytes = (now := memory()) - self.bytes, now
+        while change < 0 and self.stack:
+            line, size = self.stack.pop()
+            self.by_line[line] -= size
+            change += size
+        if change > 0:
+            self.stack.append((line, change))
+            self.by_line[line] += change
+
+
 class Births(Instrument):
     """Reads the gauges after every line of the user's code."""
 
     def __init__(self, own: Own, send: Callable[[str, Any], None]) -> None:
         self.own, self.send = own, send
         self.line: Any = None  # That has just run
-        self.events = self.bytes = 0
+        self.events = 0
         self.born: dict[str, dict[Any, Any]] = {}  # By resource, then by descriptor or thread
-        self.growth: list[list[Any]] = []  # Lines and bytes; memory freed counts against the last.
+        self.additions = Additions()
 
     @contextmanager
     def around_earlier(self, test: str) -> Iterator[None]:
@@ -109,10 +129,8 @@ class Births(Instrument):
 
     @contextmanager
     def around_victim(self, test: str) -> Iterator[None]:
-        amounts: Counter[tuple[str, Any]] = Counter()
+        amounts = Counter({("memory", line): n for line, n in (+self.additions.by_line).items()})
         examples = {}
-        for line, size in self.growth:
-            amounts["memory", line] += size
         for resource, living in self.born.items():
             for line, example in living.values():
                 amounts[resource, line] += 1
@@ -150,9 +168,4 @@ class Births(Instrument):
                 self.born[resource] = {
                     key: known.get(key) or (self.line, example) for key, example in of().items()
                 }
-        change, self.bytes = (now := memory()) - self.bytes, now
-        if change > 0:
-            self.growth.append([self.line, change])
-        while change < 0 and self.growth:
-            self.growth[-1][1] += change
-            change = self.growth.pop()[1] if self.growth[-1][1] <= 0 else 0
+        self.additions.look(self.line)

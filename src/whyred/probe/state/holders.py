@@ -32,6 +32,7 @@ MOST_KEYS = 2000  # Past this, the changes to one holder count as one.
 REMARKS = {  # By the kind of root, or by a name that few people would know
     "fixture": "fixture",
     "parameter": "parameter",
+    "variable": "variable",
     "random._inst": "the global generator",
     "numpy.random.mtrand._rand": "the global generator",
     "logging.Logger.manager._disable": "logging.disable",

@@ -1,0 +1,117 @@
+"""The time and memory of each test and fixture, cheaply enough to leave their times true."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, suppress
+from time import monotonic
+from typing import Any
+
+import pytest
+
+from ..guest import Guest
+from ..instrument import Instrument
+from ..link import tuck_away
+from .resources import memory
+
+
+class Window:
+    """A stretch of time over which the peak is kept."""
+
+    def __init__(self, resident: int, private: int) -> None:
+        self.began, self.start, self.private = monotonic(), resident, private
+        self.peak = resident
+        self.others_seconds, self.others_kept = 0.0, 0
+
+
+class Scale:
+    """The kernel's high-water mark misses no spike. It is reset at the edge of each window."""
+
+    def __init__(self, guest: Guest) -> None:
+        self.windows: list[Window] = []
+        self.status = self.reset = None
+        self.files = 0  # A fork maps these pages anew, one by one; a plain run has them already.
+        with guest.unwatched(), suppress(OSError):
+            self.status = tuck_away(os.open("/proc/self/status", os.O_RDONLY))
+            self.reset = tuck_away(os.open("/proc/self/clear_refs", os.O_WRONLY))
+            with open(f"/proc/{os.getppid()}/status", "rb") as parent:
+                self.files = _field(parent.read(), b"RssFile")
+        self.pread, self.write = getattr(os, "pread", None), os.write
+
+    def read(self) -> tuple[int, int]:
+        """Resident and private memory."""
+        if self.status is None or not self.pread:
+            resident = private = peak = memory()
+        else:
+            status = self.pread(self.status, 8192, 0)
+            files = _field(status, b"RssFile")
+            unmapped = max(self.files - files, 0)
+            resident = _field(status, b"VmRSS") + unmapped
+            private = resident - unmapped - files
+            peak = resident if self.reset is None else _field(status, b"VmHWM") + unmapped
+            if self.reset is not None:
+                self.write(self.reset, b"5")
+        for window in self.windows:
+            window.peak = max(window.peak, peak)
+        return resident, private
+
+    def open(self) -> Window:
+        self.windows.append(window := Window(*self.read()))
+        return window
+
+    def close(self, window: Window, name: str) -> dict[str, Any]:
+        """See `whyred.model.costs.Cost`."""
+        ended, (_, private) = monotonic(), self.read()
+        self.windows.remove(window)
+        return {
+            "name": name,
+            "seconds": ended - window.began - window.others_seconds,
+            "start": window.start,
+            "peak": window.peak,
+            "kept": private - window.private - window.others_kept,
+            "began": window.began,
+            "ended": ended,
+        }
+
+
+def _field(status: bytes, name: bytes) -> int:
+    return int(status.partition(name + b":")[2].split(None, 1)[0]) << 10
+
+
+class Costs(Instrument):
+    def __init__(self, guest: Guest, scale: Scale) -> None:
+        self.send, self.scale = guest.link.send, scale
+        self.finished: list[dict[str, Any]] = []
+        self.ending: dict[Any, Window] = {}  # Fixtures that are being torn down
+
+    @contextmanager
+    def around_earlier(self, test: str) -> Iterator[None]:
+        window = self.scale.open()
+        yield
+        self.send("costs", [*self.finished, self.scale.close(window, test)])
+        self.finished = []
+
+    around_victim = around_earlier
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
+        if getattr(fixturedef.func, "__name__", "") == "get_direct_param_fixture_func":
+            yield  # Only a parameter's value
+            return
+        window = self.scale.open()
+        yield
+        self._finish(fixturedef, window, uses=1)
+        # The last to be added is the first to run.
+        fixturedef.addfinalizer(lambda: self.ending.update({fixturedef: self.scale.open()}))
+
+    def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:
+        if window := self.ending.pop(fixturedef, None):
+            self._finish(fixturedef, window, uses=0)
+
+    def _finish(self, fixturedef: Any, window: Window, uses: int) -> None:
+        cost = self.scale.close(window, fixturedef.argname)
+        self.finished.append(cost | {"scope": fixturedef.scope, "uses": uses})
+        for outer in self.scale.windows if fixturedef.scope != "function" else ():
+            outer.others_seconds += cost["seconds"]
+            outer.others_kept += cost["kept"]

@@ -1,0 +1,1 @@
+"""Where do time and memory go?"""

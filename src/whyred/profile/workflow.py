@@ -1,0 +1,33 @@
+"""From the user's request to a profile."""
+
+import time
+
+from whyred.causes.cost import Accountant
+from whyred.model.costs import Profile
+from whyred.model.diagnosis import Stop
+from whyred.model.errors import OutOfBudget, UsageError
+from whyred.model.suite import Setup
+from whyred.profile.suite import Survey
+from whyred.trials.finding import find_test
+from whyred.trials.lab import Lab, Progress
+
+
+def profile(setup: Setup, test: str | None, progress: Progress) -> Profile:
+    """Ctrl-C and the budget end it with what has been measured."""
+    work: Accountant | Survey | None = None
+    stopped: Stop | None = None
+    with Lab(setup, progress) as lab:
+        try:
+            if test:
+                lab.engine.start = "fresh"  # Forks would not show all of its memory.
+            lab.collect()
+            work = Accountant(lab, find_test(test, lab)) if test else Survey(lab)
+            work.run()
+        except (OutOfBudget, KeyboardInterrupt) as stop:
+            stopped = "budget" if isinstance(stop, OutOfBudget) else "interrupt"
+    if isinstance(work, Accountant) and not (work.result or stopped):
+        raise UsageError(f"{work.test} did not run: {work.reason}", "try it with pytest first")
+    notes = [note for note in lab.notes if not note.startswith("Trials ")]
+    return Profile(
+        work.result if work else None, tuple(notes), stopped, time.monotonic() - lab.began
+    )

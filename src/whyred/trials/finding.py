@@ -1,0 +1,43 @@
+"""From a test's id as a person typed it to the one that pytest collected."""
+
+import os
+from pathlib import Path
+
+from whyred.model.errors import UsageError
+from whyred.model.trial import file_of, function_of
+from whyred.search.spelling import nearest
+from whyred.trials.lab import Lab
+
+
+def from_rootdir(test: str, lab: Lab) -> str:
+    """People type ids from where they are; pytest's own start at its rootdir."""
+    path, separator, rest = test.partition("::")
+    if os.path.exists(path):
+        path = os.path.relpath(path, lab.configuration.root)
+    return path.replace(os.sep, "/") + separator + rest
+
+
+def find_test(test: str, lab: Lab) -> str:
+    tests, wanted = lab.suite.tests, from_rootdir(test, lab)
+    if exact := next((name for name in (wanted, test) if name in tests), None):
+        return exact
+    cases = [name for name in tests if function_of(name) == function_of(wanted)]
+    if len(cases) == 1 and (wanted == function_of(wanted) or cases[0] in lab.unstable_ids()):
+        return cases[0]
+    if len(cases) > 1 and wanted != function_of(wanted):
+        changing = lab.unstable_ids().intersection(cases)
+        if alike := nearest(wanted, sorted(changing)):
+            lab.notes.append(f"This test's ids change at each collection; we took {alike[0]}.")
+            return alike[0]
+    file = file_of(wanted)
+    if file not in lab.suite.files and Path(lab.configuration.root, file).is_file():
+        hint = (
+            f"name what to collect: end the command with -- {os.path.dirname(file_of(test)) or '.'}"
+        )
+        raise UsageError(f"pytest does not collect {file} with these arguments", hint)
+    if not tests:
+        hint = "run whyred where you run pytest, and put pytest's arguments after --"
+        raise UsageError("pytest collected no tests", hint)
+    names = "".join(f"\n  {name}" for name in nearest(wanted, tests))
+    hint = f"did you mean:{names}" if names else "`pytest --collect-only -q` lists the ids"
+    raise UsageError(f"{test} is not among the {len(tests):,} tests that pytest collected", hint)

@@ -1,0 +1,230 @@
+"""`whyred profile`. Memory is planted in large steps, and times are only ever ranked."""
+
+import ast
+import json
+import textwrap
+
+import pytest
+
+from whyred.model.errors import UsageError
+from whyred.search import loops
+from whyred.search.scopes import Scope
+from whyred.settings import parse_size
+
+MIB = 1 << 20
+VICTIM = "test_z.py::test_victim"
+CACHE = """
+    plans = {}
+    def build(key):
+        plans[key] = b"x" * (2 << 20)
+"""
+
+
+def profile(project, *arguments):
+    before = project.files()
+    done = project.whyred("profile", "--json", *arguments)
+    assert done.returncode == 0, done.stderr
+    assert project.files() == before
+    return json.loads(done.stdout)
+
+
+def grid(project, teardown="pass", body="app.build((a, b))"):
+    return project.write(
+        app=CACHE,
+        test_z=f"""
+        import itertools, time, pytest, app
+        @pytest.fixture(autouse=True)
+        def tidy():
+            yield
+            {teardown}
+        def sweep(sizes):
+            for a, b in itertools.product(*sizes.values()):
+                {body}
+        def test_victim():
+            sweep({{"a": range(10), "b": "abcdefgh"}})
+        """,
+    )
+
+
+def advice(answer):
+    return [each["do"] for each in answer["advice"]]
+
+
+def test_growth_that_a_teardown_ends_is_cured_by_splitting(project, mode):
+    answer = profile(grid(project, "app.plans.clear()"), VICTIM, *mode)
+    loop = answer["loop"]
+    assert (loop["at"], loop["cases"], len(loop["iterations"])) == ("test_z.py:7", 80, 80)
+    assert loop["iterations"][9]["values"] == "1, 'b'"
+    assert loop["growth"] == pytest.approx(2 * MIB, rel=0.1)
+    assert (answer["holders"][0]["name"], answer["lines"][0]["at"]) == ("app.plans", "app.py:3")
+    assert answer["split"]["lowers_peak"] and answer["split"]["peak"] < answer["peak"] - 120 * MIB
+    assert advice(answer) == ["split"]
+
+
+def test_growth_that_outlasts_the_test_is_not(project):
+    answer = profile(grid(project), VICTIM)
+    assert answer["split"]["peak"] == pytest.approx(answer["peak"], rel=0.1)
+    assert advice(answer)[0] == "empty"
+    report = project.whyred("profile", VICTIM).stdout
+    assert "Splitting will not lower the peak. Empty app.plans" in report and "█" in report
+    project.environment["PYTHONIOENCODING"] = "ascii"
+    assert "####" in project.whyred("profile", VICTIM).stdout
+
+
+def test_a_memory_limit_ends_the_test_and_the_whole_is_projected(project):
+    grid(project, body="app.build((a, b)); time.sleep(0.01)")
+    answer = profile(project, VICTIM, "--memory-limit", "130M")
+    assert (answer["ending"], answer["loop"]["cases"]) == ("out-of-memory", 80)
+    assert answer["projected"]["peak"] == pytest.approx(answer["start"] + 160 * MIB, rel=0.15)
+    assert "runner" in advice(answer) and answer["runner"] > answer["projected"]["peak"]
+
+
+def test_a_short_budget_gives_a_projection(project):
+    project.write(
+        test_z="""
+        import time
+        def cases(): return list(range(100))
+        def test_victim():
+            for row in cases():
+                for n, column in enumerate(zip(cases(), cases())):
+                    time.sleep(0.05)
+        """
+    )
+    answer = profile(project, VICTIM, "--budget", "20s")
+    assert (answer["ending"], answer["loop"]["cases"]) == ("stopped", 10_000)
+    assert answer["projected"]["seconds"] >= 500
+
+
+def test_iterations_that_need_each_other_get_no_advice_to_split(project):
+    project.write(
+        test_z="""
+        import time
+        def test_victim():
+            seen = []
+            for n in range(60):
+                assert len(seen) == n
+                seen.append(b"x" * (1 << 20))
+                time.sleep(0.02)
+        """
+    )
+    answer = profile(project, VICTIM)
+    assert answer["split"] is None and "split" not in advice(answer)
+    assert answer["holders"][0]["name"] == "seen (variable)"
+
+
+def test_the_line_behind_a_peak_with_no_loop(project):
+    project.write(
+        test_z="def test_victim():\n    small = b'x' * 9\n    big = b'x' * (90 << 20)\n    del big"
+    )
+    answer = profile(project, VICTIM)
+    assert answer["peak"] - answer["start"] > 80 * MIB
+    assert ([line["at"] for line in answer["lines"]], answer["holders"]) == (["test_z.py:3"], [])
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-fork", "--no-mount"]])
+def test_a_suite_is_ranked(project, flags):
+    project.write(
+        test_a="""
+        import ctypes, os, subprocess, sys, time, pytest
+        kept = []
+        @pytest.fixture(scope="session")
+        def model():
+            yield b"x" * (40 << 20)
+        @pytest.mark.parametrize("n", [1, 2])
+        def test_uses_model(model, n): pass
+        def test_spike():
+            ctypes.memset(ctypes.create_string_buffer(100 << 20), 1, 100 << 20)
+        def test_crash(): os.abort()
+        def test_leak(): kept.append(b"x" * (20 << 20))
+        def test_child():
+            code = "import time; data = b'x' * (150 << 20); time.sleep(1.5)"
+            subprocess.run([sys.executable, "-c", code])
+        def test_loop():
+            for a in range(5):
+                for b in "abcd":
+                    assert a < 4
+        """
+    )
+    answer = profile(project, *flags)
+    tests = {each["test"].partition("::")[2]: each for each in answer["tests"]}
+    assert len(tests) == 7 and tests["test_crash"]["cut_short"] == "SIGABRT"
+    assert [name for name, each in tests.items() if each["kept"] > 10 * MIB] == ["test_leak"]
+    assert tests["test_child"]["rise"] > 140 * MIB > tests["test_spike"]["rise"] > 90 * MIB
+    assert tests["test_child"]["seconds"] >= 1.5
+    (model,) = answer["fixtures"]
+    assert (model["fixture"], model["uses"], round(model["kept"] / MIB, -1)) == ("model", 1, 40)
+    assert answer["loops"] == [{"test": "test_a.py::test_loop", "at": "test_a.py:16", "cases": 20}]
+
+
+def test_diagnose_gives_the_account_of_a_test_that_runs_out_of_memory(project):
+    grid(project, body="app.build((a, b)); time.sleep(0.002)")
+    answer = project.diagnose("--memory-limit", "130M")
+    assert (answer["cause"], answer["symptom"]) == ("broken", "out-of-memory")
+    assert answer["profile"]["holders"][0]["name"] == "app.plans"
+    project.assert_replays(answer)
+
+
+def test_diagnose_gives_the_account_of_a_test_that_times_out(project):
+    grid(project, body="time.sleep(0.02)")
+    answer = project.diagnose("--", "-p", "timeout", "--timeout", "0.4")
+    assert (answer["symptom"], answer["profile"]["loop"]["cases"]) == ("hang", 80)
+    assert answer["profile"]["projected"]["seconds"] >= 1.6
+
+
+@pytest.mark.parametrize(
+    ("values", "cases"),
+    [
+        ("range(2, 20, 3)", 6),
+        ("[*SIZES, 9]", 4),
+        ("zip(SIZES, 'abcd')", 3),
+        ("enumerate(self.KINDS + ['z'])", 3),
+        ("product(*grid.values())", 6),
+        ("itertools.product(SIZES, repeat=2)", 9),
+        ("combinations(SIZES, 2)", 3),
+        ("grid.items()", 2),
+        ("twice", None),
+        ("load()", None),
+        ("circle", None),
+    ],
+)
+def test_cases_are_counted_from_the_source(values, cases):
+    source = f"""
+        SIZES = (1, 2, 3)
+        circle = ring
+        ring = circle
+        class Base:
+            KINDS = ["a", "b"]
+        class TestIt(Base):
+            def test_it(self):
+                grid = dict(size=SIZES, kind=self.KINDS)
+                twice = [1]
+                twice = twice * 2
+                for case in {values}: pass
+    """
+    (nest,) = loops.nests(Scope(ast.parse(textwrap.dedent(source))), "t.py::TestIt::test_it[x]")
+    assert nest.cases == cases
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "encoding"),
+    [("\ufeff", "\r\n", "utf-8"), ("# coding: latin-1\n", "\n", "latin-1")],
+)
+def test_marking_keeps_a_file_as_it_is_saved(start, end, encoding):
+    source = f"{start}def test_it():{end}    for é in 'é', \\{end}  'ü': seen.append(é){end}"
+    source = source.encode(encoding)
+    marked = loops.marked(source, loops.nests(Scope(ast.parse(source)), "t.py::test_it"))
+    names = {"seen": [], loops.MARK: lambda *arguments: reversed(arguments[-1])}
+    exec(marked, names)
+    names["test_it"]()
+    assert (names["seen"], marked.count(b"\n")) == (["ü", "é"], source.count(b"\n"))
+
+
+@pytest.mark.parametrize("text", ["1.5G", "1,5 GB", "1536Mi", "1536 MiB"])
+def test_sizes(text):
+    assert parse_size(text) == 1536 * MIB
+
+
+@pytest.mark.parametrize("text", ["512", "0G", "lots", "1,000M", ""])
+def test_sizes_that_are_refused(text):
+    with pytest.raises(UsageError, match="not an amount of memory"):
+        parse_size(text)
