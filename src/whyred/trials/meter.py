@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from whyred.model.costs import Cost, Iteration
 
-INTERVAL = 0.01
+INTERVAL, NOTABLE = 0.01, 1 << 20
 SLOWDOWN = 20  # The time between samples, over that which one takes
 
 
@@ -21,7 +21,7 @@ class Meter:
         self.times: list[float] = []
         self.totals: list[int] = []
         self.children: list[int] = []
-        self.due = 0.0
+        self.due, self.settled = 0.0, 0
         self.files = 0  # See `Scale` in the probe.
         with suppress(psutil.Error):
             self.files = _shared(psutil.Process(psutil.Process(pid).ppid()))
@@ -40,6 +40,13 @@ class Meter:
         self.children.append(children)
         self.due = began + max(INTERVAL, SLOWDOWN * (time.monotonic() - began))
         return own + children
+
+    def settle(self) -> None:
+        """After a test: if its children added memory, see at once whether they have gone."""
+        if self.children[-1] > self.settled + NOTABLE:
+            self.due = 0
+            self.sample()
+        self.settled = self.children[-1]
 
     def report(
         self, began: float, costs: list[Cost], iterations: list[Iteration]

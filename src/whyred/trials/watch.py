@@ -160,6 +160,8 @@ class Watch:
                 self.deadline = now + limits.for_collection()
             elif kind in STREAMED:
                 self.streams[kind] += [msgspec.convert(each, STREAMED[kind]) for each in value]
+                if self.meter:
+                    self.meter.settle()
             elif kind in REPORTS:
                 self.reports[kind] = msgspec.convert(value, REPORTS[kind])
             elif kind == "paused" and value is None:
