@@ -84,3 +84,16 @@ def test_a_database_that_stays_locked_through_a_sleep(project):
     """
     answer = project.plant("app.migrate()", "app.migrate()", "import app").write(app=app).diagnose()
     assert (answer["culprits"], answer["state"][0]["name"]) == ([CULPRIT], "file shop.db")
+
+
+def test_a_victim_that_cannot_bear_a_stop_blames_nobody(project):
+    victim = """
+        began = time.monotonic()
+        open("log", "a").close()
+        assert time.monotonic() - began < 0.5 or "PYTEST_XDIST_WORKER" not in os.environ
+    """
+    project.write(
+        test_b="import time\ndef test_culprit(): open('log', 'a').close(); time.sleep(0.5)",
+        test_z=f"import os, time\ndef test_victim():{victim}",
+    )
+    assert project.diagnose()["cause"] != "collision"

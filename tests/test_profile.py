@@ -2,6 +2,7 @@
 
 import ast
 import json
+import signal
 import textwrap
 
 import pytest
@@ -228,3 +229,22 @@ def test_sizes(text):
 def test_sizes_that_are_refused(text):
     with pytest.raises(UsageError, match="not an amount of memory"):
         parse_size(text)
+
+
+def test_an_interrupt_gives_what_was_measured(project, witness):
+    project.write(
+        test_z=f"""
+        import time
+        def test_victim():
+            for n in range(50):
+                if n == 10:
+                    {witness.say(1)}
+                    time.sleep(999)
+        """
+    )
+    process = project.start(*project.command("profile", VICTIM, "--json"))
+    project.wait_for(witness.lines)
+    process.send_signal(signal.SIGINT)
+    answer = json.loads(process.communicate()[0])
+    assert (answer["stopped"], len(answer["loop"]["iterations"])) == ("interrupt", 10)
+    assert not project.processes()

@@ -4,6 +4,8 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from itertools import islice
 
+from msgspec.structs import replace
+
 from whyred.causes.inquiry import Inquiry
 from whyred.model.conditions import Conditions, Overlap
 from whyred.model.diagnosis import Verdict
@@ -48,12 +50,11 @@ def _batches(tests: Order) -> Iterator[Order]:
 
 
 def _touches(inquiry: Inquiry, tests: Order) -> tuple[Touch, ...]:
-    outcome = inquiry.lab.run(Trial(tests, record="touches"))
+    """A crash loses the record, so that test is left out."""
     inquiry.lab.progress(SURVEY)
-    died = outcome.blocker or (
-        outcome.failure and outcome.failure.symptom != "failure" and tests[-1]
-    )
-    if died and not outcome.touches and len(tests) > 1:
+    outcome = inquiry.lab.run(Trial(tests, record="touches"))
+    is_lost = outcome.failure and outcome.failure.symptom != "failure" and not outcome.touches
+    if (died := tests[-1] if is_lost else outcome.blocker) and len(tests) > 1:
         return _touches(inquiry, tuple(test for test in tests if test != died))
     return outcome.touches
 
@@ -88,6 +89,9 @@ def _try(
     if not found:
         return None
     overlap, outcome = found[0], outcomes[found[0]]
+    stopped_alone = trial_of(replace(overlap, in_vain=True))
+    if overlap.first == "victim" and not inquiry.run(EXPERIMENT, stopped_alone).passed:
+        return None  # It cannot bear the stop itself.
     waits, other = ("it", "the culprit") if overlap.first == "victim" else ("the culprit", "it")
     return Verdict(
         "collision",

@@ -38,12 +38,16 @@ class Accountant:
 
     def run(self) -> None:
         self.lab.progress("measuring")
-        outcome = self.lab.run(self._trial(MEASURING))
-        self.reason = outcome.reason
-        if not outcome.seconds:
+        pending = self.lab.submit(self._trial(MEASURING))
+        try:
+            pending.outcome()
+        finally:
+            outcome = pending.outcome_so_far()
+            self.reason = outcome.reason
+            if outcome.seconds:
+                self._keep(self._measured(outcome))
+        if not self.result:
             return
-        self._keep(self._measured(outcome))
-        assert self.result
         loop, measured = self.result.loop, self.result.measured
         if loop and loop.seen >= FEWEST_RUNS:
             size = self._sample_size(loop)

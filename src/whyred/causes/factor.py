@@ -12,6 +12,7 @@ from whyred.causes.proof import plain_trial
 from whyred.model.conditions import Conditions
 from whyred.model.diagnosis import Cause, Factor, Verdict
 from whyred.model.trial import Failure, Outcome, Start, Trial, file_of
+from whyred.search.clues import uses
 from whyred.search.flips import REPEATS, Unsteady, find_flip
 from whyred.trials.replays import replay_command
 
@@ -94,7 +95,7 @@ def _forms(inquiry: Inquiry, trial: Trial) -> Iterable[Trial]:
     """The plainest first. Only the probe can set a clock or all seeds."""
     conditions, lab = trial.conditions, inquiry.lab
     seeded = replace(conditions, hash_seed=conditions.hash_seed or lab.hash_seed)
-    by_plugin = conditions.randomly_seed is not None
+    by_plugin = conditions.randomly_seed is not None and not uses(inquiry.footprint, "entropy")
     if not conditions.clock and (by_plugin or conditions.random_seed is None):
         for each in dict.fromkeys([conditions, seeded]):
             plain = replace(each, files=None, random_seed=None)

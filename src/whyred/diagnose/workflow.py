@@ -60,7 +60,9 @@ def diagnose(
                 _go_deeper(inquiry, fix=fix)
                 verdict = inquiry.lead
             if not quick and _runs_out(verdict):
-                (accountant := Accountant(lab, inquiry.victim)).run()
+                accountant = Accountant(lab, inquiry.victim)
+                if accountant.nests or verdict.symptom != "hang":  # Else there is only the wait.
+                    accountant.run()
         except (OutOfBudget, KeyboardInterrupt) as stop:
             stopped = "budget" if isinstance(stop, OutOfBudget) else "interrupt"
             if inquiry:
@@ -100,9 +102,8 @@ def _runs_out(verdict: Verdict) -> bool:
     failure = verdict.failure
     if not failure or verdict.cause not in ("broken", "inconclusive") or verdict.culprits:
         return False
-    is_stuck = failure.message == DEADLOCK or any(
-        p.hung and not p.is_pytest for p in verdict.processes
-    )
+    has_hung_child = any(each.hung and not each.is_pytest for each in verdict.processes)
+    is_stuck = failure.message == DEADLOCK or has_hung_child
     return failure.symptom in ("hang", "out-of-memory") and not is_stuck
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 Resource = Literal["memory", "open files", "threads"]
+Delayed = Literal["thread", "task", "child"]
 Seconds = Annotated[float, Meta(ge=0, le=3600)]
 
 
@@ -34,7 +35,7 @@ class Delay(_Stored, frozen=True):
     """Of the thread about to run a line, the task that awaits there, or the child it starts."""
 
     line: Line
-    of: Literal["thread", "task", "child"]
+    of: Delayed
     seconds: Seconds
     times: int = 1  # In each process
     once: bool = False  # In only the first process that gets there
@@ -54,6 +55,7 @@ class Overlap(_Stored, frozen=True):
     stops_after: Line | None = None  # Without it, the first runs to its end.
     touch: int = 1  # Which of that line's uses of a file or a socket
     seconds: Seconds = 0  # The longest that it stops, since the other may wait for its lock
+    in_vain: bool = False  # The other waits for its end all the same, so that only the stop counts.
 
 
 class Ballast(_Stored, frozen=True):

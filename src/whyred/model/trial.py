@@ -97,6 +97,7 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     failure: Failure | None = None
     reason: str = ""  # Why it did not run
     blocker: str | None = None  # The earlier test that crashed or hung
+    blocked_by: Failure | None = None  # How
     also_failed: Order = ()
     also_skipped: Order = ()
     paused: bool = False  # A checkpoint was kept, so a longer order costs only its extra tests.

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cache
 
 from msgspec.structs import replace
@@ -41,9 +40,7 @@ class Survey:
                 self.hidden = self.hidden or list(self._hidden_cases())  # On another core
                 pending.outcome()
             except KeyboardInterrupt:
-                pending.stop.set()
-                with suppress(Exception):
-                    self._take(pending.outcome())
+                self._take(pending.outcome_so_far())
                 raise
             if not self._take(pending.outcome()):
                 break
@@ -64,11 +61,10 @@ class Survey:
         self.failed += len(outcome.also_failed) + (outcome.status == "failed")
         done = sum(not cost.scope for cost in outcome.costs)
         self.left = self.left[done:]
-        if not (self.left and (outcome.blocker or outcome.failure)):
+        if not (self.left and (failure := outcome.blocked_by or outcome.failure)):
             return False
         test, self.left = self.left[0], self.left[1:]
-        ending = outcome.reason.rpartition("(")[2].rstrip(")")
-        self.cut_short[test] = outcome.failure.ending if outcome.failure else ending
+        self.cut_short[test] = failure.message if failure.symptom == "hang" else failure.ending
         self.costs.append(Cost(test, outcome.seconds, outcome.start, outcome.peak, 0))
         return True
 

@@ -2,6 +2,8 @@
 
 import time
 
+from msgspec.structs import replace
+
 from whyred.causes.cost import Accountant
 from whyred.model.costs import Profile
 from whyred.model.diagnosis import Stop
@@ -16,10 +18,8 @@ def profile(setup: Setup, test: str | None, progress: Progress) -> Profile:
     """Ctrl-C and the budget end it with what has been measured."""
     work: Accountant | Survey | None = None
     stopped: Stop | None = None
-    with Lab(setup, progress) as lab:
+    with Lab(replace(setup, fork=setup.fork and not test), progress) as lab:
         try:
-            if test:
-                lab.engine.start = "fresh"  # Forks would not show all of its memory.
             lab.collect()
             work = Accountant(lab, find_test(test, lab)) if test else Survey(lab)
             work.run()
@@ -27,7 +27,6 @@ def profile(setup: Setup, test: str | None, progress: Progress) -> Profile:
             stopped = "budget" if isinstance(stop, OutOfBudget) else "interrupt"
     if isinstance(work, Accountant) and not (work.result or stopped):
         raise UsageError(f"{work.test} did not run: {work.reason}", "try it with pytest first")
-    notes = [note for note in lab.notes if not note.startswith("Trials ")]
     return Profile(
-        work.result if work else None, tuple(notes), stopped, time.monotonic() - lab.began
+        work.result if work else None, tuple(lab.notes), stopped, time.monotonic() - lab.began
     )

@@ -12,7 +12,7 @@ from whyred.render.text import Row, count, duration, wrapped
 
 MOST_SLOWEST, MOST_HOLDERS = 3, 3
 ENDINGS = {
-    "stopped": "stopped for the budget",
+    "stopped": "was stopped",
     "out-of-memory": "ran out of memory",
     "hang": "timed out",
     "crash": "crashed",

@@ -82,7 +82,7 @@ def _suite_rows(suite: SuiteProfile) -> list[Row]:
         ("Peak", ranked(lambda cost: cost.rise, lambda size: f"+{size_in_words(size)}", SMALLEST)),
         ("Kept", ranked(lambda cost: cost.kept, lambda size: f"+{size_in_words(size)}", SMALLEST)),
         ("Cases", loops),
-        ("Ended", [f"{how:>9}   {test}" for test, how in suite.cut_short.items()]),
+        ("Ended", [f"{test}   {how}" for test, how in suite.cut_short.items()]),
         ("Note", wrapped(" ".join(others))),
         ("Next", [f"whyred profile {quote(slowest)}"] if slowest else []),
     ]

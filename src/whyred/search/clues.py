@@ -5,7 +5,9 @@ from typing import Literal
 
 from whyred.model.records import Footprint
 
-Source = Literal["sets", "random", "clock", "zone", "locale", "timer", "sleep", "other clocks"]
+Source = Literal[
+    "sets", "random", "entropy", "clock", "zone", "locale", "timer", "sleep", "other clocks"
+]
 
 # Patterns for what the victim or its libraries call, what its own code mentions, and the
 # classes of that code's values
@@ -18,6 +20,11 @@ SOURCES: dict[Source, tuple[str, str, str]] = {
     "random": (
         r"(random|secrets|hypothesis|faker)\..*|Random\..*|uuid\.uuid[1478]|\w+\.urandom",
         r"(?i:.*rand.*|(.*_)?rng|shuffle|faker|dropout|multinomial|bernoulli)|nn",
+        r"Random(State)?|Generator|UUID",
+    ),
+    "entropy": (  # Which seeding the global generators does not reach
+        r"secrets\..*|uuid\..*|\w+\.urandom|random\.__init__",
+        r"default_rng|RandomState|SystemRandom",
         r"Random(State)?|Generator|UUID",
     ),
     "clock": (

@@ -41,8 +41,8 @@ def overlaps(ours: Sequence[Touch], theirs: Sequence[Touch], seconds: float) -> 
     victim, culprit = _stops(ours, theirs), _stops(theirs, ours)
     culprit = culprit or [touch for touch in theirs if touch.verb in CHANGING]
     stops = (
-        [Overlap(first, touch.line, touch.ordinal, seconds) for touch in touches[:MOST_STOPS]]  # type: ignore[arg-type]
-        for first, touches in (("victim", victim), ("culprit", culprit))
+        [Overlap("victim", each.line, each.ordinal, seconds) for each in victim[:MOST_STOPS]],
+        [Overlap("culprit", each.line, each.ordinal, seconds) for each in culprit[:MOST_STOPS]],
     )
     return list(filter(None, chain.from_iterable(zip_longest(*stops))))
 

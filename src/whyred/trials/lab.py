@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import Self
 
@@ -31,6 +31,13 @@ class Pending:
 
     def outcome(self) -> Outcome:
         return self.future.result()
+
+    def outcome_so_far(self) -> Outcome:
+        """Stop it now. One with `stop_after` still gives what it has recorded."""
+        self.stop.set()
+        with suppress(CancelledError, OutOfBudget):
+            return self.outcome()
+        return Outcome("not-run")
 
     def cancel(self) -> None:
         self.stop.set()

@@ -211,7 +211,7 @@ class Watch:
         if is_victim:
             return Outcome("failed", failure)
         reason = f"{self.test or 'collection'} ended early ({failure.ending})"
-        return Outcome("not-run", reason=reason, blocker=self.test)
+        return Outcome("not-run", reason=reason, blocker=self.test, blocked_by=failure)
 
 
 def _crash_message(code: int | None) -> str:

@@ -14,7 +14,7 @@ from .. import borrow
 from ..instrument import Instrument
 from .rebinding import rebind, set_native_attribute
 
-LEAD_IN = 2.0  # Seconds before its moment at which the clock starts, for collection
+LEAD_IN = 20.0  # Seconds before its moment at which the clock starts, for collection
 BRINK = 0.001  # How far short of a crossing it waits
 LONGEST_HOLD = 3.0  # Or code that waits for the clock to move would never end
 BYSTANDERS = ("logging", "_pytest", "pytest_")  # Their reads do not count toward a crossing.
@@ -66,7 +66,8 @@ class Clock(Instrument):
 
     @contextmanager
     def around_victim(self, test: str) -> Iterator[None]:
-        self.reads, self.offset = 0, self.moment - monotonic()
+        self.reads = 0
+        self.offset = max(self.offset, self.moment - monotonic())  # Time must not run backwards.
         self.held_until = monotonic() + LONGEST_HOLD if self.crossing else 0.0
         yield
         self.send("clock_reads", self.reads)

@@ -122,7 +122,8 @@ class Worker:
     def _stop(self, frame: FrameType, *_: Any) -> None:
         sys.settrace(None)
         frame.f_trace = None
-        self._raise("go")
+        if not self.overlap.get("in_vain"):
+            self._raise("go")
         self._await(f"{self.other} done", self.overlap.get("seconds", 0))
 
     def _raise(self, flag: str) -> None:
