@@ -459,6 +459,8 @@ def test_nothing_stays_stopped_or_running_when_whyred_is_ended(project, witness,
     project.plant(victim=victim, imports="import signal, subprocess")
     drive = (
         "from pathlib import Path; from whyred.trials.lab import *\n"
+        # A shell's background job inherits an ignored SIGINT.
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         f"with Lab(Setup(Path.cwd(), Path({sys.executable!r})), print) as lab:\n"
         f"    lab.collect(); lab.run(Trial(({VICTIM!r},), family='exact'))"
     )

@@ -11,8 +11,9 @@ CULPRIT, VICTIM = "test_b.py::test_culprit", "test_z.py::test_victim"
 def test_the_probe_leaves_no_trace(project, witness, mode):
     facts = "sorted(sys.modules), sys.path, sys.argv[0], threading.active_count(), gc.isenabled()"
     say = witness.say(f"hashlib.md5(repr(({facts})).encode()).hexdigest()")
-    imports = "import gc, hashlib, socket, sys, threading"
-    project.write(test_z=f"{imports}\ndef test_victim():\n    {say}")
+    imports = "import gc, hashlib, os, socket, sys, threading"
+    in_ascii = "if os.environ.get('LC_ALL') == 'C': return"  # Python itself then differs.
+    project.write(test_z=f"{imports}\ndef test_victim():\n    {in_ascii}\n    {say}")
     project.write({"pytest.ini": "[pytest]\nfilterwarnings = error"})
     project.run(project.python, "-m", "pytest", "--cache-clear", "-o", "cache_dir=../cache")
     assert project.diagnose(*mode)["cause"] == "not-reproduced"

@@ -9,6 +9,7 @@ from whyred.causes.inquiry import Inquiry
 from whyred.model.conditions import Conditions
 from whyred.model.diagnosis import Factor, Verdict
 from whyred.model.trial import Failure, Trial
+from whyred.search.clues import uses
 from whyred.search.odds import runs_to_find
 
 EXPERIMENT = "with other random seeds"
@@ -46,6 +47,7 @@ def _in_forks(inquiry: Inquiry, sweep: factor.Sweep, failure: Failure | None) ->
     if any(map(sweep.hit, sweep.outcomes.values())):
         return
     count = IN_FORKS_IF_KNOWN if failure or inquiry.logged else IN_FORKS
+    count = count if uses(inquiry.footprint, "random") else SOME
     seeds = inquiry.for_a_share(0.25, range(SOME, SOME + count))
     trials = (Trial((inquiry.victim,), Conditions(random_seed=seed)) for seed in seeds)
     with closing(inquiry.race(EXPERIMENT, trials)) as results:

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from linecache import getline
 from os import getpid, write
-from time import monotonic
+from time import monotonic, sleep
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from ..guest import Guest
 
 ASYNC = 0x80 | 0x200  # The flags of a coroutine and an asynchronous generator
+LONGEST_WAIT = 2.0
 MOST_EVENTS, MOST_THREADS = 20_000, 8  # Of one thread, and told apart in one process
 
 
@@ -42,6 +43,10 @@ class Strands(Instrument):
         children.inject(__name__, (self.own.root, self.path))
         with tracing(self.recorder.on_call):
             yield
+            # A test that does not wait for a thread ends before we have timed its sleep.
+            deadline = monotonic() + LONGEST_WAIT
+            while self.recorder.sleeping and _thread._count() and monotonic() < deadline:
+                sleep(0.005)
         with open(self.path) as file:
             strands = [literal_eval(line) for line in file if line.endswith("\n")]
         for strand in strands:
