@@ -34,7 +34,7 @@ class Accountant:
         self.result: Account | None = None
         self.reason = ""  # Why the test did not run
         self.source, module = read_module(lab, self.file) or (b"", None)
-        self.nests = loops.nests(module, test) if module else []
+        self.nests = loops.nests(module.of_test(test)) if module else []
 
     def run(self) -> None:
         self.lab.progress("measuring")

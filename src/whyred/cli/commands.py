@@ -98,6 +98,34 @@ def profile(test: str | None, as_json: bool, **flags: Any) -> int:
     return 0
 
 
+@click.command(cls=options.PytestCommand)
+@click.argument("test")
+@click.option("--apply", is_flag=True, help="Write the patch to your file.")
+@options.python_option
+@options.budget_option
+@options.jobs_option
+@options.no_fork_option
+@options.no_mount_option
+@options.json_option
+def split(test: str, apply: bool, as_json: bool, **flags: Any) -> int:
+    """Print a verified patch that turns TEST's loop into separate tests.
+
+    It refuses, with the reason and the line, when iterations depend on each other. The exit status
+    is then 1.
+    """
+    from whyred.model.splits import Offer
+    from whyred.render.split import as_document, as_text
+    from whyred.split import workflow
+
+    with progress() as say:
+        done = workflow.split(options.make_setup(**flags), test, say)
+    try:
+        done = workflow.with_patch_applied(done) if apply else done
+    finally:
+        _print((as_document if as_json else as_text)(done))
+    return 0 if isinstance(done.result, Offer) else 1
+
+
 @click.command()
 @options.python_option
 @options.json_option

@@ -34,7 +34,7 @@ def apply(source: Source, function: cst.FunctionDef | None, edit: Edit) -> bytes
     module = source.module.visit(_Editor(source, function, edit))
     for name, statement in source.wanted.items():
         if re.search(rf"(?<![\w.]){re.escape(name)}\b", edit.text()):
-            module = _with_import(module, statement)
+            module = with_import(module, statement)
     return module.bytes
 
 
@@ -42,7 +42,7 @@ def indented(*lines: str) -> str:
     return textwrap.indent("\n".join(lines), "    ")
 
 
-def _statements(code: str) -> list[Any]:
+def statements(code: str) -> list[Any]:
     """They take the indentation and the line ends of the file that they are put in."""
     parsed = cst.parse_module(f"{code}\n").visit(_BareBlankLines())
     body = list(parsed.body)
@@ -71,13 +71,13 @@ class _Editor(cst.CSTTransformer):
         if not new:
             return node
         gap = [cst.EmptyLine(indent=False)] * 2
-        added = [_statements(code)[0].with_changes(leading_lines=gap) for code in new]
+        added = [statements(code)[0].with_changes(leading_lines=gap) for code in new]
         return cst.FlattenSentinel([*added, node])
 
     def _replace(self, node: Any, code: str) -> Any:
         if isinstance(node, cst.Decorator):
             return node.with_changes(decorator=cst.parse_expression(code))
-        if not (new := _statements(code)):
+        if not (new := statements(code)):
             return cst.RemoveFromParent()
         gap = [cst.EmptyLine(indent=False)] * 2 if isinstance(new[0], cst.FunctionDef) else []
         comments = [line for line in node.leading_lines if line.comment or not gap]
@@ -95,49 +95,49 @@ class _Editor(cst.CSTTransformer):
             block = cst.IndentedBlock([line])
         body: list[Any] = list(block.body)
         start = function.get_docstring() is not None
-        body[start:start] = _statements("\n".join(dict.fromkeys(edit.prologue)))
+        body[start:start] = statements("\n".join(dict.fromkeys(edit.prologue)))
         if edit.teardown:
-            body = _yielding(body) + _statements("\n".join(edit.teardown))
+            body = _yielding(body) + statements("\n".join(edit.teardown))
         decorators = [
             cst.Decorator(cst.parse_expression(d)) for d in dict.fromkeys(edit.decorators)
         ]
-        return function.with_changes(
-            body=block.with_changes(body=body),
-            decorators=[*function.decorators, *decorators],
-            params=self._with_parameters(function),
-        )
-
-    def _with_parameters(self, function: cst.FunctionDef) -> cst.Parameters:
-        parameters = list(function.params.params)
-        for name in dict.fromkeys(self.edit.parameters):
-            if all(parameter.name.value != name for parameter in parameters):
-                required = sum(parameter.default is None for parameter in parameters)
+        for name in dict.fromkeys(edit.parameters):
+            if all(parameter.name.value != name for parameter in function.params.params):
                 new = cst.Param(cst.Name(name), annotation=self._annotation(function, name))
-                if 0 < required == len(parameters):
-                    # It takes over the last one's trailing comma or line break.
-                    last = parameters[-1]
-                    new = new.with_changes(
-                        comma=last.comma, whitespace_after_param=last.whitespace_after_param
-                    )
-                    parameters[-1] = last.with_changes(
-                        comma=self._separator(function, parameters),
-                        whitespace_after_param=cst.SimpleWhitespace(""),
-                    )
-                parameters.insert(required, new)
-        return function.params.with_changes(params=parameters)
-
-    def _separator(self, function: cst.FunctionDef, parameters: list[cst.Param]) -> Any:
-        if len(parameters) > 1:
-            return parameters[-2].comma
-        if isinstance(parameters[0].comma, cst.Comma):
-            return cst.Comma(whitespace_after=function.whitespace_before_params)
-        return cst.MaybeSentinel.DEFAULT
+                function = with_parameter(function, new)
+        return function.with_changes(
+            body=block.with_changes(body=body), decorators=[*function.decorators, *decorators]
+        )
 
     def _annotation(self, function: cst.FunctionDef, name: str) -> cst.Annotation | None:
         kinds = {"monkeypatch": "MonkeyPatch", "request": "FixtureRequest"}
         if function.returns and name in kinds and (pytest := self.source.imports.get("pytest")):
             return cst.Annotation(cst.parse_expression(f"{pytest}.{kinds[name]}"))
         return None
+
+
+def with_parameter(
+    function: cst.FunctionDef, new: cst.Param, place: int | None = None
+) -> cst.FunctionDef:
+    """By default, after the required ones; one with a default goes last, and by keyword."""
+    signature = function.params
+    has_star = isinstance(signature.star_arg, cst.Param | cst.ParamStar)
+    group = "kwonly_params" if has_star and place is None else "params"
+    parameters = list(getattr(signature, group))
+    if place is None:
+        place = len(parameters) if new.default else sum(p.default is None for p in parameters)
+    if 0 < place == len(parameters):  # It takes over the last one's trailing comma or line break.
+        last, comma = parameters[-1], cst.MaybeSentinel.DEFAULT
+        new = new.with_changes(comma=last.comma, whitespace_after_param=last.whitespace_after_param)
+        if len(parameters) > 1:
+            comma = parameters[-2].comma
+        elif isinstance(last.comma, cst.Comma) and not function.whitespace_before_params.empty:
+            comma = cst.Comma(whitespace_after=function.whitespace_before_params)  # type: ignore[assignment]
+        parameters[-1] = last.with_changes(
+            comma=comma, whitespace_after_param=cst.SimpleWhitespace("")
+        )
+    parameters.insert(place, new)
+    return function.with_changes(params=signature.with_changes(**{group: parameters}))
 
 
 def _yielding(body: list[Any]) -> list[Any]:
@@ -147,10 +147,10 @@ def _yielding(body: list[Any]) -> list[Any]:
         return body
     if isinstance(body[-1], cst.SimpleStatementLine) and isinstance(smalls[-1], cst.Return):
         return [*body[:-1], body[-1].with_changes(body=[cst.Expr(cst.Yield(smalls[-1].value))])]
-    return body + _statements("yield")
+    return body + statements("yield")
 
 
-def _with_import(module: cst.Module, statement: str) -> cst.Module:
+def with_import(module: cst.Module, statement: str) -> cst.Module:
     """In its group among the imports at the top, in alphabetical sequence."""
     body: list[Any] = list(module.body)
     start = end = int(module.get_docstring() is not None)
@@ -166,7 +166,7 @@ def _with_import(module: cst.Module, statement: str) -> cst.Module:
         k[0] != import_group(statement) for k in keys[:place]
     )
     blank = [cst.EmptyLine(indent=False)]
-    new = _statements(statement)[0].with_changes(leading_lines=blank * opens_group)
+    new = statements(statement)[0].with_changes(leading_lines=blank * opens_group)
     if start + place < len(body):
         following = body[start + place]
         if place < len(keys) and keys[place][0] == import_group(statement):

@@ -5,6 +5,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from whyred.model.report import Shuffle, Toolchain
+from whyred.model.state import Definition
 from whyred.model.trial import Order
 
 
@@ -18,6 +19,7 @@ class Setup(Struct, frozen=True):
     mount: bool = True
     memory_limit: int | None = None  # Bytes, for each trial with its child processes
     shuffle: Shuffle = Shuffle()
+    definitions: bool = False  # Whether collection finds where each test is defined
 
 
 class Configuration(Struct, frozen=True):
@@ -47,3 +49,4 @@ class Suite(Struct, frozen=True):
     mentions: Mentions
     heavy: tuple[str, ...]  # Installed packages that are worth importing only once
     imports_from: tuple[str, ...]
+    definitions: dict[str, Definition] = {}  # By test function

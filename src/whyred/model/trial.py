@@ -12,9 +12,11 @@ from whyred.model.costs import Cost, Growth, Iteration, Slices
 from whyred.model.processes import Descendant
 from whyred.model.records import Birth, Footprint, Gauge, Record, Step, Strand, Switch, Touch
 from whyred.model.report import Symptom
+from whyred.model.splits import Body, Watched
 from whyred.model.state import Findings, Inspection
 
 Order = tuple[str, ...]
+Patch = tuple[tuple[str, bytes], ...]  # New contents for files, by path from the rootdir
 
 # Where a trial starts: a fork after collection, a fork before it, or a new interpreter
 Start = Literal["collected", "imported", "fresh"]
@@ -50,8 +52,9 @@ class Trial(Struct, frozen=True):
     give_up_after: float | None = None  # Seconds that the earlier tests may take
     stop_after: float | None = None  # Seconds after which it ends with what it has recorded
     slices: Slices | None = None
+    body: Body | None = None  # Watch these lines.
     inspection: Inspection | None = None
-    patch: tuple[tuple[str, bytes], ...] = ()  # New contents for files, by path from the rootdir
+    patch: Patch = ()
 
     @classmethod
     def afresh(cls, order: Order, patch: Iterable[tuple[str, bytes]] = ()) -> Self:
@@ -61,7 +64,7 @@ class Trial(Struct, frozen=True):
     def is_slowed(self) -> bool:
         """Whether its times say nothing of the tests themselves."""
         meddling = self.conditions.timing or self.conditions.overlap or self.switch
-        return bool(self.footprint or self.inspection or self.record or meddling)
+        return bool(self.footprint or self.inspection or self.record or self.body or meddling)
 
 
 class Failure(Struct, frozen=True):
@@ -112,6 +115,7 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     costs: tuple[Cost, ...] = ()
     iterations: tuple[Iteration, ...] = ()
     growth: Growth = Growth()
+    watched: tuple[Watched, ...] = ()
     # With costs, of the last test that began: its time, and its memory at the start and the peak
     seconds: float = 0
     start: int = 0

@@ -198,7 +198,7 @@ def _names(code: CodeType) -> set[str]:
     return {name for name in names if name and not name.startswith(("@", "%"))}
 
 
-def _names_of_test(item: Any) -> set[str]:
+def code_of_test(item: Any) -> CodeType | None:
     owner = getattr(item.parent, "_obj", None)
     code = _code(getattr(item, "_obj", None))
     if code is None and isinstance(owner, type):
@@ -206,4 +206,9 @@ def _names_of_test(item: Any) -> set[str]:
         code = next(
             filter(None, (_code(class_dict(base).get(name)) for base in bases_of(owner))), None
         )
+    return code
+
+
+def _names_of_test(item: Any) -> set[str]:
+    code = code_of_test(item)
     return {*getattr(item, "fixturenames", ()), *(_names(code) if code else ())}

@@ -8,6 +8,7 @@ import warnings
 from _thread import get_ident
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from os import stat
 from os.path import dirname, isdir
 from traceback import format_exc
@@ -53,6 +54,12 @@ class Guest:
             with self.unwatched():
                 if self._fork(job["reap"]):
                     return dict(job)
+
+    def preload(self, modules: list[str]) -> None:
+        for name in modules:
+            with suppress(Exception):
+                import_module(name)
+        self.keep_bytecode()
 
     def keep_bytecode(self) -> None:
         if self.overlay:

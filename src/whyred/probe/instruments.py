@@ -11,6 +11,7 @@ from .guest import Guest
 from .instrument import Instrument
 from .link import Job, scratch_path
 from .own import Own
+from .recording.cases import Cases
 from .recording.costs import Costs, Scale
 from .recording.growth import Growth
 from .recording.loops import Loops, Watcher
@@ -65,6 +66,8 @@ class Instruments:
             yield recorders[job["record"]]()
         elif job["record"]:
             yield from _of_costs(guest, job, own)
+        if job["body"]:
+            yield Cases(job["body"], own, send)
         if switch := job["switch"]:
             yield Steps(own, send, switch["step"], lambda: self._switch(switch["to"]))
         if job["footprint"]:

@@ -17,7 +17,7 @@ Tracer = Callable[[FrameType, str, Any], Any]
 
 def project_path(filename: str, root: str) -> str | None:
     """The path relative to the root, if it is the user's own code."""
-    if not filename.startswith(root + os.sep) or f"-packages{os.sep}" in filename:
+    if not filename.startswith(root + os.sep) or f"-packages{os.sep}" in filename[len(root) :]:
         return None
     return filename[len(root) + 1 :].replace(os.sep, "/")
 

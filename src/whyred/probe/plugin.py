@@ -137,7 +137,11 @@ class Probe:
         self.guest.keep_bytecode()
         if self.job["mode"] == "list":
             listing = survey.suite(items.session, [*self.files], self.errors, self.modules_before)
+            if self.job["definitions"]:
+                listing["definitions"] = survey.definitions(items.session)
             self.link.send("collected", listing)
+            if self.job["preload"]:
+                self.guest.preload(self.job["preload"])
             job = self.guest.pause() if self.job["pause"] else None
             self.inherited = job is not None
         while job and job["order"]:

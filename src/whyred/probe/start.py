@@ -8,7 +8,6 @@ import importlib.util
 import os
 import signal
 import sys
-from contextlib import suppress
 from types import ModuleType
 from typing import Any, NoReturn
 
@@ -47,10 +46,7 @@ def main() -> NoReturn:
     if collecting:
         gc.enable()
     guest = Guest(link, overlay, spec["journal"], traced)
-    for name in spec["preload"]:
-        with suppress(Exception):
-            importlib.import_module(name)
-    guest.keep_bytecode()
+    guest.preload(spec["preload"])
     job = guest.pause() if spec["forks"] else guest.await_job()
     if job is None:
         os._exit(0)

@@ -9,10 +9,11 @@ from typing import Any
 
 import pytest
 
-from .footprint import names_by_helper, names_by_test
+from .footprint import code_of_test, names_by_helper, names_by_test
 from .items import in_source_order
 from .link import Job
 from .options import without_paths
+from .own import project_path
 
 HEAVY_PACKAGE = 20  # Modules
 
@@ -56,6 +57,21 @@ def suite(
         "heavy": _heavy_packages(known),
         "imports_from": [entry for entry in sys.path if entry.endswith("-packages")],
     }
+
+
+def definitions(session: pytest.Session) -> dict[str, Any]:
+    """A test can be inherited or generated, so its id does not say where its code is."""
+    found = {}
+    for item in session.items:
+        code = code_of_test(item)
+        if code and (path := project_path(code.co_filename, str(session.config.rootpath))):
+            place = {"path": path, "line": code.co_firstlineno}
+            found[item.nodeid.partition("[")[0]] = place | {"is_unittest": is_unittest(item)}
+    return found
+
+
+def is_unittest(item: object) -> bool:
+    return any(base.__name__ == "TestCaseFunction" for base in type(item).__mro__)
 
 
 def _heavy_packages(known: set[str]) -> list[str]:

@@ -73,7 +73,8 @@ class Survey:
         for test in {function_of(test): test for test in reversed(self.left)}.values():
             if not (found := read(file_of(test))):
                 continue
-            nest = max(loops.nests(found[1], test), key=lambda n: n.cases or 0, default=None)
+            nests = loops.nests(found[1].of_test(test))
+            nest = max(nests, key=lambda each: each.cases or 0, default=None)
             if nest and (cases := nest.cases or 0) >= MANY_CASES:
                 yield HiddenCases(test, Line(file_of(test), nest.line, nest.header), cases)
 

@@ -11,7 +11,7 @@ from whyred.model.diagnosis import Diagnosis, Verdict
 from whyred.model.secrets import mask
 from whyred.model.trial import Failure, Order
 from whyred.render import account, conditions, processes, state
-from whyred.render.text import Row, count, plain, table, wrapped
+from whyred.render.text import Row, coloured_diff, count, plain, table, wrapped
 
 MOST_LISTED = 8
 VERBS = {
@@ -104,7 +104,7 @@ def as_text(diagnosis: Diagnosis) -> str:
         ("Took", [f"{count(diagnosis.trials, 'trial')}{saved} in {diagnosis.seconds:.1f} s"]),
     ]
     title = f"{click.style(plain(diagnosis.test), bold=True)} {click.style(headline, fg=colour)}"
-    patch = f"{_coloured(verdict.fix.diff)}\n" if verdict.fix else ""
+    patch = f"{coloured_diff(verdict.fix.diff)}\n" if verdict.fix else ""
     return f"\n{title}\n\n{table(findings)}\n\n{patch}{table(steps)}"
 
 
@@ -196,12 +196,6 @@ def _next_step(diagnosis: Diagnosis) -> str:
         if diagnosis.account and diagnosis.account.advice
         else NEXT[verdict.cause]
     )
-
-
-def _coloured(diff: str) -> str:
-    colours = {"+": "green", "-": "red", "@": "cyan"}
-    lines = ("\t".join(map(plain, line.split("\t"))) for line in diff.splitlines())
-    return "".join(click.style(line, fg=colours.get(line[:1])) + "\n" for line in lines)
 
 
 def _culprit_rows(verdict: Verdict) -> list[Row]:

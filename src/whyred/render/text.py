@@ -28,6 +28,12 @@ def table(rows: list[Row], width: int = 9) -> str:
     return "\n".join(lines)
 
 
+def coloured_diff(diff: str) -> str:
+    colours = {"+": "green", "-": "red", "@": "cyan"}
+    lines = ("\t".join(map(plain, line.split("\t"))) for line in diff.splitlines())
+    return "".join(click.style(line, fg=colours.get(line[:1])) + "\n" for line in lines)
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

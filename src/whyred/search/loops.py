@@ -42,9 +42,8 @@ class Nest:
         return total
 
 
-def nests(module: Scope, test: str) -> list[Nest]:
-    scope = module.of_test(test)
-    return list({nest.line: nest for nest in _nests(scope, HELPER_DEPTH)}.values()) if scope else []
+def nests(test: Scope | None) -> list[Nest]:
+    return list({nest.line: nest for nest in _nests(test, HELPER_DEPTH)}.values()) if test else []
 
 
 def marked(source: bytes, found: list[Nest]) -> bytes:
@@ -55,14 +54,14 @@ def marked(source: bytes, found: list[Nest]) -> bytes:
             values, call = loop.iter, f"{MARK}({nest.line}, {level}, {len(nest.loops)}, ("
             insertions.append((values.lineno, values.col_offset, call))
             insertions.append((values.end_lineno or 0, values.end_col_offset or 0, "))"))
-    lines, encoding = _decoded(source)
+    lines, encoding = decoded(source)
     for number, column, text in sorted(insertions, reverse=True):
         line = lines[number - 1].encode()  # Columns count UTF-8 bytes.
         lines[number - 1] = f"{line[:column].decode()} {text}{line[column:].decode()}"
     return "".join(lines).encode(encoding)
 
 
-def _decoded(source: bytes) -> tuple[list[str], str]:
+def decoded(source: bytes) -> tuple[list[str], str]:
     from tokenize import detect_encoding
 
     raw = source.splitlines(keepends=True)

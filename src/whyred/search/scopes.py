@@ -10,6 +10,8 @@ Function = ast.FunctionDef | ast.AsyncFunctionDef
 Bound = tuple[ast.AST, "Scope"]  # An expression or a definition, and where its names are from
 
 SAME_SIZE = ("list", "tuple", "sorted", "reversed", "enumerate", "iter", "array")
+ALTERING = ("append", "extend", "insert", "remove", "pop", "update", "add", "discard", "setdefault")
+SET_UPS = ("setUp", "setUpClass", "setup_method", "setup_class")
 DEEPEST = 20  # Of names that stand for other names
 
 
@@ -41,6 +43,16 @@ class Scope:
             scope = Scope(node, self, None if scope is self else scope)
         return scope if isinstance(scope.node, Function) else None
 
+    def of_line(self, line: int) -> "Scope | None":
+        """Of the outermost function that has this line, decorators included."""
+        for node in own_nodes(self.node):
+            if isinstance(node, ast.ClassDef | Function):
+                first = min(each.lineno for each in (node, *node.decorator_list))
+                if first <= line <= (node.end_lineno or 0):
+                    scope = Scope(node, self.module, self if self.outer else None)
+                    return scope if isinstance(node, Function) else scope.of_line(line)
+        return None
+
     def of_call(self, call: ast.Call) -> "Scope | None":
         """Of a function or a method in the same file, with its arguments."""
         function, _ = self.resolve(call.func)
@@ -50,7 +62,9 @@ class Scope:
         is_method = isinstance(call.func, ast.Attribute) and names[:1] in (["self"], ["cls"])
         given = dict(zip(names[is_method:], call.args, strict=False))
         given |= {each.arg: each.value for each in call.keywords if each.arg}
-        arguments: dict[str, Bound] = {name: (value, self) for name, value in given.items()}
+        defaults = zip(reversed(names), reversed(function.args.defaults), strict=False)
+        arguments: dict[str, Bound] = {name: (value, self.module) for name, value in defaults}
+        arguments |= {name: (value, self) for name, value in given.items()}
         return Scope(function, self.module, self.owner, arguments)
 
     def member(self, name: str, depth: int = 0) -> Bound | None:
@@ -74,7 +88,7 @@ class Scope:
             if isinstance(holder, ast.ClassDef):
                 found = Scope(holder, self.module).member(node.attr)
             elif self.owner and node.value.id in ("self", "cls"):
-                found = self.owner.member(node.attr)
+                found = self.owner.member(node.attr) or self.owner._set_up(node.attr)
         return found[1].resolve(found[0], depth + 1) if found and depth < DEEPEST else (node, self)
 
     def size(self, node: ast.AST, depth: int = 0) -> int | None:
@@ -92,10 +106,11 @@ class Scope:
 
     @cached_property
     def bindings(self) -> dict[str, ast.AST | None]:
-        """None for a name that is bound in several places, or to something we cannot tell."""
+        """None for a name that is bound twice, altered, or bound to what we cannot tell."""
         nodes = list(own_nodes(self.node))
         values: dict[str, ast.AST] = {}
-        counts = Counter(name for node in nodes for name in _bound_by(node))
+        counts = Counter(name for node in nodes for name in bound_by(node))
+        counts.update(counts.keys() & set(map(altered_by, nodes)))
         for node in nodes:
             if isinstance(node, ast.ClassDef | Function):
                 values[node.name] = node
@@ -103,6 +118,23 @@ class Scope:
                 targets = node.targets if isinstance(node, ast.Assign) else [node.target]
                 values |= {t.id: node.value for t in targets if isinstance(t, ast.Name)}
         return {name: values.get(name) if count == 1 else None for name, count in counts.items()}
+
+    def _set_up(self, name: str) -> Bound | None:
+        """An attribute that a set-up method binds, and nothing else in the class touches."""
+        spellings = (f"self.{name}", f"cls.{name}")
+        nodes = list(ast.walk(self.node))
+        stores = [
+            n for n in nodes if name_of(n) == name and type(getattr(n, "ctx", 0)) is ast.Store
+        ]
+        if len(stores) != 1 or any(altered_by(node) in spellings for node in nodes):
+            return None
+        for method in map(self.bindings.get, SET_UPS):
+            if not isinstance(method, Function):
+                continue
+            for statement in method.body:
+                if isinstance(statement, ast.Assign) and stores[0] in statement.targets:
+                    return statement.value, Scope(method, self.module, self)
+        return None
 
     def _look_up(self, name: str) -> Bound | None:
         if name not in self.bindings:
@@ -119,7 +151,7 @@ class Scope:
         if isinstance(node, ast.Dict):
             return [(value, scope) for value in node.values] if all(node.keys) else None
         if isinstance(node, ast.Call):
-            name, arguments = _name(node.func), node.args
+            name, arguments = name_of(node.func), node.args
             if name in ("values", "keys", "items") and isinstance(node.func, ast.Attribute):
                 return scope._items(node.func.value, depth + 1)
             if name in ("list", "tuple") and arguments:
@@ -141,7 +173,7 @@ class Scope:
         return found
 
     def _size_of_call(self, call: ast.Call, depth: int) -> int | None:
-        name, arguments = _name(call.func), self._spread(call.args, depth) or []
+        name, arguments = name_of(call.func), self._spread(call.args, depth) or []
         sizes = [scope.size(node, depth) for node, scope in arguments]
         numbers = [scope._number(node) for node, scope in arguments]
         if name in ("range", "arange") and 0 < len(numbers) < 4 and None not in numbers:
@@ -186,7 +218,7 @@ def own_nodes(top: ast.AST) -> Iterator[ast.AST]:
             yield from own_nodes(node)
 
 
-def _bound_by(node: ast.AST) -> Iterator[str]:
+def bound_by(node: ast.AST) -> Iterator[str]:
     if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
         yield node.id
     elif isinstance(node, ast.ClassDef | Function):
@@ -197,5 +229,13 @@ def _bound_by(node: ast.AST) -> Iterator[str]:
         yield node.asname or node.name.partition(".")[0]
 
 
-def _name(node: ast.expr) -> str:
-    return str(getattr(node, "attr", None) or getattr(node, "id", ""))
+def altered_by(node: ast.AST) -> str | None:
+    """The name of the container that this plainly changes."""
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+        return ast.unparse(node.func.value) if node.func.attr in ALTERING else None
+    is_store = isinstance(node, ast.Subscript) and not isinstance(node.ctx, ast.Load)
+    return ast.unparse(node.value) if is_store else None  # type: ignore[attr-defined]
+
+
+def name_of(node: ast.AST) -> str:
+    return str(getattr(node, "attr", "") or getattr(node, "id", "") or getattr(node, "name", ""))

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from whyred.model.conditions import Conditions
 from whyred.model.errors import OutOfBudget, UsageError
 from whyred.model.suite import Configuration, Setup, Suite
-from whyred.model.trial import STARTS, Order, Outcome, Start, Trial, function_of
+from whyred.model.trial import STARTS, Order, Outcome, Patch, Start, Trial, function_of
 from whyred.trials import commands
 from whyred.trials.gate import Crowded, Gate, Ticket
 from whyred.trials.interpreter import HINT
@@ -46,6 +46,8 @@ class Engine:
         self.stepped_down = ""  # Why `start` is not "collected", on a system that can fork
         self.configuration: Configuration
         self.heavy: Order = ()
+        self.patch: Patch = ()  # For collection, and for each trial that has none of its own
+        self.preload: Order = ()  # Modules that each fork after collection would import anyway
         self.addresses: dict[str, Address] = {}
         self.starting_parent = threading.Lock()
         self.last_pulse = 0.0
@@ -112,12 +114,9 @@ class Engine:
         tests = trial.order[len(parent.ran) if parent else 0 :]
         pause = trial.pause and len(tests) > 1 and self._start_of(trial) != "fresh"
         arguments = commands.pytest_arguments(trial, self.setup.arguments, self.configuration)
+        mode = "plain" if trial.plain else "ordered"
         job = {
-            "mode": "overlap"
-            if trial.conditions.overlap
-            else "plain"
-            if trial.plain
-            else "ordered",
+            "mode": "overlap" if trial.conditions.overlap else mode,
             "arguments": arguments,
             "order": [self.addresses.get(test) or (test, 0, 0) for test in tests],
             "after_itself": trial.conditions.after_itself,
@@ -126,12 +125,13 @@ class Engine:
             "record": trial.record,
             "switch": msgspec.to_builtins(trial.switch),
             "slices": msgspec.to_builtins(trial.slices),
+            "body": msgspec.to_builtins(trial.body),
             "family": trial.family,
             "scratch": str(self.workspace.run),
             "pause": pause,
             "inspection": msgspec.to_builtins(trial.inspection),
             "root": self.configuration.root,
-            "patch": trial.patch,
+            "patch": trial.patch or self.patch,
         }
         if pause:
             self.nursery.make_room(parent)
@@ -195,7 +195,11 @@ class Engine:
             "arguments": list(self.setup.arguments),
             "shuffle": msgspec.structs.asdict(self.setup.shuffle),
             "pause": pause,
+            "definitions": self.setup.definitions,
+            "preload": self.preload if pause else (),
         }
+        if self.patch:
+            job |= {"patch": self.patch, "root": self.configuration.root}
         began, suite = time.monotonic(), None
         floor = self._rewind(0, ticket)
         process = self.nursery.fresh(self.hash_seed, job)

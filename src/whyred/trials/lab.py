@@ -13,10 +13,10 @@ from typing import Self
 
 from whyred.model.errors import OutOfBudget, UsageError
 from whyred.model.suite import Configuration, Setup, Suite
-from whyred.model.trial import STARTS, Outcome, Trial
+from whyred.model.trial import STARTS, Order, Outcome, Patch, Trial
 from whyred.trials import commands
 from whyred.trials.engine import ERROR_LINES, Engine
-from whyred.trials.saved import SavedTrials, fingerprint, list_files
+from whyred.trials.saved import Listing, SavedTrials, fingerprint, list_files
 from whyred.trials.workspace import Workspace
 
 Progress = Callable[[str], None]
@@ -141,9 +141,24 @@ class Lab:
             self._saved = SavedTrials(self.workspace.folder / "trials.jsonl", state)
         return suite
 
+    def use_patch(self, patch: Patch, preload: Order = ()) -> None:
+        """For all later trials. Their parent collects with it, and imports those modules."""
+        if patch != self.engine.patch:
+            self._settle()
+            self._saved = None
+            self.engine.nursery.clear()
+            self.engine.patch, self.engine.preload, self.engine.addresses = patch, preload, {}
+
+    def project_files(self) -> Listing:
+        return self._files.result() or {}
+
+    def collect_again(self) -> Suite:
+        """`suite` stays as it is, and errors are the caller's to look at."""
+        return self.engine.collect()
+
     def unstable_ids(self) -> set[str]:
         """The suite's ids that a second collection does not give again."""
-        return set(self.suite.tests) - set(self.engine.collect().tests)
+        return set(self.suite.tests) - set(self.collect_again().tests)
 
     def submit(self, trial: Trial) -> Pending:
         stop = threading.Event()

@@ -13,6 +13,7 @@ from whyred.exits.memory import KILLED, MemoryKills
 from whyred.model.conditions import size_in_words
 from whyred.model.costs import Cost, Iteration
 from whyred.model.report import Symptom
+from whyred.model.splits import Watched
 from whyred.model.trial import OVERDUE, Failure, Order, Outcome, Trial
 from whyred.trials.deadlock import waits_forever
 from whyred.trials.gate import Ticket
@@ -38,7 +39,7 @@ REPORTED = (
     "clock_reads",
     "growth",
 )
-STREAMED = {"costs": Cost, "iterations": Iteration}  # These come in parts.
+STREAMED = {"costs": Cost, "iterations": Iteration, "watched": Watched}  # These come in parts.
 REPORTS = {f.name: f.type for f in msgspec.structs.fields(Outcome) if f.name in REPORTED}
 NOTHING: Event = ("", None)
 PYTEST_TIMEOUT_BANNER = "+ Timeout +"
@@ -125,6 +126,7 @@ class Watch:
         self.memory_limit = limits.for_memory(trial)
         self.stop_at = time.monotonic() + (trial.stop_after or float("inf"))
         outcome = self._follow(trial, tests, limits)
+        self.reports["watched"] = tuple(self.streams.pop("watched"))
         if self.meter and trial.record == "costs":
             self.reports |= self.meter.report(self.began, **self.streams)
         if outcome and self.family and outcome.status != "not-run":

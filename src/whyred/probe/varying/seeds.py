@@ -5,15 +5,23 @@ from __future__ import annotations
 import importlib._bootstrap as bootstrap
 import random
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from functools import wraps
 from os import getpid, urandom
 from typing import Any
 
 from ..instrument import Instrument
+from ..own import Own
 from .rebinding import rebind
 
 SEEDERS = {"numpy.random": "seed", "torch": "manual_seed"}  # Of their global generators
+SETTERS = {
+    "random": ("seed", "setstate"),
+    "numpy.random": ("seed", "set_state"),
+    "torch": ("manual_seed", "set_rng_state"),
+}
+NOT_USERS = ("set", "_on_import", "setUp", "setUpClass")  # The first two are ours.
 
 
 class Seeds(Instrument):
@@ -33,12 +41,14 @@ class Seeds(Instrument):
         self.find_and_load = bootstrap._find_and_load  # type: ignore[attr-defined]
         bootstrap._find_and_load = self._on_import  # type: ignore[attr-defined]
 
-    def set(self, seed: int) -> None:
+    def set(self, seed: int, but: Collection[str] = ()) -> None:
         self.seed = seed
         self.reseed(self.entropy, f"start {seed}")
-        random.seed(seed)
+        if "random" not in but:
+            random.seed(seed)
         for module in SEEDERS:
-            self._seed_library(module)
+            if module not in but:
+                self._seed_library(module)
 
     @contextmanager
     def around_victim(self, test: str) -> Iterator[None]:
@@ -61,3 +71,39 @@ class Seeds(Instrument):
     def _seed_library(self, name: str) -> None:
         with suppress(KeyError, AttributeError):
             getattr(sys.modules[name], SEEDERS[name])(self.seed)
+
+
+class UserSeeds:
+    """Notes the global generators that the user's code seeds, and makes the others repeatable."""
+
+    def __init__(self, own: Own) -> None:
+        self.own, self.seeds = own, Seeds(0)
+        self.seeded: set[str] = set()  # By module, in this test
+        self.reseeded: set[str] = set()  # The same, for the caller to clear
+        self.wrapped: set[str] = set()
+
+    def begin_test(self) -> None:
+        self.seeded.clear()
+        self.set("set-up")
+
+    def set(self, occasion: str) -> None:
+        """Each occasion has a seed of its own."""
+        for module in (SETTERS.keys() - self.wrapped) & sys.modules.keys():
+            self.wrapped.add(module)
+            seeders = (getattr(sys.modules[module], name) for name in SETTERS[module])
+            rebind({seeder: self._noting(module, seeder) for seeder in seeders})
+        self.seeds.set(sum(occasion.encode()), but=self.seeded)
+
+    def _noting(self, module: str, seeder: Any) -> Any:
+        @wraps(seeder)
+        def seed(*arguments: Any, **named: Any) -> Any:
+            frame: Any = sys._getframe(1)
+            # A library's base class or plugin seeds every test, whatever that test does.
+            while frame and not self.own.path(frame) and frame.f_code.co_name not in NOT_USERS:
+                frame = frame.f_back
+            if frame and self.own.path(frame):
+                self.seeded.add(module)
+                self.reseeded.add(module)
+            return seeder(*arguments, **named)
+
+        return seed

@@ -1,0 +1,1 @@
+"""Can this loop become separate tests, and does that help?"""
