@@ -51,12 +51,11 @@ class Hoisted:
         values = self.whole = site.loops[level].iter
         self._check_shape(values)
         self.code = self._code(values, site.scope)
-        names = {name.id for name in flow.free_names(values)}
-        if site.is_in_helper and names.isdisjoint(site.scope.bindings) and _has_data(values):
-            name = site.function.name.strip("_")
-            self.code = self._constant(
-                values, self.code, f"{name}_{ast.unparse(site.loops[level].target)}s"
-            )
+        if site.is_in_helper and _has_data(values):  # The helper keeps its loop.
+            if {name.id for name in flow.free_names(values)}.isdisjoint(site.scope.bindings):
+                self.code = self._constant(values, self.code, f"{site.function.name}_cases")
+            elif level:
+                raise Computed("the helper's arguments choose them")
 
     def _check_shape(self, node: ast.AST) -> None:
         """The code under test may make a case's values, but not decide how many there are."""

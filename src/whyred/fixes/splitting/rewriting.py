@@ -232,6 +232,7 @@ def _grouped(node: cst.BaseExpression) -> cst.BaseExpression:
 
 def _pass_cases(site: Site, axes: Axes, test: _Editor, helper: _Editor) -> None:
     """The helper takes the cases to run as an option, so its other callers stay as they are."""
+    call = site.calls[0]
     tight = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
     used = {name_of(node) or getattr(node, "arg", "") for node in ast.walk(site.function)}
     for loop in site.loops:
@@ -251,7 +252,8 @@ def _pass_cases(site: Site, axes: Axes, test: _Editor, helper: _Editor) -> None:
         )
         case = cst.parse_expression(f"[{_case(loop.target, axes)}]")
         argument = cst.Arg(case, option, tight)
-        test.on(test.excerpt.find(site.calls[0], cst.Call), partial(_with_argument, argument))
+        room, step = WIDTH - (call.end_col_offset or 0), _indents(site, test.text)[1]
+        test.on(test.excerpt.find(call, cst.Call), partial(_with_argument, argument, room, step))
 
 
 def _case(target: ast.expr, axes: Axes) -> str:
@@ -264,12 +266,19 @@ def _case(target: ast.expr, axes: Axes) -> str:
     return axes.parameters[name_of(target)]
 
 
-def _with_argument(argument: cst.Arg, call: cst.Call) -> cst.Call:
-    given = list(call.args)
+def _with_argument(argument: cst.Arg, room: int, step: str, call: cst.Call) -> cst.BaseExpression:
+    """`room` is what is left of the call's line."""
+    code, given = cst.Module([]).code_for_node, list(call.args)
     if given and isinstance(given[-1].comma, cst.Comma):  # One on each line
         argument = argument.with_changes(comma=given[-1].comma)
-        given[-1] = given[-1].with_changes(
-            comma=cst.Comma(whitespace_after=call.whitespace_before_args)
+        comma = cst.Comma(whitespace_after=call.whitespace_before_args)
+        given[-1] = given[-1].with_changes(comma=comma)
+    elif len(code(argument)) > room and "\n" not in code(call):
+        lines = (f"\n{step}{code(each).rstrip(', ')}," for each in (*given, argument))
+        model: Any = cst.parse_statement(f"{code(call.func)}({''.join(lines)}\n)")
+        return call.with_changes(
+            args=model.body[0].value.args,
+            whitespace_before_args=model.body[0].value.whitespace_before_args,
         )
     return call.with_changes(args=[*given, argument])
 

@@ -56,7 +56,7 @@ class Text:
 
     def comments_above(self, line: int) -> int:
         """The first line of the comments that touch that one from above; else itself."""
-        while line > 1 and self.lines[line - 2].lstrip().startswith("#"):
+        while line > 1 and re.match(r"\s*#(?!!|.*coding[:=])", self.lines[line - 2]):
             line -= 1
         return line
 
