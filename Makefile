@@ -21,6 +21,7 @@ lint: .venv/installed
 benchmark: .venv/installed
 	$(BIN)/python benchmarks/run.py
 	$(BIN)/python benchmarks/profiling.py
+	$(BIN)/python benchmarks/splitting.py
 
 .venv/installed: pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv

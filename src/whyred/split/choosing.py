@@ -111,7 +111,8 @@ class Chooser:
 
         if refused := refusals.get(site.line):
             yield f"An inner loop stays, because of line {number(refused.line)}. {refused.message}"
-        for nest in self.nests:
-            if nest.line != site.line:
-                why = f" {refusals[nest.line].message}" if nest.line in refusals else ""
-                yield f"The loop at line {number(nest.line)} stays, and runs in every case.{why}"
+        if others := [str(number(nest.line)) for nest in self.nests if nest.line != site.line]:
+            yield f"Other loops stay, and run in every case: line {', '.join(others)}."
+        for line, refused in refusals.items():
+            if line != site.line:
+                yield f"The loop at line {number(line)} was not split. {refused.message}"

@@ -196,6 +196,8 @@ def _label(value: Any) -> str:
     with suppress(Exception):
         if isinstance(getattr(value, "__name__", None), str):
             return "named"
-        if re.fullmatch(rf"[^<{{\n]{{1,{LONGEST_LABEL}}}", str(value)):  # No address, and no set
+        is_array = hasattr(value, "__array__") and hasattr(value, "__len__")
+        # With no address in it, and no set
+        if not is_array and re.fullmatch(rf"[^<{{\n]{{1,{LONGEST_LABEL}}}", str(value)):
             return "text"
     return "none"

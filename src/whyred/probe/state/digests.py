@@ -15,6 +15,7 @@ from itertools import chain, islice
 from types import (
     FunctionType,
     GeneratorType,
+    GetSetDescriptorType,
     MemberDescriptorType,
     MethodType,
     ModuleType,
@@ -159,8 +160,18 @@ def _native(value: Any, base: Any) -> Iterator[Any]:
             state = base.__reduce__(value) if "__reduce__" in class_dict(base) else None
         except Exception:
             state = None
-        state = state or (base.__repr__(value) if "__repr__" in class_dict(base) else None)
+        state = state or list(_fields(value, base))
     yield state
+
+
+def _fields(value: Any, base: Any) -> Iterator[Any]:
+    """All that an object shows, if it cannot be pickled."""
+    for name, member in class_dict(base).items():
+        with suppress(Exception):
+            if name == "__repr__":
+                yield member(value)
+            elif type(member) in (GetSetDescriptorType, MemberDescriptorType) and name[0] != "_":
+                yield member.__get__(value)
 
 
 def _attributes(value: Any, bases: tuple[type, ...]) -> Iterator[Any]:
