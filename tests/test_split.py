@@ -44,7 +44,7 @@ def applied(project, source, test=TEST):
 
 def as_test(body, top=""):
     body = textwrap.indent(textwrap.dedent(body).strip("\n"), "    ")
-    return f"import itertools\nfrom notes import note\n{textwrap.dedent(top)}\n\ndef test_it():\n{body}\n"
+    return f"import itertools\nfrom notes import note\n{top}\n\ndef test_it():\n{body}\n"
 
 
 @pytest.mark.parametrize(
@@ -371,8 +371,8 @@ UNSAFE = [
     ),
     (
         "unsupported",
-        "for n in (1, 2):\n    with nullcontext():\n        if n:\n            continue  #!\nprint()",
-        "from contextlib import nullcontext",
+        "for n in (1, 2):\n    with quiet():\n        if n:\n            continue  #!\nprint()",
+        "from contextlib import suppress as quiet",
     ),
 ]
 

@@ -19,7 +19,8 @@ def as_text(profile: Profile) -> str:
     result = profile.result
     if isinstance(result, Account):
         title = f"{click.style(plain(result.test), bold=True)} {account.headline(result)}"
-        rows = account.rows(result)
+        step = [f"whyred split {quote(result.test)}"] * ("split" in result.advice)
+        rows = [*account.rows(result), ("Next", step)]
     elif result:
         seconds = sum(c.seconds for c in (*result.tests, *result.fixtures) if c.scope != "function")
         peak = size_in_words(max((cost.peak for cost in result.tests), default=0))
