@@ -139,6 +139,34 @@ def test_comments_and_formatting_stay(project):
     )
 
 
+def test_no_comment_is_lost_from_a_header(project):
+    source = """
+        import unittest
+        from notes import note
+
+        class TestIt(unittest.TestCase):
+            def test_it(self):
+                cases = (
+                    # one
+                    [(1, 2)] + [(3, 4)]
+                )
+                for (
+                    a,  # two
+                    b,
+                ) in (  # three
+                    cases
+                ):
+                    with self.subTest("number four", a=a):
+                        note(a, b)
+    """
+    _, text = applied(project, source, METHOD)
+    assert sorted(re.findall("# (.*)", text)) == ["number four", "one", "three", "two"]
+
+
+def test_an_import_below_the_test_is_not_relied_on(project):
+    applied(project, as_test("for n in (1, 2):\n    note(n)") + "import pytest\n")
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "latin-1"])
 def test_encoding_line_ends_and_tabs_stay(project, encoding):
     coding = "# coding: latin-1\r\n" * (encoding == "latin-1")
@@ -325,7 +353,7 @@ def test_randomness_and_time_that_do_not_tie_iterations_together(project):
 
 
 COUNTER = "class Counter:\n    n = 0\n    def bump(self):\n        self.n += 1\n"
-NUMPY = "import numpy as np"
+NUMPY, OS = "import numpy as np", "from os import putenv, system"
 UNSAFE = [
     ("carried", "last = None\nfor n in (1, 2):\n    assert last != n\n    last = n  #!", ""),
     ("carried", "for n in (1, 2):\n    y = n\nassert y  #!", ""),
@@ -355,6 +383,14 @@ UNSAFE = [
         "import pytest\nfrom numpy.random import rand, seed\n"
         "@pytest.fixture(autouse=True)\ndef steady():\n    seed(1)",
     ),
+    ("seed", "np.random.seed(0)\nfor n in (1, 2):\n    assert np.random.rand() < n  #!", NUMPY),
+    ("state", "for n in (1, 2):\n    with open('log', 'a') as f:  #!\n        f.write(str(n))", ""),
+    (
+        "accumulator",
+        "for n in 'ab':\n    assert open(n, 'w').write(n)\nassert os.listdir('.')  #!",
+        "import os",
+    ),
+    ("accumulator", "for n in 'ab':\n    putenv(n, n)\nassert system('true') == 0  #!", OS),
     ("shared", "box = []\nfor b, n in [(box, 1), (box, 2)]:\n    b.append(n)  #!", ""),
     ("repeats", "for _ in range(3):  #!\n    assert True", ""),
     ("computed", "for n in make():  #!\n    assert n", "def make():\n    return [1, 2]"),
@@ -366,8 +402,8 @@ UNSAFE = [
     ),
     (
         "fails-split",
-        "for n in (1, 2):\n    open('log', 'a').write('x')\n    assert getsize('log') == n  #!",
-        "from os.path import getsize",
+        "for n in (1, 2):\n    system('printf x >>log')\n    assert getsize('log') == n  #!",
+        f"{OS}\nfrom os.path import getsize",
     ),
     (
         "unsupported",

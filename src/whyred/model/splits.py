@@ -61,7 +61,7 @@ class Turn(Struct, frozen=True, array_like=True):
 class Dependence(Struct, frozen=True):
     """Something that one iteration changed, and that outlived it."""
 
-    kind: Literal["state", "seed", "shared"]
+    kind: Literal["state", "seed", "shared", "file"]
     name: str
     line: int  # 0 if no later iteration changed it again
 

@@ -66,7 +66,12 @@ def advice(account: Account) -> list[str]:
         "runner": f"As it is, it needs a runner with {'more than ' * account.is_lower_bound}"
         f"{size_in_words(account.runner)} of memory.",
     }
-    return [words[each] for each in account.advice] or ["Nothing here is worth changing."]
+    nothing = "Nothing here is worth changing."
+    if account.ending == "failed":
+        nothing = "It fails, so these figures cover only a part of it; `whyred diagnose` says why."
+    elif account.loop and not account.split:
+        nothing += " We did not see its cases pass apart; `whyred split` says whether they can."
+    return [words[each] for each in account.advice] or [nothing]
 
 
 def as_document(account: Account) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Whether a loop's iterations depend on each other, as far as its text and a watched run tell."""
 
 import ast
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,9 @@ from functools import cached_property
 from whyred.model.splits import Body, Dependence, Refused, Turn
 from whyred.search import flow
 from whyred.search.loops import Nest
-from whyred.search.scopes import Function, Scope, altered_by, own_nodes
+from whyred.search.scopes import Function, Scope, altered_by, name_of, own_nodes
+
+CHECKS = re.compile("assert|check|test|verify|compare|expect|raises|warns|fail", re.I)
 
 
 @dataclass(frozen=True)
@@ -97,7 +100,7 @@ def first_line(statement: ast.stmt) -> int:
 def check_text(site: Site) -> None:
     if site.is_in_helper and len(site.calls) != 1:
         message = "The test must call the loop's helper itself, and in one place only."
-        raise Refused("unsupported", site.line, message)
+        raise Refused("unsupported", site.calls[-1].lineno if site.calls else site.line, message)
     for jump in flow.jumps(site.statements):
         if isinstance(jump, ast.Break):
             message = "`break` ends the loop early, so later cases run only if earlier ones allow."
@@ -131,12 +134,29 @@ def check_text(site: Site) -> None:
             raise Refused("repeats", loop.lineno, message)
 
 
+def check_purpose(site: Site) -> None:
+    """Of a loop in which no dependence was seen: it may still fill a database, for one."""
+    later = next(filter(_is_check, (node for each in site.tail for node in ast.walk(each))), None)
+    if later and not any(map(_is_check, ast.walk(site.loops[0]))):
+        message = "The loop checks nothing itself, so it seems to prepare for this check."
+        raise Refused("accumulator", getattr(later, "lineno", site.line), message)
+
+
+def _is_check(node: ast.AST) -> bool:
+    is_call = isinstance(node, ast.Call) and bool(CHECKS.search(name_of(node.func)))
+    return is_call or isinstance(node, ast.Assert | ast.Raise)
+
+
 def refusal_for(site: Site, dependence: Dependence) -> Refused:
     name = dependence.name
     line = dependence.line or _line_of_change(site, name)
     if dependence.kind == "shared":
         message = f"Several cases get the same object as `{name}`, and each changes it."
         return Refused("shared", line, message)
+    if dependence.kind == "file":
+        is_inside = line <= (site.loops[0].end_lineno or 0)
+        message = f"This reads `{name}`, which holds what other iterations wrote."
+        return Refused("state" if is_inside else "accumulator", line, message)
     if dependence.kind == "seed":
         subject = name if " " in name else f"the generator in `{name}`"
         return Refused(

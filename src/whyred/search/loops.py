@@ -26,7 +26,7 @@ class Nest:
     def header(self) -> str:
         """On one line, and short."""
         loop = self.loops[0]
-        target = textwrap.shorten(ast.unparse(loop.target).strip("()"), 40, placeholder=" ...")
+        target = textwrap.shorten(pattern_of(loop.target), 40, placeholder=" ...")
         return (
             f"for {target} in {textwrap.shorten(ast.unparse(loop.iter), 50, placeholder=' ...')}:"
         )
@@ -44,6 +44,11 @@ class Nest:
 
 def nests(test: Scope | None) -> list[Nest]:
     return list({nest.line: nest for nest in _nests(test, HELPER_DEPTH)}.values()) if test else []
+
+
+def pattern_of(target: ast.expr) -> str:
+    code = ast.unparse(target)
+    return code[1:-1] if isinstance(target, ast.Tuple) and target.elts[1:] else code
 
 
 def marked(source: bytes, found: list[Nest]) -> bytes:

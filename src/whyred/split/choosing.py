@@ -6,6 +6,7 @@ from itertools import product
 from msgspec.structs import replace
 
 from whyred.fixes.splitting.axes import Axes
+from whyred.fixes.splitting.hoisting import top_of
 from whyred.fixes.splitting.rewriting import Span, check_continues, rewrite, span_of_body
 from whyred.fixes.splitting.text import Text
 from whyred.model.splits import Offer, Refused
@@ -69,16 +70,14 @@ class Chooser:
                 refusals.append(refused)
                 continue
             self._check_gain(site, offer)
-            unsteady = ", ".join(f"`{name}`" for name in sorted(iterations.ignored or ()))
-            note = f"Not compared, since no two runs of the loop agree on them: {unsteady}."
-            return replace(offer, notes=(note,) * bool(unsteady))
+            return replace(offer, notes=tuple(iterations.notes()))
         raise refusals[-1]
 
     def _patches(self, site: Site, iterations: Iterations) -> Iterator[tuple[bytes, Span]]:
         """The plainest first, each with the lines that the loop's body then has."""
         seen = set()
         for by_index, dialect in product((False, True), self.subject.dialects):
-            text = Text(self.subject.source, site.test.module.node)
+            text = Text(self.subject.source, site.test.module.node, top_of(site).lineno)
             axes = Axes(site, text, by_index=by_index, only_index=iterations.change_their_values)
             if (patched := rewrite(site, text, axes, dialect, iterations.labels)) not in seen:
                 seen.add(patched)

@@ -126,7 +126,7 @@ class Proof:
             else outcome.reason
         )
         how = how.partition("\n")[0][:200].rstrip(": ")
-        message = f"{_name(case)} fails alone, so it needs what the loop did before it. {how}"
+        message = f"{_name(case)} fails as a test of its own. {how}"
         return Refused("fails-split", line, message)
 
     def _check_neighbours(self) -> None:

@@ -1,5 +1,8 @@
 """Watch a loop's iterations run, and hold each case to what its iteration did."""
 
+from collections import Counter
+from collections.abc import Iterator
+
 from msgspec.structs import replace
 
 from whyred.model.splits import Refused, Turn
@@ -48,6 +51,15 @@ class Iterations:
             )
         return None
 
+    def notes(self) -> Iterator[str]:
+        if names := ", ".join(f"`{name}`" for name in sorted(self.ignored or ())):
+            yield f"Not compared, since no two runs of the loop agree on them: {names}."
+        first = max((each.turns for each in self.watched), key=len)
+        cases = Counter((turn.case, *turn.targets.values()) for turn in first)
+        (case, *_), times = cases.most_common(1)[0]
+        if times > 1:
+            yield f"The case {case} comes {times} times. If that is to test a cache, keep the loop."
+
     def _trial(self) -> Trial:
         return Trial(self.subject.tests, proof=True, body=self.body, patch=self.patch)
 
@@ -56,6 +68,8 @@ class Iterations:
 
     def _check(self, outcome: Outcome) -> None:
         line, sizes = self.site.line, [len(each.turns) for each in self.watched]
+        if any(each.calls > 1 for each in self.watched):
+            raise Refused("unsupported", line, "The loop runs more than once in one test.")
         for each in self.watched:
             if each.dependence:
                 raise independence.refusal_for(self.site, each.dependence)
@@ -64,10 +78,14 @@ class Iterations:
         if failed_in(self.subject.tests, outcome):
             message = "The test fails while it is traced, so we cannot watch its iterations."
             raise Refused("unsupported", line, message)
-        if any(each.calls > 1 for each in self.watched):
-            raise Refused("unsupported", line, "The loop runs more than once in one test.")
         if max(sizes, default=0) < 2:
             raise Refused("no-loop", line, "Here the loop has fewer than two iterations.")
+        if uneven := next((w for w in self.watched if 0 < len(w.turns) < max(sizes)), None):
+            message = (
+                f"It has {max(sizes):,} cases, but in {uneven.test} only {len(uneven.turns):,}."
+            )
+            raise Refused("computed", line, message)
+        independence.check_purpose(self.site)
 
 
 def failed_in(order: Order, outcome: Outcome) -> Order:

@@ -29,6 +29,8 @@ def find_test(test: str, lab: Lab) -> str:
         if alike := nearest(wanted, sorted(changing)):
             lab.notes.append(f"This test's ids change at each collection; we took {alike[0]}.")
             return alike[0]
+    if cases and wanted == function_of(wanted):
+        raise UsageError(f"{test} has {len(cases):,} cases", f"name one, such as {cases[0]}")
     file = file_of(wanted)
     if file not in lab.suite.files and Path(lab.configuration.root, file).is_file():
         hint = (

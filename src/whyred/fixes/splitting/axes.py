@@ -9,6 +9,7 @@ from whyred.fixes.splitting.text import Text
 from whyred.model.splits import Refused
 from whyred.search import flow
 from whyred.search.independence import Site
+from whyred.search.loops import pattern_of
 from whyred.search.scopes import name_of
 
 LONGEST_ID = 40
@@ -105,7 +106,7 @@ class Axes:
         names = flow.bound_in(each.target for each, _ in levels)
         parameters = [self.parameters[name] for name in names]
         if hoisted.is_dependent or ast.unparse(loop.target) != row(names):
-            clauses = (f"for {_pattern(each.target)} in {its.code}" for each, its in levels)
+            clauses = (f"for {pattern_of(each.target)} in {its.code}" for each, its in levels)
             axis = Axis(parameters, f"[{row(names)} {' '.join(clauses)}]")
         else:
             is_lazy = isinstance(values, ast.GeneratorExp) or _called(values) not in (
@@ -143,9 +144,10 @@ class Axes:
             self.prologue.append(f"{(cases := f'cases{ending}')} = {listed}")
         self.prologue += [
             f"assert len({cases}) == {size}  # As many as the decorator has",
-            f"{_pattern(loop.target)} = {cases}[{index}]",
+            f"{pattern_of(loop.target)} = {cases}[{index}]",
         ]
         ids = [_id(each) for each in getattr(values, "elts", ())] if is_listed else []
+        ids = [] if isinstance(loop.iter, ast.Attribute) else ids  # A subclass may have others.
         is_telling = len(set(ids)) == size and all(0 < len(each) <= LONGEST_ID for each in ids)
         self.all.append(Axis([index], f"range({size})", ids=ids * is_telling, is_index=True))
 
@@ -154,14 +156,9 @@ def row(names: list[str]) -> str:
     return names[0] if len(names) == 1 else f"({', '.join(names)})"
 
 
-def _pattern(target: ast.expr) -> str:
-    code = ast.unparse(target)
-    return code[1:-1] if isinstance(target, ast.Tuple) and target.elts[1:] else code
-
-
 def _called(node: ast.AST) -> str | None:
     return name_of(node.func) if isinstance(node, ast.Call) else None
 
 
 def _id(node: ast.expr) -> str:
-    return "-".join(re.findall(r"-?[\w.]+", ast.unparse(node), re.ASCII))
+    return "-".join(re.findall(r"-?[\w.]+(?:(?<=\de)-\d+)?", ast.unparse(node), re.ASCII))

@@ -95,7 +95,7 @@ class Hoisted:
         owner = self.site.test.owner
         value, holder = (owner and owner.member(node.attr)) or (None, None)
         if not (holder and isinstance(value, ast.expr)):
-            raise Computed(f"`{ast.unparse(node)}` is set as the test runs")
+            raise Computed(f"`{ast.unparse(node)}` is no constant of the test's own class")
         if holder is not owner:
             return f"{name_of(holder.node)}.{node.attr}"
         if value.lineno > self.site.test_function.lineno or _is_in_inner_scope(node, top):
@@ -172,10 +172,10 @@ class Hoisted:
         self.moves.removed.append(statement)
 
 
-def top_of(site: Site) -> ast.stmt:
-    """The top-level statement that holds the test."""
-    body = site.test.module.node.body
-    return next(s for s in reversed(body) if first_line(s) <= site.test_function.lineno)
+def top_of(site: Site, function: Function | None = None) -> ast.stmt:
+    """The top-level statement that holds the test, or that function."""
+    line = (function or site.test_function).lineno
+    return next(s for s in reversed(site.test.module.node.body) if first_line(s) <= line)
 
 
 def _unconditional(module: ast.AST) -> list[ast.AST]:

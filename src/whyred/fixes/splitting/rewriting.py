@@ -13,13 +13,16 @@ from whyred.fixes.edits import statements, with_parameter
 from whyred.fixes.splitting.axes import Axes, row
 from whyred.fixes.splitting.dialects import DIALECTS, Form, Request
 from whyred.fixes.splitting.hoisting import top_of
-from whyred.fixes.splitting.text import Excerpt, Text, indented
+from whyred.fixes.splitting.text import Excerpt, Text, comments_in, indented
 from whyred.model.splits import Label, Refused
 from whyred.search import flow
 from whyred.search.independence import Site, first_line
+from whyred.search.loops import decoded
 from whyred.search.scopes import Function, name_of
 
 WIDTH = 88
+_PAIRS: dict[Any, Any] = {cst.Equal: cst.NotEqual, cst.Is: cst.IsNot, cst.In: cst.NotIn}
+OPPOSITES = _PAIRS | {other: one for one, other in _PAIRS.items()}
 Span = tuple[int, int]  # The first line and the last
 Change = Callable[[Any], Any]
 
@@ -39,28 +42,40 @@ def rewrite(site: Site, text: Text, axes: Axes, dialect: str, labels: Collection
     test.on(test.definition, partial(_wrapped, *_indents(site, text)))
     _add_definitions(site, text, axes, form)
     test.write(_decorators(site, text, axes, form))
-    return text.result()
+    return _with_all_comments(site, text)
+
+
+def _with_all_comments(site: Site, text: Text) -> bytes:
+    """Those from inside the loop's header go above the test."""
+    patched = text.result()
+    lost = comments_in("".join(text.lines).encode(text.encoding)) - comments_in(patched)
+    lines, _ = decoded(patched)
+    line = first_line(_counterpart(site, site.test_function, patched)[0])
+    indent = text.indent_at(site.test_function.lineno)
+    lines[line - 1 : line - 1] = (f"{indent}{each}{text.newline}" for each in lost.elements())
+    return "".join(lines).encode(text.encoding)
 
 
 def span_of_body(site: Site, patched: bytes) -> Span:
-    """Found from the end of each block, since statements before the loop may have gone."""
     last = site.statements[-1] if site.is_in_helper else site.loops[0]
-    way = [*flow.ancestors(last, site.test.module.node), last]
-    node: Any = ast.parse(patched)
-    for parent, child in pairwise(way):
-        field, old = next((f, v) for f, v in ast.iter_fields(parent) if child in _listed(v))
-        block, after = getattr(node, field), len(old) - old.index(child)
-        if isinstance(child, ast.ClassDef | Function):
-            node = [each for each in block if name_of(each) == child.name][
-                [each for each in old if name_of(each) == child.name].index(child)
-            ]
-        else:
-            node = block[-after]
+    node, block = _counterpart(site, last, patched)
     count = len(site.statements)
     if _needs_tail(site):  # What followed the first guard is now inside it.
         guards = (n for n, each in enumerate(site.statements, 1) if any(flow.jumps([each])))
         count = next(guards, count)
-    return first_line(block[-after - count + 1]), node.end_lineno
+    return first_line(block[block.index(node) - count + 1]), node.end_lineno or 0
+
+
+def _counterpart(site: Site, old: ast.stmt, patched: bytes) -> tuple[ast.stmt, list[ast.stmt]]:
+    """With its block. It is found from the end of that, since earlier statements may have gone."""
+    node: Any = ast.parse(patched)
+    for parent, child in pairwise([*flow.ancestors(old, site.test.module.node), old]):
+        field, olds = next((f, v) for f, v in ast.iter_fields(parent) if child in _listed(v))
+        block = news = getattr(node, field)
+        if isinstance(child, ast.ClassDef | Function):
+            olds, news = ([s for s in each if name_of(s) == child.name] for each in (olds, news))
+        node = news[olds.index(child) - len(olds)]
+    return node, block
 
 
 def _listed(value: object) -> list[Any]:
@@ -177,6 +192,11 @@ def _unwrapped(site: Site, axes: Axes, loop: cst.For) -> cst.FlattenSentinel[Any
             level.body.header.comment
         )
         above += [*level.leading_lines, *beside]
+    for title in ast.walk(site.subtest.items[0]) if site.subtest else ():
+        if isinstance(title, ast.Constant) and " " in str(title.value).strip():
+            above.append(
+                cst.EmptyLine(comment=cst.Comment(f"# {' '.join(str(title.value).split())}"))
+            )
     body = list(levels[-1].body.body)
     body = _guarded(body) if _needs_tail(site) else [s.visit(_Returning()) for s in body]
     body = [*statements("\n".join(axes.prologue)), *body]
@@ -220,6 +240,9 @@ def _negated(test: cst.BaseExpression) -> cst.BaseExpression:
         and not test.lpar
     ):
         return test.expression
+    if isinstance(test, cst.Comparison) and len(test.comparisons) == 1:
+        if opposite := OPPOSITES.get(type(test.comparisons[0].operator)):
+            return test.with_deep_changes(test.comparisons[0], operator=opposite())
     return cst.UnaryOperation(cst.Not(), _grouped(test))
 
 
@@ -288,6 +311,8 @@ def _add_definitions(site: Site, text: Text, axes: Axes, form: Form) -> None:
     comments = "".join(f"{line}\n" for line in axes.moves.comments) if constants else ""
     classes = [node for node in text.module.body if isinstance(node, ast.ClassDef)]
     top = top_of(site)
+    if any(value in ast.walk(site.function) for value in axes.moves.constants):
+        top = min(top, top_of(site, site.function), key=first_line)
     # Above all classes, so that a later split in any of them can use it
     for code, place in ((form.definition, [*classes, top][0]), (comments + constants, top)):
         if code:

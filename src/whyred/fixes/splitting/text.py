@@ -2,6 +2,8 @@
 
 import ast
 import re
+import tokenize
+from collections import Counter
 from collections.abc import Iterable, Mapping
 
 import libcst as cst
@@ -18,10 +20,10 @@ Import = ast.Import | ast.ImportFrom
 class Text:
     """Changes are noted by the original's line numbers, and made all at once."""
 
-    def __init__(self, source: bytes, module: ast.AST) -> None:
+    def __init__(self, source: bytes, module: ast.AST, test_line: int) -> None:
         assert isinstance(module, ast.Module)
         self.lines, self.encoding = decoded(source)
-        self.module = module
+        self.module, self.test_line = module, test_line
         self.newline = "\r\n" if self.lines[0].endswith("\r\n") else "\n"
         self.splices: list[tuple[int, int, str]] = []
         self.wanted: dict[str, None] = {}  # Import statements
@@ -79,9 +81,9 @@ class Text:
         return name if by_name else full
 
     def imports(self) -> dict[str, str]:
-        """By dotted target, the name that an import at the top level gives it."""
+        """By dotted target, the name that an import above the test gives it."""
         found = {}
-        for node in self.module.body:
+        for node in (each for each in self.module.body if each.lineno < self.test_line):
             for alias in node.names if isinstance(node, Import) else ():
                 package = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
                 found[package + alias.name] = alias.asname or alias.name
@@ -167,6 +169,11 @@ def with_bodies_on_own_lines(
     return "".join(lines).encode(encoding), sorted(broken)
 
 
+def comments_in(source: bytes) -> Counter[str]:
+    tokens = tokenize.tokenize(iter(source.splitlines(keepends=True)).__next__)
+    return Counter(token.string.strip() for token in tokens if token.type == tokenize.COMMENT)
+
+
 def indented(code: str, indent: str) -> str:
     """An expression's later lines, unless they are inside a string."""
     return _if_same(code, re.sub(r"\n(?=.)", f"\n{indent}", code))
@@ -183,6 +190,8 @@ def _laid_out(code: str, indent: str) -> str:
     if rest and not first.rstrip().endswith(("[", "(", "{")):
         margin = min(len(line) - len(line.lstrip()) for line in rest if line.strip())
         return _if_same(code, "\n".join([first, *(f"    {x[margin:]}".rstrip() for x in rest)]))
+    if rest and not rest[-1].strip(" \t)]}"):  # Its closing bracket shows its indentation.
+        indent = rest[-1].rstrip(")]}")
     return _if_same(code, "\n".join([first, *(line.removeprefix(indent) for line in rest)]))
 
 

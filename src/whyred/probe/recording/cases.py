@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import enum
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
+from os.path import abspath, basename, dirname
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -15,10 +17,12 @@ from ..instrument import Instrument
 from ..own import Own
 from ..state.digests import Digest, digest, global_generators
 from ..state.looking import Absent, identity, is_a, is_atom, module_dict, module_of, show
+from ..syscalls import WRITING
 from ..varying.seeds import UserSeeds
 
 MOST_TURNS = 5001  # One more than `whyred.split` accepts
 LONGEST_LABEL = 60
+FILE_EVENTS = ("open", "os.listdir", "os.scandir", "os.mkdir")
 SUSPENDS = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR
 UNITTEST_OWN = re.compile(r"_(outcome|subtest|cleanups|test[A-Z]|type_equality|asyncio)")
 
@@ -29,22 +33,31 @@ class Cases(Instrument):
     def __init__(self, body: dict[str, Any], own: Own, send: Callable[[str, Any], None]) -> None:
         self.body, self.own, self.send = body, own, send
         self.seeds = UserSeeds(own)
+        self.passage: Passage | None = None
+        sys.addaudithook(self._on_audit)
 
     @contextmanager
     def around_earlier(self, test: str) -> Iterator[None]:
         self.seeds.begin_test()
         passage, earlier = Passage(self.body, self.own, self.seeds), sys.gettrace()
-        known = set(sys.modules)
+        self.passage, known = passage, set(sys.modules)
         sys.settrace(passage.on_call)
         try:
             yield
         finally:
             sys.settrace(earlier)
+            self.passage = None
         self.send(
             "watched", [{"test": test, "imported": self._imported(known), **passage.report()}]
         )
 
     around_victim = around_earlier
+
+    def _on_audit(self, event: str, arguments: Any) -> None:
+        if event in FILE_EVENTS and self.passage and not isinstance(arguments[0], int | None):
+            flags = arguments[2] if event == "open" else os.O_TRUNC * (event == "os.mkdir")
+            with suppress(Exception):  # Bad arguments are the real call's to refuse.
+                self.passage.on_file(abspath(os.fsdecode(arguments[0])), flags)
 
     def _imported(self, known: set[str]) -> list[str]:
         new = [(n, m) for n, m in list(sys.modules.items()) if n not in known]
@@ -59,12 +72,13 @@ class Passage:
         self.body, self.own, self.seeds = body, own, seeds
         self.variables = {*body["targets"], *body["assigned"]}
         self.frame: FrameType | None = None
-        self.has_begun = self.is_inside = self.changes_its_values = False
+        self.has_begun = self.is_running = self.is_inside = self.changes_its_values = False
         self.calls = self.line = 0
         self.turns: list[tuple[str, dict[str, int], dict[str, int]]] = []
         self.labels: set[str] = set()
         self.first: dict[str, Digest] = {}  # What is shared, as the loop found it
         self.changed: dict[int, Any] = {}  # The cases' own values that an iteration changed
+        self.files: dict[str, set[int]] = {}  # The iterations that wrote it, or wrote in it
         self.dependence: dict[str, Any] | None = None
         self.suspect: Digest | None = None  # Its latest reading, until its line is known
 
@@ -80,12 +94,27 @@ class Passage:
             return self._on_callee if is_plain and self.own.path(frame) else None
         if code.co_name == self.body["test"] and not self.has_begun:
             self.has_begun = True
-            self.seeds.set("test")
+            self.seeds.set_for("test")
         if code.co_name == self.body["function"] and self._holds_body(frame):
             if frame is not self.frame:  # A coroutine is called again after each `await`.
                 self.frame, self.calls, self.is_inside = frame, self.calls + 1, False
             return self._on_event
         return None
+
+    def on_file(self, path: str, flags: int) -> None:
+        """Reading what another iteration wrote, or listing its folder, ties the two together."""
+        turn = len(self.turns) if self.is_inside else 0
+        if not self.is_running or "__pycache__" in path:
+            return
+        if (
+            not flags & os.O_TRUNC
+            and self.files.get(path, {turn}) != {turn}
+            and not self.dependence
+        ):
+            self.dependence = {"kind": "file", "name": basename(path), "line": self.line}
+        if turn and flags & (WRITING | os.O_TRUNC):
+            self.files[path] = {turn}
+            self.files.setdefault(dirname(path), set()).add(turn)
 
     def _holds_body(self, frame: FrameType) -> bool:
         lines = (line for _, _, line in frame.f_code.co_lines() if line)
@@ -111,6 +140,7 @@ class Passage:
             if len(self.turns) == MOST_TURNS:
                 return None
             self._begin(frame)
+        self.is_running = event == "line"
         if event == "line":
             self.is_inside, self.line = is_inside, frame.f_lineno
         return self._on_event
@@ -130,7 +160,7 @@ class Passage:
         case = ", ".join(f"{name}={show(value, 1)}" for name, value in self.targets.items())
         local = {n: d.whole for n, d in self.first.items() if n.partition(".")[0] in variables}
         self.turns.append((case[: 2 * LONGEST_LABEL], targets, local))
-        self.seeds.set("iteration")
+        self.seeds.set_for("iteration")
 
     def _end(self, frame: FrameType) -> None:
         variables, (_, targets, values) = frame.f_locals, self.turns[-1]

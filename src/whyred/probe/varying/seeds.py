@@ -73,26 +73,34 @@ class Seeds(Instrument):
             getattr(sys.modules[name], SEEDERS[name])(self.seed)
 
 
-class UserSeeds:
+class UserSeeds(Seeds):
     """Notes the global generators that the user's code seeds, and makes the others repeatable."""
 
     def __init__(self, own: Own) -> None:
-        self.own, self.seeds = own, Seeds(0)
+        self.own = own
         self.seeded: set[str] = set()  # By module, in this test
         self.reseeded: set[str] = set()  # The same, for the caller to clear
         self.wrapped: set[str] = set()
+        super().__init__(0)
+        self._wrap("random")
 
     def begin_test(self) -> None:
         self.seeded.clear()
-        self.set("set-up")
+        self.set_for("set-up")
 
-    def set(self, occasion: str) -> None:
+    def set_for(self, occasion: str) -> None:
         """Each occasion has a seed of its own."""
-        for module in (SETTERS.keys() - self.wrapped) & sys.modules.keys():
+        self.set(sum(occasion.encode()), but=self.seeded)
+
+    def _seed_library(self, name: str) -> None:
+        self._wrap(name)  # NumPy imports its `random` only at the first use.
+        super()._seed_library(name)
+
+    def _wrap(self, module: str) -> None:
+        if module in sys.modules and module not in self.wrapped:
             self.wrapped.add(module)
-            seeders = (getattr(sys.modules[module], name) for name in SETTERS[module])
-            rebind({seeder: self._noting(module, seeder) for seeder in seeders})
-        self.seeds.set(sum(occasion.encode()), but=self.seeded)
+            seeders = (getattr(sys.modules[module], name, None) for name in SETTERS[module])
+            rebind({seeder: self._noting(module, seeder) for seeder in filter(None, seeders)})
 
     def _noting(self, module: str, seeder: Any) -> Any:
         @wraps(seeder)
