@@ -331,7 +331,9 @@ def test_a_kill_for_lack_of_memory(open_lab, project, monkeypatch, rises):
 def inquire(lab, name, baseline):
     victim = f"test_z.py::test_{name}"
     alone = lab.submit(Trial((victim,)))
-    inquiry = Inquiry(lab, Recollection(victim, (), exact=False), alone, given=False, quick=False)
+    inquiry = Inquiry(
+        lab, Recollection(victim, (), exact=False), alone, order_name="it", quick=False
+    )
     inquiry.baseline = [alone.outcome(), *(run(lab, name) for _ in range(baseline))]
     failure = next(outcome.failure for outcome in inquiry.baseline if outcome.failure)
     inquiry.lead = Verdict("broken", failure)

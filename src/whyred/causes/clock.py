@@ -20,7 +20,7 @@ FEW = ("on an ordinary day", "on a 31st, before a shorter month", "on the last d
 
 def explain(inquiry: Inquiry, failure: Failure | None, likely: bool) -> Verdict | None:
     now = datetime.now().replace(microsecond=0)
-    kinds = _moments(now, likely=likely, ahead=not failure or inquiry.is_unsteady)
+    kinds = moments_around(now, likely=likely, ahead=not failure or inquiry.is_unsteady)
     sweep = factor.Sweep(inquiry, failure, EXPERIMENT)
     if not (flip := sweep.find(map(at, kinds), 0.15 if likely else factor.GLANCE)):
         return None
@@ -47,7 +47,7 @@ def _moment(conditions: Conditions) -> datetime:
     return datetime.fromisoformat(conditions.clock.at)
 
 
-def _moments(now: datetime, *, likely: bool, ahead: bool) -> dict[datetime, str]:
+def moments_around(now: datetime, *, likely: bool, ahead: bool) -> dict[datetime, str]:
     today = now.date()
     found: Iterable[tuple[datetime, str]] = moments.calendar(today)
     far = moments.far_off(today, ahead=ahead)

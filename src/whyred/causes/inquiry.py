@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
+from whyred.model.conditions import Conditions
 from whyred.model.diagnosis import Evidence, Verdict
 from whyred.model.records import Footprint
 from whyred.model.report import LoggedFailure, Recollection
@@ -34,10 +35,13 @@ class ForksMislead(Exception):
 
 
 class Inquiry:
-    def __init__(self, lab: Lab, told: Recollection, alone: Pending, *, given: bool, quick: bool):
+    def __init__(
+        self, lab: Lab, told: Recollection, alone: Pending, *, order_name: str, quick: bool
+    ):
         self.lab, self.quick = lab, quick
         self.victim, self.before, self.logged = told.victim, told.before, told.failure
-        self.order_name = "the given order" if given else "the default order"
+        self.order_name = order_name
+        self.hint = Conditions()  # Under which a hunt saw it fail
         self.is_parallel = told.parallel or "-n0" in lab.configuration.flags  # The failing run
         self.is_unsteady = False  # Whether it has both passed and failed with nothing varied
         self.may_follow = True  # Whether following its processes leaves its outcome as it is
@@ -74,7 +78,7 @@ class Inquiry:
     @property
     def is_short_of_time(self) -> bool:
         """Whether one more brief experiment could leave none for the verdict."""
-        return self.lab.seconds_left < RESERVE * self.lab.setup.budget + 3 * self.seconds_alone
+        return self.lab.seconds_left < RESERVE * self.lab.budget + 3 * self.seconds_alone
 
     @property
     def forks_disagree(self) -> bool:
@@ -119,7 +123,7 @@ class Inquiry:
 
     def for_a_share(self, share: float, things: Iterable[T], at_least: int = 1) -> Iterator[T]:
         """Stop early, once that share of the budget has gone by, or little is left."""
-        budget, left = self.lab.setup.budget, self.lab.seconds_left
+        budget, left = self.lab.budget, self.lab.seconds_left
         deadline = time.monotonic() + min(share * budget, left - RESERVE * budget)
         for index, thing in enumerate(things):
             if index >= at_least and time.monotonic() > deadline:

@@ -19,7 +19,7 @@ FEW = 3
 
 def explain(inquiry: Inquiry, failure: Failure | None, likely: bool) -> Verdict | None:
     now = datetime.now().replace(microsecond=0)
-    zones = [_spelled(zone) for zone in moments.ZONES][: None if likely else FEW]
+    zones = [spelled(zone) for zone in moments.ZONES][: None if likely else FEW]
     sweep = factor.Sweep(inquiry, failure, EXPERIMENT)
     flip = sweep.find(
         (Conditions(zone=zone) for zone in zones), 0.05 if likely else factor.GLANCE, FEW
@@ -33,7 +33,7 @@ def explain(inquiry: Inquiry, failure: Failure | None, likely: bool) -> Verdict 
         return None
     tries = [(moment, words, zones) for moment, words in seasons]
     for zone in moments.CHANGES:
-        pair = [zones[0], _spelled(zone)]
+        pair = [zones[0], spelled(zone)]
         tries += [(*each, pair) for each in moments.clock_changes(now.date(), zone)]
     tries += [(now, "at this date and time", zones)]
     for moment, words, among in inquiry.for_a_share(0.15, tries):
@@ -60,6 +60,6 @@ def _clock_factor(sweep: factor.Sweep, flip: factor.Flip, fails: datetime) -> li
     return [Factor("clock", str(fails), str(passes))] if passes else []
 
 
-def _spelled(zone: str) -> str:
+def spelled(zone: str) -> str:
     is_known = any(Path(folder, zone).exists() for folder in TZPATH)
     return zone if is_known else moments.ZONES[zone]

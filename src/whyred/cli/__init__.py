@@ -8,13 +8,14 @@ import click
 
 from whyred import __version__
 from whyred.cli.commands import diagnose, env, profile, replay, split
+from whyred.cli.hunt import hunt
 from whyred.model.errors import UsageError
 
 MISUSE, OUR_BUG, INTERRUPTED = 2, 3, 130
 
 
 @click.group(
-    commands=[diagnose, replay, profile, split, env],
+    commands=[diagnose, replay, hunt, profile, split, env],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="whyred")

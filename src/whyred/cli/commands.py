@@ -1,12 +1,12 @@
 """The commands. Each returns its exit status."""
 
-import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
 from whyred.cli import options
+from whyred.cli.output import show
 from whyred.cli.progress import progress
 
 
@@ -24,6 +24,7 @@ from whyred.cli.progress import progress
 @options.python_option
 @options.budget_option
 @options.jobs_option
+@options.scheduler_option
 @options.memory_limit_option
 @options.no_fork_option
 @options.no_mount_option
@@ -51,7 +52,7 @@ def diagnose(
     try:
         diagnosis = workflow.with_fix_applied(diagnosis) if apply else diagnosis
     finally:
-        _print(as_document(diagnosis) if as_json else as_text(diagnosis))
+        show(as_document(diagnosis) if as_json else as_text(diagnosis))
     return 0 if diagnosis.verdict.confirmed else 1
 
 
@@ -71,7 +72,7 @@ def replay(file: str, as_json: bool, **flags: Any) -> int:
 
     with progress() as say:
         victim, outcome = run_replay(options.make_setup(**flags), Path(file), say)
-    _print((as_document if as_json else as_text)(victim, outcome))
+    show((as_document if as_json else as_text)(victim, outcome))
     return 0 if outcome.passed else 1
 
 
@@ -94,7 +95,7 @@ def profile(test: str | None, as_json: bool, **flags: Any) -> int:
 
     with progress() as say:
         result = workflow.profile(options.make_setup(**flags), test, say)
-    _print((as_document if as_json else as_text)(result))
+    show((as_document if as_json else as_text)(result))
     return 0
 
 
@@ -122,7 +123,7 @@ def split(test: str, apply: bool, as_json: bool, **flags: Any) -> int:
     try:
         done = workflow.with_patch_applied(done) if apply else done
     finally:
-        _print((as_document if as_json else as_text)(done))
+        show((as_document if as_json else as_text)(done))
     return 0 if isinstance(done.result, Offer) else 1
 
 
@@ -136,15 +137,5 @@ def env(python: str | None, as_json: bool) -> int:
     from whyred.trials.environment import describe
 
     facts = describe(options.make_setup(python).python, usable_cores())
-    _print({"format": 1, **facts} if as_json else as_text(facts))
+    show({"format": 1, **facts} if as_json else as_text(facts))
     return 0
-
-
-def _print(result: object) -> None:
-    import json
-
-    if isinstance(result, str) and not (sys.stdout.encoding or "").lower().startswith("utf"):
-        from whyred.render.curve import in_ascii
-
-        result = in_ascii(result)
-    click.echo(result if isinstance(result, str) else json.dumps(result, indent=2))

@@ -25,6 +25,9 @@ jobs_option = click.option(
 memory_limit_option = click.option(
     "--memory-limit", metavar="SIZE", help="Kill the tests past this much, as a small runner would."
 )
+scheduler_option = click.option(
+    "--scheduler", metavar="ADDRESS", help="Run trials on this Dask cluster, on a trusted network."
+)
 no_fork_option = click.option("--no-fork", is_flag=True, help="Run every trial in a fresh process.")
 no_mount_option = click.option(
     "--no-mount", is_flag=True, help="Undo file changes from a journal, without overlay mounts."
@@ -49,6 +52,7 @@ def make_setup(
     budget: str | None = None,
     jobs: int | None = None,
     memory_limit: str | None = None,
+    scheduler: str | None = None,
     no_fork: bool = False,
     no_mount: bool = False,
     pytest_args: tuple[str, ...] = (),
@@ -74,6 +78,7 @@ def make_setup(
         budget=parse_duration(settings.budget if budget is None else budget),
         jobs=jobs or settings.jobs or usable_cores(),
         memory_limit=None if memory_limit is None else parse_size(memory_limit),
+        scheduler=scheduler,
         fork=settings.fork and not no_fork,
         mount=settings.mount and not no_mount,
     )

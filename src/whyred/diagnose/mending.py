@@ -12,7 +12,7 @@ from whyred.causes.chase import Chase, fails_like
 from whyred.causes.inquiry import ForksMislead, Inquiry, Unproved
 from whyred.causes.proof import plain_trial, prove
 from whyred.model.diagnosis import Effect
-from whyred.model.state import Leak
+from whyred.model.state import Fix, Leak
 from whyred.model.trial import Order, Outcome, Trial, file_of
 
 MOST_ROUNDS = 20  # Of one culprit each
@@ -42,12 +42,14 @@ class ReadOnly(Exception):
 class Mender:
     """Builds one patch, a culprit at a time. Every check runs in fresh processes."""
 
-    def __init__(self, inquiry: Inquiry) -> None:
+    def __init__(self, inquiry: Inquiry, base: Fix | None = None) -> None:
+        """The patch includes `base`."""
         self.inquiry, self.verdict = inquiry, inquiry.lead
+        self.base = base.patched if base else {}
         self.root = inquiry.lab.configuration.root
         self.brittle = self.verdict.cause == "brittle"
         self.original = (*self.verdict.order, inquiry.victim)
-        self.originals: dict[str, bytes] = {}
+        self.originals = dict(base.originals) if base else {}
         self.patched: dict[str, bytes] = {}
         self.runs: dict[Trial, Outcome] = {}
 
@@ -55,7 +57,7 @@ class Mender:
         """Leaves a fix, or a note on why there is none, on `inquiry.lead`."""
         # Culprits can hide each other's harm, so first try mending all before checking other tests.
         for one_by_one in (False, True):
-            self.patched = {}
+            self.patched = self.base
             try:
                 reason = self._mend_all(one_by_one)
             except ReadOnly as error:
@@ -65,6 +67,9 @@ class Mender:
             if not reason:
                 return self._offer(verified=True)
         self.inquiry.note(f"There is no verified fix: {reason}.")
+
+    def cures(self, fix: Fix) -> bool:
+        return all(self._is_cured(effect, fix.patched) for effect in self.verdict.effects)
 
     def _mend_all(self, one_by_one: bool) -> str | None:
         """Returns why it failed, if so."""
@@ -106,7 +111,7 @@ class Mender:
             return found
         known = tuple(leak.change for leak in found or self.verdict.leaks)
         patch = tuple(self.patched.items())
-        return state.locate(self.inquiry, effect, brittle=False, known=known, patch=patch)[0]
+        return state.locate(self.inquiry, effect, brittle=self.brittle, known=known, patch=patch)[0]
 
     def _contents(self, path: str) -> bytes:
         if path not in self.originals:

@@ -76,6 +76,8 @@ def _explain(inquiry: Inquiry) -> Verdict:
     variations = Variations(inquiry)
     try:
         _check_steadiness(inquiry)
+        if verdict := variations.hinted(among.failure):
+            return verdict
         if among.failure:
             return _fails_alone(inquiry, variations, among, among.failure)
         return _passes_alone(inquiry, variations)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from whyred.causes import clock, hash_seed, locale, race, randomness, timezone
+from whyred.causes import clock, hash_seed, locale, race, randomness, second_run, timezone
 from whyred.causes.inquiry import Inquiry
 from whyred.model.diagnosis import Verdict
 from whyred.model.trial import Failure
@@ -27,6 +27,17 @@ class Variations:
     def __init__(self, inquiry: Inquiry) -> None:
         self.inquiry = inquiry
         self.tried: set[tuple[str, bool]] = set()
+
+    def hinted(self, failure: Failure | None) -> Verdict | None:
+        """What a hunt had varied when it saw the failure."""
+        hint = self.inquiry.hint
+        if hint.after_itself:
+            return second_run.explain(self.inquiry)
+        if hint.timing:
+            return self._race(failure)
+        values = hint.hash_seed, hint.random_seed, hint.clock, hint.zone, hint.locale
+        varied = (source for source, value in zip(FACTORS, values, strict=True) if value)
+        return next(filter(None, (self._factor(s, failure, likely=True) for s in varied)), None)
 
     def likely(self, failure: Failure | None) -> Verdict | None:
         """What the victim is seen to use."""

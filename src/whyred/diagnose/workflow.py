@@ -49,7 +49,8 @@ def diagnose(
     with lab:
         try:
             told, alone = _open_case(lab, test, report)
-            inquiry = Inquiry(lab, told, alone, given=bool(report), quick=quick)
+            name = "the given order" if report else "the default order"
+            inquiry = Inquiry(lab, told, alone, order_name=name, quick=quick)
             inquiry.lead = reach_verdict(inquiry)
             follow_processes(inquiry)
             verdict = inquiry.lead

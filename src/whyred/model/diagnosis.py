@@ -119,11 +119,11 @@ class Diagnosis(Struct, frozen=True):
     test: str
     verdict: Verdict
     evidence: tuple[Evidence, ...]
-    differences: tuple[Difference, ...]
-    notes: tuple[str, ...]
-    stopped: Stop | None
-    account: Account | None  # Of its time and memory, when it runs out of either
-    fixing: bool  # Whether a patch was asked for
-    trials: int
-    saved_trials: int  # Those of `trials` that an earlier call had run
-    seconds: float
+    differences: tuple[Difference, ...] = ()
+    notes: tuple[str, ...] = ()
+    stopped: Stop | None = None
+    account: Account | None = None  # Of its time and memory, when it runs out of either
+    fixing: bool = False  # Whether a patch was asked for
+    trials: int = 0
+    saved_trials: int = 0  # Those of `trials` that an earlier call had run
+    seconds: float = 0

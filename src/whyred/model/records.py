@@ -7,7 +7,7 @@ from msgspec import Struct
 from whyred.model.conditions import Conditions, Line, Resource
 
 Record = Literal[
-    "steps", "strands", "touches", "gauges", "births", "costs", "growth", "loop growth"
+    "steps", "strands", "touches", "gauges", "births", "traits", "costs", "growth", "loop growth"
 ]
 
 
@@ -54,6 +54,15 @@ class Touch(Struct, frozen=True):
     verb: str  # "reads", "writes", "removes", "binds" or "connects to"; or it "sleeps"
     line: Line
     ordinal: int  # Among that line's touches in that test
+
+
+class Traits(Struct, frozen=True):
+    """What one test uses and changes. Quick tests can be given their neighbours' changes."""
+
+    test: str
+    footprint: Footprint
+    touches: tuple[Touch, ...]
+    changes: dict[str, tuple[str, ...]]  # Their names, by owner
 
 
 class Gauge(Struct, frozen=True):

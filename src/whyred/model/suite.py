@@ -18,6 +18,7 @@ class Setup(Struct, frozen=True):
     fork: bool = True
     mount: bool = True
     memory_limit: int | None = None  # Bytes, for each trial with its child processes
+    scheduler: str | None = None  # The address of a Dask cluster
     shuffle: Shuffle = Shuffle()
     definitions: bool = False  # Whether collection finds where each test is defined
 

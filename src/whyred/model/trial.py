@@ -10,7 +10,17 @@ from msgspec import Struct
 from whyred.model.conditions import Conditions
 from whyred.model.costs import Cost, Growth, Iteration, Slices
 from whyred.model.processes import Descendant
-from whyred.model.records import Birth, Footprint, Gauge, Record, Step, Strand, Switch, Touch
+from whyred.model.records import (
+    Birth,
+    Footprint,
+    Gauge,
+    Record,
+    Step,
+    Strand,
+    Switch,
+    Touch,
+    Traits,
+)
 from whyred.model.report import Symptom
 from whyred.model.splits import Body, Watched
 from whyred.model.state import Findings, Inspection
@@ -45,6 +55,7 @@ class Trial(Struct, frozen=True):
     pause: bool = False  # Keep a checkpoint before the victim, where that is safe.
     resume: bool = False  # May start from a checkpoint.
     footprint: bool = False  # Record the names that the victim uses.
+    reports_all: bool = False  # Give a result for every test, not only for the victim.
     record: Record | None = None
     switch: Switch | None = None
     # Follow the victim's processes. "native" gives up their exact endings for py-spy's frames.
@@ -93,6 +104,12 @@ class Failure(Struct, frozen=True):
         return f"exit {self.exit_code}"
 
 
+class Result(Struct, frozen=True, array_like=True):
+    status: Literal["passed", "failed", "skipped"]
+    seconds: float
+    failure: Failure | None = None
+
+
 class Outcome(Struct, frozen=True, omit_defaults=True):
     """What became of the victim."""
 
@@ -103,6 +120,8 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     blocked_by: Failure | None = None  # How
     also_failed: Order = ()
     also_skipped: Order = ()
+    results: tuple[Result, ...] = ()  # Of the order's first tests; of all, unless one was fatal
+    traits: tuple[Traits, ...] = ()
     paused: bool = False  # A checkpoint was kept, so a longer order costs only its extra tests.
     footprint: Footprint | None = None
     findings: Findings | None = None

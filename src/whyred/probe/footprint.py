@@ -9,6 +9,7 @@ from _thread import get_ident
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dis import get_instructions, opmap
+from functools import cache
 from inspect import CO_OPTIMIZED
 from types import CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -24,27 +25,41 @@ MOST_EVENTS = 400_000  # Tracing slows the victim, and by then it has shown what
 LONGEST_NAME = 60
 SET_OPERATIONS = {opmap["BUILD_SET"], opmap["SET_ADD"]}
 HASHING = {"set", "frozenset", "hash"}
+STARTERS = {
+    "thread": {
+        "threading.start",
+        "concurrent.futures.thread.submit",
+        "concurrent.futures._base.map",
+    },
+    "process": {"subprocess.__init__", "multiprocessing.process.start", "posix.fork"},
+}
 LOOPBACK = (None, "", "localhost", "127.0.0.1", "::1", "0.0.0.0", "::")
 STANDARD_LIBRARY = os.path.dirname(os.__file__)
 MACHINERY = (f"{os.sep}_pytest{os.sep}", f"{os.sep}pluggy{os.sep}", os.path.dirname(__file__))
 
 
 class Footprint(Instrument):
-    def __init__(self, root: str, guest: Guest) -> None:
+    def __init__(self, root: str, guest: Guest, most_events: int = MOST_EVENTS) -> None:
         self.root, self.guest = root, guest
         self.called: dict[int, CodeType] = {}
         self.calls: dict[tuple[str, Any], str] = {}  # By the caller's file, and what it called
         self.kinds: set[str] = set()
-        self.events = iter(range(MOST_EVENTS))
+        self.events = iter(range(most_events))
         self.threads: set[int] = set()
         self.hosts: dict[str, None] = {}
         self.serves = False
 
     @contextmanager
     def around_victim(self, test: str) -> Iterator[None]:
-        earlier = sys.getprofile()
         self.threads.update(sys._current_frames())
         sys.addaudithook(self._on_audit)
+        with self.following():
+            yield
+        self.guest.link.send("footprint", self._report())
+
+    @contextmanager
+    def following(self) -> Iterator[None]:
+        earlier = sys.getprofile()
         threading.setprofile(self._on_event)
         sys.setprofile(self._on_event)
         try:
@@ -53,7 +68,14 @@ class Footprint(Instrument):
             sys.setprofile(earlier)
             threading.setprofile(None)
             self.events = iter(())
-        self.guest.link.send("footprint", self._report())
+
+    def brief(self) -> dict[str, Any]:
+        """For one test among many: without what is large, or is the whole process's."""
+        report = self._report(libraries=False)
+        report["calls"] = [name for name in report["calls"] if name != "socket.socket"]
+        started = {"task"}.intersection(report["started"])
+        started |= {kind for kind, calls in STARTERS.items() if calls.intersection(report["calls"])}
+        return report | {"started": sorted(started)}
 
     def _on_event(self, frame: FrameType, event: str, function: Any) -> None:
         if event == "call":
@@ -91,7 +113,7 @@ class Footprint(Instrument):
             if not (self.hosts or (address[0] in LOOPBACK and is_own_server)):
                 self.hosts[":".join(map(str, address[:2]))] = None
 
-    def _report(self) -> dict[str, Any]:
+    def _report(self, *, libraries: bool = True) -> dict[str, Any]:
         ran = [code for code in list(self.called.values()) if _is_of_interest(code.co_filename)]
         own = [code for code in ran if project_path(code.co_filename, self.root)]
         calls = list(self.calls.items())
@@ -104,7 +126,7 @@ class Footprint(Instrument):
         }
         return {
             "names": sorted({name for code in own for name in (code.co_name, *_names(code))}),
-            "library_names": sorted({name for code in ran for name in code.co_names}),
+            "library_names": sorted({name for code in ran * libraries for name in code.co_names}),
             "calls": sorted({name for (file, _), name in calls if _is_of_interest(file)} | sockets),
             "kinds": sorted(self.kinds),
             "started": [name for name, did in started.items() if did],
@@ -167,6 +189,7 @@ def names_by_helper(root: str) -> dict[str, tuple[str, ...]]:
     return {name: tuple(sorted(names)) for name, names in helpers.items()}
 
 
+@cache
 def _is_of_interest(filename: str) -> bool:
     standard = filename.startswith((STANDARD_LIBRARY, "<")) and "-packages" not in filename
     plugin = f"-packages{os.sep}pytest_" in filename

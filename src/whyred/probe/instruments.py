@@ -19,6 +19,7 @@ from .recording.resources import Births, Gauges
 from .recording.steps import Steps
 from .recording.strands import Strands
 from .recording.touches import Touches
+from .recording.traits import Traits
 from .varying.ballast import Ballast
 from .varying.clock import Clock, set_zone
 from .varying.seeds import Seeds
@@ -59,6 +60,7 @@ class Instruments:
             "steps": lambda: Steps(own, send),
             "strands": lambda: Strands(own, guest, scratch_path(job, "strands")),
             "touches": lambda: Touches(own, send),
+            "traits": lambda: Traits(own, guest),
             "gauges": lambda: Gauges(send),
             "births": lambda: Births(own, send),
         }

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Generator
 from contextlib import nullcontext
 from os import _exit
+from time import monotonic
 from traceback import format_exc
 from typing import Any
 
@@ -206,11 +207,14 @@ class Probe:
         self.statuses.append("passed")
         self.failure, self.raised = None, {}
         with self.instruments.around(item.nodeid, is_victim=following is None):
+            began = monotonic()
             try:
                 items.run(item, following)
             except Exception as error:  # `pytest.exit`, or pytest broke on what a test patched.
                 self.link.send("aborted", f"{type(error).__name__}: {error}")
                 raise KeyboardInterrupt from None
+        if self.instruments.job["reports_all"]:
+            self.link.send("results", [(self.statuses[-1], monotonic() - began, self.failure)])
         if self.job["mode"] == "plain" and following and items.session.shouldstop:
             self.link.send("not-run", "pytest stopped early")
             raise KeyboardInterrupt

@@ -69,11 +69,30 @@ STOPPED = {
 
 def as_text(diagnosis: Diagnosis) -> str:
     verdict = diagnosis.verdict
-    verb = VERBS[verdict.symptom or "failure"]
-    headline = HEADLINES[verdict.cause].format(fails=verb)
+    saved = f" ({diagnosis.saved_trials} from an earlier call)" if diagnosis.saved_trials else ""
+    steps: list[Row] = [
+        ("Replay", [verdict.replay] if verdict.replay else []),
+        ("Next", [_next_step(diagnosis)]),
+        ("Took", [f"{count(diagnosis.trials, 'trial')}{saved} in {diagnosis.seconds:.1f} s"]),
+    ]
+    patch = f"{coloured_diff(verdict.fix.diff)}\n" if verdict.fix else ""
+    return f"\n{title(diagnosis)}\n\n{table(rows(diagnosis))}\n\n{patch}{table(steps)}"
+
+
+def title(diagnosis: Diagnosis) -> str:
+    verdict, name = diagnosis.verdict, click.style(plain(diagnosis.test), bold=True)
+    return f"{name} {click.style(headline(verdict), fg='green' if verdict.confirmed else 'yellow')}"
+
+
+def headline(verdict: Verdict) -> str:
+    text = HEADLINES[verdict.cause].format(fails=VERBS[verdict.symptom or "failure"])
     if len(verdict.culprits) > 1:
-        headline = headline.replace("an earlier test leaves", "earlier tests together leave")
-    colour = "green" if verdict.confirmed else "yellow"
+        return text.replace("an earlier test leaves", "earlier tests together leave")
+    return text
+
+
+def rows(diagnosis: Diagnosis) -> list[Row]:
+    verdict = diagnosis.verdict
     differences = [
         f"{d.name}: {d.logged} in the log, {d.local} here" for d in diagnosis.differences
     ]
@@ -86,7 +105,7 @@ def as_text(diagnosis: Diagnosis) -> str:
     state_rows = state.rows(document["state"], document["suspects"])
     if verdict.cause == "collision":
         state_rows = [("Shared", state.shared_lines(each)) for each in document["state"]]
-    findings: list[Row] = [
+    return [
         ("Differs", [] if verdict.confirmed else differences),
         ("Failure", failure_lines(verdict.failure, secrets) if verdict.failure else []),
         *_culprit_rows(verdict),
@@ -97,15 +116,6 @@ def as_text(diagnosis: Diagnosis) -> str:
         *(_account_rows(diagnosis.account) if diagnosis.account else []),
         *(("Note", wrapped(note)) for note in diagnosis.notes),
     ]
-    saved = f" ({diagnosis.saved_trials} from an earlier call)" if diagnosis.saved_trials else ""
-    steps: list[Row] = [
-        ("Replay", [verdict.replay] if verdict.replay else []),
-        ("Next", [_next_step(diagnosis)]),
-        ("Took", [f"{count(diagnosis.trials, 'trial')}{saved} in {diagnosis.seconds:.1f} s"]),
-    ]
-    title = f"{click.style(plain(diagnosis.test), bold=True)} {click.style(headline, fg=colour)}"
-    patch = f"{coloured_diff(verdict.fix.diff)}\n" if verdict.fix else ""
-    return f"\n{title}\n\n{table(findings)}\n\n{patch}{table(steps)}"
 
 
 def failure_lines(failure: Failure, secrets: Sequence[str] = ()) -> list[str]:

@@ -94,10 +94,10 @@ class Engine:
             except Crowded:
                 pass
             except UnfitForFork as error:
-                lower = STARTS[min(STARTS.index(self._start_of(trial)) + 1, len(STARTS) - 1)]
+                lower = STARTS[min(STARTS.index(self.start_of(trial)) + 1, len(STARTS) - 1)]
                 self.step_down(lower, str(error).strip().rpartition("\n")[2])
 
-    def _start_of(self, trial: Trial) -> Start:
+    def start_of(self, trial: Trial) -> Start:
         conditions, start = trial.conditions, trial.start
         other_seed = conditions.hash_seed not in (None, self.hash_seed)
         before_pytest = replace(
@@ -112,7 +112,7 @@ class Engine:
     def _run(self, trial: Trial, ticket: Ticket, stop: threading.Event) -> Outcome:
         parent = self._parent(trial, ticket, stop)
         tests = trial.order[len(parent.ran) if parent else 0 :]
-        pause = trial.pause and len(tests) > 1 and self._start_of(trial) != "fresh"
+        pause = trial.pause and len(tests) > 1 and self.start_of(trial) != "fresh"
         arguments = commands.pytest_arguments(trial, self.setup.arguments, self.configuration)
         mode = "plain" if trial.plain else "ordered"
         job = {
@@ -122,6 +122,7 @@ class Engine:
             "after_itself": trial.conditions.after_itself,
             "footprint": trial.footprint,
             "conditions": msgspec.to_builtins(trial.conditions),
+            "reports_all": trial.reports_all,
             "record": trial.record,
             "switch": msgspec.to_builtins(trial.switch),
             "slices": msgspec.to_builtins(trial.slices),
@@ -154,7 +155,7 @@ class Engine:
         return replace(self._run(rest, ticket, stop), paused=True)
 
     def _parent(self, trial: Trial, ticket: Ticket, stop: threading.Event) -> Parent | None:
-        while (start := self._start_of(trial)) != "fresh":
+        while (start := self.start_of(trial)) != "fresh":
             if trial.resume and (checkpoint := self.nursery.checkpoint_for(trial)):
                 return checkpoint
             # A package imported beforehand would hide what collecting a file does.
@@ -166,7 +167,7 @@ class Engine:
                     return parent
                 if start == "collected":
                     self._collect(ticket, stop)
-                elif start == self._start_of(trial):
+                elif start == self.start_of(trial):
                     self._import(name, preload, ticket, stop)
         return None
 

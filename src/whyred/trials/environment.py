@@ -27,15 +27,19 @@ ACCELERATOR_TOOLS = (
 )
 
 
-def describe(python: Path, cores: int) -> dict[str, Any]:
+def inventory(python: Path) -> dict[str, Any]:
     try:
-        inventory = json.loads(_output(python, PROBE.with_name("inventory.py"))[-1])
+        return dict(json.loads(_output(python, PROBE.with_name("inventory.py"))[-1]))
     except (IndexError, ValueError):
         raise UsageError(f"{python} is not a working Python 3.10 or later", HINT) from None
+
+
+def describe(python: Path, cores: int) -> dict[str, Any]:
+    found = inventory(python)
     return {
         "whyred": __version__,
         "executable": str(python),
-        "pytest": inventory["packages"].get("pytest"),
+        "pytest": found["packages"].get("pytest"),
         "platform": platform.platform(),
         "cores": cores,
         "memory_bytes": _memory(),
@@ -45,7 +49,7 @@ def describe(python: Path, cores: int) -> dict[str, Any]:
             for name, value in sorted(os.environ.items())
             if name in VARIABLES or name.startswith(PREFIXES)
         },
-        **inventory,
+        **found,
     }
 
 

@@ -1,18 +1,51 @@
 """Which trials may run side by side."""
 
+import os
+import tempfile
 import threading
 from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
 
 
 class Crowded(Exception):
     """A trial needs something shared that another one holds. It is run again, on its turn."""
 
 
+class MachineTurn:
+    """Like a lock, but also among the Dask workers on one machine, whose ports are the same."""
+
+    def __init__(self, name: str) -> None:
+        self.path, self.lock = Path(tempfile.gettempdir(), f"{name}.turn"), threading.Lock()
+        self.file = -1
+
+    def acquire(self, blocking: bool = True) -> bool:
+        import fcntl
+
+        if not self.lock.acquire(blocking):
+            return False
+        self.file = os.open(self.path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o644)
+        try:
+            fcntl.flock(self.file, fcntl.LOCK_EX | fcntl.LOCK_NB * (not blocking))
+        except BlockingIOError:
+            self.release()
+            return False
+        return True
+
+    def release(self) -> None:
+        os.close(self.file)
+        self.lock.release()
+
+    def remove(self) -> None:
+        with suppress(OSError):
+            self.path.unlink()
+
+
 class Gate:
     """One trial at a time may use a socket, a child process or an unprotected file."""
 
     def __init__(self) -> None:
-        self.turn = threading.Lock()
+        self.turn: threading.Lock | MachineTurn = threading.Lock()
         self.everyone = False  # Whether all trials must take turns
         self.sharing: set[str] = set()  # Tests that are known to need a turn
 

@@ -9,7 +9,9 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from itertools import islice
-from typing import Self
+from typing import TYPE_CHECKING, Self, TypeVar
+
+from msgspec.structs import replace
 
 from whyred.model.errors import OutOfBudget, UsageError
 from whyred.model.suite import Configuration, Setup, Suite
@@ -19,6 +21,11 @@ from whyred.trials.engine import ERROR_LINES, Engine
 from whyred.trials.saved import Listing, SavedTrials, fingerprint, list_files
 from whyred.trials.workspace import Workspace
 
+if TYPE_CHECKING:
+    from whyred.trials.cluster.client import Cluster
+
+T = TypeVar("T")
+MOST_IN_FLIGHT = 1024  # Trials, each with a thread here
 Progress = Callable[[str], None]
 SPARE_PAYS_UNTIL = 3.0  # Seconds of collection; on larger suites its memory matters more.
 
@@ -51,13 +58,16 @@ class Lab:
 
     def __init__(self, setup: Setup, progress: Progress) -> None:
         self.setup, self.progress = setup, progress
-        self.began = time.monotonic()
+        self.began, self.budget = time.monotonic(), setup.budget
         self.trials = self.saved_trials = 0
         self.notes: list[str] = []
         self.workspace = Workspace(setup.project, setup.python)
         self.engine = Engine(setup, self.workspace, self.began + setup.budget)
         # One more than the cores, for a fresh process that mostly waits for its imports
-        self._pool = ThreadPoolExecutor(setup.jobs + (setup.jobs > 1))
+        room = setup.jobs + (setup.jobs > 1)
+        self._here = threading.Semaphore(room)
+        self._pool = ThreadPoolExecutor(MOST_IN_FLIGHT if setup.scheduler else room)
+        self._cluster: Cluster | None = None
         self._pending: set[Pending] = set()
         self._counting = threading.Lock()
         self._saved: SavedTrials | None = None
@@ -71,6 +81,9 @@ class Lab:
         with _uninterrupted():
             self._settle()
             self._pool.shutdown()
+            if self._cluster:
+                self._cluster.close()
+                self.notes += self._cluster.notes
             self.engine.nursery.clear()
             self.notes += self.workspace.close()
             if reason := self.engine.stepped_down:
@@ -92,8 +105,15 @@ class Lab:
         return self.engine.limits.collection
 
     @property
+    def width(self) -> int:
+        """How many trials to have under way. Each worker has its next one waiting."""
+        if self._cluster and self._cluster.threads:
+            return min(2 * self._cluster.threads, MOST_IN_FLIGHT - self.setup.jobs - 1)
+        return 1 if self.engine.gate.everyone else self.setup.jobs
+
+    @property
     def is_parallel(self) -> bool:
-        return self.setup.jobs > 1 and not self.engine.gate.everyone
+        return self.width > 1
 
     @property
     def forks_after_collection(self) -> bool:
@@ -139,6 +159,8 @@ class Lab:
         if (files := self._files.result()) is not None:
             state = fingerprint(self.setup, suite, files)
             self._saved = SavedTrials(self.workspace.folder / "trials.jsonl", state)
+        if self.setup.scheduler:
+            self._join(self.setup.scheduler)
         return suite
 
     def use_patch(self, patch: Patch, preload: Order = ()) -> None:
@@ -175,7 +197,7 @@ class Lab:
         trials, running = iter(trials), deque[Pending]()
         try:
             while True:
-                room = (self.setup.jobs if self.is_parallel else 1) - len(running)
+                room = self.width - len(running)
                 running.extend(map(self.submit, islice(trials, max(room, 0))))
                 if not running:
                     return
@@ -184,6 +206,29 @@ class Lab:
         finally:
             for pending in running:
                 pending.cancel()
+
+    @contextmanager
+    def within(self, seconds: float, subject: str) -> Iterator[None]:
+        """A budget of its own for one inquiry, whose doubts about forks then end with it."""
+        engine, progress = self.engine, self.progress
+        before = self.budget, engine.deadline, engine.start, engine.stepped_down
+        self.budget = max(min(seconds, self.seconds_left), 0)
+        engine.deadline = time.monotonic() + self.budget
+        self.progress = lambda text: progress(f"{subject}: {text}")
+        try:
+            yield
+        finally:
+            self.budget, engine.deadline, engine.start, engine.stepped_down = before
+            self.progress = progress
+
+    def remember(self, subject: str, value: object) -> None:
+        """For as long as the saved trials hold."""
+        if self._saved:
+            self._saved.add(subject, value)
+
+    def recall(self, subject: str, kind: type[T]) -> Iterator[T]:
+        while self._saved and (value := self._saved.take(subject, kind)):
+            yield value
 
     def step_down(self, reason: str) -> bool:
         """Trust forks less from now on. False if all trials are fresh already."""
@@ -222,16 +267,39 @@ class Lab:
             raise CancelledError
         # What an inspection sees may hold secrets, so it stays off the disk.
         saving = None if trial.proof or trial.inspection else self._saved
-        saved = saving.take(trial) if saving else None
+        saved = saving.take(trial, Outcome) if saving else None
         if not saved and self.seconds_left <= 0:
             raise OutOfBudget
-        outcome = saved or self.engine.run(trial, stop)
-        if saving and not saved:
+        outcome = saved or self._carry_out(trial, stop)
+        if saving and not (saved or stop.is_set()):
             saving.add(trial, outcome)
         with self._counting:
             self.trials += 1
             self.saved_trials += bool(saved)
         return outcome
+
+    def _carry_out(self, trial: Trial, stop: threading.Event) -> Outcome:
+        """A proof must hold on this machine, and a checkpoint is only here."""
+        engine = self.engine
+        has_checkpoint = trial.pause or (trial.resume and engine.nursery.checkpoint_for(trial))
+        stays = trial.proof or trial.inspection or trial.conditions.locale or has_checkpoint
+        if self._cluster and not stays:
+            sent = replace(trial, start=engine.start_of(trial))
+            if outcome := self._cluster.run(sent, stop):
+                return outcome
+        with self._here:
+            return engine.run(trial, stop)
+
+    def _join(self, address: str) -> None:
+        try:
+            from whyred.trials.cluster.client import Cluster
+        except ModuleNotFoundError as error:
+            hint = "install whyred with its `dask` extra"
+            raise UsageError(f"--scheduler needs {error.name}", hint) from None
+        self.progress("checking the cluster's workers")
+        self._settle()  # The gate is about to change its lock.
+        self._cluster = Cluster(address, self.engine)
+        self._cluster.join(self.suite, self.project_files())
 
     def _settle(self) -> None:
         """Cancel all trials, and wait until they are gone."""

@@ -1,6 +1,9 @@
 """How long to wait for a test before calling it a hang, from the times measured so far."""
 
-from whyred.model.trial import Trial
+from copy import copy
+from typing import Self
+
+from whyred.model.trial import Order, Trial
 
 # Each limit is the longer of a floor in seconds and a multiple of a measured time.
 KNOWN_HANG = 1.0, 10  # The victim has hung before, and the search needs many such trials.
@@ -22,6 +25,19 @@ class Limits:
         self.longest[test] = max(seconds, self.longest.get(test, 0.0))
         self.slowest = max(self.slowest, seconds)
 
+    def about(self, order: Order) -> Self:
+        """A small copy, to send to another machine."""
+        small = copy(self)
+        small.longest = {test: self.longest[test] for test in order if test in self.longest}
+        small.hung = self.hung.intersection(order)
+        return small
+
+    def learn(self, other: Self) -> None:
+        for test, seconds in other.longest.items():
+            self.measured(test, seconds)
+        self.slowest = max(self.slowest, other.slowest)
+        self.hung |= other.hung
+
     def for_memory(self, trial: Trial) -> int | None:
         """Looking at all objects takes memory that is not the test's."""
         return None if trial.inspection or "growth" in (trial.record or "") else self.memory
@@ -34,6 +50,12 @@ class Limits:
             return _limit(KNOWN_HANG, self.longest[test])
         limit = _limit(OTHER_TEST, self.slowest)
         return limit if test in self.longest else max(limit, self.unmeasured / 2)
+
+    def for_any(self, test: str, trial: Trial) -> float:
+        """In a hunt, where a hang is only a lead."""
+        if test not in self.longest or trial.is_slowed:
+            return self.for_earlier_test(test)
+        return max(_limit(FIRST_HANG, self.longest[test]), 2 * self.slowest)
 
     def for_victim(self, trial: Trial) -> float:
         victim = trial.order[-1]

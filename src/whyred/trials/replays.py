@@ -13,10 +13,9 @@ from whyred.model.conditions import Conditions
 from whyred.model.errors import UsageError
 from whyred.model.trial import Order, Trial
 from whyred.trials import commands
+from whyred.trials.documents import read_document
 from whyred.trials.interpreter import find_python
 from whyred.trials.lab import Lab
-
-LARGEST_FILE = 64 << 20
 
 
 class Replay(msgspec.Struct, frozen=True):
@@ -60,21 +59,7 @@ def replay_command(lab: Lab, trial: Trial) -> str:
 
 def read_replay(path: Path) -> Replay:
     hint = "pass a file that `whyred diagnose` wrote under .whyred/replays"
-    try:
-        with path.open("rb") as file:
-            data = file.read(LARGEST_FILE + 1)
-        if len(data) > LARGEST_FILE:
-            raise UsageError(f"{path} is larger than {LARGEST_FILE >> 20} MiB", hint)
-        import json  # Unlike msgspec, it takes a byte order mark and UTF-16.
-
-        document = json.loads(data)
-        if isinstance(document, dict) and isinstance(n := document.get("format"), int) and n > 1:
-            raise UsageError(f"{path} has format {n}, and we read format 1", "upgrade whyred")
-        replay = msgspec.convert(document, Replay)
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}", hint) from None
-    except (ValueError, RecursionError, msgspec.ValidationError) as error:
-        raise UsageError(f"{path} is not a replay file: {error}", hint) from None
+    replay = read_document(path, Replay, "a replay file", hint)
     if not replay.order:
         raise UsageError(f"{path} names no test", hint)
     return replay

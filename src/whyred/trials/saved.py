@@ -6,17 +6,19 @@ import threading
 from collections import defaultdict, deque
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
 from whyred import __version__
 from whyred.model.suite import Setup, Suite
-from whyred.model.trial import Outcome, Trial
+from whyred.model.trial import Trial
 
 MOST_FILES = 200_000  # Past this, telling whether anything changed costs too much.
 NOT_SOURCES = {"__pycache__", "node_modules", ".git", ".hg", ".whyred", ".tox", ".nox"}
 SHELL_VARIABLES = {"_", "OLDPWD", "SHLVL", "COLUMNS", "LINES", "PYTEST_CURRENT_TEST"}
 
+T = TypeVar("T")
 Listing = dict[str, tuple[int, int]]
 
 
@@ -46,7 +48,7 @@ def fingerprint(setup: Setup, suite: Suite, listing: Listing) -> str:
     facts = (
         __version__,
         os.getcwd(),
-        msgspec.structs.replace(setup, budget=0, jobs=0),
+        msgspec.structs.replace(setup, budget=0, jobs=0, scheduler=None),
         sorted(item for item in os.environ.items() if item[0] not in SHELL_VARIABLES),
         sorted(item for item in listing.items() if item[1] not in ours),
         [os.stat(folder).st_mtime_ns for folder in suite.imports_from if os.path.isdir(folder)],
@@ -59,26 +61,27 @@ class SavedTrials:
 
     def __init__(self, path: Path, state: str) -> None:
         self.path = path
-        self.outcomes: dict[str, deque[Outcome]] = defaultdict(deque)
+        self.values: dict[str, deque[msgspec.Raw]] = defaultdict(deque)
         self.lock = threading.Lock()
         self.header = f"whyred trials 1 {state}\n".encode()
         with suppress(OSError):
             if not self._load():
                 self.forget()
 
-    def take(self, trial: Trial) -> Outcome | None:
-        with self.lock:
-            waiting = self.outcomes.get(_key(trial)) if self.outcomes else None
-            return waiting.popleft() if waiting else None
+    def take(self, subject: Trial | str, kind: type[T]) -> T | None:
+        with self.lock, suppress(msgspec.DecodeError):
+            waiting = self.values.get(_key(subject)) if self.values else None
+            return msgspec.json.decode(waiting.popleft(), type=kind) if waiting else None
+        return None
 
-    def add(self, trial: Trial, outcome: Outcome) -> None:
-        line = msgspec.json.encode((_key(trial), outcome)) + b"\n"
-        with self.lock, suppress(OSError), self.path.open("ab") as file:
-            file.write(line)
+    def add(self, subject: Trial | str, value: object) -> None:
+        # A message can hold a lone surrogate, which JSON cannot.
+        with self.lock, suppress(OSError, UnicodeError), self.path.open("ab") as file:
+            file.write(msgspec.json.encode((_key(subject), value)) + b"\n")
 
     def forget(self) -> None:
         with self.lock, suppress(OSError):
-            self.outcomes.clear()
+            self.values.clear()
             self.path.write_bytes(self.header)
 
     def _load(self) -> bool:
@@ -89,10 +92,10 @@ class SavedTrials:
                 return False
             for line in file:
                 with suppress(msgspec.DecodeError):  # Cut short by a kill
-                    key, outcome = msgspec.json.decode(line, type=tuple[str, Outcome])
-                    self.outcomes[key].append(outcome)
+                    key, value = msgspec.json.decode(line, type=tuple[str, msgspec.Raw])
+                    self.values[key].append(value)
         return True
 
 
-def _key(trial: Trial) -> str:
-    return hashlib.sha256(ascii(trial).encode()).hexdigest()[:32]
+def _key(subject: Trial | str) -> str:
+    return hashlib.sha256(ascii(subject).encode()).hexdigest()[:32]

@@ -12,9 +12,10 @@ from whyred.exits import codes
 from whyred.exits.memory import KILLED, MemoryKills
 from whyred.model.conditions import size_in_words
 from whyred.model.costs import Cost, Iteration
+from whyred.model.records import Traits
 from whyred.model.report import Symptom
 from whyred.model.splits import Watched
-from whyred.model.trial import OVERDUE, Failure, Order, Outcome, Trial
+from whyred.model.trial import OVERDUE, Failure, Order, Outcome, Result, Trial
 from whyred.trials.deadlock import waits_forever
 from whyred.trials.gate import Ticket
 from whyred.trials.limits import Limits
@@ -39,7 +40,13 @@ REPORTED = (
     "clock_reads",
     "growth",
 )
-STREAMED = {"costs": Cost, "iterations": Iteration, "watched": Watched}  # These come in parts.
+STREAMED = {  # These come in parts.
+    "costs": Cost,
+    "iterations": Iteration,
+    "watched": Watched,
+    "results": Result,
+    "traits": Traits,
+}
 REPORTS = {f.name: f.type for f in msgspec.structs.fields(Outcome) if f.name in REPORTED}
 NOTHING: Event = ("", None)
 PYTEST_TIMEOUT_BANNER = "+ Timeout +"
@@ -126,9 +133,11 @@ class Watch:
         self.memory_limit = limits.for_memory(trial)
         self.stop_at = time.monotonic() + (trial.stop_after or float("inf"))
         outcome = self._follow(trial, tests, limits)
-        self.reports["watched"] = tuple(self.streams.pop("watched"))
+        self.reports |= {name: tuple(parts) for name, parts in self.streams.items()}
         if self.meter and trial.record == "costs":
-            self.reports |= self.meter.report(self.began, **self.streams)
+            self.reports |= self.meter.report(
+                self.began, self.streams["costs"], self.streams["iterations"]
+            )
         if outcome and self.family and outcome.status != "not-run":
             from whyred.trials.obituary import describe
 
@@ -153,6 +162,7 @@ class Watch:
                 limit = (
                     limits.for_victim(trial) if is_victim else limits.for_earlier_test(self.test)
                 )
+                limit = limits.for_any(self.test, trial) if trial.reports_all else limit
                 self.deadline = now + limit
                 if trial.give_up_after and not is_victim:
                     self.deadline = min(self.deadline, first_began + trial.give_up_after)
@@ -180,7 +190,10 @@ class Watch:
                     limits.hung.add(self.test)
                 if kind == "overdue" and self.family:
                     self.family.look_at_hang()
-                return self._cut_short(self._failure(kind, value, now - began), is_victim)
+                failure = self._failure(kind, value, now - began)
+                if trial.reports_all and self.test:
+                    self.streams["results"].append(Result("failed", 0, failure))
+                return self._cut_short(failure, is_victim)
         raise AssertionError("unreachable")
 
     def _begin_test(self, trial: Trial) -> None:

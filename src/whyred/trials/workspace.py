@@ -23,14 +23,22 @@ MOST_FOLDERS = 5000  # Checked for their owners
 class Workspace:
     """Held by one whyred at a time: their trials could share files, ports or a database."""
 
-    def __init__(self, project: Path, python: Path) -> None:
+    def __init__(self, project: Path, python: Path, part: str = "") -> None:
+        """A Dask worker has a `part` of the folder to itself."""
         self.project = project
-        self.folder = _own_folder(project)
+        self.folder = _own_folder(project) / part
+        self.folder.mkdir(parents=True, exist_ok=True)
         self.run = self.folder / "run"
         self.journal = Journal(self.run / "journal")
         self.lock = os.open(self.folder / "lock", os.O_RDWR | os.O_CREAT, 0o666)
         self.roots = _roots(project, python)
         self.opened = False
+
+    def is_free(self) -> bool:
+        """If not, it cannot be opened afterwards."""
+        if not (is_ours := _try_to_lock(self.lock)):
+            os.close(self.lock)
+        return is_ours
 
     def open(self, deadline: float, say: Callable[[str], None]) -> list[str]:
         """Take the lock and recover from a killed run. Returns notes for the user."""

@@ -240,9 +240,9 @@ def _negated(test: cst.BaseExpression) -> cst.BaseExpression:
         and not test.lpar
     ):
         return test.expression
-    if isinstance(test, cst.Comparison) and len(test.comparisons) == 1:
-        if opposite := OPPOSITES.get(type(test.comparisons[0].operator)):
-            return test.with_deep_changes(test.comparisons[0], operator=opposite())
+    match test:
+        case cst.Comparison(comparisons=[only]) if type(only.operator) in OPPOSITES:
+            return test.with_deep_changes(only, operator=OPPOSITES[type(only.operator)]())
     return cst.UnaryOperation(cst.Not(), _grouped(test))
 
 

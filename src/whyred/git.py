@@ -1,0 +1,55 @@
+"""Questions for git."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from whyred.model.errors import UsageError
+
+ChangedLines = dict[str, list[tuple[int, int]]]  # By real path, each stretch's first and last
+WHOLE_FILE = 1, sys.maxsize
+TARGET_BRANCH = ("GITHUB_BASE_REF", "CI_MERGE_REQUEST_TARGET_BRANCH_NAME", "CHANGE_TARGET")
+TRUNKS = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
+SOURCES = ("*.py", "*.txt", "*.rst", "*.md")  # What pytest collects
+
+
+def output(folder: Path, *arguments: str) -> str | None:
+    """None if git fails, or is not installed."""
+    try:
+        done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, input=b"")
+    except OSError:
+        return None
+    return None if done.returncode else os.fsdecode(done.stdout)
+
+
+def paths(folder: Path, *arguments: str) -> list[str]:
+    return (output(folder, arguments[0], "-z", *arguments[1:]) or "").split("\0")[:-1]
+
+
+def changed_lines(folder: Path, base: str | None) -> ChangedLines:
+    """In the working tree, since it left `base`; by default the pull request's target, or trunk."""
+    if not (top := (output(folder, "rev-parse", "--show-toplevel") or "").removesuffix("\n")):
+        raise UsageError(f"{folder} is not in a git repository", "leave out --changed")
+    root = Path(top)
+    targets = [f"origin/{os.environ[name]}" for name in TARGET_BRANCH if os.environ.get(name)]
+    bases = [base] if base else targets or TRUNKS
+    forks = (output(root, "merge-base", "--end-of-options", each, "HEAD") for each in bases)
+    if not (fork := next(filter(None, forks), "").strip()):
+        hint = "name the base, as in --changed origin/main; in CI, fetch the full history"
+        raise UsageError(f"cannot find where HEAD left {' or '.join(bases)}", hint)
+    found: ChangedLines = {}
+    for name in paths(root, "ls-files", "--others", "--exclude-standard", "--", *SOURCES):
+        found[os.path.realpath(root / name)] = [WHOLE_FILE]
+    fields = iter(paths(root, "diff", "--name-status", "--find-renames", fork, "--", *SOURCES))
+    for status in fields:
+        names = [next(fields) for _ in range(1 + status.startswith("R"))]
+        literal = [f":(literal){name}" for name in names]
+        options = ("-U0", "--find-renames", "--no-color", "--no-ext-diff", "--ignore-cr-at-eol")
+        diff = output(root, "diff", *options, fork, "--", *literal) or ""
+        hunks = re.findall(r"^@@ \S+ \+(\d+)(?:,(\d+))? @@", diff, re.M)
+        # Where lines were only removed, git names the one above them.
+        spans = [(int(first), int(first) + max(int(count or 1) - 1, 0)) for first, count in hunks]
+        found[os.path.realpath(root / names[-1])] = [WHOLE_FILE] if status == "A" else spans
+    return found

@@ -1,0 +1,1 @@
+"""Find a suite's flaky tests before CI does."""

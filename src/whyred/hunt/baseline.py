@@ -1,0 +1,46 @@
+"""The file of known findings, by which a team fails CI on new ones only."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+
+from whyred.model.diagnosis import Diagnosis
+from whyred.model.errors import UsageError
+from whyred.model.trial import function_of
+from whyred.trials.documents import read_document
+
+Known = set[tuple[str, str]]  # Test functions, each with a cause
+HINT = "write one with --baseline FILE --update-baseline"
+
+
+class Entry(msgspec.Struct):
+    test: str
+    cause: str
+
+
+class Baseline(msgspec.Struct):
+    format: int
+    findings: list[Entry]
+
+
+def key(diagnosis: Diagnosis) -> tuple[str, str]:
+    """Without parameters, whose ids can change at each collection."""
+    return function_of(diagnosis.test), diagnosis.verdict.cause
+
+
+def read_baseline(path: Path) -> Known:
+    baseline = read_document(path, Baseline, "a baseline", HINT)
+    return {(function_of(entry.test), entry.cause) for entry in baseline.findings}
+
+
+def write_baseline(path: Path, known: Iterable[tuple[str, str]]) -> None:
+    """One finding on each line, so that it merges and reviews well."""
+    lines = ",\n".join(f"  {json.dumps({'test': t, 'cause': c})}" for t, c in sorted(known))
+    draft = path.with_name(f".{path.name}.new")
+    try:
+        draft.write_text(f'{{"format": 1, "findings": [\n{lines}\n]}}\n', encoding="utf-8")
+        draft.replace(path.resolve())
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}", "name another file") from None

@@ -1,0 +1,85 @@
+"""What comes after the causes: the leaked state, groups that share a cause, and one patch."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager
+
+from msgspec.structs import replace
+
+from whyred.causes.inquiry import Inquiry
+from whyred.diagnose.mending import Mender, name_the_state
+from whyred.hunt.pursuit import SHARE, SHORTEST, inquiring
+from whyred.model.diagnosis import Diagnosis
+from whyred.model.hunts import Sighting
+from whyred.model.state import Fix
+from whyred.model.trial import function_of
+from whyred.trials.lab import Lab
+
+
+def with_state(lab: Lab, diagnosis: Diagnosis) -> Diagnosis:
+    with _reopened(lab, diagnosis, max(SHARE * lab.setup.budget, SHORTEST)) as inquiry:
+        inquiry.lead = diagnosis.verdict
+        name_the_state(inquiry)
+    return replace(diagnosis, verdict=inquiry.lead, notes=(*diagnosis.notes, *inquiry.notes))
+
+
+def groups(findings: Sequence[Diagnosis]) -> list[int]:
+    """A number for each, from 1. Those with the same culprits, state or line share one."""
+    owners = list(range(len(findings)))
+    firsts: dict[Hashable, int] = {}
+
+    def root(index: int) -> int:
+        while owners[index] != index:
+            index = owners[index]
+        return index
+
+    for index, finding in enumerate(findings):
+        for mark in _marks(finding):
+            one, other = sorted((root(firsts.setdefault(mark, index)), root(index)))
+            owners[other] = one
+    numbers = {each: n for n, each in enumerate(dict.fromkeys(map(root, owners)), 1)}
+    return [numbers[root(index)] for index in range(len(findings))]
+
+
+def _marks(finding: Diagnosis) -> Iterator[Hashable]:
+    verdict = finding.verdict
+    yield verdict.cause, function_of(finding.test)
+    if verdict.cause != "second-run":
+        yield from ((verdict.cause, effect.culprits) for effect in verdict.effects)
+    if verdict.cause == "collision":
+        yield frozenset((finding.test, *verdict.culprits))
+    yield from ((verdict.cause, leak.change.name) for leak in verdict.leaks)
+    yield from ((verdict.cause, factor.used_at) for factor in verdict.factors if factor.used_at)
+
+
+class Patcher:
+    """Grows one patch. After each step it cures all of `fixed`, and breaks no other test."""
+
+    def __init__(self, lab: Lab) -> None:
+        self.lab = lab
+        self.fix: Fix | None = None
+        self.fixed: list[Diagnosis] = []
+
+    def add(self, diagnosis: Diagnosis) -> None:
+        with _reopened(self.lab, diagnosis, self.lab.seconds_left) as inquiry:
+            inquiry.lead = diagnosis.verdict
+            mender = Mender(inquiry, self.fix)
+            if self.fix and mender.cures(self.fix):
+                self.fixed.append(diagnosis)
+                return
+            if not inquiry.lead.leaks:
+                return
+            mender.mend()
+            fix = inquiry.lead.fix
+            if fix and fix.verified and all(self._cures(fix, each) for each in self.fixed):
+                self.fix, self.fixed = fix, [*self.fixed, diagnosis]
+
+    def _cures(self, fix: Fix, diagnosis: Diagnosis) -> bool:
+        with _reopened(self.lab, diagnosis, self.lab.seconds_left) as inquiry:
+            inquiry.lead = diagnosis.verdict
+            return Mender(inquiry).cures(fix)
+        return False
+
+
+def _reopened(lab: Lab, diagnosis: Diagnosis, seconds: float) -> AbstractContextManager[Inquiry]:
+    verdict = diagnosis.verdict
+    return inquiring(lab, Sighting(diagnosis.test, "order", verdict.order), seconds)

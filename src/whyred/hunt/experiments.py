@@ -1,0 +1,227 @@
+"""The trials with which a hunt tries to make tests fail."""
+
+import os
+import random
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import date, datetime, time
+
+from msgspec.structs import replace
+
+from whyred.causes import clock, locale, race, timezone
+from whyred.hunt.ledger import Ledger
+from whyred.model.conditions import Conditions
+from whyred.model.hunts import Angle, Coverage
+from whyred.model.records import Traits
+from whyred.model.trial import Order, Start, Trial, file_of, files_of
+from whyred.search import moments
+from whyred.search.aiming import Aim, in_turns, tuscan_row, tuscan_rows, varied_first
+from whyred.search.clues import Source, uses
+from whyred.trials import locales
+from whyred.trials.lab import Lab
+
+LONGEST_TRIAL = 1 / 6  # Of the budget; a longer order runs in parts.
+BATCH = 0.5  # Seconds of other tests after one culprit
+# For pairs: writers of one piece of state, culprits in all, and readers of one culprit
+MOST_WRITERS, MOST_PAIRED, MOST_READERS = 4, 500, 24
+SEEDS = 300  # They show a failure of one in a hundred, 19 times in 20.
+FEW_SEEDS, RACE_RUNS = 3, 12
+SEEDS_OF_A_HUNT = 1000
+
+
+@dataclass
+class Experiment:
+    """Each step is one unit of coverage, and takes one trial or several."""
+
+    name: str
+    unit: str
+    angle: Angle
+    weight: float  # Its share of the time, beside the others
+    planned: int
+    steps: Iterator[list[Trial]]
+    done: int = 0
+    seconds: float = 0
+
+    @property
+    def coverage(self) -> Coverage:
+        return Coverage(self.name, self.done, self.planned, self.unit)
+
+
+class Planner:
+    def __init__(
+        self, lab: Lab, ledger: Ledger, traits: Mapping[str, Traits], seed: int, focus: Order | None
+    ) -> None:
+        """With `focus`, only those tests are tried as victims and as culprits."""
+        self.lab, self.ledger, self.traits, self.seed = lab, ledger, traits, seed
+        self.everything = tuple(dict.fromkeys(lab.suite.tests))
+        self.is_focused, self.tests = focus is not None, focus or self.everything
+        self.aim = Aim(traits)
+        known = sorted(ledger.seconds.values()) or [0.0]
+        self.usual = known[len(known) // 2]
+
+    def experiments(self) -> list[Experiment]:
+        found = [*self._of_orders(), *self._of_pairs(), *self._of_conditions()]
+        return [experiment for experiment in found if experiment.planned]
+
+    def seconds(self, order: Iterable[str]) -> float:
+        return sum(self.ledger.seconds.get(test, self.usual) for test in order)
+
+    def _of_orders(self) -> Iterator[Experiment]:
+        tests, failing = self.tests, self.ledger.failing
+        failing = tuple(test for test in failing if test in tests)
+        steps: Iterator[list[Trial]]
+        steps = (self._with_own_file((test,)) for test in varied_first(failing))
+        yield Experiment("failing tests alone", "tests", "order", 4, len(failing), steps)
+        orders = [self.everything[::-1]] if self.everything[1:] else []
+        yield Experiment("the reverse order", "orders", "order", 8, len(orders), self._runs(orders))
+        twice = self._parts(tuple(test for test in tests for _ in range(2)))
+        again = self._parts(tests, Conditions(after_itself=True)) if hasattr(os, "fork") else []
+        steps = iter([twice, *[again] * bool(again)])
+        yield Experiment("each test twice", "orders", "repeat", 4, 1 + bool(again), steps)
+        # Its second run here has no other test before it.
+        alone = tuple(test for test in self.aim.dependents(self.everything) if test in {*tests})
+        steps = self._runs((test,) * (1 + bool(self.aim.changes.get(test))) for test in alone)
+        yield Experiment("each test alone", "tests", "order", 4, len(alone), steps)
+        by_file = {file: tuple(t for t in tests if file_of(t) == file) for file in files_of(tests)}
+        by_file = by_file if self.lab.suite.files[1:] else {}
+        steps = (self._with_own_file(order) for order in by_file.values())
+        yield Experiment("each file alone", "files", "order", 0.5, len(by_file), steps)
+
+    def _of_pairs(self) -> Iterator[Experiment]:
+        aim, focus = self.aim, set(self.tests)
+        culprits = aim.culprits()
+        steps = self._runs(map(self._batch, culprits))
+        name = "after each test that changes state"
+        yield Experiment(name, "tests", "order", 3, len(culprits), steps)
+        readers = (
+            [(c, r) for r in aim.readers(c) if focus & {c, r}][:MOST_READERS]
+            for c in aim.culprits(MOST_WRITERS)[:MOST_PAIRED]
+        )
+        likely = list(in_turns(readers))
+        yield Experiment("likely pairs", "pairs", "order", 2, len(likely), self._runs(likely))
+        if self.is_focused:
+            yield from self._around_the_changed()
+            return
+        shuffled = tuple(random.Random(self.seed).sample(self.tests, len(self.tests)))
+        rows = tuscan_rows(shuffled)
+        steps = self._runs(tuscan_row(shuffled, number) for number in _spread(rows))
+        yield Experiment("orders that cover all pairs", "orders", "order", 1.5, rows, steps)
+
+    def _around_the_changed(self) -> Iterator[Experiment]:
+        others = tuple(test for test in self.everything if test not in {*self.tests})
+        orders = [(*others, *self.tests), (*others[::-1], *self.tests[::-1])]
+        orders += [
+            (test, *way) for way in (others, others[::-1]) for test in varied_first(self.tests)
+        ]
+        name = "changed tests first and last"
+        yield Experiment(name, "orders", "order", 4, len(orders), self._runs(orders))
+        everyone = varied_first(self.everything)
+        pairs = (p for o in everyone for t in self.tests if o != t for p in ((o, t), (t, o)))
+        planned = 2 * len(self.tests) * (len(everyone) - 1)
+        yield Experiment(
+            "all pairs with a changed test", "pairs", "order", 1.5, planned, self._runs(pairs)
+        )
+
+    def _of_conditions(self) -> Iterator[Experiment]:
+        first = self.seed * SEEDS_OF_A_HUNT + 1
+        seeds, today = range(first, first + SEEDS), date.today()
+        reseeds = "randomly" in (self.lab.configuration.toolchain.plugins or {})
+        hashes = [Conditions(hash_seed=str(seed % 2**32)) for seed in seeds]
+        yield self._sweep("hash seeds", "sets", hashes, self._using("sets"), FEW_SEEDS)
+        draws = [Conditions(random_seed=n, randomly_seed=n if reseeds else None) for n in seeds]
+        yield self._sweep("random seeds", "random", draws, self._using("random"), FEW_SEEDS)
+        noon = datetime.combine(today, time(12))
+        times = [clock.at(moment) for moment in clock.moments_around(noon, likely=True, ahead=True)]
+        yield self._sweep("dates and times", "clock", times, self._using("clock"), 1)
+        zones = [timezone.spelled(zone) for zone in moments.ZONES][1:]
+        places = [Conditions(zone=zone) for zone in zones]
+        places += [clock.at(when, zone) for when, _ in moments.seasons(today) for zone in zones]
+        yield self._sweep("time zones", "zone", places, self._using("zone", "clock"), 2)
+        yield self._locales()
+        timings = [Conditions(timing=each) for each in (race.SWITCHING, None, *race.PRESSURES)]
+        busy = tuple(t for t in self.tests if t in self.traits and self.traits[t].footprint.started)
+        yield self._sweep("disturbed timing", "race", timings * RACE_RUNS, busy, 0)
+
+    def _locales(self) -> Experiment:
+        helpers = self.lab.suite.mentions.helpers.values()
+        asks = any("setlocale" in names for names in helpers) or any(
+            not locale.TELLING.isdisjoint(each.footprint.names) for each in self.traits.values()
+        )
+        names = [locales.ASCII, *locale.FOREIGN * asks] if os.name == "posix" else []
+        folder = self.lab.workspace.folder
+        steps = (
+            self._parts(self.tests, Conditions(locale=name))
+            if locales.variables(name, folder)
+            else []
+            for name in names
+        )
+        return Experiment("locales", "values", "locale", 0.5, len(names), steps)
+
+    def _sweep(
+        self, name: str, angle: Angle, values: list[Conditions], sensitive: Order, for_all: int
+    ) -> Experiment:
+        """The first few values are for every test, since C code or an import may use them."""
+        values = values if sensitive else values[:for_all]
+        start: Start = "collected" if angle in ("random", "race") else "imported"
+
+        def steps() -> Iterator[list[Trial]]:
+            for number, value in enumerate(values):
+                # The second in each pair is for all, so that the likeliest come first.
+                is_for_all = not sensitive or (number % 2 and number < 2 * for_all)
+                yield self._parts(self.tests if is_for_all else sensitive, value, start)
+
+        return Experiment(name, "values", angle, 1 if sensitive else 0.3, len(values), steps())
+
+    def _using(self, *sources: Source) -> Order:
+        traits = (self.traits[test] for test in self.tests if test in self.traits)
+        return tuple(t.test for t in traits if any(uses(t.footprint, each) for each in sources))
+
+    def _batch(self, culprit: str) -> Order:
+        """Those that change the same state could put it right, so they come last."""
+        focus = self.everything if culprit in self.tests else self.tests
+        among = {*focus} - {culprit}
+        ranked = [
+            t for t in dict.fromkeys((*self.aim.readers(culprit), *focus[::-1])) if t in among
+        ]
+        order, left = [], BATCH
+        for test in sorted(ranked, key=lambda test: self.aim.may_undo(test, culprit)):
+            if (seconds := self.seconds([test])) <= left:
+                order.append(test)
+                left -= seconds
+        return (culprit, *order)
+
+    def _runs(self, orders: Iterable[Order]) -> Iterator[list[Trial]]:
+        return map(self._parts, orders)
+
+    def _with_own_file(self, order: Order) -> list[Trial]:
+        return self._parts(order, Conditions(files=files_of(order)), sparing=())
+
+    def _parts(
+        self,
+        order: Order,
+        conditions: Conditions = Conditions(),  # noqa: B008
+        start: Start = "collected",
+        sparing: Collection[str] | None = None,
+    ) -> list[Trial]:
+        """A test that has crashed or hung would cut many orders short, so it only runs alone."""
+        spared = self.ledger.fatal if sparing is None and len({*order}) > 1 else ()
+        parts: list[list[str]] = [[]]
+        left = longest = LONGEST_TRIAL * self.lab.setup.budget
+        for test in (test for test in order if test not in spared):
+            if left < 0 and test != parts[-1][-1]:
+                parts.append([])
+                left = longest
+            parts[-1].append(test)
+            left -= self.seconds([test])
+        trials = []
+        for part in map(tuple, filter(None, parts)):
+            # A new collection costs less with only the files that it needs.
+            narrows = start == "imported" and len(part) < len(self.everything)
+            its = replace(conditions, files=files_of(part)) if narrows else conditions
+            trials.append(Trial(part, its, start, reports_all=True))
+        return trials
+
+
+def _spread(count: int) -> list[int]:
+    """Neighbouring rows of the square are alike in what comes early, so take distant ones first."""
+    return sorted(range(count), key=lambda number: f"{number:032b}"[::-1])

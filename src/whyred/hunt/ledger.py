@@ -1,0 +1,135 @@
+"""What a hunt has seen: which tests passed and failed, and which failures still need a cause."""
+
+from collections import Counter, defaultdict
+
+from msgspec.structs import replace
+
+from whyred.model.diagnosis import Diagnosis, Verdict
+from whyred.model.hunts import Angle, Sighting
+from whyred.model.trial import Order, Outcome, Trial, file_of, function_of
+
+MOST_KEPT, MOST_ATTEMPTS = 6, 3  # Of one victim from one angle
+ANGLES: dict[str, tuple[Angle, ...]] = {
+    "hash-seed": ("sets",),
+    "clock": ("clock", "zone"),
+    "timezone": ("clock", "zone"),
+    "locale": ("locale",),
+}
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.passed: set[str] = set()
+        self.failed: dict[str, None] = {}
+        self.fails_alone: set[str] = set()
+        self.fatal: set[str] = set()  # Have crashed or hung
+        self.seconds: dict[str, float] = {}
+        self.sightings: dict[tuple[str, Angle], list[Sighting]] = defaultdict(list)
+        self.attempts: Counter[tuple[str, Angle]] = Counter()
+        self.found: dict[str, list[Diagnosis]] = defaultdict(list)  # By victim
+        self.leads: dict[str, Diagnosis] = {}
+        self.known: Counter[object] = Counter()  # What the findings so far have in common
+
+    def note(self, trial: Trial, outcome: Outcome, angle: Angle) -> Order:
+        """Returns the tests that a crash or a hang kept from running."""
+        for index, (test, result) in enumerate(zip(trial.order, outcome.results, strict=False)):
+            if not trial.is_slowed:
+                self.seconds.setdefault(test, result.seconds)
+            if result.status == "passed":
+                self.passed.add(test)
+            elif result.failure:
+                before = trial.order[:index]
+                repeats = trial.conditions.after_itself or test in before[-1:]
+                its = "repeat" if repeats else "order" if angle == "repeat" else angle
+                self.add(Sighting(test, its, before, trial.conditions, result.failure))
+        died = (
+            outcome.results and (last := outcome.results[-1].failure) and last.symptom != "failure"
+        )
+        return trial.order[len(outcome.results) :] if died else ()
+
+    def add(self, sighting: Sighting) -> None:
+        victim, failure = sighting.victim, sighting.failure
+        if failure:
+            self.failed[victim] = None
+            self.fatal |= {victim} if failure.symptom != "failure" else set()
+            self.fails_alone |= (
+                {victim} if sighting.angle == "order" and not sighting.before else set()
+            )
+        kept = self.sightings[victim, sighting.angle]
+        if sighting not in kept and not self._is_explained(sighting):
+            kept[:] = sorted([*kept, sighting], key=lambda each: len(each.before))[:MOST_KEPT]
+
+    def waiting(self) -> list[Sighting]:
+        """One for each victim and angle. A test that has never passed is not known to be flaky."""
+        return [
+            kept[0]
+            for key, kept in self.sightings.items()
+            if kept and key[0] in self.passed and self.attempts[key] < MOST_ATTEMPTS
+        ]
+
+    def take(self) -> Sighting:
+        """The one least like what has been diagnosed, since that is likeliest to be a new cause."""
+        sighting = min(self.waiting(), key=self._likeness)
+        self.sightings[sighting.victim, sighting.angle].remove(sighting)
+        self.attempts[sighting.victim, sighting.angle] += 1
+        self.known.update(self._marks(sighting))
+        return sighting
+
+    def is_urgent(self, sighting: Sighting) -> bool:
+        return not self.attempts[sighting.victim, sighting.angle]
+
+    def conclude(self, diagnosis: Diagnosis) -> bool:
+        """Returns whether it is a new finding. Further culprits join an earlier one."""
+        victim, verdict = diagnosis.test, diagnosis.verdict
+        if not verdict.confirmed or verdict.cause == "broken":
+            self.leads.setdefault(victim, diagnosis)
+            return False
+        found = self.found[victim]
+        place = next((n for n, d in enumerate(found) if d.verdict.cause == verdict.cause), None)
+        if place is None:
+            found.append(diagnosis)
+        elif verdict.cause == "polluted":
+            old = found[place].verdict
+            new = [
+                e
+                for e in verdict.effects
+                if {*e.culprits} not in [{*o.culprits} for o in old.effects]
+            ]
+            found[place] = replace(found[place], verdict=replace(old, effects=(*old.effects, *new)))
+        for (test, _), kept in self.sightings.items():
+            kept[:] = [each for each in kept if test != victim or not self._is_explained(each)]
+        return place is None
+
+    @property
+    def findings(self) -> list[Diagnosis]:
+        return [diagnosis for found in self.found.values() for diagnosis in found]
+
+    @property
+    def failing(self) -> Order:
+        return tuple(test for test in self.failed if test not in self.passed)
+
+    def _likeness(self, sighting: Sighting) -> tuple[int, ...]:
+        attempts = self.attempts[sighting.victim, sighting.angle]
+        function, site, file = (self.known[mark] for mark in self._marks(sighting))
+        return attempts, function, not sighting.failure, site + file, len(sighting.before)
+
+    def _marks(self, sighting: Sighting) -> tuple[object, ...]:
+        victim, angle, failure = sighting.victim, sighting.angle, sighting.failure
+        site = failure and (failure.exception, failure.frames[-1:])
+        return (function_of(victim), angle), (site, angle), (file_of(victim), angle)
+
+    def _is_explained(self, sighting: Sighting) -> bool:
+        found = self.found.get(sighting.victim, ())
+        return any(self._explains(each.verdict, sighting) for each in found)
+
+    def _explains(self, verdict: Verdict, sighting: Sighting) -> bool:
+        ours, theirs = verdict.failure, sighting.failure
+        if verdict.cause == "second-run":
+            return sighting.angle == "repeat"
+        if verdict.cause == "polluted":
+            return any({*effect.culprits} <= {*sighting.before} for effect in verdict.effects)
+        if verdict.cause == "collision" or not (ours and theirs):
+            return verdict.cause == sighting.angle
+        if verdict.cause in ANGLES and sighting.victim not in self.fails_alone:
+            return sighting.angle in ANGLES[verdict.cause]
+        return ours.signature == theirs.signature

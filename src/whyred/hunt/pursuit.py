@@ -1,0 +1,93 @@
+"""From a sighting to its cause, with the machinery of `diagnose`."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import islice
+
+from msgspec.structs import replace
+
+from whyred.causes import collision
+from whyred.causes.chase import fails_like
+from whyred.causes.inquiry import Inquiry
+from whyred.causes.proof import plain_trial
+from whyred.diagnose.reasoning import reach_verdict
+from whyred.hunt.ledger import Ledger
+from whyred.model.conditions import Conditions
+from whyred.model.diagnosis import Diagnosis
+from whyred.model.errors import OutOfBudget
+from whyred.model.hunts import Sighting
+from whyred.model.report import LoggedFailure, Recollection
+from whyred.model.trial import Order, Trial
+from whyred.trials.lab import Lab
+
+SHARE, SHARE_IF_DEAR = 0.15, 0.4  # Of the budget, for one diagnosis
+SHORTEST = 20.0  # Seconds
+DEAR = ("collision", "race", "sets")
+MOST_GUESSES = 4
+
+
+def diagnose(lab: Lab, ledger: Ledger, sighting: Sighting) -> Diagnosis:
+    """Up to a confirmed cause and culprits. The state can wait until each has had its turn."""
+    began, trials = time.monotonic(), lab.trials
+    share = SHARE_IF_DEAR if sighting.angle in DEAR else SHARE
+    with inquiring(lab, sighting, max(share * lab.setup.budget, SHORTEST)) as inquiry:
+        if sighting.failure:
+            _aim(inquiry, ledger, sighting)
+            inquiry.lead = reach_verdict(inquiry)
+        else:
+            inquiry.lead = collision.explain(inquiry) or inquiry.lead
+    verdict = inquiry.lead
+    if not verdict.confirmed:
+        verdict = replace(
+            verdict, cause="inconclusive", failure=verdict.failure or sighting.failure
+        )
+    return Diagnosis(
+        sighting.victim,
+        verdict,
+        inquiry.evidence,
+        notes=tuple(inquiry.notes),
+        trials=lab.trials - trials,
+        seconds=time.monotonic() - began,
+    )
+
+
+@contextmanager
+def inquiring(lab: Lab, sighting: Sighting, seconds: float) -> Iterator[Inquiry]:
+    """It ends quietly after those seconds."""
+    logged = None
+    if seen := sighting.failure:
+        logged = LoggedFailure(seen.symptom, seen.phase, seen.exception, "", seen.frames)
+    told = Recollection(sighting.victim, sighting.before, exact=True, failure=logged)
+    alone = lab.submit(plain_trial(lab, Trial((sighting.victim,))))
+    try:
+        with lab.within(seconds, sighting.victim):
+            yield Inquiry(lab, told, alone, order_name="the order that we tried", quick=True)
+    except OutOfBudget:
+        pass
+    finally:
+        alone.cancel()
+
+
+def _aim(inquiry: Inquiry, ledger: Ledger, sighting: Sighting) -> None:
+    """Shorten the order, if a known culprit is enough. If no order is, the conditions count."""
+    assert sighting.failure
+    victim, before = sighting.victim, sighting.before
+    guesses: list[Order] = [(victim,)] * (sighting.angle == "repeat")
+    known = (e.culprits for each in reversed(ledger.findings) for e in each.verdict.effects)
+    guesses += islice(
+        (c for c in dict.fromkeys(known) if {*c} <= {*before} - {victim}), MOST_GUESSES
+    )
+    is_varied = sighting.angle not in ("order", "repeat")
+    guesses += [before] * is_varied
+    trials = (
+        Trial((*guess, victim)) for guess in dict.fromkeys(guesses) if guess != before or is_varied
+    )
+    with closing(inquiry.lab.race(trials)) as results:
+        hit = next((t for t, outcome in results if fails_like(sighting.failure)(outcome)), None)
+    if hit:
+        inquiry.before = hit.order[:-1]
+    elif is_varied or sighting.conditions.after_itself:
+        inquiry.hint = replace(sighting.conditions, files=None)
+    if inquiry.hint != Conditions() and not is_varied:
+        inquiry.before = ()

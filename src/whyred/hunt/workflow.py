@@ -1,0 +1,105 @@
+"""From the user's request to a finished hunt."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from whyred import git
+from whyred.hunt import baseline, depth
+from whyred.hunt.changes import changed_tests
+from whyred.hunt.hunter import Hunter
+from whyred.model.diagnosis import Diagnosis, Stop
+from whyred.model.errors import OutOfBudget, UsageError
+from whyred.model.hunts import Finding, Hunt
+from whyred.model.suite import Setup
+from whyred.model.trial import function_of
+from whyred.trials.lab import Lab, Progress
+
+
+@dataclass(frozen=True)
+class Request:
+    seed: int = 0
+    fix: bool = False
+    changed: str | None = None  # The base; "" to find it
+    baseline: Path | None = None
+    update_baseline: bool = False
+
+
+def hunt(
+    setup: Setup, request: Request, progress: Progress, announce: Callable[[Diagnosis], None]
+) -> Hunt:
+    """Ctrl-C and the budget end it with what it has; the next call goes on from there."""
+    known, path = baseline.Known(), request.baseline
+    if request.update_baseline and not path:
+        raise UsageError("--update-baseline needs a file", "add --baseline FILE")
+    if path and (path.exists() or not request.update_baseline):
+        known = baseline.read_baseline(path)
+    lines = None if request.changed is None else git.changed_lines(setup.project, request.changed)
+    hunter: Hunter | None = None
+    stopped: Stop | None = None
+    with Lab(replace(setup, definitions=True), progress) as lab:
+        try:
+            if not lab.collect().tests:
+                raise UsageError("pytest collected no tests", "put pytest's arguments after --")
+            focus = None if lines is None else changed_tests(lab, lines)
+            hunter = Hunter(lab, request.seed, focus, announce)
+            if focus != ():
+                hunter.run(fix=request.fix)
+                stopped = None if hunter.is_complete else "budget"
+        except (OutOfBudget, KeyboardInterrupt) as stop:
+            stopped = "budget" if isinstance(stop, OutOfBudget) else "interrupt"
+        if not stopped:  # Whoever asks again wants new trials.
+            lab.forget_saved_trials()
+    if not hunter:
+        raise UsageError("the hunt was stopped before pytest had collected", "raise --budget")
+    if path and request.update_baseline:  # A hunt can miss, so nothing is taken out.
+        known |= set(map(baseline.key, hunter.findings))
+        baseline.write_baseline(path, known)
+    return _summed_up(hunter, known, stopped)
+
+
+def with_fix_applied(done: Hunt) -> Hunt:
+    from whyred.fixes.patching import apply_fix
+
+    return replace(done, fix=done.fix and apply_fix(done.fix))
+
+
+def _summed_up(hunter: Hunter, known: baseline.Known, stopped: Stop | None) -> Hunt:
+    lab, ledger, found = hunter.lab, hunter.ledger, hunter.findings
+    findings = [
+        Finding(
+            each,
+            lab.suite.definitions.get(function_of(each.test)),
+            group,
+            is_known=baseline.key(each) in known,
+            is_fixed=each in hunter.patcher.fixed,
+        )
+        for each, group in zip(found, depth.groups(found), strict=True)
+    ]
+
+    def is_open(test: str) -> bool:
+        return not ledger.found.get(test) and (hunter.focus is None or test in hunter.focus)
+
+    waiting = (each.victim for each in ledger.waiting() if each.failure)
+    return Hunt(
+        tuple(sorted(findings, key=lambda finding: finding.group)),
+        tuple(lead for test, lead in ledger.leads.items() if is_open(test)),
+        tuple(
+            test for test in dict.fromkeys(waiting) if is_open(test) and test not in ledger.leads
+        ),
+        tuple(filter(is_open, ledger.failing)),
+        (git.output(Path(lab.configuration.root), "rev-parse", "--show-prefix") or "").strip(),
+        len(lab.suite.tests),
+        hunter.focus,
+        hunter.coverage if hunter.focus != () else (),
+        hunter.patcher.fix,
+        hunter.seed,
+        tuple(lab.notes),
+        stopped,
+        lab.trials,
+        lab.saved_trials,
+        time.monotonic() - lab.began,
+    )

@@ -1,0 +1,68 @@
+"""Markdown and GitHub annotations, in which a test's name or message stays text."""
+
+import re
+
+from whyred.model.hunts import Finding, Hunt
+from whyred.render import diagnosis, hunt
+from whyred.render.text import Row, plain
+
+MOST_GROUPS = 50
+
+
+def of_hunt(done: Hunt) -> str:
+    parts = ["## whyred hunt", hunt.headline(done)]
+    groups = hunt.grouped(done.new)
+    for first, *others in groups[:MOST_GROUPS]:
+        found = first.diagnosis
+        also = ("Also", hunt.listed(tuple(each.diagnosis.test for each in others)))
+        parts += [
+            f"### {code(found.test)} {diagnosis.headline(found.verdict)}",
+            block(_rows([*diagnosis.rows(found), also]), "text"),
+            block(plain(found.verdict.replay or ""), "sh"),
+        ]
+    parts += [f"And {len(groups) - MOST_GROUPS:,} more causes."] * (len(groups) > MOST_GROUPS)
+    parts += ["### Patch", block(done.fix.diff.rstrip("\n"), "diff")] if done.fix else []
+    return "\n\n".join([*parts, "### The search", block(_rows(hunt.summary(done)), "text")]) + "\n"
+
+
+def annotations(done: Hunt) -> list[str]:
+    return [_annotation(finding, done.folder) for finding in done.new]
+
+
+def code(text: str) -> str:
+    fence = _fence(text, 1)
+    return f"{fence} {plain(text)} {fence}"
+
+
+def block(text: str, language: str) -> str:
+    fence = _fence(text, 3)
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
+def _fence(text: str, shortest: int) -> str:
+    return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _rows(rows: list[Row]) -> str:
+    return "\n".join(
+        f"{'' if index else label:9}{plain(value)}"
+        for label, values in rows
+        for index, value in enumerate(values)
+    )
+
+
+def _annotation(finding: Finding, folder: str) -> str:
+    found, place = finding.diagnosis, finding.definition
+    fields = {
+        "file": folder + (place.path if place else found.test.partition("::")[0]),
+        "line": str(place.line if place else 1),
+        "title": f"Flaky test: {found.verdict.cause}",
+    }
+    rows = [*diagnosis.rows(found), ("Replay", [found.verdict.replay or ""])]
+    message = f"{plain(found.test)} {diagnosis.headline(found.verdict)}\n{_rows(rows)}"
+    listed = ",".join(f"{name}={_escaped(value, ':,')}" for name, value in fields.items())
+    return f"::error {listed}::{_escaped(message)}"
+
+
+def _escaped(text: str, also: str = "") -> str:
+    return re.sub(f"[%\r\n{also}]", lambda match: f"%{ord(match[0]):02X}", text)

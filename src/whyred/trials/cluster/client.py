@@ -1,0 +1,127 @@
+"""Send trials to the workers of a Dask cluster."""
+
+import logging
+import os
+import threading
+import time
+import uuid
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from typing import Any
+
+import distributed
+
+from whyred.model.errors import OutOfBudget, UsageError
+from whyred.model.suite import Suite
+from whyred.model.trial import Outcome, Trial, function_of
+from whyred.trials.cluster import likeness, outpost
+from whyred.trials.engine import Engine
+from whyred.trials.gate import MachineTurn
+from whyred.trials.saved import Listing
+
+PATIENCE, TICK, LOOK_EVERY = 10, 0.05, 2.0  # Seconds
+MISMATCH = "give it the same checkout and packages, and start it in that checkout"
+
+
+class Cluster:
+    def __init__(self, address: str, engine: Engine) -> None:
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)  # We say what matters.
+        self.engine, self.name = engine, f"whyred-{uuid.uuid4().hex}"
+        self.notes: dict[str, None] = {}
+        self.threads, self.next_look = 0, 0.0
+        connect: Any = distributed.Client
+        try:
+            self.client = connect(address, timeout=PATIENCE, set_as_default=False)
+        except (OSError, ValueError) as error:
+            hint = "start one with `dask scheduler`, or leave out --scheduler"
+            raise UsageError(f"no Dask scheduler answers at {address}: {error}", hint) from None
+        engine.gate.turn = MachineTurn(self.name)
+
+    def join(self, suite: Suite, listing: Listing) -> None:
+        """Each worker checks itself against us, and collects."""
+        setup = self.engine.setup
+        plugin = outpost.Outpost(
+            self.name,
+            setup,
+            os.path.relpath(os.getcwd(), setup.project),
+            self.engine.hash_seed,
+            likeness.file_facts(setup.project, likeness.compared_files(setup.project, listing)),
+            likeness.environment_facts(setup.python),
+            set(map(function_of, suite.tests)),
+        )
+        try:
+            self.client.wait_for_workers(1, timeout=PATIENCE)
+            self.client.register_plugin(plugin, self.name)
+            answers = self.client.run(outpost.warm_up, self.name, on_error="return")
+        except TimeoutError:
+            raise UsageError("the Dask scheduler has no workers", "start `dask worker`") from None
+        except Exception as error:  # Whatever unpickling our plugin raised over there
+            hint = "install this version of whyred[dask] for the scheduler and for each worker"
+            raise UsageError(f"the cluster cannot run whyred: {error}", hint) from None
+        for address, answer in sorted(answers.items()):
+            if isinstance(answer, str):
+                message = f"the worker at {address} is not like this machine: {answer}"
+                raise UsageError(message, MISMATCH)
+        self._count_threads()
+
+    def run(self, trial: Trial, stop: threading.Event) -> Outcome | None:
+        """None if it has to run here. Dask gives a lost worker's trials to another."""
+        engine = self.engine
+        if not self._count_threads():
+            return None
+        addresses = {
+            test: engine.addresses[test] for test in trial.order if test in engine.addresses
+        }
+        errand = outpost.Errand(trial, addresses, engine.limits.about(trial.order))
+        try:
+            # Dask would otherwise answer all repeats of a trial with one run.
+            future = self.client.submit(outpost.run_errand, self.name, errand, pure=False)
+            answer = self._await(future, stop)
+        except (CancelledError, OutOfBudget):
+            if stop.is_set() or time.monotonic() > engine.deadline:
+                raise
+            return None
+        except (
+            OSError,
+            RuntimeError,
+            distributed.KilledWorker,
+            distributed.client.ClosedClientError,
+        ):
+            return None
+        if isinstance(answer, str):
+            raise UsageError(answer, MISMATCH)
+        if answer:
+            engine.limits.learn(answer[1])
+        return answer[0] if answer else None
+
+    def close(self) -> None:
+        with suppress(Exception):  # The scheduler may have gone.
+            if self.client.status == "running":
+                self.client.unregister_worker_plugin(self.name)
+        with suppress(Exception):
+            self.client.close(timeout=2)
+        MachineTurn(self.name).remove()
+
+    def _await(self, future: Any, stop: threading.Event) -> Any:
+        is_done = threading.Event()
+        future.add_done_callback(lambda _: is_done.set())
+        try:
+            while not is_done.wait(TICK):
+                if stop.is_set() or not self._count_threads():
+                    raise CancelledError
+                if time.monotonic() > self.engine.deadline:
+                    raise OutOfBudget
+            return future.result(timeout=PATIENCE)
+        finally:
+            future.release()
+
+    def _count_threads(self) -> int:
+        if time.monotonic() > self.next_look:
+            self.next_look, threads = time.monotonic() + LOOK_EVERY, 0
+            with suppress(Exception):
+                threads = sum(self.client.nthreads().values()) * (self.client.status == "running")
+            if threads < self.threads:
+                where = "on the others" if threads else "here"
+                self.notes[f"The cluster lost a worker; its trials ran again {where}."] = None
+            self.threads = threads
+        return self.threads
