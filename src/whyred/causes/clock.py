@@ -22,7 +22,8 @@ def explain(inquiry: Inquiry, failure: Failure | None, likely: bool) -> Verdict 
     now = datetime.now().replace(microsecond=0)
     kinds = moments_around(now, likely=likely, ahead=not failure or inquiry.is_unsteady)
     sweep = factor.Sweep(inquiry, failure, EXPERIMENT)
-    if not (flip := sweep.find(map(at, kinds), 0.15 if likely else factor.GLANCE)):
+    values = sorted(map(at, kinds), key=lambda each: each.clock != inquiry.hint.clock)
+    if not (flip := sweep.find(values, 0.15 if likely else factor.GLANCE)):
         return None
     fails, passes = (_moment(trial.conditions) for trial in (flip.failing, flip.passing))
     why = f"It fails {kinds[fails]}."

@@ -20,6 +20,7 @@ FEW = 3
 def explain(inquiry: Inquiry, failure: Failure | None, likely: bool) -> Verdict | None:
     now = datetime.now().replace(microsecond=0)
     zones = [spelled(zone) for zone in moments.ZONES][: None if likely else FEW]
+    zones[1:] = sorted(zones[1:], key=lambda zone: zone != inquiry.hint.zone)
     sweep = factor.Sweep(inquiry, failure, EXPERIMENT)
     flip = sweep.find(
         (Conditions(zone=zone) for zone in zones), 0.05 if likely else factor.GLANCE, FEW
@@ -36,6 +37,7 @@ def explain(inquiry: Inquiry, failure: Failure | None, likely: bool) -> Verdict 
         pair = [zones[0], spelled(zone)]
         tries += [(*each, pair) for each in moments.clock_changes(now.date(), zone)]
     tries += [(now, "at this date and time", zones)]
+    tries.sort(key=lambda each: at(each[0]).clock != inquiry.hint.clock)
     for moment, words, among in inquiry.for_a_share(0.15, tries):
         if timed := sweep.find([at(moment, zone) for zone in among], 0.05, len(among)):
             factors = [_zone_factor(timed), *_clock_factor(sweep, timed, moment)]
