@@ -22,6 +22,9 @@ benchmark: .venv/installed
 	$(BIN)/python benchmarks/run.py
 	$(BIN)/python benchmarks/profiling.py
 	$(BIN)/python benchmarks/splitting.py
+	$(BIN)/python benchmarks/hunting.py
+	$(BIN)/python benchmarks/hunting_packages.py
+	$(BIN)/python benchmarks/cluster.py
 
 .venv/installed: pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv

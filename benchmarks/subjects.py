@@ -43,7 +43,8 @@ class Subject:
             Path(self.environment["HOME"]).mkdir(exist_ok=True)
             self.pip("install", *TOOLS)
             ids = self.build()
-            self.order.write_text("".join(f"{i}\n" for i in ids[: ids.index(self.victim) + 1]))
+            end = ids.index(self.victim) + 1 if self.victim else None
+            self.order.write_text("".join(f"{i}\n" for i in ids[:end]))
 
     def build(self) -> list[str]:
         raise NotImplementedError
