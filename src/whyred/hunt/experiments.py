@@ -2,7 +2,8 @@
 
 import os
 import random
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, time
 
@@ -21,12 +22,14 @@ from whyred.trials import locales
 from whyred.trials.lab import Lab
 
 LONGEST_TRIAL = 1 / 6  # Of the budget; a longer order runs in parts.
+SLOW_SUITE, QUICK_SHARE = 3.0, 0.3  # Seconds, and the share of them for a first, quick order
 BATCH = 0.5  # Seconds of other tests after one culprit
 # For pairs: writers of one piece of state, culprits in all, and readers of one culprit
 MOST_WRITERS, MOST_PAIRED, MOST_READERS = 4, 500, 24
 SEEDS = 300  # They show a failure of one in a hundred, 19 times in 20.
 FEW_SEEDS, RACE_RUNS = 3, 12
 SEEDS_OF_A_HUNT = 1000
+USUAL = Conditions()
 
 
 @dataclass
@@ -55,7 +58,7 @@ class Planner:
         self.lab, self.ledger, self.traits, self.seed = lab, ledger, traits, seed
         self.everything = tuple(dict.fromkeys(lab.suite.tests))
         self.is_focused, self.tests = focus is not None, focus or self.everything
-        self.aim = Aim(traits)
+        self.focus, self.aim = set(self.tests), Aim(traits)
         known = sorted(ledger.seconds.values()) or [0.0]
         self.usual = known[len(known) // 2]
 
@@ -67,28 +70,36 @@ class Planner:
         return sum(self.ledger.seconds.get(test, self.usual) for test in order)
 
     def _of_orders(self) -> Iterator[Experiment]:
-        tests, failing = self.tests, self.ledger.failing
-        failing = tuple(test for test in failing if test in tests)
-        steps: Iterator[list[Trial]]
-        steps = (self._with_own_file((test,)) for test in varied_first(failing))
+        failing = varied_first(
+            test for test in self.ledger.failed_when_traced if test in self.focus
+        )
+        steps: Iterator[list[Trial]] = (self._with_own_file((test,)) for test in failing)
         yield Experiment("failing tests alone", "tests", "order", 4, len(failing), steps)
-        orders = [self.everything[::-1]] if self.everything[1:] else []
+
+        orders = self._quick_first(self.everything)
+        yield Experiment("the default order", "orders", "order", 6, len(orders), self._runs(orders))
+        orders = self._quick_first(self.everything[::-1]) if self.everything[1:] else []
         yield Experiment("the reverse order", "orders", "order", 8, len(orders), self._runs(orders))
-        twice = self._parts(tuple(test for test in tests for _ in range(2)))
-        again = self._parts(tests, Conditions(after_itself=True)) if hasattr(os, "fork") else []
-        steps = iter([twice, *[again] * bool(again)])
-        yield Experiment("each test twice", "orders", "repeat", 4, 1 + bool(again), steps)
-        # Its second run here has no other test before it.
-        alone = tuple(test for test in self.aim.dependents(self.everything) if test in {*tests})
+
+        doubled = tuple(test for test in self.tests for _ in range(2))
+        twice = list(self._runs(self._quick_first(doubled)))
+        if hasattr(os, "fork"):
+            twice.append(self._parts(self.tests, Conditions(after_itself=True)))
+        yield Experiment("each test twice", "orders", "repeat", 4, len(twice), iter(twice))
+
+        alone = [test for test in self.aim.dependents(self.everything) if test in self.focus]
+        # One that changes state runs again, since other tests may have hidden that failure above.
         steps = self._runs((test,) * (1 + bool(self.aim.changes.get(test))) for test in alone)
         yield Experiment("each test alone", "tests", "order", 4, len(alone), steps)
-        by_file = {file: tuple(t for t in tests if file_of(t) == file) for file in files_of(tests)}
-        by_file = by_file if self.lab.suite.files[1:] else {}
-        steps = (self._with_own_file(order) for order in by_file.values())
+
+        by_file = defaultdict(list)
+        for test in self.tests if self.lab.suite.files[1:] else ():
+            by_file[file_of(test)].append(test)
+        steps = (self._with_own_file(tuple(tests)) for tests in by_file.values())
         yield Experiment("each file alone", "files", "order", 0.5, len(by_file), steps)
 
     def _of_pairs(self) -> Iterator[Experiment]:
-        aim, focus = self.aim, set(self.tests)
+        aim, focus = self.aim, self.focus
         culprits = aim.culprits()
         steps = self._runs(map(self._batch, culprits))
         name = "after each test that changes state"
@@ -108,7 +119,7 @@ class Planner:
         yield Experiment("orders that cover all pairs", "orders", "order", 1.5, rows, steps)
 
     def _around_the_changed(self) -> Iterator[Experiment]:
-        others = tuple(test for test in self.everything if test not in {*self.tests})
+        others = tuple(test for test in self.everything if test not in self.focus)
         orders = [(*others, *self.tests), (*others[::-1], *self.tests[::-1])]
         orders += [
             (test, *way) for way in (others, others[::-1]) for test in varied_first(self.tests)
@@ -168,9 +179,20 @@ class Planner:
             for number, value in enumerate(values):
                 # The second in each pair is for all, so that the likeliest come first.
                 is_for_all = not sensitive or (number % 2 and number < 2 * for_all)
-                yield self._parts(self.tests if is_for_all else sensitive, value, start)
+                left = tuple(t for t in sensitive if not self.ledger.is_explained(t, angle))
+                yield self._parts(self.tests if is_for_all else left, value, start)
 
         return Experiment(name, "values", angle, 1 if sensitive else 0.3, len(values), steps())
+
+    def _quick_first(self, order: Order) -> list[Order]:
+        """A few tests mostly take nearly all the time, so go through the others before."""
+        total, quick = self.seconds(order), set[str]()
+        left = total * QUICK_SHARE
+        for test in sorted(order, key=lambda test: self.seconds([test])):
+            if (left := left - self.seconds([test])) > 0:
+                quick.add(test)
+        is_worth_it = total > SLOW_SUITE and 2 * len(quick) > len({*order})
+        return [tuple(test for test in order if test in quick)] * is_worth_it + [order]
 
     def _using(self, *sources: Source) -> Order:
         traits = (self.traits[test] for test in self.tests if test in self.traits)
@@ -178,7 +200,7 @@ class Planner:
 
     def _batch(self, culprit: str) -> Order:
         """Those that change the same state could put it right, so they come last."""
-        focus = self.everything if culprit in self.tests else self.tests
+        focus = self.everything if culprit in self.focus else self.tests
         among = {*focus} - {culprit}
         ranked = [
             t for t in dict.fromkeys((*self.aim.readers(culprit), *focus[::-1])) if t in among
@@ -194,17 +216,16 @@ class Planner:
         return map(self._parts, orders)
 
     def _with_own_file(self, order: Order) -> list[Trial]:
-        return self._parts(order, Conditions(files=files_of(order)), sparing=())
+        return self._parts(order, Conditions(files=files_of(order)))
 
     def _parts(
         self,
         order: Order,
-        conditions: Conditions = Conditions(),  # noqa: B008
+        conditions: Conditions = USUAL,
         start: Start = "collected",
-        sparing: Collection[str] | None = None,
     ) -> list[Trial]:
         """A test that has crashed or hung would cut many orders short, so it only runs alone."""
-        spared = self.ledger.fatal if sparing is None and len({*order}) > 1 else ()
+        spared = self.ledger.fatal if len({*order}) > 1 else ()
         parts: list[list[str]] = [[]]
         left = longest = LONGEST_TRIAL * self.lab.setup.budget
         for test in (test for test in order if test not in spared):

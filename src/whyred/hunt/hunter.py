@@ -3,22 +3,23 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-
-import msgspec
+from itertools import islice
 
 from whyred.hunt import depth, pursuit
 from whyred.hunt.experiments import Planner
 from whyred.hunt.ledger import Ledger
-from whyred.hunt.scouting import Scouts, first_pass
+from whyred.hunt.scouting import Scouts, recorded_pass
+from whyred.model.conditions import Conditions
 from whyred.model.diagnosis import Diagnosis
 from whyred.model.errors import OutOfBudget
 from whyred.model.hunts import Coverage, Sighting
 from whyred.model.records import Traits
-from whyred.model.trial import Order, Trial
+from whyred.model.trial import Order, Trial, file_of, files_of
 from whyred.search.sharing import CHANGING, rivals
 from whyred.trials.lab import Lab
 
-HEAD_START, EXPLAINING = 5.0, 1.5  # Seconds, and the time for that to each second of looking
+HEAD_START = 5.0  # Seconds of explaining
+EXPLAINING, EXPLAINING_AGAIN = 1.5, 0.3  # Seconds of that for each one of looking
 FOR_STATE, FOR_FIX = 0.12, 0.45  # Of the budget, kept back once there is a finding to use it
 MOST_SUSPECTED = 8  # Of collisions
 
@@ -39,7 +40,7 @@ class Hunter:
     def run(self, *, fix: bool) -> None:
         lab, ledger = self.lab, self.ledger
         self._recall()
-        self.traits = first_pass(lab, ledger, lab.suite.tests)
+        self.traits = recorded_pass(lab, ledger)
         self.scouts = Scouts(lab, ledger, Planner(lab, ledger, self.traits, self.seed, self.focus))
         self._suspect_collisions()
         with suppress(OutOfBudget):
@@ -63,17 +64,13 @@ class Hunter:
         )
 
     def _search(self, scouts: Scouts, reserve: float) -> None:
-        lab, ledger, has_more = self.lab, self.ledger, True
-        while lab.seconds_left > reserve * any(each.verdict.effects for each in self.findings):
-            began, waiting = time.monotonic(), ledger.waiting()
-            urgent = sum(map(ledger.is_urgent, waiting))
-            each = self.explaining / max(ledger.attempts.total(), 1)
-            is_due = self.explaining < HEAD_START + EXPLAINING * self.looking * (
-                1 if urgent else 0.2
-            )
-            is_last_call = urgent * each > lab.seconds_left - reserve > 0 and self.looking > reserve
-            if waiting and (is_due or is_last_call or not has_more):
-                self._explain(ledger.take())
+        has_more = True
+        while (left := self._seconds_left(reserve)) > 0:
+            began, waiting = time.monotonic(), self.ledger.waiting()
+            if waiting and (not has_more or self._is_time_to_explain(waiting, left)):
+                scouts.make_way()
+                began = time.monotonic()
+                self._explain(self.ledger.take())
                 self.explaining += time.monotonic() - began
             elif has_more:
                 has_more = scouts.advance()
@@ -81,6 +78,18 @@ class Hunter:
             else:
                 self.is_complete = True
                 return
+
+    def _seconds_left(self, reserve: float) -> float:
+        has_leak = any(each.verdict.effects for each in self.findings)
+        return self.lab.seconds_left - reserve * has_leak
+
+    def _is_time_to_explain(self, waiting: list[Sighting], left: float) -> bool:
+        """Near the end, new failures would only join those that are waiting."""
+        novel = sum(map(self.ledger.is_novel, waiting))
+        needed = len(waiting) * self.explaining / max(self.ledger.attempts.total(), 1)
+        is_last_call = needed > left and self.looking > 3 * left
+        share = EXPLAINING if novel else EXPLAINING_AGAIN
+        return is_last_call or self.explaining < HEAD_START + share * self.looking
 
     def _explain(self, sighting: Sighting) -> None:
         if not self._may_be_in_focus(sighting):
@@ -112,7 +121,7 @@ class Hunter:
             for test in dict.fromkeys(touch.test for touch in near)
             if rivals(self.traits[test].touches, (t for t in near if t.test != test))[0]
         )
-        for _, test in zip(range(MOST_SUSPECTED), suspects, strict=False):
+        for test in islice(suspects, MOST_SUSPECTED):
             self.ledger.add(Sighting(test, "collision"))
 
     def _go_deeper(self, *, fix: bool) -> None:
@@ -131,22 +140,17 @@ class Hunter:
     def _is_in_focus(self, diagnosis: Diagnosis) -> bool:
         verdict = diagnosis.verdict
         involved = {diagnosis.test, *verdict.culprits}.union(*verdict.other_culprits)
-        files = {test.partition("::")[0] for test in self.focus or ()}
-        return self.focus is None or not involved.isdisjoint({*self.focus, *files})
+        return self.focus is None or not involved.isdisjoint({*self.focus, *files_of(self.focus)})
 
     def _may_be_in_focus(self, sighting: Sighting) -> bool:
-        """An old test matters only if a changed one makes it fail."""
-        if self.focus is None or sighting.victim in self.focus or not sighting.failure:
+        """An old test matters only if a changed one makes it fail, by running or by its import."""
+        victim, focus = sighting.victim, self.focus
+        if focus is None or victim in focus or not sighting.failure:
             return True
-        without = tuple(test for test in sighting.before if test not in self.focus)
-        files = tuple(
-            f
-            for f in self.lab.suite.files
-            if all(not t.startswith(f"{f}::") for t in self.focus)
-            or sighting.victim.startswith(f"{f}::")
-        )
-        if without != sighting.before and self.lab.run(Trial((*without, sighting.victim))).passed:
+        without = tuple(test for test in sighting.before if test not in focus)
+        if without != sighting.before and self.lab.run(Trial((*without, victim))).passed:
             return True
-        conditions = msgspec.structs.replace(sighting.conditions, files=files)
-        is_import = sighting.victim in self.ledger.fails_alone and files != self.lab.suite.files
-        return is_import and self.lab.run(Trial((sighting.victim,), conditions)).passed
+        changed = set(files_of(focus)) - {file_of(victim)}
+        files = tuple(file for file in self.lab.suite.files if file not in changed)
+        may_be_import = bool(changed) and victim in self.ledger.fails_alone
+        return may_be_import and self.lab.run(Trial((victim,), Conditions(files))).passed

@@ -14,6 +14,8 @@ ANGLES: dict[str, tuple[Angle, ...]] = {
     "clock": ("clock", "zone"),
     "timezone": ("clock", "zone"),
     "locale": ("locale",),
+    "random": ("random",),
+    "race": ("race",),
 }
 
 
@@ -21,6 +23,7 @@ class Ledger:
     def __init__(self) -> None:
         self.passed: set[str] = set()
         self.failed: dict[str, None] = {}
+        self.failed_when_traced: list[str] = []
         self.fails_alone: set[str] = set()
         self.fatal: set[str] = set()  # Have crashed or hung
         self.seconds: dict[str, float] = {}
@@ -33,10 +36,11 @@ class Ledger:
     def note(self, trial: Trial, outcome: Outcome, angle: Angle) -> Order:
         """Returns the tests that a crash or a hang kept from running."""
         for index, (test, result) in enumerate(zip(trial.order, outcome.results, strict=False)):
-            if not trial.is_slowed:
-                self.seconds.setdefault(test, result.seconds)
+            self.seconds.setdefault(test, result.seconds)
             if result.status == "passed":
                 self.passed.add(test)
+            elif result.failure and trial.record:  # Tracing may be to blame.
+                self.failed_when_traced.append(test)
             elif result.failure:
                 before = trial.order[:index]
                 repeats = trial.conditions.after_itself or test in before[-1:]
@@ -56,7 +60,7 @@ class Ledger:
                 {victim} if sighting.angle == "order" and not sighting.before else set()
             )
         kept = self.sightings[victim, sighting.angle]
-        if sighting not in kept and not self._is_explained(sighting):
+        if sighting not in kept and not self._is_old(sighting):
             kept[:] = sorted([*kept, sighting], key=lambda each: len(each.before))[:MOST_KEPT]
 
     def waiting(self) -> list[Sighting]:
@@ -75,8 +79,12 @@ class Ledger:
         self.known.update(self._marks(sighting))
         return sighting
 
-    def is_urgent(self, sighting: Sighting) -> bool:
-        return not self.attempts[sighting.victim, sighting.angle]
+    def is_novel(self, sighting: Sighting) -> bool:
+        """Whether no case of its function has been pursued from that angle."""
+        return not self.known[self._marks(sighting)[0]]
+
+    def is_explained(self, test: str, angle: Angle) -> bool:
+        return any(angle in ANGLES.get(each.verdict.cause, ()) for each in self.found.get(test, ()))
 
     def conclude(self, diagnosis: Diagnosis) -> bool:
         """Returns whether it is a new finding. Further culprits join an earlier one."""
@@ -97,7 +105,7 @@ class Ledger:
             ]
             found[place] = replace(found[place], verdict=replace(old, effects=(*old.effects, *new)))
         for (test, _), kept in self.sightings.items():
-            kept[:] = [each for each in kept if test != victim or not self._is_explained(each)]
+            kept[:] = [each for each in kept if test != victim or not self._is_old(each)]
         return place is None
 
     @property
@@ -118,7 +126,7 @@ class Ledger:
         site = failure and (failure.exception, failure.frames[-1:])
         return (function_of(victim), angle), (site, angle), (file_of(victim), angle)
 
-    def _is_explained(self, sighting: Sighting) -> bool:
+    def _is_old(self, sighting: Sighting) -> bool:
         found = self.found.get(sighting.victim, ())
         return any(self._explains(each.verdict, sighting) for each in found)
 
@@ -130,6 +138,7 @@ class Ledger:
             return any({*effect.culprits} <= {*sighting.before} for effect in verdict.effects)
         if verdict.cause == "collision" or not (ours and theirs):
             return verdict.cause == sighting.angle
-        if verdict.cause in ANGLES and sighting.victim not in self.fails_alone:
+        is_chance = verdict.cause in ("random", "race") or sighting.victim in self.fails_alone
+        if verdict.cause in ANGLES and not is_chance:
             return sighting.angle in ANGLES[verdict.cause]
         return ours.signature == theirs.signature

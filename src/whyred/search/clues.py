@@ -1,6 +1,8 @@
 """What a victim's footprint suggests varying. A bad guess costs time, or depth of search."""
 
 import re
+from collections.abc import Callable
+from functools import cache
 from typing import Literal
 
 from whyred.model.records import Footprint
@@ -52,9 +54,15 @@ SOURCES: dict[Source, tuple[str, str, str]] = {
 def uses(footprint: Footprint, source: Source) -> bool:
     seen = footprint.calls, footprint.names, footprint.kinds
     return any(
-        pattern and any(map(re.compile(pattern).fullmatch, names))
+        pattern and any(map(_matcher(pattern), names))
         for pattern, names in zip(SOURCES[source], seen, strict=True)
     )
+
+
+@cache
+def _matcher(pattern: str) -> Callable[[str], object]:
+    """The tests of a suite mostly use the same names."""
+    return cache(re.compile(pattern).fullmatch)
 
 
 def may_vary_by_itself(footprint: Footprint) -> bool:

@@ -112,6 +112,10 @@ class Lab:
         return 1 if self.engine.gate.everyone else self.setup.jobs
 
     @property
+    def takes_turns(self) -> bool:
+        return self.engine.gate.everyone or bool(self.engine.gate.sharing)
+
+    @property
     def is_parallel(self) -> bool:
         return self.width > 1
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
@@ -26,6 +27,7 @@ from .touches import Touches
 MOST_EVENTS = 20_000  # Of one test
 MOST_CHANGES = 8  # Named, of one holder
 ALLOWANCE = 0.004  # Seconds for a look at the state, on top of the tests' own time
+LONG_KEY = re.compile(r"\[[^]]{27,}]")  # It may be a secret, and these names are saved.
 PATCHED = ("builtins", "sys", "os", "time", "datetime", "socket", "logging")
 
 
@@ -105,7 +107,8 @@ class State:
         self.graph.add_children(holder)
         # A cache that only had hits, or that shows nothing, reads the same on both sides.
         real = [c for c in changes if "cache" not in c["kind"] or c["before"] != c["after"]]
-        return {real[0]["owner"]: [change["name"] for change in real]} if real else {}
+        names = [LONG_KEY.sub("[...]", change["name"]) for change in real]
+        return {LONG_KEY.sub("[...]", real[0]["owner"]): names} if real else {}
 
     def _add_modules(self) -> None:
         own = []
