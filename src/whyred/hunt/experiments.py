@@ -21,7 +21,7 @@ from whyred.search.clues import Source, uses
 from whyred.trials import locales
 from whyred.trials.lab import Lab
 
-LONGEST_TRIAL = 1 / 6  # Of the budget; a longer order runs in parts.
+LONGEST_TRIAL = 1 / 4  # Of the budget; a longer order runs in parts.
 SLOW_SUITE, QUICK_SHARE = 3.0, 0.3  # Seconds, and the share of them for a first, quick order
 BATCH = 0.5  # Seconds of other tests after one culprit
 # For pairs: writers of one piece of state, culprits in all, and readers of one culprit
@@ -100,7 +100,7 @@ class Planner:
 
     def _of_pairs(self) -> Iterator[Experiment]:
         aim, focus = self.aim, self.focus
-        culprits = aim.culprits()
+        culprits = sorted(aim.culprits(), key=lambda test: self.seconds([test]) > BATCH)
         steps = self._runs(map(self._batch, culprits))
         name = "after each test that changes state"
         yield Experiment(name, "tests", "order", 3, len(culprits), steps)
@@ -108,7 +108,7 @@ class Planner:
             [(c, r) for r in aim.readers(c) if focus & {c, r}][:MOST_READERS]
             for c in aim.culprits(MOST_WRITERS)[:MOST_PAIRED]
         )
-        likely = list(in_turns(readers))
+        likely = sorted(in_turns(readers), key=lambda pair: self.seconds(pair) > BATCH)
         yield Experiment("likely pairs", "pairs", "order", 2, len(likely), self._runs(likely))
         if self.is_focused:
             yield from self._around_the_changed()

@@ -36,7 +36,7 @@ class Ledger:
     def note(self, trial: Trial, outcome: Outcome, angle: Angle) -> Order:
         """Returns the tests that a crash or a hang kept from running."""
         for index, (test, result) in enumerate(zip(trial.order, outcome.results, strict=False)):
-            self.seconds.setdefault(test, result.seconds)
+            self.seconds[test] = min(result.seconds, self.seconds.get(test, result.seconds))
             if result.status == "passed":
                 self.passed.add(test)
             elif result.failure and trial.record:  # Tracing may be to blame.

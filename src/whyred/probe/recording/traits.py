@@ -24,9 +24,9 @@ from ..state.looking import identity, is_a, module_dict
 from ..state.places import Root, top
 from .touches import Touches
 
-MOST_EVENTS = 20_000  # Of one test
+MOST_EVENTS = 10_000  # Of one test
 MOST_CHANGES = 8  # Named, of one holder
-ALLOWANCE = 0.004  # Seconds for a look at the state, on top of the tests' own time
+ALLOWANCE, SHARE = 0.005, 0.15  # For looks at the state: seconds for a test, and a part of its own
 LONG_KEY = re.compile(r"\[[^]]{27,}]")  # It may be a secret, and these names are saved.
 PATCHED = ("builtins", "sys", "os", "time", "datetime", "socket", "logging")
 
@@ -37,7 +37,7 @@ class Traits(Instrument):
         self.touches = Touches(own)
         self.state: State | None = None
         self.waiting: list[dict[str, Any]] = []  # Since the last look
-        self.credit = 0.0
+        self.credit = 1.0  # Seconds
 
     @contextmanager
     def around_earlier(self, test: str) -> Iterator[None]:
@@ -47,7 +47,7 @@ class Traits(Instrument):
             yield
         touches, self.touches.found = self.touches.found, []
         self.waiting.append({"test": test, "footprint": footprint.brief(), "touches": touches})
-        self.credit += monotonic() - began + ALLOWANCE
+        self.credit += ALLOWANCE + SHARE * (monotonic() - began)
         if self.credit > 0:  # Where a look is dear, several quick tests share its findings.
             self._look()
 
