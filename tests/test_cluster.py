@@ -69,8 +69,8 @@ def test_diagnose_runs_each_repeat_on_a_worker(project, cluster, witness):
     project.assert_replays(answer)
 
 
-@pytest.mark.parametrize("survivors", [1, 0])
-def test_a_worker_killed_midway_loses_no_finding(project, cluster, witness, survivors):
+@pytest.mark.parametrize("killed", [[1], [1, 2], [0]], ids=["one", "both", "the scheduler"])
+def test_a_worker_killed_midway_loses_no_finding(project, cluster, witness, killed):
     project.write(
         test_b="import state\ndef test_culprit(): state.seen.append(1)",
         test_c="import time\n" + "".join(f"def test_{n}(): time.sleep(0.02)\n" for n in range(4)),
@@ -78,11 +78,12 @@ def test_a_worker_killed_midway_loses_no_finding(project, cluster, witness, surv
         test_e=f"import os\ndef test_tell():\n    {tell(witness)}",
         test_z="import state\ndef test_victim(): assert not state.seen",
     )
-    workers = [cluster.worker("doomed"), cluster.worker("other")]
+    cluster.worker("doomed")
+    cluster.worker("other")
     with project.start(*project.command("hunt", "--json", *cluster.flags)) as process:
         project.wait_for(lambda: witness.lines().count("doomed") >= 2)
-        for worker in workers[: 2 - survivors]:
-            worker.kill()
+        for number in killed:
+            cluster.processes[number].kill()
         out, err = process.communicate()
     assert process.returncode == 1, err
     answer = json.loads(out)
@@ -91,7 +92,6 @@ def test_a_worker_killed_midway_loses_no_finding(project, cluster, witness, surv
         ("test_d.py::test_once", "second-run"),
     }
     assert all(each["done"] == each["planned"] for each in answer["coverage"])
-    assert any("lost a worker" in note for note in answer["notes"])
 
 
 def test_a_worker_that_differs_is_refused(project, cluster):

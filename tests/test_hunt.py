@@ -159,6 +159,23 @@ def test_changed_tries_only_new_or_edited_tests_as_victims_and_culprits(project)
     assert done.returncode == 2 and "nowhere" in done.stderr
 
 
+def test_removing_a_decorator_is_an_edit(project):
+    test = "def test_it(): pass\n"
+    project.write(test_a=f"import pytest\n\n@pytest.mark.skip\n{test}")
+    for command in (["init", "-b", "main"], ["add", "."], ["commit", "-m", "Start"]):
+        git(project, *command)
+    project.write(test_a=f"import pytest\n\n{test}")
+    assert hunt(project, "--changed")["changed"] == ["test_a.py::test_it"]
+
+
+def test_a_trial_that_runs_no_test_covers_nothing(project):
+    answer = hunt(
+        project.write(test_a="import os\nassert 'LC_ALL' not in os.environ\ndef test_it(): pass")
+    )
+    assert [each["done"] for each in answer["coverage"] if each["experiment"] == "locales"] == [0]
+    assert "A trial of locales ran no test" in answer["notes"][0]
+
+
 def test_a_baseline_lets_only_new_findings_fail(project):
     leak(project)
     assert project.whyred("hunt", "--baseline", "known.json").returncode == 2

@@ -49,7 +49,7 @@ def changed_lines(folder: Path, base: str | None) -> ChangedLines:
         options = ("-U0", "--find-renames", "--no-color", "--no-ext-diff", "--ignore-cr-at-eol")
         diff = output(root, "diff", *options, fork, "--", *literal) or ""
         hunks = re.findall(r"^@@ \S+ \+(\d+)(?:,(\d+))? @@", diff, re.M)
-        # Where lines were only removed, git names the one above them.
-        spans = [(int(first), int(first) + max(int(count or 1) - 1, 0)) for first, count in hunks]
+        # Where lines were only removed, the count is 0, and the lines on either side stand in.
+        spans = [(int(first), int(first) + abs(int(count or 1) - 1)) for first, count in hunks]
         found[os.path.realpath(root / names[-1])] = [WHOLE_FILE] if status == "A" else spans
     return found

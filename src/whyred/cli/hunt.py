@@ -70,7 +70,7 @@ def hunt(
     def announce(found: "Diagnosis") -> None:
         click.echo(render.announcement(found), err=not is_text)
 
-    request = workflow.Request(seed, fix or apply, changed, baseline, update_baseline)
+    request = workflow.Request(seed, fix or apply, changed, baseline, update_baseline, markdown)
     with progress() as say:
         done = workflow.hunt(setup, request, say, announce)
     try:

@@ -69,7 +69,10 @@ class Mender:
         self.inquiry.note(f"There is no verified fix: {reason}.")
 
     def cures(self, fix: Fix) -> bool:
-        return all(self._is_cured(effect, fix.patched) for effect in self.verdict.effects)
+        """In the minimal orders, and in the original one."""
+        if not all(self._is_cured(effect, fix.patched) for effect in self.verdict.effects):
+            return False
+        return self._run(self.original, fix.patched)[0].passed
 
     def _mend_all(self, one_by_one: bool) -> str | None:
         """Returns why it failed, if so."""

@@ -58,6 +58,7 @@ class Patcher:
         self.lab = lab
         self.fix: Fix | None = None
         self.fixed: list[Diagnosis] = []
+        self.notes: list[str] = []
 
     def add(self, diagnosis: Diagnosis) -> None:
         with _reopened(self.lab, diagnosis, self.lab.seconds_left) as inquiry:
@@ -65,13 +66,20 @@ class Patcher:
             mender = Mender(inquiry, self.fix)
             if self.fix and mender.cures(self.fix):
                 self.fixed.append(diagnosis)
-                return
-            if not inquiry.lead.leaks:
-                return
-            mender.mend()
-            fix = inquiry.lead.fix
-            if fix and fix.verified and all(self._cures(fix, each) for each in self.fixed):
-                self.fix, self.fixed = fix, [*self.fixed, diagnosis]
+            elif inquiry.lead.leaks:
+                mender.mend()
+                self._accept(inquiry.lead.fix, diagnosis)
+        self.notes += [f"{diagnosis.test}: {note}" for note in inquiry.notes]
+
+    def _accept(self, fix: Fix | None, diagnosis: Diagnosis) -> None:
+        if not (fix and fix.verified):
+            return
+        if undone := next((each for each in self.fixed if not self._cures(fix, each)), None):
+            self.notes.append(
+                f"{diagnosis.test}: its patch was not shown to keep {undone.test} cured."
+            )
+        else:
+            self.fix, self.fixed = fix, [*self.fixed, diagnosis]
 
     def _cures(self, fix: Fix, diagnosis: Diagnosis) -> bool:
         with _reopened(self.lab, diagnosis, self.lab.seconds_left) as inquiry:
@@ -82,4 +90,6 @@ class Patcher:
 
 def _reopened(lab: Lab, diagnosis: Diagnosis, seconds: float) -> AbstractContextManager[Inquiry]:
     verdict = diagnosis.verdict
-    return inquiring(lab, Sighting(diagnosis.test, "order", verdict.order), seconds)
+    return inquiring(
+        lab, Sighting(diagnosis.test, "order", verdict.order, len(verdict.order)), seconds
+    )

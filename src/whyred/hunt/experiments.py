@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, time
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -120,12 +121,13 @@ class Planner:
 
     def _around_the_changed(self) -> Iterator[Experiment]:
         others = tuple(test for test in self.everything if test not in self.focus)
-        orders = [(*others, *self.tests), (*others[::-1], *self.tests[::-1])]
-        orders += [
-            (test, *way) for way in (others, others[::-1]) for test in varied_first(self.tests)
-        ]
-        name = "changed tests first and last"
-        yield Experiment(name, "orders", "order", 4, len(orders), self._runs(orders))
+        ways = others, others[::-1]
+        orders = chain(
+            [(*others, *self.tests), (*ways[1], *self.tests[::-1])],
+            ((test, *way) for way in ways for test in varied_first(self.tests)),
+        )
+        name, planned = "changed tests first and last", 2 + 2 * len(self.tests)
+        yield Experiment(name, "orders", "order", 4, planned, self._runs(orders))
         everyone = varied_first(self.everything)
         pairs = (p for o in everyone for t in self.tests if o != t for p in ((o, t), (t, o)))
         planned = 2 * len(self.tests) * (len(everyone) - 1)
@@ -160,12 +162,8 @@ class Planner:
         )
         names = [locales.ASCII, *locale.FOREIGN * asks] if os.name == "posix" else []
         folder = self.lab.workspace.folder
-        steps = (
-            self._parts(self.tests, Conditions(locale=name))
-            if locales.variables(name, folder)
-            else []
-            for name in names
-        )
+        usable = (name for name in names if locales.variables(name, folder))
+        steps = (self._parts(self.tests, Conditions(locale=name)) for name in usable)
         return Experiment("locales", "values", "locale", 0.5, len(names), steps)
 
     def _sweep(

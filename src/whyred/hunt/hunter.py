@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import islice
 
 from whyred.hunt import depth, pursuit
 from whyred.hunt.experiments import Planner
@@ -15,7 +14,7 @@ from whyred.model.errors import OutOfBudget
 from whyred.model.hunts import Coverage, Sighting
 from whyred.model.records import Traits
 from whyred.model.trial import Order, Trial, file_of, files_of
-from whyred.search.sharing import CHANGING, rivals
+from whyred.search.sharing import sharers
 from whyred.trials.lab import Lab
 
 HEAD_START = 5.0  # Seconds of explaining
@@ -34,13 +33,14 @@ class Hunter:
         self.ledger, self.patcher = Ledger(), depth.Patcher(lab)
         self.scouts: Scouts | None = None
         self.traits: dict[str, Traits] = {}
+        self.suspects: Order = ()  # Of collisions
         self.is_complete = False
         self.looking = self.explaining = 0.0  # Seconds
 
     def run(self, *, fix: bool) -> None:
         lab, ledger = self.lab, self.ledger
         self._recall()
-        self.traits = recorded_pass(lab, ledger)
+        self.traits = recorded_pass(lab, ledger, self.focus or ())
         self.scouts = Scouts(lab, ledger, Planner(lab, ledger, self.traits, self.seed, self.focus))
         self._suspect_collisions()
         with suppress(OutOfBudget):
@@ -55,13 +55,23 @@ class Hunter:
 
     @property
     def coverage(self) -> tuple[Coverage, ...]:
-        first = Coverage(
-            "the recorded pass", len(self.traits), len({*self.lab.suite.tests}), "tests"
-        )
-        return (
-            first,
+        tried = sum(angle == "collision" for _, angle in +self.ledger.attempts)
+        rows = [
+            Coverage("the recorded pass", len(self.traits), len({*self.lab.suite.tests}), "tests"),
             *(each.coverage for each in (self.scouts.experiments if self.scouts else ())),
-        )
+            Coverage(
+                "beside a test with the same file or port", tried, len(self.suspects), "tests"
+            ),
+        ]
+        return tuple(row for row in rows if row.planned)
+
+    @property
+    def notes(self) -> list[str]:
+        obstacles = self.scouts.obstacles.items() if self.scouts else ()
+        return [
+            *(f"A trial of {name} ran no test: {why}." for name, why in obstacles),
+            *self.patcher.notes,
+        ]
 
     def _search(self, scouts: Scouts, reserve: float) -> None:
         has_more = True
@@ -113,15 +123,11 @@ class Hunter:
         """No order shows them, so the tests that share a file or a port are tried on suspicion."""
         if "-n0" not in self.lab.configuration.flags:
             return
-        touches = [touch for each in self.traits.values() for touch in each.touches]
-        changed = {touch.name for touch in touches if touch.verb in CHANGING}
-        near = [touch for touch in touches if touch.name in changed or touch.verb == "connects to"]
-        suspects = (
-            test
-            for test in dict.fromkeys(touch.test for touch in near)
-            if rivals(self.traits[test].touches, (t for t in near if t.test != test))[0]
-        )
-        for test in islice(suspects, MOST_SUSPECTED):
+        groups = sharers(touch for each in self.traits.values() for touch in each.touches)
+        focus = set(self.focus or self.traits)
+        suspects = (test for group in groups if not focus.isdisjoint(group) for test in group)
+        self.suspects = tuple(dict.fromkeys(suspects))
+        for test in sorted(self.suspects, key=lambda test: test not in focus)[:MOST_SUSPECTED]:
             self.ledger.add(Sighting(test, "collision"))
 
     def _go_deeper(self, *, fix: bool) -> None:
@@ -130,12 +136,12 @@ class Hunter:
         numbers = depth.groups(findings)
         turns = sorted(range(len(findings)), key=lambda n: numbers[:n].count(numbers[n]))
         for diagnosis in (findings[n] for n in turns):
-            if self.lab.seconds_left <= 0:
-                raise OutOfBudget
             found = self.ledger.found[diagnosis.test]
             found[found.index(diagnosis)] = deeper = depth.with_state(self.lab, diagnosis)
             if fix:
                 self.patcher.add(deeper)
+            if self.lab.seconds_left <= 0:
+                raise OutOfBudget
 
     def _is_in_focus(self, diagnosis: Diagnosis) -> bool:
         verdict = diagnosis.verdict

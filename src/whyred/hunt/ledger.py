@@ -42,10 +42,10 @@ class Ledger:
             elif result.failure and trial.record:  # Tracing may be to blame.
                 self.failed_when_traced.append(test)
             elif result.failure:
-                before = trial.order[:index]
-                repeats = trial.conditions.after_itself or test in before[-1:]
+                before = trial.order[max(index - 1, 0) : index]
+                repeats = trial.conditions.after_itself or test in before
                 its = "repeat" if repeats else "order" if angle == "repeat" else angle
-                self.add(Sighting(test, its, before, trial.conditions, result.failure))
+                self.add(Sighting(test, its, trial.order, index, trial.conditions, result.failure))
         died = (
             outcome.results and (last := outcome.results[-1].failure) and last.symptom != "failure"
         )
@@ -57,11 +57,12 @@ class Ledger:
             self.failed[victim] = None
             self.fatal |= {victim} if failure.symptom != "failure" else set()
             self.fails_alone |= (
-                {victim} if sighting.angle == "order" and not sighting.before else set()
+                {victim} if sighting.angle == "order" and not sighting.place else set()
             )
         kept = self.sightings[victim, sighting.angle]
-        if sighting not in kept and not self._is_old(sighting):
-            kept[:] = sorted([*kept, sighting], key=lambda each: len(each.before))[:MOST_KEPT]
+        is_shorter = len(kept) < MOST_KEPT or sighting.place < kept[-1].place
+        if is_shorter and sighting not in kept and not self._is_old(sighting):
+            kept[:] = sorted([*kept, sighting], key=lambda each: each.place)[:MOST_KEPT]
 
     def waiting(self) -> list[Sighting]:
         """One for each victim and angle. A test that has never passed is not known to be flaky."""
@@ -113,13 +114,19 @@ class Ledger:
         return [diagnosis for found in self.found.values() for diagnosis in found]
 
     @property
+    def undiagnosed(self) -> Order:
+        """Seen both to pass and to fail, and so far without a finding or a lead."""
+        flaky = (test for test in self.failed if test in self.passed)
+        return tuple(test for test in flaky if not self.found.get(test) and test not in self.leads)
+
+    @property
     def failing(self) -> Order:
         return tuple(test for test in self.failed if test not in self.passed)
 
     def _likeness(self, sighting: Sighting) -> tuple[int, ...]:
         attempts = self.attempts[sighting.victim, sighting.angle]
         function, site, file = (self.known[mark] for mark in self._marks(sighting))
-        return attempts, function, not sighting.failure, site + file, len(sighting.before)
+        return attempts, function, not sighting.failure, site + file, sighting.place
 
     def _marks(self, sighting: Sighting) -> tuple[object, ...]:
         victim, angle, failure = sighting.victim, sighting.angle, sighting.failure

@@ -11,7 +11,7 @@ from whyred.hunt.experiments import Experiment, Planner
 from whyred.hunt.ledger import Ledger
 from whyred.model.errors import OutOfBudget
 from whyred.model.records import Traits
-from whyred.model.trial import Trial
+from whyred.model.trial import Order, Trial
 from whyred.trials.lab import Lab, Pending
 
 RECORDING = 0.3  # Of the budget
@@ -35,20 +35,29 @@ class Task:
         return (self.step.experiment.seconds + self.seconds) / self.step.experiment.weight
 
 
-def recorded_pass(lab: Lab, ledger: Ledger) -> dict[str, Traits]:
-    """The default order, traced. After a crash or a hang, it goes on from the next test."""
-    order, traits = lab.suite.tests, dict[str, Traits]()
-    lab.progress(f"recording what {len(order):,} tests use and change")
-    share = RECORDING * lab.setup.budget
-    deadline = time.monotonic() + share
+def recorded_pass(lab: Lab, ledger: Ledger, focus: Order) -> dict[str, Traits]:
+    """The default order, traced; then those of `focus` that it did not get to."""
+    lab.progress(f"recording what {len(lab.suite.tests):,} tests use and change")
+    seconds, limits = RECORDING * lab.setup.budget, lab.engine.limits
+    traits = _record(lab, ledger, lab.suite.tests, seconds)
+    missed = tuple(test for test in focus if test not in traits and test not in ledger.fatal)
+    traits |= _record(lab, ledger, missed, seconds / 2)
+    for test, taken in ledger.seconds.items():
+        if test not in ledger.fatal:
+            limits.measured(test, taken)
+    limits.floor = 2 * limits.slowest
+    return traits
+
+
+def _record(lab: Lab, ledger: Ledger, order: Order, seconds: float) -> dict[str, Traits]:
+    """After a crash or a hang, it goes on from the next test."""
+    traits, deadline = dict[str, Traits](), time.monotonic() + seconds
     while order and time.monotonic() < deadline:
-        trial = Trial(order, reports_all=True, record="traits", stop_after=share)
+        trial = Trial(order, reports_all=True, record="traits", stop_after=seconds)
         outcome = lab.run(trial)
         traits |= {each.test: each for each in outcome.traits}
-        order, share = ledger.note(trial, outcome, "order"), share / 2
-    for test, seconds in ledger.seconds.items():
-        if test not in ledger.fatal:
-            lab.engine.limits.measured(test, seconds)
+        order = ledger.note(trial, outcome, "order")
+        seconds = max(seconds - sum(result.seconds for result in outcome.results), 1)
     return traits
 
 
@@ -57,6 +66,7 @@ class Scouts:
         self.lab, self.ledger, self.planner = lab, ledger, planner
         self.experiments = planner.experiments()
         self.ready: dict[str, deque[Task]] = {each.name: deque() for each in self.experiments}
+        self.obstacles: dict[str, str] = {}  # By experiment, why a trial ran no test
         self.running: dict[Pending, Task] = {}
 
     def advance(self) -> bool:
@@ -67,8 +77,8 @@ class Scouts:
         return self._wait()
 
     def make_way(self) -> None:
-        """Where trials take turns, a diagnosis would spend its budget waiting for ours."""
-        while self.lab.takes_turns and self._wait():
+        """Where trials take turns or queue, a diagnosis would spend its budget behind ours."""
+        while (self.lab.takes_turns or self.lab.setup.scheduler) and self._wait():
             pass
 
     def _next(self) -> Task | None:
@@ -111,6 +121,8 @@ class Scouts:
         experiment.seconds += max(ran - task.seconds, 0)
         if rest := self.ledger.note(trial, outcome, experiment.angle):
             self.ready[experiment.name].append(self._task(replace(trial, order=rest), step))
+        elif not outcome.results:
+            self.obstacles.setdefault(experiment.name, outcome.reason)
         else:
             step.left -= 1
             experiment.done += not step.left

@@ -1,5 +1,6 @@
 """From the user's request to a finished hunt."""
 
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -26,6 +27,7 @@ class Request:
     changed: str | None = None  # The base; "" to find it
     baseline: Path | None = None
     update_baseline: bool = False
+    report: Path | None = None  # That the caller will write
 
 
 def hunt(
@@ -37,10 +39,13 @@ def hunt(
         raise UsageError("--update-baseline needs a file", "add --baseline FILE")
     if path and (path.exists() or not request.update_baseline):
         known = baseline.read_baseline(path)
+    elif path and not os.access(path.parent, os.W_OK):  # Not only after the whole budget
+        raise UsageError(f"cannot write in {path.parent}", "make that folder, or name another file")
     lines = None if request.changed is None else git.changed_lines(setup.project, request.changed)
+    outputs = tuple(os.path.abspath(each) for each in (path, request.report) if each)
     hunter: Hunter | None = None
     stopped: Stop | None = None
-    with Lab(replace(setup, definitions=True), progress) as lab:
+    with Lab(replace(setup, definitions=True, outputs=outputs), progress) as lab:
         try:
             if not lab.collect().tests:
                 raise UsageError("pytest collected no tests", "put pytest's arguments after --")
@@ -83,13 +88,10 @@ def _summed_up(hunter: Hunter, known: baseline.Known, stopped: Stop | None) -> H
     def is_open(test: str) -> bool:
         return not ledger.found.get(test) and (hunter.focus is None or test in hunter.focus)
 
-    waiting = (each.victim for each in ledger.waiting() if each.failure)
     return Hunt(
         tuple(sorted(findings, key=lambda finding: finding.group)),
         tuple(lead for test, lead in ledger.leads.items() if is_open(test)),
-        tuple(
-            test for test in dict.fromkeys(waiting) if is_open(test) and test not in ledger.leads
-        ),
+        tuple(filter(is_open, ledger.undiagnosed)),
         tuple(filter(is_open, ledger.failing)),
         (git.output(Path(lab.configuration.root), "rev-parse", "--show-prefix") or "").strip(),
         len(lab.suite.tests),
@@ -97,7 +99,7 @@ def _summed_up(hunter: Hunter, known: baseline.Known, stopped: Stop | None) -> H
         hunter.coverage if hunter.focus != () else (),
         hunter.patcher.fix,
         hunter.seed,
-        tuple(lab.notes),
+        (*hunter.notes, *lab.notes),
         stopped,
         lab.trials,
         lab.saved_trials,

@@ -18,9 +18,14 @@ class Sighting(Struct, frozen=True):
 
     victim: str
     angle: Angle
-    before: Order = ()
+    order: Order = ()  # Shared by all failures of one trial, since it can be long
+    place: int = 0  # The victim's
     conditions: Conditions = Conditions()
     failure: Failure | None = None
+
+    @property
+    def before(self) -> Order:
+        return self.order[: self.place]
 
 
 class Finding(Struct, frozen=True):

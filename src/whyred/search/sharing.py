@@ -36,6 +36,18 @@ def rivals(ours: Sequence[Touch], touches: Iterable[Touch]) -> tuple[Touches, To
     )
 
 
+def sharers(touches: Iterable[Touch]) -> list[tuple[str, ...]]:
+    """For each file or port that a test changes and another uses, those tests; the fewest first."""
+    users: dict[str, dict[str, None]] = defaultdict(dict)
+    changed = set()
+    for touch in touches:
+        name = _port(touch) if touch.name.startswith("socket ") else touch.name
+        users[name][touch.test] = None
+        changed |= {name} if touch.verb in CHANGING else set()
+    shared = (tuple(tests) for name, tests in users.items() if name in changed and len(tests) > 1)
+    return sorted(shared, key=len)
+
+
 def overlaps(ours: Sequence[Touch], theirs: Sequence[Touch], seconds: float) -> list[Overlap]:
     """Stop either test after each of its uses of what they share, and where it then sleeps."""
     victim, culprit = _stops(ours, theirs), _stops(theirs, ours)

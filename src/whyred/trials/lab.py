@@ -216,6 +216,7 @@ class Lab:
         """A budget of its own for one inquiry, whose doubts about forks then end with it."""
         engine, progress = self.engine, self.progress
         before = self.budget, engine.deadline, engine.start, engine.stepped_down
+        saved, self._saved = self._saved, None  # Nor can it make us forget them.
         self.budget = max(min(seconds, self.seconds_left), 0)
         engine.deadline = time.monotonic() + self.budget
         self.progress = lambda text: progress(f"{subject}: {text}")
@@ -223,7 +224,7 @@ class Lab:
             yield
         finally:
             self.budget, engine.deadline, engine.start, engine.stepped_down = before
-            self.progress = progress
+            self.progress, self._saved = progress, saved
 
     def remember(self, subject: str, value: object) -> None:
         """For as long as the saved trials hold."""

@@ -19,6 +19,7 @@ class Limits:
         self.unmeasured = budget / 3
         self.longest: dict[str, float] = {}
         self.slowest = self.collection = 0.0
+        self.floor = 0.0  # For a victim that was timed among others, which set up its fixtures
         self.hung: set[str] = set()
 
     def measured(self, test: str, seconds: float) -> None:
@@ -36,6 +37,7 @@ class Limits:
         for test, seconds in other.longest.items():
             self.measured(test, seconds)
         self.slowest = max(self.slowest, other.slowest)
+        self.floor = max(self.floor, other.floor)
         self.hung |= other.hung
 
     def for_memory(self, trial: Trial) -> int | None:
@@ -55,7 +57,7 @@ class Limits:
         """In a hunt, where a hang is only a lead."""
         if test not in self.longest or trial.is_slowed:
             return self.for_earlier_test(test)
-        return max(_limit(FIRST_HANG, self.longest[test]), 2 * self.slowest)
+        return max(_limit(FIRST_HANG, self.longest[test]), self.floor)
 
     def for_victim(self, trial: Trial) -> float:
         victim = trial.order[-1]
@@ -64,7 +66,7 @@ class Limits:
         if victim not in self.longest and victim not in self.hung:
             return max(PROOF[0], self.unmeasured)
         rule = PROOF if trial.proof else KNOWN_HANG if victim in self.hung else FIRST_HANG
-        return _limit(rule, self.longest.get(victim, 0.0)) + self._held_up(trial)
+        return max(_limit(rule, self.longest.get(victim, 0.0)), self.floor) + self._held_up(trial)
 
     def _held_up(self, trial: Trial) -> float:
         """For how long the trial's own conditions and records may keep the victim."""

@@ -50,7 +50,9 @@ def fingerprint(setup: Setup, suite: Suite, listing: Listing) -> str:
         os.getcwd(),
         msgspec.structs.replace(setup, budget=0, jobs=0, scheduler=None),
         sorted(item for item in os.environ.items() if item[0] not in SHELL_VARIABLES),
-        sorted(item for item in listing.items() if item[1] not in ours),
+        sorted(
+            item for item in listing.items() if item[1] not in ours and item[0] not in setup.outputs
+        ),
         [os.stat(folder).st_mtime_ns for folder in suite.imports_from if os.path.isdir(folder)],
     )
     return hashlib.sha256(ascii(facts).encode()).hexdigest()

@@ -5,8 +5,10 @@ import os
 import threading
 import time
 import uuid
-from concurrent.futures import CancelledError
+from collections.abc import Callable
+from concurrent.futures import CancelledError, Future
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import distributed
@@ -47,14 +49,21 @@ class Cluster:
             self.engine.hash_seed,
             likeness.file_facts(setup.project, likeness.compared_files(setup.project, listing)),
             likeness.environment_facts(setup.python),
-            set(map(function_of, suite.tests)),
+            set(map(function_of, suite.tests)) | set(suite.conftests),
+            self.engine.limits.for_collection(),
         )
         try:
             self.client.wait_for_workers(1, timeout=PATIENCE)
-            self.client.register_plugin(plugin, self.name)
-            answers = self.client.run(outpost.warm_up, self.name, on_error="return")
         except TimeoutError:
             raise UsageError("the Dask scheduler has no workers", "start `dask worker`") from None
+        seconds = PATIENCE + self.engine.limits.for_collection()
+        try:
+            _within(PATIENCE, lambda: self.client.register_plugin(plugin, self.name))
+            warm_up = partial(self.client.run, outpost.warm_up, self.name, on_error="return")
+            answers = _within(seconds, warm_up)
+        except TimeoutError:
+            message = f"a worker had not collected the tests after {seconds:.0f} s"
+            raise UsageError(message, "try `pytest --collect-only` on each") from None
         except Exception as error:  # Whatever unpickling our plugin raised over there
             hint = "install this version of whyred[dask] for the scheduler and for each worker"
             raise UsageError(f"the cluster cannot run whyred: {error}", hint) from None
@@ -88,8 +97,9 @@ class Cluster:
             distributed.client.ClosedClientError,
         ):
             return None
-        if isinstance(answer, str):
-            raise UsageError(answer, MISMATCH)
+        if isinstance(answer, str):  # It has joined, or its checkout has changed, since we began.
+            self.notes[f"Some trials ran here instead, since {answer}"] = None
+            return None
         if answer:
             engine.limits.learn(answer[1])
         return answer[0] if answer else None
@@ -97,9 +107,9 @@ class Cluster:
     def close(self) -> None:
         with suppress(Exception):  # The scheduler may have gone.
             if self.client.status == "running":
-                self.client.unregister_worker_plugin(self.name)
+                _within(PATIENCE, lambda: self.client.unregister_worker_plugin(self.name))
         with suppress(Exception):
-            self.client.close(timeout=2)
+            _within(3, lambda: self.client.close(timeout=2))
         MachineTurn(self.name).remove()
 
     def _await(self, future: Any, stop: threading.Event) -> Any:
@@ -119,9 +129,27 @@ class Cluster:
         if time.monotonic() > self.next_look:
             self.next_look, threads = time.monotonic() + LOOK_EVERY, 0
             with suppress(Exception):
-                threads = sum(self.client.nthreads().values()) * (self.client.status == "running")
+                if self.client.status == "running":
+                    threads = sum(_within(PATIENCE, self.client.nthreads).values())
             if threads < self.threads:
                 where = "on the others" if threads else "here"
                 self.notes[f"The cluster lost a worker; its trials ran again {where}."] = None
-            self.threads = threads
+            self.threads, self.next_look = (
+                threads,
+                time.monotonic() + LOOK_EVERY * (1 if threads else 15),
+            )
         return self.threads
+
+
+def _within(seconds: float, call: Callable[[], Any]) -> Any:
+    """Dask waits for ever on a frozen peer. Raises TimeoutError, and leaves the call behind."""
+    future = Future[Any]()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future.result(seconds)

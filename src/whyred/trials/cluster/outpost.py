@@ -46,11 +46,13 @@ class Outpost(WorkerPlugin):
         hash_seed: str,
         files: likeness.Facts,
         environment: likeness.Facts,
-        functions: set[str],
+        collected: set[str],
+        patience: float,
     ) -> None:
-        """`folder` leads from the project to where pytest is run."""
+        """`folder` leads from the project to where pytest is run. `patience` is for collection."""
         self.name, self.settings, self.folder, self.hash_seed = name, setup, folder, hash_seed
-        self.files, self.environment, self.functions = files, environment, functions
+        self.files, self.environment = files, environment
+        self.collected, self.patience = collected, patience
         self.engine: Engine | None = None
         self.busy, self.last_use = 0, 0.0
 
@@ -59,6 +61,7 @@ class Outpost(WorkerPlugin):
 
     async def teardown(self, worker: Any) -> None:
         await asyncio.to_thread(self.close)
+        MachineTurn(self.name).remove()
 
     def run(self, errand: Errand, stop: threading.Event) -> tuple[Outcome, Limits]:
         with self.lock:
@@ -83,13 +86,13 @@ class Outpost(WorkerPlugin):
             workspaces = (Workspace(setup.project, setup.python, f"workers/{n}") for n in count())
             workspace = next(each for each in workspaces if each.is_free())
             workspace.open(float("inf"), lambda _: None)
-            engine = self.engine = Engine(setup, workspace, float("inf"))
+            engine = self.engine = Engine(setup, workspace, time.monotonic() + self.patience)
             engine.hash_seed, engine.gate.turn = self.hash_seed, MachineTurn(self.name)
             self.last_use = time.monotonic()
             try:
                 suite = engine.collect()
-                engine.heavy = suite.heavy
-                if odd := self.functions ^ set(map(function_of, suite.tests)):
+                engine.heavy, engine.deadline = suite.heavy, float("inf")
+                if odd := self.collected ^ {*map(function_of, suite.tests), *suite.conftests}:
                     raise UsageError(f"only one side collects {min(odd)}")
             except BaseException:
                 self.close()
@@ -107,7 +110,6 @@ class Outpost(WorkerPlugin):
         if engine:
             engine.nursery.clear()
             engine.workspace.close()
-            MachineTurn(self.name).remove()
 
     def _own_setup(self) -> Setup:
         """The checkout in which the worker was started; else the one at the client's path."""
@@ -164,4 +166,6 @@ async def warm_up(name: str, dask_worker: Any) -> str | None:
         await asyncio.to_thread(dask_worker.plugins[name].open)
     except UsageError as error:
         return str(error)
+    except OutOfBudget:
+        return "it takes far longer to collect the tests"
     return None
