@@ -21,16 +21,16 @@ from whyred.model.report import LoggedFailure, Recollection
 from whyred.model.trial import Order, Trial
 from whyred.trials.lab import Lab
 
-SHARE, SHARE_IF_DEAR = 0.15, 0.4  # Of the budget, for one diagnosis
+SHARE = 0.15  # Of the budget, for one diagnosis
+LARGER_SHARES = {"collision": 0.6, "race": 0.4, "sets": 0.4}  # These need many fresh processes.
 SHORTEST = 20.0  # Seconds
-DEAR = ("collision", "race", "sets")
 MOST_GUESSES = 4
 
 
 def diagnose(lab: Lab, ledger: Ledger, sighting: Sighting) -> Diagnosis:
     """Up to a confirmed cause and culprits. The state can wait until each has had its turn."""
     began, trials = time.monotonic(), lab.trials
-    share = SHARE_IF_DEAR if sighting.angle in DEAR else SHARE
+    share = LARGER_SHARES.get(sighting.angle, SHARE)
     with inquiring(lab, sighting, max(share * lab.setup.budget, SHORTEST)) as inquiry:
         if sighting.failure:
             _aim(inquiry, ledger, sighting)
