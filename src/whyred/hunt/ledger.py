@@ -46,19 +46,17 @@ class Ledger:
                 repeats = trial.conditions.after_itself or test in before
                 its = "repeat" if repeats else "order" if angle == "repeat" else angle
                 self.add(Sighting(test, its, trial.order, index, trial.conditions, result.failure))
-        died = (
-            outcome.results and (last := outcome.results[-1].failure) and last.symptom != "failure"
-        )
-        return trial.order[len(outcome.results) :] if died else ()
+        last = outcome.results[-1].failure if outcome.results else None
+        return trial.order[len(outcome.results) :] if last and last.symptom != "failure" else ()
 
     def add(self, sighting: Sighting) -> None:
         victim, failure = sighting.victim, sighting.failure
         if failure:
             self.failed[victim] = None
-            self.fatal |= {victim} if failure.symptom != "failure" else set()
-            self.fails_alone |= (
-                {victim} if sighting.angle == "order" and not sighting.place else set()
-            )
+            if failure.symptom != "failure":
+                self.fatal.add(victim)
+            if sighting.angle == "order" and not sighting.place:
+                self.fails_alone.add(victim)
         kept = self.sightings[victim, sighting.angle]
         is_shorter = len(kept) < MOST_KEPT or sighting.place < kept[-1].place
         if is_shorter and sighting not in kept and not self._is_old(sighting):
@@ -99,11 +97,8 @@ class Ledger:
             found.append(diagnosis)
         elif verdict.cause == "polluted":
             old = found[place].verdict
-            new = [
-                e
-                for e in verdict.effects
-                if {*e.culprits} not in [{*o.culprits} for o in old.effects]
-            ]
+            sets = [set(effect.culprits) for effect in old.effects]
+            new = [effect for effect in verdict.effects if set(effect.culprits) not in sets]
             found[place] = replace(found[place], verdict=replace(old, effects=(*old.effects, *new)))
         for (test, _), kept in self.sightings.items():
             kept[:] = [each for each in kept if test != victim or not self._is_old(each)]

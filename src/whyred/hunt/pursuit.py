@@ -73,21 +73,14 @@ def _aim(inquiry: Inquiry, ledger: Ledger, sighting: Sighting) -> None:
     """Shorten the order, if a known culprit is enough. If no order is, the conditions count."""
     assert sighting.failure
     victim, before = sighting.victim, sighting.before
-    guesses: list[Order] = [(victim,)] * (sighting.angle == "repeat")
+    earlier, is_varied = set(before) - {victim}, sighting.angle not in ("order", "repeat")
     known = (e.culprits for each in reversed(ledger.findings) for e in each.verdict.effects)
-    guesses += islice(
-        (c for c in dict.fromkeys(known) if {*c} <= {*before} - {victim}), MOST_GUESSES
-    )
-    is_varied = sighting.angle not in ("order", "repeat")
-    guesses += [before] * is_varied
-    trials = (
-        Trial((*guess, victim)) for guess in dict.fromkeys(guesses) if guess != before or is_varied
-    )
-    with closing(inquiry.lab.race(trials)) as results:
+    guesses: list[Order] = [(victim,)] * (sighting.angle == "repeat")
+    guesses += islice(filter(earlier.issuperset, dict.fromkeys(known)), MOST_GUESSES)
+    guesses = [guess for guess in guesses if guess != before] + [before] * is_varied
+    with closing(inquiry.lab.race(Trial((*guess, victim)) for guess in guesses)) as results:
         hit = next((t for t, outcome in results if fails_like(sighting.failure)(outcome)), None)
     if hit:
         inquiry.before = hit.order[:-1]
     elif is_varied or sighting.conditions.after_itself:
         inquiry.hint = replace(sighting.conditions, files=None)
-    if inquiry.hint != Conditions() and not is_varied:
-        inquiry.before = ()

@@ -21,7 +21,7 @@ from whyred.trials.engine import Engine
 from whyred.trials.gate import MachineTurn
 from whyred.trials.saved import Listing
 
-PATIENCE, TICK, LOOK_EVERY = 10, 0.05, 2.0  # Seconds
+PATIENCE, TICK, LOOK_EVERY, LOOK_IF_LOST = 10, 0.05, 2, 30  # Seconds
 MISMATCH = "give it the same checkout and packages, and start it in that checkout"
 
 
@@ -134,10 +134,8 @@ class Cluster:
             if threads < self.threads:
                 where = "on the others" if threads else "here"
                 self.notes[f"The cluster lost a worker; its trials ran again {where}."] = None
-            self.threads, self.next_look = (
-                threads,
-                time.monotonic() + LOOK_EVERY * (1 if threads else 15),
-            )
+            self.threads = threads
+            self.next_look = time.monotonic() + (LOOK_EVERY if threads else LOOK_IF_LOST)
         return self.threads
 
 
