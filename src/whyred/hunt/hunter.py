@@ -18,7 +18,7 @@ from whyred.search.sharing import sharers
 from whyred.trials.lab import Lab
 
 HEAD_START = 5.0  # Seconds of explaining
-EXPLAINING, EXPLAINING_AGAIN = 1.5, 0.3  # Seconds of that for each one of looking
+EXPLAINING, EXPLAINING_AGAIN = 1.5, 0.6  # Seconds of that for each one of looking
 FOR_STATE, FOR_FIX = 0.12, 0.45  # Of the budget, kept back once there is a finding to use it
 MOST_SUSPECTED = 8  # Of collisions
 

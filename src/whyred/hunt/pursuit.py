@@ -13,7 +13,6 @@ from whyred.causes.inquiry import Inquiry
 from whyred.causes.proof import plain_trial
 from whyred.diagnose.reasoning import reach_verdict
 from whyred.hunt.ledger import Ledger
-from whyred.model.conditions import Conditions
 from whyred.model.diagnosis import Diagnosis
 from whyred.model.errors import OutOfBudget
 from whyred.model.hunts import Sighting
