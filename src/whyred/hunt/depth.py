@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from whyred.causes.inquiry import Inquiry
 from whyred.diagnose.mending import Mender, name_the_state
-from whyred.hunt.pursuit import SHARE, SHORTEST, inquiring
+from whyred.hunt.pursuit import allowance, inquiring
 from whyred.model.diagnosis import Diagnosis
 from whyred.model.hunts import Sighting
 from whyred.model.state import Fix
@@ -16,7 +16,7 @@ from whyred.trials.lab import Lab
 
 
 def with_state(lab: Lab, diagnosis: Diagnosis) -> Diagnosis:
-    with _reopened(lab, diagnosis, max(SHARE * lab.setup.budget, SHORTEST)) as inquiry:
+    with _reopened(lab, diagnosis, allowance(lab)) as inquiry:
         inquiry.lead = diagnosis.verdict
         name_the_state(inquiry)
     return replace(diagnosis, verdict=inquiry.lead, notes=(*diagnosis.notes, *inquiry.notes))

@@ -22,7 +22,7 @@ from whyred.trials.lab import Lab
 
 SHARE = 0.15  # Of the budget, for one diagnosis
 LARGER_SHARES = {"collision": 0.6, "race": 0.4, "sets": 0.4}  # These need many fresh processes.
-SHORTEST = 20.0  # Seconds
+SHORTEST, FEWEST_STARTS = 20.0, 10  # Seconds, and collections in fresh processes
 MOST_GUESSES = 4
 
 
@@ -30,7 +30,7 @@ def diagnose(lab: Lab, ledger: Ledger, sighting: Sighting) -> Diagnosis:
     """Up to a confirmed cause and culprits. The state can wait until each has had its turn."""
     began, trials = time.monotonic(), lab.trials
     share = LARGER_SHARES.get(sighting.angle, SHARE)
-    with inquiring(lab, sighting, max(share * lab.setup.budget, SHORTEST)) as inquiry:
+    with inquiring(lab, sighting, allowance(lab, share)) as inquiry:
         if sighting.failure:
             _aim(inquiry, ledger, sighting)
             inquiry.lead = reach_verdict(inquiry)
@@ -49,6 +49,10 @@ def diagnose(lab: Lab, ledger: Ledger, sighting: Sighting) -> Diagnosis:
         trials=lab.trials - trials,
         seconds=time.monotonic() - began,
     )
+
+
+def allowance(lab: Lab, share: float = SHARE) -> float:
+    return max(share * lab.setup.budget, SHORTEST, FEWEST_STARTS * lab.collection_seconds)
 
 
 @contextmanager

@@ -39,7 +39,11 @@ def recorded_pass(lab: Lab, ledger: Ledger, focus: Order) -> dict[str, Traits]:
     """The default order, traced; then those of `focus` that it did not get to."""
     lab.progress(f"recording what {len(lab.suite.tests):,} tests use and change")
     seconds, limits = RECORDING * lab.setup.budget, lab.engine.limits
+    # On another core, for the tests' true times
+    plain = lab.submit(Trial(lab.suite.tests, reports_all=True, stop_after=seconds))
     traits = _record(lab, ledger, lab.suite.tests, seconds)
+    wait([plain.future], timeout=0.5)
+    ledger.note(plain.trial, plain.outcome_so_far(), "order")
     missed = tuple(test for test in focus if test not in traits and test not in ledger.fatal)
     traits |= _record(lab, ledger, missed, seconds / 2)
     for test, taken in ledger.seconds.items():

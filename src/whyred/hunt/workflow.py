@@ -19,6 +19,8 @@ from whyred.model.suite import Setup
 from whyred.model.trial import function_of
 from whyred.trials.lab import Lab, Progress
 
+CLOSING = 2.0  # Seconds of the budget, to end the trials and to report
+
 
 @dataclass(frozen=True)
 class Request:
@@ -45,7 +47,8 @@ def hunt(
     outputs = tuple(os.path.abspath(each) for each in (path, request.report) if each)
     hunter: Hunter | None = None
     stopped: Stop | None = None
-    with Lab(replace(setup, definitions=True, outputs=outputs), progress) as lab:
+    budget = setup.budget - min(CLOSING, setup.budget / 20)
+    with Lab(replace(setup, budget=budget, definitions=True, outputs=outputs), progress) as lab:
         try:
             if not lab.collect().tests:
                 raise UsageError("pytest collected no tests", "put pytest's arguments after --")

@@ -25,6 +25,7 @@ MOST_EVENTS = 400_000  # Tracing slows the victim, and by then it has shown what
 LONGEST_NAME = 60
 SET_OPERATIONS = {opmap["BUILD_SET"], opmap["SET_ADD"]}
 HASHING = {"set", "frozenset", "hash"}
+PYTESTS = ("_pytest", "_pytest.config", "_pytest.mark", "_pytest._code", "pluggy")
 STARTERS = {
     "thread": {
         "threading.start",
@@ -39,15 +40,20 @@ MACHINERY = (f"{os.sep}_pytest{os.sep}", f"{os.sep}pluggy{os.sep}", os.path.dirn
 
 
 class Footprint(Instrument):
-    def __init__(self, root: str, guest: Guest, most_events: int = MOST_EVENTS) -> None:
+    def __init__(self, root: str, guest: Guest) -> None:
         self.root, self.guest = root, guest
-        self.called: dict[int, CodeType] = {}
-        self.calls: dict[tuple[str, Any], str] = {}  # By the caller's file, and what it called
-        self.kinds: set[str] = set()
-        self.events = iter(range(most_events))
-        self.threads: set[int] = set()
+        # By identity: the code, and if it is the user's own, its names and its values' classes
+        self.met: dict[int, tuple[CodeType, set[str], set[str]]] = {}
         self.hosts: dict[str, None] = {}
         self.serves = False
+        self.reset(MOST_EVENTS)
+
+    def reset(self, most_events: int) -> None:
+        """For another test."""
+        self.called: dict[int, CodeType] = {}
+        self.calls: dict[tuple[str, Any], str] = {}  # By the caller's file, and what it called
+        self.events = iter(range(most_events))
+        self.threads: set[int] = set()
 
     @contextmanager
     def around_victim(self, test: str) -> Iterator[None]:
@@ -78,30 +84,35 @@ class Footprint(Instrument):
         return report | {"started": sorted(started)}
 
     def _on_event(self, frame: FrameType, event: str, function: Any) -> None:
+        # Reading `f_code` raises an audit event, so tell pytest's own frames without it.
+        if event not in ("call", "c_call") or frame.f_globals.get("__package__") in PYTESTS:
+            return
         if event == "call":
             code = frame.f_code
             if (mark := identity(code)) not in self.called:
                 self._meet(frame)
             if frame.f_back and (key := (frame.f_back.f_code.co_filename, mark)) not in self.calls:
                 self.calls[key] = f"{frame.f_globals.get('__name__')}.{code.co_name}"
-        elif event == "c_call":
+        else:
             owner, name = function.__module__, function.__qualname__
             self.calls[frame.f_code.co_filename, name] = f"{owner}.{name}" if owner else name
-        else:
-            return
         if next(self.events, None) is None:
             sys.setprofile(None)
 
     def _meet(self, frame: FrameType) -> None:
         code = self.called[identity(frame.f_code)] = frame.f_code
         self.threads.add(get_ident())
+        if identity(code) in self.met:
+            return
+        names, kinds = set[str](), set[str]()
+        self.met[identity(code)] = code, names, kinds
         if project_path(code.co_filename, self.root):
             values = [frame.f_globals.get(name) for name in code.co_names]
             values += frame.f_locals.values() if code.co_flags & CO_OPTIMIZED else ()
             for holder in [value for value in values if _is_own(value, self.root)]:
                 values += map(_attributes(holder).get, code.co_names)
-            self.kinds.update(name_of(type(value)) for value in values)
-            self.kinds.update(_hashing(code))
+            kinds.update((name_of(type(value)) for value in values), _hashing(code))
+            names.update([code.co_name], _names(code))
 
     def _on_audit(self, event: str, arguments: Any) -> None:
         if event == "socket.getaddrinfo" and arguments[0] not in LOOPBACK:
@@ -115,7 +126,7 @@ class Footprint(Instrument):
 
     def _report(self, *, libraries: bool = True) -> dict[str, Any]:
         ran = [code for code in list(self.called.values()) if _is_of_interest(code.co_filename)]
-        own = [code for code in ran if project_path(code.co_filename, self.root)]
+        met = [self.met[mark] for mark in map(identity, ran) if mark in self.met]
         calls = list(self.calls.items())
         everything = {name for _, name in calls}
         sockets = {"socket.socket"} if "socket" in self.guest.audit.shared else set()
@@ -125,10 +136,10 @@ class Footprint(Instrument):
             "task": any(name.endswith(".create_task") for name in everything),
         }
         return {
-            "names": sorted({name for code in own for name in (code.co_name, *_names(code))}),
+            "names": sorted(set[str]().union(*(names for _, names, _ in met))),
             "library_names": sorted({name for code in ran * libraries for name in code.co_names}),
             "calls": sorted({name for (file, _), name in calls if _is_of_interest(file)} | sockets),
-            "kinds": sorted(self.kinds),
+            "kinds": sorted(set[str]().union(*(kinds for _, _, kinds in met))),
             "started": [name for name, did in started.items() if did],
             "hosts": list(self.hosts),
         }

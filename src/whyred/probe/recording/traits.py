@@ -24,7 +24,7 @@ from ..state.looking import identity, is_a, module_dict
 from ..state.places import Root, top
 from .touches import Touches
 
-MOST_EVENTS = 10_000  # Of one test
+MOST_EVENTS = 4000  # Of one test
 MOST_CHANGES = 8  # Named, of one holder
 ALLOWANCE, SHARE = 0.005, 0.15  # For looks at the state: seconds for a test, and a part of its own
 LONG_KEY = re.compile(r"\[[^]]{27,}]")  # It may be a secret, and these names are saved.
@@ -34,7 +34,7 @@ PATCHED = ("builtins", "sys", "os", "time", "datetime", "socket", "logging")
 class Traits(Instrument):
     def __init__(self, own: Own, guest: Guest) -> None:
         self.own, self.guest = own, guest
-        self.touches = Touches(own)
+        self.touches, self.footprint = Touches(own), Footprint(own.root, guest)
         self.state: State | None = None
         self.waiting: list[dict[str, Any]] = []  # Since the last look
         self.credit = 1.0  # Seconds
@@ -42,7 +42,8 @@ class Traits(Instrument):
     @contextmanager
     def around_earlier(self, test: str) -> Iterator[None]:
         self.state = self.state or State(self.own)
-        footprint, began = Footprint(self.own.root, self.guest, MOST_EVENTS), monotonic()
+        footprint, began = self.footprint, monotonic()
+        footprint.reset(MOST_EVENTS)
         with self.touches.around_earlier(test), footprint.following():
             yield
         touches, self.touches.found = self.touches.found, []
