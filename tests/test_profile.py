@@ -202,7 +202,9 @@ def test_cases_are_counted_from_the_source(values, cases):
                 twice = twice * 2
                 for case in {values}: pass
     """
-    (nest,) = loops.nests(Scope(ast.parse(textwrap.dedent(source))), "t.py::TestIt::test_it[x]")
+    (nest,) = loops.nests(
+        Scope(ast.parse(textwrap.dedent(source))).of_test("t.py::TestIt::test_it[x]")
+    )
     assert nest.cases == cases
 
 
@@ -213,7 +215,7 @@ def test_cases_are_counted_from_the_source(values, cases):
 def test_marking_keeps_a_file_as_it_is_saved(start, end, encoding):
     source = f"{start}def test_it():{end}    for é in 'é', \\{end}  'ü': seen.append(é){end}"
     source = source.encode(encoding)
-    marked = loops.marked(source, loops.nests(Scope(ast.parse(source)), "t.py::test_it"))
+    marked = loops.marked(source, loops.nests(Scope(ast.parse(source)).of_test("t.py::test_it")))
     names = {"seen": [], loops.MARK: lambda *arguments: reversed(arguments[-1])}
     exec(marked, names)
     names["test_it"]()
