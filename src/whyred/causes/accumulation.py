@@ -25,6 +25,7 @@ EXHAUSTED: dict[Resource, str] = {
     "memory": r"out.of.memory|(can't|cannot) allocate memory|bad_alloc",
 }
 SMALLEST = {"threads": 1, "open files": 1, "memory": 16 << 10}  # That counts as a contribution
+NOISE = 2 << 20  # Bytes; any test may be the one for which Python takes a new arena.
 MOST_TRACED = 5
 AFTER = "after the contributors"
 
@@ -71,7 +72,8 @@ class _Search:
             return None
         if not (proof := self._prove(count) or self._prove(count := len(ranked))):
             return None
-        least = self.gauge.added[ranked[fewest - 1]] / 10
+        needed = self.gauge.added[ranked[fewest - 1]]
+        least = max(needed / 10, min(needed / 2, NOISE * (self.resource == "memory")))
         contributors = [
             Contributor(self.order[place], self.resource, added)
             for place in ranked

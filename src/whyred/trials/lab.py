@@ -106,9 +106,9 @@ class Lab:
 
     @property
     def width(self) -> int:
-        """How many trials to have under way. Each worker has its next one waiting."""
+        """How many trials to have under way."""
         if self._cluster and self._cluster.threads:
-            return min(2 * self._cluster.threads, MOST_IN_FLIGHT - self.setup.jobs - 1)
+            return min(self._cluster.width, MOST_IN_FLIGHT - self.setup.jobs - 1)
         return 1 if self.engine.gate.everyone else self.setup.jobs
 
     @property

@@ -17,11 +17,13 @@ from whyred.model.errors import OutOfBudget, UsageError
 from whyred.model.suite import Suite
 from whyred.model.trial import Outcome, Trial, function_of
 from whyred.trials.cluster import likeness, outpost
+from whyred.trials.cluster.batches import Batch, Batches
 from whyred.trials.engine import Engine
 from whyred.trials.gate import MachineTurn
 from whyred.trials.saved import Listing
 
 PATIENCE, TICK, LOOK_EVERY, LOOK_IF_LOST = 10, 0.05, 2, 30  # Seconds
+LOST = (OSError, RuntimeError, distributed.KilledWorker, distributed.client.ClosedClientError)
 MISMATCH = "give it the same checkout and packages, and start it in that checkout"
 
 
@@ -31,6 +33,7 @@ class Cluster:
         self.engine, self.name = engine, f"whyred-{uuid.uuid4().hex}"
         self.notes: dict[str, None] = {}
         self.threads, self.next_look = 0, 0.0
+        self.batches = Batches(self._submit)
         connect: Any = distributed.Client
         try:
             self.client = connect(address, timeout=PATIENCE, set_as_default=False)
@@ -38,6 +41,11 @@ class Cluster:
             hint = "start one with `dask scheduler`, or leave out --scheduler"
             raise UsageError(f"no Dask scheduler answers at {address}: {error}", hint) from None
         engine.gate.turn = MachineTurn(self.name)
+
+    @property
+    def width(self) -> int:
+        """Each thread has its next batch waiting."""
+        return 2 * self.threads * self.batches.size
 
     def join(self, suite: Suite, listing: Listing) -> None:
         """Each worker checks itself against us, and collects."""
@@ -82,21 +90,17 @@ class Cluster:
             test: engine.addresses[test] for test in trial.order if test in engine.addresses
         }
         errand = outpost.Errand(trial, addresses, engine.limits.about(trial.order))
+        batch, place = self.batches.join(errand)
         try:
-            # Dask would otherwise answer all repeats of a trial with one run.
-            future = self.client.submit(outpost.run_errand, self.name, errand, pure=False)
-            answer = self._await(future, stop)
+            answer = self._await(batch, stop)[place]
         except (CancelledError, OutOfBudget):
             if stop.is_set() or time.monotonic() > engine.deadline:
                 raise
             return None
-        except (
-            OSError,
-            RuntimeError,
-            distributed.KilledWorker,
-            distributed.client.ClosedClientError,
-        ):
+        except LOST:
             return None
+        finally:
+            self.batches.leave(batch)
         if isinstance(answer, str):  # It has joined, or its checkout has changed, since we began.
             self.notes[f"Some trials ran here instead, since {answer}"] = None
             return None
@@ -112,18 +116,19 @@ class Cluster:
             _within(3, lambda: self.client.close(timeout=2))
         MachineTurn(self.name).remove()
 
-    def _await(self, future: Any, stop: threading.Event) -> Any:
-        is_done = threading.Event()
-        future.add_done_callback(lambda _: is_done.set())
-        try:
-            while not is_done.wait(TICK):
-                if stop.is_set() or not self._count_threads():
-                    raise CancelledError
-                if time.monotonic() > self.engine.deadline:
-                    raise OutOfBudget
-            return future.result(timeout=PATIENCE)
-        finally:
-            future.release()
+    def _submit(self, errands: list[outpost.Errand]) -> Any:
+        # Dask would otherwise answer all repeats of a trial with one run.
+        return self.client.submit(
+            outpost.run_errands, self.name, outpost.Parcel(errands), pure=False
+        )
+
+    def _await(self, batch: Batch, stop: threading.Event) -> Any:
+        while not batch.is_done.wait(TICK):
+            if stop.is_set() or not self._count_threads():
+                raise CancelledError
+            if time.monotonic() > self.engine.deadline:
+                raise OutOfBudget
+        return batch.answers(PATIENCE)
 
     def _count_threads(self) -> int:
         if time.monotonic() > self.next_look:

@@ -24,6 +24,7 @@ from whyred.trials.interpreter import find_python
 from whyred.trials.limits import Limits
 from whyred.trials.workspace import Workspace
 
+Answer = tuple[Outcome, Limits] | str | None
 ENDED = (CancelledError, OutOfBudget)
 IDLE = 60.0  # Seconds after which it ends its processes, since the client may have been killed
 
@@ -33,6 +34,13 @@ class Errand:
     trial: Trial
     addresses: dict[str, Address]
     limits: Limits
+
+
+@dataclass
+class Parcel:
+    """Dask would search a bare list for tasks."""
+
+    errands: list[Errand]
 
 
 class Outpost(WorkerPlugin):
@@ -64,6 +72,8 @@ class Outpost(WorkerPlugin):
         MachineTurn(self.name).remove()
 
     def run(self, errand: Errand, stop: threading.Event) -> tuple[Outcome, Limits]:
+        if stop.is_set():
+            raise CancelledError
         with self.lock:
             engine = self.open()
             self.busy += 1
@@ -149,9 +159,13 @@ class _Cancelled(threading.Event):
         return bool(self.task and self.task.state == "cancelled")
 
 
-def run_errand(name: str, errand: Errand) -> tuple[Outcome, Limits] | str | None:
+def run_errands(name: str, parcel: Parcel) -> list[Answer]:
+    worker = get_worker()
+    return [_answer(worker, name, errand) for errand in parcel.errands]
+
+
+def _answer(worker: Any, name: str, errand: Errand) -> Answer:
     """A worker that cannot do it says why; a cancelled one returns None."""
-    worker: Any = get_worker()
     with suppress(KeyError, *ENDED):
         try:
             outpost: Outpost = worker.plugins[name]

@@ -1,0 +1,75 @@
+"""A Dask task costs about as much as a quick trial does, so several of those share one."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from typing import Any
+
+from whyred.trials.cluster.outpost import Answer, Errand
+
+SECONDS, LARGEST = 0.5, 16  # Of a batch
+FORK, GATHERING = 0.02, 0.004  # Seconds
+
+
+class Batch:
+    """Its task is let go, and so cancelled, once no trial waits for it."""
+
+    def __init__(self) -> None:
+        self.errands: list[Errand] = []
+        self.waiting = 0
+        self.future: Any = None
+        self.is_done, self.fetching = threading.Event(), threading.Lock()
+        self.fetched: list[Answer] = []
+
+    def answers(self, patience: float) -> list[Answer]:
+        with self.fetching:
+            if self.future is None:
+                raise CancelledError
+            self.fetched = self.fetched or self.future.result(timeout=patience)
+        return self.fetched
+
+
+class Batches:
+    def __init__(self, submit: Callable[[list[Errand]], Any]) -> None:
+        self.submit, self.lock = submit, threading.Lock()
+        self.open: Batch | None = None
+        self.size = 1  # That suited the latest trial
+
+    def join(self, errand: Errand) -> tuple[Batch, int]:
+        """With the errand's place in it. The first to join waits for others, and sends it."""
+        self.size = size = _size_for(errand)
+        with self.lock:
+            has_room = self.open and len(self.open.errands) < size
+            batch = self.open if self.open and has_room else Batch()
+            place = len(batch.errands)
+            batch.errands.append(errand)
+            batch.waiting += 1
+            self.open = batch if size > 1 else self.open
+        if not place:
+            time.sleep(GATHERING * (size > 1))
+            self._send(batch)
+        return batch, place
+
+    def leave(self, batch: Batch) -> None:
+        with self.lock:
+            batch.waiting -= 1
+            if not batch.waiting and batch.future is not None:
+                batch.future.release()
+
+    def _send(self, batch: Batch) -> None:
+        with self.lock:
+            self.open = None if self.open is batch else self.open
+        try:
+            batch.future = self.submit(batch.errands)
+            batch.future.add_done_callback(lambda _: batch.is_done.set())
+        except Exception:  # The scheduler has gone.
+            batch.is_done.set()
+
+
+def _size_for(errand: Errand) -> int:
+    trial, known = errand.trial, errand.limits.longest
+    if trial.start != "collected" or not all(test in known for test in trial.order):
+        return 1
+    seconds = FORK + sum(known[test] for test in trial.order)
+    return max(1, min(int(SECONDS / seconds), LARGEST))
