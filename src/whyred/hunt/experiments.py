@@ -77,7 +77,7 @@ class Planner:
         steps: Iterator[list[Trial]] = (self._with_own_file((test,)) for test in failing)
         yield Experiment("failing tests alone", "tests", "order", 4, len(failing), steps)
 
-        orders = self._quick_first(self.everything)
+        orders = [] if self.ledger.has_default_order else self._quick_first(self.everything)
         yield Experiment("the default order", "orders", "order", 6, len(orders), self._runs(orders))
         orders = self._quick_first(self.everything[::-1]) if self.everything[1:] else []
         yield Experiment("the reverse order", "orders", "order", 8, len(orders), self._runs(orders))
@@ -140,20 +140,20 @@ class Planner:
         seeds, today = range(first, first + SEEDS), date.today()
         reseeds = "randomly" in (self.lab.configuration.toolchain.plugins or {})
         hashes = [Conditions(hash_seed=str(seed % 2**32)) for seed in seeds]
-        yield self._sweep("hash seeds", "sets", hashes, self._using("sets"), FEW_SEEDS)
+        yield from self._sweep("hash seeds", "sets", hashes, self._using("sets"), FEW_SEEDS)
         draws = [Conditions(random_seed=n, randomly_seed=n if reseeds else None) for n in seeds]
-        yield self._sweep("random seeds", "random", draws, self._using("random"), FEW_SEEDS)
+        yield from self._sweep("random seeds", "random", draws, self._using("random"), FEW_SEEDS)
         noon = datetime.combine(today, time(12))
         times = [clock.at(moment) for moment in clock.moments_around(noon, likely=True, ahead=True)]
-        yield self._sweep("dates and times", "clock", times, self._using("clock"), 1)
+        yield from self._sweep("dates and times", "clock", times, self._using("clock"), 1)
         zones = [timezone.spelled(zone) for zone in moments.ZONES][1:]
         places = [Conditions(zone=zone) for zone in zones]
         places += [clock.at(when, zone) for when, _ in moments.seasons(today) for zone in zones]
-        yield self._sweep("time zones", "zone", places, self._using("zone", "clock"), 2)
+        yield from self._sweep("time zones", "zone", places, self._using("zone", "clock"), 2)
         yield self._locales()
         timings = [Conditions(timing=each) for each in (race.SWITCHING, None, *race.PRESSURES)]
         busy = tuple(t for t in self.tests if t in self.traits and self.traits[t].footprint.started)
-        yield self._sweep("disturbed timing", "race", timings * RACE_RUNS, busy, 0)
+        yield from self._sweep("disturbed timing", "race", timings * RACE_RUNS, busy, 0)
 
     def _locales(self) -> Experiment:
         helpers = self.lab.suite.mentions.helpers.values()
@@ -164,23 +164,22 @@ class Planner:
         folder = self.lab.workspace.folder
         usable = (name for name in names if locales.variables(name, folder))
         steps = (self._parts(self.tests, Conditions(locale=name)) for name in usable)
-        return Experiment("locales", "values", "locale", 0.5, len(names), steps)
+        return Experiment("locales", "values", "locale", 0.3, len(names), steps)
 
     def _sweep(
         self, name: str, angle: Angle, values: list[Conditions], sensitive: Order, for_all: int
-    ) -> Experiment:
-        """The first few values are for every test, since C code or an import may use them."""
-        values = values if sensitive else values[:for_all]
+    ) -> Iterator[Experiment]:
+        """A few values are for all other tests too, since C code or an import may use them."""
         start: Start = "collected" if angle in ("random", "race") else "imported"
 
-        def steps() -> Iterator[list[Trial]]:
-            for number, value in enumerate(values):
-                # The second in each pair is for all, so that the likeliest come first.
-                is_for_all = not sensitive or (number % 2 and number < 2 * for_all)
-                left = tuple(t for t in sensitive if not self.ledger.is_explained(t, angle))
-                yield self._parts(self.tests if is_for_all else left, value, start)
+        def unexplained() -> Order:
+            return tuple(test for test in sensitive if not self.ledger.is_explained(test, angle))
 
-        return Experiment(name, "values", angle, 1 if sensitive else 0.3, len(values), steps())
+        steps = (self._parts(unexplained(), value, start) for value in values)
+        yield Experiment(name, "values", angle, 1.5, len(values) * bool(sensitive), steps)
+        few = values[:for_all] * (len(sensitive) < len(self.tests))
+        steps = (self._parts(self.tests, value, start) for value in few)
+        yield Experiment(f"{name}, on all tests", "values", angle, 0.2, len(few), steps)
 
     def _quick_first(self, order: Order) -> list[Order]:
         """A few tests mostly take nearly all the time, so go through the others before."""

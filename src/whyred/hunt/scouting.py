@@ -43,7 +43,8 @@ def recorded_pass(lab: Lab, ledger: Ledger, focus: Order) -> dict[str, Traits]:
     plain = lab.submit(Trial(lab.suite.tests, reports_all=True, stop_after=seconds))
     traits = _record(lab, ledger, lab.suite.tests, seconds)
     wait([plain.future], timeout=0.5)
-    ledger.note(plain.trial, plain.outcome_so_far(), "order")
+    ledger.note(plain.trial, outcome := plain.outcome_so_far(), "order")
+    ledger.has_default_order = len(outcome.results) == len(lab.suite.tests)
     missed = tuple(test for test in focus if test not in traits and test not in ledger.fatal)
     traits |= _record(lab, ledger, missed, seconds / 2)
     for test, taken in ledger.seconds.items():
