@@ -10,7 +10,7 @@ from functools import cached_property
 from whyred.model.splits import Body, Dependence, Refused, Turn
 from whyred.search import flow
 from whyred.search.loops import Nest
-from whyred.search.scopes import Function, Scope, altered_by, name_of, own_nodes
+from whyred.search.scopes import Function, Scope, altered_by, first_line, name_of, own_nodes
 
 CHECKS = re.compile("assert|check|test|verify|compare|expect|raises|warns|fail", re.I)
 
@@ -91,10 +91,6 @@ class Site(Nest):
             tuple(dict.fromkeys(shared)),
             tuple(sorted(set(shared) - handled)),
         )
-
-
-def first_line(statement: ast.stmt) -> int:
-    return min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
 
 
 def check_text(site: Site) -> None:

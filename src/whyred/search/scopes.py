@@ -47,9 +47,8 @@ class Scope:
         """Of the outermost function that has this line, decorators included."""
         for node in own_nodes(self.node):
             if isinstance(node, ast.ClassDef | Function):
-                first = min(each.lineno for each in (node, *node.decorator_list))
-                if first <= line <= (node.end_lineno or 0):
-                    scope = Scope(node, self.module, self if self.outer else None)
+                scope = Scope(node, self.module, self if self.outer else None)
+                if first_line(node) <= line <= (node.end_lineno or 0):
                     return scope if isinstance(node, Function) else scope.of_line(line)
         return None
 
@@ -208,6 +207,10 @@ class Scope:
             return number and -number
         value = node.value if isinstance(node, ast.Constant) else None
         return value if isinstance(value, int) and abs(value) < 1 << 60 else None
+
+
+def first_line(statement: ast.stmt) -> int:
+    return min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
 
 
 def own_nodes(top: ast.AST) -> Iterator[ast.AST]:

@@ -284,16 +284,19 @@ class Lab:
         return outcome
 
     def _carry_out(self, trial: Trial, stop: threading.Event) -> Outcome:
-        """A proof must hold on this machine, and a checkpoint is only here."""
         engine = self.engine
-        has_checkpoint = trial.pause or (trial.resume and engine.nursery.checkpoint_for(trial))
-        stays = trial.proof or trial.inspection or trial.conditions.locale or has_checkpoint
-        if self._cluster and not stays:
+        if self._cluster and not self._stays_here(trial):
             sent = replace(trial, start=engine.start_of(trial))
             if outcome := self._cluster.run(sent, stop):
                 return outcome
         with self._here:
             return engine.run(trial, stop)
+
+    def _stays_here(self, trial: Trial) -> bool:
+        """A proof must hold on this machine, and a checkpoint is only here."""
+        if trial.proof or trial.inspection or trial.conditions.locale or trial.pause:
+            return True
+        return bool(trial.resume and self.engine.nursery.checkpoint_for(trial))
 
     def _join(self, address: str) -> None:
         try:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from whyred.fixes.splitting.text import Text
 from whyred.search import flow
-from whyred.search.independence import Site, first_line
-from whyred.search.scopes import Function, Scope, bound_by, name_of, own_nodes
+from whyred.search.independence import Site
+from whyred.search.scopes import Function, Scope, bound_by, first_line, name_of, own_nodes
 
 # These only arrange values, so calling them earlier changes nothing.
 ARRANGING = {

@@ -16,9 +16,9 @@ from whyred.fixes.splitting.hoisting import top_of
 from whyred.fixes.splitting.text import Excerpt, Text, comments_in, indented
 from whyred.model.splits import Label, Refused
 from whyred.search import flow
-from whyred.search.independence import Site, first_line
+from whyred.search.independence import Site
 from whyred.search.loops import decoded
-from whyred.search.scopes import Function, name_of
+from whyred.search.scopes import Function, first_line, name_of
 
 WIDTH = 88
 _PAIRS: dict[Any, Any] = {cst.Equal: cst.NotEqual, cst.Is: cst.IsNot, cst.In: cst.NotIn}

@@ -10,9 +10,8 @@ import libcst as cst
 from libcst.metadata import MetadataWrapper, PositionProvider
 
 from whyred.fixes.edits import with_import
-from whyred.search.independence import first_line
 from whyred.search.loops import decoded
-from whyred.search.scopes import Function, own_nodes
+from whyred.search.scopes import Function, first_line, own_nodes
 
 Import = ast.Import | ast.ImportFrom
 
