@@ -86,6 +86,20 @@ def test_each_kind_of_cause(project, cause, planted):
     assert replayed.returncode not in (0, 2, 4, 5), replayed.stdout
 
 
+def test_a_date_that_is_read_at_import(project):
+    project.write(
+        test_a="""
+        from datetime import date
+        TODAY = date.today()
+        def test_steady(): assert abs((date.today() - TODAY).days) < 2
+        def test_leap(): assert date.today() and (TODAY.month, TODAY.day) != (2, 29)
+        """
+    )
+    answer = hunt(project)
+    assert causes(answer) == [("test_a.py::test_leap", "clock")]
+    assert "test_steady" not in str(answer)
+
+
 def test_a_victim_with_two_causes_gets_two_findings(project):
     project.plant(victim="assert not state.seen; state.seen.append(2)")
     assert causes(hunt(project)) == [(VICTIM, "polluted"), (VICTIM, "second-run")]

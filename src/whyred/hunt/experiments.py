@@ -77,10 +77,14 @@ class Planner:
         steps: Iterator[list[Trial]] = (self._with_own_file((test,)) for test in failing)
         yield Experiment("failing tests alone", "tests", "order", 4, len(failing), steps)
 
-        orders = [] if self.ledger.has_default_order else self._quick_first(self.everything)
-        yield Experiment("the default order", "orders", "order", 6, len(orders), self._runs(orders))
-        orders = self._quick_first(self.everything[::-1]) if self.everything[1:] else []
-        yield Experiment("the reverse order", "orders", "order", 8, len(orders), self._runs(orders))
+        for name, order, weight in (
+            ("the default order", self.everything, 6),
+            ("the reverse order", self.everything[::-1] if self.everything[1:] else (), 8),
+        ):
+            done = order in self.ledger.finished_orders
+            orders = self._quick_first(order) if order and not done else []
+            steps = self._runs(orders)
+            yield Experiment(name, "orders", "order", weight, len(orders) + done, steps, int(done))
 
         doubled = tuple(test for test in self.tests for _ in range(2))
         twice = list(self._runs(self._quick_first(doubled)))
@@ -171,15 +175,23 @@ class Planner:
     ) -> Iterator[Experiment]:
         """A few values are for all other tests too, since C code or an import may use them."""
         start: Start = "collected" if angle in ("random", "race") else "imported"
+        everywhere = f"{name}, on all tests"
 
         def unexplained() -> Order:
             return tuple(test for test in sensitive if not self.ledger.is_explained(test, angle))
 
+        # Each hash seed takes a fresh process, so few would get their turn.
+        planned, weight = len(values) * bool(sensitive), 4 if angle == "sets" else 1.5
+        if angle in ("clock", "zone") and self.lab.engine.start == "collected":
+            runs = (self._parts(unexplained(), value) for value in values)
+            glances = ([replace(trial, glance=True) for trial in trials] for trials in runs)
+            yield Experiment(name, "values", angle, 2 * weight, planned, glances)
+            name, weight = f"{name}, set before imports", weight / 4
         steps = (self._parts(unexplained(), value, start) for value in values)
-        yield Experiment(name, "values", angle, 1.5, len(values) * bool(sensitive), steps)
+        yield Experiment(name, "values", angle, weight, planned, steps)
         few = values[:for_all] * (len(sensitive) < len(self.tests))
         steps = (self._parts(self.tests, value, start) for value in few)
-        yield Experiment(f"{name}, on all tests", "values", angle, 0.2, len(few), steps)
+        yield Experiment(everywhere, "values", angle, 0.2, len(few), steps)
 
     def _quick_first(self, order: Order) -> list[Order]:
         """A few tests mostly take nearly all the time, so go through the others before."""

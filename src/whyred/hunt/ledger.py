@@ -24,7 +24,7 @@ class Ledger:
         self.passed: set[str] = set()
         self.failed: dict[str, None] = {}
         self.failed_when_traced: list[str] = []
-        self.has_default_order = False  # Whether that has run to its end, untraced
+        self.finished_orders: list[Order] = []  # Have run to their end beside the recorded pass
         self.fails_alone: set[str] = set()
         self.fatal: set[str] = set()  # Have crashed or hung
         self.seconds: dict[str, float] = {}

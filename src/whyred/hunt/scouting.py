@@ -4,6 +4,7 @@ import time
 from collections import deque
 from concurrent.futures import FIRST_COMPLETED, CancelledError, wait
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from msgspec.structs import replace
 
@@ -11,7 +12,7 @@ from whyred.hunt.experiments import Experiment, Planner
 from whyred.hunt.ledger import Ledger
 from whyred.model.errors import OutOfBudget
 from whyred.model.records import Traits
-from whyred.model.trial import Order, Trial
+from whyred.model.trial import Order, Outcome, Trial, files_of
 from whyred.trials.lab import Lab, Pending
 
 RECORDING = 0.3  # Of the budget
@@ -39,14 +40,22 @@ def recorded_pass(lab: Lab, ledger: Ledger, focus: Order) -> dict[str, Traits]:
     """The default order, traced; then those of `focus` that it did not get to."""
     lab.progress(f"recording what {len(lab.suite.tests):,} tests use and change")
     seconds, limits = RECORDING * lab.setup.budget, lab.engine.limits
-    # On another core, for the tests' true times
-    plain = lab.submit(Trial(lab.suite.tests, reports_all=True, stop_after=seconds))
-    traits = _record(lab, ledger, lab.suite.tests, seconds)
-    wait([plain.future], timeout=0.5)
-    ledger.note(plain.trial, outcome := plain.outcome_so_far(), "order")
-    ledger.has_default_order = len(outcome.results) == len(lab.suite.tests)
+    # On another core: the tests' true times, and then the order that shows the most failures
+    tests = lab.suite.tests
+    plain = Trial(tests, reports_all=True, stop_after=seconds)
+    first = lab.submit(replace(plain, record="traits"))
+    orders = [tests, tests[::-1]] if lab.width > 1 and not lab.takes_turns else [tests]
+    beside = [lab.submit(replace(plain, order=order)) for order in orders]
+    traits = _record(lab, ledger, first)
+    wait([each.future for each in beside], timeout=0.5)
+    for pending in beside:
+        ledger.note(pending.trial, outcome := pending.outcome_so_far(), "order")
+        if len(outcome.results) == len(tests):
+            ledger.finished_orders.append(pending.trial.order)
     missed = tuple(test for test in focus if test not in traits and test not in ledger.fatal)
-    traits |= _record(lab, ledger, missed, seconds / 2)
+    if missed:
+        again = replace(first.trial, order=missed, stop_after=seconds / 2)
+        traits |= _record(lab, ledger, lab.submit(again))
     for test, taken in ledger.seconds.items():
         if test not in ledger.fatal:
             limits.measured(test, taken)
@@ -54,16 +63,18 @@ def recorded_pass(lab: Lab, ledger: Ledger, focus: Order) -> dict[str, Traits]:
     return traits
 
 
-def _record(lab: Lab, ledger: Ledger, order: Order, seconds: float) -> dict[str, Traits]:
+def _record(lab: Lab, ledger: Ledger, pending: Pending) -> dict[str, Traits]:
     """After a crash or a hang, it goes on from the next test."""
-    traits, deadline = dict[str, Traits](), time.monotonic() + seconds
-    while order and time.monotonic() < deadline:
-        trial = Trial(order, reports_all=True, record="traits", stop_after=seconds)
-        outcome = lab.run(trial)
+    traits, seconds = dict[str, Traits](), pending.trial.stop_after or 0
+    deadline = time.monotonic() + seconds
+    while True:
+        outcome = pending.outcome()
         traits |= {each.test: each for each in outcome.traits}
-        order = ledger.note(trial, outcome, "order")
+        rest = ledger.note(pending.trial, outcome, "order")
+        if not rest or time.monotonic() > deadline:
+            return traits
         seconds = max(seconds - sum(result.seconds for result in outcome.results), 1)
-    return traits
+        pending = lab.submit(replace(pending.trial, order=rest, stop_after=seconds))
 
 
 class Scouts:
@@ -124,7 +135,10 @@ class Scouts:
             return
         ran = sum(result.seconds for result in outcome.results)
         experiment.seconds += max(ran - task.seconds, 0)
-        if rest := self.ledger.note(trial, outcome, experiment.angle):
+        if trial.glance and any(result.failure for result in outcome.results):
+            # It may have failed only because its imports saw another clock.
+            self.ready[experiment.name].appendleft(self._task(_in_earnest(trial, outcome), step))
+        elif rest := self.ledger.note(trial, outcome, experiment.angle):
             self.ready[experiment.name].append(self._task(replace(trial, order=rest), step))
         elif not outcome.results:
             self.obstacles.setdefault(experiment.name, outcome.reason)
@@ -132,3 +146,11 @@ class Scouts:
             step.left -= 1
             experiment.done += not step.left
         self.lab.progress(f"{experiment.name}: {experiment.done:,} of {experiment.planned:,}")
+
+
+def _in_earnest(glance: Trial, outcome: Outcome) -> Trial:
+    """The tests that failed or did not get to run, with the conditions set from the start."""
+    results = zip_longest(glance.order, outcome.results)
+    order = tuple(test for test, result in results if not result or result.failure)
+    conditions = replace(glance.conditions, files=files_of(order))
+    return replace(glance, order=order, conditions=conditions, start="imported", glance=False)

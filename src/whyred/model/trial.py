@@ -54,6 +54,7 @@ class Trial(Struct, frozen=True):
     proof: bool = False  # Never answered from saved trials, and patient with a hang
     pause: bool = False  # Keep a checkpoint before the victim, where that is safe.
     resume: bool = False  # May start from a checkpoint.
+    glance: bool = False  # The clock and the zone may be set after collection: quick, but a hint.
     footprint: bool = False  # Record the names that the victim uses.
     reports_all: bool = False  # Give a result for every test, not only for the victim.
     record: Record | None = None

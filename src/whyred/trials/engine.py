@@ -103,6 +103,8 @@ class Engine:
         before_pytest = replace(
             conditions, hash_seed=None, random_seed=None, timing=None, ballast=None
         )
+        if trial.glance:
+            before_pytest = replace(before_pytest, clock=None, zone=None)
         if trial.plain is not None or other_seed or conditions.locale or conditions.overlap:
             start = "fresh"
         elif trial.patch or before_pytest != Conditions():
