@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test matrix lint benchmark
+.PHONY: demo test test-services matrix lint benchmark
 
 demo: .venv/installed
 	cd examples/shop && ../../$(BIN)/whyred diagnose --from ci.log --fix --python ../../$(BIN)/python
 
 test: .venv/installed
 	$(BIN)/python -m pytest -n auto
+
+test-services: .venv/installed
+	bash .ci/services
+	$(BIN)/python -m pytest -m postgres
 
 matrix: .venv/installed
 	bash .ci/matrix
@@ -25,6 +29,7 @@ benchmark: .venv/installed
 	$(BIN)/python benchmarks/hunting.py
 	$(BIN)/python benchmarks/hunting_packages.py
 	$(BIN)/python benchmarks/cluster.py
+	$(BIN)/python benchmarks/history.py
 
 .venv/installed: pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv

@@ -12,6 +12,7 @@ ChangedLines = dict[str, list[tuple[int, int]]]  # By real path, each stretch's 
 WHOLE_FILE = 1, sys.maxsize
 TARGET_BRANCH = ("GITHUB_BASE_REF", "CI_MERGE_REQUEST_TARGET_BRANCH_NAME", "CHANGE_TARGET")
 TRUNKS = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
+TRUNK_NAMES = ["main", "master"]
 SOURCES = ("*.py", "*.txt", "*.rst", "*.md")  # What pytest collects
 
 
@@ -26,6 +27,35 @@ def output(folder: Path, *arguments: str) -> str | None:
 
 def paths(folder: Path, *arguments: str) -> list[str]:
     return (output(folder, arguments[0], "-z", *arguments[1:]) or "").split("\0")[:-1]
+
+
+def lines(folder: Path, *arguments: str) -> list[str]:
+    return (output(folder, *arguments) or "").split("\n")[:-1]
+
+
+def resolved(folder: Path, revision: str) -> str | None:
+    """The commit's full name, if this clone has it."""
+    wanted = f"{revision}^{{commit}}"
+    found = output(folder, "rev-parse", "--quiet", "--verify", "--end-of-options", wanted)
+    return found and found.strip()
+
+
+def is_ancestor(folder: Path, older: str, newer: str) -> bool:
+    return output(folder, "merge-base", "--is-ancestor", older, newer) is not None
+
+
+def trunk_tip(folder: Path, name: str | None) -> str | None:
+    """Of that branch or, without a name, of the default one."""
+    if not name:
+        default = output(folder, "symbolic-ref", "--quiet", "--short", "refs/remotes/origin/HEAD")
+        names = [default.strip().removeprefix("origin/")] if default else TRUNK_NAMES
+        return next(filter(None, (trunk_tip(folder, each) for each in names)), None)
+    return resolved(folder, f"origin/{name}") or resolved(folder, name)
+
+
+def without_edits(commit: str) -> str:
+    """The history marks a commit with uncommitted edits by a `+` and their digest."""
+    return re.sub(r"(?<=[\da-f]{40})\+\w+$", "", commit)
 
 
 def changed_lines(folder: Path, base: str | None) -> ChangedLines:

@@ -1,29 +1,43 @@
 """Settings, from `whyred.toml` or `[tool.whyred]` in `pyproject.toml`."""
 
+import hashlib
 import os
 import re
+import tempfile
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 
 from whyred.model.errors import UsageError
+from whyred.model.history import Kind
+from whyred.model.triage import Policy
 
 PROJECT_MARKERS = (
     *("whyred.toml", "pyproject.toml", "pytest.toml", "pytest.ini", ".pytest.ini"),
     *("tox.ini", "setup.cfg", "setup.py", ".git"),
 )
-SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "min": 60, "h": 3600}
+SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
+Positive = Annotated[int, msgspec.Meta(ge=1)]
+
+
+class LogRule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pattern: str
+    kind: Kind
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="kebab"):
     python: str | None = None
     budget: str | float = "10m"
-    jobs: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    jobs: Positive | None = None
     memory_limit: str | None = None
     fork: bool = True
     mount: bool = True
     pytest_args: tuple[str, ...] = ()
+    db: str | None = None
+    trunk: str | None = None
+    log_rules: tuple[LogRule, ...] = ()
+    triage: Policy = Policy()
 
 
 def find_project() -> Path:
@@ -32,6 +46,21 @@ def find_project() -> Path:
     above = [folder for folder in here.parents if not Path.home().is_relative_to(folder)]
     marked = (f for f in (here, *above) if any(os.path.exists(f / m) for m in PROJECT_MARKERS))
     return next(marked, here)
+
+
+def own_folder(project: Path, *, make: bool = True) -> Path:
+    """`.whyred/`, which ignores itself in git; for a read-only checkout, a temporary folder."""
+    folder = project / ".whyred"
+    if not os.access(folder if folder.exists() else project, os.W_OK):
+        name = hashlib.sha256(os.fsencode(f"{Path.home()} {project}")).hexdigest()[:16]
+        folder = Path(tempfile.gettempdir(), f"whyred-{name}").resolve()
+        folder.mkdir(mode=0o700, exist_ok=True)
+        if hasattr(os, "geteuid") and folder.lstat().st_uid != os.geteuid():
+            raise UsageError(f"{folder} belongs to another user", "remove it, or set TMPDIR")
+    if make and not (folder / ".gitignore").exists():
+        folder.mkdir(exist_ok=True)
+        (folder / ".gitignore").write_text("*\n")
+    return folder
 
 
 def read_settings(project: Path) -> Settings:
@@ -47,8 +76,13 @@ def read_settings(project: Path) -> Settings:
         table = document.get("tool", {}).get("whyred", document if path == own else {})
         settings = msgspec.convert(table, Settings)
     except (OSError, ValueError, AttributeError, msgspec.ValidationError) as error:
-        keys = ", ".join(Settings.__struct_encode_fields__)
+        kind = Policy if "$.triage" in str(error) else Settings
+        keys = ", ".join(kind.__struct_encode_fields__)
         raise UsageError(f"cannot use {path}: {error}", f"the settings are {keys}") from None
+    if settings.db and "://" not in settings.db:
+        settings = msgspec.structs.replace(
+            settings, db=str(project / os.path.expanduser(settings.db))
+        )
     if settings.python and os.path.exists(project / settings.python):
         return msgspec.structs.replace(settings, python=str(project / settings.python))
     return settings
@@ -57,7 +91,7 @@ def read_settings(project: Path) -> Settings:
 def parse_duration(value: str | float) -> float:
     """Seconds, from "90s", "1.5m", "1h30m" or a bare number of seconds."""
     text = re.sub(r"(?<=\d),(?=\d{1,2}(?!\d))", ".", str(value).lower().replace(" ", ""))
-    part = r"(\d+(?:\.\d+)?)(ms|min|[smh]|$)"
+    part = r"(\d+(?:\.\d+)?)(ms|min|[smhdw]|$)"
     seconds = sum(float(number) * SECONDS[unit] for number, unit in re.findall(part, text))
     if re.sub(part, "", text) or not seconds:
         raise UsageError(f"{value!r} is not a length of time", "write it as 90s, 5m or 1h30m")

@@ -8,14 +8,17 @@ import click
 
 from whyred import __version__
 from whyred.cli.commands import diagnose, env, profile, replay, split
+from whyred.cli.history import history, ingest, store
 from whyred.cli.hunt import hunt
+from whyred.cli.output import complain
+from whyred.cli.triage import triage
 from whyred.model.errors import UsageError
 
 MISUSE, OUR_BUG, INTERRUPTED = 2, 3, 130
 
 
 @click.group(
-    commands=[diagnose, replay, hunt, profile, split, env],
+    commands=[diagnose, replay, hunt, profile, split, ingest, triage, history, store, env],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="whyred")
@@ -34,9 +37,7 @@ def main() -> NoReturn:
     try:
         status = whyred(prog_name="whyred", standalone_mode=False)
     except UsageError as error:
-        click.echo(f"whyred: {error}", err=True)
-        if error.hint:
-            click.echo(f"Next: {error.hint}", err=True)
+        complain(error)
         status = MISUSE
     except click.ClickException as error:
         error.show()

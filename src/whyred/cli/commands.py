@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from whyred.cli import options
+from whyred.cli.history import keep_diagnoses
 from whyred.cli.output import show
 from whyred.cli.progress import progress
 
@@ -28,6 +29,7 @@ from whyred.cli.progress import progress
 @options.memory_limit_option
 @options.no_fork_option
 @options.no_mount_option
+@options.db_option
 @options.json_option
 def diagnose(
     test: str | None,
@@ -35,6 +37,7 @@ def diagnose(
     quick: bool,
     fix: bool,
     apply: bool,
+    db: str | None,
     as_json: bool,
     **flags: Any,
 ) -> int:
@@ -53,6 +56,7 @@ def diagnose(
         diagnosis = workflow.with_fix_applied(diagnosis) if apply else diagnosis
     finally:
         show(as_document(diagnosis) if as_json else as_text(diagnosis))
+        keep_diagnoses(db, [as_document(diagnosis)])
     return 0 if diagnosis.verdict.confirmed else 1
 
 

@@ -6,14 +6,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from whyred.cli import options
-from whyred.cli.output import show
+from whyred.cli.history import keep_diagnoses
+from whyred.cli.output import Markdown, show
 from whyred.cli.progress import progress
-from whyred.model.errors import UsageError
 
 if TYPE_CHECKING:
     from whyred.model.diagnosis import Diagnosis
-
-FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command(cls=options.PytestCommand)
@@ -24,12 +22,12 @@ FILE = click.Path(dir_okay=False, path_type=Path)
     metavar="[BASE]",
     help="Only tests that are new or edited since BASE.  [default: the target branch, or trunk]",
 )
-@click.option("--baseline", type=FILE, help="Known findings, which do not fail the hunt.")
+@click.option("--baseline", type=options.FILE, help="Known findings, which do not fail the hunt.")
 @click.option("--update-baseline", is_flag=True, help="Add this hunt's findings to that file.")
 @click.option("--seed", type=click.IntRange(0, 10**6), default=0, help="Picks orders and seeds.")
 @click.option("--fix", is_flag=True, help="Print one verified patch for the findings.")
 @click.option("--apply", is_flag=True, help="Write that patch to your files.")
-@click.option("--markdown", type=FILE, help="Add a report to this file; - prints it.")
+@options.markdown_option
 @click.option("--annotate", is_flag=True, help="Print annotations for GitHub Actions too.")
 @options.python_option
 @options.budget_option
@@ -38,6 +36,7 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 @options.memory_limit_option
 @options.no_fork_option
 @options.no_mount_option
+@options.db_option
 @options.json_option
 def hunt(
     changed: str | None,
@@ -48,6 +47,7 @@ def hunt(
     apply: bool,
     markdown: Path | None,
     annotate: bool,
+    db: str | None,
     as_json: bool,
     **flags: Any,
 ) -> int:
@@ -59,13 +59,8 @@ def hunt(
     from whyred.render import hunt as render
     from whyred.render.markdown import annotations, of_hunt
 
-    prints_markdown = markdown == Path("-")
-    if as_json and prints_markdown:
-        raise UsageError("--json and --markdown - both want the output", "give --markdown a file")
-    is_text = not (as_json or prints_markdown)
-    setup = options.make_setup(**flags)
-    if markdown and not prints_markdown:
-        _append(markdown, "")  # Not only after the whole budget
+    setup, report = options.make_setup(**flags), Markdown(markdown, as_json)
+    is_text = not (as_json or report.is_printed)
 
     def announce(found: "Diagnosis") -> None:
         click.echo(render.announcement(found), err=not is_text)
@@ -76,20 +71,10 @@ def hunt(
     try:
         done = workflow.with_fix_applied(done) if apply else done
     finally:
-        if prints_markdown:
-            show(of_hunt(done))
-        else:
+        if not report.is_printed:
             show(render.as_document(done) if as_json else render.as_text(done))
         for line in annotations(done) if annotate else ():
             click.echo(line, err=not is_text)
-        if markdown and not prints_markdown:
-            _append(markdown, of_hunt(done))
+        report.write(of_hunt(done))
+        keep_diagnoses(db, render.as_document(done)["findings"])
     return 1 if done.new else 0
-
-
-def _append(path: Path, text: str) -> None:
-    try:
-        with path.open("a", encoding="utf-8", errors="backslashreplace") as file:
-            file.write(text)
-    except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}", "name another file") from None

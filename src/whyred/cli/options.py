@@ -1,14 +1,17 @@
 """Options that several commands share."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 if TYPE_CHECKING:
     from whyred.model.suite import Setup
+    from whyred.settings import Settings
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+FILE = click.Path(dir_okay=False, path_type=Path)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print a JSON document.")
 python_option = click.option(
@@ -32,6 +35,19 @@ no_fork_option = click.option("--no-fork", is_flag=True, help="Run every trial i
 no_mount_option = click.option(
     "--no-mount", is_flag=True, help="Undo file changes from a journal, without overlay mounts."
 )
+db_option = click.option(
+    "--db",
+    metavar="URL",
+    envvar="WHYRED_DB",
+    help="The history: a SQLite file, or a PostgreSQL URL.  [default: WHYRED_DB, else in .whyred/]",
+)
+commit_option = click.option("--commit", metavar="SHA", help="[default: from CI, else from git]")
+only_jobs_option = click.option(
+    "--job", "only", metavar="NAME", multiple=True, help="Only this job; * matches anything."
+)
+markdown_option = click.option(
+    "--markdown", type=FILE, help="Add a report to this file; - prints it."
+)
 
 
 class PytestCommand(click.Command):
@@ -45,6 +61,15 @@ class PytestCommand(click.Command):
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
         return [*super().collect_usage_pieces(ctx), "[-- PYTEST_ARGS]"]
+
+
+def project_settings(db: str | None) -> tuple[Path, "Settings"]:
+    from msgspec.structs import replace
+
+    from whyred.settings import find_project, read_settings
+
+    settings = read_settings(project := find_project())
+    return project, replace(settings, db=db or settings.db)
 
 
 def make_setup(

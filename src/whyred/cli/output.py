@@ -1,8 +1,11 @@
-"""Results, on standard output."""
+"""Results on standard output or in a file, and complaints on standard error."""
 
 import sys
+from pathlib import Path
 
 import click
+
+from whyred.model.errors import UsageError
 
 
 def show(result: object) -> None:
@@ -13,3 +16,36 @@ def show(result: object) -> None:
 
         result = in_ascii(result)
     click.echo(result if isinstance(result, str) else json.dumps(result, indent=2))
+
+
+def complain(error: UsageError) -> None:
+    """A message may quote a file's name, which must not steer the terminal."""
+    from whyred.render.text import plain
+
+    click.echo("\n".join(map(plain, f"whyred: {error}".expandtabs().splitlines())), err=True)
+    if error.hint:
+        click.echo(f"Next: {error.hint}", err=True)
+
+
+class Markdown:
+    """Where `--markdown` goes. A file that cannot be written is refused before any work."""
+
+    def __init__(self, path: Path | None, as_json: bool) -> None:
+        self.path, self.is_printed = path, path == Path("-")
+        if as_json and self.is_printed:
+            raise UsageError(
+                "--json and --markdown - both want the output", "give --markdown a file"
+            )
+        if not self.is_printed:
+            self.write("")
+
+    def write(self, text: str) -> None:
+        if self.is_printed:
+            show(text)
+        elif self.path:
+            try:
+                with self.path.open("a", encoding="utf-8", errors="backslashreplace") as file:
+                    file.write(text)
+            except OSError as error:
+                message = f"cannot write {self.path}: {error.strerror}"
+                raise UsageError(message, "name another file") from None

@@ -32,6 +32,7 @@ class LoggedFailure(Struct, frozen=True):
     exception: str | None = None  # The bare class name, such as "AssertionError".
     message: str = ""  # Its first line, without the class name. It may be cut short.
     frames: tuple[tuple[str, int], ...] = ()  # (path as printed, line), outermost first
+    statement: str = ""  # The code at the outermost frame
 
 
 class Recollection(Struct, frozen=True):

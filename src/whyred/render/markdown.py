@@ -34,6 +34,12 @@ def code(text: str) -> str:
     return f"{fence} {plain(text)} {fence}"
 
 
+def escaped(text: str) -> str:
+    """Prose that may quote a name. It can hold no markup, link or mention."""
+    text = re.sub(r"[\\`*_\[\]<>~|$&!]|^[#+=-]", r"\\\g<0>", plain(text))
+    return re.sub(r"[@#:](?=\S)|(?<=www)\.", "\\g<0>\N{WORD JOINER}", text)
+
+
 def block(text: str, language: str) -> str:
     fence = _fence(text, 3)
     return f"{fence}{language}\n{text}\n{fence}"

@@ -1,17 +1,13 @@
 """Tell a file's format from its content, and hand it to that format's reader."""
 
-import re
 from pathlib import Path
 
 from whyred.model.errors import UsageError
 from whyred.reports.console import read_console
 from whyred.reports.idlist import read_list
-from whyred.reports.reportlog import read_reportlog
+from whyred.reports.reportlog import is_reportlog, read_reportlog
 from whyred.reports.results import Format, Report, Session
-from whyred.reports.text import clean_lines, read_text
-
-_XML = re.compile(r"\s*<(?:\?xml|!--|!DOCTYPE (?!html)|(?:\w+:)?testsuite)")
-_JSON = re.compile(r"\s*\{")
+from whyred.reports.text import clean_lines, is_xml, read_text
 
 
 def read_report(path: Path) -> Report:
@@ -28,11 +24,11 @@ def read_report(path: Path) -> Report:
 
 
 def _read(text: str, name: str) -> tuple[Format, list[Session]]:
-    if _XML.match(text):
-        from whyred.reports.junit import read_junit  # XML parsers are slow to import.
+    if is_xml(text):
+        from whyred.reports.junit.sessions import read_junit  # XML parsers are slow to import.
 
         return "junit", read_junit(text, name)
-    if _JSON.match(text) and '"$report_type"' in text:
+    if is_reportlog(text):
         return "reportlog", read_reportlog(text, name)
     if sessions := read_console(clean_lines(text)):
         return "console", sessions

@@ -49,8 +49,14 @@ class _Record(Struct):
     when: str | None = None
     outcome: str | None = None
     longrepr: _Longrepr | str | list[object] | None = None  # A skip's is a list.
+    duration: float | None = None
+    exitstatus: int | None = None
     worker_id: str | None = None
     node: str | None = None  # All that names the worker in the record of its crash.
+
+
+def is_reportlog(text: str) -> bool:
+    return bool(re.match(r"\s*\{", text)) and '"$report_type"' in text
 
 
 def read_reportlog(text: str, name: str) -> list[Session]:
@@ -101,18 +107,24 @@ def _session(records: list[_Record], name: str) -> Session:
         (at,) = running.values()
         if not attempts[at].failed:
             attempts[at] = replace(attempts[at], outcome="failed", failure=LoggedFailure("crash"))
+    collected = (r for r in records if r.kind == "CollectReport" and r.outcome == "failed")
     return Session(
         tuple(attempts),
         parallel=parallel,
         toolchain=Toolchain(pytest=records[0].pytest_version),
         notes=() if finished else (f"{name} ends before its session does.",),
+        uncollected=tuple(Attempt(r.nodeid or "", "failed", None, _failure(r)) for r in collected),
+        is_finished=finished,
+        stopped_early=any(record.exitstatus not in (None, 0, 1, 5) for record in records),
     )
 
 
 def _advance(attempt: Attempt, record: _Record) -> Attempt:
+    if record.kind == "TestReport" and 0 < (record.duration or 0) < 1e8:
+        attempt = replace(attempt, seconds=attempt.seconds + (record.duration or 0))
     if record.outcome in ("failed", "rerun"):
         outcome: Outcome = "rerun" if "rerun" in (record.outcome, attempt.outcome) else "failed"
-        return replace(attempt, outcome=outcome, failure=attempt.failure or _failure(record))
+        return replace(attempt.with_failure(_failure(record)), outcome=outcome)
     if record.outcome == "skipped" and record.kind == "TestReport" and not attempt.failed:
         return replace(attempt, outcome="skipped")
     return attempt
@@ -125,8 +137,10 @@ def _failure(record: _Record) -> LoggedFailure:
         return parse_failure(list(clean_lines(printed)), phase=record.when)
     lines = []
     for entry in longrepr.reprtraceback.reprentries if longrepr.reprtraceback else ():
-        lines += entry.data.lines
-        if at := entry.data.reprfileloc:
-            lines.append(f"{at.path}:{at.lineno}:")
+        at = entry.data.reprfileloc
+        if at and at.message.startswith("in "):  # The short style puts the location first.
+            lines += [f"{at.path}:{at.lineno}: {at.message}", *entry.data.lines]
+        else:
+            lines += [*entry.data.lines, *([f"{at.path}:{at.lineno}:"] if at else [])]
     summary = longrepr.reprcrash.message if longrepr.reprcrash else ""
     return parse_failure(list(clean_lines("\n".join(lines))), summary, record.when)

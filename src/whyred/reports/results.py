@@ -3,11 +3,14 @@
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from whyred.model.history import Counts
 from whyred.model.report import LoggedFailure, Shuffle, Toolchain
 
 Format = Literal["console", "junit", "reportlog", "list"]
 Outcome = Literal["passed", "failed", "rerun", "skipped", "unknown"]
+MOST_FAILURES = 100  # Of one attempt
 
 
 class Attempt(Struct, frozen=True):
@@ -17,10 +20,17 @@ class Attempt(Struct, frozen=True):
     outcome: Outcome
     worker: str | None = None
     failure: LoggedFailure | None = None
+    later_failures: tuple[LoggedFailure, ...] = ()  # In subtests, or in teardown
+    seconds: float = 0.0
 
     @property
     def failed(self) -> bool:
         return self.outcome in ("failed", "rerun")
+
+    def with_failure(self, failure: LoggedFailure) -> "Attempt":
+        if not self.failure:
+            return replace(self, failure=failure)
+        return replace(self, later_failures=(*self.later_failures[-MOST_FAILURES:], failure))
 
 
 class Session(Struct, frozen=True):
@@ -36,6 +46,12 @@ class Session(Struct, frozen=True):
     toolchain: Toolchain = Toolchain()
     shuffle: Shuffle = Shuffle()
     notes: tuple[str, ...] = ()
+    uncollected: tuple[Attempt, ...] = ()  # Files that failed to be collected
+    is_finished: bool = True
+    stopped_early: bool = False  # By -x, an interrupt or an error in collection
+    is_retry: bool = False  # Of the last session's failures
+    totals: Counts | None = None  # As pytest counted
+    seconds: float = 0.0
 
     @property
     def results(self) -> tuple[Attempt, ...]:

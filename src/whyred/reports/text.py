@@ -6,12 +6,19 @@ import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 from whyred.model.errors import UsageError
 
 MAX_BYTES = 256 * 2**20
 
+_MARKS = (
+    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
+    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
+    ((b"<\0?\0", b"<\0t\0"), "utf-16-le"),
+    ((b"\0<\0?", b"\0<\0t"), "utf-16-be"),
+)
+_XML = re.compile(r"[\s\ufeff]*<(?:\?xml|!--|!DOCTYPE (?!html)|(?:\w+:)?test(?:suite|case|run))")
 _LINE = re.compile(r"[^\r\n]+")
 # Colours (`gh` spells the escape as ^[), Buildkite's hidden timestamps, links, BOMs, NULs.
 _INVISIBLE = re.compile(
@@ -37,15 +44,17 @@ _PREFIX = re.compile(
 def read_text(path: Path, name: str) -> str:
     try:
         if str(path) == "-":
-            data = _read_bytes(sys.stdin.buffer, name)
-        else:
-            with path.open("rb") as file:
-                _check_size(os.fstat(file.fileno()).st_size, name)
-                data = _read_bytes(file, name)
+            return decoded(read_bytes(sys.stdin.buffer, name), name)
+        with path.open("rb") as file:
+            check_size(os.fstat(file.fileno()).st_size, name)
+            return decoded(read_bytes(file, name), name)
     except OSError as error:
         raise UsageError(
             f"cannot read {name}: {error.strerror}", "check the path given to --from"
         ) from None
+
+
+def decoded(data: bytearray, name: str) -> str:
     if data.startswith((b"PK\x03\x04", b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ")):
         raise UsageError(f"{name} is compressed", "unpack it, and pass the file inside")
     text = _decode(data)
@@ -58,35 +67,54 @@ def read_text(path: Path, name: str) -> str:
     return text
 
 
+def is_xml(text: str) -> bool:
+    return bool(_XML.match(text))
+
+
 def clean_lines(text: str) -> Iterator[str]:
     """The lines that are not blank, as the program printed them before CI dressed them up."""
-    for found in _LINE.finditer(_INVISIBLE.sub("", text)):
-        prefix = _PREFIX.match(found[0])
-        if line := found[0][prefix.end() if prefix else 0 :].replace("\xa0", " ").rstrip():
-            yield line
+    return filter(None, map(_undressed, _LINE.finditer(_INVISIBLE.sub("", text))))
 
 
-def _read_bytes(file: BinaryIO, name: str) -> bytearray:
+def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
+    """The same, each with the number that an editor shows."""
+    text, number, counted = _INVISIBLE.sub("", text), 1, 0
+    end = "\n" if "\n" in text else "\r"
+    for found in _LINE.finditer(text):
+        number, counted = number + text.count(end, counted, found.start()), found.start()
+        if line := _undressed(found):
+            yield number, line
+
+
+def _undressed(line: re.Match[str]) -> str:
+    prefix = _PREFIX.match(line[0])
+    return line[0][prefix.end() if prefix else 0 :].replace("\xa0", " ").rstrip()
+
+
+def read_bytes(file: IO[bytes], name: str) -> bytearray:
     data = bytearray()
     while chunk := file.read(2**20):  # A pipe has no size to ask for.
         data += chunk
-        _check_size(len(data), name)
+        check_size(len(data), name)
     return data
 
 
-def _check_size(size: int, name: str) -> None:
-    if size > MAX_BYTES:
+def check_size(size: int, name: str, limit: int | None = None) -> None:
+    if size > (limit := limit or MAX_BYTES):
         raise UsageError(
-            f"{name} is larger than the limit of {MAX_BYTES // 2**20} MiB",
-            "pass only the failing session, or a list of its test ids",
+            f"{name} is larger than the limit of {limit // 2**20:,} MiB",
+            "pass only the part that matters, such as one session",
         )
 
 
+def marked_encoding(start: bytes | bytearray) -> str | None:
+    """A wide one, by its byte-order mark or by how it spells the `<` that XML starts with."""
+    return next((name for marks, name in _MARKS if start.startswith(marks)), None)
+
+
 def _decode(data: bytearray) -> str:
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return data.decode("utf-32", "replace")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", "replace")
+    if encoding := marked_encoding(data):
+        return data.decode(encoding, "replace")
     text = data.decode("utf-8-sig", "replace")
     # Redirected output on Windows is in the ANSI code page, which never happens to be good UTF-8.
     if "\ufffd" in text and text.replace("\ufffd", "").isascii():

@@ -35,7 +35,7 @@ def parse_failure(
     else:
         headline, frames = _read_pytest_style(last)
     failure = _from_headline(headline or summary.partition("\n")[0].strip())
-    return replace(failure, phase=phase, frames=tuple(frames))
+    return replace(failure, phase=phase, frames=tuple(frames), statement=_statement(last))
 
 
 def native_frame(line: str) -> tuple[str, int, str] | None:
@@ -64,6 +64,17 @@ def _read_pytest_style(lines: Sequence[str]) -> tuple[str, list[Frame]]:
     explanation = filter(None, map(_EXPLANATION.match, lines))
     first = min(explanation, key=lambda line: (_indent(line[1]), len(line[1])), default=None)
     return first[2] if first else "", frames
+
+
+def _statement(lines: Sequence[str]) -> str:
+    """The long style marks it, and the others print it below its location."""
+    for line, following in zip(lines, [*lines[1:], ""], strict=False):
+        if line.lstrip().startswith(">   "):
+            return line.lstrip()[1:].strip()
+        if native_frame(line) or (" in " in line and _LOCATION.fullmatch(line.strip())):
+            is_code = _indent(following) > _indent(line)
+            return following.strip() if is_code else ""
+    return ""
 
 
 def _from_headline(headline: str) -> LoggedFailure:

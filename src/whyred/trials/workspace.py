@@ -1,6 +1,5 @@
 """The `.whyred` folder, and the folders that every trial must find unchanged."""
 
-import hashlib
 import os
 import re
 import shutil
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from whyred.model.errors import UsageError
+from whyred.settings import own_folder
 from whyred.trials.journal import Journal
 from whyred.trials.saved import NOT_SOURCES
 
@@ -26,7 +26,7 @@ class Workspace:
     def __init__(self, project: Path, python: Path, part: str = "") -> None:
         """A Dask worker has a `part` of the folder to itself."""
         self.project = project
-        self.folder = _own_folder(project) / part
+        self.folder = own_folder(project) / part
         self.folder.mkdir(parents=True, exist_ok=True)
         self.run = self.folder / "run"
         self.journal = Journal(self.run / "journal")
@@ -141,20 +141,6 @@ class Workspace:
     def _problems(self) -> list[str]:
         problems = list(self.journal.problems.items())[:5]
         return [f"We could not undo a trial's change to {path}: {why}." for path, why in problems]
-
-
-def _own_folder(project: Path) -> Path:
-    folder = project / ".whyred"
-    if not os.access(folder if folder.exists() else project, os.W_OK):  # A read-only checkout
-        name = hashlib.sha256(os.fsencode(f"{Path.home()} {project}")).hexdigest()[:16]
-        folder = Path(tempfile.gettempdir(), f"whyred-{name}").resolve()
-        folder.mkdir(mode=0o700, exist_ok=True)
-        if hasattr(os, "geteuid") and folder.lstat().st_uid != os.geteuid():
-            raise UsageError(f"{folder} belongs to another user", "remove it, or set TMPDIR")
-    folder.mkdir(exist_ok=True)
-    if not (folder / ".gitignore").exists():
-        (folder / ".gitignore").write_text("*\n")
-    return folder
 
 
 def _try_to_lock(descriptor: int) -> bool:

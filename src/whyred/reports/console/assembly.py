@@ -14,10 +14,13 @@ from whyred.reports.console.summary import (
     add_one_line_tracebacks,
     kind_of,
     read_summary,
+    read_totals,
 )
 from whyred.reports.console.transcript import Transcript
 from whyred.reports.results import Attempt, Outcome, Session
+from whyred.reports.tracebacks import parse_failure
 
+_UNCOLLECTED = "ERROR collecting "
 _MARKS = {".": "PASSED", "F": "FAILED", "E": "ERROR", "x": "XFAIL", "X": "XPASS"}
 _OUTCOMES: dict[str, Outcome] = {
     "": "unknown",
@@ -57,7 +60,8 @@ def assemble(transcript: Transcript) -> Session | None:
     if not (transcript.has_start or rows or unplaced or nameless or progress.has_marks):
         return None
     header = progress.others + [line.lstrip() for s in transcript.sections for line in s.lines[:1]]
-    uncollected = [s.title for s in transcript.sections if s.title.startswith("ERROR collecting")]
+    uncollected = [s for s in transcript.sections if s.title.startswith(_UNCOLLECTED)]
+    totals, seconds = read_totals(transcript.totals)
     return Session(
         attempts=_fold(rows),
         unplaced=tuple(map(_attempt, unplaced + nameless)),
@@ -68,14 +72,25 @@ def assemble(transcript: Transcript) -> Session | None:
         states_ids=not nameless,
         toolchain=read_toolchain(header),
         shuffle=read_shuffle(header),
-        notes=tuple(f"The log shows an {title}." for title in uncollected[:1]),
+        notes=tuple(f"The log shows an {each.title}." for each in uncollected[:1]),
+        uncollected=tuple(
+            Attempt(
+                each.title.removeprefix(_UNCOLLECTED), "failed", None, parse_failure(each.lines)
+            )
+            for each in uncollected
+        ),
+        is_finished=bool(totals),
+        stopped_early=transcript.stopped_early,
+        is_retry=any(line.startswith("run-last-failure: rerun") for line in progress.others),
+        totals=totals,
+        seconds=seconds,
     )
 
 
 def _genuine(rows: list[Row], summary: Sequence[Row], transcript: Transcript) -> list[Row]:
     """With -s, a test's output can imitate a failure, which the summary then does not list."""
     listed = {row.test for row in summary if row.word == "FAILED"}
-    if not (listed and transcript.has_totals and transcript.summary):
+    if not (listed and transcript.totals and transcript.summary):
         return list(rows)
     return [row for row in rows if row.word != "FAILED" or row.test in listed]
 
@@ -120,7 +135,7 @@ def _explain(rows: Sequence[Row], summary: Sequence[Row], tracebacks: Tracebacks
 
 
 def _stopped_in_a_test(transcript: Transcript, progress: Progress, verbose: bool) -> bool:
-    if transcript.has_totals or transcript.part != "progress":
+    if transcript.totals or transcript.part != "progress":
         return False
     # Bare ids alone are a list, not a log.
     return transcript.has_start or verbose or deaths.is_explained(progress.tail)
@@ -145,6 +160,8 @@ def _fold(rows: Sequence[Row]) -> tuple[Attempt, ...]:
             attempts.append(_attempt(row))
         elif not attempts[at].failed:
             attempts[at] = _attempt(row)
+        elif row.failure:
+            attempts[at] = attempts[at].with_failure(row.failure)
         latest[row.worker] = row, at
     return tuple(attempts)
 

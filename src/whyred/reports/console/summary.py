@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
+from whyred.model.history import Counts
 from whyred.model.report import LoggedFailure
 from whyred.reports.console.progress import Row, split_verdict
 from whyred.reports.console.transcript import Section, Transcript
@@ -17,6 +18,10 @@ _WORKER = re.compile(r"\s*\[(gw\d+)\] \w+ -- Python")
 _CRASHED = re.compile(r"worker '\w+' crashed while running '(.*)'")
 _ONE_LINE = re.compile(r"(?!E )(.+?):(\d{1,9}): (.*)")
 _TEST_FILE = re.compile(r"(?:^|[/\\])test_[^/\\]*$|_test\.py$")
+_COUNTED = {
+    **{word: word for word in Counts.__struct_fields__},
+    **{"errors": "error", "xfailed": "skipped", "xpassed": "passed"},
+}
 
 
 def kind_of(word: str) -> str | None:
@@ -79,6 +84,18 @@ def read_summary(lines: Iterable[str], known: Collection[str], tracebacks: Trace
                 row.worker, row.failure = section.worker, _fuller(section.failure, row.failure)
         rows.append(row)
     return rows
+
+
+def read_totals(line: str) -> tuple[Counts | None, float]:
+    """What a session's last line counts, and its seconds."""
+    if not line:
+        return None, 0.0
+    counts = Counts()
+    for number, word in re.findall(r"\b(\d{1,8}) ([a-z]+)", line):
+        if key := _COUNTED.get(word):
+            setattr(counts, key, getattr(counts, key) + int(number))
+    seconds = re.search(r" in (\d{1,8})[.,](\d+)", line)
+    return counts, float(f"{seconds[1]}.{seconds[2]}") if seconds else 0.0
 
 
 def add_one_line_tracebacks(rows: Sequence[Row], transcript: Transcript) -> None:

@@ -10,6 +10,7 @@ _TOTALS = re.compile(r"(?:\d+ [a-z][a-z ]*|no tests ran)(?:, \d+ [a-z ]+)* in \d
 _TITLE = re.compile(r"_++ (?!_ )(.+) _+")
 _RULE = re.compile(r"-++ (.+) -+")
 _START = re.compile(r"= test session starts =+$")
+_STOPPED = re.compile(r"!!+ .*(?:stopping after|Interrupt|Exit|timeout).* !!+$|INTERNALERROR> ")
 _PARTS = {
     *("ERRORS", "FAILURES", "RERUNS", "XFAILURES", "PASSES", "XPASSES"),
     *("warnings summary", "short test summary info", "rerun test summary info"),
@@ -27,7 +28,8 @@ class Section(Struct):
 
 class Transcript(Struct):
     has_start: bool = False
-    has_totals: bool = False
+    totals: str = ""
+    stopped_early: bool = False
     progress: list[str] = []  # From the header to the first banner.
     sections: list[Section] = []
     untitled: list[str] = []  # All that --tb=line prints under FAILURES.
@@ -43,7 +45,8 @@ def split_sessions(lines: Iterable[str]) -> Iterator[Transcript]:
     for line in lines:
         bare = line.lstrip()
         banner = _inside(_BANNER, bare)
-        if bare.endswith("=") and _START.search(bare):
+        session.stopped_early |= not nested and bool(_STOPPED.match(bare))
+        if is_start(bare):
             if captured:
                 nested += 1
             else:
@@ -52,7 +55,7 @@ def split_sessions(lines: Iterable[str]) -> Iterator[Transcript]:
         elif nested:
             nested -= bool(_TOTALS.match(banner))
         elif _TOTALS.match(banner if session.has_start else banner or bare):
-            session.has_totals = True
+            session.totals = banner or bare
             yield session
             session, body, captured = Transcript(), None, False
         elif banner in _PARTS:
@@ -75,6 +78,14 @@ def split_sessions(lines: Iterable[str]) -> Iterator[Transcript]:
         elif session.part == "FAILURES" and not session.sections:
             session.untitled.append(bare)
     yield session
+
+
+def is_start(line: str) -> bool:
+    return line.endswith("=") and bool(_START.search(line))
+
+
+def is_totals(line: str) -> bool:
+    return bool(_TOTALS.match(line.lstrip("= ")))
 
 
 def _inside(pattern: re.Pattern[str], line: str) -> str:

@@ -1,0 +1,137 @@
+"""Which commit, job and attempt this is: from a CI service's variables, else from git."""
+
+import hashlib
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
+
+from whyred import git
+
+Variables = Mapping[str, str]
+
+
+class Origin(Struct, frozen=True):
+    """None stands for "not stated"."""
+
+    commit: str | None = None
+    branch: str | None = None
+    job: str | None = None
+    attempt: int | None = None
+    build: str | None = None
+    pull_request: int | None = None
+    target: str | None = None  # The branch that a pull request is aimed at
+    trunk: str | None = None
+    is_trial_merge: bool = False  # The service made the commit, with the target as first parent.
+
+
+def origin(project: Path, given: Origin, variables: Variables = os.environ) -> Origin:
+    """What is given wins. A commit gets its full name, if git knows it."""
+    stated = {name: value for name, value in variables.items() if value}
+    service = next((read(stated) for name, read in SERVICES if name in stated), Origin())
+    commit = given.commit and (git.resolved(project, given.commit) or given.commit)
+    if commit and service.commit and commit != service.commit:  # Not this build's own results
+        service = replace(service, branch=None, pull_request=None, is_trial_merge=False)
+    values = {name: value for name, value in asdict(given).items() if value}
+    found = replace(service, **values | ({"commit": commit} if commit else {}))
+    head = None if found.commit and found.branch else git.resolved(project, "HEAD")
+    if not found.commit and head:
+        found = replace(found, commit=head + _edits(project))
+    if not found.branch and head and head == git.without_edits(found.commit or ""):
+        branch = git.output(project, "symbolic-ref", "--quiet", "--short", "HEAD")
+        found = replace(found, branch=branch and branch.strip())
+    return found
+
+
+def _edits(project: Path) -> str:
+    """Results from edited files must not pass for those of the commit."""
+    diff = git.output(project, "diff", "--no-ext-diff", "--no-color", "--binary", "HEAD")
+    return "+" + hashlib.sha256(os.fsencode(diff)).hexdigest()[:6] if diff else ""
+
+
+def _github(variables: Variables) -> Origin:
+    get = variables.get
+    pull = re.fullmatch(r"refs/pull/(\d+)/\w+", get("GITHUB_REF", ""))
+    branch = get("GITHUB_REF_NAME") or get("GITHUB_REF", "").removeprefix("refs/heads/")
+    return Origin(
+        get("GITHUB_SHA"),
+        get("GITHUB_HEAD_REF") or branch or None,
+        " / ".join(filter(None, [get("GITHUB_WORKFLOW"), get("GITHUB_JOB")])) or None,
+        _number(get("GITHUB_RUN_ATTEMPT")),
+        get("GITHUB_RUN_ID"),
+        _number(pull[1] if pull else None),
+        get("GITHUB_BASE_REF"),
+        is_trial_merge=bool(pull) and get("GITHUB_REF", "").endswith("/merge"),
+    )
+
+
+def _gitlab(variables: Variables) -> Origin:
+    """A retry has no number, but a new id."""
+    get = variables.get
+    return Origin(
+        get("CI_COMMIT_SHA"),
+        get("CI_MERGE_REQUEST_SOURCE_BRANCH_NAME")
+        or get("CI_COMMIT_REF_NAME")
+        or get("CI_COMMIT_BRANCH"),
+        get("CI_JOB_NAME"),
+        None,
+        get("CI_JOB_ID"),
+        _number(get("CI_MERGE_REQUEST_IID")),
+        get("CI_MERGE_REQUEST_TARGET_BRANCH_NAME"),
+        get("CI_DEFAULT_BRANCH"),
+        get("CI_MERGE_REQUEST_EVENT_TYPE") == "merged_result",
+    )
+
+
+def _buildkite(variables: Variables) -> Origin:
+    get = variables.get
+    job, shard = (
+        get("BUILDKITE_LABEL") or get("BUILDKITE_STEP_KEY"),
+        _number(get("BUILDKITE_PARALLEL_JOB")),
+    )
+    if job and shard is not None:
+        job = f"{job} {shard + 1}/{get('BUILDKITE_PARALLEL_JOB_COUNT', '')}".removesuffix("/")
+    commit = get("BUILDKITE_COMMIT")
+    return Origin(
+        None if commit == "HEAD" else commit,
+        get("BUILDKITE_BRANCH"),
+        job,
+        (_number(get("BUILDKITE_RETRY_COUNT")) or 0) + 1,
+        get("BUILDKITE_BUILD_ID"),
+        _number(get("BUILDKITE_PULL_REQUEST")),
+        get("BUILDKITE_PULL_REQUEST_BASE_BRANCH"),
+        get("BUILDKITE_PIPELINE_DEFAULT_BRANCH"),
+    )
+
+
+def _jenkins(variables: Variables) -> Origin:
+    get = variables.get
+    job = get("JOB_NAME", "")
+    if "BRANCH_NAME" in variables:  # A multibranch pipeline ends its job's name with the branch.
+        job = job.rpartition("/")[0] or job
+    branch = get("CHANGE_BRANCH") or get("BRANCH_NAME") or get("GIT_BRANCH", "")
+    return Origin(
+        get("GIT_COMMIT"),
+        branch.removeprefix("origin/") or None,
+        " / ".join(filter(None, [job, get("STAGE_NAME")])) or None,
+        None,
+        get("BUILD_TAG") or get("BUILD_NUMBER"),
+        _number(get("CHANGE_ID")),
+        get("CHANGE_TARGET"),
+    )
+
+
+def _number(text: str | None) -> int | None:
+    return int(text) if text and text.isdecimal() and len(text) < 10 else None
+
+
+SERVICES = (
+    ("GITHUB_ACTIONS", _github),
+    ("GITLAB_CI", _gitlab),
+    ("BUILDKITE", _buildkite),
+    ("JENKINS_URL", _jenkins),
+    ("JENKINS_HOME", _jenkins),
+)

@@ -1,0 +1,184 @@
+"""The commands that fill, read and maintain the history."""
+
+import time
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+from whyred.cli import options
+from whyred.cli.output import complain, show
+from whyred.model.errors import UsageError
+
+NUMBER = click.IntRange(1, 10**9)
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@options.commit_option
+@click.option("--branch", metavar="NAME", help="[default: from CI, else from git]")
+@click.option("--job", metavar="NAME", help="One for each leg of a matrix.  [default: from CI]")
+@click.option(
+    "--attempt", type=NUMBER, metavar="N", help="2 for a first retry.  [default: from CI]"
+)
+@click.option("--build", metavar="ID", help="Tells apart runs of a job that are not retries.")
+@click.option("--pull-request", "--pr", type=NUMBER, metavar="N", help="[default: from CI]")
+@click.option("--at", metavar="TIME", help="When it ran, in ISO 8601.  [default: now]")
+@options.db_option
+@options.json_option
+def ingest(
+    files: tuple[str, ...],
+    commit: str | None,
+    branch: str | None,
+    job: str | None,
+    attempt: int | None,
+    build: str | None,
+    pull_request: int | None,
+    at: str | None,
+    db: str | None,
+    as_json: bool,
+) -> int:
+    """Add one job's reports and logs to the history.
+
+    FILE is JUnit XML, a reportlog or a log; or a folder, a glob or a zip of them. The exit status
+    is 2 if any is refused, and the others are stored all the same.
+    """
+    from whyred.ci import Origin
+    from whyred.ingest import workflow
+    from whyred.model.history import Refusal
+    from whyred.render import ingest as render
+
+    project, settings = options.project_settings(db)
+    given = Origin(commit, branch, job, attempt, build, pull_request)
+    run, outcomes = workflow.make_run(project, given, _moment(at)), []
+    for outcome in workflow.ingest(project, settings, run, files):
+        outcomes.append(outcome)
+        if isinstance(outcome, Refusal):
+            complain(UsageError(outcome.message, outcome.hint))
+        elif not as_json:
+            show(render.line(outcome))
+    show((render.as_document if as_json else render.closing)(run, outcomes))
+    return 2 if any(isinstance(each, Refusal) for each in outcomes) else 0
+
+
+@click.command()
+@click.argument("test", required=False)
+@click.option("--error", metavar="TEXT", help="Find the failures that say this.")
+@click.option("--by", type=click.Choice(["rate", "cost"]), default="rate", help="Rank by this.")
+@click.option("--since", metavar="AGE", help="Such as 7d.  [default: 30 days, or 500 runs]")
+@options.only_jobs_option
+@click.option("--limit", type=NUMBER, metavar="N", help="List at most N.  [default: 20; JSON: all]")
+@options.db_option
+@options.json_option
+def history(
+    test: str | None,
+    error: str | None,
+    by: str,
+    since: str | None,
+    only: tuple[str, ...],
+    limit: int | None,
+    db: str | None,
+    as_json: bool,
+) -> int:
+    """Rank the flaky tests, or show the record of TEST.
+
+    TEST is an id, or enough of one to tell it from the others.
+    """
+    from whyred.render import trends as render
+    from whyred.settings import parse_duration
+    from whyred.trends import workflow
+
+    if test and error:
+        raise UsageError("--error searches all tests", "leave out the test, or --error")
+    age = parse_duration(since) if since else None
+    scope = workflow.Scope(*options.project_settings(db), age, only)
+    limit = limit or (10**9 if as_json else 20)
+    if test:
+        past = workflow.past(scope, test)
+        show((render.past_as_document if as_json else render.past_as_text)(past))
+    elif error:
+        found = workflow.search(scope, error)
+        show((render.search_as_document if as_json else render.search_as_text)(found, limit))
+    else:
+        ranking = workflow.rank(scope, by_cost=by == "cost")
+        show((render.ranking_as_document if as_json else render.ranking_as_text)(ranking, limit))
+    return 0
+
+
+@click.group()
+def store() -> None:
+    """Prune, export and import the history."""
+
+
+@store.command()
+@click.option("--older-than", "age", required=True, metavar="AGE", help="Such as 90d.")
+@options.db_option
+@options.json_option
+def prune(age: str, db: str | None, as_json: bool) -> int:
+    """Remove old runs. Diagnoses stay."""
+    from whyred.history import writing
+    from whyred.history.opening import opened
+    from whyred.render.text import count
+    from whyred.settings import parse_duration
+
+    if not age.rstrip()[-1:].isalpha():  # It would be taken for seconds, and remove everything.
+        raise UsageError(f"{age!r} has no unit", "write it as 90d")
+    before, (project, settings) = time.time() - parse_duration(age), options.project_settings(db)
+    with opened(settings.db, project) as history:
+        removed = writing.prune(history, before)
+    show({"format": 1, "removed": removed} if as_json else f"Removed {count(removed, 'run')}.")
+    return 0
+
+
+@store.command()
+@click.argument("file", type=options.FILE)
+@options.db_option
+@options.json_option
+def export(file: Path, db: str | None, as_json: bool) -> int:
+    """Write the whole history to a new FILE; compressed, if it ends in .gz."""
+    from whyred.history import transfer
+    from whyred.history.opening import opened
+
+    project, settings = options.project_settings(db)
+    with opened(settings.db, project) as history:
+        items = transfer.export(history, file)
+    show(
+        {"format": 1, "exported": items} if as_json else f"Exported files and diagnoses: {items:,}."
+    )
+    return 0
+
+
+@store.command("import")
+@click.argument("file", type=options.FILE)
+@options.db_option
+@options.json_option
+def import_(file: Path, db: str | None, as_json: bool) -> int:
+    """Add an exported history to this one. What it has already counts once."""
+    from whyred.history import transfer
+    from whyred.history.opening import opened
+
+    project, settings = options.project_settings(db)
+    with opened(settings.db, project, create=True) as history:
+        new, known = transfer.import_(history, file)
+    text = f"Imported files and diagnoses: {new:,} new, {known:,} there already."
+    show({"format": 1, "imported": new, "known": known} if as_json else text)
+    return 0
+
+
+def keep_diagnoses(db: str | None, documents: list[dict[str, Any]]) -> None:
+    """A history that is out of reach must not change the command's own answer."""
+    from whyred.ingest.diagnoses import keep
+
+    project, settings = options.project_settings(db)
+    try:
+        keep(project, settings.db, documents)
+    except (UsageError, OSError) as error:
+        complain(UsageError(f"the diagnosis was not kept: {error}"))
+
+
+def _moment(text: str | None) -> float | None:
+    try:
+        return datetime.fromisoformat(text).timestamp() if text else None
+    except (ValueError, OverflowError, OSError):
+        raise UsageError(f"{text!r} is not a time", "write it as 2031-05-17T09:30Z") from None

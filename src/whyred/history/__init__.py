@@ -1,0 +1,1 @@
+"""The store: results and diagnoses over time, in SQLite or PostgreSQL."""

@@ -1,0 +1,169 @@
+"""Questions for the history. Each costs in proportion to what it asks about, not to the store."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import islice
+from typing import Any, TypeVar
+
+import msgspec
+from sqlalchemy import ColumnElement, Connection, select
+
+from whyred.history.schema import diagnoses, failures, files, results, runs, test_id, tests
+from whyred.model.history import (
+    Contents,
+    Entry,
+    KeptDiagnosis,
+    Record,
+    Run,
+    Signature,
+    Status,
+    Summary,
+    packed,
+)
+
+T = TypeVar("T")
+Names = Mapping[int, str]  # Of tests, by id
+MOST_VALUES = 5000  # In one query's list
+RUN_COLUMNS = [runs.c[name] for name in Run.__struct_fields__]
+SIGNATURE_COLUMNS = [failures.c[name] for name in Signature.__struct_fields__]
+FAILURES_OF_TESTS = failures.join(tests, tests.c.id == failures.c.test_id)
+
+
+class Reader:
+    """It remembers the ids of the runs that it has given out."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self._ids: dict[Run, int] = {}
+        self._files: dict[Run, dict[int, Summary]] = {}
+
+    def runs_on(self, commits: Iterable[str]) -> list[Run]:
+        return [run for some in _chunks(commits) for run in self._runs(runs.c.commit.in_(some))]
+
+    def latest_runs(self, most: int, *, branch: str | None = None) -> list[Run]:
+        """Newest first."""
+        return self._runs(*([runs.c.branch == branch] if branch else []), most=most)
+
+    def failing_tests(self, among: Collection[Run], *, then_passed: bool = False) -> dict[int, str]:
+        """Those with a failed try in any of these runs."""
+        query = select(tests.c.id, tests.c.name).select_from(FAILURES_OF_TESTS).distinct()
+        if then_passed:
+            own = results.c.file_id == failures.c.file_id, results.c.test_id == failures.c.test_id
+            query = query.where(
+                select(results.c.status).where(*own).scalar_subquery() == int(Status.FLAKY)
+            )
+        return {row.id: row.name for row in self._of_failures(query, self._files_of(among))}
+
+    def failures(self, among: Collection[Run], text: str) -> Iterator[tuple[Run, Entry]]:
+        """Those whose error holds that text, whatever its case."""
+        error, run_of = failures.c.exception + ": " + failures.c.message, self._files_of(among)
+        query = select(failures.c.file_id, tests.c.name, *SIGNATURE_COLUMNS)
+        query = query.select_from(FAILURES_OF_TESTS).where(error.icontains(text, autoescape=True))
+        for file_id, test, *parts in self._of_failures(query, run_of):
+            yield run_of[file_id], Entry(test, Status.FAILED, signatures=(Signature(*parts),))
+
+    def tests_named(self, text: str, most: int) -> dict[int, str]:
+        """The one with that id, in any spelling; else some whose name holds it."""
+        query = select(tests.c.id, tests.c.name).order_by(tests.c.name).limit(most)
+        for fits in (tests.c.id == test_id(text), tests.c.name.icontains(text, autoescape=True)):
+            if found := {row.id: row.name for row in self._rows(query.where(fits))}:
+                return found
+        return {}
+
+    def records(self, among: Collection[Run], names: Names) -> list[Record]:
+        """With the entries of those tests."""
+        run_of, found = self._files_of(among), defaultdict[Run, dict[str, Entry]](dict)
+        for file_id, entry in self._entries(run_of, names):
+            entries = found[run_of[file_id]]
+            entries[entry.test] = _merged(entries.get(entry.test), entry)
+        return [Record(run, (*self._files[run].values(),), found[run]) for run in among]
+
+    def diagnoses(self, names: Names | None = None) -> list[KeptDiagnosis]:
+        """Newest first. Without `names`, of all tests."""
+        joined = diagnoses.join(tests, tests.c.id == diagnoses.c.test_id)
+        query = select(tests.c.name, diagnoses).select_from(joined)
+        queries = [query.where(tests.c.id.in_(some)) for some in _chunks(names or ())]
+        rows = (row for each in ([query] if names is None else queries) for row in self._rows(each))
+        kept = (
+            KeptDiagnosis(r.name, r.commit, r.at, msgspec.json.decode(r.document)) for r in rows
+        )
+        return sorted(kept, key=lambda each: -each.at)
+
+    def whole_files(self) -> Iterator[tuple[Run, Contents, str]]:
+        """All of them, oldest first, each with its digest."""
+        query = select(files.c.id, files.c.digest, files.c.summary, *RUN_COLUMNS).join(runs)
+        for file_id, digest, text, *run in list(self._rows(query.order_by(files.c.id))):
+            summary = msgspec.json.decode(text, type=Summary)
+            yield Run(*run), Contents(summary, packed(self._all_of(file_id))), digest
+
+    def _runs(self, *conditions: ColumnElement[bool], most: int | None = None) -> list[Run]:
+        query = select(runs.c.id, *RUN_COLUMNS).where(*conditions)
+        rows = self._rows(query.order_by(runs.c.at.desc(), runs.c.id.desc()).limit(most))
+        found = {Run(*row[1:]): row[0] for row in rows}
+        self._ids |= found
+        return list(found)
+
+    def _files_of(self, among: Collection[Run]) -> dict[int, Run]:
+        missing = {self._ids[run]: run for run in among if run not in self._files}
+        self._files |= {run: {} for run in missing.values()}
+        decode = msgspec.json.Decoder(Summary).decode
+        query = select(files.c.id, files.c.run_id, files.c.summary).order_by(files.c.id)
+        for some in _chunks(missing):
+            for file_id, run_id, summary in self._rows(query.where(files.c.run_id.in_(some))):
+                self._files[missing[run_id]][file_id] = decode(summary)
+        return {file_id: run for run in among for file_id in self._files[run]}
+
+    def _entries(self, file_ids: Iterable[int], names: Names) -> Iterator[tuple[int, Entry]]:
+        for some_files in _chunks(file_ids):
+            for some in _chunks(names):
+                told = self._signatures(failures.c.file_id.in_(some_files), among=set(some))
+                fits = results.c.file_id.in_(some_files), results.c.test_id.in_(some)
+                for file_id, key, status, tries, seconds in self._rows(
+                    select(results).where(*fits)
+                ):
+                    signatures = tuple(told.get((file_id, key), ()))
+                    yield (
+                        file_id,
+                        Entry(names[key], Status(status), seconds, tries, False, signatures),
+                    )
+
+    def _all_of(self, file_id: int) -> Iterator[Entry]:
+        told = self._signatures(failures.c.file_id == file_id)
+        joined = results.join(tests, tests.c.id == results.c.test_id)
+        query = select(results, tests.c.name, tests.c.is_exact).select_from(joined)
+        for row in self._rows(query.where(results.c.file_id == file_id).order_by(tests.c.id)):
+            signatures = tuple(told.get((file_id, row.test_id), ()))
+            yield Entry(
+                row.name, Status(row.status), row.seconds, row.tries, row.is_exact, signatures
+            )
+
+    def _signatures(
+        self, fits: ColumnElement[bool], among: Collection[int] | None = None
+    ) -> dict[tuple[int, int], list[Signature]]:
+        query = select(failures.c.file_id, failures.c.test_id, *SIGNATURE_COLUMNS).where(fits)
+        found = defaultdict(list)
+        for file_id, key, *parts in self._rows(query.order_by(failures.c.id)):
+            if among is None or key in among:
+                found[file_id, key].append(Signature(*parts))
+        return found
+
+    def _of_failures(self, query: Any, file_ids: Iterable[int]) -> Iterator[Any]:
+        for some in _chunks(file_ids):
+            yield from self._rows(query.where(failures.c.file_id.in_(some)))
+
+    def _rows(self, query: Any) -> Iterable[Any]:
+        return self.connection.execute(query)
+
+
+def _merged(one: Entry | None, other: Entry) -> Entry:
+    """Two files of one run are not retries of each other: they may be two legs of a matrix."""
+    if not one:
+        return other
+    signatures = tuple(dict.fromkeys((*one.signatures, *other.signatures)))
+    status, seconds = max(one.status, other.status), max(one.seconds, other.seconds)
+    return Entry(one.test, status, seconds, max(one.tries, other.tries), False, signatures)
+
+
+def _chunks(values: Iterable[T]) -> Iterator[list[T]]:
+    values = iter(values)
+    return iter(lambda: list(islice(values, MOST_VALUES)), [])

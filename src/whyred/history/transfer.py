@@ -1,0 +1,111 @@
+"""A whole history as one file of JSON lines, to move it between stores."""
+
+import gzip
+import os
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+import msgspec
+from msgspec import Struct
+
+from whyred.history import writing
+from whyred.history.database import Store
+from whyred.history.reading import Reader
+from whyred.model.errors import UsageError
+from whyred.model.history import Contents, KeptDiagnosis, Label, Run
+
+FORMAT, LONGEST_LINE = 1, 2**30
+HINT = "pass a file that `whyred store export` wrote"
+
+
+class Start(Struct, tag="whyred history"):
+    format: int
+
+
+class File(Struct, tag="file"):
+    run: Run
+    contents: Contents
+    digest: Label
+
+
+class Diagnosis(Struct, tag="diagnosis"):
+    kept: KeptDiagnosis
+
+
+class End(Struct, tag="end"):
+    pass
+
+
+Line = Start | File | Diagnosis | End
+
+
+def export(store: Store, path: Path) -> int:
+    """Returns the number of files and diagnoses. The file appears whole or not at all."""
+    if os.path.lexists(path):
+        raise UsageError(f"{path} exists", "remove it, or name another file")
+    partial, lines = path.with_name(f".{path.name}.{os.getpid()}"), 0
+    try:
+        with gzip.open(partial, "wb", 3) if path.suffix == ".gz" else partial.open("wb") as file:
+            for line in _lines(store):
+                file.write(msgspec.json.encode(line) + b"\n")
+                lines += isinstance(line, File | Diagnosis)
+        partial.rename(path)
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}", "name another file") from None
+    finally:
+        partial.unlink(missing_ok=True)
+    return lines
+
+
+def _lines(store: Store) -> Iterator[Line]:
+    yield Start(FORMAT)
+    with store.reading() as connection:
+        reader = Reader(connection)
+        yield from (File(*each) for each in reader.whole_files())
+        yield from map(Diagnosis, reader.diagnoses())
+    yield End()
+
+
+def import_(store: Store, path: Path) -> tuple[int, int]:
+    """Returns how many files and diagnoses were new, and how many were there already."""
+    outcomes, number, line = [0, 0], 0, None
+    try:
+        with _opened(path) as file:
+            while text := file.readline(LONGEST_LINE):
+                number += 1
+                if not text.isspace():
+                    is_first, line = line is None, msgspec.json.decode(text, type=Line)
+                    if (is_new := _take(store, line, path, is_first)) is not None:
+                        outcomes[not is_new] += 1
+    except msgspec.MsgspecError as error:
+        kept = "; what precedes it was imported" * bool(sum(outcomes))
+        raise UsageError(f"line {number} of {path} is not history ({error}){kept}", HINT) from None
+    except (OSError, EOFError, UnicodeError, zlib.error) as error:
+        why = getattr(error, "strerror", None) or error
+        raise UsageError(f"cannot read {path}: {why}", HINT) from None
+    if not isinstance(line, End):
+        raise UsageError(f"{path} is cut off after line {number}; that much was imported", HINT)
+    return outcomes[0], outcomes[1]
+
+
+def _take(store: Store, line: Line, path: Path, is_first: bool) -> bool | None:
+    if is_first and not isinstance(line, Start):
+        raise UsageError(f"{path} does not start as an exported history does", HINT)
+    match line:
+        case Start(found) if found > FORMAT:
+            raise UsageError(f"{path} has format {found}, and we read {FORMAT}", "upgrade whyred")
+        case File(run, contents, digest):
+            return writing.add_file(store, run, contents, digest)
+        case Diagnosis(kept):
+            return writing.add_diagnosis(store, kept)
+    return None
+
+
+def _opened(path: Path) -> IO[str]:
+    with path.open("rb") as file:
+        start = file.read(2)
+    if start == b"\x1f\x8b":
+        return gzip.open(path, "rt", encoding="utf-8-sig")
+    return path.open(encoding="utf-16" if start in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")

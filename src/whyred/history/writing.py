@@ -1,0 +1,116 @@
+"""Add to the history, and prune it."""
+
+import hashlib
+from collections.abc import Sequence
+from operator import itemgetter
+from typing import Any
+
+import msgspec
+from msgspec.structs import asdict, replace
+from sqlalchemy import Connection, delete, insert, select, union
+
+from whyred.history.database import Store
+from whyred.history.schema import diagnoses, failures, files, results, runs, test_id, tests
+from whyred.model.history import Contents, Entry, KeptDiagnosis, Run, Summary
+
+# Plain SQL, the same for both databases: SQLAlchemy's work on each row would double an ingest.
+ADD_TESTS = """INSERT INTO tests (id, name, is_exact) VALUES (?, ?, ?) ON CONFLICT (id)
+DO UPDATE SET name = excluded.name, is_exact = excluded.is_exact
+WHERE excluded.is_exact AND NOT tests.is_exact"""
+ADD_RESULTS = """INSERT INTO results (file_id, test_id, status, tries, seconds)
+VALUES (?, ?, ?, ?, ?) ON CONFLICT (file_id, test_id) DO UPDATE SET
+status = CASE WHEN excluded.status > results.status THEN excluded.status ELSE results.status END,
+tries = results.tries + excluded.tries, seconds = results.seconds + excluded.seconds"""
+
+
+def add_file(store: Store, run: Run, contents: Contents, digest: str = "") -> bool:
+    """False if that run has it already, under any name and however it was saved."""
+    summary, digest = contents.summary, digest or _digest(contents)
+    with store.writing() as connection:
+        run_id = _run_id(connection, run)
+        if summary.format != "unreadable":  # As it may have been before
+            connection.execute(delete(files).filter_by(run_id=run_id, digest=_mark(summary)))
+        if connection.scalar(select(files.c.id).filter_by(run_id=run_id, digest=digest)):
+            return False
+        row = {"run_id": run_id, "digest": digest, "summary": _json(summary)}
+        file_id = connection.execute(insert(files).returning(files.c.id), row).scalar_one()
+        for entries in contents.unpacked():
+            _add_entries(connection, file_id, entries)
+    return True
+
+
+def add_diagnosis(store: Store, kept: KeptDiagnosis) -> bool:
+    digest = hashlib.sha256(msgspec.json.encode(kept)).hexdigest()
+    with store.writing() as connection:
+        if connection.execute(select(diagnoses.c.at).filter_by(digest=digest)).first():
+            return False
+        _execute_many(connection, ADD_TESTS, [(test_id(kept.test), kept.test, True)])
+        row = {"test_id": test_id(kept.test), "commit": kept.commit, "at": kept.at}
+        connection.execute(
+            insert(diagnoses), row | {"digest": digest, "document": _json(kept.document)}
+        )
+    return True
+
+
+def prune(store: Store, before: float) -> int:
+    """Returns how many runs it removed. Diagnoses stay."""
+    old_runs = select(runs.c.id).where(runs.c.at < before)
+    old_files = select(files.c.id).where(files.c.run_id.in_(old_runs))
+    with store.writing() as connection:
+        for table in (results, failures):
+            connection.execute(delete(table).where(table.c.file_id.in_(old_files)))
+        connection.execute(delete(files).where(files.c.run_id.in_(old_runs)))
+        removed = connection.execute(delete(runs).where(runs.c.at < before)).rowcount
+        if removed:
+            used = union(select(results.c.test_id), select(diagnoses.c.test_id)).subquery()
+            unused = select(tests.c.id).except_(select(used))
+            connection.execute(delete(tests).where(tests.c.id.in_(unused)))
+    if removed:
+        store.compact()
+    return removed
+
+
+def _digest(contents: Contents) -> str:
+    summary = contents.summary
+    if summary.format == "unreadable":
+        return _mark(summary)
+    ending = summary.ending and replace(summary.ending, number=0)
+    digest = hashlib.sha256(msgspec.json.encode(replace(summary, path="", ending=ending)))
+    for batch in contents.batches:
+        digest.update(batch)
+    return digest.hexdigest()
+
+
+def _mark(summary: Summary) -> str:
+    """What stands for the digest of a file at that path which could not be read."""
+    return "unreadable " + hashlib.sha256(summary.path.encode()).hexdigest()
+
+
+def _run_id(connection: Connection, run: Run) -> int:
+    key = {"commit": run.commit, "job": run.job, "build": run.build, "attempt": run.attempt}
+    found: int | None = connection.scalar(select(runs.c.id).filter_by(**key))
+    return found or connection.execute(insert(runs).returning(runs.c.id), asdict(run)).scalar_one()
+
+
+def _add_entries(connection: Connection, file_id: int, entries: list[Entry]) -> None:
+    keyed = sorted(((test_id(entry.test), entry) for entry in entries), key=itemgetter(0))
+    _execute_many(connection, ADD_TESTS, [(key, e.test, e.is_exact) for key, e in keyed])
+    rows = [(file_id, key, int(e.status), e.tries, e.seconds) for key, e in keyed]
+    _execute_many(connection, ADD_RESULTS, rows)
+    failed = [
+        {"file_id": file_id, "test_id": key, **asdict(signature)}
+        for key, entry in keyed
+        for signature in entry.signatures
+    ]
+    if failed:
+        connection.execute(insert(failures), failed)
+
+
+def _execute_many(connection: Connection, statement: str, rows: Sequence[tuple[Any, ...]]) -> None:
+    if rows:
+        mark = "?" if connection.dialect.name == "sqlite" else "%s"
+        connection.exec_driver_sql(statement.replace("?", mark), rows)
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()

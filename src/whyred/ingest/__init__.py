@@ -1,0 +1,1 @@
+"""Add reports, logs and diagnoses to the history."""

@@ -1,0 +1,33 @@
+"""Keep diagnoses beside their tests."""
+
+import json
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from whyred import ci
+from whyred.history import inbox
+from whyred.model.history import KeptDiagnosis
+
+
+def keep(project: Path, address: str | None, documents: Iterable[dict[str, Any]]) -> None:
+    """Only confirmed ones are worth it."""
+    confirmed = [_storable(each) for each in documents if each["confirmed"]]
+    commit = (ci.origin(project, ci.Origin()).commit or "") if confirmed else ""
+    kept = [KeptDiagnosis(each["test"], commit, time.time(), each) for each in confirmed]
+    if address and kept:
+        from whyred.history.opening import opened  # Slow to import
+        from whyred.history.writing import add_diagnosis
+
+        with opened(address, project, create=True) as store:
+            for each in kept:
+                add_diagnosis(store, each)
+    else:
+        for each in kept:
+            inbox.put(project, each)
+
+
+def _storable(document: dict[str, Any]) -> Any:
+    """Names of files can hold lone surrogates, which UTF-8 cannot."""
+    return json.loads(json.dumps(document, ensure_ascii=False).encode(errors="replace"))

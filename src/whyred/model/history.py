@@ -1,0 +1,169 @@
+"""What CI has reported over time. Exports store these, so names and positions are promises."""
+
+from collections.abc import Callable, Iterable, Iterator
+from enum import IntEnum
+from itertools import islice
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+# How a job ended. "test" is a failing test, and "exit" says no more than that it failed.
+Kind = Literal[
+    "test", "build", "timeout", "signal", "memory", "cancelled", "infra", "error", "exit"
+]
+Format = Literal["junit", "reportlog", "log", "unreadable"]
+Count = Annotated[int, Meta(ge=0, lt=2**31)]
+Seconds = Annotated[float, Meta(ge=0, le=1e12)]
+Label = Annotated[str, Meta(max_length=500, pattern=r"^[^\x00]*$")]
+BATCH = 20_000
+
+
+class Status(IntEnum):
+    """Where reports of one run disagree, the highest stands."""
+
+    SKIPPED = 0
+    PASSED = 1
+    FLAKY = 2  # Failed, and passed on a retry
+    FAILED = 3
+
+
+class Signature(Struct, frozen=True, array_like=True):
+    """How a test failed. What a report does not say is empty."""
+
+    exception: str = ""
+    message: str = ""
+    site: str = ""  # The statement or function, without the line number that edits would move
+    phase: str = ""
+
+    def __str__(self) -> str:
+        return ": ".join(filter(None, (self.exception, self.message)))
+
+
+class Entry(Struct, frozen=True, array_like=True, gc=False):
+    """One test in one report, with its retries folded."""
+
+    test: str
+    status: Status
+    seconds: Seconds = 0.0  # Of all tries
+    tries: Count = 1
+    is_exact: bool = False  # Whether `test` is known to be pytest's id
+    signatures: tuple[Signature, ...] = ()
+
+
+class Run(Struct, frozen=True):
+    """One attempt of one job on one commit."""
+
+    commit: Label
+    job: Label
+    attempt: Count = 1
+    build: Label = ""  # The CI service's id, which tells apart runs that are not retries
+    branch: Label = ""
+    pull_request: Count | None = None
+    at: Seconds = 0.0  # Since the epoch
+
+
+class Ending(Struct, frozen=True):
+    """The line of a log that best tells why its job failed."""
+
+    kind: Kind
+    line: str
+    number: Count
+
+
+class Counts(Struct):
+    """As written, before retries are folded."""
+
+    passed: Count = 0
+    failed: Count = 0
+    error: Count = 0
+    skipped: Count = 0
+
+    @property
+    def cases(self) -> int:
+        return self.passed + self.failed + self.error + self.skipped
+
+
+class Summary(Struct, frozen=True):
+    """Of one file."""
+
+    path: str
+    format: Format
+    counts: Counts = msgspec.field(default_factory=Counts)
+    seconds: Seconds = 0.0
+    is_complete: bool = True  # Whether it goes on to the end of its test run
+    gap: str = ""  # Why it may not show every failure, to follow its path in a sentence
+    names_passes: bool = True  # pytest's log names only the failures, unless it is verbose.
+    ends_on_failure: bool = False
+    ending: Ending | None = None
+
+
+class Contents(Struct, frozen=True):
+    """All that is kept of one file. Its entries are packed, as a million of them must fit."""
+
+    summary: Summary
+    batches: tuple[Raw, ...] = ()
+
+    def unpacked(self) -> Iterator[list[Entry]]:
+        return (msgspec.json.decode(batch, type=list[Entry]) for batch in self.batches)
+
+
+class Record(Struct, frozen=True):
+    """A run, its files, and its entries for the tests that were asked about."""
+
+    run: Run
+    files: tuple[Summary, ...]
+    entries: dict[str, Entry] = {}
+
+    def total(self, amount: Callable[[Summary], float]) -> float:
+        """Files of two formats, such as a log and its XML, most likely hold the same tests."""
+        formats = {file.format for file in self.files}
+        sums = (sum(amount(f) for f in self.files if f.format == each) for each in formats)
+        return max(sums, default=0)
+
+    @property
+    def gaps(self) -> list[Summary]:
+        return [file for file in self.files if file.gap]
+
+    @property
+    def cases(self) -> int:
+        return int(self.total(lambda file: file.counts.cases))
+
+    @property
+    def is_whole(self) -> bool:
+        return bool(self.cases) and not self.gaps
+
+    @property
+    def has_failures(self) -> bool:
+        return any(file.counts.failed or file.counts.error for file in self.files)
+
+
+class Ingested(Struct, frozen=True):
+    summary: Summary
+    is_new: bool  # Else its run had it already.
+
+
+class Refusal(Struct, frozen=True):
+    path: str
+    message: str
+    hint: str
+
+
+class KeptDiagnosis(Struct, frozen=True):
+    test: str
+    commit: Label
+    at: Seconds
+    document: dict[str, Any]  # As `diagnose --json` prints it
+
+
+def packed(entries: Iterable[Entry]) -> tuple[Raw, ...]:
+    entries = iter(entries)
+    batches = iter(lambda: list(islice(entries, BATCH)), [])
+    return tuple(Raw(msgspec.json.encode(batch)) for batch in batches)
+
+
+def identity(test: str) -> str:
+    """The same for pytest's id and for the class name and name that JUnit XML makes of it."""
+    head, bracket, parameters = test.partition("[")
+    head = head.replace(".py::", ".", 1).removesuffix(".py")
+    return head.replace("/", ".").replace("::", ".") + bracket + parameters

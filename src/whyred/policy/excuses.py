@@ -1,0 +1,192 @@
+"""The class of one test's failure. Whatever is not proved of trunk leaves it blocking."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from whyred.model.history import Signature
+from whyred.model.triage import BLOCKING, Rerun, Ruling, short
+from whyred.policy.trunk import Showing, Trunk
+from whyred.search import odds
+from whyred.search.likeness import is_generic, same_as
+
+TOO_UNLUCKY = 0.005  # The chance of that many failures in a row, at its rate on trunk
+
+
+def rule_on(
+    test: str, signatures: Sequence[Signature], in_a_row: int, trunk: Trunk, rerun: Rerun | None
+) -> tuple[Signature, Ruling]:
+    """Each way in which it failed must be excused. Returns the one that decides."""
+    record, rulings = trunk.record_of(test), []
+    for signature in signatures or [Signature()]:
+        ruling = _Question(test, signature, trunk, record).answer(in_a_row)
+        if rerun and ruling.kind == "unknown":
+            ruling = _settled(ruling, signature, rerun)
+        rulings.append((signature, ruling))
+    return min(rulings, key=lambda pair: (pair[1].kind not in BLOCKING, pair[1].kind != "new"))
+
+
+class _Question:
+    def __init__(self, test: str, failure: Signature, trunk: Trunk, record: list[Showing]) -> None:
+        self.test, self.failure, self.trunk, self.record = test, failure, trunk, record
+        self.same = same_as(failure, {s for each in record for s in each.signatures})
+        self.flakes = [each for each in record if each.has_passed and self._shows(each)]
+        self.base = trunk.lineage.base
+        self.before = trunk.nearest(test, trunk.before)
+        self.after = trunk.nearest(test, trunk.after)
+
+    def answer(self, in_a_row: int) -> Ruling:
+        if not self.base:
+            return Ruling("unknown", "There is no base to compare with.", "fetch")
+        if self._is_flaky() and not self._has_stayed_broken():
+            flaky = self._as_flaky(in_a_row)
+            return flaky if flaky.kind == "flaky" else self._as_broken() or flaky
+        return self._as_broken() or self._as_doubtful() or self._against_base(self.base)
+
+    def _shows(self, showing: Showing) -> bool:
+        return not self.same.isdisjoint(showing.signatures)
+
+    def _is_broken(self, showing: Showing | None) -> bool:
+        return showing is not None and not showing.has_passed and self._shows(showing)
+
+    def _has_stayed_broken(self) -> bool:
+        shown = (self.trunk.showing(self.test, commit) for commit in self.trunk.before)
+        latest = list(filter(None, shown))[:3]
+        return len(latest) == 3 and all(map(self._is_broken, latest))
+
+    def _is_flaky(self) -> bool:
+        return len(self.flakes) >= self.trunk.policy.flaky_commits and not self._is_reverted()
+
+    def _is_reverted(self) -> bool:
+        """Whether it flaked only while some change was on trunk, which this one may bring back."""
+        commits = {each.commit for each in self.flakes}
+        spans = [span for span in self.trunk.lineage.reverted if self.base not in span]
+        return bool(commits) and commits <= set[str]().union(*spans)
+
+    def _as_flaky(self, in_a_row: int) -> Ruling:
+        entries = [entry for each in self.record for entry in each.entries]
+        known = odds.Tally(
+            sum(not self.same.isdisjoint(e.signatures) for e in entries), len(entries)
+        )
+        commits = tuple(each.commit for each in self.flakes)
+        rate = f"{known.hits:,} of {known.runs:,} runs"
+        if in_a_row > 1 and odds.tail(odds.Tally(in_a_row, in_a_row), known) < TOO_UNLUCKY:
+            evidence = (
+                f"It is flaky on trunk ({rate}), but has failed {in_a_row} attempts in a row."
+            )
+            return Ruling("unknown", evidence, "rerun", commits)
+        where = (
+            f"{len(commits):,} trunk commit{'s' * (len(commits) > 1)}, such as {short(commits[0])}"
+        )
+        evidence = f"It has both passed and failed this way on {where}; it failed so in {rate}."
+        return Ruling("flaky", evidence, "diagnose", commits)
+
+    def _as_broken(self) -> Ruling | None:
+        before, after = self.before, self.after
+        if before and self._is_broken(before) and not self._is_undone(before):
+            witness = before
+        elif after and self._is_broken(after) and not self._is_undone(after):
+            if (before and before.commit == self.base) or self._is_absent_at_base():
+                return None
+            witness = after
+        else:
+            return None
+        later = (self.trunk.showing(self.test, commit) for commit in self.trunk.lineage.after[::-1])
+        latest = next(filter(None, later), None)
+        evidence = f"It fails the same way {self._at(witness)}."
+        if latest and latest.has_passed:
+            evidence += f" Trunk passes again at {short(latest.commit)}."
+        return Ruling("broken-trunk", evidence, "rebase", (witness.commit,))
+
+    def _is_undone(self, showing: Showing) -> bool:
+        """Whether that commit holds a reverted change which the base does not."""
+        spans = self.trunk.lineage.reverted
+        return any(showing.commit in span and self.base not in span for span in spans)
+
+    def _is_absent_at_base(self) -> bool:
+        at_base = self.before and self.before.commit == self.base
+        return not at_base and self.trunk.has_whole_run(self.base or "")
+
+    def _as_doubtful(self) -> Ruling | None:
+        """There are signs that the change is not to blame, but they fall short."""
+        before, after = self.before, self.after
+        if (
+            before
+            and before.signatures
+            and any(map(is_generic, (self.failure, *before.signatures)))
+        ):
+            evidence = f"It fails {self._at(before)} too, but the reports do not say how."
+            return Ruling("unknown", evidence, "rerun", (before.commit,))
+        if self.flakes and not self._is_reverted():
+            commits = tuple(each.commit for each in self.flakes)
+            evidence = (
+                f"It has both passed and failed this way at {short(commits[0])}, but flaky takes "
+                f"{self.trunk.policy.flaky_commits} such trunk commits, and it has {len(commits)}."
+            )
+            return Ruling("unknown", evidence, "rerun", commits)
+        if after and self._is_broken(after) and not self._is_undone(after):
+            evidence = (
+                f"It did not fail so at the base, but does on trunk at {short(after.commit)}."
+            )
+            return Ruling("unknown", evidence, "rerun", (after.commit,))
+        return None
+
+    def _against_base(self, base: str) -> Ruling:
+        before, after = self.before, self.after
+        if self._is_absent_at_base():
+            return Ruling("new", f"It did not run at the base, {short(base)}.", "diagnose", (base,))
+        if not before:
+            evidence = (
+                f"This job has no result for it at or shortly before the base, {short(base)}."
+            )
+            return Ruling("unknown", evidence, "rerun")
+        is_enclosed = before.has_passed and after and after.has_passed
+        if before.commit != base and not is_enclosed:
+            seen = "passes" if before.has_passed else "fails"
+            evidence = f"It {seen} {self._at(before)}, but the base has no result for it."
+            return Ruling("unknown", evidence, "rerun", (before.commit,))
+        evidence = f"It passes {self._at(before)}."
+        if not before.has_passed:
+            evidence = f"It fails {self._at(before)} too, but in another way."
+        elif self.flakes:
+            evidence += " It flaked this way only while a change that was reverted was on trunk."
+        return Ruling("new", evidence, "diagnose", (before.commit,))
+
+    def _at(self, showing: Showing) -> str:
+        trunk, commit = self.trunk, showing.commit
+        shard = " in another shard" * (showing.job != trunk.job)
+        if commit == self.base:
+            return f"at the base, {short(commit)}{',' * bool(shard)}{shard}"
+        if commit in trunk.before:
+            return f"at {short(commit)} ({trunk.before.index(commit)} before the base){shard}"
+        return f"at {short(commit)} ({trunk.after.index(commit) + 1} after the base){shard}"
+
+
+def _settled(unknown: Ruling, failure: Signature, rerun: Rerun) -> Ruling:
+    ours, theirs = rerun.with_change, rerun.without
+
+    def still(lead: str) -> Ruling:
+        return replace(unknown, evidence=f"{unknown.evidence} {lead}", step="diagnose")
+
+    if rerun.obstacle:
+        return still(f"It could not be rerun: {rerun.obstacle}.")
+    same_here, same_there = (same_as(failure, side.failures) for side in (ours, theirs))
+    here = odds.Tally(sum(each in same_here for each in ours.failures), ours.runs)
+    there = odds.Tally(sum(each in same_there for each in theirs.failures), theirs.runs)
+    told = f"Rerun alone, it fails this way {here.hits} of {here.runs} times with the change"
+    if theirs.is_absent:
+        evidence = f"{told}, and the base has no such test."
+        return Ruling("new", evidence, "diagnose") if here.hits else still(evidence)
+    evidence = f"{told}, and {there.hits} of {there.runs} without."
+    if odds.differs(there, here):
+        return Ruling("new", evidence, "diagnose")
+    if not there.hits:
+        return still(evidence)
+    if rerun.is_partial:
+        return still(f"{evidence} But both sides used its dependencies or compiled code.")
+    if theirs.passes:
+        return Ruling("flaky", evidence, "diagnose")
+    if not same_as(failure, rerun.in_suite.failures):  # It may need the tests before it.
+        seen = "it does not" if rerun.in_suite.runs else "it did not run within the budget"
+        return still(f"{evidence} But in the base's whole suite {seen}.")
+    return Ruling("broken-trunk", f"{evidence} So it does in the base's whole suite.", "rebase")

@@ -1,0 +1,115 @@
+"""How flaky a test is, what that costs, and where it began."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
+
+from whyred.model.history import Record, Signature, Status
+from whyred.model.trends import Complaint, Flakiness, Occurrence, Onset
+from whyred.policy import jobs
+from whyred.policy.trunk import Showing, showings
+from whyred.search import odds
+from whyred.search.likeness import shape
+
+
+def by_commit(records: Iterable[Record]) -> dict[str, list[Record]]:
+    found = defaultdict(list)
+    for record in records:
+        found[record.run.commit].append(record)
+    return found
+
+
+def flakes(test: str, records: Iterable[Record]) -> list[Showing]:
+    """Where one job both passed and failed it on one commit."""
+    commits = (some for some in by_commit(records).values() if _has_failed(test, some))
+    shown = (each for some in commits for each in showings(some, test).values())
+    return [each for each in shown if each.has_passed and each.signatures]
+
+
+def measure(test: str, records: Sequence[Record]) -> Flakiness | None:
+    """A run that fails in some other way is broken, and counts for nothing here."""
+    if not (proved := flakes(test, records)):
+        return None
+    kinds = {_kind(signature) for each in proved for signature in each.signatures}
+    families = {jobs.family(each.job) for each in proved}
+    kin = [record for record in records if jobs.family(record.run.job) in families]
+    hits = [
+        r for r in kin if test in r.entries and kinds & {*map(_kind, r.entries[test].signatures)}
+    ]
+    shown = (each for some in by_commit(kin).values() for each in showings(some, test).values())
+    passes = sum(entry.status == Status.PASSED for each in shown for entry in each.entries)
+    tally = odds.Tally(len(hits), len(hits) + passes)
+    return Flakiness(
+        test,
+        len({each.commit for each in proved}),
+        tally.hits,
+        tally.runs,
+        odds.interval(tally),
+        sum(_seconds_lost(test, record) for record in hits),
+        max(record.run.at for record in hits),
+    )
+
+
+def complaints(occurrences: Iterable[Occurrence]) -> list[Complaint]:
+    """The commonest first."""
+    groups = defaultdict[object, list[tuple[Occurrence, Signature]]](list)
+    for each in sorted(occurrences, key=lambda each: each.run.at):
+        for kind, signature in {_kind(s): s for s in each.entry.signatures}.items():
+            groups[each.entry.test, kind].append((each, signature))
+    found = (
+        Complaint(last.entry.test, signature, len(group), group[0][0].run, last.run)
+        for group in groups.values()
+        for last, signature in group[-1:]
+    )
+    return sorted(found, key=lambda each: (-each.count, -each.last.at))
+
+
+def onset(test: str, records: Iterable[Record], trunk: Sequence[str]) -> Onset | None:
+    """`trunk` is its commits, newest first. Only jobs in which the test has failed there count."""
+    commits = by_commit(records)
+    shown = [[*showings(commits[c], test).values()] for c in trunk if c in commits]
+    families = {jobs.family(each.job) for some in shown for each in some if each.signatures}
+    kept = ([each for each in some if jobs.family(each.job) in families] for some in shown)
+    line = [
+        Showing(some[0].commit, "", tuple(e for each in failing or some for e in each.entries))
+        for some in filter(None, kept)
+        for failing in [[each for each in some if each.signatures]]
+    ]
+    flaky = {_kind(s) for each in line if each.has_passed for s in each.signatures}
+    if line and not line[0].has_passed and flaky.isdisjoint(map(_kind, line[0].signatures)):
+        return _stretch(line, 0)
+    hits = [n for n, each in enumerate(line) if not flaky.isdisjoint(map(_kind, each.signatures))]
+    if hits:  # Passes before the first failure may have been luck.
+        lucky = hits[-1] + odds.runs_to_find(min(len(hits) / (hits[-1] + 1), 0.5))
+        return Onset(
+            "flaky", line[lucky].commit if lucky < len(line) else None, line[hits[-1]].commit
+        )
+    latest = next((n for n, each in enumerate(line) if not each.has_passed), None)
+    return None if latest is None else _stretch(line, latest)
+
+
+def _stretch(line: Sequence[Showing], latest: int) -> Onset:
+    end = latest + len(list(takewhile(lambda each: not each.has_passed, line[latest:])))
+    good, bad = line[end].commit if end < len(line) else None, line[end - 1].commit
+    return (
+        Onset("mended", good, bad, line[latest - 1].commit)
+        if latest
+        else Onset("broken", good, bad)
+    )
+
+
+def _has_failed(test: str, records: Iterable[Record]) -> bool:
+    return any(test in each.entries and each.entries[test].signatures for each in records)
+
+
+def _kind(signature: Signature) -> tuple[str, str]:
+    return signature.exception, shape(signature.message)
+
+
+def _seconds_lost(test: str, record: Record) -> float:
+    """A red run must be repeated, and its failures share that. A retry costs only the test."""
+    entry = record.entries[test]
+    if entry.status == Status.FLAKY:
+        return entry.seconds * (1 - 1 / max(entry.tries, 2))
+    seconds = record.total(lambda file: file.seconds)
+    return seconds / max(record.total(lambda file: file.counts.failed + file.counts.error), 1)

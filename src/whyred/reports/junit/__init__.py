@@ -1,0 +1,1 @@
+"""JUnit XML: `parsing` yields cases, which become sessions to diagnose or entries to store."""

@@ -1,0 +1,110 @@
+"""JUnit XML of any dialect, for the history."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import IO
+
+from whyred.model.errors import UsageError
+from whyred.model.history import Contents, Counts, Entry, Signature, Summary, packed
+from whyred.reports.folding import Folder, Try
+from whyred.reports.ids import without_group
+from whyred.reports.junit.decoding import pieces
+from whyred.reports.junit.failures import signature
+from whyred.reports.junit.parsing import AGAIN, RETRIES, Case, Parser, Suite
+from whyred.reports.naming import Namer
+
+_PLAYWRIGHT = re.compile(r"\.[cm]?[jt]sx?$")
+
+
+def read_junit_contents(file: IO[bytes], name: str, namer: Namer) -> Contents | None:
+    """None if it is some other kind of XML."""
+    parser, reader = Parser(name), _Reader(namer)
+    batches = packed(reader.entries(parser.cases(pieces(file))))
+    counts = Counts(**reader.counts)
+    is_junit = parser.has_suites or counts.cases
+    if parser.damage and not (parser.is_cut_off and is_junit):
+        raise UsageError(f"{name} is not well-formed XML, at {parser.damage}", AGAIN)
+    if not is_junit:
+        return None
+    cut = "is cut off" if parser.is_cut_off else ""
+    if not (cut or counts.cases) and parser.claimed_tests:
+        cut = f"claims {parser.claimed_tests:,} tests, and holds none"
+    gap = cut or reader.gap(counts)
+    if parser.has_loose_problem or (parser.claimed_failures and not reader.has_problems):
+        gap = gap or "tells of a failure that belongs to no test"
+    ends_on_failure = reader.last in ("failed", "error")
+    summary = Summary(name, "junit", counts, reader.seconds, not cut, gap, True, ends_on_failure)
+    return Contents(summary, batches)
+
+
+class _Reader:
+    def __init__(self, namer: Namer) -> None:
+        self.namer = namer
+        self.counts = dict.fromkeys(Counts.__struct_fields__, 0)
+        self.seconds = 0.0
+        self.last = ""
+        self.has_problems = self.was_interrupted = self.has_collection_error = False
+        self.files = 0  # Cases of pytest's that stand for a whole file
+
+    def entries(self, cases: Iterable[Case]) -> Iterator[Entry]:
+        suite, folder, is_pytest = Suite(), Folder(), False
+        for case in cases:
+            if case.suite is not suite:  # Namesakes in two suites are two tests.
+                yield from folder.rest()
+                suite, is_pytest = case.suite, case.suite.name == "pytest"
+                folder = Folder(hides_reruns=is_pytest)
+            self.counts[case.verdict] += 1
+            self.seconds += case.seconds
+            self.last = case.verdict
+            test, is_exact = self._of_pytest(case) if is_pytest else self._name(case)
+            if case.problems or case.verdict == "failed" or case.verdict == "error":
+                self.has_problems = True
+                folder.add(test, is_exact, _tries(case, is_pytest))
+            elif entry := folder.add_plain(test, is_exact, case.verdict, case.seconds):
+                yield entry
+        yield from folder.rest()
+
+    def gap(self, counts: Counts) -> str:
+        if self.was_interrupted:
+            return "is from a run that was interrupted"
+        is_stopped = self.has_collection_error and self.files == counts.cases
+        return "is from a run that stopped at an error in collection" if is_stopped else ""
+
+    def _of_pytest(self, case: Case) -> tuple[str, bool]:
+        self.was_interrupted |= not case.name or (case.classname, case.name) == _INTERNAL_ERROR
+        if not case.classname:
+            self.files += 1
+            self.has_collection_error |= any(
+                p.message == "collection failure" for p in case.problems
+            )
+            return self.namer.from_junit(case.name, case.file, guess=True)[0] or "(unnamed)", False
+        place, is_exact = self.namer.from_junit(case.classname, case.file, guess=True)
+        test = f"{place}::{case.name}"
+        return without_group(test) if "@" in test else test, is_exact
+
+    def _name(self, case: Case) -> tuple[str, bool]:
+        suite, name = case.suite, case.name or "(unnamed)"
+        if suite.hostname and suite.name == case.classname and _PLAYWRIGHT.search(suite.name):
+            name = f"{name} [{suite.hostname}]"  # Playwright's only mention of the browser
+        if case.classname:
+            place, is_exact = self.namer.from_junit(case.classname, case.file, guess=False)
+            return name if place == name else f"{place}::{name}", is_exact
+        place = case.file or suite.name
+        return f"{place}::{name}" if place and place != name else name, False
+
+
+_INTERNAL_ERROR = "pytest", "internal"
+
+
+def _tries(case: Case, is_pytest: bool) -> list[Try]:
+    final: list[Signature] = []
+    retries: list[Try] = []
+    for problem in case.problems:
+        found = signature(problem, is_pytest=is_pytest)
+        if problem.tag in RETRIES:
+            retries.append(Try("rerun", 0.0, (found,)))
+        else:
+            final.append(found)
+    if case.verdict == "passed" or case.verdict == "skipped":
+        return [*retries, Try(case.verdict, case.seconds)]
+    return [*retries, Try("failed", case.seconds, (*final,) or (Signature(),))]

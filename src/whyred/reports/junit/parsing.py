@@ -1,0 +1,184 @@
+"""The test cases of any dialect of JUnit XML, in little memory whatever the file's size."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Literal
+from xml.parsers import expat
+
+from msgspec import Struct
+
+from whyred.model.errors import UsageError
+
+Verdict = Literal["passed", "failed", "error", "skipped"]
+AGAIN = "have the test runner write it again"
+LONGEST_TAG, DEEPEST = 32 * 2**20, 500
+KEPT_TEXT = 50_000  # Characters, from each end of a traceback
+MOST_PROBLEMS = 100  # Of one case
+RETRIES = {"flakyFailure", "flakyError", "rerunFailure", "rerunError"}
+_PROBLEMS = {"failure", "error", *RETRIES}
+_STATUSES: dict[str, Verdict] = {
+    **dict.fromkeys(("notrun", "disabled", "skipped", "suppressed", "ignored"), "skipped"),
+    **dict.fromkeys(("fail", "failed", "failure"), "failed"),
+    **dict.fromkeys(("error", "errored"), "error"),
+}
+_RANKS = {"passed": 0, "skipped": 1, "failed": 2, "error": 3}
+_DOCTYPE = re.compile(r"<!DOCTYPE[^>\[]*+(?:\[[^\]]*+\]\s*+)?>")
+
+
+class Suite(Struct, eq=False):
+    name: str = ""
+    hostname: str = ""
+    seconds: float = 0.0
+
+
+class Problem(Struct):
+    tag: str
+    message: str
+    type: str
+    text: str = ""
+
+
+class Case(Struct, gc=False):
+    suite: Suite
+    classname: str
+    name: str
+    file: str
+    seconds: float
+    verdict: Verdict = "passed"
+    problems: tuple[Problem, ...] = ()
+
+
+class Parser:
+    """Its attributes are final once `cases` is exhausted."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.has_suites = False
+        self.is_cut_off = False
+        self.damage = ""  # With its place
+        self.claimed_tests = self.claimed_failures = 0  # The most that any header states
+        self.has_loose_problem = False  # A failure of a suite, outside any case
+        self._suites = [Suite()]
+        self._case: Case | None = None
+        self._done: list[Case] = []
+        self._depth = 0
+        self._writes_points = False
+        self._expat = expat.ParserCreate()
+        self._expat.buffer_text = True
+        self._expat.StartElementHandler, self._expat.EndElementHandler = self._start, self._end
+
+    def cases(self, pieces: Iterable[str]) -> Iterator[Case]:
+        """Inside an element of ours no entity can be declared, so none can expand."""
+        parse, waiting, is_at_end = self._expat.Parse, 0, False
+        try:
+            parse("<_>")
+            for piece in pieces:
+                before = self._expat.CurrentByteIndex
+                parse(piece if self.has_suites else self._without_doctype(piece))
+                waiting = waiting + len(piece) if self._expat.CurrentByteIndex == before else 0
+                if waiting > LONGEST_TAG:
+                    limit = f"the limit of {LONGEST_TAG >> 20} MiB"
+                    raise UsageError(f"{self.name} has a tag longer than {limit}", AGAIN)
+                yield from self._done
+                self._done.clear()
+            is_at_end = True
+            parse("</_>", True)
+        except expat.ExpatError as error:
+            column = error.offset + 1 - len("<_>") * (error.lineno == 1)
+            self.damage = f"line {error.lineno}, column {column}: {expat.ErrorString(error.code)}"
+            self.is_cut_off = is_at_end
+        yield from self._done
+
+    def _without_doctype(self, piece: str) -> str:
+        prolog, tag, rest = piece.partition("<testsuite")
+        if "<!ENTITY" in prolog:
+            raise UsageError(f"{self.name} declares XML entities, which are refused", AGAIN)
+        return _DOCTYPE.sub(lambda found: "\n" * found[0].count("\n"), prolog, 1) + tag + rest
+
+    def _start(self, tag: str, attributes: dict[str, str]) -> None:
+        self._depth += 1
+        if self._depth > DEEPEST:
+            raise UsageError(f"{self.name} nests elements more than {DEEPEST} deep", AGAIN)
+        get = attributes.get
+        if ":" in tag:
+            tag = tag.rpartition(":")[2]
+        if tag == "testcase":
+            if self._case:  # A case within a case
+                self._done.append(self._case)
+            self._case = case = Case(
+                self._suites[-1],
+                get("classname", ""),
+                get("name", ""),
+                get("file", ""),
+                self._seconds(get("time")),
+            )
+            if "status" in attributes or "result" in attributes:
+                for word in (get("status", ""), get("result", "")):
+                    _raise(case, _STATUSES.get(word.strip().lower(), "passed"))
+        elif tag in ("testsuite", "testsuites"):
+            self.has_suites = True
+            seconds = self._seconds(get("time"))
+            self._suites.append(Suite(get("name", ""), get("hostname", ""), seconds))
+            self.claimed_tests = max(self.claimed_tests, _number(get("tests")))
+            failures = _number(get("failures")) + _number(get("errors"))
+            self.claimed_failures = max(self.claimed_failures, failures)
+        elif not self._case:
+            self.has_loose_problem |= tag in ("failure", "error")
+        elif tag == "skipped":
+            _raise(self._case, "skipped")
+        elif tag in _PROBLEMS:
+            if tag not in RETRIES:
+                _raise(self._case, "error" if tag == "error" else "failed")
+            if len(self._case.problems) < MOST_PROBLEMS:
+                message = get("message", "")[:KEPT_TEXT]
+                self._case.problems += (Problem(tag, message, get("type", "")),)
+                self._expat.CharacterDataHandler = self._text
+        elif tag in ("system-out", "system-err"):
+            self._expat.CharacterDataHandler = None
+
+    def _text(self, text: str) -> None:
+        if self._case and self._case.problems:
+            problem = self._case.problems[-1]
+            problem.text += text
+            if len(problem.text) > 2 * KEPT_TEXT:
+                problem.text = problem.text[:KEPT_TEXT] + problem.text[-KEPT_TEXT:]
+
+    def _end(self, tag: str) -> None:
+        self._depth -= 1
+        if ":" in tag:
+            tag = tag.rpartition(":")[2]
+        if tag == "testcase":
+            if self._case:
+                self._done.append(self._case)
+                self._case = None
+        elif tag in _PROBLEMS:
+            self._expat.CharacterDataHandler = None
+        elif tag in ("testsuite", "testsuites"):
+            self._suites.pop()
+
+    def _seconds(self, text: str | None) -> float:
+        """The last mark is the decimal one; but "1,234" is thousands among times with points."""
+        if not text:
+            return 0.0
+        if "," not in text:
+            self._writes_points = self._writes_points or "." in text
+        elif self._writes_points and re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", text):
+            text = text.replace(",", "")
+        else:
+            self._writes_points |= text.rfind(".") > text.rfind(",")
+            whole, _, fraction = text.replace(",", ".").rpartition(".")
+            text = f"{whole.replace('.', '')}.{fraction}"
+        try:
+            seconds = float(text)
+        except ValueError:
+            return 0.0
+        return seconds if 0 <= seconds < 1e8 else 0.0
+
+
+def _raise(case: Case, verdict: Verdict) -> None:
+    if _RANKS[verdict] > _RANKS[case.verdict]:
+        case.verdict = verdict
+
+
+def _number(text: str | None) -> int:
+    return int(text) if text and text.isdecimal() and len(text) < 10 else 0

@@ -1,0 +1,98 @@
+"""pytest's logs and reportlogs, and the logs of jobs that ran no test, for the history."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
+
+from whyred.model.history import Contents, Counts, Entry, Format, Signature, Summary, packed
+from whyred.reports.console import read_console
+from whyred.reports.endings import Rule, find_ending
+from whyred.reports.folding import Folder, Try
+from whyred.reports.ids import without_group
+from whyred.reports.naming import Namer
+from whyred.reports.reportlog import is_reportlog, read_reportlog
+from whyred.reports.results import Attempt, Session
+from whyred.reports.signatures import of_python, storable
+from whyred.reports.text import clean_lines, numbered_lines
+
+
+def read_log_contents(text: str, name: str, namer: Namer, rules: Sequence[Rule]) -> Contents | None:
+    """None if it holds neither results nor a line that tells of a failure."""
+    sessions = [] if is_reportlog(text) else read_console(clean_lines(text))
+    format: Format = "reportlog" if not sessions and '"$report_type"' in text else "log"
+    if format == "reportlog":
+        sessions = read_reportlog(text, name)
+    is_complete = bool(sessions) and all(session.is_finished for session in sessions)
+    gap, ending = next(filter(None, map(_gap, sessions)), ""), None
+    if format == "log":
+        ending = find_ending(numbered_lines(text), rules, besides_tests=is_complete and not gap)
+    if not (sessions or ending):
+        return None
+    counts = [session.totals or _counted(session) for session in sessions]
+    last = sessions[-1].attempts[-1:] if sessions else ()
+    summary = Summary(
+        name,
+        format,
+        Counts(*(sum(getattr(each, key) for each in counts) for key in Counts.__struct_fields__)),
+        sum(s.seconds or sum(attempt.seconds for attempt in s.results) for s in sessions),
+        is_complete,
+        gap,
+        names_passes=all(map(_names_passes, sessions)),
+        ends_on_failure=any(attempt.failed for attempt in last),
+        ending=ending,
+    )
+    spell = namer.from_log if format == "log" else without_group
+    folders = _folders(sessions, lambda test: storable(spell(test)))
+    return Contents(summary, packed(chain.from_iterable(folders)))
+
+
+def _folders(sessions: Sequence[Session], spell: Callable[[str], str]) -> Iterator[Iterator[Entry]]:
+    """Two sessions may be two Pythons, so only `--last-failed` makes one a retry of the other."""
+    folder, failed = Folder(), set[str]()
+    for session in sessions:
+        if not session.is_retry:
+            yield folder.rest()
+            folder, failed = Folder(), set()
+        attempts = [*session.results, *session.uncollected]
+        if session.is_retry and not _gap(session) and not _names_passes(session):
+            unnamed = failed - {attempt.test for attempt in attempts}
+            attempts += [Attempt(test, "passed") for test in sorted(unnamed)]
+        for attempt in attempts:
+            if attempt.outcome != "unknown":
+                ran = Try(attempt.outcome, attempt.seconds, _signatures(attempt))
+                folder.add(spell(attempt.test), session.states_ids, [ran])
+        failed = {attempt.test for attempt in attempts if attempt.outcome == "failed"}
+    yield folder.rest()
+
+
+def _signatures(attempt: Attempt) -> tuple[Signature, ...]:
+    return tuple(map(of_python, filter(None, (attempt.failure, *attempt.later_failures))))
+
+
+def _counted(session: Session) -> Counts:
+    counts = Counts(error=len(session.uncollected))
+    for attempt in session.results:
+        in_fixture = attempt.failure and attempt.failure.phase in ("setup", "teardown")
+        if attempt.outcome == "failed":
+            counts.error += bool(in_fixture)
+            counts.failed += not in_fixture
+        else:
+            counts.passed += attempt.outcome == "passed"
+            counts.skipped += attempt.outcome == "skipped"
+    return counts
+
+
+def _names_passes(session: Session) -> bool:
+    totals = session.totals
+    return not (totals and totals.passed) or any(a.outcome == "passed" for a in session.results)
+
+
+def _gap(session: Session) -> str:
+    if not session.is_finished:
+        return "ends before its test session does"
+    if session.stopped_early:
+        return "is from a run that stopped before its last test"
+    failed = [a for a in (*session.results, *session.uncollected) if a.outcome == "failed"]
+    named = sum(1 + len(attempt.later_failures) for attempt in failed)
+    if (totals := session.totals) and totals.failed + totals.error > named:
+        return f"counts {totals.failed + totals.error:,} failures, and names {named:,}"
+    return ""

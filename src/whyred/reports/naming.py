@@ -1,0 +1,70 @@
+"""Spell a test as pytest would, relative to its rootdir, with the checkout's help."""
+
+import os
+import posixpath
+import re
+from collections import defaultdict
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+from whyred import git
+from whyred.reports.ids import without_group
+
+ROOT_MARKERS = (
+    "pytest.toml",
+    "pytest.ini",
+    ".pytest.ini",
+    "pyproject.toml",
+    "tox.ini",
+    "setup.cfg",
+)
+MOST_PARTS = 30
+_TEST_MODULE = re.compile(r"tests?(_.*)?|.*_tests?")
+
+
+class Namer:
+    def __init__(self, project: Path) -> None:
+        self.project = project
+        self.from_junit = lru_cache(10_000)(self._from_junit)
+        self._from_rootdir = lru_cache(10_000)(self._relocated)
+
+    def from_log(self, test: str) -> str:
+        """A log's ids are relative to the working folder, which it does not name."""
+        path, colons, name = without_group(test).partition("::")
+        return self._from_rootdir(path.replace("\\", "/")) + colons + name
+
+    def _from_junit(self, classname: str, file: str, guess: bool) -> tuple[str, bool]:
+        """The id's path and classes, and whether a file bears them out. Identity is not changed."""
+        parts = classname.split(".")
+        if len(parts) > MOST_PARTS or not all(parts) or "/" in classname:
+            return classname, False
+        stated = file.replace("\\", "/")
+        for end in range(len(parts), 0, -1):
+            path = "/".join(parts[:end]) + ".py"
+            if path == stated or os.path.isfile(self.project / path):
+                return "::".join([path, *parts[end:]]), True
+        modules = [n for n, part in enumerate(parts, 1) if guess and _TEST_MODULE.fullmatch(part)]
+        if modules and all(part[0].isupper() for part in parts[modules[-1] :]):
+            end = modules[-1]
+            return "::".join(["/".join(parts[:end]) + ".py", *parts[end:]]), False
+        return classname, False
+
+    def _relocated(self, path: str) -> str:
+        if os.path.exists(self.project / path) and not path.startswith(("../", "/")):
+            return path
+        tail = re.sub(r"^(\.\./)+", "", path)
+        namesakes = self._by_name.get(posixpath.basename(path), ())
+        found = [each for each in namesakes if f"/{each}".endswith(f"/{tail}")]
+        if len(found) != 1:
+            return path
+        file = self.project / found[0]
+        inside = (folder for folder in file.parents if folder.is_relative_to(self.project))
+        marked = (f for f in inside if any((f / marker).exists() for marker in ROOT_MARKERS))
+        return file.relative_to(next(marked, self.project)).as_posix()
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for path in git.paths(self.project, "ls-files", "-co", "--exclude-standard", "--", "*.py"):
+            found[posixpath.basename(path)].append(path)
+        return found

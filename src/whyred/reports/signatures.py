@@ -1,0 +1,64 @@
+"""From a printed failure, in any language, to the signature that the history keeps."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+from whyred.model.history import Signature
+from whyred.model.report import LoggedFailure
+from whyred.model.secrets import mask
+from whyred.search.likeness import says_nothing
+
+LONGEST, MOST_LINES = 400, 4
+# Java, JavaScript and .NET; Ruby; PHP
+_FRAME = re.compile(r"\s*(?:at |❯ )(\S.*)|(\S+\.rb:\d+):in (.*)|(\S+\.php:\d+)$")  # noqa: RUF001
+_FRAMEWORK = re.compile(
+    r"(?:[\w.]+/+)?(?:org\.(?:junit|testng|assertj|hamcrest|opentest4j|mockito)|junit|java|jdk|sun"
+    r"|Xunit|NUnit|System)\.|.*(?:node_modules|node:|/gems/|/vendor/)"
+)
+_FOLDER, _LINE = re.compile(r"[^\s(]*[/\\]"), re.compile(r":(?:line )?\d+")
+_TYPE = re.compile(r"[\w$.:\\]+")
+_HEADLINE = re.compile(r"((?:[\w$]+\.)*\w*(?:Error|Exception|Failure))(?::\s*|$)")
+
+
+def of_python(failure: LoggedFailure) -> Signature:
+    exception = failure.exception or ("" if failure.symptom == "failure" else failure.symptom)
+    return Signature(
+        kept(exception), kept(failure.message), kept(failure.statement), failure.phase or ""
+    )
+
+
+def of_any_language(kind: str, message: Sequence[str], body: Sequence[str]) -> Signature:
+    """Many runners give every failure one message, and tell the rest in the body."""
+    text = _before_frames(message)
+    if says_nothing(text):
+        text = _before_frames(body) or text
+    exception = kind if _TYPE.fullmatch(kind) else ""
+    if headline := _HEADLINE.match(text[:LONGEST]):
+        exception, text = exception or headline[1], text[headline.end() :]
+    frames = (" ".join(filter(None, f.groups())) for f in map(_FRAME.match, body[:200]) if f)
+    site = next((frame for frame in frames if not _FRAMEWORK.match(frame)), "")
+    exception = re.split(r"[.:\\]", exception)[-1]
+    site = _FOLDER.sub("", site[:LONGEST])
+    # Edits move lines. But without a message, only its line tells one assertion from the next.
+    site = site if says_nothing(text) else _LINE.sub("", site)
+    return Signature(kept(exception), kept(text), kept(site))
+
+
+def kept(text: str) -> str:
+    """Short, without secrets, and fit for any database."""
+    return _masked(text[: 2 * LONGEST])[:LONGEST]
+
+
+def storable(text: str) -> str:
+    return text.replace("\0", "").encode(errors="backslashreplace").decode()
+
+
+@lru_cache(maxsize=1024)
+def _masked(text: str) -> str:
+    return storable(mask(" ".join(text.split()))) if text else ""
+
+
+def _before_frames(lines: Sequence[str]) -> str:
+    told = (line for line in lines if not _FRAME.match(line) and not line.startswith("=== "))
+    return " ".join(line.strip() for line, _ in zip(told, range(MOST_LINES), strict=False))

@@ -1,0 +1,148 @@
+"""The files that `ingest` is pointed at, through folders, globs and zip archives."""
+
+import glob
+import io
+import os
+import sys
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import IO
+
+from whyred.model.errors import UsageError
+from whyred.model.history import Contents
+from whyred.reports import text
+from whyred.reports.endings import Rule
+from whyred.reports.junit.contents import read_junit_contents
+from whyred.reports.logs import read_log_contents
+from whyred.reports.naming import Namer
+from whyred.reports.signatures import storable
+
+LARGEST_XML, LARGEST_ARCHIVE, MOST_MEMBERS = 512 * 2**20, 2 * 2**30, 100_000
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+SUFFIXES = (".xml", *JSON_SUFFIXES, ".log", ".txt", ".zip")
+# What a damaged, encrypted or oddly compressed archive raises
+_BAD_ARCHIVE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, NotImplementedError)
+
+
+class NoReport(UsageError):
+    """Unlike a damaged report, it is no sign that results are missing."""
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    open: Callable[[], IO[bytes]]
+    size: int = 0
+    is_named: bool = True  # Else it was only among others, and may well be something else.
+
+
+def sources(argument: str) -> Iterator[Source]:
+    """Each must be read before the next is asked for. Whatever is wrong shows on reading."""
+    if argument == "-":
+        yield Source("standard input", lambda: sys.stdin.buffer)
+    elif os.path.isdir(argument):
+        for folder, folders, files in os.walk(argument):
+            folders[:] = sorted(name for name in folders if name not in (".git", ".whyred"))
+            for name in sorted(files):
+                path = os.path.join(folder, name)
+                if name.lower().endswith(SUFFIXES) and os.path.isfile(path):
+                    yield from _file(path, is_named=False)
+    elif os.path.exists(argument):
+        yield from _file(argument, is_named=True)
+    else:
+        for path in sorted(glob.glob(argument, recursive=True)):
+            if os.path.isfile(path):
+                yield from _file(path, is_named=False)
+            elif os.path.isdir(path) and "**" not in argument:
+                yield from sources(path)
+
+
+def read_contents(source: Source, namer: Namer, rules: Sequence[Rule]) -> Contents:
+    name = storable(source.name)
+    try:
+        with source.open() as opened:
+            file = opened if opened.seekable() else io.BytesIO(text.read_bytes(opened, name))
+            head = file.read(4096)
+            is_xml = text.is_xml(head.decode(text.marked_encoding(head) or "utf-8", "replace"))
+            text.check_size(source.size, name, LARGEST_XML if is_xml else text.MAX_BYTES)
+            file.seek(0)
+            if is_xml:
+                contents = read_junit_contents(file, name, namer)
+            else:
+                contents = read_log_contents(_text(file, name), name, namer, rules)
+    except (OSError, *_BAD_ARCHIVE) as error:
+        why = getattr(error, "strerror", None) or error
+        raise UsageError(
+            f"cannot read {name}: {why}", "check the file, or fetch it again"
+        ) from None
+    if contents:
+        return contents
+    message = f"{name} holds no test results, and no line that tells why a job failed"
+    raise NoReport(message, "pass JUnit XML, a reportlog or a job's log; or add to log-rules")
+
+
+def _text(file: IO[bytes], name: str) -> str:
+    expects_xml = name.lower().endswith(".xml")
+    try:
+        found = text.decoded(text.read_bytes(file, name), name)
+    except UsageError as error:  # Empty or binary
+        raise (UsageError if expects_xml else NoReport)(str(error), error.hint) from None
+    if name.lower().endswith(JSON_SUFFIXES) and '"$report_type"' not in found:
+        raise NoReport(f"{name} is not a reportlog", "pass what pytest --report-log=FILE wrote")
+    if expects_xml:
+        message = f"{name} is not XML, at line 1: it starts with {found.lstrip()[:30]!r}"
+        raise UsageError(message, "have the test runner write it again")
+    return found
+
+
+def _file(path: str, *, is_named: bool) -> Iterator[Source]:
+    if os.path.isfile(path) and (path.lower().endswith(".zip") or _starts_as_zip(path)):
+        yield from _members(path)
+    else:
+        yield Source(path, partial(io.FileIO, path), os.path.getsize(path), is_named)
+
+
+def _starts_as_zip(path: str) -> bool:
+    try:
+        with open(path, "rb") as file:
+            return file.read(4) == b"PK\x03\x04"
+    except OSError:
+        return False
+
+
+def _members(path: str) -> Iterator[Source]:
+    """Nothing is unpacked to disk, and zipfile reads no more than the size that a member states."""
+    try:
+        text.check_size(os.path.getsize(path), path, LARGEST_ARCHIVE)
+        archive = zipfile.ZipFile(path)
+    except (OSError, ValueError, UsageError, *_BAD_ARCHIVE) as error:
+        yield _refused(path, error)
+        return
+    with archive:
+        members = [each for each in archive.infolist() if _may_be_report(each.filename)]
+        unpacked = sum(each.file_size for each in members)
+        if len(members) > MOST_MEMBERS or unpacked > LARGEST_ARCHIVE:
+            limit = f"{MOST_MEMBERS:,} files or {LARGEST_ARCHIVE >> 30} GiB"
+            message = f"{path} unpacks to more than the limit of {limit}"
+            yield _refused(path, UsageError(message, "split it"))
+            return
+        for member in members:
+            name = f"{path}!{member.filename}"
+            if name.lower().endswith(".zip"):
+                yield _refused(name, UsageError(f"{name} is an archive in an archive", "unpack it"))
+            else:
+                yield Source(name, partial(archive.open, member), member.file_size, False)
+
+
+def _may_be_report(member: str) -> bool:
+    return member.lower().endswith(SUFFIXES) and not member.startswith("__MACOSX/")
+
+
+def _refused(name: str, error: Exception) -> Source:
+    def refuse() -> IO[bytes]:
+        raise zipfile.BadZipFile(str(error)) if isinstance(error, ValueError) else error
+
+    return Source(name, refuse)

@@ -1,0 +1,116 @@
+"""Rank the flaky tests, tell one test's past, and search by error."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from whyred import git
+from whyred.history.opening import opened
+from whyred.history.reading import Reader
+from whyred.model.errors import UsageError
+from whyred.model.history import Record, Run
+from whyred.model.trends import Complaint, Flakiness, Occurrence, Past, Ranking
+from whyred.policy import flakiness, jobs
+from whyred.settings import Settings
+
+DAYS, FEWEST_RUNS, MOST_RUNS = 30, 500, 20_000
+MOST_NAMESAKES = 10
+
+
+@dataclass(frozen=True)
+class Scope:
+    project: Path
+    settings: Settings
+    since: float | None = None  # Seconds; by default, a window of days and of runs
+    jobs: tuple[str, ...] = ()
+
+
+def rank(scope: Scope, *, by_cost: bool) -> Ranking:
+    """A rate is ranked by the low end of its interval, so that one bad day does not lead."""
+    with _window(scope) as (reader, runs):
+        names = reader.failing_tests(runs, then_passed=True)
+        attempts = defaultdict(list)
+        for run in runs:
+            attempts[run.commit, run.job].append(run)
+        for repeated in (some for some in attempts.values() if some[1:]):
+            records = reader.records(repeated, failing := reader.failing_tests(repeated))
+            names |= {key: test for key, test in failing.items() if flakiness.flakes(test, records)}
+        records = reader.records(runs, names)
+        latest = {kept.test: kept for kept in reversed(reader.diagnoses(names))}
+    measured = filter(None, (flakiness.measure(test, records) for test in names.values()))
+
+    def weight(each: Flakiness) -> tuple[float, float, str]:
+        return -each.seconds_lost * by_cost, -each.interval[0], each.test
+
+    ranked = (
+        replace(each, diagnosis=latest.get(each.test)) for each in sorted(measured, key=weight)
+    )
+    return Ranking(tuple(ranked), len(runs))
+
+
+def past(scope: Scope, text: str) -> Past:
+    with _window(scope) as (reader, runs):
+        names = reader.tests_named(text, MOST_NAMESAKES + 1)
+        test = _only(text, list(names.values()))
+        names = {key: name for key, name in names.items() if name == test}
+        records, kept = reader.records(runs, names), reader.diagnoses(names)
+    occurrences = _occurrences(records)
+    return Past(
+        test,
+        tuple(occurrences),
+        tuple(flakiness.complaints(occurrences)),
+        flakiness.measure(test, records),
+        flakiness.onset(test, records, _trunk(scope, runs)),
+        tuple(kept),
+    )
+
+
+def search(scope: Scope, error: str) -> list[Complaint]:
+    with _window(scope) as (reader, runs):
+        found = [Occurrence(run, entry) for run, entry in reader.failures(runs, error)]
+    return flakiness.complaints(found)
+
+
+@contextmanager
+def _window(scope: Scope) -> Iterator[tuple[Reader, list[Run]]]:
+    """Newest first."""
+    with opened(scope.settings.db, scope.project) as store, store.reading() as connection:
+        reader, start = Reader(connection), time.time() - (scope.since or DAYS * 86400)
+        runs = [
+            r
+            for r in reader.latest_runs(MOST_RUNS)
+            if not scope.jobs or jobs.matches(r.job, scope.jobs)
+        ]
+        fewest = 0 if scope.since else FEWEST_RUNS
+        yield reader, [run for n, run in enumerate(runs) if n < fewest or run.at >= start]
+
+
+def _only(text: str, names: Sequence[str]) -> str:
+    ending = [name for name in names if name.endswith(f"::{text}")]
+    if len(names) == 1 or (len(ending) == 1 and len(names) <= MOST_NAMESAKES):
+        return (ending or names)[0]
+    if not names:
+        raise UsageError(f"the history has no test named {text}", "give a part of its name")
+    listed = "".join(f"\n  {name!a}" for name in names[:MOST_NAMESAKES])
+    raise UsageError(f"several tests fit {text}, such as:{listed}", "name one in full")
+
+
+def _occurrences(records: Sequence[Record]) -> list[Occurrence]:
+    return [Occurrence(r.run, entry) for r in records[::-1] for entry in r.entries.values()]
+
+
+def _trunk(scope: Scope, runs: Sequence[Run]) -> list[str]:
+    """Newest first: by ancestry or, where git lacks the commits, by the time of their runs."""
+    name = scope.settings.trunk
+    tip = git.trunk_tip(scope.project, name)
+    line = (
+        git.lines(scope.project, "rev-list", "--first-parent", f"-{MOST_RUNS}", tip) if tip else []
+    )
+    on_branch = [r for r in runs if r.branch in ([name] if name else git.TRUNK_NAMES)]
+    by_time = list(dict.fromkeys(r.commit for r in on_branch[::-1] if r.pull_request is None))[::-1]
+    return line if len({*line} & {run.commit for run in runs}) > 1 else by_time

@@ -1,0 +1,160 @@
+"""Settle an unknown failure by experiment: the test alone, with the change and without it."""
+
+import os
+import re
+import subprocess
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+from msgspec.structs import replace
+
+from whyred import git
+from whyred.model.errors import OutOfBudget, UsageError
+from whyred.model.history import Entry, Status, identity
+from whyred.model.suite import Setup
+from whyred.model.triage import Rerun, Side, Triage
+from whyred.reports.naming import Namer
+from whyred.reports.sources import read_contents, sources
+from whyred.search import odds
+from whyred.triage.worktrees import import_roots, worktree
+
+FEWEST_RUNS, MOST_RUNS = 5, 20  # On each side
+NO_SUCH_TEST = 4  # pytest's status
+# A change to these lives in the environment, which both sides share.
+INSTALLED = re.compile(
+    r"(^|/)(pyproject\.toml|setup\.(py|cfg)|Pipfile|environment\.ya?ml|meson\.build|CMakeLists\.txt)$"
+    r"|(requirements|constraints).*\.(txt|in)$|\.(lock|c|cc|cpp|cu|h|hpp|pyx|pxd|rs|f90)$"
+)
+
+
+def rerun_unknown(setup: Setup, done: Triage, progress: Callable[[str], None]) -> dict[str, Rerun]:
+    unknown = (each.test for each in done.failures if each.ruling.kind == "unknown")
+    tests = list(dict.fromkeys(filter(None, unknown)))
+    if not (tests and done.base):
+        return {}
+    top = Path((git.output(setup.project, "rev-parse", "--show-toplevel") or "").removesuffix("\n"))
+    head = done.commit
+    if head != git.without_edits(head):
+        who = ("-c", "user.name=whyred", "-c", "user.email=whyred@example.invalid")
+        head = (git.output(top, *who, "stash", "create") or "").strip()  # It stashes nothing.
+    if missing := [each for each in (head, done.base) if not git.resolved(setup.project, each)]:
+        raise UsageError(f"this clone lacks {missing[0]}", "fetch it, or leave out --rerun")
+    changed = git.paths(top, "diff", "--name-only", done.base, head)
+    roots, deadline = import_roots(top, setup.python, changed), time.monotonic() + setup.budget
+    found, inside = {}, setup.project.resolve().relative_to(top)
+    with worktree(top, head) as with_change, worktree(top, done.base) as without:
+        sides = [_Checkout(setup, tree, inside, roots) for tree in (with_change, without)]
+        for left, test in zip(range(len(tests), 0, -1), tests, strict=True):
+            progress(f"rerunning {test}")
+            share = time.monotonic() + (deadline - time.monotonic()) / left
+            rerun = _compare(test, sides[0], sides[1], share)
+            found[test] = replace(rerun, is_partial=any(map(INSTALLED.search, changed)))
+        failing = [t for t, r in found.items() if r.without.failures and not r.without.passes]
+        if failing and not found[failing[0]].is_partial:
+            progress("running the base's suite")
+            with suppress(OutOfBudget):
+                entries = sides[1].run_all(["--maxfail=0"], deadline)
+                for test in failing:
+                    if entry := _entry_of(test, entries):
+                        found[test] = replace(found[test], in_suite=_with(Side(), entry))
+    return found
+
+
+def _compare(test: str, with_change: "_Checkout", without: "_Checkout", deadline: float) -> Rerun:
+    if ".py::" not in test:
+        return Rerun(obstacle="only pytest's tests can be")
+    ours, theirs = Side(), Side()
+    with suppress(OutOfBudget):
+        while not _is_enough(ours, theirs):
+            if not (entry := with_change.run(test, deadline)):
+                return Rerun(obstacle="pytest does not run it in a clean checkout")
+            ours = _with(ours, entry)
+            if theirs.is_absent:
+                continue
+            if entry := without.run(test, deadline):
+                theirs = _with(theirs, entry)
+            elif without.lacks_test:
+                theirs = Side(is_absent=True)
+            else:
+                return Rerun(obstacle="pytest does not run it at the base")
+    return Rerun(ours, theirs) if ours.runs > 1 else Rerun(obstacle="the budget ran out")
+
+
+def _is_enough(ours: Side, theirs: Side) -> bool:
+    if ours.runs < FEWEST_RUNS:
+        return False
+    tallies = (odds.Tally(len(side.failures), side.runs) for side in (theirs, ours))
+    is_steady = not (ours.passes or theirs.passes) or theirs.is_absent
+    return is_steady or ours.runs >= MOST_RUNS or odds.differs(*tallies) is not None
+
+
+def _entry_of(test: str, entries: list[Entry]) -> Entry | None:
+    """None if the test did not run."""
+    own = [entry for entry in entries if identity(entry.test) == identity(test)]
+    ran = max(own, key=lambda entry: entry.status, default=None)
+    return ran if ran and ran.status != Status.SKIPPED else None
+
+
+def _with(side: Side, entry: Entry) -> Side:
+    if entry.signatures:
+        return replace(side, failures=(*side.failures, entry.signatures[0]))
+    return replace(side, passes=side.passes + 1)
+
+
+class _Checkout:
+    def __init__(self, setup: Setup, tree: Path, inside: Path, roots: list[Path]) -> None:
+        self.setup, self.tree, self.folder = setup, tree, tree / inside
+        self.report, self.lacks_test = tree.with_name("report.xml"), False
+        path = [*(str(tree / root) for root in roots), os.environ.get("PYTHONPATH", "")]
+        self.variables = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, path))}
+
+    def run(self, test: str, deadline: float) -> Entry | None:
+        return _entry_of(test, self.run_all([f"./{test}"], deadline))
+
+    def run_all(self, selection: list[str], deadline: float) -> list[Entry]:
+        git.output(self.tree, "clean", "-fdxq", "--exclude=__pycache__")
+        git.output(self.tree, "reset", "--hard", "--quiet")
+        self.report.unlink(missing_ok=True)
+        if not self.folder.is_dir():
+            self.lacks_test = True
+            return []
+        arguments = (
+            *self.setup.arguments,
+            f"--junitxml={self.report}",
+            "-o",
+            "junit_suite_name=pytest",
+        )
+        status = self._wait([self.setup.python, "-m", "pytest", *arguments, *selection], deadline)
+        entries: list[Entry] = []
+        with suppress(UsageError):
+            for source in sources(str(self.report)):
+                contents = read_contents(source, Namer(self.folder), ())
+                entries = [entry for batch in contents.unpacked() for entry in batch]
+        self.lacks_test = status == NO_SUCH_TEST and not entries and self.report.exists()
+        return entries
+
+    def _wait(self, command: list[str | Path], deadline: float) -> int:
+        quiet = subprocess.DEVNULL
+        mark = {"WHYRED_RERUN": str(self.tree)}  # By which we find even a daemon
+        process = subprocess.Popen(
+            command,
+            cwd=self.folder,
+            env=self.variables | mark,
+            stdin=quiet,
+            stdout=quiet,
+            stderr=quiet,
+        )
+        try:
+            return process.wait(max(deadline - time.monotonic(), 0))
+        except subprocess.TimeoutExpired:
+            raise OutOfBudget from None
+        finally:
+            for each in psutil.process_iter(["environ"]):
+                if mark.items() <= (each.info["environ"] or {}).items():
+                    with suppress(psutil.Error):
+                        each.kill()
+            process.kill()
+            process.wait()

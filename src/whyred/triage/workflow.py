@@ -1,0 +1,96 @@
+"""From the user's request to a triage."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from whyred import ci, git
+from whyred.history.opening import opened
+from whyred.history.reading import Reader
+from whyred.model.errors import UsageError
+from whyred.model.history import Record, Run
+from whyred.model.triage import Lineage, Policy, Rerun, Triage
+from whyred.policy import jobs, trunk
+from whyred.policy.triage import triage as classify
+from whyred.settings import Settings
+from whyred.triage import lineage as ancestry
+
+Rerunner = Callable[[Triage], Mapping[str, Rerun]]
+MOST_UNPLACED = 5000  # Runs
+
+
+def triage(
+    project: Path,
+    settings: Settings,
+    given: ci.Origin,
+    base: str | None,
+    only: tuple[str, ...] = (),
+    rerun: Rerunner | None = None,
+) -> Triage:
+    """With `only`, just the jobs that match."""
+    where, policy = ci.origin(project, given), settings.triage
+    if not (commit := where.commit):
+        raise UsageError("which commit? This is no git checkout", "pass --commit and --base")
+    name = where.target or settings.trunk or where.trunk
+    tip = git.trunk_tip(project, name)
+    base = _checked(project, base, commit) if base else ancestry.find_base(project, where, tip)
+    lineage = ancestry.trace(project, commit, base, tip) if base else Lineage()
+    notes = []
+    with opened(settings.db, project) as store, store.reading() as connection:
+        reader = Reader(connection)
+        own = [run for run in reader.runs_on([commit]) if not only or jobs.matches(run.job, only)]
+        if base and own and ancestry.is_shallow(project, lineage):
+            lineage = replace(lineage, unplaced=_earlier_on_trunk(reader, own, lineage, name))
+            notes.append("git lacks the base's history, so trunk is known only by its branch name.")
+        records = gather(reader, own, lineage, policy)
+    policy = replace(policy, required_jobs=only or policy.required_jobs)
+    done = classify(commit, lineage, records, policy)
+    if rerun and (reruns := rerun(done)):
+        done = classify(commit, lineage, records, policy, reruns)
+    return replace(done, notes=(*done.notes, *notes))
+
+
+def gather(reader: Reader, own: list[Run], lineage: Lineage, policy: Policy) -> list[Record]:
+    """No more than the rules will look at, so that the size of the store does not matter."""
+    failing = reader.failing_tests(own)
+    found = reader.records(own, failing)
+    families = {
+        jobs.family(record.run.job)
+        for record in found
+        if any(file.ending for file in record.files) or record.entries
+    }
+    kin = (run for run in reader.runs_on(lineage.commits) if jobs.family(run.job) in families)
+    window = trunk.in_window(kin, lineage, policy, max((run.at for run in own), default=0))
+    around = set(trunk.around(lineage, policy))
+    near, far = (
+        [run for run in window if (run.commit in around) == side] for side in (True, False)
+    )
+    with_a_past = {
+        key: name for key, name in reader.failing_tests(window).items() if key in failing
+    }
+    return [*found, *reader.records(near, failing), *reader.records(far, with_a_past)]
+
+
+def _checked(project: Path, base: str, commit: str) -> str:
+    """A branch that has moved on stands for the place where the commit left it."""
+    known, head = git.resolved(project, base), git.resolved(project, git.without_edits(commit))
+    if known and head:
+        known = (git.output(project, "merge-base", known, head) or "").strip() or known
+    if (known or base) == commit:
+        raise UsageError(
+            f"the base {base} holds the commit itself", "name an earlier one as --base"
+        )
+    return known or base
+
+
+def _earlier_on_trunk(
+    reader: Reader, own: list[Run], lineage: Lineage, name: str | None
+) -> tuple[str, ...]:
+    """What ran before the change first did cannot hold it."""
+    first, known = min(run.at for run in own), {own[0].commit, *lineage.commits}
+    branches = [name] if name else git.TRUNK_NAMES
+    runs = [run for each in branches for run in reader.latest_runs(MOST_UNPLACED, branch=each)]
+    earlier = (run.commit for run in runs if run.at < first and run.pull_request is None)
+    clean = (c for c in dict.fromkeys(earlier) if c not in known and c == git.without_edits(c))
+    return tuple(clean)[: ancestry.MOST_COMMITS]

@@ -1,0 +1,226 @@
+"""`whyred triage` and `whyred history`, on real git repositories."""
+
+import re
+import shlex
+import sys
+
+import pytest
+from conftest import VICTIM
+from markdown_it import MarkdownIt
+from repositories import FLAKE
+
+from whyred.model.triage import Ruling, Triage, Triaged
+from whyred.render.triage import as_markdown
+
+BUG = "KeyError: 'total'"
+
+
+def test_a_pull_request_with_each_kind_of_failure(repository, db):
+    repository.flake()
+    repository.flake()
+    base = repository.commit()
+    repository.report(test_x=None, test_old=BUG, test_own=None)
+    repository.git("switch", "-c", "fix")
+    repository.commit()
+    repository.report(test_x=FLAKE, test_old=BUG, test_own=None)
+    assert repository.classes() == ["broken-trunk", "flaky"]
+    repository.commit()
+    repository.report(test_x=FLAKE, test_old=BUG, test_own=BUG)
+    assert repository.classes() == ["new", "broken-trunk", "flaky"]
+    assert repository.answer["base"] == base
+    text = repository.whyred("triage", "--markdown", "summary.md").stdout
+    assert text.startswith("1 new failure, 2 unrelated failures.")
+    assert "whyred diagnose test_a.py::test_own --from junit.xml" in text
+    assert f"same way at the base, {base[:8]}" in (repository.path / "summary.md").read_text()
+
+
+def test_from_a_real_run_to_its_diagnosis(repository):
+    project = repository.project.plant(culprit="pass")
+    for files in ({}, {"test_b.py": "import state\ndef test_culprit(): state.seen.append(1)"}):
+        repository.commit(files)
+        project.pytest("--junitxml=junit.xml")
+        repository.whyred("ingest", "junit.xml")
+    assert repository.classes() == ["new"]
+    command = shlex.split(repository.answer["failures"][0]["next"])
+    assert repository.whyred(*command[1:], "--quick").returncode == 0
+    assert repository.json("history", VICTIM)["diagnoses"][0]["culprits"] == [
+        "test_b.py::test_culprit"
+    ]
+    assert "Cause    polluted" in repository.whyred("history", "test_victim").stdout
+
+
+@pytest.mark.parametrize("how", ["--squash", "--no-ff"])
+def test_the_changes_own_landing_is_no_evidence(repository, how):
+    repository.report(test_x=None)
+    base = repository.commit()
+    repository.git("switch", "-c", "fix")
+    head = repository.commit(shop="total = None")
+    repository.report(test_x=BUG)
+    repository.git("switch", "main")
+    repository.commit()
+    repository.git("merge", how, "fix")
+    repository.commit()
+    repository.report(test_x=BUG)
+    assert repository.classes("--commit", head) == ["unknown"]
+    assert repository.answer["base"] == base
+
+
+def test_a_later_trunk_commit_is_evidence(repository):
+    repository.git("switch", "-c", "fix")
+    head = repository.commit(shop="total = None")
+    repository.report(test_x=BUG)
+    repository.git("switch", "main")
+    repository.commit(shop="other = 1")
+    repository.report(test_x=BUG)
+    assert repository.classes("--commit", head) == ["broken-trunk"]
+    assert repository.classes("--commit", "fix", "--base", "main") == ["broken-trunk"]
+
+
+def test_a_reverted_change_that_comes_back(repository):
+    landing = repository.commit(shop="racy = True")
+    repository.flake()
+    repository.flake()
+    repository.git("revert", "--no-edit", landing)
+    repository.report(test_x=None)
+    repository.git("switch", "-c", "again")
+    repository.commit(shop="racy = True")
+    repository.report(test_x=FLAKE)
+    assert repository.classes() == ["new"]
+    assert "reverted" in repository.answer["failures"][0]["evidence"]
+
+
+def test_a_shallow_clone_of_githubs_trial_merge(repository):
+    project = repository.project
+    project.environment["WHYRED_DB"] = str(project.top / "shared.db")
+    repository.git("switch", "-c", "fix")
+    repository.commit()
+    repository.git("switch", "main")
+    repository.flake()
+    base = repository.flake()
+    repository.git("switch", "-c", "trial")
+    repository.git("merge", "--no-ff", "fix")
+    merge = repository.git("rev-parse", "HEAD")
+    repository.git("clone", "--depth=1", repository.path.as_uri(), "../shallow")
+    repository.path = project.path = project.top / "shallow"
+    repository.git("switch", "--detach")
+    project.environment |= {"GITHUB_ACTIONS": "true", "GITHUB_SHA": merge}
+    project.environment |= {"GITHUB_REF": "refs/pull/7/merge", "GITHUB_BASE_REF": "main"}
+    repository.report(test_x=FLAKE)
+    assert repository.classes() == ["flaky"] and repository.answer["base"] == base
+    project.environment["GITHUB_REF"] = "refs/heads/fix"
+    assert repository.classes() == ["unknown"]
+
+
+def test_uncommitted_edits_are_a_change_on_top_of_head(repository):
+    repository.report(test_x=None)
+    repository.project.write(state="edited = True")
+    repository.report(test_x=BUG)
+    assert repository.classes() == ["new"] and repository.answer["base"] == repository.first
+    assert repository.classes("--commit", "HEAD") == []
+
+
+def test_an_empty_history_blocks_and_is_not_created(repository):
+    assert repository.classes() == ["unknown"]
+    assert "whyred ingest" in repository.whyred("history").stdout
+    assert not (repository.path / ".whyred").exists()
+
+
+def test_two_legs_under_one_name_are_no_retry(repository):
+    for _ in range(3):
+        repository.commit()
+        repository.report(test_x=FLAKE)
+        repository.report(test_x=None)
+    assert repository.classes() == ["broken-trunk"]
+    assert not repository.json("history")["tests"]
+
+
+def test_users_text_stays_text_in_markdown_within_its_size():
+    evil = "`` @everyone #1 <img src=x> [a](https://example.invalid) **b** </details>\n# h"
+    failure = Triaged(evil, f"a.py::{evil}", evil, Ruling("unknown", evil, "diagnose"), evil)
+    text = as_markdown(Triage(evil, evil, (), (failure,) * 500, notes=(evil,)))
+    assert len(text) < 65_536 and re.search(r"And \d+ more", text)
+    html = MarkdownIt().render(text)
+    tags = {"h2", "p", "code", "details", "summary", "b", "ul", "li", "br"}
+    assert {*re.findall(r"</?(\w+)", html)} == tags and html.count("</details>") == 1
+    assert not re.search(r"@\w|#\d|https://", re.sub("<code>.*?</code>", "", html))
+
+
+TESTS = """
+import os, shop, state
+def test_own(): assert shop.total == 1
+def test_old(): shop.missing
+def test_prepare(): state.seen.append(shop.total)
+def test_brittle(): assert 1 in state.seen, "unprepared"
+def test_by_turns():
+    with open(os.environ["TURNS"], "a") as file:
+        file.write("x")
+    assert os.path.getsize(os.environ["TURNS"]) % 3 != 1, "unlucky"
+"""
+
+
+def test_rerun_settles_what_it_can_with_an_editable_install(repository):
+    project = repository.project
+    project.environment |= {
+        "PYTHONPATH": str(project.path / "lib"),
+        "TURNS": str(project.top / "n"),
+    }
+    repository.commit({"lib/shop.py": "total = 1", "test_a.py": TESTS})
+    repository.git("switch", "-c", "fix")
+    repository.commit({"lib/shop.py": "total = 2", "test_b.py": "def test_added(): 1 / 0"})
+    project.pytest("--junitxml=junit.xml")
+    repository.whyred("ingest", "junit.xml")
+    assert repository.classes() == ["unknown"] * 5
+    before = project.files()
+    repository.classes("--rerun", "--python", sys.executable)
+    assert {f["test"].partition("::")[2]: f["class"] for f in repository.answer["failures"]} == {
+        "test_own": "new",
+        "test_added": "new",
+        "test_old": "broken-trunk",
+        "test_by_turns": "flaky",
+        "test_brittle": "unknown",
+    }
+    assert project.files() == before and not project.processes()
+
+
+def test_rerun_cannot_excuse_a_change_of_dependencies_and_ends_on_time(repository):
+    hang = "import subprocess as s\ndef test_y(): s.run(['sleep', '999'], start_new_session=True)"
+    repository.commit(test_a=f"def test_x(): raise KeyError('total')\n{hang}")
+    repository.git("switch", "-c", "bump")
+    repository.commit({"requirements.txt": "shop==2"})
+    repository.report("--job", "x", test_x=BUG)
+    repository.report("--job", "y", test_y=BUG)
+    for job, budget, why in (("x", "5m", "dependencies"), ("y", "2s", "budget")):
+        assert repository.classes("--rerun", "--job", job, "--budget", budget) == ["unknown"]
+        assert why in repository.answer["failures"][0]["evidence"]
+    assert not repository.project.processes() and not [*repository.project.temporary.iterdir()]
+
+
+def test_history_ranks_by_rate_and_by_cost_and_tells_where_it_began(repository, db):
+    good = repository.first
+    repository.report(test_often=None, test_broken=None)
+    commits = []
+    for _ in range(3):
+        commits.append(repository.commit())
+        repository.report(test_often=FLAKE, test_broken=BUG)
+        repository.report("--attempt", "2", test_often=None, test_broken=BUG)
+    slow = {f"test_{n}": None for n in range(9)}
+    repository.report("--job", "slow", test_dear=FLAKE, **slow)
+    repository.report("--job", "slow", "--attempt", "2", test_dear=None, **slow)
+
+    often, dear = repository.json("history")["tests"]
+    assert (often["test"], often["failed"], often["runs"]) == ("test_a.py::test_often", 3, 7)
+    assert (round(often["low"], 2), round(often["high"], 2)) == (0.16, 0.75)
+    assert (often["seconds_lost"], dear["seconds_lost"]) == (4.5, 15)
+    assert repository.json("history", "--by", "cost")["tests"] == [dear, often]
+    assert "3 of 7" in repository.whyred("history").stdout
+
+    began = repository.json("history", "test_broken")["began"]
+    assert began == {"state": "broken", "good": good, "bad": commits[0], "mended": None}
+    began = repository.json("history", "test_often")["began"]
+    assert (began["state"], began["good"], began["bad"]) == ("flaky", None, commits[0])
+    errors = repository.json("history", "--error", "no reply")["errors"]
+    assert [(each["test"], each["count"]) for each in errors] == [
+        (often["test"], 3),
+        (dear["test"], 1),
+    ]
+    assert "several tests" in repository.whyred("history", "test_").stderr

@@ -1,0 +1,310 @@
+"""The pure rules of triage, against the known mistakes of such tools and a simulated repository."""
+
+import random
+from collections import Counter
+from itertools import count
+
+import pytest
+from msgspec.structs import replace
+
+from whyred.model.history import Counts, Ending, Entry, Record, Run, Signature, Status, Summary
+from whyred.model.triage import Lineage, Policy
+from whyred.policy import jobs
+from whyred.policy.triage import triage
+
+FLAKE, BUG = Signature("TimeoutError", "no reply"), Signature("KeyError", "'total'")
+TRUNK = Lineage(("base", *(f"b{n}" for n in range(1, 400))), ("a1", "a2"))
+POLICY, CLOCK = Policy(), count()
+
+
+def ran(commit, job="test", attempt=1, *, file=(), at=None, **tests):
+    """Each test's value is a signature, None for a pass, or a whole entry."""
+    entries = {
+        name: value
+        if isinstance(value, Entry)
+        else Entry(
+            name, Status.FAILED if value else Status.PASSED, signatures=(value,) * bool(value)
+        )
+        for name, value in tests.items()
+    }
+    failed = sum(entry.status == Status.FAILED for entry in entries.values())
+    summary = replace(Summary("r.xml", "junit", Counts(len(tests) - failed, failed)), **dict(file))
+    run = Run(commit, job, attempt, at=next(CLOCK) if at is None else at)
+    return Record(run, (summary,), entries)
+
+
+def died(commit, kind, line="a.c:1:1: error: no x", attempt=1):
+    return ran(commit, attempt=attempt, file={"format": "log", "ending": Ending(kind, line, 1)})
+
+
+def flaked(*commits, how=FLAKE, job="test", **more):
+    return [
+        record
+        for commit in commits
+        for record in (ran(commit, job, x=how, **more), ran(commit, job, 2, x=None, **more))
+    ]
+
+
+def classes(*records, lineage=TRUNK, policy=POLICY):
+    done = triage("head", lineage, records, policy)
+    found = [failure.ruling.kind for failure in done.failures]
+    assert done.blocks == bool({*found} & {"new", "unknown", "cancelled", "infra"})
+    assert all(failure.ruling.evidence for failure in done.failures)
+    return found
+
+
+def test_an_old_failure_does_not_hide_a_new_one():
+    base = ran("base", x=BUG, y=None)
+    assert classes(base, ran("head", x=BUG, y=None)) == ["broken-trunk"]
+    assert classes(base, ran("head", x=BUG, y=BUG)) == ["new", "broken-trunk"]
+    both = Entry("x", Status.FAILED, signatures=(BUG, FLAKE))
+    assert classes(base, ran("head", x=both, y=None)) == ["new"]
+
+
+def test_an_incomplete_job_is_not_excused():
+    cut = {"gap": "is cut off"}
+    assert classes(ran("base", x=BUG), ran("head", x=BUG, file=cut)) == ["unknown", "broken-trunk"]
+    assert classes(ran("base", x=None), ran("head", x=None, file=cut)) == ["unknown"]
+
+
+def test_a_run_that_stopped_at_its_first_failure_is_not_excused():
+    past = [ran("b1", x=None, file={"counts": Counts(100)}), ran("base", x=BUG)]
+    for passed, expected in ((80, ["unknown", "broken-trunk"]), (99, ["broken-trunk"])):
+        head = ran("head", x=BUG, file={"counts": Counts(passed, 1), "ends_on_failure": True})
+        assert classes(*past, head) == expected
+
+
+def test_the_error_must_match_and_a_generic_one_never_does():
+    assert classes(ran("base", x=FLAKE), ran("head", x=BUG)) == ["new"]
+    assert classes(*flaked("base", "b1"), ran("head", x=BUG)) == ["new"]
+    vague = Signature("AssertionError")
+    assert classes(ran("base", x=vague), ran("head", x=vague)) == ["unknown"]
+    assert classes(*flaked("base", "b1", how=vague), ran("head", x=vague)) == ["unknown"]
+
+
+def test_a_number_may_differ_only_if_it_differs_on_trunk():
+    def got(numbers):
+        return Signature("AssertionError", f"assert {numbers}")
+
+    past = [*flaked("base", how=got("97 == 100")), *flaked("b1", how=got("99 == 100"))]
+    assert classes(*past, ran("head", x=got("98 == 100"))) == ["flaky"]
+    assert classes(*past, ran("head", x=got("98 == 200"))) == ["new"]
+
+
+def test_missing_evidence_blocks():
+    assert classes(*flaked("b1", "b2"), ran("head", x=FLAKE), lineage=Lineage()) == ["unknown"]
+    assert classes(ran("base", x=None)) == ["unknown"]
+    assert classes(ran("base", x=None), ran("head")) == ["unknown"]
+    required = Policy(required_jobs=("test", "lint"))
+    assert classes(ran("head", "test 1/2", x=None), policy=required) == ["unknown", "unknown"]
+    whole = (ran("head", job, x=None) for job in ("test 1/2", "test 2/2", "lint"))
+    assert classes(*whole, policy=required) == []
+
+
+def test_a_change_cannot_excuse_itself():
+    policy = Policy(unstable_jobs=("edge*",))
+    own = ran("head", "edge", x=BUG), ran("head", x=BUG)
+    assert classes(ran("base", x=None), *own, policy=policy) == ["new", "unstable"]
+    earlier_pushes = flaked("push 1", "push 2")
+    assert classes(ran("base", x=None), *earlier_pushes, ran("head", x=FLAKE)) == ["new"]
+
+
+def test_what_a_reverted_change_did_on_trunk_does_not_excuse_its_return():
+    lineage = replace(TRUNK, reverted=(frozenset({"b2", "b3"}),))
+    past, head = [ran("base", x=None), *flaked("b2", "b3")], ran("head", x=FLAKE)
+    assert classes(*past, head) == ["flaky"]
+    assert classes(*past, head, lineage=lineage) == ["new"]
+    assert classes(*past, *flaked("b9"), head, lineage=lineage) == ["flaky"]
+    assert classes(ran("b2", x=BUG), ran("head", x=BUG), lineage=lineage) == ["unknown"]
+
+
+def test_broken_and_then_mended_is_not_flaky():
+    past = [ran(f"b{n}", x=None if n % 3 == 0 else BUG) for n in range(1, 10)]
+    assert classes(*past, ran("base", x=None), ran("head", x=BUG)) == ["new"]
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours"),
+    [
+        ("test (default, 2, 8, gpu.large)", "test (default, 5, 8, gpu.small)"),
+        ("test 1/3", "test 2/4"),
+        ("CI / test (3.12, 1)", "CI / test (3.12, 2)"),
+        ("test", "test shard-2"),
+    ],
+)
+def test_broken_trunk_is_found_in_any_shard(theirs, ours):
+    base = ran("base", theirs, x=BUG), ran("base", ours, y=None)
+    assert classes(*base, ran("head", ours, x=BUG)) == ["broken-trunk"]
+
+
+@pytest.mark.parametrize(("theirs", "ours"), [("py3.11", "py3.12"), ("node (18)", "node (20)")])
+def test_another_variant_is_no_evidence(theirs, ours):
+    base = ran("base", theirs, x=BUG), ran("base", ours, x=None)
+    assert classes(*base, ran("head", ours, x=BUG)) == ["new"]
+
+
+@pytest.mark.parametrize(
+    ("past", "expected"),
+    [
+        ({"b3": BUG}, "broken-trunk"),
+        ({"b1": None, "a1": BUG}, "broken-trunk"),
+        ({"b2": BUG, "b1": None}, "unknown"),
+        ({"b1": BUG, "base": None}, "new"),
+        ({"base": None, "a1": BUG}, "unknown"),
+        ({"b1": None, "a1": None}, "new"),
+        ({"b11": BUG}, "unknown"),
+        ({}, "unknown"),
+    ],
+)
+def test_the_window_around_the_base(past, expected):
+    trunk = (ran(commit, x=how) for commit, how in past.items())
+    assert classes(*trunk, ran("head", x=BUG)) == [expected]
+
+
+def test_a_test_that_the_base_lacks_is_new_but_only_if_the_base_ran_whole():
+    assert classes(ran("base", y=None), ran("head", x=BUG)) == ["new"]
+    assert classes(ran("base", y=None, file={"gap": "is cut"}), ran("head", x=BUG)) == ["unknown"]
+
+
+def test_flaky_takes_two_commits_that_both_passed_and_failed():
+    head = ran("head", x=FLAKE)
+    assert classes(*flaked("base"), head) == ["unknown"]
+    assert classes(*flaked("base"), head, policy=Policy(flaky_commits=1)) == ["flaky"]
+    retried = Entry("x", Status.FLAKY, signatures=(FLAKE,))
+    assert classes(ran("base", x=retried), *flaked("b7"), head) == ["flaky"]
+
+
+def test_windows_count_runs_as_well_as_days():
+    year = 365 * 86400
+    past = [*flaked("b5", "b6"), *(ran(c, x=None) for c in TRUNK.before[:5])]
+    narrow = Policy(window_commits=3, around=1)
+    assert classes(*past, ran("head", x=FLAKE, at=year)) == ["flaky"]
+    assert classes(*past, ran("head", x=FLAKE, at=year), policy=narrow) == ["new"]
+    assert classes(*past, ran("head", x=FLAKE), policy=narrow) == ["flaky"]
+
+
+def test_a_rare_flake_does_not_excuse_failures_in_a_row():
+    past = [
+        *flaked("b1", "b2"),
+        *(ran(c, x=None) for c in TRUNK.before[3:100]),
+        ran("base", x=None),
+    ]
+    assert classes(*past, *(ran("head", attempt=n, x=FLAKE) for n in (1, 2, 3))) == ["unknown"]
+
+
+def test_the_latest_attempt_that_ran_the_test_decides():
+    base, second = ran("base", x=None, y=None), ran("head", attempt=2, x=None, y=None)
+    done = triage("head", TRUNK, [base, second, ran("head", x=BUG, y=None)], POLICY)
+    assert (done.failures, [each.test for each in done.retried]) == ((), ["x"])
+    for without in ({"y": None}, {"x": Entry("x", Status.SKIPPED), "y": None}):
+        assert classes(base, ran("head", x=BUG), ran("head", attempt=2, **without)) == ["new"]
+
+
+def test_cases_that_share_a_name_are_no_retry():
+    head = ran("head", x=Entry("x", Status.FLAKY, tries=2, signatures=(BUG,)))
+    assert classes(ran("base", x=None), head) == []
+    assert classes(ran("base", x=Entry("x", Status.PASSED, tries=2)), head) == ["new"]
+
+
+def test_logs_that_name_no_passes():
+    quiet = {"names_passes": False, "counts": Counts(9)}
+    past = [r for c in ("b1", "b2") for r in (ran(c, x=FLAKE), ran(c, attempt=2, file=quiet))]
+    assert classes(*past, ran("base", file=quiet), ran("head", x=FLAKE, y=BUG)) == ["new", "flaky"]
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "expected"),
+    [
+        (ran("base", x=None), [died("head", "cancelled")], ["cancelled"]),
+        (ran("base", x=None), [died("head", "infra")], ["infra"]),
+        (ran("base", x=None), [died("head", "infra"), ran("head", attempt=2, x=None)], []),
+        (ran("base", x=None), [died("head", "build")], ["new"]),
+        (died("base", "build"), [died("head", "build")], ["unknown"]),
+        (ran("base", x=None), [died("head", "memory")], ["unknown"]),
+        (ran("base", x=None), [died("head", "memory", attempt=n) for n in (1, 2)], ["new"]),
+    ],
+)
+def test_jobs_that_died(base, head, expected):
+    assert classes(base, *head) == expected
+
+
+def test_job_patterns_take_brackets_as_text():
+    assert jobs.matches("test [gpu] (2)", ["test [gpu]*"])
+    assert not jobs.matches("test g", ["test [gpu]*"])
+
+
+class Simulation:
+    """300 commits on trunk in three shards, with breakages, flakes and pull requests."""
+
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.tests = [f"t{n}" for n in range(60)]
+        self.rates = {test: self.random.uniform(0.02, 0.3) for test in self.tests[:8]}
+        self.line, self.broken, self.records = [], [], []
+        broken = {}
+        for n in range(300):
+            broken = {test: how for test, how in broken.items() if self.random.random() > 0.2}
+            if self.random.random() < 0.15:
+                broken[self.random.choice(self.tests)] = self.bug()
+            self.line.append(f"c{n}")
+            self.broken.append(broken)
+            if self.random.random() < 0.85:
+                self.records += self.run(f"c{n}", n, broken, retries=self.random.random() < 0.7)
+
+    def bug(self):
+        """Of so few kinds that a regression often looks like an earlier one."""
+        return Signature("AssertionError", f"assert {self.random.randrange(4)} == 9")
+
+    def run(self, commit, day, broken, retries):
+        tests = self.random.sample(self.tests, len(self.tests))
+        for shard in range(3):
+            for attempt in range(1, 2 + retries):
+                results = {test: broken.get(test) or self.flake(test) for test in tests[shard::3]}
+                yield ran(commit, f"test {shard + 1}/3", attempt, at=day * 3600, **results)
+                if not any(results.values()):
+                    break
+
+    def flake(self, test):
+        if self.random.random() < self.rates.get(test, 0):
+            return Signature("TimeoutError", f"got {self.random.randrange(50)} replies in 3.1 s")
+        return None
+
+    def pull_request(self):
+        base = self.random.randrange(100, 300)
+        sound = [test for test in self.tests if test not in self.broken[base]]
+        regression = {self.random.choice(sound): self.bug()}
+        if self.random.random() < 0.1:  # In a test that is broken already, in another way
+            regression = dict.fromkeys(self.broken[base], BUG) or regression
+        own = list(self.run("head", base + 3, self.broken[base] | regression, retries=False))
+        lineage = Lineage(tuple(self.line[base::-1]), tuple(self.line[base + 1 : base + 4]))
+        return regression, lineage, triage("head", lineage, [*self.records, *own], POLICY)
+
+    def has_flaky_record(self, test, lineage):
+        seen = {}
+        for record in self.records:
+            if entry := record.entries.get(test):
+                seen.setdefault(record.run.commit, set()).add(str(entry.signatures)[:30])
+        return sum(len(seen.get(c, ())) > 1 and "()" in seen[c] for c in lineage.commits) >= 2
+
+
+def simulate(seeds, pulls):
+    tally = Counter()
+    for simulation in map(Simulation, seeds):
+        for regression, lineage, done in (simulation.pull_request() for _ in range(pulls)):
+            for failure in done.failures:
+                if failure.test in regression:
+                    tally["regression", failure.blocks] += 1
+                elif failure.error.startswith("AssertionError"):
+                    tally["broken", failure.blocks] += 1
+                elif simulation.has_flaky_record(failure.test, lineage):
+                    tally["flaky", failure.blocks] += 1
+    totals = Counter(kind for kind, _ in tally.elements())
+    return {kind: (tally[kind, False], total) for kind, total in totals.items()}
+
+
+def test_a_busy_repository():
+    found = simulate(range(3), 100)
+    assert all(total > 150 for _, total in found.values())
+    excused = {kind: some / total for kind, (some, total) in found.items()}
+    assert excused["regression"] < 0.01
+    assert excused["flaky"] >= 0.9 and excused["broken"] >= 0.9
