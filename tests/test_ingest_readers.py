@@ -323,7 +323,7 @@ def python(error, statement="check()"):
         (python("assert 1999 == 2000"), python("assert 5000 == 2000"), False),
         (python("assert False", "assert a()"), python("assert False", "assert b()"), False),
         (python("KeyError: 'a'"), python("KeyError: 'b'"), False),
-        (*['<failure message="Failed">a_test.go:%d: got 3</failure>' % n for n in (4, 9)], True),
+        (*[f'<failure message="Failed">a_test.go:{n}: got 3</failure>' for n in (4, 9)], True),
         (*[f'<failure message="Failed">a_test.go:4: got {n}</failure>' for n in (3, 5)], False),
         *[
             (each, each, False)
@@ -345,7 +345,7 @@ def test_secrets_are_not_kept(read):
 
 ENDINGS = {
     "timeout": [
-        "##[error]The job running on runner x has exceeded the maximum execution time of 9 minutes.",
+        "##[error]The job has exceeded the maximum execution time of 9 minutes.",
         "ERROR: Job failed: execution took longer than 1h0m0s seconds",
         "Build timed out (after 3 minutes). Marking the build as aborted.",
         "panic: test timed out after 10m0s",
@@ -356,7 +356,7 @@ ENDINGS = {
         "##[error]The hosted runner: x lost communication with the server.",
         "ERROR: Job failed (system failure): prepare environment",
         "OSError: [Errno 28] No space left on device",
-        "fatal: unable to access 'https://example.invalid/': Could not resolve host: example.invalid",
+        "fatal: unable to access 'x': Could not resolve host: example.invalid",
         "toomanyrequests: You have reached your pull rate limit.",
         "curl: (22) The requested URL returned error: 503",
     ],
