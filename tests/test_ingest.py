@@ -122,14 +122,18 @@ def test_the_run_comes_from_flags_else_from_the_service(tmp_path, text, job):
 
 def test_else_it_comes_from_git_and_edits_are_marked(repository):
     (repository.path / "a.xml").write_text(junit(test_1=None))
-    run = repository.json("ingest", "a.xml")["run"]
+    run = repository.json("ingest", "a.xml")["files"][0]["run"]
     assert (run["commit"], run["branch"]) == (repository.first, "main")
     assert (
-        repository.json("ingest", "a.xml", "--commit", repository.first[:7])["run"]["commit"]
+        repository.json("ingest", "a.xml", "--commit", repository.first[:7])["files"][0]["run"][
+            "commit"
+        ]
         == run["commit"]
     )
     repository.project.write(state="edited = True")
-    assert repository.json("ingest", "a.xml")["run"]["commit"].startswith(f"{repository.first}+")
+    assert repository.json("ingest", "a.xml")["files"][0]["run"]["commit"].startswith(
+        f"{repository.first}+"
+    )
     assert repository.git("status", "--porcelain") == "M state.py"
 
 

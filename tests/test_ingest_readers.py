@@ -49,7 +49,8 @@ def suite(*bodies, name="s", attributes=""):
         (suite('<flakyFailure message="x"/>'), FLAKY),
         (suite(BOOM + '<flakyError message="x"/>'), FAILED),
         (suite(BOOM + '<rerunFailure message="x"/>'), FAILED),
-        (suite(BOOM, "<error/>", ""), FLAKY),
+        (suite(BOOM, "<error/>", ""), Status.REPEATED),
+        (suite(BOOM, "<error/>", "", attributes='line="3"'), FLAKY),
         (suite("", BOOM), FAILED),
         (suite("", BOOM, ""), FAILED),
         (suite(BOOM, "", ""), FAILED),
@@ -178,7 +179,10 @@ def test_xml_that_looks_green_and_is_not(read, xml, gap):
         ("<testsuite>" + "<a>" * 600, "500 deep"),
         ("Not Found", "not XML, at line 1"),
         ("", "empty"),
+        ("<?xml version='1.0'?>", "no test suite"),
+        ("<!DOCTYPE " * 100_000, "line 1"),
     ],
+    ids=lambda value: value[:20],
 )
 def test_bad_xml_is_refused_with_its_cause(read, data, cause):
     with pytest.raises(UsageError, match=cause):
@@ -262,7 +266,7 @@ def test_every_format_of_one_run_agrees(project, read, flags):
         }
         failed = [entry for entry in entries(contents) if entry.status == FAILED]
         assert {(str(s), s.site) for entry in failed for s in entry.signatures} == {
-            ("KeyError: 'missing'", "helper()"),
+            ("KeyError: 'missing'", 'helper() > def helper(): raise KeyError("missing")'),
             ("AssertionError: assert 1 == 2", "assert 1 == 2"),
             ("OSError: cannot tidy", 'raise OSError("cannot tidy")'),
         }
@@ -322,6 +326,11 @@ def python(error, statement="check()"):
         (python("OSError: /tmp/pytest-4/a0/f"), python("OSError: /tmp/pytest-71/a0/f"), True),
         (python("assert 1999 == 2000"), python("assert 5000 == 2000"), False),
         (python("assert False", "assert a()"), python("assert False", "assert b()"), False),
+        (*[python(f"assert {{'sort_key': '{v}'}} == {{}}") for v in ("date", "size")], False),
+        (*[python(f"ValueError: {'long ' * 100}{v}") for v in ("date", "size")], False),
+        (*[python(f"assert {{1, ...}} == {{}}\nE     {v}") for v in ("tax", "price")], False),
+        (*[python(f"assert {{1, ...}}\nE     {a}\nE     {b}") for a, b in ("xy", "yx")], True),
+        (*[python("TypeError: no", f"run()\nt.py:1:\n&gt;   {v}()") for v in "ab"], False),
         (python("KeyError: 'a'"), python("KeyError: 'b'"), False),
         (*[f'<failure message="Failed">a_test.go:{n}: got 3</failure>' for n in (4, 9)], True),
         (*[f'<failure message="Failed">a_test.go:4: got {n}</failure>' for n in (3, 5)], False),

@@ -7,7 +7,17 @@ from itertools import count
 import pytest
 from msgspec.structs import replace
 
-from whyred.model.history import Counts, Ending, Entry, Record, Run, Signature, Status, Summary
+from whyred.model.history import (
+    Counts,
+    Ending,
+    Entry,
+    Record,
+    Run,
+    Sharding,
+    Signature,
+    Status,
+    Summary,
+)
 from whyred.model.triage import Lineage, Policy
 from whyred.policy import jobs
 from whyred.policy.triage import triage
@@ -68,10 +78,74 @@ def test_an_incomplete_job_is_not_excused():
 
 
 def test_a_run_that_stopped_at_its_first_failure_is_not_excused():
-    past = [ran("b1", x=None, file={"counts": Counts(100)}), ran("base", x=BUG)]
-    for passed, expected in ((80, ["unknown", "broken-trunk"]), (99, ["broken-trunk"])):
-        head = ran("head", x=BUG, file={"counts": Counts(passed, 1), "ends_on_failure": True})
-        assert classes(*past, head) == expected
+    def stopped(commit, passed):
+        return ran(commit, x=BUG, file={"counts": Counts(passed, 1), "ends_on_failure": True})
+
+    green, red = (
+        ran(c, x=x, file={"counts": Counts(100)}) for c, x in (("b1", None), ("base", BUG))
+    )
+    for past in ([green, stopped("base", 98)], [red]):
+        assert classes(*past, stopped("head", 98)) == ["unknown", "broken-trunk"]
+        assert classes(*past, stopped("head", 99)) == ["broken-trunk"]
+    assert classes(
+        green, stopped("base", 5), ran("head", y=BUG, file={"counts": Counts(99, 1)})
+    ) == ["unknown"]
+
+
+def test_a_green_run_of_far_fewer_tests_blocks():
+    base, few = ran("base", x=None, file={"counts": Counts(100)}), ran("head", attempt=2, x=None)
+    assert classes(base, few) == ["unknown"]
+    assert classes(base, few, policy=Policy(least_share=0)) == []
+    for gap, expected in (("is cut off", ["unknown"]), ("", [])):
+        first = ran("head", x=FLAKE, file={"counts": Counts(99, 1), "gap": gap})
+        assert classes(base, first, few) == expected
+
+
+def test_a_shard_that_has_not_reported_blocks():
+    base, head = [ran("base", f"t {n}/2", x=None) for n in (1, 2)], ran("head", "t 2/2", x=None)
+    assert classes(*base, head) == ["unknown"]
+    assert classes(*base, head, policy=Policy(required_jobs=("t 2/2",))) == []
+    plans = (
+        ran("head", f"t {n}/2", x=None, file={"sharding": Sharding(n, 2, str(n))}) for n in (1, 2)
+    )
+    assert classes(*base, *plans) == ["unknown"]
+
+
+def test_a_test_that_the_base_skips_is_the_changes_own():
+    skipped = Entry("x", Status.SKIPPED)
+    assert classes(ran("b1", x=BUG), ran("base", x=skipped), ran("head", x=BUG)) == ["new"]
+    base = ran("base", "node (18)", x=BUG), ran("base", "node (22)", x=skipped)
+    assert classes(*base, ran("head", "node (22)", x=BUG)) == ["new"]
+
+
+def test_a_flake_on_the_retry_does_not_hide_the_first_error():
+    assert classes(*flaked("base", "b1"), ran("head", x=BUG), ran("head", attempt=2, x=FLAKE)) == [
+        "new"
+    ]
+
+
+def test_what_may_be_the_same_failure_is_unknown():
+    one, other = (Signature("KeyError", f"order {n} not found") for n in (48213, 91777))
+    assert classes(ran("base", x=one), ran("head", x=other)) == ["unknown"]
+    assert classes(*flaked("b1", "b2"), ran("base", x=None), ran("head", x=Signature("Error"))) == [
+        "unknown"
+    ]
+
+
+def test_a_log_beside_the_reports():
+    def with_log(record, *ending):
+        return replace(record, files=(*record.files, Summary("l", "log", ending=Ending(*ending))))
+
+    base, head = ran("base", x=BUG), ran("head", x=BUG)
+    assert classes(base, with_log(head, "test", "--- FAIL: x (0s)", 1)) == ["broken-trunk"]
+    assert classes(base, with_log(head, "test", "--- FAIL: y (0s)", 1)) == [
+        "unknown",
+        "broken-trunk",
+    ]
+    assert classes(base, with_log(head, "error", "IOException: expected", 1, False)) == [
+        "broken-trunk"
+    ]
+    assert classes(with_log(base, "timeout", "timed out", 1), ran("head", y=BUG)) == ["unknown"]
 
 
 def test_the_error_must_match_and_a_generic_one_never_does():
@@ -200,10 +274,31 @@ def test_the_latest_attempt_that_ran_the_test_decides():
         assert classes(base, ran("head", x=BUG), ran("head", attempt=2, **without)) == ["new"]
 
 
+def test_retries_within_a_run_count_unless_they_fail_together_on_trunk():
+    passes, thrice = (
+        [ran(c, x=None) for c in TRUNK.before[3:60]],
+        Entry("x", Status.FAILED, 0, 3, signatures=(FLAKE,)),
+    )
+    assert classes(*flaked("base", "b1"), *passes, ran("head", x=thrice)) == ["unknown"]
+    assert classes(*flaked("base", "b1", how=thrice), *passes, ran("head", x=thrice)) == ["flaky"]
+
+
 def test_cases_that_share_a_name_are_no_retry():
-    head = ran("head", x=Entry("x", Status.FLAKY, tries=2, signatures=(BUG,)))
-    assert classes(ran("base", x=None), head) == []
-    assert classes(ran("base", x=Entry("x", Status.PASSED, tries=2)), head) == ["new"]
+    repeated, twice = (
+        Entry("x", Status.REPEATED, tries=2, signatures=(BUG,)),
+        Entry("x", Status.PASSED, tries=2),
+    )
+    past, head = [ran("b1", x=repeated), ran("b2", x=repeated)], ran("head", x=repeated)
+    assert classes(ran("base", x=None), head) == ["unknown"]
+    assert classes(*past, ran("base", x=None), head) == ["flaky"]
+    assert classes(*past, ran("base", x=twice), head) == ["new"]
+
+
+def test_a_log_that_stops_sooner_does_not_undo_a_failure():
+    quiet = {"names_passes": False}
+    first = ran("head", y=BUG, file=quiet | {"counts": Counts(19, 1)})
+    second = ran("head", attempt=2, x=FLAKE, file=quiet | {"counts": Counts(9, 1)})
+    assert classes(*flaked("base", "b1", y=None), first, second) == ["new", "flaky"]
 
 
 def test_logs_that_name_no_passes():

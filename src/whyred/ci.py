@@ -3,15 +3,20 @@
 import hashlib
 import os
 import re
+import time
 from collections.abc import Mapping
 from pathlib import Path
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from whyred import git
+from whyred.model.errors import UsageError
+from whyred.model.history import Run
 
 Variables = Mapping[str, str]
+DEFAULT_JOB = "tests"
 
 
 class Origin(Struct, frozen=True):
@@ -23,6 +28,7 @@ class Origin(Struct, frozen=True):
     attempt: int | None = None
     build: str | None = None
     pull_request: int | None = None
+    at: float | None = None
     target: str | None = None  # The branch that a pull request is aimed at
     trunk: str | None = None
     is_trial_merge: bool = False  # The service made the commit, with the target as first parent.
@@ -46,6 +52,23 @@ def origin(project: Path, given: Origin, variables: Variables = os.environ) -> O
     return found
 
 
+def make_run(project: Path, given: Origin, default_commit: str | None = None) -> Run:
+    found = origin(project, given)
+    if not (commit := found.commit or default_commit):
+        raise UsageError("these results have no commit: this is no git checkout", "pass --commit")
+    return overridden(project, Run(commit, DEFAULT_JOB, at=time.time()), found)
+
+
+def overridden(project: Path, run: Run, given: Origin) -> Run:
+    values = {name: getattr(given, name) or value for name, value in asdict(run).items()}
+    if given.commit and not re.match(r"[\da-f]{40}", given.commit):
+        values["commit"] = git.resolved(project, given.commit) or given.commit
+    try:
+        return msgspec.convert(values, Run)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise UsageError(f"cannot store this run: {error}", "correct that flag") from None
+
+
 def _edits(project: Path) -> str:
     """Results from edited files must not pass for those of the commit."""
     diff = git.output(project, "diff", "--no-ext-diff", "--no-color", "--binary", "HEAD")
@@ -63,7 +86,7 @@ def _github(variables: Variables) -> Origin:
         _number(get("GITHUB_RUN_ATTEMPT")),
         get("GITHUB_RUN_ID"),
         _number(pull[1] if pull else None),
-        get("GITHUB_BASE_REF"),
+        target=get("GITHUB_BASE_REF"),
         is_trial_merge=bool(pull) and get("GITHUB_REF", "").endswith("/merge"),
     )
 
@@ -80,9 +103,9 @@ def _gitlab(variables: Variables) -> Origin:
         None,
         get("CI_JOB_ID"),
         _number(get("CI_MERGE_REQUEST_IID")),
-        get("CI_MERGE_REQUEST_TARGET_BRANCH_NAME"),
-        get("CI_DEFAULT_BRANCH"),
-        get("CI_MERGE_REQUEST_EVENT_TYPE") == "merged_result",
+        target=get("CI_MERGE_REQUEST_TARGET_BRANCH_NAME"),
+        trunk=get("CI_DEFAULT_BRANCH"),
+        is_trial_merge=get("CI_MERGE_REQUEST_EVENT_TYPE") == "merged_result",
     )
 
 
@@ -102,8 +125,8 @@ def _buildkite(variables: Variables) -> Origin:
         (_number(get("BUILDKITE_RETRY_COUNT")) or 0) + 1,
         get("BUILDKITE_BUILD_ID"),
         _number(get("BUILDKITE_PULL_REQUEST")),
-        get("BUILDKITE_PULL_REQUEST_BASE_BRANCH"),
-        get("BUILDKITE_PIPELINE_DEFAULT_BRANCH"),
+        target=get("BUILDKITE_PULL_REQUEST_BASE_BRANCH"),
+        trunk=get("BUILDKITE_PIPELINE_DEFAULT_BRANCH"),
     )
 
 
@@ -120,7 +143,7 @@ def _jenkins(variables: Variables) -> Origin:
         None,
         get("BUILD_TAG") or get("BUILD_NUMBER"),
         _number(get("CHANGE_ID")),
-        get("CHANGE_TARGET"),
+        target=get("CHANGE_TARGET"),
     )
 
 

@@ -5,12 +5,14 @@ import os
 import re
 import tempfile
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 
 from whyred.model.errors import UsageError
 from whyred.model.history import Kind
+from whyred.model.plans import SlowRules
+from whyred.model.quarantine import Rules
 from whyred.model.triage import Policy
 
 PROJECT_MARKERS = (
@@ -38,6 +40,12 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="
     trunk: str | None = None
     log_rules: tuple[LogRule, ...] = ()
     triage: Policy = Policy()
+    timeout: str | float | None = None
+    retries: Annotated[int, msgspec.Meta(ge=0, le=100)] = 0
+    fail_on_flaky: bool = False
+    runners: dict[str, str] = {}  # By job, its memory
+    slow: SlowRules = SlowRules()
+    quarantine: Rules = Rules()
 
 
 def find_project() -> Path:
@@ -76,7 +84,8 @@ def read_settings(project: Path) -> Settings:
         table = document.get("tool", {}).get("whyred", document if path == own else {})
         settings = msgspec.convert(table, Settings)
     except (OSError, ValueError, AttributeError, msgspec.ValidationError) as error:
-        kind = Policy if "$.triage" in str(error) else Settings
+        tables: dict[str, Any] = {"triage": Policy, "slow": SlowRules, "quarantine": Rules}
+        kind = next((each for name, each in tables.items() if f"$.{name}" in str(error)), Settings)
         keys = ", ".join(kind.__struct_encode_fields__)
         raise UsageError(f"cannot use {path}: {error}", f"the settings are {keys}") from None
     if settings.db and "://" not in settings.db:

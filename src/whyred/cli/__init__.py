@@ -11,6 +11,8 @@ from whyred.cli.commands import diagnose, env, profile, replay, split
 from whyred.cli.history import history, ingest, store
 from whyred.cli.hunt import hunt
 from whyred.cli.output import complain
+from whyred.cli.quarantine import quarantine
+from whyred.cli.run import plan, run
 from whyred.cli.triage import triage
 from whyred.model.errors import UsageError
 
@@ -18,7 +20,21 @@ MISUSE, OUR_BUG, INTERRUPTED = 2, 3, 130
 
 
 @click.group(
-    commands=[diagnose, replay, hunt, profile, split, ingest, triage, history, store, env],
+    commands=[
+        diagnose,
+        replay,
+        hunt,
+        profile,
+        split,
+        run,
+        plan,
+        quarantine,
+        ingest,
+        triage,
+        history,
+        store,
+        env,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="whyred")

@@ -17,7 +17,7 @@ from whyred.cli.progress import progress
     "--from",
     "source",
     metavar="FILE",
-    help="The failing run: a pytest log, JUnit XML, a reportlog or a list of ids; - reads stdin.",
+    help="The failing run: a pytest log, JUnit XML, a reportlog, a record of `run`, or ids.",
 )
 @click.option("--quick", is_flag=True, help="Stop at the first confirmed cause and culprits.")
 @click.option("--fix", is_flag=True, help="Print a verified patch.")
@@ -43,8 +43,9 @@ def diagnose(
 ) -> int:
     """Say why TEST fails, with proof and a command that replays it.
 
-    TEST is a pytest id, and may be left out when FILE holds one failure. The exit status is 0 when
-    a cause is confirmed, and 1 when not.
+    TEST is a pytest id, and may be left out when FILE holds one failure. With neither, it takes the
+    failure of the last `whyred run`. The exit status is 0 when a cause is confirmed, and 1
+    when not.
     """
     from whyred.diagnose import workflow
     from whyred.render.diagnosis import as_document, as_text

@@ -16,49 +16,32 @@ NUMBER = click.IntRange(1, 10**9)
 
 @click.command()
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
-@options.commit_option
-@click.option("--branch", metavar="NAME", help="[default: from CI, else from git]")
-@click.option("--job", metavar="NAME", help="One for each leg of a matrix.  [default: from CI]")
-@click.option(
-    "--attempt", type=NUMBER, metavar="N", help="2 for a first retry.  [default: from CI]"
-)
-@click.option("--build", metavar="ID", help="Tells apart runs of a job that are not retries.")
-@click.option("--pull-request", "--pr", type=NUMBER, metavar="N", help="[default: from CI]")
+@options.origin_options
 @click.option("--at", metavar="TIME", help="When it ran, in ISO 8601.  [default: now]")
 @options.db_option
 @options.json_option
 def ingest(
-    files: tuple[str, ...],
-    commit: str | None,
-    branch: str | None,
-    job: str | None,
-    attempt: int | None,
-    build: str | None,
-    pull_request: int | None,
-    at: str | None,
-    db: str | None,
-    as_json: bool,
+    files: tuple[str, ...], at: str | None, db: str | None, as_json: bool, **flags: Any
 ) -> int:
     """Add one job's reports and logs to the history.
 
     FILE is JUnit XML, a reportlog or a log; or a folder, a glob or a zip of them. The exit status
     is 2 if any is refused, and the others are stored all the same.
     """
-    from whyred.ci import Origin
     from whyred.ingest import workflow
     from whyred.model.history import Refusal
     from whyred.render import ingest as render
 
     project, settings = options.project_settings(db)
-    given = Origin(commit, branch, job, attempt, build, pull_request)
-    run, outcomes = workflow.make_run(project, given, _moment(at)), []
-    for outcome in workflow.ingest(project, settings, run, files):
+    given, outcomes = options.take_origin(flags, _moment(at)), []
+    for outcome in workflow.ingest(project, settings, given, files):
         outcomes.append(outcome)
         if isinstance(outcome, Refusal):
             complain(UsageError(outcome.message, outcome.hint))
         elif not as_json:
             show(render.line(outcome))
-    show((render.as_document if as_json else render.closing)(run, outcomes))
+    if told := (render.as_document if as_json else render.closing)(outcomes):
+        show(told)
     return 2 if any(isinstance(each, Refusal) for each in outcomes) else 0
 
 
@@ -86,12 +69,11 @@ def history(
     TEST is an id, or enough of one to tell it from the others.
     """
     from whyred.render import trends as render
-    from whyred.settings import parse_duration
     from whyred.trends import workflow
 
     if test and error:
         raise UsageError("--error searches all tests", "leave out the test, or --error")
-    age = parse_duration(since) if since else None
+    age = _age(since) if since else None
     scope = workflow.Scope(*options.project_settings(db), age, only)
     limit = limit or (10**9 if as_json else 20)
     if test:
@@ -120,11 +102,8 @@ def prune(age: str, db: str | None, as_json: bool) -> int:
     from whyred.history import writing
     from whyred.history.opening import opened
     from whyred.render.text import count
-    from whyred.settings import parse_duration
 
-    if not age.rstrip()[-1:].isalpha():  # It would be taken for seconds, and remove everything.
-        raise UsageError(f"{age!r} has no unit", "write it as 90d")
-    before, (project, settings) = time.time() - parse_duration(age), options.project_settings(db)
+    before, (project, settings) = time.time() - _age(age), options.project_settings(db)
     with opened(settings.db, project) as history:
         removed = writing.prune(history, before)
     show({"format": 1, "removed": removed} if as_json else f"Removed {count(removed, 'run')}.")
@@ -144,7 +123,9 @@ def export(file: Path, db: str | None, as_json: bool) -> int:
     with opened(settings.db, project) as history:
         items = transfer.export(history, file)
     show(
-        {"format": 1, "exported": items} if as_json else f"Exported files and diagnoses: {items:,}."
+        {"format": 1, "exported": items}
+        if as_json
+        else f"Wrote {items:,} reports and diagnoses to {file}."
     )
     return 0
 
@@ -161,7 +142,7 @@ def import_(file: Path, db: str | None, as_json: bool) -> int:
     project, settings = options.project_settings(db)
     with opened(settings.db, project, create=True) as history:
         new, known = transfer.import_(history, file)
-    text = f"Imported files and diagnoses: {new:,} new, {known:,} there already."
+    text = f"Added {new:,} reports and diagnoses; {known:,} were there already."
     show({"format": 1, "imported": new, "known": known} if as_json else text)
     return 0
 
@@ -175,6 +156,15 @@ def keep_diagnoses(db: str | None, documents: list[dict[str, Any]]) -> None:
         keep(project, settings.db, documents)
     except (UsageError, OSError) as error:
         complain(UsageError(f"the diagnosis was not kept: {error}"))
+
+
+def _age(text: str) -> float:
+    """A bare number would be seconds, and `3m` minutes, which nobody means here."""
+    from whyred.settings import parse_duration
+
+    if not text.rstrip().lower().endswith(("h", "d", "w")):
+        raise UsageError(f"{text!r} is not an age", "write it in hours, days or weeks, as 90d")
+    return parse_duration(text)
 
 
 def _moment(text: str | None) -> float | None:

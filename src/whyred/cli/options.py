@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
+    from whyred.ci import Origin
     from whyred.model.suite import Setup
     from whyred.settings import Settings
 
@@ -48,6 +49,30 @@ only_jobs_option = click.option(
 markdown_option = click.option(
     "--markdown", type=FILE, help="Add a report to this file; - prints it."
 )
+
+
+def origin_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Which run this is. `take_origin` gathers their values."""
+    number, from_ci = click.IntRange(1, 10**9), "  [default: from CI]"
+    for option in (
+        click.option("--pull-request", "--pr", type=number, metavar="N", help=from_ci.strip()),
+        click.option(
+            "--build", metavar="ID", help="Tells apart runs of a job that are not retries."
+        ),
+        click.option("--attempt", type=number, metavar="N", help=f"2 for a first retry.{from_ci}"),
+        click.option("--job", metavar="NAME", help=f"One for each leg of a matrix.{from_ci}"),
+        click.option("--branch", metavar="NAME", help="[default: from CI, else from git]"),
+        commit_option,
+    ):
+        command = option(command)
+    return command
+
+
+def take_origin(flags: dict[str, Any], at: float | None = None) -> "Origin":
+    from whyred.ci import Origin
+
+    names = "commit", "branch", "job", "attempt", "build", "pull_request"
+    return Origin(**{name: flags.pop(name) for name in names}, at=at)
 
 
 class PytestCommand(click.Command):

@@ -9,12 +9,16 @@ from whyred.model.report import Shuffle
 from whyred.model.suite import Setup
 from whyred.model.trial import Outcome, Trial
 from whyred.trials.lab import Lab, Progress
-from whyred.trials.replays import read_replay
+from whyred.trials.replays import Replay, read_replay
 
 
 def replay(setup: Setup, path: Path, progress: Progress) -> tuple[str, Outcome]:
     """The victim, and what became of it in a fresh process."""
     saved = read_replay(path)
+    return saved.order[-1], run_replay(setup, saved, str(path), progress)
+
+
+def run_replay(setup: Setup, saved: Replay, name: str, progress: Progress) -> Outcome:
     victim = saved.order[-1]
     setup = replace(
         setup,
@@ -35,5 +39,5 @@ def replay(setup: Setup, path: Path, progress: Progress) -> tuple[str, Outcome]:
             outcome = Outcome("not-run", reason="the budget ran out", blocker=victim)
     if outcome.status == "not-run" and not outcome.blocker:
         hint = "run this where the file was made, or diagnose the test again"
-        raise UsageError(f"cannot replay {path}: {outcome.reason}", hint)
-    return victim, outcome
+        raise UsageError(f"cannot replay {name}: {outcome.reason}", hint)
+    return outcome

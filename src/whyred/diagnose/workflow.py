@@ -20,6 +20,8 @@ from whyred.model.report import Recollection, Toolchain
 from whyred.model.suite import Setup
 from whyred.model.trial import Trial
 from whyred.reports import guess_victim, read_report, recall
+from whyred.reports.recordings import LAST_RUN
+from whyred.settings import own_folder
 from whyred.trials.finding import find_test, from_rootdir
 from whyred.trials.lab import Lab, Pending, Progress
 from whyred.trials.watch import DEADLOCK
@@ -38,10 +40,10 @@ def diagnose(
     fix: bool,
 ) -> Diagnosis:
     """`source` is a file from the failing run. Ctrl-C and the budget end it with the best lead."""
-    if not (test or source):
-        raise UsageError("which test?", "name it, or pass --from with the log of the failing run")
     report = read_report(source) if source else None
-    lab = Lab(replace(setup, shuffle=report.shuffle) if report else setup, progress)
+    if not (test or source):
+        report, test = _last_run(setup)
+    lab = Lab(_as_it_ran(setup, report) if report else setup, progress)
     inquiry, told = None, None
     accountant: Accountant | None = None
     stopped: Stop | None = None
@@ -96,6 +98,30 @@ def with_fix_applied(diagnosis: Diagnosis) -> Diagnosis:
     if not ((fix := diagnosis.verdict.fix) and fix.verified):
         return diagnosis
     return replace(diagnosis, verdict=replace(diagnosis.verdict, fix=apply_fix(fix)))
+
+
+def _last_run(setup: Setup) -> tuple[Report, str]:
+    """And its first failure, of those that failed it if there are any."""
+    path = own_folder(setup.project, make=False) / LAST_RUN
+    hint = "name the test, or pass --from with the log of the failing run"
+    if not path.exists():
+        raise UsageError("which test?", hint)
+    report = replace(read_report(path), name="the last run")
+    failures = [attempt for session in report.sessions for attempt in session.failures]
+    if not failures:
+        raise UsageError("no test failed in the last `whyred run`", hint)
+    return report, min(failures, key=lambda attempt: attempt.outcome != "failed").test
+
+
+def _as_it_ran(setup: Setup, report: Report) -> Setup:
+    session = report.main
+    return replace(
+        setup,
+        shuffle=session.shuffle,
+        hash_seed=session.hash_seed,
+        arguments=setup.arguments or session.arguments,
+        memory_limit=setup.memory_limit or session.memory_limit,
+    )
 
 
 def _runs_out(verdict: Verdict) -> bool:

@@ -50,7 +50,7 @@ class Reader:
         if then_passed:
             own = results.c.file_id == failures.c.file_id, results.c.test_id == failures.c.test_id
             query = query.where(
-                select(results.c.status).where(*own).scalar_subquery() == int(Status.FLAKY)
+                select(results.c.status).where(*own).scalar_subquery() != int(Status.FAILED)
             )
         return {row.id: row.name for row in self._of_failures(query, self._files_of(among))}
 
@@ -72,11 +72,11 @@ class Reader:
 
     def records(self, among: Collection[Run], names: Names) -> list[Record]:
         """With the entries of those tests."""
-        run_of, found = self._files_of(among), defaultdict[Run, dict[str, Entry]](dict)
-        for file_id, entry in self._entries(run_of, names):
-            entries = found[run_of[file_id]]
-            entries[entry.test] = _merged(entries.get(entry.test), entry)
-        return [Record(run, (*self._files[run].values(),), found[run]) for run in among]
+        return self._records(among, self._entries(self._files_of(among), names))
+
+    def whole_records(self, among: Collection[Run]) -> list[Record]:
+        file_ids = self._files_of(among)
+        return self._records(among, ((n, entry) for n in file_ids for entry in self._all_of(n)))
 
     def diagnoses(self, names: Names | None = None) -> list[KeptDiagnosis]:
         """Newest first. Without `names`, of all tests."""
@@ -85,7 +85,8 @@ class Reader:
         queries = [query.where(tests.c.id.in_(some)) for some in _chunks(names or ())]
         rows = (row for each in ([query] if names is None else queries) for row in self._rows(each))
         kept = (
-            KeptDiagnosis(r.name, r.commit, r.at, msgspec.json.decode(r.document)) for r in rows
+            KeptDiagnosis(r.name, r.commit, r.at, *map(msgspec.json.decode, (r.document, r.replay)))
+            for r in rows
         )
         return sorted(kept, key=lambda each: -each.at)
 
@@ -95,6 +96,15 @@ class Reader:
         for file_id, digest, text, *run in list(self._rows(query.order_by(files.c.id))):
             summary = msgspec.json.decode(text, type=Summary)
             yield Run(*run), Contents(summary, packed(self._all_of(file_id))), digest
+
+    def _records(
+        self, among: Collection[Run], entries: Iterable[tuple[int, Entry]]
+    ) -> list[Record]:
+        run_of, found = self._files_of(among), defaultdict[Run, dict[str, Entry]](dict)
+        for file_id, entry in entries:
+            known = found[run_of[file_id]]
+            known[entry.test] = _merged(known.get(entry.test), entry)
+        return [Record(run, (*self._files[run].values(),), found[run]) for run in among]
 
     def _runs(self, *conditions: ColumnElement[bool], most: int | None = None) -> list[Run]:
         query = select(runs.c.id, *RUN_COLUMNS).where(*conditions)
@@ -114,28 +124,21 @@ class Reader:
         return {file_id: run for run in among for file_id in self._files[run]}
 
     def _entries(self, file_ids: Iterable[int], names: Names) -> Iterator[tuple[int, Entry]]:
-        for some_files in _chunks(file_ids):
+        for some_files in _chunks(file_ids if names else ()):
+            told = self._signatures(failures.c.file_id.in_(some_files), among=names)
             for some in _chunks(names):
-                told = self._signatures(failures.c.file_id.in_(some_files), among=set(some))
                 fits = results.c.file_id.in_(some_files), results.c.test_id.in_(some)
-                for file_id, key, status, tries, seconds in self._rows(
-                    select(results).where(*fits)
-                ):
-                    signatures = tuple(told.get((file_id, key), ()))
-                    yield (
-                        file_id,
-                        Entry(names[key], Status(status), seconds, tries, False, signatures),
-                    )
+                for row in self._rows(select(results).where(*fits)):
+                    yield row[0], _entry(row, names[row[1]], False, told)
 
     def _all_of(self, file_id: int) -> Iterator[Entry]:
         told = self._signatures(failures.c.file_id == file_id)
         joined = results.join(tests, tests.c.id == results.c.test_id)
         query = select(results, tests.c.name, tests.c.is_exact).select_from(joined)
-        for row in self._rows(query.where(results.c.file_id == file_id).order_by(tests.c.id)):
-            signatures = tuple(told.get((file_id, row.test_id), ()))
-            yield Entry(
-                row.name, Status(row.status), row.seconds, row.tries, row.is_exact, signatures
-            )
+        for row in self._rows(
+            query.where(results.c.file_id == file_id).order_by(results.c.test_id)
+        ):
+            yield _entry(row, row[-2], row[-1], told)
 
     def _signatures(
         self, fits: ColumnElement[bool], among: Collection[int] | None = None
@@ -155,13 +158,20 @@ class Reader:
         return self.connection.execute(query)
 
 
+def _entry(row: Any, name: str, is_exact: bool, told: Mapping[Any, list[Signature]]) -> Entry:
+    file_id, key, status, tries, seconds, memory = row[:6]
+    signatures = tuple(told.get((file_id, key), ()))
+    return Entry(name, Status(status), seconds, tries, is_exact, signatures, memory)
+
+
 def _merged(one: Entry | None, other: Entry) -> Entry:
     """Two files of one run are not retries of each other: they may be two legs of a matrix."""
     if not one:
         return other
     signatures = tuple(dict.fromkeys((*one.signatures, *other.signatures)))
     status, seconds = max(one.status, other.status), max(one.seconds, other.seconds)
-    return Entry(one.test, status, seconds, max(one.tries, other.tries), False, signatures)
+    tries, memory = max(one.tries, other.tries), max(one.memory, other.memory)
+    return Entry(one.test, status, seconds, tries, False, signatures, memory)
 
 
 def _chunks(values: Iterable[T]) -> Iterator[list[T]]:

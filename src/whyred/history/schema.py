@@ -66,6 +66,7 @@ results = Table(
     _required("status", Integer),
     _required("tries", Integer),
     _required("seconds", Double),
+    _required("memory", BigInteger),
     sqlite_with_rowid=False,
 )
 failures = Table(
@@ -78,6 +79,7 @@ failures = Table(
     _required("message", Text),
     _required("site", Text),
     _required("phase", Text),
+    _required("digest", Text),
 )
 diagnoses = Table(
     "diagnoses",
@@ -87,6 +89,7 @@ diagnoses = Table(
     _required("commit", Text),
     _required("at", Double),
     _required("document", Text),  # JSON
+    _required("replay", Text),  # JSON
 )
 
 

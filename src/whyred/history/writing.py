@@ -17,8 +17,8 @@ from whyred.model.history import Contents, Entry, KeptDiagnosis, Run, Summary
 ADD_TESTS = """INSERT INTO tests (id, name, is_exact) VALUES (?, ?, ?) ON CONFLICT (id)
 DO UPDATE SET name = excluded.name, is_exact = excluded.is_exact
 WHERE excluded.is_exact AND NOT tests.is_exact"""
-ADD_RESULTS = """INSERT INTO results (file_id, test_id, status, tries, seconds)
-VALUES (?, ?, ?, ?, ?) ON CONFLICT (file_id, test_id) DO UPDATE SET
+ADD_RESULTS = """INSERT INTO results (file_id, test_id, status, tries, seconds, memory)
+VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (file_id, test_id) DO UPDATE SET
 status = CASE WHEN excluded.status > results.status THEN excluded.status ELSE results.status END,
 tries = results.tries + excluded.tries, seconds = results.seconds + excluded.seconds"""
 
@@ -47,7 +47,9 @@ def add_diagnosis(store: Store, kept: KeptDiagnosis) -> bool:
         _execute_many(connection, ADD_TESTS, [(test_id(kept.test), kept.test, True)])
         row = {"test_id": test_id(kept.test), "commit": kept.commit, "at": kept.at}
         connection.execute(
-            insert(diagnoses), row | {"digest": digest, "document": _json(kept.document)}
+            insert(diagnoses),
+            row
+            | {"digest": digest, "document": _json(kept.document), "replay": _json(kept.replay)},
         )
     return True
 
@@ -95,7 +97,7 @@ def _run_id(connection: Connection, run: Run) -> int:
 def _add_entries(connection: Connection, file_id: int, entries: list[Entry]) -> None:
     keyed = sorted(((test_id(entry.test), entry) for entry in entries), key=itemgetter(0))
     _execute_many(connection, ADD_TESTS, [(key, e.test, e.is_exact) for key, e in keyed])
-    rows = [(file_id, key, int(e.status), e.tries, e.seconds) for key, e in keyed]
+    rows = [(file_id, key, int(e.status), e.tries, e.seconds, e.memory) for key, e in keyed]
     _execute_many(connection, ADD_RESULTS, rows)
     failed = [
         {"file_id": file_id, "test_id": key, **asdict(signature)}

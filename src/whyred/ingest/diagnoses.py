@@ -6,16 +6,22 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from whyred import ci
 from whyred.history import inbox
 from whyred.model.history import KeptDiagnosis
+from whyred.settings import own_folder
+from whyred.trials.replays import saved_replay
 
 
 def keep(project: Path, address: str | None, documents: Iterable[dict[str, Any]]) -> None:
     """Only confirmed ones are worth it."""
     confirmed = [_storable(each) for each in documents if each["confirmed"]]
     commit = (ci.origin(project, ci.Origin()).commit or "") if confirmed else ""
-    kept = [KeptDiagnosis(each["test"], commit, time.time(), each) for each in confirmed]
+    kept = [
+        KeptDiagnosis(d["test"], commit, time.time(), d, _replay(project, d)) for d in confirmed
+    ]
     if address and kept:
         from whyred.history.opening import opened  # Slow to import
         from whyred.history.writing import add_diagnosis
@@ -26,6 +32,10 @@ def keep(project: Path, address: str | None, documents: Iterable[dict[str, Any]]
     else:
         for each in kept:
             inbox.put(project, each)
+
+
+def _replay(project: Path, document: dict[str, Any]) -> Any:
+    return msgspec.to_builtins(saved_replay(own_folder(project), document["replay"] or ""))
 
 
 def _storable(document: dict[str, Any]) -> Any:

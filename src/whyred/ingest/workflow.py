@@ -1,11 +1,10 @@
 """From the user's paths to stored files. One that is bad does not keep the others out."""
 
+import os
 import re
-import time
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
-
-import msgspec
 
 from whyred import ci
 from whyred.history.database import Store
@@ -19,53 +18,51 @@ from whyred.reports.signatures import storable
 from whyred.reports.sources import NoReport, Source, read_contents, sources
 from whyred.settings import Settings
 
-DEFAULT_JOB = "tests"
-
-
-def make_run(project: Path, given: ci.Origin, at: float | None) -> Run:
-    found = ci.origin(project, given)
-    if not found.commit:
-        raise UsageError("these results have no commit: this is no git checkout", "pass --commit")
-    names = found.commit, found.job or DEFAULT_JOB, found.build or "", found.branch or ""
-    commit, job, build, branch = map(storable, names)
-    when = time.time() if at is None else at
-    run = Run(commit, job, found.attempt or 1, build, branch, found.pull_request, when)
-    try:
-        return msgspec.convert(msgspec.to_builtins(run), Run)
-    except msgspec.ValidationError as error:
-        raise UsageError(f"cannot store this run: {error}", "correct that flag") from None
+UNREAD = "could not be read"
 
 
 def ingest(
-    project: Path, settings: Settings, run: Run, arguments: Sequence[str]
+    project: Path, settings: Settings, given: ci.Origin, arguments: Sequence[str]
 ) -> Iterator[Ingested | Refusal]:
-    namer, rules = Namer(project), _rules(settings)
     with opened(settings.db, project, create=True) as store:
+        intake = _Intake(store, project, given, _rules(settings))
         for argument in arguments:
-            done = (_ingest(store, run, source, namer, rules) for source in sources(argument))
             is_empty = True
-            for outcome in filter(None, done):
+            for outcome in filter(None, map(intake.take, sources(argument))):
                 is_empty = False
                 yield outcome
             if is_empty:
-                why = "holds no report or log" if Path(argument).exists() else "matches no report"
-                yield Refusal(storable(argument), f"{storable(argument)} {why}", "check the path")
+                why = "holds no report or log" if os.path.exists(argument) else "matches no report"
+                yield intake.refuse(argument, UsageError(f"{argument} {why}", "check the path"))
 
 
-def _ingest(
-    store: Store, run: Run, source: Source, namer: Namer, rules: Sequence[Rule]
-) -> Ingested | Refusal | None:
-    name = storable(source.name)
-    try:
-        contents = read_contents(source, namer, rules)
-    except NoReport as error:
-        return Refusal(name, str(error), error.hint) if source.is_named else None
-    except UsageError as error:
-        # Without this mark, triage would take the files beside it for the whole job.
-        mark = Summary(name, "unreadable", is_complete=False, gap="could not be read")
-        add_file(store, run, Contents(mark))
-        return Refusal(name, storable(str(error)), error.hint)
-    return Ingested(contents.summary, add_file(store, run, contents))
+class _Intake:
+    def __init__(
+        self, store: Store, project: Path, given: ci.Origin, rules: Sequence[Rule]
+    ) -> None:
+        self.store, self.project, self.given, self.rules = store, project, given, rules
+        self.namer = Namer(project)
+
+    @cached_property
+    def run(self) -> Run:
+        return ci.make_run(self.project, self.given)
+
+    def take(self, source: Source) -> Ingested | Refusal | None:
+        try:
+            contents = read_contents(source, self.namer, self.rules)
+        except NoReport as error:
+            return self.refuse(source.name, error) if source.is_named else None
+        except UsageError as error:
+            # Without this mark, triage would take the files beside it for the whole job.
+            mark = Summary(storable(source.name), "unreadable", is_complete=False, gap=UNREAD)
+            add_file(self.store, self.run, Contents(mark))
+            return self.refuse(source.name, error)
+        run = ci.overridden(self.project, contents.run, self.given) if contents.run else self.run
+        return Ingested(run, contents.summary, add_file(self.store, run, contents))
+
+    @staticmethod
+    def refuse(name: str, error: UsageError) -> Refusal:
+        return Refusal(storable(name), storable(str(error)), error.hint)
 
 
 def _rules(settings: Settings) -> list[Rule]:

@@ -12,10 +12,22 @@ from msgspec import Meta, Raw, Struct
 Kind = Literal[
     "test", "build", "timeout", "signal", "memory", "cancelled", "infra", "error", "exit"
 ]
-Format = Literal["junit", "reportlog", "log", "unreadable"]
+Format = Literal["junit", "reportlog", "log", "run", "unreadable"]
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
+Size = Annotated[int, Meta(ge=0, lt=2**62)]  # Bytes
 Seconds = Annotated[float, Meta(ge=0, le=1e12)]
 Label = Annotated[str, Meta(max_length=500, pattern=r"^[^\x00]*$")]
+ENDINGS: dict[Kind, str] = {
+    "test": "A test failed, and no report names it",
+    "build": "The build failed",
+    "timeout": "The job ran out of time",
+    "signal": "A signal ended the job",
+    "memory": "The job ran out of memory",
+    "cancelled": "The job was cancelled",
+    "infra": "The machine or a service failed",
+    "error": "The job failed outside any test",
+    "exit": "The job failed, and its log does not say why",
+}
 BATCH = 20_000
 
 
@@ -25,7 +37,8 @@ class Status(IntEnum):
     SKIPPED = 0
     PASSED = 1
     FLAKY = 2  # Failed, and passed on a retry
-    FAILED = 3
+    REPEATED = 3  # Failed, and then passed: on a retry, or as another case of the same name
+    FAILED = 4
 
 
 class Signature(Struct, frozen=True, array_like=True):
@@ -35,6 +48,7 @@ class Signature(Struct, frozen=True, array_like=True):
     message: str = ""
     site: str = ""  # The statement or function, without the line number that edits would move
     phase: str = ""
+    digest: str = ""  # Of what was masked in the message, or cut from it
 
     def __str__(self) -> str:
         return ": ".join(filter(None, (self.exception, self.message)))
@@ -49,6 +63,7 @@ class Entry(Struct, frozen=True, array_like=True, gc=False):
     tries: Count = 1
     is_exact: bool = False  # Whether `test` is known to be pytest's id
     signatures: tuple[Signature, ...] = ()
+    memory: Size = 0  # The peak, if `whyred run` measured it
 
 
 class Run(Struct, frozen=True):
@@ -69,6 +84,7 @@ class Ending(Struct, frozen=True):
     kind: Kind
     line: str
     number: Count
+    is_sure: bool = True  # Else nothing in the log says that the job failed.
 
 
 class Counts(Struct):
@@ -84,7 +100,20 @@ class Counts(Struct):
         return self.passed + self.failed + self.error + self.skipped
 
 
-class Summary(Struct, frozen=True):
+class Sharding(Struct, frozen=True):
+    number: Count  # From 1
+    count: Count
+    digest: str  # Of how the whole suite was shared out, on which all shards must agree
+
+
+class Slowness(Struct, frozen=True):
+    """The slow list that a run followed."""
+
+    mode: Literal["skip", "only"]
+    tests: tuple[str, ...]
+
+
+class Summary(Struct, frozen=True, omit_defaults=True):
     """Of one file."""
 
     path: str
@@ -96,6 +125,9 @@ class Summary(Struct, frozen=True):
     names_passes: bool = True  # pytest's log names only the failures, unless it is verbose.
     ends_on_failure: bool = False
     ending: Ending | None = None
+    platform: str = ""  # As sys.platform spells it
+    sharding: Sharding | None = None
+    slowness: Slowness | None = None
 
 
 class Contents(Struct, frozen=True):
@@ -103,6 +135,7 @@ class Contents(Struct, frozen=True):
 
     summary: Summary
     batches: tuple[Raw, ...] = ()
+    run: Run | None = None  # If the file says
 
     def unpacked(self) -> Iterator[list[Entry]]:
         return (msgspec.json.decode(batch, type=list[Entry]) for batch in self.batches)
@@ -130,6 +163,10 @@ class Record(Struct, frozen=True):
         return int(self.total(lambda file: file.counts.cases))
 
     @property
+    def platform(self) -> str:
+        return next(filter(None, (file.platform for file in self.files)), "")
+
+    @property
     def is_whole(self) -> bool:
         return bool(self.cases) and not self.gaps
 
@@ -139,6 +176,7 @@ class Record(Struct, frozen=True):
 
 
 class Ingested(Struct, frozen=True):
+    run: Run
     summary: Summary
     is_new: bool  # Else its run had it already.
 
@@ -154,6 +192,7 @@ class KeptDiagnosis(Struct, frozen=True):
     commit: Label
     at: Seconds
     document: dict[str, Any]  # As `diagnose --json` prints it
+    replay: dict[str, Any] | None = None  # As a replay file has it
 
 
 def packed(entries: Iterable[Entry]) -> tuple[Raw, ...]:

@@ -33,6 +33,8 @@ class LoggedFailure(Struct, frozen=True):
     message: str = ""  # Its first line, without the class name. It may be cut short.
     frames: tuple[tuple[str, int], ...] = ()  # (path as printed, line), outermost first
     statement: str = ""  # The code at the outermost frame
+    raised_by: str = ""  # And at the innermost
+    detail: str = ""  # The lines below a message that is empty or abridged
 
 
 class Recollection(Struct, frozen=True):

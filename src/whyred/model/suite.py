@@ -20,6 +20,7 @@ class Setup(Struct, frozen=True):
     memory_limit: int | None = None  # Bytes, for each trial with its child processes
     scheduler: str | None = None  # The address of a Dask cluster
     shuffle: Shuffle = Shuffle()
+    hash_seed: str | None = None  # That of the failing run
     outputs: tuple[str, ...] = ()  # Files that we write, which are no change to the project
     definitions: bool = False  # Whether collection finds where each test is defined
 

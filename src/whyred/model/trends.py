@@ -30,6 +30,7 @@ class Onset(Struct, frozen=True):
 class Occurrence(Struct, frozen=True):
     run: Run
     entry: Entry
+    is_on_trunk: bool = False
 
 
 class Complaint(Struct, frozen=True):

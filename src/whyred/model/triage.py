@@ -6,9 +6,11 @@ from msgspec import Meta, Struct
 
 from whyred.model.history import Signature
 
-Class = Literal["new", "unknown", "cancelled", "infra", "flaky", "broken-trunk", "unstable"]
+Class = Literal[
+    "new", "unknown", "cancelled", "infra", "flaky", "broken-trunk", "quarantined", "unstable"
+]
 BLOCKING: tuple[Class, ...] = ("new", "unknown", "cancelled", "infra")
-Step = Literal["diagnose", "fix", "rebase", "retry", "rerun", "fetch", "ingest", "none"]
+Step = Literal["diagnose", "fix", "rebase", "await", "retry", "rerun", "fetch", "ingest", "none"]
 Positive = Annotated[int, Meta(ge=1)]
 
 
@@ -17,6 +19,7 @@ class Policy(Struct, frozen=True, forbid_unknown_fields=True, rename="kebab"):
     window_days: Positive = 14
     window_commits: Positive = 200  # On which the job ran; these count however old they are.
     around: Annotated[int, Meta(ge=0)] = 10  # Commits on either side of the base
+    least_share: Annotated[float, Meta(ge=0, le=1)] = 0.5  # Of the tests that trunk runs
     unstable_jobs: tuple[str, ...] = ()  # Patterns
     required_jobs: tuple[str, ...] = ()
 

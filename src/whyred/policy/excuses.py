@@ -4,17 +4,21 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from whyred.model.history import Signature
+from whyred.model.history import Entry, Signature, Status
 from whyred.model.triage import BLOCKING, Rerun, Ruling, short
 from whyred.policy.trunk import Showing, Trunk
 from whyred.search import odds
-from whyred.search.likeness import is_generic, same_as
+from whyred.search.likeness import is_generic, may_be_same, same_as
 
 TOO_UNLUCKY = 0.005  # The chance of that many failures in a row, at its rate on trunk
 
 
 def rule_on(
-    test: str, signatures: Sequence[Signature], in_a_row: int, trunk: Trunk, rerun: Rerun | None
+    test: str,
+    signatures: Sequence[Signature],
+    in_a_row: Sequence[Entry],
+    trunk: Trunk,
+    rerun: Rerun | None,
 ) -> tuple[Signature, Ruling]:
     """Each way in which it failed must be excused. Returns the one that decides."""
     record, rulings = trunk.record_of(test), []
@@ -32,12 +36,15 @@ class _Question:
         self.same = same_as(failure, {s for each in record for s in each.signatures})
         self.flakes = [each for each in record if each.has_passed and self._shows(each)]
         self.base = trunk.lineage.base
-        self.before = trunk.nearest(test, trunk.before)
-        self.after = trunk.nearest(test, trunk.after)
+        known = {each.commit: each for each in record}
+        near = (trunk.nearest(test, side) for side in (trunk.before, trunk.after))
+        self.before, self.after = (each and known.get(each.commit, each) for each in near)
 
-    def answer(self, in_a_row: int) -> Ruling:
+    def answer(self, in_a_row: Sequence[Entry]) -> Ruling:
         if not self.base:
             return Ruling("unknown", "There is no base to compare with.", "fetch")
+        if self.trunk.is_skipped(self.test, self.base):
+            return Ruling("new", f"It is skipped at the base, {short(self.base)}.", "diagnose")
         if self._is_flaky() and not self._has_stayed_broken():
             flaky = self._as_flaky(in_a_row)
             return flaky if flaky.kind == "flaky" else self._as_broken() or flaky
@@ -63,17 +70,19 @@ class _Question:
         spans = [span for span in self.trunk.lineage.reverted if self.base not in span]
         return bool(commits) and commits <= set[str]().union(*spans)
 
-    def _as_flaky(self, in_a_row: int) -> Ruling:
+    def _as_flaky(self, in_a_row: Sequence[Entry]) -> Ruling:
         entries = [entry for each in self.record for entry in each.entries]
         known = odds.Tally(
             sum(not self.same.isdisjoint(e.signatures) for e in entries), len(entries)
         )
         commits = tuple(each.commit for each in self.flakes)
         rate = f"{known.hits:,} of {known.runs:,} runs"
-        if in_a_row > 1 and odds.tail(odds.Tally(in_a_row, in_a_row), known) < TOO_UNLUCKY:
-            evidence = (
-                f"It is flaky on trunk ({rate}), but has failed {in_a_row} attempts in a row."
-            )
+        # Retries within a run are new chances, unless they have failed together on trunk too.
+        own = (entry for each in self.flakes for entry in each.entries)
+        persists = any(entry.status == Status.FAILED and entry.tries > 1 for entry in own)
+        tries = len(in_a_row) if persists else sum(entry.tries for entry in in_a_row)
+        if tries > 1 and odds.tail(odds.Tally(tries, tries), known) < TOO_UNLUCKY:
+            evidence = f"It is flaky on trunk ({rate}), but has failed {tries} times in a row."
             return Ruling("unknown", evidence, "rerun", commits)
         where = (
             f"{len(commits):,} trunk commit{'s' * (len(commits) > 1)}, such as {short(commits[0])}"
@@ -83,10 +92,12 @@ class _Question:
 
     def _as_broken(self) -> Ruling | None:
         before, after = self.before, self.after
+        if self._is_absent_at_base():
+            return None
         if before and self._is_broken(before) and not self._is_undone(before):
             witness = before
         elif after and self._is_broken(after) and not self._is_undone(after):
-            if (before and before.commit == self.base) or self._is_absent_at_base():
+            if before and before.commit == self.base:
                 return None
             witness = after
         else:
@@ -96,7 +107,8 @@ class _Question:
         evidence = f"It fails the same way {self._at(witness)}."
         if latest and latest.has_passed:
             evidence += f" Trunk passes again at {short(latest.commit)}."
-        return Ruling("broken-trunk", evidence, "rebase", (witness.commit,))
+            return Ruling("broken-trunk", evidence, "rebase", (witness.commit,))
+        return Ruling("broken-trunk", evidence, "await", (witness.commit,))
 
     def _is_undone(self, showing: Showing) -> bool:
         """Whether that commit holds a reverted change which the base does not."""
@@ -115,8 +127,21 @@ class _Question:
             and before.signatures
             and any(map(is_generic, (self.failure, *before.signatures)))
         ):
-            evidence = f"It fails {self._at(before)} too, but the reports do not say how."
+            evidence = f"It also fails {self._at(before)}, but the reports do not say how."
             return Ruling("unknown", evidence, "rerun", (before.commit,))
+        if (
+            before
+            and any(may_be_same(self.failure, each) for each in before.signatures)
+            and not self.flakes
+        ):
+            evidence = f"It also fails {self._at(before)}, and nearly so: {before.signatures[0]}"
+            return Ruling("unknown", evidence, "rerun", (before.commit,))
+        if is_generic(self.failure) and any(e.has_passed and e.signatures for e in self.record):
+            return Ruling(
+                "unknown",
+                "It has flaked on trunk, but this report does not say how it failed.",
+                "rerun",
+            )
         if self.flakes and not self._is_reverted():
             commits = tuple(each.commit for each in self.flakes)
             evidence = (
@@ -134,7 +159,9 @@ class _Question:
     def _against_base(self, base: str) -> Ruling:
         before, after = self.before, self.after
         if self._is_absent_at_base():
-            return Ruling("new", f"It did not run at the base, {short(base)}.", "diagnose", (base,))
+            return Ruling(
+                "new", f"The base, {short(base)}, has no such test or failure.", "diagnose", (base,)
+            )
         if not before:
             evidence = (
                 f"This job has no result for it at or shortly before the base, {short(base)}."
@@ -146,8 +173,10 @@ class _Question:
             evidence = f"It {seen} {self._at(before)}, but the base has no result for it."
             return Ruling("unknown", evidence, "rerun", (before.commit,))
         evidence = f"It passes {self._at(before)}."
-        if not before.has_passed:
-            evidence = f"It fails {self._at(before)} too, but in another way."
+        if not before.has_passed and before.signatures:
+            evidence = (
+                f"It also fails {self._at(before)}, but in another way: {before.signatures[0]}"
+            )
         elif self.flakes:
             evidence += " It flaked this way only while a change that was reverted was on trunk."
         return Ruling("new", evidence, "diagnose", (before.commit,))
@@ -183,10 +212,10 @@ def _settled(unknown: Ruling, failure: Signature, rerun: Rerun) -> Ruling:
     if not there.hits:
         return still(evidence)
     if rerun.is_partial:
-        return still(f"{evidence} But both sides used its dependencies or compiled code.")
+        return still(f"{evidence} But both sides used its dependencies, settings or compiled code.")
     if theirs.passes:
         return Ruling("flaky", evidence, "diagnose")
     if not same_as(failure, rerun.in_suite.failures):  # It may need the tests before it.
         seen = "it does not" if rerun.in_suite.runs else "it did not run within the budget"
         return still(f"{evidence} But in the base's whole suite {seen}.")
-    return Ruling("broken-trunk", f"{evidence} So it does in the base's whole suite.", "rebase")
+    return Ruling("broken-trunk", f"{evidence} So it does in the base's whole suite.", "await")

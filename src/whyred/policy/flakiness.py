@@ -1,15 +1,17 @@
 """How flaky a test is, what that costs, and where it began."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import takewhile
 
 from whyred.model.history import Record, Signature, Status
 from whyred.model.trends import Complaint, Flakiness, Occurrence, Onset
 from whyred.policy import jobs
-from whyred.policy.trunk import Showing, showings
+from whyred.policy.trunk import Showing, showings, without_namesakes
 from whyred.search import odds
 from whyred.search.likeness import shape
+
+BROKEN = 3  # Commits in a row without a pass, even for a flaky test
 
 
 def by_commit(records: Iterable[Record]) -> dict[str, list[Record]]:
@@ -21,33 +23,36 @@ def by_commit(records: Iterable[Record]) -> dict[str, list[Record]]:
 
 def flakes(test: str, records: Iterable[Record]) -> list[Showing]:
     """Where one job both passed and failed it on one commit."""
-    commits = (some for some in by_commit(records).values() if _has_failed(test, some))
-    shown = (each for some in commits for each in showings(some, test).values())
-    return [each for each in shown if each.has_passed and each.signatures]
+    return [each for each in _showings(test, records) if each.has_passed and each.signatures]
 
 
-def measure(test: str, records: Sequence[Record]) -> Flakiness | None:
-    """A run that fails in some other way is broken, and counts for nothing here."""
+def measure(test: str, records: Sequence[Record], trunk: Collection[str]) -> Flakiness | None:
+    """Runs in which it was broken, in another way or by a change under review, do not count."""
     if not (proved := flakes(test, records)):
         return None
     kinds = {_kind(signature) for each in proved for signature in each.signatures}
-    families = {jobs.family(each.job) for each in proved}
+    families, commits = {jobs.family(each.job) for each in proved}, {e.commit for e in proved}
     kin = [record for record in records if jobs.family(record.run.job) in families]
-    hits = [
-        r for r in kin if test in r.entries and kinds & {*map(_kind, r.entries[test].signatures)}
-    ]
-    shown = (each for some in by_commit(kin).values() for each in showings(some, test).values())
-    passes = sum(entry.status == Status.PASSED for each in shown for entry in each.entries)
+    named = (
+        r for r in kin if test in r.entries and (r.run.commit in trunk or r.run.commit in commits)
+    )
+    hits = [record for record in named if kinds & {*map(_kind, record.entries[test].signatures)}]
+    passes = sum(e.status == Status.PASSED for each in _showings(test, kin) for e in each.entries)
     tally = odds.Tally(len(hits), len(hits) + passes)
     return Flakiness(
         test,
-        len({each.commit for each in proved}),
+        len(commits),
         tally.hits,
         tally.runs,
         odds.interval(tally),
         sum(_seconds_lost(test, record) for record in hits),
         max(record.run.at for record in hits),
     )
+
+
+def _showings(test: str, records: Iterable[Record]) -> list[Showing]:
+    commits = by_commit(records).values()
+    return without_namesakes([each for some in commits for each in showings(some, test).values()])
 
 
 def complaints(occurrences: Iterable[Occurrence]) -> list[Complaint]:
@@ -76,7 +81,8 @@ def onset(test: str, records: Iterable[Record], trunk: Sequence[str]) -> Onset |
         for failing in [[each for each in some if each.signatures]]
     ]
     flaky = {_kind(s) for each in line if each.has_passed for s in each.signatures}
-    if line and not line[0].has_passed and flaky.isdisjoint(map(_kind, line[0].signatures)):
+    streak = list(takewhile(lambda each: not each.has_passed, line))
+    if len(streak) >= BROKEN or (streak and flaky.isdisjoint(map(_kind, streak[0].signatures))):
         return _stretch(line, 0)
     hits = [n for n, each in enumerate(line) if not flaky.isdisjoint(map(_kind, each.signatures))]
     if hits:  # Passes before the first failure may have been luck.
@@ -98,10 +104,6 @@ def _stretch(line: Sequence[Showing], latest: int) -> Onset:
     )
 
 
-def _has_failed(test: str, records: Iterable[Record]) -> bool:
-    return any(test in each.entries and each.entries[test].signatures for each in records)
-
-
 def _kind(signature: Signature) -> tuple[str, str]:
     return signature.exception, shape(signature.message)
 
@@ -109,7 +111,7 @@ def _kind(signature: Signature) -> tuple[str, str]:
 def _seconds_lost(test: str, record: Record) -> float:
     """A red run must be repeated, and its failures share that. A retry costs only the test."""
     entry = record.entries[test]
-    if entry.status == Status.FLAKY:
+    if entry.status != Status.FAILED:
         return entry.seconds * (1 - 1 / max(entry.tries, 2))
     seconds = record.total(lambda file: file.seconds)
     return seconds / max(record.total(lambda file: file.counts.failed + file.counts.error), 1)

@@ -34,9 +34,19 @@ def matches(job: str, patterns: Iterable[str]) -> bool:
     """Only `*` is special, since names hold brackets. A name also stands for its shards."""
     return any(
         re.fullmatch(".*".join(map(re.escape, pattern.split("*"))), job, re.S)
+        or pattern == without_shard(job)
         or ("*" not in pattern and not re.search(r"\d", pattern) and family(pattern) == family(job))
         for pattern in patterns
     )
+
+
+def without_shard(job: str) -> str:
+    """The name before `whyred run --shard` added to it."""
+    return re.sub(r" \d+/\d+$", "", job)
+
+
+def with_shard(job: str, number: int, count: int) -> str:
+    return job if _SHARD_OF.search(job) else f"{job} {number}/{count}"
 
 
 def missing_shards(jobs: Collection[str]) -> dict[str, str]:

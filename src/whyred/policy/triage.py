@@ -6,15 +6,26 @@ from types import MappingProxyType
 
 from msgspec.structs import replace
 
-from whyred.model.history import Entry, Record, Status, Summary
-from whyred.model.triage import BLOCKING, Lineage, Policy, Rerun, Ruling, Triage, Triaged, short
+from whyred.model.history import Entry, Record, Status
+from whyred.model.quarantine import Quarantined
+from whyred.model.triage import BLOCKING, Lineage, Policy, Rerun, Ruling, Triage, Triaged
 from whyred.policy import jobs
-from whyred.policy.deaths import rule_on_ending, telling_file
+from whyred.policy.absences import absences
+from whyred.policy.deaths import rule_on_ending
 from whyred.policy.excuses import rule_on
-from whyred.policy.trunk import Trunk, in_window, passes_unnamed
+from whyred.policy.quarantine import Quarantine
+from whyred.policy.trunk import (
+    Trunk,
+    got_as_far,
+    has_finished,
+    in_window,
+    passes_unnamed,
+    shares_its_name,
+    telling_file,
+)
 
 FEW_REMOVED = 5  # Tests that a change may well remove
-CLASSES = (*BLOCKING, "broken-trunk", "flaky", "unstable")
+CLASSES = (*BLOCKING, "broken-trunk", "flaky", "quarantined", "unstable")
 
 
 def triage(
@@ -22,9 +33,13 @@ def triage(
     lineage: Lineage,
     records: Iterable[Record],
     policy: Policy,
+    quarantine: Sequence[Quarantined] = (),
     reruns: Mapping[str, Rerun] = MappingProxyType({}),
 ) -> Triage:
-    """Records that are neither of the commit nor of its lineage's window are ignored."""
+    """Records that are neither of the commit nor of its lineage's window are ignored.
+
+    `quarantine` is the entries that are in force.
+    """
     by_run = {record.run: record for record in records}
     own, families = defaultdict(list), defaultdict(list)
     for record in jobs.in_sequence(r for r in by_run.values() if r.run.commit == commit):
@@ -32,53 +47,54 @@ def triage(
     now = max((run.at for run in by_run if run.commit == commit), default=0)
     for run in in_window((run for run in by_run if run.commit != commit), lineage, policy, now):
         families[jobs.family(run.job)].append(by_run[run])
-    failures, retried = list(_missing(commit, list(own), policy)), []
+    trunks = {name: Trunk(name, families[jobs.family(name)], lineage, policy) for name in own}
+    failures, retried = list(absences(commit, own, trunks, policy)), []
     for name, attempts in own.items():
-        job = _Job(attempts, Trunk(name, families[jobs.family(name)], lineage, policy))
-        found = job.failures(reruns)
-        if jobs.matches(name, policy.unstable_jobs):
-            unstable = Ruling("unstable", "The settings list this job as unstable.", "none")
-            found = [replace(each, ruling=unstable) for each in found]
-        failures += found
+        job = _Job(attempts, trunks[name], Quarantine(quarantine, name, attempts[-1].platform))
+        failures += job.failures(reruns)
         retried += job.retried()
+    unstable = Ruling("unstable", "The settings list this job as unstable.", "none")
+    failures = [
+        replace(each, ruling=unstable) if jobs.matches(each.job, policy.unstable_jobs) else each
+        for each in failures
+    ]
     failures.sort(key=lambda each: (CLASSES.index(each.ruling.kind), each.job, each.test or ""))
-    shards = jobs.missing_shards(own).items()
-    notes = tuple(f"Of the job of {job}, only {some} have reported." for job, some in shards)
-    return Triage(commit, lineage.base, tuple(sorted(own)), (*failures,), (*retried,), notes)
+    return Triage(commit, lineage.base, (*sorted(own),), (*failures,), (*retried,), (*_notes(own),))
 
 
-def _missing(commit: str, reported: Sequence[str], policy: Policy) -> Iterator[Triaged]:
-    def missing(job: str, evidence: str) -> Triaged:
-        return Triaged(job, None, "", Ruling("unknown", evidence, "ingest"))
-
-    for pattern in policy.required_jobs:
-        found = [job for job in reported if jobs.matches(job, [pattern])]
-        if not found:
-            yield missing(pattern, "This job is required, and has not reported.")
-        for job, some in jobs.missing_shards(found).items():
-            yield missing(job, f"This job is required, and only {some} have reported.")
-    if not (reported or policy.required_jobs):
-        yield missing("", f"The history has no results for {short(commit)}.")
+def _notes(own: Mapping[str, Sequence[Record]]) -> Iterator[str]:
+    for job, attempts in own.items():
+        paths = [file.path for file in attempts[-1].files]
+        if len(paths) > len({*paths}) and attempts[-1].has_failures:
+            yield (
+                f"One attempt of {job} has two files of the same name, and a failure in either "
+                "stands. Give a retry its --attempt, and each leg of a matrix its --job."
+            )
 
 
 class _Job:
-    def __init__(self, attempts: Sequence[Record], trunk: Trunk) -> None:
-        self.attempts, self.trunk, self.name = attempts, trunk, trunk.job
-        self.latest = attempts[-1]
+    def __init__(self, attempts: Sequence[Record], trunk: Trunk, quarantine: Quarantine) -> None:
+        self.attempts, self.trunk, self.quarantine = attempts, trunk, quarantine
+        self.name, self.latest = trunk.job, attempts[-1]
+        self.silent = {record.run for record in attempts if passes_unnamed(record)}
+        self.sources = {record.run: _source(record) for record in attempts}
         failing = (e.test for record in attempts for e in record.entries.values() if e.signatures)
         self.tries = {test: self._tries(test) for test in dict.fromkeys(failing)}
 
     def failures(self, reruns: Mapping[str, Rerun]) -> list[Triaged]:
-        found = [
-            self._triaged(test, reruns.get(test))
-            for test, tries in self.tries.items()
-            if self._has_failed(tries[-1][1])
-        ]
+        found = []
+        for test, tries in self.tries.items():
+            if tries[-1][1].status == Status.FAILED:
+                found.append(self._triaged(test, reruns.get(test)))
+            elif tries[-1][1].status == Status.REPEATED:
+                found += self._doubtful_retry(test)
         return [*found, *self._own_failure(found)]
 
     def retried(self) -> list[Triaged]:
-        tests = (test for test, tries in self.tries.items() if not self._has_failed(tries[-1][1]))
-        return [self._triaged(test, None) for test in tests]
+        cured = (
+            test for test, tries in self.tries.items() if tries[-1][1].status < Status.REPEATED
+        )
+        return [self._triaged(test, None) for test in cured]
 
     def _tries(self, test: str) -> list[tuple[Record, Entry]]:
         """An attempt that skips the test, or leaves it out, does not undo an earlier failure."""
@@ -87,25 +103,35 @@ class _Job:
             entry = record.entries.get(test)
             if entry and (entry.status != Status.SKIPPED or not found):
                 found.append((record, entry))
-            elif not entry and found and passes_unnamed(record):
+            elif (
+                not entry
+                and found
+                and record.run in self.silent
+                and got_as_far(record, found[0][0])
+            ):
                 found.append((record, Entry(test, Status.PASSED)))
         return found
 
-    def _has_failed(self, entry: Entry) -> bool:
-        if entry.status != Status.FLAKY:
-            return entry.status == Status.FAILED
-        # A name that passes several times in one run is several cases, and this was no retry.
-        usual = self.trunk.nearest(entry.test, self.trunk.before)
-        return bool(usual and any(e.status == Status.PASSED and e.tries > 1 for e in usual.entries))
+    def _doubtful_retry(self, test: str) -> list[Triaged]:
+        found, usual = self._triaged(test, None), self.trunk.nearest(test, self.trunk.before)
+        if not found.blocks or (usual and shares_its_name(usual.entries)):
+            return [found]
+        evidence = (
+            "It fails and then passes in one report: on a retry, or as two tests of one name."
+        )
+        return [replace(found, ruling=Ruling("unknown", evidence, "retry"))]
 
     def _triaged(self, test: str, rerun: Rerun | None) -> Triaged:
         failed = [(record, entry) for record, entry in self.tries[test] if entry.signatures]
-        record, entry = failed[-1] if failed else self.tries[test][-1]
-        in_a_row = len(failed) if len(failed) == len(self.tries[test]) else 1
-        signature, ruling = rule_on(test, entry.signatures, in_a_row, self.trunk, rerun)
-        sources = [file.path for file in record.files if file.counts.failed or file.counts.error]
-        source = sources[0] if len(sources) == 1 else ""
-        return Triaged(self.name, test, str(signature), ruling, source)
+        in_a_row = [entry for _, entry in failed if entry.status == Status.FAILED]
+        has_passed = any(Status.SKIPPED < e.status < Status.FAILED for _, e in self.tries[test])
+        signatures = [*dict.fromkeys(s for _, entry in failed[::-1] for s in entry.signatures)]
+        signature, ruling = rule_on(
+            test, signatures, [] if has_passed else in_a_row, self.trunk, rerun
+        )
+        if listed := self.quarantine.entry_for(test):
+            ruling = Ruling("quarantined", f"It is in the quarantine: {listed.reason}", "none")
+        return Triaged(self.name, test, str(signature), ruling, self.sources[failed[-1][0].run])
 
     def _own_failure(self, of_tests: Sequence[Triaged]) -> Iterator[Triaged]:
         """Whatever keeps the failing tests from being the whole story."""
@@ -113,25 +139,26 @@ class _Job:
             ruling = rule_on_ending(file.ending, self.attempts, self.trunk)
             where = f"{file.path}:{file.ending.number}"
             yield Triaged(self.name, None, file.ending.line, ruling, where)
-        elif not any(each.blocks for each in of_tests) and (gap := self._gap(bool(of_tests))):
+        elif not any(each.blocks for each in of_tests) and (gap := self._gap()):
             evidence = f"{gap}, so a failure may be missing."
             yield Triaged(self.name, None, "", Ruling("unknown", evidence, "retry"))
 
-    def _gap(self, has_failures: bool) -> str:
-        latest = self.latest
-        if gaps := latest.gaps:
+    def _gap(self) -> str:
+        if gaps := self.latest.gaps:
             return f"{gaps[0].path} {gaps[0].gap}"
-        if not latest.cases:
+        if not self.latest.cases and not any(file.format == "run" for file in self.latest.files):
             return "Its reports hold no test"
-        if not has_failures:
-            return ""
-        # A report does not say that the run stopped at its first failure.
-        size = max(record.cases for record in self.attempts)
-        usual, may_have_stopped = self.trunk.usual_size(), any(map(_ends_on_failure, latest.files))
-        if size < (usual if may_have_stopped else usual / 2) - FEW_REMOVED:
-            return f"It ran {size:,} tests, where trunk runs {usual:,}"
+        # A retry may run only what failed, and then an earlier attempt must have run the rest.
+        whole = [record for record in self.attempts if has_finished(record)] or [self.latest]
+        largest, usual = max(whole[::-1], key=lambda each: each.cases), self.trunk.usual_size
+        # Shards hold as many tests as their times allow, and may hold none.
+        share = 0 if any(file.sharding for file in largest.files) else self.trunk.policy.least_share
+        if self.trunk.may_have_stopped(largest) or largest.cases < usual * share - FEW_REMOVED:
+            return f"It ran {largest.cases:,} of the {usual:,} tests that it runs on trunk"
         return ""
 
 
-def _ends_on_failure(file: Summary) -> bool:
-    return file.ends_on_failure and file.format != "log"  # A log does say.
+def _source(record: Record) -> str:
+    """The file that reports its failures, if there is only one."""
+    sources = [file.path for file in record.files if file.counts.failed or file.counts.error]
+    return sources[0] if len(sources) == 1 else ""

@@ -1,11 +1,12 @@
 """What `ingest` stored and refused."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
-from whyred.model.history import Ingested, Refusal, Run, Summary
+from whyred.model.history import ENDINGS, Ingested, Refusal, Run, Summary
 from whyred.model.triage import short
 from whyred.render.text import count, plain
 
@@ -20,21 +21,23 @@ def line(done: Ingested) -> str:
     parts += ["stored already"] * (not done.is_new)
     lines = [f"{summary.path}: {'; '.join(parts) or 'no test ran'}"]
     if (ending := summary.ending) and ending.kind not in _accounted_for(summary):
-        lines.append(f"  {ending.kind}, at line {ending.number:,}: {ending.line}")
+        lines.append(f"  {ENDINGS[ending.kind]}. Line {ending.number:,}: {ending.line}")
     return "\n".join(map(plain, lines))
 
 
-def closing(run: Run, outcomes: Sequence[Ingested | Refusal]) -> str:
-    new = sum(isinstance(each, Ingested) and each.is_new for each in outcomes)
+def closing(outcomes: Sequence[Ingested | Refusal]) -> str:
+    stored = Counter(each.run for each in outcomes if isinstance(each, Ingested) and each.is_new)
+    return "\n".join(f"Stored {count(n, 'file')} for {_where(run)}." for run, n in stored.items())
+
+
+def _where(run: Run) -> str:
     branch = f" on {run.branch}" * bool(run.branch)
-    where = f"{short(run.commit)}{branch}, job {run.job!r}, attempt {run.attempt}"
-    return plain(f"Stored {count(new, 'file')} for {where}.")
+    return plain(f"{short(run.commit)}{branch}, job {run.job!r}, attempt {run.attempt}")
 
 
-def as_document(run: Run, outcomes: Sequence[Ingested | Refusal]) -> dict[str, Any]:
+def as_document(outcomes: Sequence[Ingested | Refusal]) -> dict[str, Any]:
     return {
         "format": 1,
-        "run": msgspec.to_builtins(run),
         "files": [_file(each) for each in outcomes if isinstance(each, Ingested)],
         "refused": [
             {"path": each.path, "message": each.message}
@@ -54,6 +57,7 @@ def _file(done: Ingested) -> dict[str, Any]:
         "complete": summary.is_complete,
         "gap": summary.gap or None,
         "ending": ending and {"kind": ending.kind, "line": ending.number, "text": ending.line},
+        "run": msgspec.to_builtins(done.run),
         "new": done.is_new,
     }
 

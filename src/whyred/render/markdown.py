@@ -2,6 +2,7 @@
 
 import re
 
+from whyred.model.diagnosis import Diagnosis
 from whyred.model.hunts import Finding, Hunt
 from whyred.render import diagnosis, hunt
 from whyred.render.text import Row, plain
@@ -13,16 +14,20 @@ def of_hunt(done: Hunt) -> str:
     parts = ["## whyred hunt", hunt.headline(done)]
     groups = hunt.grouped(done.new)
     for first, *others in groups[:MOST_GROUPS]:
-        found = first.diagnosis
         also = ("Also", hunt.listed(tuple(each.diagnosis.test for each in others)))
-        parts += [
-            f"### {code(found.test)} {diagnosis.headline(found.verdict)}",
-            block(_rows([*diagnosis.rows(found), also]), "text"),
-            block(plain(found.verdict.replay or ""), "sh"),
-        ]
+        parts.append(of_diagnosis(first.diagnosis, also))
     parts += [f"And {len(groups) - MOST_GROUPS:,} more causes."] * (len(groups) > MOST_GROUPS)
     parts += ["### Patch", block(done.fix.diff.rstrip("\n"), "diff")] if done.fix else []
     return "\n\n".join([*parts, "### The search", block(_rows(hunt.summary(done)), "text")]) + "\n"
+
+
+def of_diagnosis(found: Diagnosis, *more: Row) -> str:
+    parts = [
+        f"### {code(found.test)} {diagnosis.headline(found.verdict)}",
+        block(_rows([*diagnosis.rows(found), *more]), "text"),
+        found.verdict.replay and block(plain(found.verdict.replay), "sh"),
+    ]
+    return "\n\n".join(filter(None, parts))
 
 
 def annotations(done: Hunt) -> list[str]:

@@ -14,9 +14,15 @@ from whyred.model.trends import Complaint, Flakiness, Onset, Past, Ranking
 from whyred.model.triage import short
 from whyred.render.text import Row, count, duration, plain, table, wrapped
 
-MARKS = {Status.PASSED: ".", Status.FAILED: "F", Status.FLAKY: "R", Status.SKIPPED: "s"}
+MARKS = {
+    Status.PASSED: ".",
+    Status.FAILED: "F",
+    Status.FLAKY: "R",
+    Status.REPEATED: "R",
+    Status.SKIPPED: "s",
+}
 MOST_MARKS, MOST_JOBS, MOST_COMPLAINTS = 50, 12, 5
-EMPTY = "The history has no runs here yet. Fill it in CI with: whyred ingest junit.xml"
+EMPTY = "The history has no such runs. CI fills it with: whyred ingest junit.xml"
 
 
 def ranking_as_text(ranking: Ranking, limit: int) -> str:
@@ -50,11 +56,13 @@ def ranking_as_document(ranking: Ranking, limit: int) -> dict[str, Any]:
 
 def past_as_text(past: Past) -> str:
     statuses = Counter(each.entry.status for each in past.occurrences)
-    words = {Status.FLAKY: "passed on a retry"}
+    words = {Status.FLAKY: "passed on a retry", Status.REPEATED: "failed and then passed"}
     told = ", ".join(f"{n:,} {words.get(s, s.name.lower())}" for s, n in statuses.most_common())
     marks = defaultdict(list)
     for each in past.occurrences:
-        marks[each.run.job].append(MARKS[each.entry.status])
+        marks[each.run.job + ", off trunk" * (not each.is_on_trunk)].append(
+            MARKS[each.entry.status]
+        )
     jobs = sorted(marks, key=lambda job: (not {*marks[job]} & {"F", "R"}, job))[:MOST_JOBS]
     width = min(max(map(len, marks.values()), default=0), MOST_MARKS)
     rows: list[Row] = [
@@ -64,7 +72,8 @@ def past_as_text(past: Past) -> str:
         *(row for each in past.complaints[:MOST_COMPLAINTS] for row in _complaint(each)),
         *(row for kept in past.diagnoses[:1] for row in _diagnosis(kept)),
     ]
-    if past.complaints and not past.diagnoses and ".py::" in past.test:
+    is_mended = past.onset and past.onset.state == "mended" and not past.flakiness
+    if past.complaints and not is_mended and not past.diagnoses and ".py::" in past.test:
         rows.append(("Next", [f"whyred diagnose {shlex.quote(past.test)}"]))
     return f"{plain(past.test)}: {told or 'no runs in this period'}.\n\n{table(rows)}".rstrip()
 
@@ -81,6 +90,7 @@ def past_as_document(past: Past) -> dict[str, Any]:
                 **msgspec.to_builtins(each.run),
                 "status": each.entry.status.name.lower(),
                 "seconds": each.entry.seconds,
+                "on_trunk": each.is_on_trunk,
                 "tries": each.entry.tries,
             }
             for each in past.occurrences
@@ -150,6 +160,7 @@ def _complaint(each: Complaint) -> list[Row]:
 def _complaint_document(each: Complaint) -> dict[str, Any]:
     first, last = map(msgspec.to_builtins, (each.first, each.last))
     error = msgspec.structs.asdict(each.signature)
+    del error["digest"]
     return {"test": each.test, **error, "count": each.count, "first": first, "last": last}
 
 

@@ -20,19 +20,21 @@ TITLES: dict[Class, str] = {
     "infra": "Infrastructure",
     "broken-trunk": "Already broken on trunk",
     "flaky": "Flaky on trunk",
+    "quarantined": "Quarantined",
     "unstable": "In an unstable job",
 }
 NOUNS: dict[Class, str] = {
     "new": "new failure",
-    "unknown": "unexplained failure",
+    "unknown": "unknown failure",
     "cancelled": "cancelled job",
     "infra": "infrastructure failure",
 }
 ADVICE: dict[Step, str] = {
     "diagnose": "look into the failure",
     "fix": "mend the change",
-    "rebase": "rebase once trunk is mended",
-    "retry": "retry the job",
+    "rebase": "rebase",
+    "await": "mend trunk, or wait until it is mended",
+    "retry": "retry the job, and ingest its reports",
     "rerun": "retry the job, or run it on the base",
     "fetch": "fetch trunk's history, or pass --base",
     "ingest": "ingest the job's reports, or run it",
@@ -41,6 +43,8 @@ ADVICE: dict[Step, str] = {
 
 
 def headline(done: Triage) -> str:
+    if not done.jobs:
+        return "No job has reported."
     nouns = Counter(NOUNS.get(each.ruling.kind, "unrelated failure") for each in done.failures)
     told = ", ".join(count(number, noun) for noun, number in nouns.items())
     if done.blocks:
@@ -127,7 +131,7 @@ def _by_class(done: Triage) -> list[tuple[Class, list[Triaged]]]:
 def _subject(failure: Triaged) -> str:
     if failure.test:
         return f"{failure.test}   in {failure.job}"
-    return f"The job {failure.job}" if failure.job else "No job"
+    return f"The job {failure.job}" if failure.job else "All jobs"
 
 
 def _rows(failure: Triaged) -> list[Row]:

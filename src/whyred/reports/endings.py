@@ -180,8 +180,11 @@ def find_ending(
             if n is not None and not (rules[n].takes_first and n in found):
                 found[n] = Ending(rules[n].kind, line, number)
     ranked = sorted(found, key=lambda n: (_is_last_resort(rules[n].kind, besides_tests), n))
-    best = found[ranked[0]] if ranked else None
-    return best and Ending(best.kind, kept(best.line.removeprefix("##[error]")), best.number)
+    if not ranked:
+        return None
+    best = found[ranked[0]]
+    is_sure = best.kind != "error" or any(rules[n].is_fatal for n in found)
+    return Ending(best.kind, kept(best.line.removeprefix("##[error]")), best.number, is_sure)
 
 
 def _outlasts_session(rule: Rule, ending: Ending) -> bool:

@@ -1,6 +1,7 @@
 """Fold the tries of each test into one entry. A repeat alone is no proof of a retry."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Literal
 
 from msgspec import Struct
@@ -15,6 +16,11 @@ class Try(Struct, frozen=True):
     outcome: Literal["passed", "skipped", "failed", "rerun"]  # "rerun": failed, and was retried
     seconds: float = 0.0
     signatures: tuple[Signature, ...] = ()
+    is_unique: bool = True  # Whether its name and place can only be one test's
+
+    @property
+    def is_teardown(self) -> bool:
+        return bool(self.signatures) and self.signatures[0].phase == "teardown"
 
 
 class Folder:
@@ -48,12 +54,17 @@ class Folder:
         all_repeat = repeated > max(FEW_REPEATED, len(self._passed) / 2)  # As with --dist each
         for (test, is_exact), tries in self._held.items():
             outcomes: list[str] = [each.outcome for each in tries if each.outcome != "skipped"]
-            count = len(outcomes)
+            # pytest's XML gives a failure and the error in its teardown a case each.
+            count = len(outcomes) - sum(
+                a.outcome == "failed" and b.is_teardown for a, b in pairwise(tries)
+            )
             if hash(test) in self._passed:
                 outcomes.insert(0, "passed")
             if self.hides_reruns and not all_repeat:
                 outcomes[:-1] = ["rerun" if each == "passed" else each for each in outcomes[:-1]]
             status = _status(outcomes, ends_skipped=tries[-1].outcome == "skipped")
+            if status == Status.FLAKY and not all(each.is_unique for each in tries):
+                status = Status.REPEATED
             seconds = sum(each.seconds for each in tries)
             yield Entry(test, status, seconds, count, is_exact, _signatures(tries, status))
 

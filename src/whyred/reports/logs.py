@@ -9,6 +9,7 @@ from whyred.reports.endings import Rule, find_ending
 from whyred.reports.folding import Folder, Try
 from whyred.reports.ids import without_group
 from whyred.reports.naming import Namer
+from whyred.reports.recordings import contents_of, is_recording, read_recording
 from whyred.reports.reportlog import is_reportlog, read_reportlog
 from whyred.reports.results import Attempt, Session
 from whyred.reports.signatures import of_python, storable
@@ -17,6 +18,8 @@ from whyred.reports.text import clean_lines, numbered_lines
 
 def read_log_contents(text: str, name: str, namer: Namer, rules: Sequence[Rule]) -> Contents | None:
     """None if it holds neither results nor a line that tells of a failure."""
+    if is_recording(text):
+        return contents_of(read_recording(text, name), name)
     sessions = [] if is_reportlog(text) else read_console(clean_lines(text))
     format: Format = "reportlog" if not sessions and '"$report_type"' in text else "log"
     if format == "reportlog":

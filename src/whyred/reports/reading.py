@@ -5,6 +5,7 @@ from pathlib import Path
 from whyred.model.errors import UsageError
 from whyred.reports.console import read_console
 from whyred.reports.idlist import read_list
+from whyred.reports.recordings import is_recording, read_recording, sessions_of
 from whyred.reports.reportlog import is_reportlog, read_reportlog
 from whyred.reports.results import Format, Report, Session
 from whyred.reports.text import clean_lines, is_xml, read_text
@@ -28,6 +29,8 @@ def _read(text: str, name: str) -> tuple[Format, list[Session]]:
         from whyred.reports.junit.sessions import read_junit  # XML parsers are slow to import.
 
         return "junit", read_junit(text, name)
+    if is_recording(text):
+        return "run", sessions_of(read_recording(text, name))
     if is_reportlog(text):
         return "reportlog", read_reportlog(text, name)
     if sessions := read_console(clean_lines(text)):

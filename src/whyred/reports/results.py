@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from whyred.model.history import Counts
 from whyred.model.report import LoggedFailure, Shuffle, Toolchain
 
-Format = Literal["console", "junit", "reportlog", "list"]
+Format = Literal["console", "junit", "reportlog", "run", "list"]
 Outcome = Literal["passed", "failed", "rerun", "skipped", "unknown"]
 MOST_FAILURES = 100  # Of one attempt
 
@@ -45,6 +45,9 @@ class Session(Struct, frozen=True):
     states_ids: bool = True  # False when tests are known only by a name, which may fit several.
     toolchain: Toolchain = Toolchain()
     shuffle: Shuffle = Shuffle()
+    hash_seed: str | None = None
+    arguments: tuple[str, ...] = ()  # pytest's
+    memory_limit: int | None = None
     notes: tuple[str, ...] = ()
     uncollected: tuple[Attempt, ...] = ()  # Files that failed to be collected
     is_finished: bool = True

@@ -1,15 +1,16 @@
 """From a printed failure, in any language, to the signature that the history keeps."""
 
 import re
+import zlib
 from collections.abc import Sequence
 from functools import lru_cache
 
 from whyred.model.history import Signature
 from whyred.model.report import LoggedFailure
 from whyred.model.secrets import mask
-from whyred.search.likeness import says_nothing
+from whyred.search.likeness import says_nothing, shape, steady
 
-LONGEST, MOST_LINES = 400, 4
+LONGEST, MOST_LINES = 400, 8
 # Java, JavaScript and .NET; Ruby; PHP
 _FRAME = re.compile(r"\s*(?:at |❯ )(\S.*)|(\S+\.rb:\d+):in (.*)|(\S+\.php:\d+)$")  # noqa: RUF001
 _FRAMEWORK = re.compile(
@@ -23,9 +24,10 @@ _HEADLINE = re.compile(r"((?:[\w$]+\.)*\w*(?:Error|Exception|Failure))(?::\s*|$)
 
 def of_python(failure: LoggedFailure) -> Signature:
     exception = failure.exception or ("" if failure.symptom == "failure" else failure.symptom)
-    return Signature(
-        kept(exception), kept(failure.message), kept(failure.statement), failure.phase or ""
-    )
+    # Where a hang or a crash strikes within a statement is chance.
+    is_deeper = failure.symptom == "failure" and failure.raised_by not in ("", failure.statement)
+    site = failure.statement + f" > {failure.raised_by}" * is_deeper
+    return _signature(exception, f"{failure.message} {failure.detail}", site, failure.phase or "")
 
 
 def of_any_language(kind: str, message: Sequence[str], body: Sequence[str]) -> Signature:
@@ -42,7 +44,16 @@ def of_any_language(kind: str, message: Sequence[str], body: Sequence[str]) -> S
     site = _FOLDER.sub("", site[:LONGEST])
     # Edits move lines. But without a message, only its line tells one assertion from the next.
     site = site if says_nothing(text) else _LINE.sub("", site)
-    return Signature(kept(exception), kept(text), kept(site))
+    return _signature(exception, text, site)
+
+
+def _signature(exception: str, message: str, site: str, phase: str = "") -> Signature:
+    """What is masked or cut may be all that differs. Ten bits of it tell, and give nothing away."""
+    message = " ".join(message[: 20 * LONGEST].split())
+    shown, start, rest = kept(message), message[:LONGEST], message[LONGEST:]
+    hidden = steady(start) * (shown != start) + shape(rest)
+    digest = f"{zlib.crc32(storable(hidden).encode()) % 1024:x}" if hidden else ""
+    return Signature(kept(exception), shown, kept(site), phase, digest)
 
 
 def kept(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import glob
 import io
+import lzma
 import os
 import sys
 import zipfile
@@ -18,13 +19,21 @@ from whyred.reports.endings import Rule
 from whyred.reports.junit.contents import read_junit_contents
 from whyred.reports.logs import read_log_contents
 from whyred.reports.naming import Namer
+from whyred.reports.recordings import is_recording
 from whyred.reports.signatures import storable
 
 LARGEST_XML, LARGEST_ARCHIVE, MOST_MEMBERS = 512 * 2**20, 2 * 2**30, 100_000
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 SUFFIXES = (".xml", *JSON_SUFFIXES, ".log", ".txt", ".zip")
 # What a damaged, encrypted or oddly compressed archive raises
-_BAD_ARCHIVE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, NotImplementedError)
+_BAD_ARCHIVE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+    EOFError,
+    RuntimeError,
+    NotImplementedError,
+)
 
 
 class NoReport(UsageError):
@@ -66,7 +75,8 @@ def read_contents(source: Source, namer: Namer, rules: Sequence[Rule]) -> Conten
         with source.open() as opened:
             file = opened if opened.seekable() else io.BytesIO(text.read_bytes(opened, name))
             head = file.read(4096)
-            is_xml = text.is_xml(head.decode(text.marked_encoding(head) or "utf-8", "replace"))
+            start = head.decode(text.marked_encoding(head) or "utf-8-sig", "replace")
+            is_xml = text.is_xml(start) or (name.endswith(".xml") and start.lstrip()[:1] == "<")
             text.check_size(source.size, name, LARGEST_XML if is_xml else text.MAX_BYTES)
             file.seek(0)
             if is_xml:
@@ -85,14 +95,17 @@ def read_contents(source: Source, namer: Namer, rules: Sequence[Rule]) -> Conten
 
 
 def _text(file: IO[bytes], name: str) -> str:
-    expects_xml = name.lower().endswith(".xml")
     try:
         found = text.decoded(text.read_bytes(file, name), name)
     except UsageError as error:  # Empty or binary
-        raise (UsageError if expects_xml else NoReport)(str(error), error.hint) from None
-    if name.lower().endswith(JSON_SUFFIXES) and '"$report_type"' not in found:
+        raise (UsageError if name.lower().endswith((".xml", ".jsonl")) else NoReport)(
+            str(error), error.hint
+        ) from None
+    if name.lower().endswith(JSON_SUFFIXES) and not (
+        is_recording(found) or '"$report_type"' in found
+    ):
         raise NoReport(f"{name} is not a reportlog", "pass what pytest --report-log=FILE wrote")
-    if expects_xml:
+    if name.lower().endswith(".xml"):
         message = f"{name} is not XML, at line 1: it starts with {found.lstrip()[:30]!r}"
         raise UsageError(message, "have the test runner write it again")
     return found

@@ -1,7 +1,8 @@
 """From a printed traceback, in any of pytest's styles, to a failure."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -18,6 +19,9 @@ _EXPLANATION = re.compile(r"(\s*E +)([^=\s].*)")
 _EXCEPTION = re.compile(r"((?:[\w<>]++\.)*+)([^\W\d]\w*+)(?::(?: (.*))?)?")
 _TIMEOUT = re.compile(r"Timeout \(?>[\d.,]+s")
 _WORKER_CRASH = re.compile(r"worker '\w+' crashed while")
+_MARGIN = re.compile(r"^\s*+(?:E(?: ++|$))?")
+_ASIDE = re.compile(r"$|\? |Use -v|Omitting \d|Full diff|\.\.\.Full output")
+MOST_DETAILS = 12
 
 Frame = tuple[str, int]
 
@@ -35,7 +39,16 @@ def parse_failure(
     else:
         headline, frames = _read_pytest_style(last)
     failure = _from_headline(headline or summary.partition("\n")[0].strip())
-    return replace(failure, phase=phase, frames=tuple(frames), statement=_statement(last))
+    statements = list(_statements(last)) or [""]
+    is_abridged = not failure.message or "..." in failure.message
+    return replace(
+        failure,
+        phase=phase,
+        frames=tuple(frames),
+        statement=statements[0],
+        raised_by=statements[-1],
+        detail=_detail(last, headline) if is_abridged else "",
+    )
 
 
 def native_frame(line: str) -> tuple[str, int, str] | None:
@@ -66,15 +79,21 @@ def _read_pytest_style(lines: Sequence[str]) -> tuple[str, list[Frame]]:
     return first[2] if first else "", frames
 
 
-def _statement(lines: Sequence[str]) -> str:
-    """The long style marks it, and the others print it below its location."""
+def _statements(lines: Sequence[str]) -> Iterator[str]:
+    """The long style marks each, and the others print it below its location."""
     for line, following in zip(lines, [*lines[1:], ""], strict=False):
         if line.lstrip().startswith(">   "):
-            return line.lstrip()[1:].strip()
-        if native_frame(line) or (" in " in line and _LOCATION.fullmatch(line.strip())):
-            is_code = _indent(following) > _indent(line)
-            return following.strip() if is_code else ""
-    return ""
+            yield line.lstrip()[1:].strip()
+        elif native_frame(line) or (" in " in line and _LOCATION.fullmatch(line.strip())):
+            yield following.strip() if _indent(following) > _indent(line) else ""
+
+
+def _detail(lines: Sequence[str], headline: str) -> str:
+    """Sorted, since pytest lists differing items in the order of a set."""
+    told = [_MARGIN.sub("", line) for line in lines]
+    below = told[told.index(headline) + 1 :] if headline in told else []
+    telling = (line for line in below if not (_ASIDE.match(line) or _LOCATION.fullmatch(line)))
+    return " ".join(sorted(islice(telling, MOST_DETAILS)))
 
 
 def _from_headline(headline: str) -> LoggedFailure:

@@ -55,7 +55,7 @@ def is_alike(one: Signature, other: Signature) -> bool:
     """The same but for numbers. A site or a phase counts where both reports give it."""
     optional = (one.site, other.site), (one.phase, other.phase)
     return (
-        one.exception == other.exception
+        (one.exception, one.digest) == (other.exception, other.digest)
         and shape(one.message) == shape(other.message)
         and all(ours == theirs or not (ours and theirs) for ours, theirs in optional)
     )
@@ -74,6 +74,15 @@ def same_as(failure: Signature, known: Iterable[Signature]) -> set[Signature]:
         return all(ours == theirs or may_differ for ours, theirs, may_differ in pairs)
 
     return set(filter(fits, alike))
+
+
+def may_be_same(one: Signature, other: Signature) -> bool:
+    """Whether they differ only in what may be an id, or in how much pytest has abridged."""
+    if is_alike(one, other):
+        pairs = zip(_numbers(one), _numbers(other), strict=False)
+        return all(ours == theirs or min(len(ours), len(theirs)) > 4 for ours, theirs in pairs)
+    is_abridged = ("..." in one.message) != ("..." in other.message)
+    return is_abridged and (one.exception, one.site) == (other.exception, other.site)
 
 
 def _numbers(signature: Signature) -> list[str]:

@@ -32,17 +32,12 @@ class Scope:
 
 def rank(scope: Scope, *, by_cost: bool) -> Ranking:
     """A rate is ranked by the low end of its interval, so that one bad day does not lead."""
-    with _window(scope) as (reader, runs):
-        names = reader.failing_tests(runs, then_passed=True)
-        attempts = defaultdict(list)
-        for run in runs:
-            attempts[run.commit, run.job].append(run)
-        for repeated in (some for some in attempts.values() if some[1:]):
-            records = reader.records(repeated, failing := reader.failing_tests(repeated))
-            names |= {key: test for key, test in failing.items() if flakiness.flakes(test, records)}
+    with window(scope) as (reader, runs):
+        names = flaky_tests(reader, runs)
         records = reader.records(runs, names)
         latest = {kept.test: kept for kept in reversed(reader.diagnoses(names))}
-    measured = filter(None, (flakiness.measure(test, records) for test in names.values()))
+    trunk = set(trunk_commits(scope, runs))
+    measured = filter(None, (flakiness.measure(test, records, trunk) for test in names.values()))
 
     def weight(each: Flakiness) -> tuple[float, float, str]:
         return -each.seconds_lost * by_cost, -each.interval[0], each.test
@@ -53,31 +48,44 @@ def rank(scope: Scope, *, by_cost: bool) -> Ranking:
     return Ranking(tuple(ranked), len(runs))
 
 
+def flaky_tests(reader: Reader, runs: Sequence[Run]) -> dict[int, str]:
+    """Those that have failed and then passed, within a run or in another attempt."""
+    names = reader.failing_tests(runs, then_passed=True)
+    attempts = defaultdict(list)
+    for run in runs:
+        attempts[run.commit, run.job].append(run)
+    for repeated in (some for some in attempts.values() if some[1:]):
+        records = reader.records(repeated, failing := reader.failing_tests(repeated))
+        names |= {key: test for key, test in failing.items() if flakiness.flakes(test, records)}
+    return names
+
+
 def past(scope: Scope, text: str) -> Past:
-    with _window(scope) as (reader, runs):
+    with window(scope) as (reader, runs):
         names = reader.tests_named(text, MOST_NAMESAKES + 1)
         test = _only(text, list(names.values()))
         names = {key: name for key, name in names.items() if name == test}
         records, kept = reader.records(runs, names), reader.diagnoses(names)
-    occurrences = _occurrences(records)
+    trunk = trunk_commits(scope, runs)
+    occurrences = _occurrences(records, landed := set(trunk))
     return Past(
         test,
         tuple(occurrences),
         tuple(flakiness.complaints(occurrences)),
-        flakiness.measure(test, records),
-        flakiness.onset(test, records, _trunk(scope, runs)),
+        flakiness.measure(test, records, landed),
+        flakiness.onset(test, records, trunk),
         tuple(kept),
     )
 
 
 def search(scope: Scope, error: str) -> list[Complaint]:
-    with _window(scope) as (reader, runs):
+    with window(scope) as (reader, runs):
         found = [Occurrence(run, entry) for run, entry in reader.failures(runs, error)]
     return flakiness.complaints(found)
 
 
 @contextmanager
-def _window(scope: Scope) -> Iterator[tuple[Reader, list[Run]]]:
+def window(scope: Scope) -> Iterator[tuple[Reader, list[Run]]]:
     """Newest first."""
     with opened(scope.settings.db, scope.project) as store, store.reading() as connection:
         reader, start = Reader(connection), time.time() - (scope.since or DAYS * 86400)
@@ -100,11 +108,15 @@ def _only(text: str, names: Sequence[str]) -> str:
     raise UsageError(f"several tests fit {text}, such as:{listed}", "name one in full")
 
 
-def _occurrences(records: Sequence[Record]) -> list[Occurrence]:
-    return [Occurrence(r.run, entry) for r in records[::-1] for entry in r.entries.values()]
+def _occurrences(records: Sequence[Record], trunk: set[str]) -> list[Occurrence]:
+    return [
+        Occurrence(r.run, entry, r.run.commit in trunk)
+        for r in records[::-1]
+        for entry in r.entries.values()
+    ]
 
 
-def _trunk(scope: Scope, runs: Sequence[Run]) -> list[str]:
+def trunk_commits(scope: Scope, runs: Sequence[Run]) -> list[str]:
     """Newest first: by ancestry or, where git lacks the commits, by the time of their runs."""
     name = scope.settings.trunk
     tip = git.trunk_tip(scope.project, name)

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
 from msgspec.structs import replace
 
 from whyred import git
@@ -20,13 +19,15 @@ from whyred.reports.naming import Namer
 from whyred.reports.sources import read_contents, sources
 from whyred.search import odds
 from whyred.triage.worktrees import import_roots, worktree
+from whyred.trials.brood import Brood
 
 FEWEST_RUNS, MOST_RUNS = 5, 20  # On each side
 NO_SUCH_TEST = 4  # pytest's status
-# A change to these lives in the environment, which both sides share.
+# What tests read from the checkout. Any other change may live in the environment, on both sides.
+IN_CHECKOUT = re.compile(r"\.(pyi?|md|rst|txt|json|csv|html|sql)$|(^|/)(tests?|testing|docs?)/")
 INSTALLED = re.compile(
-    r"(^|/)(pyproject\.toml|setup\.(py|cfg)|Pipfile|environment\.ya?ml|meson\.build|CMakeLists\.txt)$"
-    r"|(requirements|constraints).*\.(txt|in)$|\.(lock|c|cc|cpp|cu|h|hpp|pyx|pxd|rs|f90)$"
+    r"(^|/)(setup|noxfile)\.py$|requirements|constraints|CMakeLists|package(-lock)?\.json$"
+    r"|\.(lock|c|cc|cpp|cu|h|hpp|pyx|pxd|rs|f90)$"
 )
 
 
@@ -44,6 +45,7 @@ def rerun_unknown(setup: Setup, done: Triage, progress: Callable[[str], None]) -
         raise UsageError(f"this clone lacks {missing[0]}", "fetch it, or leave out --rerun")
     changed = git.paths(top, "diff", "--name-only", done.base, head)
     roots, deadline = import_roots(top, setup.python, changed), time.monotonic() + setup.budget
+    is_partial = any(INSTALLED.search(path) or not IN_CHECKOUT.search(path) for path in changed)
     found, inside = {}, setup.project.resolve().relative_to(top)
     with worktree(top, head) as with_change, worktree(top, done.base) as without:
         sides = [_Checkout(setup, tree, inside, roots) for tree in (with_change, without)]
@@ -51,9 +53,9 @@ def rerun_unknown(setup: Setup, done: Triage, progress: Callable[[str], None]) -
             progress(f"rerunning {test}")
             share = time.monotonic() + (deadline - time.monotonic()) / left
             rerun = _compare(test, sides[0], sides[1], share)
-            found[test] = replace(rerun, is_partial=any(map(INSTALLED.search, changed)))
+            found[test] = replace(rerun, is_partial=is_partial)
         failing = [t for t, r in found.items() if r.without.failures and not r.without.passes]
-        if failing and not found[failing[0]].is_partial:
+        if failing and not is_partial:
             progress("running the base's suite")
             with suppress(OutOfBudget):
                 entries = sides[1].run_all(["--maxfail=0"], deadline)
@@ -137,24 +139,10 @@ class _Checkout:
         return entries
 
     def _wait(self, command: list[str | Path], deadline: float) -> int:
-        quiet = subprocess.DEVNULL
-        mark = {"WHYRED_RERUN": str(self.tree)}  # By which we find even a daemon
-        process = subprocess.Popen(
-            command,
-            cwd=self.folder,
-            env=self.variables | mark,
-            stdin=quiet,
-            stdout=quiet,
-            stderr=quiet,
-        )
-        try:
-            return process.wait(max(deadline - time.monotonic(), 0))
-        except subprocess.TimeoutExpired:
-            raise OutOfBudget from None
-        finally:
-            for each in psutil.process_iter(["environ"]):
-                if mark.items() <= (each.info["environ"] or {}).items():
-                    with suppress(psutil.Error):
-                        each.kill()
-            process.kill()
-            process.wait()
+        quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        with Brood() as brood:
+            process = brood.start(command, self.variables, cwd=self.folder, **quiet)
+            try:
+                return process.wait(max(deadline - time.monotonic(), 0))
+            except subprocess.TimeoutExpired:
+                raise OutOfBudget from None

@@ -1,5 +1,6 @@
 """From the user's request to a triage."""
 
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -12,7 +13,9 @@ from whyred.model.errors import UsageError
 from whyred.model.history import Record, Run
 from whyred.model.triage import Lineage, Policy, Rerun, Triage
 from whyred.policy import jobs, trunk
+from whyred.policy.quarantine import in_force
 from whyred.policy.triage import triage as classify
+from whyred.quarantine_file import read_quarantine, today
 from whyred.settings import Settings
 from whyred.triage import lineage as ancestry
 
@@ -39,15 +42,23 @@ def triage(
     notes = []
     with opened(settings.db, project) as store, store.reading() as connection:
         reader = Reader(connection)
-        own = [run for run in reader.runs_on([commit]) if not only or jobs.matches(run.job, only)]
+        reported = reader.runs_on([commit])
+        own = [run for run in reported if not only or jobs.matches(run.job, only)]
+        if reported and not own:
+            notes.append(
+                f"Only these have reported: {', '.join(sorted({run.job for run in reported}))}."
+            )
         if base and own and ancestry.is_shallow(project, lineage):
             lineage = replace(lineage, unplaced=_earlier_on_trunk(reader, own, lineage, name))
             notes.append("git lacks the base's history, so trunk is known only by its branch name.")
         records = gather(reader, own, lineage, policy)
     policy = replace(policy, required_jobs=only or policy.required_jobs)
-    done = classify(commit, lineage, records, policy)
+    listed = in_force(read_quarantine(project / settings.quarantine.file), today())
+    done = classify(commit, lineage, records, policy, listed)
     if rerun and (reruns := rerun(done)):
-        done = classify(commit, lineage, records, policy, reruns)
+        done = classify(commit, lineage, records, policy, listed, reruns)
+    elif rerun:
+        notes.append("Nothing was rerun: that is for tests whose failure is unknown.")
     return replace(done, notes=(*done.notes, *notes))
 
 
@@ -55,14 +66,13 @@ def gather(reader: Reader, own: list[Run], lineage: Lineage, policy: Policy) -> 
     """No more than the rules will look at, so that the size of the store does not matter."""
     failing = reader.failing_tests(own)
     found = reader.records(own, failing)
-    families = {
-        jobs.family(record.run.job)
-        for record in found
-        if any(file.ending for file in record.files) or record.entries
-    }
+    families = {jobs.family(run.job) for run in own}
     kin = (run for run in reader.runs_on(lineage.commits) if jobs.family(run.job) in families)
     window = trunk.in_window(kin, lineage, policy, max((run.at for run in own), default=0))
     around = set(trunk.around(lineage, policy))
+    # For a job with no failure, only its usual size matters.
+    troubled = {jobs.family(record.run.job) for record in found if record.entries}
+    window = [run for run in window if run.commit in around or jobs.family(run.job) in troubled]
     near, far = (
         [run for run in window if (run.commit in around) == side] for side in (True, False)
     )
@@ -75,6 +85,8 @@ def gather(reader: Reader, own: list[Run], lineage: Lineage, policy: Policy) -> 
 def _checked(project: Path, base: str, commit: str) -> str:
     """A branch that has moved on stands for the place where the commit left it."""
     known, head = git.resolved(project, base), git.resolved(project, git.without_edits(commit))
+    if head and not known and not re.fullmatch(r"[\da-f]{7,64}", base):
+        raise UsageError(f"git does not know {base}", "check --base, or fetch that branch")
     if known and head:
         known = (git.output(project, "merge-base", known, head) or "").strip() or known
     if (known or base) == commit:

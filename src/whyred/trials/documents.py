@@ -1,6 +1,7 @@
-"""Read one of our own JSON files, as a person's editor may have saved it."""
+"""Write our own files, and read them as a person's editor may have saved them."""
 
 import json
+import os
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,6 +11,7 @@ from whyred.model.errors import UsageError
 
 T = TypeVar("T")
 LARGEST_FILE = 64 << 20
+PLAN_FILE = "plan.json"
 
 
 def read_document(path: Path, kind: type[T], what: str, hint: str) -> T:
@@ -26,3 +28,19 @@ def read_document(path: Path, kind: type[T], what: str, hint: str) -> T:
         raise UsageError(f"cannot read {path}: {error.strerror}", hint) from None
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         raise UsageError(f"{path} is not {what}: {error}", hint) from None
+
+
+def write_file(path: Path, data: bytes) -> None:
+    """Whole or not at all, unless it is a device or a link."""
+    is_plain = not path.is_symlink() and (path.is_file() or not path.exists())
+    partial = path.with_name(f".{path.name}.{os.getpid()}") if is_plain else path
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial.write_bytes(data)
+        if is_plain:
+            partial.replace(path)
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}", "name another file") from None
+    finally:
+        if is_plain and os.path.exists(partial):
+            partial.unlink()

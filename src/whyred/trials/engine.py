@@ -37,7 +37,7 @@ class Engine:
         self.setup, self.workspace, self.deadline = setup, workspace, deadline
         given = os.environ.get("PYTHONHASHSEED", "")
         # The same in all trials, so that only what we vary differs between them
-        self.hash_seed = given if given.isdigit() else "0"
+        self.hash_seed = given if given.isdigit() else setup.hash_seed or "0"
         self.nursery = Nursery(setup, workspace)
         self.gate = Gate()
         self.gate.everyone = not self.nursery.overlay

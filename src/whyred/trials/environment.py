@@ -44,12 +44,16 @@ def describe(python: Path, cores: int) -> dict[str, Any]:
         "cores": cores,
         "memory_bytes": _memory(),
         "accelerators": _accelerators(),
-        "variables": {
-            name: MASK if is_secret_name(name) else mask(value)
-            for name, value in sorted(os.environ.items())
-            if name in VARIABLES or name.startswith(PREFIXES)
-        },
+        "variables": notable_variables(),
         **found,
+    }
+
+
+def notable_variables() -> dict[str, str]:
+    return {
+        name: MASK if is_secret_name(name) else mask(value)
+        for name, value in sorted(os.environ.items())
+        if name in VARIABLES or name.startswith(PREFIXES)
     }
 
 

@@ -1,7 +1,6 @@
 """The one door for trials. It holds the budget, runs them side by side, and saves outcomes."""
 
 import os
-import signal
 import threading
 import time
 from collections import deque
@@ -17,6 +16,7 @@ from whyred.model.errors import OutOfBudget, UsageError
 from whyred.model.suite import Configuration, Setup, Suite
 from whyred.model.trial import STARTS, Order, Outcome, Patch, Trial
 from whyred.trials import commands
+from whyred.trials.brood import uninterrupted
 from whyred.trials.engine import ERROR_LINES, Engine
 from whyred.trials.saved import Listing, SavedTrials, fingerprint, list_files
 from whyred.trials.workspace import Workspace
@@ -78,7 +78,7 @@ class Lab:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with _uninterrupted():
+        with uninterrupted():
             self._settle()
             self._pool.shutdown()
             if self._cluster:
@@ -325,18 +325,3 @@ class Lab:
                 "We could not trace that to a trial, so we left it; if a test's child process or "
                 "C code did it, later trials saw it too."
             )
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """A second Ctrl-C must not leave files half restored."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    signals = (signal.SIGINT, signal.SIGTERM)
-    handlers = [signal.signal(number, signal.SIG_IGN) for number in signals]
-    try:
-        yield
-    finally:
-        for number, handler in zip(signals, handlers, strict=True):
-            signal.signal(number, handler)

@@ -34,7 +34,7 @@ class Meter:
         with suppress(psutil.Error):
             process = psutil.Process(self.pid)
             own = process.memory_info().rss + max(self.files - _shared(process), 0)
-        children = sum(map(_private, _descendants(self.pid)))
+        children = sum(map(private_memory, descendants(self.pid)))
         self.times.append(began)
         self.totals.append(own + children)
         self.children.append(children)
@@ -80,14 +80,14 @@ def _shared(process: psutil.Process) -> int:
     return int(getattr(process.memory_info(), "shared", 0))
 
 
-def _private(pid: int) -> int:
+def private_memory(pid: int) -> int:
     """What a child adds: it shares pages with the process that it was forked from."""
     with suppress(psutil.Error):
         return int(psutil.Process(pid).memory_full_info().uss)
     return 0
 
 
-def _descendants(pid: int) -> list[int]:
+def descendants(pid: int) -> list[int]:
     """psutil would read the whole table of processes."""
     tasks = Path(f"/proc/{pid}/task")
     children: list[int] = []
@@ -96,4 +96,4 @@ def _descendants(pid: int) -> list[int]:
             return [child.pid for child in psutil.Process(pid).children(recursive=True)]
         for task in tasks.iterdir():
             children += map(int, (task / "children").read_text().split())
-    return [each for child in children for each in (child, *_descendants(child))]
+    return [each for child in children for each in (child, *descendants(child))]

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -13,7 +14,7 @@ from whyred.model.conditions import Conditions
 from whyred.model.errors import UsageError
 from whyred.model.trial import Order, Trial
 from whyred.trials import commands
-from whyred.trials.documents import read_document
+from whyred.trials.documents import read_document, write_file
 from whyred.trials.interpreter import find_python
 from whyred.trials.lab import Lab
 
@@ -32,13 +33,8 @@ class Replay(msgspec.Struct, frozen=True):
 
 
 def replay_command(lab: Lab, trial: Trial) -> str:
-    setup = lab.setup
-    if trial.plain is not None and not setup.memory_limit:
-        arguments = commands.pytest_arguments(trial, setup.arguments, lab.configuration)
-        return commands.shell_command(
-            setup.python, arguments, trial.conditions, lab.workspace.folder
-        )
-    addresses = lab.engine.addresses
+    """Its file is saved even for a plain command: the quarantine asks for it by that command."""
+    setup, addresses = lab.setup, lab.engine.addresses
     replay = Replay(
         format=1,
         order=trial.order,
@@ -49,12 +45,27 @@ def replay_command(lab: Lab, trial: Trial) -> str:
         memory_limit=setup.memory_limit,
         seconds=lab.engine.limits.longest.get(trial.order[-1]),
     )
-    name = hashlib.sha256(ascii((trial, setup.arguments)).encode()).hexdigest()[:10]
-    path = lab.workspace.folder / "replays" / f"{name}.json"
-    path.parent.mkdir(exist_ok=True)
-    path.write_bytes(msgspec.json.format(msgspec.json.encode(replay)) + b"\n")
+    command = None
+    if trial.plain is not None and not setup.memory_limit:
+        arguments = commands.pytest_arguments(trial, setup.arguments, lab.configuration)
+        command = commands.shell_command(
+            setup.python, arguments, trial.conditions, lab.workspace.folder
+        )
+    path = _path(lab.workspace.folder, command or ascii((trial, setup.arguments)))
+    write_file(path, msgspec.json.format(msgspec.json.encode(replay)) + b"\n")
     words = [*_our_command(), "replay", commands.short_path(path)]
-    return commands.quoted([*words, *_python_flag(setup.python, setup.project)])
+    return command or commands.quoted([*words, *_python_flag(setup.python, setup.project)])
+
+
+def saved_replay(folder: Path, command: str) -> Replay | None:
+    """The one behind a command that `replay_command` gave."""
+    named = re.search(r" replay .*?replays[/\\](\w+\.json)", command)
+    path = folder / "replays" / named[1] if named else _path(folder, command)
+    return read_replay(path) if path.exists() else None
+
+
+def _path(folder: Path, key: str) -> Path:
+    return folder / "replays" / f"{hashlib.sha256(os.fsencode(key)).hexdigest()[:10]}.json"
 
 
 def read_replay(path: Path) -> Replay:

@@ -22,10 +22,13 @@ def read_junit_contents(file: IO[bytes], name: str, namer: Namer) -> Contents | 
     batches = packed(reader.entries(parser.cases(pieces(file))))
     counts = Counts(**reader.counts)
     is_junit = parser.has_suites or counts.cases
-    if parser.damage and not (parser.is_cut_off and is_junit):
-        raise UsageError(f"{name} is not well-formed XML, at {parser.damage}", AGAIN)
-    if not is_junit:
+    if not is_junit and parser.has_elements and not parser.damage:
         return None
+    if not is_junit or (parser.damage and not parser.is_cut_off):
+        where = (
+            f"is not well-formed XML, at {parser.damage}" if parser.damage else "has no test suite"
+        )
+        raise UsageError(f"{name} {where}", AGAIN)
     cut = "is cut off" if parser.is_cut_off else ""
     if not (cut or counts.cases) and parser.claimed_tests:
         cut = f"claims {parser.claimed_tests:,} tests, and holds none"
@@ -107,4 +110,5 @@ def _tries(case: Case, is_pytest: bool) -> list[Try]:
             final.append(found)
     if case.verdict == "passed" or case.verdict == "skipped":
         return [*retries, Try(case.verdict, case.seconds)]
-    return [*retries, Try("failed", case.seconds, (*final,) or (Signature(),))]
+    is_unique = is_pytest or bool(case.line)
+    return [*retries, Try("failed", case.seconds, (*final,) or (Signature(),), is_unique)]

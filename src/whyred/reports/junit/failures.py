@@ -10,7 +10,7 @@ from whyred.reports.text import clean_lines
 from whyred.reports.tracebacks import parse_failure
 
 _PHASE = re.compile(r'failed on (setup|teardown) with "(.*?)"?$', re.DOTALL)
-_PYTHON = re.compile(r"^(?:E   |\s*Traceback \(most recent call last\))", re.M)
+_PYTHON = re.compile(r"^(?:E   |[ \t]*+Traceback \(most recent call last\))", re.M)
 
 
 def from_pytest(problem: Problem) -> LoggedFailure:

@@ -43,6 +43,7 @@ class Case(Struct, gc=False):
     classname: str
     name: str
     file: str
+    line: str
     seconds: float
     verdict: Verdict = "passed"
     problems: tuple[Problem, ...] = ()
@@ -53,7 +54,7 @@ class Parser:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.has_suites = False
+        self.has_suites = self.has_elements = False
         self.is_cut_off = False
         self.damage = ""  # With its place
         self.claimed_tests = self.claimed_failures = 0  # The most that any header states
@@ -93,7 +94,9 @@ class Parser:
         prolog, tag, rest = piece.partition("<testsuite")
         if "<!ENTITY" in prolog:
             raise UsageError(f"{self.name} declares XML entities, which are refused", AGAIN)
-        return _DOCTYPE.sub(lambda found: "\n" * found[0].count("\n"), prolog, 1) + tag + rest
+        if found := _DOCTYPE.match(prolog, max(prolog.find("<!DOCTYPE"), 0)):
+            prolog = prolog.replace(found[0], "\n" * found[0].count("\n"), 1)
+        return prolog + tag + rest
 
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
         self._depth += 1
@@ -110,6 +113,7 @@ class Parser:
                 get("classname", ""),
                 get("name", ""),
                 get("file", ""),
+                get("line", ""),
                 self._seconds(get("time")),
             )
             if "status" in attributes or "result" in attributes:
@@ -123,6 +127,7 @@ class Parser:
             failures = _number(get("failures")) + _number(get("errors"))
             self.claimed_failures = max(self.claimed_failures, failures)
         elif not self._case:
+            self.has_elements |= self._depth > 1
             self.has_loose_problem |= tag in ("failure", "error")
         elif tag == "skipped":
             _raise(self._case, "skipped")

@@ -41,6 +41,7 @@ def upgrade() -> None:
         sa.Column("status", sa.Integer, nullable=False),
         sa.Column("tries", sa.Integer, nullable=False),
         sa.Column("seconds", sa.Double, nullable=False),
+        sa.Column("memory", sa.BigInteger, nullable=False),
         sqlite_with_rowid=False,
     )
     op.create_table(
@@ -52,6 +53,7 @@ def upgrade() -> None:
         sa.Column("message", sa.Text, nullable=False),
         sa.Column("site", sa.Text, nullable=False),
         sa.Column("phase", sa.Text, nullable=False),
+        sa.Column("digest", sa.Text, nullable=False),
     )
     op.create_table(
         "diagnoses",
@@ -60,4 +62,5 @@ def upgrade() -> None:
         sa.Column("commit", sa.Text, nullable=False),
         sa.Column("at", sa.Double, nullable=False),
         sa.Column("document", sa.Text, nullable=False),
+        sa.Column("replay", sa.Text, nullable=False),
     )

@@ -1,0 +1,98 @@
+"""All that `whyred run` saw. Its file stores these, so names are promises."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from whyred.model.history import Run, Seconds, Sharding, Signature, Size, Slowness
+from whyred.model.report import LoggedFailure, Shuffle, Toolchain
+
+Label = Literal["passed", "failed", "flaky", "quarantined", "skipped", "not-run"]
+
+
+class Problem(Struct, frozen=True):
+    failure: LoggedFailure
+    signature: Signature
+    headline: str
+    text: str  # The traceback, or the stacks
+
+    @classmethod
+    def of(cls, headline: str) -> "Problem":
+        return cls(LoggedFailure(message=headline), Signature(), headline, headline)
+
+
+class Execution(Struct, frozen=True, omit_defaults=True):
+    """One try of one test. "rerun" is a failure that a plugin retried on the spot."""
+
+    test: str
+    outcome: Literal["passed", "failed", "rerun", "skipped", "interrupted"]
+    slot: int = -1  # Its place in `tests`; -1 for a file that was not collected
+    seconds: Seconds = 0.0
+    memory: Size = 0  # The peak of its process and their children, in bytes
+    problems: tuple[Problem, ...] = ()
+    reason: str = ""  # For a skip or an expected failure
+    is_xfail: bool = False
+    properties: tuple[tuple[str, str], ...] = ()
+
+
+class Worker(Struct, frozen=True):
+    """One process, and what it ran, in sequence."""
+
+    name: str  # Such as "main" or "gw1"
+    launch: int  # Which start of pytest it belongs to, from 1
+    is_retry: bool
+    hash_seed: str
+    executions: tuple[Execution, ...]
+
+
+class Result(Struct, frozen=True):
+    test: str
+    executions: tuple[Execution, ...]
+    excuse: str | None = None  # The reason for its quarantine
+
+    @property
+    def failures(self) -> list[Execution]:
+        return [each for each in self.executions if each.outcome in ("failed", "rerun")]
+
+    @property
+    def label(self) -> Label:
+        outcomes = [each.outcome for each in self.executions]
+        if self.failures and self.excuse is not None:
+            return "quarantined"
+        if self.failures and outcomes[-1] == "passed":
+            return "flaky"
+        if "failed" in outcomes:
+            return "failed"
+        last = outcomes[-1] if outcomes else None
+        return last if last == "passed" or last == "skipped" else "not-run"
+
+
+class Recording(Struct, frozen=True, kw_only=True):
+    whyred: Literal["run"] = "run"  # First, so that readers know the file by its start
+    format: int = 1
+    run: Run
+    arguments: tuple[str, ...] = ()
+    toolchain: Toolchain = Toolchain()
+    shuffle: Shuffle = Shuffle()
+    variables: dict[str, str] = {}
+    memory_limit: Size | None = None
+    sharding: Sharding | None = None
+    slowness: Slowness | None = None
+    tests: tuple[str, ...] = ()  # That it was to run
+    excuses: dict[int, str] = {}  # By slot
+    workers: tuple[Worker, ...] = ()
+    trouble: Problem | None = None  # A failure of the run as a whole
+    seconds: Seconds = 0.0
+
+    @property
+    def results(self) -> list[Result]:
+        """Files that were not collected, and then the tests."""
+        tries: dict[int | str, list[Execution]] = {slot: [] for slot in range(len(self.tests))}
+        files = {}
+        for each in (each for worker in self.workers for each in worker.executions):
+            if each.slot in tries:
+                tries[each.slot].append(each)
+            else:
+                files[each.test] = Result(each.test, (each,))
+        tests = (Result(t, (*tries[n],), self.excuses.get(n)) for n, t in enumerate(self.tests))
+        return [*files.values(), *tests]

@@ -1,0 +1,1 @@
+"""Shards and slow lists, from the times in the history."""

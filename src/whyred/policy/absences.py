@@ -1,0 +1,40 @@
+"""Jobs and shards that should have reported, and have not."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from whyred.model.history import Record
+from whyred.model.triage import Policy, Ruling, Triaged, short
+from whyred.policy import jobs
+from whyred.policy.trunk import Trunk
+
+
+def absences(
+    commit: str, own: Mapping[str, Sequence[Record]], trunks: Mapping[str, Trunk], policy: Policy
+) -> Iterator[Triaged]:
+    def absence(job: str, evidence: str) -> Triaged:
+        return Triaged(job, None, "", Ruling("unknown", evidence, "ingest"))
+
+    required = [pattern for pattern in policy.required_jobs if pattern not in own]
+    for pattern in required:
+        if not any(jobs.matches(job, [pattern]) for job in own):
+            yield absence(pattern, "It has not reported.")
+    if not (own or required):
+        yield absence("", f"The history has no results for {short(commit)}.")
+    for job, some in jobs.missing_shards(own).items():
+        trunk = trunks[job]
+        theirs = next(filter(None, map(trunk.records.get, trunk.before)), [])
+        names = {record.run.job for record in theirs}
+        is_usual = (
+            len(names) > 1 and not jobs.missing_shards(names) and job not in policy.required_jobs
+        )
+        if is_usual or jobs.matches(job, required):
+            yield absence(job, f"Only {some} have reported.")
+    digests = defaultdict[str, dict[str, str]](dict)
+    for job, attempts in own.items():
+        for file in attempts[-1].files:
+            if file.sharding:
+                digests[jobs.without_shard(job)][file.sharding.digest] = job
+    for job in (job for job, found in digests.items() if len(found) > 1):
+        evidence = "Its shards followed different plans, or collected different tests."
+        yield absence(job, f"{evidence} A test may be in none of them.")

@@ -1,0 +1,99 @@
+"""Whom the quarantine covers, who belongs in it, and who may leave."""
+
+from collections.abc import Iterable, Sequence
+from datetime import UTC, date, datetime
+from math import ceil, log
+
+from whyred.model.history import Record, Status, identity
+from whyred.model.quarantine import Quarantined, Rules, Standing
+from whyred.model.trial import file_of, function_of
+from whyred.policy import flakiness, jobs
+from whyred.policy.trunk import showings
+from whyred.search.odds import CONFIDENCE
+
+PLATFORMS = {"linux": "linux", "darwin": "macos", "win32": "windows"}
+WORDS = {"linux": {"linux", "ubuntu"}, "macos": {"macos", "mac"}, "windows": {"windows", "win"}}
+
+
+class Quarantine:
+    """The entries that cover one job."""
+
+    def __init__(self, entries: Iterable[Quarantined], job: str, platform: str) -> None:
+        self._by_key = {identity(e.id): e for e in entries if applies(e, job, platform)}
+
+    def entry_for(self, test: str) -> Quarantined | None:
+        keys = keys_of(test) if self._by_key else ()
+        return next((self._by_key[key] for key in keys if key in self._by_key), None)
+
+
+def in_force(entries: Iterable[Quarantined], today: date) -> list[Quarantined]:
+    return [entry for entry in entries if entry.state(today) == "quarantined"]
+
+
+def keys_of(test: str) -> list[str]:
+    """What an entry that covers it can name: itself, its function, its classes and its file."""
+    parts = function_of(test).split("::")
+    wider = ("::".join(parts[:end]) for end in range(len(parts), 0, -1))
+    return [identity(each) for each in (test, *wider, file_of(test))]
+
+
+def applies(entry: Quarantined, job: str, platform: str) -> bool:
+    """Only `whyred run` records the platform. Else the job's name must tell it."""
+    words = {PLATFORMS.get(platform, platform)} if platform else set(jobs.family(job).split())
+    return not entry.platforms or any(
+        words & WORDS[each] if each in WORDS else jobs.matches(job, [each])
+        for each in entry.platforms
+    )
+
+
+def passes_needed(rules: Rules) -> int:
+    """So many in a row would hardly happen at that failure rate."""
+    return ceil(log(1 - CONFIDENCE) / log(1 - rules.release_rate))
+
+
+def standing(
+    entry: Quarantined, records: Sequence[Record], today: date, rules: Rules, *, is_stale: bool
+) -> Standing:
+    """`records` are trunk's. Of several tests, the one with the fewest passes counts."""
+    records = [r for r in records if applies(entry, r.run.job, r.platform)]
+    tests = {test for r in records for test in r.entries if identity(entry.id) in keys_of(test)}
+    failing = [
+        (r, test) for r in records for test in tests & {*r.entries} if r.entries[test].signatures
+    ]
+    # Passes in jobs where it never failed show nothing.
+    families = {jobs.family(record.run.job) for record, _ in failing}
+    last_failure = max((record.run.at for record, _ in failing), default=-1)
+    later = [
+        record
+        for record in records
+        if record.run.at > last_failure
+        and _day(record.run.at) >= (entry.since or date.min)
+        and (not families or jobs.family(record.run.job) in families)
+    ]
+    passes = (
+        sum(test in r.entries and r.entries[test].status == Status.PASSED for r in later)
+        for test in {test for _, test in failing} or tests
+    )
+    until = entry.probation_until
+    has_relapsed = bool(
+        until and failing and (until - _day(last_failure)).days <= rules.probation_days
+    )
+    fewest = min(passes, default=0)
+    return Standing(entry, entry.state(today), is_stale, fewest, passes_needed(rules), has_relapsed)
+
+
+def is_broken(test: str, records: Iterable[Record], trunk: Sequence[str]) -> bool:
+    """Whether, in some job, its latest commit on trunk has never passed it.
+
+    `trunk` is newest first. That may be bad luck, and then the next commit will tell.
+    """
+    commits, has_passed = flakiness.by_commit(records), dict[str, bool]()
+    for commit in (each for each in trunk if each in commits):
+        shown = showings(commits[commit], test).values()
+        failing_last = sorted(shown, key=lambda each: not each.has_passed)
+        has_passed = {jobs.family(each.job): each.has_passed for each in failing_last} | has_passed
+    return not all(has_passed.values())
+
+
+def _day(at: float) -> date:
+    return datetime.fromtimestamp(at, UTC).date()

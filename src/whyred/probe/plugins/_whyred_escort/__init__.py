@@ -1,0 +1,41 @@
+"""The pytest plugin of `whyred run`. It tells the supervisor what happens, and decides nothing.
+
+PYTEST_DONT_REWRITE
+"""
+
+from __future__ import annotations
+
+import json
+import os
+
+import pytest
+
+from .channel import Channel
+from .leading import Leader
+from .testing import Tester
+
+_HERE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+# Workers find us through sys.path, and the tests' own children need not.
+_first, _separator, _others = os.environ.get("PYTHONPATH", "").partition(os.pathsep)
+if _first == _HERE and _separator:
+    os.environ["PYTHONPATH"] = _others
+elif _first == _HERE:
+    del os.environ["PYTHONPATH"]
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--whyred-launch", help="set by `whyred run`")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_sessionstart(session: pytest.Session):  # type: ignore[no-untyped-def]
+    config = session.config
+    folder = config.getoption("--whyred-launch")
+    with open(os.path.join(folder, "orders.json"), encoding="utf-8") as file:
+        orders = json.load(file)
+    channel = Channel(folder)
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(Leader(config, channel, orders), "whyred-leader")
+    if not config.pluginmanager.has_plugin("dsession"):
+        config.pluginmanager.register(Tester(config, channel, orders), "whyred-tester")
+    yield

@@ -1,0 +1,63 @@
+"""One process's files in the launch's folder: its events, its stacks, and answers to it."""
+
+from __future__ import annotations
+
+import faulthandler
+import json
+import os
+import signal
+import time
+from functools import partial
+from typing import Any, NoReturn
+
+# Bound at load, and wrapped: freezegun replaces the functions that it finds in any module.
+now, sleep = partial(time.monotonic), partial(time.sleep)
+_open, _read, _write, _close, _getpid, _exit = (
+    os.open,
+    os.read,
+    os.write,
+    os.close,
+    os.getpid,
+    os._exit,
+)
+_encode, _decode = json.JSONEncoder(default=str).encode, json.JSONDecoder().decode
+_APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
+
+
+class Channel:
+    def __init__(self, folder: str) -> None:
+        self.pid = _getpid()
+        self.path = os.path.join(folder, str(self.pid))
+        self.events = _open(f"{self.path}.events", _APPEND)
+        self.questions = 0
+        self._keep_stacks(_open(f"{self.path}.stacks", _APPEND))
+
+    def send(self, kind: str, **values: Any) -> None:
+        if _getpid() == self.pid:  # Not in a fork that a test has let run on
+            data = (_encode({"type": kind, **values}) + "\n").encode()
+            while data:
+                data = data[_write(self.events, data) :]
+
+    def ask(self, kind: str, **values: Any) -> Any:
+        self.questions += 1
+        self.send(kind, question=self.questions, **values)
+        while True:  # If the supervisor dies, so do we.
+            try:
+                answer = _open(f"{self.path}.answer{self.questions}", os.O_RDONLY)
+            except FileNotFoundError:
+                sleep(0.003)
+            else:
+                data = b"".join(iter(partial(_read, answer, 1 << 20), b""))
+                _close(answer)
+                return _decode(data.decode())
+
+    def _keep_stacks(self, file: int) -> None:
+        def exit_with_stack(status: int) -> NoReturn:
+            if _getpid() == self.pid:
+                faulthandler.dump_traceback(file, all_threads=False)
+            _exit(status)
+
+        faulthandler.enable(file)
+        if hasattr(faulthandler, "register"):
+            faulthandler.register(signal.SIGURG, file)
+        os._exit = exit_with_stack

@@ -1,0 +1,138 @@
+"""The part in each process that runs tests."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections import Counter
+from collections.abc import Generator
+from contextlib import suppress
+from typing import Any
+
+import pytest
+
+from .channel import Channel, now
+
+Wrapper = Generator[None, Any, None]
+SAVING_SHARE = 0.02  # Of the tests' time, beyond a first second, for saving coverage
+
+try:
+    from resource import RUSAGE_SELF, getrusage
+
+    def high_water() -> int:
+        return getrusage(RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+except ImportError:
+
+    def high_water() -> int:
+        return 0
+
+
+def excuse(report: Any, reason: str) -> None:
+    """As an expected failure, which pytest, `-x` and every plugin know not to count."""
+    report.outcome, report.wasxfail = "skipped", f"quarantined: {reason}"
+
+
+class Tester:
+    def __init__(self, config: pytest.Config, channel: Channel, orders: dict[str, Any]) -> None:
+        self.config, self.channel, self.orders = config, channel, orders
+        self.places: dict[int, int] = {}  # By item, among its function's cases as collected
+        self.cases: Counter[str] = Counter()
+        self.numbers: dict[int, int] = {}  # By item, in the list that the supervisor was sent
+        self.answer: dict[str, Any] = {}
+        self.excuse: str | None = None
+        self.phases: list[tuple[str, float]] = []
+        self.peak, self.credit = 0, 1.0
+        if orders["hides_hash_seed"]:  # The tests' children get their own, as they would have.
+            os.environ.pop("PYTHONHASHSEED", None)
+        captures = []
+        with suppress(AttributeError, OSError, ValueError):
+            both = config.pluginmanager.get_plugin("capturemanager")._global_capturing  # type: ignore[union-attr]
+            captures = [each.tmpfile.fileno() for each in (both.out, both.err)]
+        worker = getattr(config, "workerinput", {}).get("workerid")
+        channel.send("tester", worker=worker, captures=captures)
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        function = item.nodeid.partition("[")[0]
+        self.places[id(item)] = self.cases[function]
+        self.cases[function] += 1
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if not report.passed:
+            self.channel.send("uncollected", test=report.nodeid, said=_said(report))
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Wrapper:
+        yield  # After all other plugins have had their say
+        self.numbers = {id(item): number for number, item in enumerate(items)}
+        tests = [(item.nodeid, self.places.get(id(item), 0)) for item in items]
+        self.answer = answer = self.channel.ask("collected", tests=tests)
+        for number, reason in answer["skips"].items():
+            items[int(number)].add_marker(pytest.mark.skip(reason=reason))
+        if answer["deselected"]:
+            self.config.hook.pytest_deselected(items=[items[n] for n in answer["deselected"]])
+        items[:] = [items[number] for number in answer["order"]]
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Wrapper:
+        number = self.numbers.get(id(item), -1)
+        if number in self.answer.get("dead", ()):
+            yield
+            return
+        self.excuse, self.phases = self.answer.get("excuses", {}).get(str(number)), []
+        self.peak, began = high_water(), now()
+        self.channel.send("start", number=number, test=item.nodeid, location=item.location)
+        if (yield).excinfo:  # An interrupt, or `pytest.exit`
+            self.channel.send("abort")
+            return
+        peak = high_water()
+        self.channel.send("end", phases=self.phases, peak=peak * (peak > self.peak))
+        self._save_coverage(now() - began)
+
+    @pytest.hookimpl(specname="pytest_runtest_protocol", tryfirst=True)
+    def pytest_pass_over_the_dead(self, item: pytest.Item) -> bool | None:
+        """xdist's schedulers by scope give the test that killed a worker to the next one."""
+        return self.numbers.get(id(item)) in self.answer.get("dead", ()) or None
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> Wrapper:
+        if (limit := self.orders["memory_limit"]) and (peak := high_water()) > max(
+            limit, self.peak
+        ):
+            self.channel.ask("overflow", peak=peak)  # It was too quick for the supervisor.
+        is_subtest = hasattr(report, "context")
+        if report.passed and not (report.user_properties or hasattr(report, "wasxfail")):
+            self.phases += [(str(report.when), report.duration)] * (not is_subtest)
+        else:
+            said = _said(report) | {"phase": report.when, "is_subtest": is_subtest}
+            if report.failed and self.excuse is not None:
+                excuse(report, self.excuse)
+            data = self.config.hook.pytest_report_to_serializable(config=self.config, report=report)
+            properties = [(str(name), str(value)) for name, value in report.user_properties]
+            self.channel.send("report", said=said, data=data, properties=properties)
+        yield
+
+    def _save_coverage(self, seconds: float) -> None:
+        """It is otherwise written only at the end, and would die with this process."""
+        self.credit += SAVING_SHARE * seconds
+        module = sys.modules.get("coverage")
+        if module and self.credit > 0 and vars(self.config.option).get("cov_source"):
+            began = now()
+            with suppress(Exception):
+                module.Coverage.current().save()
+            self.credit -= now() - began
+
+
+def _said(report: Any) -> dict[str, Any]:
+    longrepr, reason = report.longrepr, getattr(report, "wasxfail", None)
+    if isinstance(longrepr, tuple):
+        summary, text = str(longrepr[-1]).removeprefix("Skipped: "), ""
+    else:
+        summary = getattr(getattr(longrepr, "reprcrash", None), "message", "")
+        text = report.longreprtext
+    return {
+        "outcome": report.outcome,
+        "summary": summary if reason is None else str(reason),
+        "text": text,
+        "is_xfail": reason is not None,
+        "seconds": getattr(report, "duration", 0),
+    }

@@ -1,0 +1,168 @@
+"""List, add, remove, suggest and release."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from datetime import timedelta
+
+import msgspec
+from msgspec.structs import replace
+
+from whyred.history.reading import Reader
+from whyred.model.errors import UsageError
+from whyred.model.history import KeptDiagnosis, identity
+from whyred.model.quarantine import Quarantined, Standing
+from whyred.model.trial import Outcome, function_of
+from whyred.policy import flakiness
+from whyred.policy import quarantine as rules
+from whyred.quarantine.upkeep import is_gone
+from whyred.quarantine_file import edit_quarantine, read_quarantine, today
+from whyred.trends import workflow as trends
+from whyred.trials.replays import Replay
+
+RECENT_COMMITS, MOST_CASES = 10, 10_000
+Replayer = Callable[[Replay], Outcome]
+
+
+class Keeper:
+    def __init__(self, scope: trends.Scope) -> None:
+        self.scope, self.rules = scope, scope.settings.quarantine
+        self.path = scope.project / self.rules.file
+        self.entries = read_quarantine(self.path)
+
+    def standings(self) -> list[Standing]:
+        if not self.entries:
+            return []
+        # Passes toward a release count however old they are.
+        with trends.window(trends.Scope(self.scope.project, self.scope.settings, 1e9)) as (
+            reader,
+            runs,
+        ):
+            trunk = set(trends.trunk_commits(self.scope, runs))
+            runs = [run for run in runs[::-1] if run.commit in trunk]
+            covered = [_covered(reader, entry) for entry in self.entries]
+            records = reader.records(
+                runs, {k: name for some in covered for k, name in some.items()}
+            )
+        recent = list(dict.fromkeys(record.run.commit for record in records[::-1]))[:RECENT_COMMITS]
+        seen = {test for r in records if r.run.commit in recent for test in r.entries}
+        found = []
+        for entry, tests in zip(self.entries, covered, strict=True):
+            has_left = bool(tests and recent) and len(recent) == RECENT_COMMITS
+            is_stale = seen.isdisjoint(tests.values()) and (
+                has_left or is_gone(entry, self.scope.project)
+            )
+            found.append(rules.standing(entry, records, today(), self.rules, is_stale=is_stale))
+        return found
+
+    def add(self, entry: Quarantined) -> Quarantined:
+        with trends.window(self.scope) as (reader, _):
+            known = _covered(reader, entry)
+            kept = reader.diagnoses(known)
+        if not known and (is_gone(entry, self.scope.project) or not _is_an_id(entry.id)):
+            raise UsageError(f"there is no test {entry.id}", "give its id, as pytest prints it")
+        entry = self._dated(replace(entry, replay=_saved_replay(kept)))
+        edit_quarantine(self.path, put=[entry])
+        return entry
+
+    def remove(self, test: str) -> list[Quarantined]:
+        found = [entry for entry in self.entries if identity(entry.id) == identity(test)]
+        if not found:
+            raise UsageError(
+                f"{test} is not in {self.path.name}", "`whyred quarantine` lists the ids"
+            )
+        edit_quarantine(self.path, remove=found)
+        return found
+
+    def suggest(
+        self, owner: str, most: int | None, *, apply: bool
+    ) -> tuple[list[Quarantined], int]:
+        """The dearest first, and how many more the cap leaves for another time."""
+        policy, found = self.scope.settings.triage, []
+        # One flake on probation is enough.
+        relapsed = [each.entry for each in self.standings() if each.has_relapsed]
+        listed = {identity(e.id) for e in self.entries if e.state(today()) == "quarantined"}
+        with trends.window(self.scope) as (reader, runs):
+            trunk = trends.trunk_commits(self.scope, runs)
+            landed = set(trunk)
+            runs = [run for run in runs if run.commit in landed]
+            names = trends.flaky_tests(reader, runs)
+            records, kept = reader.records(runs, names), reader.diagnoses(names)
+        measured = filter(
+            None, (flakiness.measure(test, records, landed) for test in names.values())
+        )
+        for each in sorted(measured, key=lambda each: (-each.seconds_lost, each.test)):
+            keys = set(rules.keys_of(each.test))
+            old = next((entry for entry in relapsed if identity(entry.id) in keys), None)
+            is_flaky = each.commits >= policy.flaky_commits or old
+            if is_flaky and not listed & keys and not rules.is_broken(each.test, records, trunk):
+                reason = f"flaky: failed {each.failed} of {each.runs} runs on trunk"
+                replay = _saved_replay([k for k in kept if k.test == each.test])
+                entry = old or Quarantined(each.test, reason, owner, replay=replay)
+                found.append(self._dated(replace(entry, expires=None, probation_until=None)))
+                listed.add(identity(entry.id))
+        chosen = found[: most or self.rules.most_suggested]
+        if apply and chosen:
+            edit_quarantine(self.path, put=chosen)
+        return chosen, len(found) - len(chosen)
+
+    def release(self, test: str | None, replayer: Replayer, *, apply: bool) -> list[Standing]:
+        """Those that have earned it go on probation, and those that have served that leave."""
+        standings = [
+            s for s in self.standings() if not test or identity(s.entry.id) == identity(test)
+        ]
+        if test and not standings:
+            raise UsageError(
+                f"{test} is not in {self.path.name}", "`whyred quarantine` lists the ids"
+            )
+        done = list(self._judged(standings, replayer))
+        put = [
+            new.entry for old, new in zip(standings, done, strict=True) if new.entry != old.entry
+        ]
+        served = [each.entry for each in done if each.state == "served" and not each.has_relapsed]
+        if apply and (put or served):
+            edit_quarantine(self.path, put, served)
+        return done
+
+    def _judged(self, standings: Sequence[Standing], replayer: Replayer) -> Iterator[Standing]:
+        for each in standings:
+            if each.entry.probation_until or each.passes < each.needed:
+                yield each
+            elif obstacle := self._replayed(each.entry, replayer):
+                yield replace(each, note=obstacle)
+            else:
+                until = today() + timedelta(self.rules.probation_days)
+                entry = replace(each.entry, probation_until=until, expires=None, skip=False)
+                yield replace(each, entry=entry, state="probation", note="released")
+
+    def _replayed(self, entry: Quarantined, replayer: Replayer) -> str:
+        """What keeps it in, if anything. Passes in place may lack the order that fails."""
+        with trends.window(self.scope) as (reader, _):
+            text = entry.replay or _saved_replay(reader.diagnoses(_covered(reader, entry)))
+        try:
+            outcome = replayer(msgspec.json.decode(text, type=Replay)) if text else None
+        except (UsageError, msgspec.MsgspecError) as error:
+            return f"its replay cannot run: {error}"
+        return (
+            f"its replay still does not pass ({outcome.ending})"
+            if outcome and not outcome.passed
+            else ""
+        )
+
+    def _dated(self, entry: Quarantined) -> Quarantined:
+        expires = entry.expires or today() + timedelta(self.rules.days)
+        return replace(entry, since=today(), expires=expires)
+
+
+def _covered(reader: Reader, entry: Quarantined) -> dict[int, str]:
+    is_case = function_of(entry.id) != entry.id
+    named = reader.tests_named(entry.id, MOST_CASES)
+    named |= {} if is_case else reader.tests_named(f"{entry.id}[", MOST_CASES)
+    return {key: name for key, name in named.items() if identity(entry.id) in rules.keys_of(name)}
+
+
+def _is_an_id(text: str) -> bool:
+    return "::" in text or text.endswith(".py")
+
+
+def _saved_replay(kept: Sequence[KeptDiagnosis]) -> str:
+    return next((json.dumps(each.replay) for each in kept if each.replay), "")

@@ -1,0 +1,138 @@
+"""The file that `whyred run` writes: as sessions to diagnose, and as entries for the history."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+import msgspec
+from msgspec.structs import replace
+
+from whyred.model.errors import UsageError
+from whyred.model.executions import Execution, Problem, Recording, Result, Worker
+from whyred.model.history import (
+    Contents,
+    Counts,
+    Ending,
+    Entry,
+    Kind,
+    Signature,
+    Status,
+    Summary,
+    packed,
+)
+from whyred.model.secrets import MASK, mask
+from whyred.reports.results import Attempt, Session
+from whyred.reports.signatures import kept, storable
+
+LAST_RUN = "last-run.json"
+_START = re.compile(r'\s*\{.{0,4000}?"whyred":\s*"run"', re.S)
+_STATUSES = {"passed": Status.PASSED, "failed": Status.FAILED, "flaky": Status.FLAKY}
+
+
+def is_recording(text: str) -> bool:
+    return bool(_START.match(text)) or (
+        text.lstrip()[:1] == "{" and '"whyred": "run"' in text[-9000:]
+    )
+
+
+def read_recording(text: str, name: str) -> Recording:
+    hint = "pass the file as `whyred run` wrote it"
+    try:
+        document = json.loads(text)
+        if isinstance(found := document.get("format"), int) and found > 1:
+            raise UsageError(f"{name} has format {found}, and we read format 1", "upgrade whyred")
+        return msgspec.convert(document, Recording, str_keys=True)
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        raise UsageError(f"{name} is not the whole record of a run: {error}", hint) from None
+
+
+def without_secrets(recording: Recording) -> Recording:
+    def hidden(problem: Problem) -> Problem:
+        failure = problem.failure
+        failure = replace(
+            failure, message=mask(failure.message), statement="", raised_by="", detail=""
+        )
+        return Problem(failure, problem.signature, mask(problem.headline), mask(problem.text))
+
+    def cleaned(each: Execution) -> Execution:
+        return replace(each, problems=tuple(map(hidden, each.problems))) if each.problems else each
+
+    return replace(
+        recording,
+        arguments=tuple(map(mask, recording.arguments)),
+        workers=tuple(
+            replace(w, executions=(*map(cleaned, w.executions),)) for w in recording.workers
+        ),
+        trouble=recording.trouble and hidden(recording.trouble),
+    )
+
+
+def sessions_of(recording: Recording) -> list[Session]:
+    """One for each start of pytest."""
+    launches = defaultdict(list)
+    for worker in recording.workers:
+        launches[worker.launch].append(worker)
+    cured = {result.test for result in recording.results if result.label != "failed"}
+    return [
+        Session(
+            tuple(attempt for worker in workers for attempt in _attempts(worker, cured)),
+            parallel=workers[0].name != "main",
+            toolchain=recording.toolchain,
+            shuffle=recording.shuffle,
+            hash_seed=workers[0].hash_seed,
+            arguments=tuple(each for each in recording.arguments if MASK not in each),
+            memory_limit=recording.memory_limit,
+        )
+        for workers in launches.values()
+    ] or [Session()]
+
+
+def _attempts(worker: Worker, cured: set[str]) -> Iterator[Attempt]:
+    """A failure that did not fail the run counts as one that was retried."""
+    for each in (each for each in worker.executions if each.slot >= 0):
+        outcome = "failed" if each.outcome == "interrupted" else each.outcome
+        outcome = "rerun" if each.outcome == "failed" and each.test in cured else outcome
+        failure = each.problems[0].failure if each.problems else None
+        yield Attempt(each.test, outcome, worker.name, failure)
+
+
+def contents_of(recording: Recording, name: str) -> Contents:
+    results, trouble = recording.results, recording.trouble
+    entries = [_entry(result) for result in results if result.label != "not-run"]
+    statuses = [entry.status for entry in entries]
+    passed = statuses.count(Status.PASSED) + statuses.count(Status.FLAKY)
+    missing = len(results) - len(entries)
+    was_stopped = bool(trouble and "interrupted" in trouble.headline)
+    kind: Kind = "cancelled" if was_stopped else "error"
+    ending = Ending(kind, kept(trouble.headline), 1) if trouble else None
+    summary = Summary(
+        name,
+        "run",
+        Counts(passed, statuses.count(Status.FAILED), 0, statuses.count(Status.SKIPPED)),
+        recording.seconds,
+        is_complete=not (missing or was_stopped),
+        gap=f"is from a run that left out {missing:,} of its tests" if missing else "",
+        ending=ending,
+        platform=recording.toolchain.platform or "",
+        sharding=recording.sharding,
+        slowness=recording.slowness,
+    )
+    return Contents(summary, packed(entries), recording.run)
+
+
+def _entry(result: Result) -> Entry:
+    """The history has the truth of a quarantined test, which it needs for its release."""
+    label, tries = replace(result, excuse=None).label, result.executions
+    status = _STATUSES.get(label, Status.SKIPPED)
+    found = (problem.signature for each in result.failures for problem in each.problems)
+    signatures = tuple(dict.fromkeys(found)) or (Signature(),)
+    return Entry(
+        storable(result.test),
+        status,
+        sum(each.seconds for each in tries),
+        len(tries) * (status != Status.SKIPPED),
+        True,
+        signatures if status >= Status.FLAKY else (),
+        max(each.memory for each in tries) * (status != Status.SKIPPED),
+    )

@@ -1,0 +1,1 @@
+"""pytest under supervision, for CI: nothing is lost, and everything is recorded."""

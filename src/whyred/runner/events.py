@@ -1,0 +1,100 @@
+"""What the plugin in `probe/plugins/` writes, a JSON object to a line."""
+
+from typing import Any
+
+from msgspec import Struct
+
+
+class Said(Struct):
+    """By one of pytest's reports."""
+
+    outcome: str
+    summary: str
+    text: str
+    is_xfail: bool
+    seconds: float
+    phase: str | None = None
+    is_subtest: bool = False
+
+
+class Event(Struct, tag=str.lower):
+    pass
+
+
+class Session(Event):
+    root: str
+    python: str
+    pytest: str
+    plugins: dict[str, str]
+    options: dict[str, Any]
+    is_parallel: bool
+
+
+class Tester(Event):
+    worker: str | None
+    captures: list[int]  # Descriptors of the files that hold the running test's output
+
+
+class Uncollected(Event):
+    test: str
+    said: Said
+
+
+class Start(Event):
+    number: int  # In the list of `Collected`
+    test: str
+    location: list[Any]
+
+
+class Report(Event):
+    """Any but a plain pass."""
+
+    said: Said
+    data: dict[str, Any] | None  # As pytest serialises it
+    properties: list[tuple[str, str]]
+
+
+class End(Event):
+    phases: list[tuple[str, float]]  # The plain passes
+    peak: int  # Of memory, if it set a new record; else 0
+
+
+class Abort(Event):
+    pass
+
+
+class Finished(Event):
+    status: int
+    is_vetoed: bool  # By a plugin, whatever the tests did
+
+
+class Question(Event):
+    question: int
+
+
+class Collected(Question):
+    tests: list[tuple[str, int]]  # Each with its place among its function's cases
+
+
+class Overflow(Question):
+    peak: int
+
+
+class Down(Question):
+    worker: str
+    code: int | None
+
+
+AnyEvent = (
+    Session
+    | Tester
+    | Uncollected
+    | Start
+    | Report
+    | End
+    | Abort
+    | Finished
+    | Collected
+    | Overflow
+    | Down
+)

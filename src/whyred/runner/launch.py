@@ -1,0 +1,287 @@
+"""Start pytest once, answer its plugin, and watch each process until the last has gone."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from whyred.exits.memory import MemoryKills
+from whyred.model.executions import Execution, Problem, Worker
+from whyred.runner import deaths, events
+from whyred.runner.deaths import Death
+from whyred.runner.roster import Roster
+from whyred.runner.seat import Running, Seat, executions_of, problem_of
+from whyred.trials.brood import Brood, uninterrupted
+from whyred.trials.process import PROBE
+
+PLUGINS = PROBE.with_name("plugins")
+POLL = 0.02  # Seconds
+GRACE = 3.0  # For pytest to tear down after an interrupt; CI services kill us a little later.
+Reports = dict[int, list[dict[str, Any]]]  # By slot, as pytest serialises them
+
+
+@dataclass(frozen=True)
+class Orders:
+    """For one start of pytest."""
+
+    python: Path
+    arguments: Sequence[str]
+    hash_seed: str
+    timeout: float | None
+    memory_limit: int | None
+    output: Any  # As for `subprocess`
+    slots: Sequence[int] | None = None  # None is all.
+    failed: int = 0  # So far, toward --maxfail
+    only_file: str | None = None  # For a retry
+
+
+@dataclass
+class Launch:
+    orders: Orders
+    roster: Roster
+    reports: Reports  # Those of earlier launches; it adds its own.
+    announce: Callable[[Execution], None]  # A test that has ended its process
+    session: events.Session | None = None
+    finished: events.Finished | None = None
+    code: int | None = None
+    has_deaths: bool = False
+    trouble: Problem | None = None  # Outside any test
+    was_interrupted: bool = False
+    seats: dict[str, Seat] = field(default_factory=dict)
+    buried: dict[Seat, dict[str, Any] | None] = field(default_factory=dict)  # What xdist is told
+    dead: set[int] = field(default_factory=set)  # Slots
+    kills: MemoryKills = field(default_factory=MemoryKills)
+    finished_at: float = 0.0
+
+    def run(self, brood: Brood, scratch: Path) -> None:
+        """An interrupt ends it too, with all that it has."""
+        with tempfile.TemporaryDirectory(prefix="launch-", dir=scratch) as folder:
+            self.folder = Path(folder)
+            self.main = self._start(brood)
+            try:
+                while self.main.poll() is None:
+                    self._listen()
+                    self._watch()
+                    time.sleep(POLL)
+                self._listen()
+                self._after_exit(self.main.returncode)
+            except KeyboardInterrupt:
+                with uninterrupted():
+                    self._interrupt()
+            finally:
+                with uninterrupted():
+                    brood.end()
+                    for seat in self.seats.values():
+                        seat.close()
+
+    def workers(self, number: int) -> list[Worker]:
+        is_retry, seed = bool(self.orders.only_file), self.orders.hash_seed
+        testers = (seat for seat in self.seats.values() if seat.name)
+        found = (Worker(s.name or "", number, is_retry, seed, (*s.executions,)) for s in testers)
+        return sorted(found, key=lambda worker: (len(worker.name), worker.name))
+
+    def _start(self, brood: Brood) -> "subprocess.Popen[bytes]":
+        orders, wanted = self.orders, set(self.orders.slots or ())
+        told = {
+            "earlier": [
+                r for slot, some in self.reports.items() if slot not in wanted for r in some
+            ],
+            "failed": orders.failed,
+            "only_file": orders.only_file,
+            "memory_limit": orders.memory_limit,
+            "hides_hash_seed": "PYTHONHASHSEED" not in os.environ,
+        }
+        (self.folder / "orders.json").write_text(json.dumps(told))
+        path = os.pathsep.join(filter(None, [str(PLUGINS), os.environ.get("PYTHONPATH")]))
+        variables = os.environ | {"PYTHONPATH": path, "PYTHONHASHSEED": orders.hash_seed}
+        ours = "-p", "_whyred_escort", f"--whyred-launch={self.folder}"
+        command = [str(orders.python), "-m", "pytest", *ours, *orders.arguments]
+        errors = orders.output if orders.output == subprocess.DEVNULL else None
+        sys.stdout.flush()
+        return brood.start(command, variables, stdout=orders.output, stderr=errors)
+
+    def _listen(self) -> None:
+        for name in os.listdir(self.folder):
+            if name.endswith(".events") and name not in self.seats:
+                self.seats[name] = Seat(self.folder / name)
+        for seat in self.seats.values():
+            self._hear_from(seat)
+
+    def _hear_from(self, seat: Seat) -> None:
+        for event in seat.news():
+            running = seat.running
+            match event:
+                case events.Start(number, test, location):
+                    slot = seat.slots[number] if number >= 0 else None
+                    seat.running = Running(
+                        -1 if slot is None else slot, test, location, seat.memory
+                    )
+                case events.Report() if running:
+                    running.reports.append(event)
+                case events.End(phases, peak) if running:
+                    running.peak = max(running.peak, peak) or seat.memory
+                    passes = [{"when": w, "outcome": "passed", "duration": s} for w, s in phases]
+                    self._conclude(seat, executions_of(running, sum(s for _, s in phases)), passes)
+                case events.Abort():
+                    seat.running = None
+                case events.Session():
+                    self.session = event
+                case events.Tester(worker, captures):
+                    seat.name = worker or "main"
+                    seat.hold_captures(captures)
+                case events.Uncollected(test, said) if said.outcome == "failed":
+                    seat.executions.append(Execution(test, "failed", problems=(problem_of(said),)))
+                case events.Uncollected(test, said):
+                    seat.executions.append(Execution(test, "skipped", reason=said.summary))
+                case events.Collected():
+                    seat.sample()
+                    seat.answer(event, self._selection(seat, event))
+                case events.Overflow(peak=peak) if running and seat not in self.buried:
+                    running.peak = max(running.peak, peak)
+                    self._kill_for_memory(seat, running, has_stack=False)
+                case events.Overflow():
+                    seat.answer(event, None)
+                case events.Down(worker=worker, code=code):
+                    seat.answer(event, self._after_worker(worker, code))
+                case events.Finished():
+                    self.finished, self.finished_at = event, time.monotonic()
+
+    def _selection(self, seat: Seat, collected: events.Collected) -> dict[str, Any]:
+        roster = self.roster
+        seat.slots = roster.slots_of(collected.tests)
+        numbers = {slot: number for number, slot in enumerate(seat.slots) if slot is not None}
+        wanted = range(len(roster.tests)) if self.orders.slots is None else self.orders.slots
+        by_scope = self.session and self.session.options.get("dist") not in ("load", "worksteal")
+        return {
+            "order": [numbers[slot] for slot in wanted if slot in numbers],
+            "deselected": [number for number, slot in enumerate(seat.slots) if slot is None],
+            "skips": {numbers[s]: why for s, why in roster.skips.items() if s in numbers},
+            "excuses": {numbers[s]: why for s, why in roster.excuses.items() if s in numbers},
+            "dead": [numbers[slot] for slot in self.dead if by_scope and slot in numbers],
+        }
+
+    def _conclude(self, seat: Seat, found: list[Execution], more: list[dict[str, Any]]) -> None:
+        """`more` is the reports that the plugin has not sent in full."""
+        running = seat.running
+        assert running
+        about = {"nodeid": running.test, "location": running.location}
+        reports = [
+            *(each.data for each in running.reports if each.data),
+            *(about | r for r in more),
+        ]
+        phases = {"setup": 0, "teardown": 2}
+        self.reports[running.slot] = sorted(reports, key=lambda each: phases.get(each["when"], 1))
+        test = self.roster.tests[running.slot] if running.slot >= 0 else running.test
+        seat.executions += [replace(each, test=test) for each in found]
+        seat.running = None
+
+    def _watch(self) -> None:
+        timeout, limit, now = self.orders.timeout, self.orders.memory_limit, time.monotonic()
+        for seat in self.seats.values():
+            if not seat.name or seat in self.buried:
+                continue
+            if seat.children and not seat.is_alive:
+                seat.kill()
+            seat.sample()
+            if (running := seat.running) and timeout and now - running.since > timeout:
+                if seat.is_alive:
+                    self._kill(seat, running, deaths.by_timeout(timeout, seat.stacks(ask=True)))
+            elif running and limit and running.peak > limit:
+                self._kill_for_memory(seat, running, has_stack=True)
+        if timeout and self.finished and now - self.finished_at > timeout:
+            self._end_the_lingering(timeout)
+
+    def _kill_for_memory(self, seat: Seat, running: Running, *, has_stack: bool) -> None:
+        limit, found = self.orders.memory_limit or 0, seat.stacks(ask=True) if has_stack else []
+        self._kill(
+            seat, running, deaths.by_memory(limit, running.memory_before, running.peak, found)
+        )
+
+    def _kill(self, seat: Seat, accused: Running, death: Death) -> None:
+        self.buried[seat], self.has_deaths = None, True
+        seat.kill()
+        self._hear_from(seat)
+        if seat.running is accused:
+            self._bury(seat, death)
+        seat.running = None  # Else it ended at the last moment, and the next test is run again.
+
+    def _bury(self, seat: Seat, death: Death) -> None:
+        running = seat.running
+        assert running
+        seconds, excuse = time.monotonic() - running.since, self.roster.excuses.get(running.slot)
+        problem = death.problem(self._root, seat.last_output())
+        report = {
+            "when": "call",
+            "outcome": "failed",
+            "longrepr": problem.text,
+            "duration": seconds,
+        }
+        if excuse is not None:
+            report |= {"outcome": "skipped", "wasxfail": f"quarantined: {excuse}"}
+        teardown = {"when": "teardown", "outcome": "passed"}
+        self._conclude(seat, executions_of(running, seconds, problem), [report, teardown])
+        self.buried[seat], self.has_deaths = {"text": problem.text, "excuse": excuse}, True
+        self.dead.add(running.slot)
+        self.announce(seat.executions[-1])
+
+    def _after_worker(self, name: str, code: int | None) -> dict[str, Any] | None:
+        self.has_deaths = True
+        for seat in (seat for seat in self.seats.values() if seat.name == name):
+            self._hear_from(seat)
+            death = deaths.by_itself(code, seat.stacks(ask=False), self.kills)
+            if seat.running:
+                self._bury(seat, death)
+            elif seat not in self.buried:
+                self.trouble = death.problem(self._root)
+            return self.buried.get(seat)
+        return None
+
+    def _after_exit(self, code: int) -> None:
+        self.code = code
+        main = next((seat for seat in self.seats.values() if seat.name in (None, "main")), None)
+        if main in self.buried or self.trouble or (self.finished and code == self.finished.status):
+            return
+        death = deaths.by_itself(code, main.stacks(ask=False) if main else (), self.kills)
+        if main and main.running:
+            self._bury(main, death)
+        elif main or code < 0:
+            self.has_deaths = True
+            self.trouble = death.problem(self._root, main.last_output() if main else "")
+
+    def _end_the_lingering(self, timeout: float) -> None:
+        for seat in (seat for seat in self.seats.values() if seat.name in (None, "main")):
+            headline = f"Hang: pytest had not exited {timeout:g} s after its last test"
+            self.trouble = Death("hang", headline, seat.stacks(ask=True)).problem(self._root)
+        self.main.kill()
+
+    def _interrupt(self) -> None:
+        self.was_interrupted = True
+        self._listen()
+        cut_short = []
+        for seat in (seat for seat in self.seats.values() if seat.running):
+            death = Death("hang", "Interrupted: the run was stopped", seat.stacks(ask=True))
+            cut_short.append((seat, seat.running, death.problem(self._root, seat.last_output())))
+        with suppress(OSError):
+            os.killpg(self.main.pid, signal.SIGINT) if os.name == "posix" else self.main.kill()
+        with suppress(subprocess.TimeoutExpired):
+            self.main.wait(GRACE)
+        self._listen()
+        for seat, running, problem in cut_short:
+            if running and running.slot not in {each.slot for each in seat.executions}:
+                seconds = time.monotonic() - running.since
+                last = executions_of(running, seconds, problem)[-1]
+                seat.executions.append(replace(last, outcome="interrupted"))
+
+    @property
+    def _root(self) -> str:
+        return self.session.root if self.session else os.getcwd()

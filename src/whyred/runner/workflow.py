@@ -1,0 +1,163 @@
+"""From the user's request to a finished, recorded run."""
+
+import os
+import sys
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from whyred import ci
+from whyred.model.errors import UsageError
+from whyred.model.executions import Problem, Recording
+from whyred.model.history import Run, Slowness
+from whyred.model.plans import Plan, SlowMode
+from whyred.model.suite import Setup
+from whyred.policy import jobs
+from whyred.policy.quarantine import Quarantine, in_force
+from whyred.quarantine.upkeep import warnings
+from whyred.quarantine_file import read_quarantine, today
+from whyred.render.junit import as_junit
+from whyred.reports.recordings import LAST_RUN, contents_of, without_secrets
+from whyred.runner.launch import Orders
+from whyred.runner.roster import Roster, Selection
+from whyred.runner.supervision import Listener, Supervisor, hash_seed
+from whyred.settings import Settings, own_folder
+from whyred.trials.brood import uninterrupted
+from whyred.trials.documents import PLAN_FILE, read_document, write_file
+
+UNFINISHED = Problem.of("The run was interrupted: whyred was killed before it could report")
+
+
+@dataclass(frozen=True)
+class Request:
+    origin: ci.Origin
+    timeout: float | None = None
+    retries: int = 0
+    fail_on_flaky: bool = False
+    slow: SlowMode = "include"
+    shard: tuple[int, int] | None = None
+    plan: Path | None = None
+    junit: Path | None = None
+    record: Path | None = None
+    is_quiet: bool = False  # Standard output is ours, so pytest's goes to standard error.
+
+
+@dataclass(frozen=True)
+class Done:
+    recording: Recording
+    blocks: bool
+    was_interrupted: bool
+    junit: Path
+    record: Path
+    notes: list[str] = field(default_factory=list)
+
+
+def run(setup: Setup, settings: Settings, request: Request, listener: Listener) -> Done:
+    project, folder = setup.project, own_folder(setup.project)
+    this = ci.make_run(project, request.origin, default_commit="none")
+    if request.shard:
+        this = msgspec.structs.replace(this, job=jobs.with_shard(this.job, *request.shard))
+    entries = read_quarantine(project / settings.quarantine.file)
+    plan, notes = _plan(request, folder)
+    slowness = _slowness(project, settings, request, plan, this)
+    quarantine = Quarantine(in_force(entries, today()), this.job, sys.platform)
+    roster = Roster(Selection(quarantine, request.shard, plan, slowness))
+    junit, record = request.junit or folder / "junit.xml", request.record or folder / LAST_RUN
+    # Should we be killed outright, these say so, and no earlier run's files stand for this one.
+    _write(Recording(run=this, trouble=UNFINISHED), request, {junit}, {record, folder / LAST_RUN})
+
+    output = sys.stderr if request.is_quiet else None
+    orders = Orders(
+        setup.python, setup.arguments, hash_seed(), request.timeout, setup.memory_limit, output
+    )
+    supervisor = Supervisor(this, orders, roster, request.retries, listener)
+    warming = threading.Thread(target=_warm_up, args=(project, settings), daemon=True)
+    warming.start()
+    try:
+        supervisor.supervise(folder)
+    finally:
+        with uninterrupted():
+            recording, reports = supervisor.recording(), {junit}
+            theirs = supervisor.options.get("xmlpath")
+            if theirs and (supervisor.launches[1:] or _has_deaths(supervisor) or recording.trouble):
+                reports.add(Path(os.path.expanduser(os.path.expandvars(str(theirs)))))
+            recording = _write(recording, request, reports, {record, folder / LAST_RUN})
+    warming.join()
+    if recording.workers or recording.trouble:
+        notes += _store(project, settings, recording, record)
+    notes += supervisor.notes + warnings(entries, project, roster.collected or ())
+    blocks = _blocks(recording, request)
+    return Done(recording, blocks, supervisor.was_interrupted, junit, record, notes)
+
+
+def _blocks(recording: Recording, request: Request) -> bool:
+    blocking = {"failed", "not-run", *["flaky"] * request.fail_on_flaky}
+    return bool(recording.trouble) or any(each.label in blocking for each in recording.results)
+
+
+def _has_deaths(supervisor: Supervisor) -> bool:
+    return any(launch.has_deaths for launch in supervisor.launches)
+
+
+def _write(
+    recording: Recording, request: Request, reports: set[Path], records: set[Path]
+) -> Recording:
+    for path in reports:
+        write_file(path, as_junit(recording, fail_on_flaky=request.fail_on_flaky))
+    recording = without_secrets(recording)
+    for path in records:
+        write_file(path, msgspec.json.encode(recording) + b"\n")
+    return recording
+
+
+def _plan(request: Request, folder: Path) -> tuple[Plan | None, list[str]]:
+    """Never made here: each shard might see another history, and then tests would be lost."""
+    path = request.plan or folder / PLAN_FILE
+    if not (request.plan or (request.shard and path.exists())):
+        return None, []
+    plan = read_document(path, Plan, "a plan", "write it with `whyred plan --output FILE`")
+    if not request.shard or len(plan.shards) == request.shard[1]:
+        return plan, []
+    message = f"{path} is for {len(plan.shards)} shards, not {request.shard[1]}"
+    if request.plan:
+        raise UsageError(message, "plan again, or correct --shard")
+    return None, [f"{message}, so the tests were shared out by their number."]
+
+
+def _slowness(
+    project: Path, settings: Settings, request: Request, plan: Plan | None, this: Run
+) -> Slowness | None:
+    if request.slow == "include":
+        return None
+    if plan:
+        return Slowness(request.slow, plan.slow)
+    if request.shard and request.slow == "only":
+        message = "shards must agree on the slow list, so --slow only needs a plan with --shard"
+        raise UsageError(message, "run `whyred plan --slow only` first, and pass its --plan")
+    from whyred.planning.workflow import slow_tests
+
+    return Slowness(request.slow, slow_tests(project, settings, this.job, request.slow))
+
+
+def _warm_up(project: Path, settings: Settings) -> None:
+    """Opening the history takes half a second, which need not come after the tests."""
+    from whyred.history.opening import opened
+
+    with suppress(UsageError), opened(settings.db, project, create=True):
+        pass
+
+
+def _store(project: Path, settings: Settings, recording: Recording, path: Path) -> list[str]:
+    """A history that is out of reach must not fail the tests."""
+    from whyred.history.opening import opened
+    from whyred.history.writing import add_file
+
+    try:
+        with opened(settings.db, project, create=True) as store:
+            add_file(store, recording.run, contents_of(recording, os.path.relpath(path)))
+    except UsageError as error:
+        return [f"The run is not in the history: {error}. Later, run: whyred ingest {path}"]
+    return []
