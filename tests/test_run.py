@@ -169,7 +169,8 @@ def test_maxfail_holds_across_processes_but_not_for_a_flake(project):
 
 
 def test_a_shuffled_suite_with_unstable_ids_goes_on_where_it_stopped(project, witness):
-    marks = "import os, pytest\n@pytest.mark.parametrize('n', range(9), ids=lambda _: os.urandom(8).hex())"
+    marks = "import os, pytest\nfrom uuid import uuid4\n"
+    marks += "@pytest.mark.parametrize('n', range(9), ids=lambda _: uuid4().hex)"
     body = f"def test_it(n):\n    {witness.say('n')}\n    n == 4 and os.abort()"
     answer = run(project.write(test_a=f"{marks}\n{body}"), plugins=["pytest_randomly"])
     assert sorted(witness.lines()) == list("012345678")

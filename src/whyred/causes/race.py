@@ -54,6 +54,7 @@ class _Search:
         self.inquiry, self.failure = inquiry, failure
         self.is_flaky = bool((failure or inquiry.logged) and inquiry.passes)
         self.shifts: list[Shift[Timing]] = []
+        self.delays: list[Delay] = []
         self.confirmed: dict[Timing, Trial | None] = {}
 
     def natural(self) -> Tally:
@@ -90,9 +91,9 @@ class _Search:
             inquiry.note("Merely watching its threads and children changes its outcome.")
             return
         alone_too = uses(footprint, "timer") and not footprint.started
-        delays = timings.delays(strands, is_flaky=self.is_flaky, alone_too=alone_too)
+        self.delays = list(timings.delays(strands, is_flaky=self.is_flaky, alone_too=alone_too))
         spare_tries, pressed = MORE_TRIES, False
-        for delay in delays:
+        for delay in self.delays:
             named = {timing.delay.line for timing in self._proved() if timing.delay}
             spare_tries -= bool(named)
             is_long = delay.times > 1 or delay.seconds in timings.LONGER
@@ -114,8 +115,8 @@ class _Search:
         failing = next(filter(None, (self._confirm(t, tallies[t]) for t in raising)), None)
         if raising and not failing:
             return None
-        if failing:
-            replay = replay_command(inquiry.lab, failing)
+        if steady := failing or self._despite_the_cure():
+            replay = replay_command(inquiry.lab, steady)
         else:
             replay = replay_alone(inquiry, failure, tries_for(tallies[None]))
         rates = (_rate(timing, tallies[timing]) for timing in (None, *self._proved()))
@@ -128,6 +129,17 @@ class _Search:
             rates=tuple(rates),
             failing=failing if not tallies[None].hits else None,
         )
+
+    def _despite_the_cure(self) -> Trial | None:
+        """What a pressure cures depends on the load, so a plain command may never show it again."""
+        cure = next((each.low for each in self.shifts if each.low and not each.low.delay), None)
+        for delay in self.delays[:MORE_TRIES] if cure else ():
+            timing = replace(cure or Timing(), delay=delay)
+            with closing(self.runs([timing] * SURVEYS)) as results:
+                is_steady = all(hit for _, hit in results)
+            if is_steady and (trial := self._confirm(timing, Tally(SURVEYS, SURVEYS))):
+                return trial
+        return None
 
     def _is_upset_by_us(self, traced: Outcome, line: Line) -> bool:
         """Whether the means of a delay, such as a variable for children, flip it with no delay."""

@@ -1,5 +1,6 @@
 """The commands that fill, read and maintain the history."""
 
+import gc
 import time
 from datetime import datetime
 from pathlib import Path
@@ -33,6 +34,7 @@ def ingest(
     from whyred.render import ingest as render
 
     project, settings = options.project_settings(db)
+    gc.set_threshold(100_000)  # It makes millions of objects, and hardly a cycle.
     given, outcomes = options.take_origin(flags, _moment(at)), []
     for outcome in workflow.ingest(project, settings, given, files):
         outcomes.append(outcome)

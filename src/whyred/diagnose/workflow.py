@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -19,15 +18,12 @@ from whyred.model.errors import OutOfBudget, UsageError
 from whyred.model.report import Recollection, Toolchain
 from whyred.model.suite import Setup
 from whyred.model.trial import Trial
-from whyred.reports import guess_victim, read_report, recall
+from whyred.reports import Report, guess_victim, read_report, recall
 from whyred.reports.recordings import LAST_RUN
 from whyred.settings import own_folder
 from whyred.trials.finding import find_test, from_rootdir
 from whyred.trials.lab import Lab, Pending, Progress
 from whyred.trials.watch import DEADLOCK
-
-if TYPE_CHECKING:
-    from whyred.reports import Report
 
 
 def diagnose(
@@ -144,7 +140,7 @@ def _go_deeper(inquiry: Inquiry, *, fix: bool) -> None:
         inquiry.note("There is no patch for this cause: the fix is a decision about your code.")
 
 
-def _open_case(lab: Lab, test: str | None, report: "Report | None") -> tuple[Recollection, Pending]:
+def _open_case(lab: Lab, test: str | None, report: Report | None) -> tuple[Recollection, Pending]:
     """Collect the suite, while a plain `pytest VICTIM` already runs."""
     guess = test or (report and guess_victim(report))
     early: dict[str, Pending] = {}

@@ -19,6 +19,7 @@ PATIENCE = 600  # Seconds that a writer waits for its turn
 WRITERS_LOCK = int.from_bytes(b"whyred")
 FILE_NAME = "history.db"
 HINT = "--db takes the path of a SQLite file, or postgresql://user:password@host/database"
+KnownTests = dict[tuple[str, bool], int]  # Ids, by name and whether that is exact
 
 
 class StoreError(UsageError):
@@ -38,6 +39,7 @@ class Store:
                 raise StoreError(f"there is no history at {self.name}", "check --db, or ingest")
             url = url.set(database=":memory:")
         self._engine = _engine(url, self.is_sqlite)
+        self.known_tests: KnownTests = {}  # That it has stored: the next file mostly has the same.
 
     def __enter__(self) -> Self:
         with self.reading() as connection:

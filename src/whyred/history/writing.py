@@ -9,10 +9,11 @@ import msgspec
 from msgspec.structs import asdict, replace
 from sqlalchemy import Connection, delete, insert, select, union
 
-from whyred.history.database import Store
+from whyred.history.database import KnownTests, Store
 from whyred.history.schema import diagnoses, failures, files, results, runs, test_id, tests
 from whyred.model.history import Contents, Entry, KeptDiagnosis, Run, Summary
 
+MOST_KNOWN = 100_000
 # Plain SQL, the same for both databases: SQLAlchemy's work on each row would double an ingest.
 ADD_TESTS = """INSERT INTO tests (id, name, is_exact) VALUES (?, ?, ?) ON CONFLICT (id)
 DO UPDATE SET name = excluded.name, is_exact = excluded.is_exact
@@ -26,6 +27,7 @@ tries = results.tries + excluded.tries, seconds = results.seconds + excluded.sec
 def add_file(store: Store, run: Run, contents: Contents, digest: str = "") -> bool:
     """False if that run has it already, under any name and however it was saved."""
     summary, digest = contents.summary, digest or _digest(contents)
+    added: KnownTests = {}
     with store.writing() as connection:
         run_id = _run_id(connection, run)
         if summary.format != "unreadable":  # As it may have been before
@@ -35,7 +37,10 @@ def add_file(store: Store, run: Run, contents: Contents, digest: str = "") -> bo
         row = {"run_id": run_id, "digest": digest, "summary": _json(summary)}
         file_id = connection.execute(insert(files).returning(files.c.id), row).scalar_one()
         for entries in contents.unpacked():
-            _add_entries(connection, file_id, entries)
+            new = _add_entries(connection, file_id, entries, store.known_tests)
+            if len(added) + len(store.known_tests) < MOST_KNOWN:
+                added |= new
+    store.known_tests |= added
     return True
 
 
@@ -68,6 +73,7 @@ def prune(store: Store, before: float) -> int:
             unused = select(tests.c.id).except_(select(used))
             connection.execute(delete(tests).where(tests.c.id.in_(unused)))
     if removed:
+        store.known_tests.clear()
         store.compact()
     return removed
 
@@ -94,10 +100,18 @@ def _run_id(connection: Connection, run: Run) -> int:
     return found or connection.execute(insert(runs).returning(runs.c.id), asdict(run)).scalar_one()
 
 
-def _add_entries(connection: Connection, file_id: int, entries: list[Entry]) -> None:
-    keyed = sorted(((test_id(entry.test), entry) for entry in entries), key=itemgetter(0))
-    _execute_many(connection, ADD_TESTS, [(key, e.test, e.is_exact) for key, e in keyed])
+def _add_entries(
+    connection: Connection, file_id: int, entries: list[Entry], known: KnownTests
+) -> KnownTests:
+    """Returns the tests that were not known."""
+    names = [(entry.test, entry.is_exact) for entry in entries]
+    new = {name: test_id(name[0]) for name in names if name not in known}
+    _execute_many(connection, ADD_TESTS, sorted((key, *name) for name, key in new.items()))
+    keyed = [
+        (known.get(name) or new[name], entry) for name, entry in zip(names, entries, strict=True)
+    ]
     rows = [(file_id, key, int(e.status), e.tries, e.seconds, e.memory) for key, e in keyed]
+    rows.sort(key=itemgetter(1))
     _execute_many(connection, ADD_RESULTS, rows)
     failed = [
         {"file_id": file_id, "test_id": key, **asdict(signature)}
@@ -106,6 +120,7 @@ def _add_entries(connection: Connection, file_id: int, entries: list[Entry]) -> 
     ]
     if failed:
         connection.execute(insert(failures), failed)
+    return new
 
 
 def _execute_many(connection: Connection, statement: str, rows: Sequence[tuple[Any, ...]]) -> None:

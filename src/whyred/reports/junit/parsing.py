@@ -88,6 +88,8 @@ class Parser:
             column = error.offset + 1 - len("<_>") * (error.lineno == 1)
             self.damage = f"line {error.lineno}, column {column}: {expat.ErrorString(error.code)}"
             self.is_cut_off = is_at_end
+        finally:
+            del self._expat  # It refers to us, and its buffers should not wait for the collector.
         yield from self._done
 
     def _without_doctype(self, piece: str) -> str:
