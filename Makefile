@@ -30,6 +30,7 @@ benchmark: .venv/installed
 	$(BIN)/python benchmarks/hunting_packages.py
 	$(BIN)/python benchmarks/cluster.py
 	$(BIN)/python benchmarks/history.py
+	$(BIN)/python benchmarks/running.py
 
 .venv/installed: pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv

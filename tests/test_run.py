@@ -89,7 +89,7 @@ def test_passes(record_property):
     record_property("colour", "\\x1b<red>")
     assert "PYTHONPATH" not in os.environ and "PYTHONHASHSEED" not in os.environ
     assert not any(name.partition(".")[0] == "whyred" for name in sys.modules)
-def test_fails(): assert "\\udcff" == "\\0"
+def test_fails(): assert "é" == "\\0"
 def test_errors(broken): pass
 @pytest.mark.skip(reason="not today")
 def test_skips(): pass
@@ -117,6 +117,11 @@ def test_the_output_and_the_outcomes_are_pytests_own(project):
 
     assert verdicts(".whyred/junit.xml") == verdicts("plain.xml")
     assert cases(project)["test_passes"].find(".//property").get("value") == "#x1B<red>"
+
+
+def test_text_that_is_not_unicode(project):
+    project.write(test_a=r"def test_a(): raise OSError('\udcff \ud800 \U0001f4a9 \\udcff')")
+    assert "\U0001f4a9 \\udcff" in run(project, "--", "--tb=no", "-rN")["tests"][0]["error"]
 
 
 def test_plugins_and_coverage_see_the_whole_run(project):

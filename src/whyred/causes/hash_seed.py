@@ -37,7 +37,8 @@ def explain_rare(inquiry: Inquiry, failure: Failure | None) -> Verdict | None:
 def _sweep(
     inquiry: Inquiry, failure: Failure | None, seeds: range | list[int], share: float
 ) -> Verdict | None:
-    names = dict.fromkeys(filter(None, [inquiry.hint.hash_seed, *map(str, seeds)]))
+    known = inquiry.hint.hash_seed, inquiry.lab.hash_seed
+    names = dict.fromkeys(filter(None, [*known, *map(str, seeds)]))
     values = (Conditions(hash_seed=name) for name in names)
     if not (flip := factor.Sweep(inquiry, failure, EXPERIMENT).find(values, share)):
         return None

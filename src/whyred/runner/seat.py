@@ -56,8 +56,10 @@ class Seat:
 
     def news(self) -> Iterator[events.AnyEvent]:
         *lines, self.rest = (self.rest + self.file.read()).split(b"\n")
-        for line in lines:  # Python's decoder takes NaN, and our files cannot hold lone surrogates.
-            value = json.loads(line.replace(b"\\udc", b"\\u00") if b"\\udc" in line else line)
+        for line in lines:
+            value = json.loads(line)  # Unlike msgspec, it takes NaN and lone surrogates.
+            if b"\\ud" in line:  # Which our files could not hold
+                value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
             yield msgspec.convert(value, events.AnyEvent)
 
     def answer(self, question: events.Question, value: object) -> None:
