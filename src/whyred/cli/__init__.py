@@ -1,5 +1,6 @@
 """Parse, call, print. Each command imports what it needs when it runs, to keep `--help` quick."""
 
+import gc
 import signal
 import sys
 from typing import NoReturn
@@ -66,4 +67,5 @@ def main() -> NoReturn:
         traceback.print_exc()
         click.echo("whyred: this is our bug. Please report it, with `whyred env`.", err=True)
         status = OUR_BUG
+    gc.freeze()  # A last collection of all that we imported can take a fifth of a second.
     sys.exit(status)

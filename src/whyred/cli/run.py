@@ -106,7 +106,8 @@ def run(
         show(
             render.as_document(recording, diagnoses, blocks=done.blocks, notes=done.notes, **paths)
         )
-    report.write(render.as_markdown(recording, done.notes, diagnoses))
+    if markdown:
+        report.write(render.as_markdown(recording, done.notes, diagnoses))
     return INTERRUPTED if done.was_interrupted else int(done.blocks)
 
 

@@ -25,7 +25,7 @@ from whyred.trials.brood import Brood, uninterrupted
 from whyred.trials.process import PROBE
 
 PLUGINS = PROBE.with_name("plugins")
-POLL = 0.02  # Seconds
+POLL = 0.04  # Seconds
 GRACE = 3.0  # For pytest to tear down after an interrupt; CI services kill us a little later.
 Reports = dict[int, list[dict[str, Any]]]  # By slot, as pytest serialises them
 
@@ -72,7 +72,8 @@ class Launch:
                 while self.main.poll() is None:
                     self._listen()
                     self._watch()
-                    time.sleep(POLL)
+                    with suppress(subprocess.TimeoutExpired):
+                        self.main.wait(POLL)
                 self._listen()
                 self._after_exit(self.main.returncode)
             except KeyboardInterrupt:
