@@ -161,3 +161,23 @@ def test_a_race_between_asyncio_tasks(project):
     )
     answer = project.diagnose("--quick")
     assert (answer["cause"], answer["factors"][0]["used_at"]) == ("race", "test_z.py:5")
+
+
+@pytest.mark.parametrize("flags", [[], ["-n2"]], ids=str)
+def test_a_supervised_run(project, flags):
+    project.use_plugins()
+    project.write(
+        {"pytest.ini": "[pytest]\nfilterwarnings = error::ResourceWarning"},
+        test_a="""
+        import os, pytest
+        def test_crash(): os.abort()
+        def test_flaky(): assert os.path.exists("tried") or os.mkdir("tried")
+        @pytest.mark.skip
+        def test_skips(): pass
+        def test_passes(): pass
+        """,
+    )
+    done = project.whyred("run", "--json", "--retries", "1", "--", "--cov=.", *flags)
+    found = {each["test"][16:]: each["outcome"] for each in json.loads(done.stdout)["tests"]}
+    assert found == {"crash": "failed", "flaky": "flaky", "skips": "skipped", "passes": "passed"}
+    assert "2 failed, 1 passed, 1 skipped" in done.stderr and "SIGABRT" in done.stderr
