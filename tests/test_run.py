@@ -26,7 +26,9 @@ def test_hog():
 def test_flaky():
     assert os.path.exists("tried") or os.mkdir("tried")
 """
+XDIST = ["-pxdist.plugin"]
 FLAKY = "import os\ndef test_flaky(): assert os.path.exists('tried') or os.mkdir('tried')"
+SET_STATUS = "def pytest_sessionfinish(session): session.exitstatus = {}"
 CRASH = "import os\ndef test_crash(): os.abort()"
 
 
@@ -199,15 +201,72 @@ def test_a_spike_of_memory_between_two_samples_is_caught(project):
             "not exited",
         ),
         ({"test_a": ""}, "no tests"),
+        ({"test_a": "raise KeyboardInterrupt"}, "status 2"),
+        ({"test_a": passing(1), "conftest": SET_STATUS.format(2)}, "status 2"),
+        ({"test_a": FLAKY, "conftest": SET_STATUS.format(1)}, "plugin"),
+        ({"test_a": passing(30).replace("pass", "__import__('os').abort()")}, "in a row"),
         ({"test_a": "import missing", "test_b": passing(1)}, None),
         ({"test_a": "import pytest\ndef test_a(): pytest.exit('gone', 0)"}, None),
     ],
 )
 def test_trouble_outside_any_test_is_never_green(repository, files, error):
-    answer = run(repository.project.write(**files), "--timeout", "3")
+    answer = run(repository.project.write(**files), "--timeout", "3", "--retries", "1")
     assert answer["blocks"] and (error in answer["error"] if error else not answer["error"])
     assert any(label(case) != "passed" for case in cases(repository.project).values())
     assert repository.classes() and repository.answer["blocks"]
+
+
+def test_no_other_pass_of_a_test_counts_as_its_retry(project):
+    once = "import os\ndef test_once(): os.path.exists('x') or (os.mkdir('x'), os._exit(1))"
+    project.write(test_a=once, **{f"test_{name}": passing(1) for name in "bcde"})
+    assert outcomes(run(project, "--", *XDIST, "-n2", "--dist=loadfile"))["test_once"] == "failed"
+    project.write(test_a="def test_first(worker_id): assert worker_id != 'gw0'")
+    assert run(project, "--", *XDIST, "-n2", "--dist=each")["blocks"]
+
+
+def test_a_plugin_may_rerun_a_test_that_killed_its_worker(project):
+    project.write(test_a=FLAKY.replace("os.mkdir('tried')", "os.mkdir('tried') or os.abort()"))
+    project.use_plugins()
+    assert outcomes(run(project, "--", "-n1", "--reruns=1")) == {"test_flaky": "flaky"}
+
+
+def test_workers_that_die_in_collection_or_disagree(project):
+    project.write(test_a=passing(1), test_b="import os\nos.abort()")
+    assert run(project, "--", *XDIST, "-n1")["blocks"]
+    own = "import os\nglobals()['test_' + os.environ['PYTEST_XDIST_WORKER']] = lambda: None"
+    assert "different tests" in run(project.write(test_b=own), "--", *XDIST, "-n2")["error"]
+
+
+def test_a_retry_is_of_the_same_case(project):
+    values = "{(str(n),) for n in range(30)}"
+    test = f"@pytest.mark.parametrize('v', list({values}))\ndef test_a(v): assert v != ('7',)"
+    answer = run(project.write(test_a=f"import pytest\n{test}"), "--retries", "2")
+    assert answer["counts"]["failed"] == 1
+
+
+def test_the_error_of_a_shared_fixture_is_neither_retried_nor_excused(project):
+    check = "@pytest.fixture(scope='session', autouse=True)\ndef f(): yield; assert not state.seen"
+    listed = f"[[test]]\nid = '{VICTIM}'\nreason = 'r'"
+    project.plant(victim="pass").write(
+        {"whyred-quarantine.toml": listed}, conftest=f"import pytest, state\n{check}"
+    )
+    assert outcomes(run(project, "--retries", "1"))["test_victim"] == "failed"
+
+
+def test_a_plugin_with_its_own_way_to_run_tests(project):
+    loop = """
+    from _pytest.runner import runtestprotocol
+    def pytest_runtestloop(session):
+        return [runtestprotocol(item) for item in session.items]
+    """
+    odd = "def test_b(record_property): record_property('m', {(1, 2): 3})"
+    answer = run(project.write(conftest=loop, test_a=f"def test_a(): 1 / 0\n{odd}"))
+    assert outcomes(answer) == {"test_a": "failed", "test_b": "passed"}
+
+
+@pytest.mark.parametrize("flag", ["--collect-only", "--fixtures", "--setup-plan", "--version"])
+def test_flags_that_run_no_test(project, flag):
+    assert not run(project.write(test_a=CRASH), "--", flag)["blocks"]
 
 
 def test_pytests_refusal_is_the_users_mistake(project):

@@ -67,6 +67,12 @@ def test_trading_beats_longest_first_and_a_target_sets_the_count():
     assert [len(shards.plan_for_target(times, t).shards) for t in (12, 6, 5, 1)] == [1, 2, 3, 5]
 
 
+def test_numbered_cases_stay_together():
+    for name, units in (("pair", 1), ("", 4)):
+        plan = shards.make_plan({f"a.py::t[{name}{n}]": Timing(1) for n in range(4)}, 2)
+        assert sum(len(shard.units) for shard in plan.shards) == units
+
+
 def test_the_slow_list_does_not_flap():
     def slow(*times, listed=()):
         files = (Summary("r", "run", slowness=Slowness("skip", listed)),)

@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from whyred.model.errors import UsageError
 from whyred.model.report import LoggedFailure, Shuffle
@@ -129,7 +130,9 @@ def test_an_ordered_file_gives_the_order_and_the_failure(run, file):
     found = recalled(run("shop -v") / file)
     assert (found.victim, found.before) == (VICTIM, tuple(SHOP[:5]))
     assert (found.exact, found.notes) == (True, ())
-    assert found.failure == LoggedFailure("failure", "call", "ValueError", "bad", FRAMES)
+    expected = LoggedFailure("failure", "call", "ValueError", "bad", FRAMES)
+    assert replace(found.failure, statement="", raised_by="") == expected
+    assert found.failure.raised_by.startswith("raise ValueError")
 
 
 @pytest.mark.parametrize(
@@ -146,7 +149,9 @@ def test_an_ordered_file_gives_the_order_and_the_failure(run, file):
 def test_console_styles(run, arguments, exact):
     found = recalled(run(arguments) / "log")
     assert (found.victim, found.before, found.exact) == (VICTIM, tuple(SHOP[:5]), exact)
-    assert found.failure == LoggedFailure("failure", "call", "ValueError", "bad", FRAMES)
+    expected = LoggedFailure("failure", "call", "ValueError", "bad", FRAMES)
+    assert replace(found.failure, statement="", raised_by="") == expected
+    assert found.failure.raised_by.startswith("raise ValueError")
     assert [("with -v" in note) for note in found.notes] == ([] if exact else [True])
 
 

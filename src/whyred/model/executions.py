@@ -15,6 +15,7 @@ class Problem(Struct, frozen=True):
     signature: Signature
     headline: str
     text: str  # The traceback, or the stacks
+    is_shared: bool = False  # In the teardown of a wider fixture, so no retry or excuse covers it
 
     @classmethod
     def of(cls, headline: str) -> "Problem":
@@ -33,6 +34,7 @@ class Execution(Struct, frozen=True, omit_defaults=True):
     reason: str = ""  # For a skip or an expected failure
     is_xfail: bool = False
     properties: tuple[tuple[str, str], ...] = ()
+    is_retry: bool = False  # By us
 
 
 class Worker(Struct, frozen=True):
@@ -40,7 +42,6 @@ class Worker(Struct, frozen=True):
 
     name: str  # Such as "main" or "gw1"
     launch: int  # Which start of pytest it belongs to, from 1
-    is_retry: bool
     hash_seed: str
     executions: tuple[Execution, ...]
 
@@ -55,11 +56,17 @@ class Result(Struct, frozen=True):
         return [each for each in self.executions if each.outcome in ("failed", "rerun")]
 
     @property
+    def is_its_own(self) -> bool:
+        return not any(problem.is_shared for each in self.failures for problem in each.problems)
+
+    @property
     def label(self) -> Label:
         outcomes = [each.outcome for each in self.executions]
-        if self.failures and self.excuse is not None:
+        if self.failures and self.excuse is not None and self.is_its_own:
             return "quarantined"
-        if self.failures and outcomes[-1] == "passed":
+        # With `--dist each`, a test runs several times and none of them is a retry.
+        is_retried = "failed" not in outcomes or self.executions[-1].is_retry
+        if self.failures and outcomes[-1] == "passed" and is_retried:
             return "flaky"
         if "failed" in outcomes:
             return "failed"

@@ -1,5 +1,6 @@
 """Whom the quarantine covers, who belongs in it, and who may leave."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime
 from math import ceil, log
@@ -60,20 +61,18 @@ def standing(
     failing = [
         (r, test) for r in records for test in tests & {*r.entries} if r.entries[test].signatures
     ]
-    # Passes in jobs where it never failed show nothing.
-    families = {jobs.family(record.run.job) for record, _ in failing}
-    last_failure = max((record.run.at for record, _ in failing), default=-1)
-    later = [
-        record
-        for record in records
-        if record.run.at > last_failure
-        and _day(record.run.at) >= (entry.since or date.min)
-        and (not families or jobs.family(record.run.job) in families)
-    ]
-    passes = (
-        sum(test in r.entries and r.entries[test].status == Status.PASSED for r in later)
-        for test in {test for _, test in failing} or tests
+    last_failure, since = max((r.run.at for r, _ in failing), default=-1), entry.since or date.min
+    later = [r for r in records if r.run.at > last_failure and _day(r.run.at) >= since]
+    passed = Counter(
+        (test, job)
+        for record in later
+        for test in tests & {*record.entries}
+        if record.entries[test].status == Status.PASSED
+        for job in (jobs.family(record.run.job), "*")
     )
+    # It must earn them in each job where it has failed. If it never has, any job will do.
+    wanted = {(t, jobs.family(r.run.job)) for r, t in failing} or {(test, "*") for test in tests}
+    passes = (passed[each] for each in wanted)
     until = entry.probation_until
     has_relapsed = bool(
         until and failing and (until - _day(last_failure)).days <= rules.probation_days

@@ -1,6 +1,7 @@
 """Share tests out by their times, and give each collected test exactly one shard."""
 
 import heapq
+import re
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -93,11 +94,17 @@ def _units(
             units[file] = in_file
             continue
         for function, cases in _grouped(in_file, function_of).items():
-            if by_case and cases[1:] and is_too_long(cases):
+            if by_case and cases[1:] and is_too_long(cases) and not _are_numbered(cases):
                 units |= {case: [case] for case in cases}
             else:
                 units[function] = cases
     return units
+
+
+def _are_numbered(cases: Iterable[str]) -> bool:
+    """pytest numbers what it cannot name, as `pair0`. From a set, that is any of the values."""
+    words = {word for case in cases for word in re.split(r"[\[\]-]", case)}
+    return any(re.fullmatch(r".*\D0", word) and f"{word[:-1]}1" in words for word in words)
 
 
 def _grouped(tests: Iterable[str], key: Callable[[str], str]) -> Units:

@@ -21,7 +21,7 @@ from whyred.model.history import (
     Summary,
     packed,
 )
-from whyred.model.secrets import MASK, mask
+from whyred.model.secrets import MASK, is_secret_name, mask
 from whyred.reports.results import Attempt, Session
 from whyred.reports.signatures import kept, storable
 
@@ -53,10 +53,16 @@ def without_secrets(recording: Recording) -> Recording:
         failure = replace(
             failure, message=mask(failure.message), statement="", raised_by="", detail=""
         )
-        return Problem(failure, problem.signature, mask(problem.headline), mask(problem.text))
+        return replace(
+            problem, failure=failure, headline=mask(problem.headline), text=mask(problem.text)
+        )
 
     def cleaned(each: Execution) -> Execution:
-        return replace(each, problems=tuple(map(hidden, each.problems))) if each.problems else each
+        if not (each.problems or each.reason or each.properties):
+            return each
+        told = tuple((k, MASK if is_secret_name(k) else mask(v)) for k, v in each.properties)
+        problems = tuple(map(hidden, each.problems))
+        return replace(each, problems=problems, reason=mask(each.reason), properties=told)
 
     return replace(
         recording,

@@ -15,6 +15,7 @@ class Said(Struct):
     seconds: float
     phase: str | None = None
     is_subtest: bool = False
+    is_shared: bool = False  # A teardown that also ended a wider fixture
 
 
 class Event(Struct, tag=str.lower):
@@ -57,10 +58,7 @@ class Report(Event):
 class End(Event):
     phases: list[tuple[str, float]]  # The plain passes
     peak: int  # Of memory, if it set a new record; else 0
-
-
-class Abort(Event):
-    pass
+    was_stopped: bool
 
 
 class Finished(Event):
@@ -83,18 +81,9 @@ class Overflow(Question):
 class Down(Question):
     worker: str
     code: int | None
+    is_rerun: bool
 
 
 AnyEvent = (
-    Session
-    | Tester
-    | Uncollected
-    | Start
-    | Report
-    | End
-    | Abort
-    | Finished
-    | Collected
-    | Overflow
-    | Down
+    Session | Tester | Uncollected | Start | Report | End | Finished | Collected | Overflow | Down
 )

@@ -27,6 +27,8 @@ from whyred.trials.process import PROBE
 PLUGINS = PROBE.with_name("plugins")
 POLL = 0.04  # Seconds
 GRACE = 3.0  # For pytest to tear down after an interrupt; CI services kill us a little later.
+EXITING, REPORTING = 10, 120  # The least that pytest gets for these, whatever the timeout
+MOST_DEATHS = 20  # In a row. Then it is a fixture or the machine, and each would cost a new start.
 Reports = dict[int, list[dict[str, Any]]]  # By slot, as pytest serialises them
 
 
@@ -51,6 +53,7 @@ class Launch:
     roster: Roster
     reports: Reports  # Those of earlier launches; it adds its own.
     announce: Callable[[Execution], None]  # A test that has ended its process
+    deaths_in_a_row: int = 0
     session: events.Session | None = None
     finished: events.Finished | None = None
     code: int | None = None
@@ -58,10 +61,11 @@ class Launch:
     trouble: Problem | None = None  # Outside any test
     was_interrupted: bool = False
     seats: dict[str, Seat] = field(default_factory=dict)
-    buried: dict[Seat, dict[str, Any] | None] = field(default_factory=dict)  # What xdist is told
-    dead: set[int] = field(default_factory=set)  # Slots
+    buried: dict[Seat, Running | None] = field(default_factory=dict)  # With the test to blame
+    concluded: set[int] = field(default_factory=set)  # Slots
     kills: MemoryKills = field(default_factory=MemoryKills)
     finished_at: float = 0.0
+    ended_at: float = 0.0  # The latest test
 
     def run(self, brood: Brood, scratch: Path) -> None:
         """An interrupt ends it too, with all that it has."""
@@ -86,9 +90,9 @@ class Launch:
                         seat.close()
 
     def workers(self, number: int) -> list[Worker]:
-        is_retry, seed = bool(self.orders.only_file), self.orders.hash_seed
+        seed = self.orders.hash_seed
         testers = (seat for seat in self.seats.values() if seat.name)
-        found = (Worker(s.name or "", number, is_retry, seed, (*s.executions,)) for s in testers)
+        found = (Worker(s.name or "", number, seed, (*s.executions,)) for s in testers)
         return sorted(found, key=lambda worker: (len(worker.name), worker.name))
 
     def _start(self, brood: Brood) -> "subprocess.Popen[bytes]":
@@ -124,17 +128,12 @@ class Launch:
             match event:
                 case events.Start(number, test, location):
                     slot = seat.slots[number] if number >= 0 else None
-                    seat.running = Running(
-                        -1 if slot is None else slot, test, location, seat.memory
-                    )
+                    slot = -1 if slot is None else slot
+                    seat.running = Running(number, slot, test, location, seat.memory)
                 case events.Report() if running:
                     running.reports.append(event)
-                case events.End(phases, peak) if running:
-                    running.peak = max(running.peak, peak) or seat.memory
-                    passes = [{"when": w, "outcome": "passed", "duration": s} for w, s in phases]
-                    self._conclude(seat, executions_of(running, sum(s for _, s in phases)), passes)
-                case events.Abort():
-                    seat.running = None
+                case events.End() if running:
+                    self._end(seat, running, event)
                 case events.Session():
                     self.session = event
                 case events.Tester(worker, captures):
@@ -152,8 +151,8 @@ class Launch:
                     self._kill_for_memory(seat, running, has_stack=False)
                 case events.Overflow():
                     seat.answer(event, None)
-                case events.Down(worker=worker, code=code):
-                    seat.answer(event, self._after_worker(worker, code))
+                case events.Down():
+                    seat.answer(event, self._after_worker(event))
                 case events.Finished():
                     self.finished, self.finished_at = event, time.monotonic()
 
@@ -162,14 +161,24 @@ class Launch:
         seat.slots = roster.slots_of(collected.tests)
         numbers = {slot: number for number, slot in enumerate(seat.slots) if slot is not None}
         wanted = range(len(roster.tests)) if self.orders.slots is None else self.orders.slots
-        by_scope = self.session and self.session.options.get("dist") not in ("load", "worksteal")
+        if roster.has_strays and not self.orders.only_file:
+            self.trouble = Problem.of("Two of pytest's processes collected different tests")
         return {
             "order": [numbers[slot] for slot in wanted if slot in numbers],
             "deselected": [number for number, slot in enumerate(seat.slots) if slot is None],
             "skips": {numbers[s]: why for s, why in roster.skips.items() if s in numbers},
             "excuses": {numbers[s]: why for s, why in roster.excuses.items() if s in numbers},
-            "dead": [numbers[slot] for slot in self.dead if by_scope and slot in numbers],
         }
+
+    def _end(self, seat: Seat, running: Running, end: events.End) -> None:
+        running.peak = max(running.peak, end.peak) or seat.memory
+        found = executions_of(running, sum(seconds for _, seconds in end.phases))
+        has_run = (end.phases or running.reports) and not end.was_stopped
+        if has_run or found[-1].outcome == "failed":
+            passes = [{"when": w, "outcome": "passed", "duration": s} for w, s in end.phases]
+            self._conclude(seat, found, passes)
+            self.deaths_in_a_row = 0
+        seat.running = None
 
     def _conclude(self, seat: Seat, found: list[Execution], more: list[dict[str, Any]]) -> None:
         """`more` is the reports that the plugin has not sent in full."""
@@ -182,9 +191,11 @@ class Launch:
         ]
         phases = {"setup": 0, "teardown": 2}
         self.reports[running.slot] = sorted(reports, key=lambda each: phases.get(each["when"], 1))
+        is_retry = bool(self.orders.only_file)
         test = self.roster.tests[running.slot] if running.slot >= 0 else running.test
-        seat.executions += [replace(each, test=test) for each in found]
-        seat.running = None
+        seat.executions += [replace(each, test=test, is_retry=is_retry) for each in found]
+        self.concluded.add(running.slot)
+        seat.running, self.ended_at = None, time.monotonic()
 
     def _watch(self) -> None:
         timeout, limit, now = self.orders.timeout, self.orders.memory_limit, time.monotonic()
@@ -199,8 +210,14 @@ class Launch:
                     self._kill(seat, running, deaths.by_timeout(timeout, seat.stacks(ask=True)))
             elif running and limit and running.peak > limit:
                 self._kill_for_memory(seat, running, has_stack=True)
-        if timeout and self.finished and now - self.finished_at > timeout:
-            self._end_the_lingering(timeout)
+        since, least = (self.finished_at, EXITING) if self.finished else (self.ended_at, REPORTING)
+        if timeout and now - since > max(timeout, least) and (self.finished or self._is_through()):
+            self._end_the_lingering()
+
+    def _is_through(self) -> bool:
+        wanted = self.roster.tests if self.orders.slots is None else self.orders.slots
+        is_idle = not any(seat.running for seat in self.seats.values())
+        return is_idle and bool(self.concluded) and len(self.concluded) >= len(wanted)
 
     def _kill_for_memory(self, seat: Seat, running: Running, *, has_stack: bool) -> None:
         limit, found = self.orders.memory_limit or 0, seat.stacks(ask=True) if has_stack else []
@@ -231,20 +248,29 @@ class Launch:
             report |= {"outcome": "skipped", "wasxfail": f"quarantined: {excuse}"}
         teardown = {"when": "teardown", "outcome": "passed"}
         self._conclude(seat, executions_of(running, seconds, problem), [report, teardown])
-        self.buried[seat], self.has_deaths = {"text": problem.text, "excuse": excuse}, True
-        self.dead.add(running.slot)
+        self.buried[seat], self.has_deaths = running, True
+        self.deaths_in_a_row += 1
         self.announce(seat.executions[-1])
 
-    def _after_worker(self, name: str, code: int | None) -> dict[str, Any] | None:
+    def _after_worker(self, down: events.Down) -> dict[str, Any] | None:
+        """What xdist should report, if a test is to blame."""
         self.has_deaths = True
-        for seat in (seat for seat in self.seats.values() if seat.name == name):
+        for seat in (seat for seat in self.seats.values() if seat.name == down.worker):
             self._hear_from(seat)
-            death = deaths.by_itself(code, seat.stacks(ask=False), self.kills)
+            death = deaths.by_itself(down.code, seat.stacks(ask=False), self.kills)
             if seat.running:
                 self._bury(seat, death)
             elif seat not in self.buried:
                 self.trouble = death.problem(self._root)
-            return self.buried.get(seat)
+            seat.close()
+            if not (dead := self.buried.get(seat)):
+                return None
+            if down.is_rerun:
+                seat.executions[-1] = replace(seat.executions[-1], outcome="rerun")
+            else:
+                (self.folder / f"{dead.number}.dead").touch()
+            text, excuse = seat.executions[-1].problems[-1].text, self.roster.excuses.get(dead.slot)
+            return {"text": text, "excuse": excuse, "may_go_on": self.deaths_in_a_row < MOST_DEATHS}
         return None
 
     def _after_exit(self, code: int) -> None:
@@ -259,9 +285,9 @@ class Launch:
             self.has_deaths = True
             self.trouble = death.problem(self._root, main.last_output() if main else "")
 
-    def _end_the_lingering(self, timeout: float) -> None:
+    def _end_the_lingering(self) -> None:
         for seat in (seat for seat in self.seats.values() if seat.name in (None, "main")):
-            headline = f"Hang: pytest had not exited {timeout:g} s after its last test"
+            headline = "Hang: pytest had not exited long after its last test"
             self.trouble = Death("hang", headline, seat.stacks(ask=True)).problem(self._root)
         self.main.kill()
 

@@ -34,6 +34,8 @@ class Roster:
     excuses: dict[int, str] = field(default_factory=dict)
     collected: list[str] | None = None  # All, before the selection
     sharding: Sharding | None = None
+    addresses: set[tuple[str, int]] = field(default_factory=set)  # Of all, by function and place
+    has_strays: bool = False  # The latest collection has tests that the first had not.
 
     def slots_of(self, collection: Collection) -> list[int | None]:
         """An id that is new at each collection is known by its place."""
@@ -43,6 +45,8 @@ class Roster:
         by_id, known = defaultdict[str, deque[int]](deque), set(self.collected or ())
         for slot, test in enumerate(self.tests):
             by_id[test].append(slot)
+        unknown = ((function_of(test), place) for test, place in found if test not in known)
+        self.has_strays = not self.addresses.issuperset(unknown)
         slots = [by_id[test].popleft() if by_id.get(test) else None for test, _ in found]
         left = (slot for waiting in by_id.values() for slot in waiting)
         by_place = {(function_of(self.tests[slot]), self.places[slot]): slot for slot in left}
@@ -54,6 +58,7 @@ class Roster:
     def _choose(self, found: Collection) -> None:
         selection, slowness = self.selection, self.selection.slowness
         self.collected = [test for test, _ in found]
+        self.addresses = {(function_of(test), place) for test, place in found}
         slow = set(map(identity, slowness.tests if slowness else ()))
         if slowness and slowness.mode == "only":
             found = [each for each in found if identity(each[0]) in slow]

@@ -3,6 +3,7 @@
 import json
 import os
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -25,6 +26,7 @@ LONGEST_TEXT, LAST_OUTPUT = 100_000, 4000  # Characters
 
 @dataclass
 class Running:
+    number: int
     slot: int
     test: str
     location: list[Any]
@@ -38,6 +40,7 @@ class Seat:
     def __init__(self, journal: Path) -> None:
         self.journal, self.pid = journal, int(journal.stem)
         self.file, self.rest = journal.open("rb"), b""
+        self.unread = deque[bytes]()
         self.name: str | None = None  # Until it says that it runs tests
         self.slots: list[int | None] = []  # Of its collection
         self.executions: list[Execution] = []
@@ -51,12 +54,16 @@ class Seat:
 
     def close(self) -> None:
         self.file.close()
-        for descriptor in self.captures:
-            os.close(descriptor)
+        while self.captures:
+            os.close(self.captures.pop())
 
     def news(self) -> Iterator[events.AnyEvent]:
-        *lines, self.rest = (self.rest + self.file.read()).split(b"\n")
-        for line in lines:
+        *lines, self.rest = (self.rest + (b"" if self.file.closed else self.file.read())).split(
+            b"\n"
+        )
+        self.unread += lines  # An interrupt may come before the last is taken.
+        while self.unread:
+            line = self.unread.popleft()
             value = json.loads(line)  # Unlike msgspec, it takes NaN and lone surrogates.
             if b"\\ud" in line:  # Which our files could not hold
                 value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
@@ -163,4 +170,4 @@ def problem_of(said: events.Said) -> Problem:
     failure = parse_failure(list(clean_lines(text)), said.summary[:LONGEST_TEXT], said.phase)
     told = ": ".join(filter(None, (failure.exception, failure.message)))
     headline = said.summary[:LAST_OUTPUT] or told or text.strip().partition("\n")[0]
-    return Problem(failure, of_python(failure), headline, text)
+    return Problem(failure, of_python(failure), headline, text, said.is_shared)

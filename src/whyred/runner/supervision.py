@@ -14,13 +14,14 @@ from whyred.model.executions import Execution, Problem, Recording, Result, Worke
 from whyred.model.history import Run
 from whyred.model.report import Shuffle, Toolchain
 from whyred.model.trial import file_of
-from whyred.runner.launch import Launch, Orders, Reports
+from whyred.runner.launch import MOST_DEATHS, Launch, Orders, Reports
 from whyred.runner.roster import Roster
 from whyred.trials.brood import Brood
 from whyred.trials.environment import notable_variables
 
 MOST_RETRIED = 50  # So many failures are no flakes, and each retry takes a process.
 OK, TESTS_FAILED, INTERRUPTED, INTERNAL_ERROR, USAGE_ERROR, NO_TESTS = range(6)  # pytest's statuses
+RUN_NO_TEST = "collectonly", "setuponly", "showfixtures", "show_fixtures_per_test"
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,8 @@ class Supervisor:
             left = [] if self._is_at_maxfail() else self._left()
             may_go_on = left and (launch.has_deaths or had_stopped) and not _was_stopped(launch)
             # Even with no test left, a new process gives the summary and the plugins' reports.
-            if not (may_go_on or is_cut_off) or not self._has_advanced(launch):
+            is_hopeless = not launch.concluded or launch.deaths_in_a_row >= MOST_DEATHS
+            if is_hopeless or not (may_go_on or is_cut_off):
                 self._retry_failures()
                 return
             arguments = [*self.orders.arguments, "--no-header", *self._seeds()]
@@ -78,11 +80,11 @@ class Supervisor:
             orders = replace(
                 self.orders, arguments=arguments, slots=left, failed=len(self._failed())
             )
-            launch = self._launch(orders)
+            launch = self._launch(orders, launch.deaths_in_a_row)
 
-    def _launch(self, orders: Orders) -> Launch:
+    def _launch(self, orders: Orders, deaths: int = 0) -> Launch:
         self.launches.append(
-            launch := Launch(orders, self.roster, self.reports, self.listener.died)
+            launch := Launch(orders, self.roster, self.reports, self.listener.died, deaths)
         )
         try:
             launch.run(self.brood, self.scratch)
@@ -93,9 +95,9 @@ class Supervisor:
         return launch
 
     def _retry_failures(self) -> None:
-        failed = (
-            [slot for slot in self._failed() if slot not in self.retried] if self.retries else []
-        )
+        results = self._results() if self.retries else []
+        failed = [n for n, each in enumerate(results) if each.label == "failed" and each.is_its_own]
+        failed = [slot for slot in failed if slot not in self.retried]
         if len(failed) + len(self.retried) > MOST_RETRIED:
             self.notes, failed = (
                 [f"More than {MOST_RETRIED} tests failed, so no more are retried."],
@@ -117,7 +119,7 @@ class Supervisor:
             )
             for number in range(1, self.retries + 1):
                 self.listener.retrying(test, number)
-                self._launch(replace(orders, hash_seed=hash_seed()))
+                self._launch(orders)  # With the same hash seed, or an id might mean another case.
                 if slot not in self._failed():
                     break
 
@@ -136,9 +138,6 @@ class Supervisor:
         most = self.options.get("maxfail")
         return isinstance(most, int) and 0 < most <= len(self._failed())
 
-    def _has_advanced(self, launch: Launch) -> bool:
-        return any(each.slot >= 0 for seat in launch.seats.values() for each in seat.executions)
-
     def _seeds(self) -> list[str]:
         seed = self.recording().shuffle.randomly_seed
         return [] if seed is None else [f"--randomly-seed={seed}"]
@@ -156,7 +155,7 @@ class Supervisor:
         ordering = (
             None if is_ordered else str(options[f"random_order_{k}"]) for k in ("seed", "bucket")
         )
-        ran_tests = not (options.get("collectonly") or options.get("setuponly"))
+        ran_tests = not (any(map(options.get, RUN_NO_TEST)))
         return Recording(
             run=self.run,
             arguments=tuple(self.orders.arguments),
@@ -170,10 +169,20 @@ class Supervisor:
             slowness=self.roster.selection.slowness,
             tests=tuple(self.roster.tests) * ran_tests,
             excuses=self.roster.excuses,
-            workers=tuple(self.workers) * ran_tests,
+            workers=tuple(w for w in self.workers if ran_tests or _has_errors_in_collection(w)),
             trouble=self._trouble(),
             seconds=time.monotonic() - self.began,
         )
+
+    def _explained_statuses(self, launch: Launch) -> set[int]:
+        """pytest says "interrupted" after errors in collection, and so does xdist at --maxfail."""
+        workers = launch.workers(0)
+        has_failures = any(each.outcome == "failed" for w in workers for each in w.executions)
+        at_maxfail = bool(
+            self.options.get("maxfail") and has_failures and workers[0].name != "main"
+        )
+        is_expected = at_maxfail or any(map(_has_errors_in_collection, workers))
+        return {OK, TESTS_FAILED, NO_TESTS, *[INTERRUPTED] * is_expected}
 
     def _trouble(self) -> Problem | None:
         """What fails the run, whatever became of each test."""
@@ -185,8 +194,13 @@ class Supervisor:
         last = launches[-1].finished if launches else None
         if launches and not launches[0].session and launches[0].code:
             return Problem.of("pytest refused to start")
-        if last and last.status == INTERNAL_ERROR:
-            return Problem.of("pytest ended with an internal error")
+        if launches and launches[-1].deaths_in_a_row >= MOST_DEATHS:
+            return Problem.of(
+                f"The run was given up: {MOST_DEATHS} tests in a row ended their process"
+            )
+        for launch in launches:
+            if launch.finished and launch.finished.status not in self._explained_statuses(launch):
+                return Problem.of(f"pytest was stopped, with status {launch.finished.status}")
         if last and last.is_vetoed:
             return Problem.of("A plugin failed the run, as pytest-cov does for too little coverage")
         if last and last.status == NO_TESTS and not self.roster.collected:
@@ -198,6 +212,10 @@ def hash_seed() -> str:
     """We draw it ourselves, so that it can be recorded."""
     given = os.environ.get("PYTHONHASHSEED", "")
     return given if given.isdigit() else str(random.randrange(1, 2**32))
+
+
+def _has_errors_in_collection(worker: Worker) -> bool:
+    return any(each.slot < 0 and each.outcome == "failed" for each in worker.executions)
 
 
 def _was_stopped(launch: Launch) -> bool:

@@ -20,13 +20,14 @@ _open, _read, _write, _close, _getpid, _exit = (
     os.getpid,
     os._exit,
 )
-_encode, _decode = json.JSONEncoder(default=str).encode, json.JSONDecoder().decode
+_encode, _decode = json.JSONEncoder(default=str, skipkeys=True).encode, json.JSONDecoder().decode
+_access = os.access
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
 
 
 class Channel:
     def __init__(self, folder: str) -> None:
-        self.pid = _getpid()
+        self.folder, self.pid = folder, _getpid()
         self.path = os.path.join(folder, str(self.pid))
         self.events = _open(f"{self.path}.events", _APPEND)
         self.questions = 0
@@ -37,6 +38,9 @@ class Channel:
             data = (_encode({"type": kind, **values}) + "\n").encode()
             while data:
                 data = data[_write(self.events, data) :]
+
+    def is_marked(self, name: str) -> bool:
+        return _access(os.path.join(self.folder, name), os.F_OK)
 
     def ask(self, kind: str, **values: Any) -> Any:
         self.questions += 1

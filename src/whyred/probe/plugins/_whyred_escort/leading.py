@@ -13,6 +13,10 @@ from .channel import Channel
 from .testing import excuse
 
 
+class _Untouched(int):
+    """A status that no plugin has set."""
+
+
 class Leader:
     def __init__(self, config: pytest.Config, channel: Channel, orders: dict[str, Any]) -> None:
         self.config, self.channel, self.orders = config, channel, orders
@@ -35,10 +39,6 @@ class Leader:
             options["maxfail"] = max(options["maxfail"] - orders["failed"], 1)
         if orders["only_file"]:
             config.args = [orders["only_file"]]
-        if (parallel := config.pluginmanager.get_plugin("dsession")) and not options[
-            "maxworkerrestart"
-        ]:
-            parallel._max_worker_restart = None  # Each death uses up a test, so this ends.
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, Any, None]:
@@ -68,22 +68,34 @@ class Leader:
 
     pytest_collectreport = pytest_runtest_logreport
 
-    @pytest.hookimpl(optionalhook=True, tryfirst=True)
-    def pytest_handlecrashitem(self, report: Any) -> None:
-        code = None
+    @pytest.hookimpl(optionalhook=True, hookwrapper=True)
+    def pytest_handlecrashitem(self, report: Any) -> Generator[None, Any, None]:
+        yield  # pytest-rerunfailures may decide to run it again.
+        code, worker = None, report.node.gateway
         with suppress(Exception):
-            code = report.node.gateway._io.popen.wait(5)
-        if told := self.channel.ask("down", worker=report.node.gateway.id, code=code):
+            code = worker._io.popen.wait(5)
+        is_rerun = report.outcome == "rerun"
+        if told := self.channel.ask("down", worker=worker.id, code=code, is_rerun=is_rerun):
             report.longrepr, report.when = told["text"], "call"
-            if told["excuse"] is not None:
+            if told["excuse"] is not None and not is_rerun:
                 excuse(report, told["excuse"])
+            with suppress(AttributeError, TypeError):  # This death has used up a test.
+                is_ours = self.config.option.maxworkerrestart is None and told["may_go_on"]
+                self.config.pluginmanager.getplugin("dsession")._max_worker_restart += is_ours
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, Any, None]:
+        """A plugin fails the session by setting its status or, as pytest-cov, by counting."""
+        status = session.exitstatus
+        if is_explained := status == 1 and self.failed > 0:
+            session.exitstatus = _Untouched(status)
         yield
-        # A plugin fails the session by counting a failure, as pytest-cov does.
+        if isinstance(session.exitstatus, _Untouched):
+            session.exitstatus = status
+        else:
+            is_explained = False
         is_vetoed = session.testsfailed > self.failed or (
-            session.exitstatus == 1 and not self.failed
+            session.exitstatus == 1 and not is_explained
         )
         self.ending = {"status": int(session.exitstatus), "is_vetoed": is_vetoed}
 
@@ -94,6 +106,16 @@ class Leader:
 
 
 OPTIONS = (
-    *("dist", "xmlpath", "maxfail", "collectonly", "setuponly", "cov_source", "randomly_seed"),
+    *(
+        "dist",
+        "xmlpath",
+        "maxfail",
+        "collectonly",
+        "setuponly",
+        "showfixtures",
+        "show_fixtures_per_test",
+        "cov_source",
+        "randomly_seed",
+    ),
     *("random_order_seed", "random_order_bucket", "random_order_enabled"),
 )

@@ -38,8 +38,11 @@ class Tester:
         self.places: dict[int, int] = {}  # By item, among its function's cases as collected
         self.cases: Counter[str] = Counter()
         self.numbers: dict[int, int] = {}  # By item, in the list that the supervisor was sent
-        self.answer: dict[str, Any] = {}
-        self.excuse: str | None = None
+        self.numbers_by_id: dict[str, int] = {}
+        self.excuses: dict[str, str] = {}  # By number
+        self.gathered: dict[str, list[dict[str, Any]]] = {}
+        self.current: str | None = None
+        self.number, self.ends_wider, self.is_worker = -1, False, hasattr(config, "workerinput")
         self.phases: list[tuple[str, float]] = []
         self.peak, self.credit = 0, 1.0
         if orders["hides_hash_seed"]:  # The tests' children get their own, as they would have.
@@ -65,7 +68,9 @@ class Tester:
         yield  # After all other plugins have had their say
         self.numbers = {id(item): number for number, item in enumerate(items)}
         tests = [(item.nodeid, self.places.get(id(item), 0)) for item in items]
-        self.answer = answer = self.channel.ask("collected", tests=tests)
+        self.numbers_by_id = {item.nodeid: number for number, item in enumerate(items)}
+        answer = self.channel.ask("collected", tests=tests)
+        self.excuses = answer["excuses"]
         for number, reason in answer["skips"].items():
             items[int(number)].add_marker(pytest.mark.skip(reason=reason))
         if answer["deselected"]:
@@ -74,42 +79,72 @@ class Tester:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Wrapper:
-        number = self.numbers.get(id(item), -1)
-        if number in self.answer.get("dead", ()):
+        self.current, self.phases, self.ends_wider = item.nodeid, [], False
+        self.number, self.peak, began = self.numbers.get(id(item), -1), high_water(), now()
+        if self.is_dead:
             yield
             return
-        self.excuse, self.phases = self.answer.get("excuses", {}).get(str(number)), []
-        self.peak, began = high_water(), now()
-        self.channel.send("start", number=number, test=item.nodeid, location=item.location)
-        if (yield).excinfo:  # An interrupt, or `pytest.exit`
-            self.channel.send("abort")
-            return
-        peak = high_water()
-        self.channel.send("end", phases=self.phases, peak=peak * (peak > self.peak))
+        self.channel.send("start", number=self.number, test=item.nodeid, location=item.location)
+        was_stopped = (yield).excinfo is not None  # By an interrupt, or `pytest.exit`
+        peak, self.current = high_water(), None
+        self.channel.send(
+            "end", phases=self.phases, peak=peak * (peak > self.peak), was_stopped=was_stopped
+        )
         self._save_coverage(now() - began)
 
+    @property
+    def is_dead(self) -> bool:
+        """xdist's schedulers by scope give the test that killed a worker to another one."""
+        return self.is_worker and self.channel.is_marked(f"{self.number}.dead")
+
     @pytest.hookimpl(specname="pytest_runtest_protocol", tryfirst=True)
-    def pytest_pass_over_the_dead(self, item: pytest.Item) -> bool | None:
-        """xdist's schedulers by scope give the test that killed a worker to the next one."""
-        return self.numbers.get(id(item)) in self.answer.get("dead", ()) or None
+    def pytest_pass_over_the_dead(self) -> bool | None:
+        return self.is_dead or None
+
+    def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:
+        self.ends_wider |= fixturedef.scope != "function"
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Wrapper:
+        if self.current is None:
+            self._gather(report)
+            yield
+            return
         if (limit := self.orders["memory_limit"]) and (peak := high_water()) > max(
             limit, self.peak
         ):
             self.channel.ask("overflow", peak=peak)  # It was too quick for the supervisor.
-        is_subtest = hasattr(report, "context")
         if report.passed and not (report.user_properties or hasattr(report, "wasxfail")):
-            self.phases += [(str(report.when), report.duration)] * (not is_subtest)
+            self.phases += [(str(report.when), report.duration)] * (not hasattr(report, "context"))
         else:
-            said = _said(report) | {"phase": report.when, "is_subtest": is_subtest}
-            if report.failed and self.excuse is not None:
-                excuse(report, self.excuse)
-            data = self.config.hook.pytest_report_to_serializable(config=self.config, report=report)
-            properties = [(str(name), str(value)) for name, value in report.user_properties]
-            self.channel.send("report", said=said, data=data, properties=properties)
+            self.channel.send("report", **self._described(report, self.number))
         yield
+
+    def _gather(self, report: pytest.TestReport) -> None:
+        """From a plugin that runs tests in a way of its own, perhaps several at once."""
+        number, test = self.numbers_by_id.get(report.nodeid, -1), report.nodeid
+        self.gathered.setdefault(test, []).append(self._described(report, number))
+        if report.when == "teardown":
+            self.channel.send("start", number=number, test=test, location=report.location)
+            for each in self.gathered.pop(test):
+                self.channel.send("report", **each)
+            self.channel.send("end", phases=[], peak=0, was_stopped=False)
+
+    def _described(self, report: pytest.TestReport, number: int) -> dict[str, Any]:
+        # The error of a fixture that many tests share is not the fault of the last of them.
+        is_shared = report.when == "teardown" and self.ends_wider
+        facts = {
+            "phase": report.when,
+            "is_subtest": hasattr(report, "context"),
+            "is_shared": is_shared,
+        }
+        said, reason = _said(report) | facts, self.excuses.get(str(number))
+        if report.failed and reason is not None and not is_shared:
+            excuse(report, reason)
+        data = self.config.hook.pytest_report_to_serializable(config=self.config, report=report)
+        properties = [(str(name), str(value)) for name, value in report.user_properties]
+        data = data and data | {"user_properties": properties}
+        return {"said": said, "data": data, "properties": properties}
 
     def _save_coverage(self, seconds: float) -> None:
         """It is otherwise written only at the end, and would die with this process."""
