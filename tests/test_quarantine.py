@@ -20,7 +20,7 @@ def entries(repository):
 @pytest.mark.parametrize("flags", [["-x"], ["-pxdist.plugin", "-n1"]], ids=str)
 def test_it_runs_in_place_and_cannot_fail_the_job(repository, flags):
     project = repository.project.plant().write(test_0=CRASH, test_e="def test_never(): 1 / 0")
-    for test in ([VICTIM], ["test_0.py"], ["test_e.py::test_never", "--skip"]):
+    for test in ([f"./{VICTIM}"], ["test_0.py"], ["test_e.py::test_never", "--skip"]):
         assert repository.whyred("quarantine", "add", *test, "--reason", "leaks").returncode == 0
     repository.commit()
     answer = run(project, "--", *flags)

@@ -173,6 +173,10 @@ def test_maxfail_holds_across_processes_but_not_for_a_flake(project):
     project.write(test_a=FLAKY, test_b=CRASH, test_c=passing(1))
     found = outcomes(run(project, "--retries", "1", "--", "-x"))
     assert found == {"test_flaky": "flaky", "test_crash": "failed", "test_ok[0]": "not-run"}
+    project.write(
+        test_b=CRASH.replace("os.abort()", "os.path.exists('x') or os.mkdir('x') or os.abort()")
+    )
+    assert outcomes(run(project, "--retries", "1", "--", "-x"))["test_ok[0]"] == "passed"
 
 
 def test_a_shuffled_suite_with_unstable_ids_goes_on_where_it_stopped(project, witness):
@@ -267,11 +271,13 @@ def test_a_plugin_with_its_own_way_to_run_tests(project):
 @pytest.mark.parametrize("flag", ["--collect-only", "--fixtures", "--setup-plan", "--version"])
 def test_flags_that_run_no_test(project, flag):
     assert not run(project.write(test_a=CRASH), "--", flag)["blocks"]
+    assert run(project.write(test_b="import missing"), "--", "--collect-only")["blocks"]
 
 
 def test_pytests_refusal_is_the_users_mistake(project):
     done = project.whyred("run", "--", "--no-such-flag")
     assert done.returncode == 2 and "--no-such-flag" in done.stderr
+    assert "whyred run -- " in project.whyred("run", "-x").stderr
 
 
 @pytest.mark.parametrize("flags", [[], ["-pxdist.plugin", "-n1"]], ids=str)

@@ -80,7 +80,12 @@ class PytestCommand(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         cut = args.index("--") if "--" in args else len(args)
-        rest = super().parse_args(ctx, args[:cut])
+        try:
+            rest = super().parse_args(ctx, args[:cut])
+        except click.UsageError as error:
+            if isinstance(error, click.NoSuchOption) or "extra argument" in error.message:
+                error.message += f"\npytest's own arguments go last: {ctx.command_path} -- ..."
+            raise
         ctx.params["pytest_args"] = tuple(args[cut + 1 :])
         return rest
 

@@ -74,7 +74,7 @@ def add(
     keeper, until = _keeper(db), _date(expires) if expires else None
     entry = Quarantined(test, reason, _owner(owner), platform, link, expires=until, skip=skip)
     entry = keeper.add(entry)
-    text = plain(f"Quarantined {test} until {entry.expires}. Commit {keeper.path.name}.")
+    text = plain(f"Quarantined {entry.id} until {entry.expires}. Commit {keeper.path.name}.")
     show(render.entries_as_document([entry]) if as_json else text)
     return 0
 
@@ -134,8 +134,9 @@ def release(test: str | None, apply: bool, db: str | None, as_json: bool, **flag
 
     found = _keeper(db).release(test, replayer, apply=apply)
     show((render.standings_as_document if as_json else render.standings_as_text)(found))
-    if not (apply or as_json) and any(e.note == "released" or e.state == "served" for e in found):
-        show("\nNothing has changed yet: --apply writes that.")
+    is_ready = any(each.note == "released" or each.state == "served" for each in found)
+    if found and not (as_json or (apply and is_ready)):
+        show("\nNothing has changed yet: --apply writes that." if is_ready else "\nNone is ready.")
     return int(bool(test) and not all(each.entry.probation_until for each in found))
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -83,23 +84,22 @@ def run(
         record,
         is_quiet=as_json or report.is_printed,
     )
+    tell = partial(click.echo, err=request.is_quiet)  # Where pytest's output goes
     listener = Listener(
-        lambda dead: click.echo(
-            f"\n{render.death(dead.test, dead.problems[-1].headline)}", err=True
-        ),
-        lambda test, n: click.echo(render.death(test, f"retry {n} of {request.retries}"), err=True),
+        lambda dead: tell(f"\n{render.event(dead.test, dead.problems[-1].headline)}"),
+        lambda test, n: tell(render.event(test, f"retry {n} of {request.retries}")),
     )
     done = workflow.run(setup, settings, request, listener)
     recording, diagnoses = done.recording, []
     if text := render.as_text(recording, done.notes, blocks=done.blocks, suggests=not diagnose):
-        click.echo(text, err=request.is_quiet)
+        tell(text)
     if diagnose and not done.was_interrupted:
         from whyred.runner.diagnosing import diagnose_failures
 
         with progress() as say:
             diagnoses = list(diagnose_failures(setup, recording, done.record, say))
         for each in diagnoses:
-            click.echo(as_text(each), err=request.is_quiet)
+            tell(as_text(each))
         keep_diagnoses(db, list(map(as_document, diagnoses)))
     if as_json:
         paths = {"junit": str(done.junit), "record": str(done.record)}

@@ -105,7 +105,7 @@ def _last_run(setup: Setup) -> tuple[Report, str]:
     report = replace(read_report(path), name="the last run")
     failures = [attempt for session in report.sessions for attempt in session.failures]
     if not failures:
-        raise UsageError("no test failed in the last `whyred run`", hint)
+        raise UsageError("the last `whyred run` has no test that ran and failed", hint)
     return report, min(failures, key=lambda attempt: attempt.outcome != "failed").test
 
 

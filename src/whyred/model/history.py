@@ -204,5 +204,5 @@ def packed(entries: Iterable[Entry]) -> tuple[Raw, ...]:
 def identity(test: str) -> str:
     """The same for pytest's id and for the class name and name that JUnit XML makes of it."""
     head, bracket, parameters = test.partition("[")
-    head = head.replace(".py::", ".", 1).removesuffix(".py")
+    head = head.removeprefix("./").replace(".py::", ".", 1).removesuffix(".py")
     return head.replace("/", ".").replace("::", ".") + bracket + parameters

@@ -25,10 +25,10 @@ def absences(
         trunk = trunks[job]
         theirs = next(filter(None, map(trunk.records.get, trunk.before)), [])
         names = {record.run.job for record in theirs}
-        is_usual = (
-            len(names) > 1 and not jobs.missing_shards(names) and job not in policy.required_jobs
-        )
-        if is_usual or jobs.matches(job, required):
+        is_usual = len(names) > 1 and not jobs.missing_shards(names)
+        is_planned = any(file.sharding for file in own[job][-1].files)
+        is_asked_alone = job in policy.required_jobs
+        if ((is_usual or is_planned) and not is_asked_alone) or jobs.matches(job, required):
             yield absence(job, f"Only {some} have reported.")
     digests = defaultdict[str, dict[str, str]](dict)
     for job, attempts in own.items():

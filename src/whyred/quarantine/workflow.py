@@ -1,8 +1,10 @@
 """List, add, remove, suggest and release."""
 
 import json
+import os
 from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
+from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
@@ -55,6 +57,10 @@ class Keeper:
         return found
 
     def add(self, entry: Quarantined) -> Quarantined:
+        path, colons, name = entry.id.partition("::")
+        if os.path.isfile(path):  # As typed in a subfolder
+            path = Path(os.path.relpath(path, self.scope.project)).as_posix()
+            entry = replace(entry, id=path + colons + name)
         with trends.window(self.scope) as (reader, _):
             known = _covered(reader, entry)
             kept = reader.diagnoses(known)
@@ -95,7 +101,9 @@ class Keeper:
             old = next((entry for entry in relapsed if identity(entry.id) in keys), None)
             is_flaky = each.commits >= policy.flaky_commits or old
             if is_flaky and not listed & keys and not rules.is_broken(each.test, records, trunk):
-                reason = f"flaky: failed {each.failed} of {each.runs} runs on trunk"
+                reason = (
+                    f"flaky: its first try failed in {each.failed} of {each.runs} runs on trunk"
+                )
                 replay = _saved_replay([k for k in kept if k.test == each.test])
                 entry = old or Quarantined(each.test, reason, owner, replay=replay)
                 found.append(self._dated(replace(entry, expires=None, probation_until=None)))

@@ -40,6 +40,9 @@ def as_text(recording: Recording, notes: Sequence[str], *, blocks: bool, suggest
         )
     stopped = (e for r in results if r.label == "not-run" for e in r.executions[-1:])
     rows += [("Stopped", [each.test, *each.problems[-1].text.splitlines()[2:]]) for each in stopped]
+    left = [result.test for result in results if not result.executions]
+    rest = f" and {len(left) - 1:,} more" * (len(left) > 1)
+    rows.append(("Not run", [f"{test}{rest}, as the run stopped early" for test in left[:1]]))
     rows.append(("Run", trouble.text.splitlines() if trouble else []))
     rows += [("Note", wrapped(note)) for note in notes]
     can_diagnose = any(
@@ -82,7 +85,7 @@ def as_markdown(recording: Recording, notes: Sequence[str], diagnoses: Sequence[
     return "\n\n".join(filter(None, [*parts, *map(of_diagnosis, diagnoses)])) + "\n"
 
 
-def death(test: str, how: str) -> str:
+def event(test: str, how: str) -> str:
     return plain(f"whyred: {test}: {how}")
 
 

@@ -46,7 +46,7 @@ def recall(
     order = Orders(report, session, matches_of(n), collected).before(victim, at)
 
     notes = list(session.notes)
-    if len(report.sessions) > 1:
+    if len(report.sessions) > 1 and report.format != "run":
         notes.append(f"{report.name} holds {len(report.sessions)} sessions; used number {n + 1}.")
     if attempt is None:
         notes.append(f"{report.name} does not mention {victim}.")

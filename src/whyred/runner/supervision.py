@@ -60,13 +60,17 @@ class Supervisor:
         session = self.launches[0].session if self.launches else None
         return session.options if session else {}
 
+    @property
+    def _runs_tests(self) -> bool:
+        return not any(map(self.options.get, RUN_NO_TEST))
+
     def _run_all(self) -> None:
         launch = self._launch(self.orders)
         self._check_usage(launch)
         while True:
             had_stopped = self._is_at_maxfail()
             is_cut_off = not launch.finished and launch.has_deaths
-            if not is_cut_off:
+            if had_stopped or not is_cut_off:
                 self._retry_failures()
             left = [] if self._is_at_maxfail() else self._left()
             may_go_on = left and (launch.has_deaths or had_stopped) and not _was_stopped(launch)
@@ -155,7 +159,6 @@ class Supervisor:
         ordering = (
             None if is_ordered else str(options[f"random_order_{k}"]) for k in ("seed", "bucket")
         )
-        ran_tests = not (any(map(options.get, RUN_NO_TEST)))
         return Recording(
             run=self.run,
             arguments=tuple(self.orders.arguments),
@@ -167,15 +170,17 @@ class Supervisor:
             memory_limit=self.orders.memory_limit,
             sharding=self.roster.sharding,
             slowness=self.roster.selection.slowness,
-            tests=tuple(self.roster.tests) * ran_tests,
+            tests=tuple(self.roster.tests) * self._runs_tests,
             excuses=self.roster.excuses,
-            workers=tuple(w for w in self.workers if ran_tests or _has_errors_in_collection(w)),
+            workers=tuple(self.workers) * self._runs_tests,
             trouble=self._trouble(),
             seconds=time.monotonic() - self.began,
         )
 
     def _explained_statuses(self, launch: Launch) -> set[int]:
         """pytest says "interrupted" after errors in collection, and so does xdist at --maxfail."""
+        if not self._runs_tests:
+            return {OK}
         workers = launch.workers(0)
         has_failures = any(each.outcome == "failed" for w in workers for each in w.executions)
         at_maxfail = bool(
@@ -200,7 +205,7 @@ class Supervisor:
             )
         for launch in launches:
             if launch.finished and launch.finished.status not in self._explained_statuses(launch):
-                return Problem.of(f"pytest was stopped, with status {launch.finished.status}")
+                return Problem.of(f"pytest ended with status {launch.finished.status}")
         if last and last.is_vetoed:
             return Problem.of("A plugin failed the run, as pytest-cov does for too little coverage")
         if last and last.status == NO_TESTS and not self.roster.collected:

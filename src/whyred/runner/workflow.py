@@ -121,7 +121,7 @@ def _plan(request: Request, folder: Path) -> tuple[Plan | None, list[str]]:
     plan = read_document(path, Plan, "a plan", "write it with `whyred plan --output FILE`")
     if not request.shard or len(plan.shards) == request.shard[1]:
         return plan, []
-    message = f"{path} is for {len(plan.shards)} shards, not {request.shard[1]}"
+    message = f"the number of shards in {path} is {len(plan.shards)}, not {request.shard[1]}"
     if request.plan:
         raise UsageError(message, "plan again, or correct --shard")
     return None, [f"{message}, so the tests were shared out by their number."]
