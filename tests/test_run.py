@@ -154,7 +154,7 @@ def test_too_little_coverage_fails_the_run_even_if_a_retry_passes(project):
 def test_a_retry_is_in_a_clean_process_and_never_a_plain_pass(repository):
     project = repository.project.plant()
     assert outcomes(run(project))["test_victim"] == "failed"
-    answer = run(project, "--retries", "2", "--attempt", "2")
+    answer = run(project, "--retries", "2")
     assert outcomes(answer)["test_victim"] == "flaky" and not answer["blocks"]
     assert [each["status"] for each in repository.json("history", VICTIM)["runs"]] == [
         "failed",

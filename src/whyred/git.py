@@ -12,7 +12,7 @@ ChangedLines = dict[str, list[tuple[int, int]]]  # By real path, each stretch's 
 WHOLE_FILE = 1, sys.maxsize
 TARGET_BRANCH = ("GITHUB_BASE_REF", "CI_MERGE_REQUEST_TARGET_BRANCH_NAME", "CHANGE_TARGET")
 TRUNKS = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
-TRUNK_NAMES = ["main", "master"]
+TRUNK_NAMES = ["main", "master", "trunk"]
 SOURCES = ("*.py", "*.txt", "*.rst", "*.md")  # What pytest collects
 
 

@@ -84,7 +84,8 @@ class PytestCommand(click.Command):
             rest = super().parse_args(ctx, args[:cut])
         except click.UsageError as error:
             if isinstance(error, click.NoSuchOption) or "extra argument" in error.message:
-                error.message += f"\npytest's own arguments go last: {ctx.command_path} -- ..."
+                hint = f"pytest's own arguments go last: {ctx.command_path} -- ..."
+                raise click.UsageError(f"{error.format_message()}\n{hint}", ctx) from None
             raise
         ctx.params["pytest_args"] = tuple(args[cut + 1 :])
         return rest

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from whyred.model.history import ENDINGS, Ending, Record
 from whyred.model.triage import Ruling, short
-from whyred.policy.trunk import Trunk, has_finished, telling_file
+from whyred.policy.showings import has_finished, telling_file
+from whyred.policy.trunk import Trunk
 from whyred.search.likeness import says_nothing, steady
 
 BY_CHANCE = ("timeout", "signal", "memory", "test")  # One of these proves nothing of the change.

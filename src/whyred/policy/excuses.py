@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from msgspec.structs import replace
-
 from whyred.model.history import Entry, Signature, Status
 from whyred.model.triage import BLOCKING, Rerun, Ruling, short
-from whyred.policy.trunk import Showing, Trunk
+from whyred.policy.reruns import settled
+from whyred.policy.showings import Showing
+from whyred.policy.trunk import Trunk
 from whyred.search import odds
 from whyred.search.likeness import is_generic, may_be_same, same_as
 
@@ -25,7 +25,7 @@ def rule_on(
     for signature in signatures or [Signature()]:
         ruling = _Question(test, signature, trunk, record).answer(in_a_row)
         if rerun and ruling.kind == "unknown":
-            ruling = _settled(ruling, signature, rerun)
+            ruling = settled(ruling, signature, rerun)
         rulings.append((signature, ruling))
     return min(rulings, key=lambda pair: (pair[1].kind not in BLOCKING, pair[1].kind != "new"))
 
@@ -122,26 +122,19 @@ class _Question:
     def _as_doubtful(self) -> Ruling | None:
         """There are signs that the change is not to blame, but they fall short."""
         before, after = self.before, self.after
-        if (
-            before
-            and before.signatures
-            and any(map(is_generic, (self.failure, *before.signatures)))
-        ):
-            evidence = f"It also fails {self._at(before)}, but the reports do not say how."
-            return Ruling("unknown", evidence, "rerun", (before.commit,))
-        if (
-            before
-            and any(may_be_same(self.failure, each) for each in before.signatures)
-            and not self.flakes
-        ):
-            evidence = f"It also fails {self._at(before)}, and nearly so: {before.signatures[0]}"
-            return Ruling("unknown", evidence, "rerun", (before.commit,))
-        if is_generic(self.failure) and any(e.has_passed and e.signatures for e in self.record):
-            return Ruling(
-                "unknown",
-                "It has flaked on trunk, but this report does not say how it failed.",
-                "rerun",
-            )
+        is_vague = is_generic(self.failure)
+        for theirs in before.signatures if before and not self.flakes else ():
+            assert before
+            also = f"It also fails {self._at(before)}"
+            if is_vague or is_generic(theirs):
+                evidence = f"{also}, but the reports do not say how."
+                return Ruling("unknown", evidence, "rerun", (before.commit,))
+            if may_be_same(self.failure, theirs):
+                evidence = f"{also}, and nearly so: {theirs}"
+                return Ruling("unknown", evidence, "rerun", (before.commit,))
+        if is_vague and any(each.has_passed and each.signatures for each in self.record):
+            evidence = "It has flaked on trunk, but this report does not say how it failed."
+            return Ruling("unknown", evidence, "rerun")
         if self.flakes and not self._is_reverted():
             commits = tuple(each.commit for each in self.flakes)
             evidence = (
@@ -189,33 +182,3 @@ class _Question:
         if commit in trunk.before:
             return f"at {short(commit)} ({trunk.before.index(commit)} before the base){shard}"
         return f"at {short(commit)} ({trunk.after.index(commit) + 1} after the base){shard}"
-
-
-def _settled(unknown: Ruling, failure: Signature, rerun: Rerun) -> Ruling:
-    ours, theirs = rerun.with_change, rerun.without
-
-    def still(lead: str) -> Ruling:
-        return replace(unknown, evidence=f"{unknown.evidence} {lead}", step="diagnose")
-
-    if rerun.obstacle:
-        return still(f"It could not be rerun: {rerun.obstacle}.")
-    same_here, same_there = (same_as(failure, side.failures) for side in (ours, theirs))
-    here = odds.Tally(sum(each in same_here for each in ours.failures), ours.runs)
-    there = odds.Tally(sum(each in same_there for each in theirs.failures), theirs.runs)
-    told = f"Rerun alone, it fails this way {here.hits} of {here.runs} times with the change"
-    if theirs.is_absent:
-        evidence = f"{told}, and the base has no such test."
-        return Ruling("new", evidence, "diagnose") if here.hits else still(evidence)
-    evidence = f"{told}, and {there.hits} of {there.runs} without."
-    if odds.differs(there, here):
-        return Ruling("new", evidence, "diagnose")
-    if not there.hits:
-        return still(evidence)
-    if rerun.is_partial:
-        return still(f"{evidence} But both sides used its dependencies, settings or compiled code.")
-    if theirs.passes:
-        return Ruling("flaky", evidence, "diagnose")
-    if not same_as(failure, rerun.in_suite.failures):  # It may need the tests before it.
-        seen = "it does not" if rerun.in_suite.runs else "it did not run within the budget"
-        return still(f"{evidence} But in the base's whole suite {seen}.")
-    return Ruling("broken-trunk", f"{evidence} So it does in the base's whole suite.", "await")

@@ -7,7 +7,7 @@ from itertools import takewhile
 from whyred.model.history import Record, Signature, Status
 from whyred.model.trends import Complaint, Flakiness, Occurrence, Onset
 from whyred.policy import jobs
-from whyred.policy.trunk import Showing, showings, without_namesakes
+from whyred.policy.showings import Showing, showings, without_namesakes
 from whyred.search import odds
 from whyred.search.likeness import shape
 

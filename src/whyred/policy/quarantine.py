@@ -9,7 +9,7 @@ from whyred.model.history import Record, Status, identity
 from whyred.model.quarantine import Quarantined, Rules, Standing
 from whyred.model.trial import file_of, function_of
 from whyred.policy import flakiness, jobs
-from whyred.policy.trunk import showings
+from whyred.policy.showings import showings
 from whyred.search.odds import CONFIDENCE
 
 PLATFORMS = {"linux": "linux", "darwin": "macos", "win32": "windows"}

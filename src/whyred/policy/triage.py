@@ -14,15 +14,14 @@ from whyred.policy.absences import absences
 from whyred.policy.deaths import rule_on_ending
 from whyred.policy.excuses import rule_on
 from whyred.policy.quarantine import Quarantine
-from whyred.policy.trunk import (
-    Trunk,
+from whyred.policy.showings import (
     got_as_far,
     has_finished,
-    in_window,
     passes_unnamed,
     shares_its_name,
     telling_file,
 )
+from whyred.policy.trunk import Trunk, in_window
 
 FEW_REMOVED = 5  # Tests that a change may well remove
 CLASSES = (*BLOCKING, "broken-trunk", "flaky", "quarantined", "unstable")

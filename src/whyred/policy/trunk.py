@@ -1,19 +1,15 @@
 """What code without the change has shown, for one job."""
 
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cached_property
 
-from msgspec import Struct
-from msgspec.structs import replace
-
-from whyred.model.history import Ending, Entry, Record, Run, Signature, Status, Summary
+from whyred.model.history import Record, Run
 from whyred.model.triage import Lineage, Policy
 from whyred.policy import jobs
+from whyred.policy.showings import Showing, has_finished, showings, without_namesakes
 
 DAY = 86400
-_WORD = re.compile(r"\w+")
 
 
 def in_window(runs: Iterable[Run], lineage: Lineage, policy: Policy, now: float) -> list[Run]:
@@ -37,96 +33,6 @@ def in_window(runs: Iterable[Run], lineage: Lineage, policy: Policy, now: float)
 
 def around(lineage: Lineage, policy: Policy) -> tuple[str, ...]:
     return (*lineage.before[: policy.around + 1], *lineage.after[: policy.around])
-
-
-class Showing(Struct, frozen=True):
-    """One test in one job on one commit, over all attempts."""
-
-    commit: str
-    job: str
-    entries: tuple[Entry, ...]
-
-    @property
-    def signatures(self) -> list[Signature]:
-        return [signature for entry in self.entries for signature in entry.signatures]
-
-    @property
-    def has_passed(self) -> bool:
-        return any(entry.status != Status.FAILED for entry in self.entries)
-
-
-def showings(records: Sequence[Record], test: str) -> dict[str, Showing]:
-    """By job, from one commit's records. A skip shows nothing."""
-    named, silent = defaultdict[str, list[Record]](list), defaultdict[str, list[Record]](list)
-    for record in records:
-        entry = record.entries.get(test)
-        if entry and entry.status != Status.SKIPPED:
-            named[record.run.job].append(record)
-        elif not entry and passes_unnamed(record):
-            silent[record.run.job].append(record)
-
-    def showing(job: str) -> Showing:
-        passes = [each for each in silent[job] if all(got_as_far(each, r) for r in named[job])]
-        entries = [
-            *(r.entries[test] for r in named[job]),
-            *[Entry(test, Status.PASSED)] * len(passes),
-        ]
-        return Showing(records[0].run.commit, job, tuple(entries))
-
-    # Where nothing names the test, any shard that lists no passes may have run it.
-    return {job: showing(job) for job in list(named or silent)}
-
-
-def passes_unnamed(record: Record) -> bool:
-    """Whether a test that it does not mention has most likely passed."""
-    return (
-        not any(file.names_passes and file.counts.cases for file in record.files)
-        and record.is_whole
-    )
-
-
-def got_as_far(record: Record, other: Record) -> bool:
-    """Else a failure in an earlier step of the job may have kept a test from running."""
-    return not record.has_failures or record.cases >= other.cases
-
-
-def shares_its_name(entries: Iterable[Entry]) -> bool:
-    """A name that passes several times in one run is that of several cases."""
-    return any(entry.status == Status.PASSED and entry.tries > 1 for entry in entries)
-
-
-def without_namesakes(record: Sequence[Showing]) -> list[Showing]:
-    """Where several cases share a name, the pass of one is no retry of another."""
-
-    def strictly(entry: Entry) -> Entry:
-        return replace(entry, status=Status.FAILED) if entry.status == Status.REPEATED else entry
-
-    if not shares_its_name(entry for each in record for entry in each.entries):
-        return list(record)
-    return [replace(each, entries=tuple(map(strictly, each.entries))) for each in record]
-
-
-def telling_file(record: Record) -> Summary | None:
-    """The log with an ending that the run's failing tests do not account for."""
-    return next(
-        (f for f in record.files if f.ending and not _is_explained(f.ending, f, record)), None
-    )
-
-
-def has_finished(record: Record) -> bool:
-    return record.is_whole and not telling_file(record)
-
-
-def _is_explained(ending: Ending, file: Summary, record: Record) -> bool:
-    if ending.kind == "test" and not (file.counts.failed or file.counts.error):
-        words = set(_WORD.findall(ending.line))
-        names = (e.test.rpartition("::")[2] for e in record.entries.values() if e.signatures)
-        return any(
-            words.issuperset(_WORD.findall(name.partition("[")[0]) or [""]) for name in names
-        )
-    if ending.kind in ("test", "exit"):
-        return record.has_failures
-    return not ending.is_sure and record.is_whole  # Passing tests print errors too.
 
 
 class Trunk:

@@ -21,7 +21,8 @@ def as_text(
     notes: Sequence[str],
 ) -> str:
     longest, total = max(shard.seconds for shard in plan.shards), len(plan.shards)
-    times = f" The longest should take {duration(longest)}; no plan can beat {duration(plan.lower_bound)}."
+    bound = duration(plan.lower_bound)
+    times = f" The longest should take {duration(longest)}; no plan can beat {bound}."
     heading = click.style(f"  {'Shard':>9}  {'Time':>8}  {'Memory':>9}  {'Tests':>8}", bold=True)
     lines = [
         f"  {f'{n}/{total}':>9}  {duration(shard.seconds):>8}"

@@ -1,13 +1,11 @@
 """Start pytest once, answer its plugin, and watch each process until the last has gone."""
 
-import json
 import os
 import signal
 import subprocess
-import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,32 +17,15 @@ from whyred.exits.memory import MemoryKills
 from whyred.model.executions import Execution, Problem, Worker
 from whyred.runner import deaths, events
 from whyred.runner.deaths import Death
+from whyred.runner.orders import Orders, Reports
 from whyred.runner.roster import Roster
 from whyred.runner.seat import Running, Seat, executions_of, problem_of
 from whyred.trials.brood import Brood, uninterrupted
-from whyred.trials.process import PROBE
 
-PLUGINS = PROBE.with_name("plugins")
 POLL = 0.04  # Seconds
 GRACE = 3.0  # For pytest to tear down after an interrupt; CI services kill us a little later.
 EXITING, REPORTING = 10, 120  # The least that pytest gets for these, whatever the timeout
 MOST_DEATHS = 20  # In a row. Then it is a fixture or the machine, and each would cost a new start.
-Reports = dict[int, list[dict[str, Any]]]  # By slot, as pytest serialises them
-
-
-@dataclass(frozen=True)
-class Orders:
-    """For one start of pytest."""
-
-    python: Path
-    arguments: Sequence[str]
-    hash_seed: str
-    timeout: float | None
-    memory_limit: int | None
-    output: Any  # As for `subprocess`
-    slots: Sequence[int] | None = None  # None is all.
-    failed: int = 0  # So far, toward --maxfail
-    only_file: str | None = None  # For a retry
 
 
 @dataclass
@@ -71,7 +52,7 @@ class Launch:
         """An interrupt ends it too, with all that it has."""
         with tempfile.TemporaryDirectory(prefix="launch-", dir=scratch) as folder:
             self.folder = Path(folder)
-            self.main = self._start(brood)
+            self.main = self.orders.start(brood, self.folder, self.reports)
             try:
                 while self.main.poll() is None:
                     self._listen()
@@ -89,31 +70,16 @@ class Launch:
                     for seat in self.seats.values():
                         seat.close()
 
+    @property
+    def options(self) -> dict[str, Any]:
+        """Some of pytest's own."""
+        return self.session.options if self.session else {}
+
     def workers(self, number: int) -> list[Worker]:
         seed = self.orders.hash_seed
         testers = (seat for seat in self.seats.values() if seat.name)
         found = (Worker(s.name or "", number, seed, (*s.executions,)) for s in testers)
         return sorted(found, key=lambda worker: (len(worker.name), worker.name))
-
-    def _start(self, brood: Brood) -> "subprocess.Popen[bytes]":
-        orders, wanted = self.orders, set(self.orders.slots or ())
-        told = {
-            "earlier": [
-                r for slot, some in self.reports.items() if slot not in wanted for r in some
-            ],
-            "failed": orders.failed,
-            "only_file": orders.only_file,
-            "memory_limit": orders.memory_limit,
-            "hides_hash_seed": "PYTHONHASHSEED" not in os.environ,
-        }
-        (self.folder / "orders.json").write_text(json.dumps(told))
-        path = os.pathsep.join(filter(None, [str(PLUGINS), os.environ.get("PYTHONPATH")]))
-        variables = os.environ | {"PYTHONPATH": path, "PYTHONHASHSEED": orders.hash_seed}
-        ours = "-p", "_whyred_escort", f"--whyred-launch={self.folder}"
-        command = [str(orders.python), "-m", "pytest", *ours, *orders.arguments]
-        errors = orders.output if orders.output == subprocess.DEVNULL else None
-        sys.stdout.flush()
-        return brood.start(command, variables, stdout=orders.output, stderr=errors)
 
     def _listen(self) -> None:
         for name in os.listdir(self.folder):
@@ -221,9 +187,8 @@ class Launch:
 
     def _kill_for_memory(self, seat: Seat, running: Running, *, has_stack: bool) -> None:
         limit, found = self.orders.memory_limit or 0, seat.stacks(ask=True) if has_stack else []
-        self._kill(
-            seat, running, deaths.by_memory(limit, running.memory_before, running.peak, found)
-        )
+        death = deaths.by_memory(limit, running.memory_before, running.peak, found)
+        self._kill(seat, running, death)
 
     def _kill(self, seat: Seat, accused: Running, death: Death) -> None:
         self.buried[seat], self.has_deaths = None, True

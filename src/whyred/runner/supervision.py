@@ -1,27 +1,27 @@
 """Start pytest as often as it takes to give each test a result, and retry those that failed."""
 
 import os
-import random
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from whyred.model.errors import UsageError
 from whyred.model.executions import Execution, Problem, Recording, Result, Worker
 from whyred.model.history import Run
 from whyred.model.report import Shuffle, Toolchain
 from whyred.model.trial import file_of
-from whyred.runner.launch import MOST_DEATHS, Launch, Orders, Reports
+from whyred.runner import statuses
+from whyred.runner.events import Session
+from whyred.runner.launch import MOST_DEATHS, Launch
+from whyred.runner.orders import Orders, Reports
 from whyred.runner.roster import Roster
 from whyred.trials.brood import Brood
 from whyred.trials.environment import notable_variables
 
 MOST_RETRIED = 50  # So many failures are no flakes, and each retry takes a process.
-OK, TESTS_FAILED, INTERRUPTED, INTERNAL_ERROR, USAGE_ERROR, NO_TESTS = range(6)  # pytest's statuses
-RUN_NO_TEST = "collectonly", "setuponly", "showfixtures", "show_fixtures_per_test"
 
 
 @dataclass(frozen=True)
@@ -45,35 +45,31 @@ class Supervisor:
         self.variables = notable_variables()
         self.began = time.monotonic()
 
-    def supervise(self, scratch: Path) -> Recording:
+    def supervise(self, scratch: Path) -> None:
         try:
             with Brood() as self.brood:
                 self.scratch = scratch
                 self._run_all()
         except KeyboardInterrupt:
             self.was_interrupted = True
-        return self.recording()
 
     @property
-    def options(self) -> dict[str, object]:
+    def options(self) -> Mapping[str, Any]:
         """Some of pytest's own."""
-        session = self.launches[0].session if self.launches else None
-        return session.options if session else {}
-
-    @property
-    def _runs_tests(self) -> bool:
-        return not any(map(self.options.get, RUN_NO_TEST))
+        return self.launches[0].options if self.launches else {}
 
     def _run_all(self) -> None:
         launch = self._launch(self.orders)
-        self._check_usage(launch)
+        statuses.check_usage(launch)
         while True:
             had_stopped = self._is_at_maxfail()
             is_cut_off = not launch.finished and launch.has_deaths
             if had_stopped or not is_cut_off:
                 self._retry_failures()
             left = [] if self._is_at_maxfail() else self._left()
-            may_go_on = left and (launch.has_deaths or had_stopped) and not _was_stopped(launch)
+            may_go_on = (
+                left and (launch.has_deaths or had_stopped) and not statuses.was_stopped(launch)
+            )
             # Even with no test left, a new process gives the summary and the plugins' reports.
             is_hopeless = not launch.concluded or launch.deaths_in_a_row >= MOST_DEATHS
             if is_hopeless or not (may_go_on or is_cut_off):
@@ -87,9 +83,8 @@ class Supervisor:
             launch = self._launch(orders, launch.deaths_in_a_row)
 
     def _launch(self, orders: Orders, deaths: int = 0) -> Launch:
-        self.launches.append(
-            launch := Launch(orders, self.roster, self.reports, self.listener.died, deaths)
-        )
+        launch = Launch(orders, self.roster, self.reports, self.listener.died, deaths)
+        self.launches.append(launch)
         try:
             launch.run(self.brood, self.scratch)
         finally:
@@ -103,12 +98,10 @@ class Supervisor:
         failed = [n for n, each in enumerate(results) if each.label == "failed" and each.is_its_own]
         failed = [slot for slot in failed if slot not in self.retried]
         if len(failed) + len(self.retried) > MOST_RETRIED:
-            self.notes, failed = (
-                [f"More than {MOST_RETRIED} tests failed, so no more are retried."],
-                [],
-            )
-        session = self.launches[0].session
-        for slot in failed if session else ():
+            self.notes = [f"More than {MOST_RETRIED} tests failed, so no more are retried."]
+            return
+        for slot in failed:
+            session = self.launches[0].session
             assert session
             self.retried.add(slot)
             test = self.roster.tests[slot]
@@ -143,90 +136,39 @@ class Supervisor:
         return isinstance(most, int) and 0 < most <= len(self._failed())
 
     def _seeds(self) -> list[str]:
-        seed = self.recording().shuffle.randomly_seed
+        seed = _shuffle(self.options).randomly_seed
         return [] if seed is None else [f"--randomly-seed={seed}"]
 
-    def _check_usage(self, launch: Launch) -> None:
-        if launch.code == USAGE_ERROR or not (
-            launch.session or launch.trouble or launch.code == OK
-        ):
-            message = f"pytest refused to start (status {launch.code}); its message is above"
-            raise UsageError(message, "correct the arguments after --, or pass --python")
-
     def recording(self) -> Recording:
-        session, options = self.launches[0].session if self.launches else None, self.options
-        seed, is_ordered = options.get("randomly_seed"), not options.get("random_order_enabled")
-        ordering = (
-            None if is_ordered else str(options[f"random_order_{k}"]) for k in ("seed", "bucket")
-        )
+        first = self.launches[0] if self.launches else None
+        ran_tests = first is not None and statuses.runs_tests(first)
+        trouble = statuses.trouble([each for each in self.launches if not each.orders.only_file])
         return Recording(
             run=self.run,
             arguments=tuple(self.orders.arguments),
-            toolchain=Toolchain(session.python, session.pytest, sys.platform, session.plugins)
-            if session
-            else Toolchain(platform=sys.platform),
-            shuffle=Shuffle(seed if isinstance(seed, int) else None, *ordering),
+            toolchain=_toolchain(first.session if first else None),
+            shuffle=_shuffle(self.options),
             variables=self.variables,
             memory_limit=self.orders.memory_limit,
             sharding=self.roster.sharding,
             slowness=self.roster.selection.slowness,
-            tests=tuple(self.roster.tests) * self._runs_tests,
+            tests=tuple(self.roster.tests) * ran_tests,
             excuses=self.roster.excuses,
-            workers=tuple(self.workers) * self._runs_tests,
-            trouble=self._trouble(),
+            workers=tuple(self.workers) * ran_tests,
+            trouble=Problem.of("The run was interrupted") if self.was_interrupted else trouble,
             seconds=time.monotonic() - self.began,
         )
 
-    def _explained_statuses(self, launch: Launch) -> set[int]:
-        """pytest says "interrupted" after errors in collection, and so does xdist at --maxfail."""
-        if not self._runs_tests:
-            return {OK}
-        workers = launch.workers(0)
-        has_failures = any(each.outcome == "failed" for w in workers for each in w.executions)
-        at_maxfail = bool(
-            self.options.get("maxfail") and has_failures and workers[0].name != "main"
-        )
-        is_expected = at_maxfail or any(map(_has_errors_in_collection, workers))
-        return {OK, TESTS_FAILED, NO_TESTS, *[INTERRUPTED] * is_expected}
 
-    def _trouble(self) -> Problem | None:
-        """What fails the run, whatever became of each test."""
-        if self.was_interrupted:
-            return Problem.of("The run was interrupted")
-        launches = [each for each in self.launches if not each.orders.only_file]
-        if found := next(filter(None, (each.trouble for each in launches)), None):
-            return found
-        last = launches[-1].finished if launches else None
-        if launches and not launches[0].session and launches[0].code:
-            return Problem.of("pytest refused to start")
-        if launches and launches[-1].deaths_in_a_row >= MOST_DEATHS:
-            return Problem.of(
-                f"The run was given up: {MOST_DEATHS} tests in a row ended their process"
-            )
-        for launch in launches:
-            if launch.finished and launch.finished.status not in self._explained_statuses(launch):
-                return Problem.of(f"pytest ended with status {launch.finished.status}")
-        if last and last.is_vetoed:
-            return Problem.of("A plugin failed the run, as pytest-cov does for too little coverage")
-        if last and last.status == NO_TESTS and not self.roster.collected:
-            return Problem.of("pytest collected no tests")
-        return None
+def _toolchain(session: Session | None) -> Toolchain:
+    if not session:
+        return Toolchain(platform=sys.platform)
+    return Toolchain(session.python, session.pytest, sys.platform, session.plugins)
 
 
-def hash_seed() -> str:
-    """We draw it ourselves, so that it can be recorded."""
-    given = os.environ.get("PYTHONHASHSEED", "")
-    return given if given.isdigit() else str(random.randrange(1, 2**32))
-
-
-def _has_errors_in_collection(worker: Worker) -> bool:
-    return any(each.slot < 0 and each.outcome == "failed" for each in worker.executions)
-
-
-def _was_stopped(launch: Launch) -> bool:
-    """On purpose. xdist says "interrupted" for --maxfail too."""
-    is_parallel = bool(
-        launch.session and launch.session.is_parallel and launch.session.options["maxfail"]
-    )
-    stops = (INTERNAL_ERROR,) if is_parallel else (INTERRUPTED, INTERNAL_ERROR)
-    return bool(launch.finished and launch.finished.status in stops)
+def _shuffle(options: Mapping[str, Any]) -> Shuffle:
+    seed = options.get("randomly_seed")
+    seed = seed if isinstance(seed, int) else None
+    if not options.get("random_order_enabled"):
+        return Shuffle(seed)
+    return Shuffle(seed, str(options["random_order_seed"]), str(options["random_order_bucket"]))

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from whyred import ci
 from whyred.model.errors import UsageError
@@ -21,9 +22,9 @@ from whyred.quarantine.upkeep import warnings
 from whyred.quarantine_file import read_quarantine, today
 from whyred.render.junit import as_junit
 from whyred.reports.recordings import LAST_RUN, contents_of, without_secrets
-from whyred.runner.launch import Orders
+from whyred.runner.orders import Orders, hash_seed
 from whyred.runner.roster import Roster, Selection
-from whyred.runner.supervision import Listener, Supervisor, hash_seed
+from whyred.runner.supervision import Listener, Supervisor
 from whyred.settings import Settings, own_folder
 from whyred.trials.brood import uninterrupted
 from whyred.trials.documents import PLAN_FILE, read_document, write_file
@@ -57,9 +58,7 @@ class Done:
 
 def run(setup: Setup, settings: Settings, request: Request, listener: Listener) -> Done:
     project, folder = setup.project, own_folder(setup.project)
-    this = ci.make_run(project, request.origin, default_commit="none")
-    if request.shard:
-        this = msgspec.structs.replace(this, job=jobs.with_shard(this.job, *request.shard))
+    this = _this_run(project, request)
     entries = read_quarantine(project / settings.quarantine.file)
     plan, notes = _plan(request, folder)
     slowness = _slowness(project, settings, request, plan, this)
@@ -91,6 +90,15 @@ def run(setup: Setup, settings: Settings, request: Request, listener: Listener) 
     notes += supervisor.notes + warnings(entries, project, roster.collected or ())
     blocks = _blocks(recording, request)
     return Done(recording, blocks, supervisor.was_interrupted, junit, record, notes)
+
+
+def _this_run(project: Path, request: Request) -> Run:
+    run = ci.make_run(project, request.origin, default_commit="none")
+    if request.shard:
+        run = replace(run, job=jobs.with_shard(run.job, *request.shard))
+    # At a desk, each run is a new try. On a CI service that we do not know, it may be another leg.
+    is_local = not (run.build or request.origin.attempt or os.environ.get("CI"))
+    return replace(run, build=f"local {run.at}") if is_local else run
 
 
 def _blocks(recording: Recording, request: Request) -> bool:
