@@ -11,7 +11,7 @@ test: .venv/installed
 
 test-services: .venv/installed
 	bash .ci/services
-	$(BIN)/python -m pytest -m postgres
+	$(BIN)/python -m pytest -m 'postgres or gitea or github'
 
 matrix: .venv/installed
 	bash .ci/matrix

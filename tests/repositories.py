@@ -91,7 +91,7 @@ def postgres():
     places = [
         os.environ["PATH"],
         *glob.glob("/usr/lib/postgresql/*/bin"),
-        f"{sys.prefix}/services/bin",
+        f"{sys.prefix}/services/postgres/bin",
     ]
     initdb = shutil.which("initdb", path=os.pathsep.join(places))
     assert initdb, "PostgreSQL is not installed: use `make test-services`"

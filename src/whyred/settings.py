@@ -39,6 +39,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="
     db: str | None = None
     trunk: str | None = None
     log_rules: tuple[LogRule, ...] = ()
+    artifacts: tuple[str, ...] = ("*junit*", "*test*", "*report*", "*result*", "*whyred*")
     triage: Policy = Policy()
     timeout: str | float | None = None
     retries: Annotated[int, msgspec.Meta(ge=0, le=100)] = 0
@@ -105,6 +106,13 @@ def parse_duration(value: str | float) -> float:
     if re.sub(part, "", text) or not seconds:
         raise UsageError(f"{value!r} is not a length of time", "write it as 90s, 5m or 1h30m")
     return seconds
+
+
+def parse_age(text: str) -> float:
+    """A bare number would be seconds, and `3m` minutes, which nobody means here."""
+    if not text.rstrip().lower().endswith(("h", "d", "w")):
+        raise UsageError(f"{text!r} is not an age", "write it in hours, days or weeks, as 90d")
+    return parse_duration(text)
 
 
 def parse_size(value: str) -> int:

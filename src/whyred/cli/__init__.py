@@ -14,6 +14,7 @@ from whyred.cli.hunt import hunt
 from whyred.cli.output import complain
 from whyred.cli.quarantine import quarantine
 from whyred.cli.run import plan, run
+from whyred.cli.sync import sync
 from whyred.cli.triage import triage
 from whyred.model.errors import UsageError
 
@@ -31,6 +32,7 @@ MISUSE, OUR_BUG, INTERRUPTED = 2, 3, 130
         plan,
         quarantine,
         ingest,
+        sync,
         triage,
         history,
         store,

@@ -71,11 +71,12 @@ def history(
     TEST is an id, or enough of one to tell it from the others.
     """
     from whyred.render import trends as render
+    from whyred.settings import parse_age
     from whyred.trends import workflow
 
     if test and error:
         raise UsageError("--error searches all tests", "leave out the test, or --error")
-    age = _age(since) if since else None
+    age = parse_age(since) if since else None
     scope = workflow.Scope(*options.project_settings(db), age, only)
     limit = limit or (10**9 if as_json else 20)
     if test:
@@ -104,8 +105,9 @@ def prune(age: str, db: str | None, as_json: bool) -> int:
     from whyred.history import writing
     from whyred.history.opening import opened
     from whyred.render.text import count
+    from whyred.settings import parse_age
 
-    before, (project, settings) = time.time() - _age(age), options.project_settings(db)
+    before, (project, settings) = time.time() - parse_age(age), options.project_settings(db)
     with opened(settings.db, project) as history:
         removed = writing.prune(history, before)
     show({"format": 1, "removed": removed} if as_json else f"Removed {count(removed, 'run')}.")
@@ -158,15 +160,6 @@ def keep_diagnoses(db: str | None, documents: list[dict[str, Any]]) -> None:
         keep(project, settings.db, documents)
     except (UsageError, OSError) as error:
         complain(UsageError(f"the diagnosis was not kept: {error}"))
-
-
-def _age(text: str) -> float:
-    """A bare number would be seconds, and `3m` minutes, which nobody means here."""
-    from whyred.settings import parse_duration
-
-    if not text.rstrip().lower().endswith(("h", "d", "w")):
-        raise UsageError(f"{text!r} is not an age", "write it in hours, days or weeks, as 90d")
-    return parse_duration(text)
 
 
 def _moment(text: str | None) -> float | None:

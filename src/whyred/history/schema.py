@@ -18,7 +18,7 @@ from sqlalchemy import (
 
 from whyred.model.history import identity
 
-REVISION = "0001"
+REVISION = "0002"
 metadata = MetaData()
 KEY = BigInteger().with_variant(Integer, "sqlite")  # Only so does SQLite key its rows by it.
 
@@ -91,6 +91,7 @@ diagnoses = Table(
     _required("document", Text),  # JSON
     _required("replay", Text),  # JSON
 )
+marks = Table("marks", metadata, Column("key", Text, primary_key=True), _required("at", Double))
 
 
 def test_id(test: str) -> int:

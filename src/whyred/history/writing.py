@@ -10,7 +10,7 @@ from msgspec.structs import asdict, replace
 from sqlalchemy import Connection, delete, insert, select, union
 
 from whyred.history.database import KnownTests, Store
-from whyred.history.schema import diagnoses, failures, files, results, runs, test_id, tests
+from whyred.history.schema import diagnoses, failures, files, marks, results, runs, test_id, tests
 from whyred.model.history import Contents, Entry, KeptDiagnosis, Run, Summary
 
 MOST_KNOWN = 100_000
@@ -68,6 +68,7 @@ def prune(store: Store, before: float) -> int:
             connection.execute(delete(table).where(table.c.file_id.in_(old_files)))
         connection.execute(delete(files).where(files.c.run_id.in_(old_runs)))
         removed = connection.execute(delete(runs).where(runs.c.at < before)).rowcount
+        connection.execute(delete(marks).where(marks.c.at < before))
         if removed:
             used = union(select(results.c.test_id), select(diagnoses.c.test_id)).subquery()
             unused = select(tests.c.id).except_(select(used))

@@ -18,14 +18,12 @@ from whyred.reports.signatures import storable
 from whyred.reports.sources import NoReport, Source, read_contents, sources
 from whyred.settings import Settings
 
-UNREAD = "could not be read"
-
 
 def ingest(
     project: Path, settings: Settings, given: ci.Origin, arguments: Sequence[str]
 ) -> Iterator[Ingested | Refusal]:
     with opened(settings.db, project, create=True) as store:
-        intake = _Intake(store, project, given, _rules(settings))
+        intake = _Intake(store, project, given, log_rules(settings))
         for argument in arguments:
             is_empty = True
             for outcome in filter(None, map(intake.take, sources(argument))):
@@ -53,9 +51,7 @@ class _Intake:
         except NoReport as error:
             return self.refuse(source.name, error) if source.is_named else None
         except UsageError as error:
-            # Without this mark, triage would take the files beside it for the whole job.
-            mark = Summary(storable(source.name), "unreadable", is_complete=False, gap=UNREAD)
-            add_file(self.store, self.run, Contents(mark))
+            add_file(self.store, self.run, unreadable(source.name))
             return self.refuse(source.name, error)
         run = ci.overridden(self.project, contents.run, self.given) if contents.run else self.run
         return Ingested(run, contents.summary, add_file(self.store, run, contents))
@@ -65,7 +61,13 @@ class _Intake:
         return Refusal(storable(name), storable(str(error)), error.hint)
 
 
-def _rules(settings: Settings) -> list[Rule]:
+def unreadable(name: str) -> Contents:
+    """Without this mark, triage would take the files beside it for the whole job."""
+    summary = Summary(storable(name), "unreadable", is_complete=False, gap="could not be read")
+    return Contents(summary)
+
+
+def log_rules(settings: Settings) -> list[Rule]:
     try:
         return [Rule(each.kind, re.compile(each.pattern), True) for each in settings.log_rules]
     except re.error as error:

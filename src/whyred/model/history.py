@@ -12,7 +12,7 @@ from msgspec import Meta, Raw, Struct
 Kind = Literal[
     "test", "build", "timeout", "signal", "memory", "cancelled", "infra", "error", "exit"
 ]
-Format = Literal["junit", "reportlog", "log", "run", "unreadable"]
+Format = Literal["junit", "reportlog", "log", "run", "status", "unreadable"]
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
 Size = Annotated[int, Meta(ge=0, lt=2**62)]  # Bytes
 Seconds = Annotated[float, Meta(ge=0, le=1e12)]
@@ -76,6 +76,10 @@ class Run(Struct, frozen=True):
     branch: Label = ""
     pull_request: Count | None = None
     at: Seconds = 0.0  # Since the epoch
+
+    @property
+    def key(self) -> tuple[str, str, str, int]:
+        return self.commit, self.job, self.build, self.attempt
 
 
 class Ending(Struct, frozen=True):
@@ -169,6 +173,11 @@ class Record(Struct, frozen=True):
     @property
     def is_whole(self) -> bool:
         return bool(self.cases) and not self.gaps
+
+    @property
+    def is_green(self) -> bool:
+        """Whether the forge says that it passed."""
+        return any(file.format == "status" and not file.ending for file in self.files)
 
     @property
     def has_failures(self) -> bool:

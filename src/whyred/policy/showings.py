@@ -52,10 +52,8 @@ def showings(records: Sequence[Record], test: str) -> dict[str, Showing]:
 
 def passes_unnamed(record: Record) -> bool:
     """Whether a test that it does not mention has most likely passed."""
-    return (
-        not any(file.names_passes and file.counts.cases for file in record.files)
-        and record.is_whole
-    )
+    names_passes = any(file.names_passes and file.counts.cases for file in record.files)
+    return not names_passes and (record.is_whole or (record.is_green and not record.gaps))
 
 
 def got_as_far(record: Record, other: Record) -> bool:
@@ -87,7 +85,7 @@ def telling_file(record: Record) -> Summary | None:
 
 
 def has_finished(record: Record) -> bool:
-    return record.is_whole and not telling_file(record)
+    return (record.is_whole or record.is_green) and not telling_file(record)
 
 
 def _is_explained(ending: Ending, file: Summary, record: Record) -> bool:

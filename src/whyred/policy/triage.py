@@ -136,7 +136,7 @@ class _Job:
         """Whatever keeps the failing tests from being the whole story."""
         if (file := telling_file(self.latest)) and file.ending:
             ruling = rule_on_ending(file.ending, self.attempts, self.trunk)
-            where = f"{file.path}:{file.ending.number}"
+            where = f"{file.path}:{file.ending.number}" if file.ending.number else ""
             yield Triaged(self.name, None, file.ending.line, ruling, where)
         elif not any(each.blocks for each in of_tests) and (gap := self._gap()):
             evidence = f"{gap}, so a failure may be missing."
@@ -145,6 +145,8 @@ class _Job:
     def _gap(self) -> str:
         if gaps := self.latest.gaps:
             return f"{gaps[0].path} {gaps[0].gap}"
+        if self.latest.is_green and not self.latest.cases:
+            return ""
         if not self.latest.cases and not any(file.format == "run" for file in self.latest.files):
             return "Its reports hold no test"
         # A retry may run only what failed, and then an earlier attempt must have run the rest.

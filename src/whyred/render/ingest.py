@@ -1,4 +1,4 @@
-"""What `ingest` stored and refused."""
+"""What `ingest` and `sync` stored and refused."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,9 +6,10 @@ from typing import Any
 
 import msgspec
 
+from whyred.model.forge import Synced
 from whyred.model.history import ENDINGS, Ingested, Refusal, Run, Summary
 from whyred.model.triage import short
-from whyred.render.text import count, plain
+from whyred.render.text import count, plain, table, wrapped
 
 
 def line(done: Ingested) -> str:
@@ -64,3 +65,13 @@ def _file(done: Ingested) -> dict[str, Any]:
 
 def _accounted_for(summary: Summary) -> tuple[str, ...]:
     return ("test", "exit") if summary.counts.failed or summary.counts.error else ()
+
+
+def synced_as_text(done: Synced) -> str:
+    new = f"{count(done.jobs, 'job')}, {count(done.files, 'report')} and {done.statuses:,} statuses"
+    rows = [("Note", wrapped(note)) for note in done.notes]
+    return f"Added {new}.\n{table([*rows, ('Next', ['whyred history'])])}"
+
+
+def synced_as_document(done: Synced) -> dict[str, Any]:
+    return {"format": 1, **msgspec.to_builtins(done)}

@@ -1,0 +1,53 @@
+"""Which forge and repository: from flags, else from CI's variables, else from git's remote."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from whyred import git
+from whyred.forges.api import Api
+from whyred.forges.forge import Forge
+from whyred.forges.gitea import Gitea
+from whyred.forges.github import GitHub
+from whyred.model.errors import UsageError
+
+_REMOTE = re.compile(r"(?:\w+://)?(?:[^@/]+@)?([\w.-]+)[:/](?:.*/)?([^/]+/[^/]+?)(?:\.git)?/?")
+_REPOSITORY = re.compile(r"[\w-][\w.-]*/(?!\.\.?$)[\w.-]+")
+_URL = re.compile(r"https?://(?:[\w.-]+|\[[\da-f:]+\])(?::\d{1,5})?(?:/[\w./~-]*)?")
+
+
+@dataclass(frozen=True)
+class Address:
+    kind: str  # "github" or "gitea"
+    url: str  # Of its API
+    repository: str
+
+
+def find_address(project: Path, kind: str | None, url: str | None, name: str | None) -> Address:
+    remote = _REMOTE.fullmatch((git.output(project, "remote", "get-url", "origin") or "").strip())
+    name = name or os.environ.get("GITHUB_REPOSITORY") or (remote[2] if remote else "")
+    if not _REPOSITORY.fullmatch(name):
+        raise UsageError("which repository?", "pass --repository OWNER/NAME")
+    is_github_com = (
+        kind == "github" if not remote else remote[1] == "github.com" and kind != "gitea"
+    )
+    url = url or os.environ.get("GITHUB_API_URL") or "https://api.github.com" * is_github_com
+    if not _URL.fullmatch(url):
+        raise UsageError("where is the forge?", "pass --forge-url, such as https://HOST/api/v1")
+    url = url.rstrip("/")
+    kind = kind or ("gitea" if url.endswith("/api/v1") else "github")
+    return Address(kind, url.removesuffix("/api/v1") + "/api/v1" * (kind == "gitea"), name)
+
+
+@contextmanager
+def connected(address: Address, pause: Callable[[float, str], None]) -> Iterator[Forge]:
+    """A token for one kind of forge is never sent to the other."""
+    names = ("WHYRED_TOKEN", *(["GITEA_TOKEN"] if address.kind == "gitea" else ["GITHUB_TOKEN"]))
+    token = next(filter(None, (os.environ.get(name, "").strip() for name in names)), None)
+    if token and not (token.isascii() and token.isprintable()):
+        raise UsageError("the token has odd characters in it", "set it again")
+    with closing(Api(f"{address.url}/repos/{address.repository}", token, pause)) as api:
+        yield Gitea(api) if address.kind == "gitea" else GitHub(api)

@@ -1,0 +1,1 @@
+"""Pull what a forge knows of CI into the history."""

@@ -1,0 +1,214 @@
+"""`whyred sync`, and the client behind it."""
+
+import io
+import itertools
+import time
+import zipfile
+from datetime import UTC, datetime
+
+import pytest
+from forges import serving
+from repositories import FLAKE, junit
+
+from whyred.forges.api import Api, ForgeError
+from whyred.forges.finding import find_address
+from whyred.model.errors import UsageError
+
+IDS, START = itertools.count(1), time.time() - 86400
+LOG = f"""=== test session starts ===
+test_a.py .F
+=== short test summary info ===
+FAILED test_a.py::test_x - {FLAKE}
+=== 1 failed, 1 passed in 3.00s ===
+##[error]Process completed with exit code 1.
+"""
+
+
+def moment(minutes):
+    return f"{datetime.fromtimestamp(START + 60 * minutes, UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def build(github, commit, *jobs, branch="main", event="push", owner="o", artifacts=()):
+    """Each job is its name, its attempt, the minute at which it starts, and its log if it fails."""
+    number = next(IDS)
+    run = {"id": number, "name": "CI", "event": event, "head_sha": commit, "head_branch": branch}
+    run |= {"status": "completed", "created_at": moment(0), "updated_at": moment(9)}
+    run |= {"repository": {"full_name": "o/r"}, "head_repository": {"full_name": f"{owner}/r"}}
+    github.lists["/actions/runs"].insert(0, run)
+    for name, attempt, minute, log in jobs:
+        job = {"id": next(IDS), "name": name, "run_attempt": attempt, "status": "completed"}
+        job |= {"started_at": moment(minute), "completed_at": moment(minute + 2)}
+        job["conclusion"] = "success" if log is None else "failure"
+        github.lists.setdefault(f"/actions/runs/{number}/jobs", []).append(job)
+        github.files |= {f"/actions/jobs/{job['id']}/logs": log.encode()} if log else {}
+    for name, minute, xml in artifacts:
+        artifact = {"id": next(IDS), "name": name, "created_at": moment(minute)}
+        github.lists.setdefault(f"/actions/runs/{number}/artifacts", []).append(artifact)
+        with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
+            archive.writestr("junit.xml", xml)
+        github.files[f"/actions/artifacts/{artifact['id']}/zip"] = data.getvalue()
+    return run
+
+
+def flaky_build(github, commit, **options):
+    jobs = ("test", 1, 0, LOG), ("lint", 1, 0, None), ("test", 2, 5, None), ("lint", 2, 0, None)
+    return build(github, commit, *jobs, **options)
+
+
+@pytest.mark.github
+def test_a_ranking_and_a_triage_from_the_runs_that_github_has(repository, github):
+    for _ in range(3):
+        flaky_build(github, repository.commit())
+    build(github, repository.first, ("test", 1, 0, LOG), event="workflow_run")
+    repository.git("switch", "-c", "fix")
+    build(github, repository.commit(), ("test", 1, 0, LOG), ("lint", 1, 0, None), owner="stranger")
+    done = repository.json("sync")
+    assert (done["builds"], done["jobs"], done["files"]) == (4, 11, 4)
+    (flaky,) = repository.json("history")["tests"]
+    assert (flaky["test"], flaky["failed"], flaky["runs"]) == ("test_a.py::test_x", 3, 6)
+    assert repository.classes() == ["flaky"]
+    assert "stranger:main" in {
+        run["branch"] for run in repository.json("history", "test_x")["runs"]
+    }
+
+
+@pytest.mark.github
+def test_a_later_sync_fetches_only_what_has_changed(repository, github):
+    flaky_build(github, repository.first)
+    run = build(github, repository.commit(), ("test", 1, 0, LOG))
+    repository.json("sync")
+    assert repository.classes() == ["unknown"]
+    listed = github.lists[path := f"/actions/runs/{run['id']}/jobs"]
+    retry = {"id": next(IDS), "run_attempt": 2, "conclusion": "success", "started_at": moment(20)}
+    listed.append(listed[0] | retry | {"completed_at": moment(22)})
+    run["updated_at"], github.asked = moment(22), []
+    assert repository.json("sync")["jobs"] == 1
+    assert [each for each in github.asked if each.endswith(("/jobs", "/logs"))] == [path]
+    assert repository.classes() == []
+
+
+@pytest.mark.github
+def test_artifacts_go_to_their_jobs_and_what_is_lost_blocks(repository, github):
+    jobs = [(f"test ({version})", 1, 0, None) for version in ("3.11", "3.12")]
+    names = "junit-3.11", "junit-3.12", "junit", "wheel"
+    artifacts = [(name, 1, junit(**{f"test_{n}": None})) for n, name in enumerate(names)]
+    build(github, repository.first, *jobs, ("docs", 1, 10, ""), artifacts=artifacts)
+    (note,) = repository.json("sync")["notes"]
+    assert "junit fits no one job" in note
+    assert repository.json("history", "test_1")["runs"][0]["job"] == "CI / test (3.12)"
+    assert sum(path.endswith("/zip") for path in github.asked) == 2
+    assert (
+        repository.classes() == ["unknown"]
+        and repository.answer["failures"][0]["job"] == "CI / docs"
+    )
+
+
+@pytest.mark.github
+def test_a_sync_that_was_refused_goes_on_later_and_shows_no_token(repository, github):
+    flaky_build(github, repository.first)
+    (log,) = github.files
+    github.failures[log] = [
+        (502, {}),
+        (403, {"x-ratelimit-remaining": 0, "x-ratelimit-reset": 2**32}),
+    ]
+    done = repository.whyred("sync")
+    assert done.returncode == 2 and "rate limit" in done.stderr and github.TOKEN not in done.stderr
+    repository.json("sync")
+    assert repository.json("history")["tests"][0]["runs"] == 2
+
+
+@pytest.mark.github
+def test_statuses_and_other_apps_check_runs(repository, github):
+    commit = repository.first
+    github.lists["/commits"] = [{"sha": commit}]
+    status = {"context": "ci/a", "state": "failure", "created_at": moment(1)}
+    github.lists[f"/commits/{commit}/statuses"] = [status]
+    github.lists[f"/commits/{commit}/check-runs"] = [
+        {"name": slug, "conclusion": "cancelled", "completed_at": moment(1), "app": {"slug": slug}}
+        for slug in ("other", "github-actions")
+    ]
+    assert repository.json("sync")["statuses"] == 2
+    assert repository.classes() == ["unknown", "cancelled"]
+
+
+@pytest.mark.gitea
+def test_statuses_from_gitea_join_the_jobs_own_reports(repository, gitea):
+    gitea.post("/user/repos", json={"name": "shop", "default_branch": "main"}).raise_for_status()
+    remote = gitea.address.replace("//", f"//bot:{gitea.token}@").replace("api/v1", "bot/shop.git")
+    repository.git("remote", "add", "origin", remote)
+    repository.report("--job", "unit", test_x="KeyError: 'total'")
+    repository.git("switch", "-c", "fix")
+    head = repository.commit()
+    repository.report("--job", "unit", test_x="KeyError: 'total'")
+    repository.git("push", "origin", "main", "fix")
+    pull = {"head": "fix", "base": "main", "title": "Mend"}
+    repository.project.wait_for(lambda: gitea.post("/repos/bot/shop/pulls", json=pull).is_success)
+
+    def say(context, state):
+        body = {"context": context, "state": state}
+        gitea.post(f"/repos/bot/shop/statuses/{head}", json=body).raise_for_status()
+
+    def sync():
+        return repository.json("sync", "--forge-url", gitea.address)["statuses"]
+
+    repository.project.environment["GITEA_TOKEN"] = gitea.token
+    for n in range(52):  # More than a page
+        say(f"check {n}", "success")
+    say("unit", "failure")
+    say("lint", "failure")
+    assert (sync(), sync()) == (54, 0)
+    assert repository.classes() == ["unknown", "broken-trunk"]
+    say("lint", "pending")
+    say("lint", "success")
+    assert sync() == 1 and repository.classes() == ["broken-trunk"]
+
+
+def pauses_for(*replies):
+    replies, pauses = [*replies, (200, {}, b"[1]")], []
+    with serving(lambda *_: replies.pop(0)) as url:
+        api = Api(url, None, lambda seconds, _: pauses.append(round(seconds)))
+        try:
+            return list(api.pages("/a", int)), pauses
+        except ForgeError as error:
+            return error.status, pauses
+        finally:
+            api.close()
+
+
+def test_what_is_tried_again_and_after_how_long():
+    secondary = 403, {}, b"You have exceeded a secondary rate limit"
+    spent = {"x-ratelimit-remaining": 0, "x-ratelimit-reset": 1}
+    assert pauses_for((429, {"retry-after": 7}, b""), (403, spent, b"")) == ([1], [7, 1])
+    assert pauses_for(secondary, secondary) == ([1], [60, 120])
+    assert pauses_for(*[(502, {}, b"")] * 5) == (502, [1, 2, 4, 8])
+    assert pauses_for((403, {}, b"no right")) == (403, [])
+    assert pauses_for((200, {}, b"<html>")) == (0, [])
+
+
+def test_the_next_page_is_asked_of_the_same_forge():
+    heard = []
+    with serving(lambda *asked: heard.append(asked) or (200, {}, b"[]")) as elsewhere:
+        first = 200, {"Link": f'<{elsewhere}/a?page=2>; rel="next"'}, b"[0]"
+        assert pauses_for(first) == ([0, 1], []) and not heard
+
+
+@pytest.mark.parametrize(
+    ("remote", "flags", "expected"),
+    [
+        ("git@github.com:o/r.git", (None, None), ("github", "https://api.github.com", "o/r")),
+        ("https://u:p@github.com/o/r/", (None, None), ("github", "https://api.github.com", "o/r")),
+        ("ssh://git@h:22/o/r", ("gitea", "https://h/"), ("gitea", "https://h/api/v1", "o/r")),
+        ("https://h/o/r", (None, None), None),
+        ("https://h/o/r", (None, "https://u:p@h"), None),
+    ],
+)
+def test_the_address(repository, monkeypatch, remote, flags, expected):
+    for name in ("GITHUB_REPOSITORY", "GITHUB_API_URL"):
+        monkeypatch.delenv(name, raising=False)
+    repository.git("remote", "add", "origin", remote)
+    try:
+        found = find_address(repository.path, *flags, None)
+    except UsageError:
+        assert expected is None
+    else:
+        assert (found.kind, found.url, found.repository) == expected
