@@ -95,7 +95,7 @@ class Launch:
                 case events.Start(number, test, location):
                     slot = seat.slots[number] if number >= 0 else None
                     slot = -1 if slot is None else slot
-                    seat.running = Running(number, slot, test, location, seat.memory)
+                    seat.running = Running(slot, test, location, seat.memory)
                 case events.Report() if running:
                     running.reports.append(event)
                 case events.End() if running:
@@ -232,8 +232,6 @@ class Launch:
                 return None
             if down.is_rerun:
                 seat.executions[-1] = replace(seat.executions[-1], outcome="rerun")
-            else:
-                (self.folder / f"{dead.number}.dead").touch()
             text, excuse = seat.executions[-1].problems[-1].text, self.roster.excuses.get(dead.slot)
             return {"text": text, "excuse": excuse, "may_go_on": self.deaths_in_a_row < MOST_DEATHS}
         return None

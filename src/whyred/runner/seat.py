@@ -26,7 +26,6 @@ LONGEST_TEXT, LAST_OUTPUT = 100_000, 4000  # Characters
 
 @dataclass
 class Running:
-    number: int
     slot: int
     test: str
     location: list[Any]

@@ -21,7 +21,6 @@ _open, _read, _write, _close, _getpid, _exit = (
     os._exit,
 )
 _encode, _decode = json.JSONEncoder(default=str, skipkeys=True).encode, json.JSONDecoder().decode
-_access = os.access
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
 
 
@@ -39,8 +38,13 @@ class Channel:
             while data:
                 data = data[_write(self.events, data) :]
 
-    def is_marked(self, name: str) -> bool:
-        return _access(os.path.join(self.folder, name), os.F_OK)
+    def claim(self, name: str) -> bool:
+        """Whether this process is the first to."""
+        try:
+            _close(_open(os.path.join(self.folder, name), _APPEND | os.O_EXCL))
+        except FileExistsError:
+            return False
+        return True
 
     def ask(self, kind: str, **values: Any) -> Any:
         self.questions += 1

@@ -12,6 +12,12 @@ import pytest
 from .channel import Channel
 from .testing import excuse
 
+OPTIONS = (  # That the supervisor must know
+    *("xmlpath", "maxfail", "cov_source"),
+    *("collectonly", "setuponly", "showfixtures", "show_fixtures_per_test"),
+    *("randomly_seed", "random_order_seed", "random_order_bucket", "random_order_enabled"),
+)
+
 
 class _Untouched(int):
     """A status that no plugin has set."""
@@ -68,6 +74,11 @@ class Leader:
 
     pytest_collectreport = pytest_runtest_logreport
 
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        by_scope = "loadscope", "loadfile", "loadgroup"
+        node.workerinput["whyred_by_scope"] = self.config.option.dist in by_scope
+
     @pytest.hookimpl(optionalhook=True, hookwrapper=True)
     def pytest_handlecrashitem(self, report: Any) -> Generator[None, Any, None]:
         yield  # pytest-rerunfailures may decide to run it again.
@@ -103,19 +114,3 @@ class Leader:
     def pytest_unconfigure(self) -> None:
         if self.ending:
             self.channel.send("finished", **self.ending)
-
-
-OPTIONS = (
-    *(
-        "dist",
-        "xmlpath",
-        "maxfail",
-        "collectonly",
-        "setuponly",
-        "showfixtures",
-        "show_fixtures_per_test",
-        "cov_source",
-        "randomly_seed",
-    ),
-    *("random_order_seed", "random_order_bucket", "random_order_enabled"),
-)

@@ -42,7 +42,9 @@ class Tester:
         self.excuses: dict[str, str] = {}  # By number
         self.gathered: dict[str, list[dict[str, Any]]] = {}
         self.current: str | None = None
-        self.number, self.ends_wider, self.is_worker = -1, False, hasattr(config, "workerinput")
+        self.number, self.ends_wider, self.is_dead = -1, False, False
+        worker = getattr(config, "workerinput", {})
+        self.is_by_scope = bool(worker.get("whyred_by_scope"))
         self.phases: list[tuple[str, float]] = []
         self.peak, self.credit = 0, 1.0
         if orders["hides_hash_seed"]:  # The tests' children get their own, as they would have.
@@ -51,8 +53,7 @@ class Tester:
         with suppress(AttributeError, OSError, ValueError):
             both = config.pluginmanager.get_plugin("capturemanager")._global_capturing  # type: ignore[union-attr]
             captures = [each.tmpfile.fileno() for each in (both.out, both.err)]
-        worker = getattr(config, "workerinput", {}).get("workerid")
-        channel.send("tester", worker=worker, captures=captures)
+        channel.send("tester", worker=worker.get("workerid"), captures=captures)
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         function = item.nodeid.partition("[")[0]
@@ -81,6 +82,8 @@ class Tester:
     def pytest_runtest_protocol(self, item: pytest.Item) -> Wrapper:
         self.current, self.phases, self.ends_wider = item.nodeid, [], False
         self.number, self.peak, began = self.numbers.get(id(item), -1), high_water(), now()
+        # xdist's schedulers by scope give a test that has killed its worker to another one.
+        self.is_dead = self.is_by_scope and not self.channel.claim(f"{self.number}.begun")
         if self.is_dead:
             yield
             return
@@ -91,11 +94,6 @@ class Tester:
             "end", phases=self.phases, peak=peak * (peak > self.peak), was_stopped=was_stopped
         )
         self._save_coverage(now() - began)
-
-    @property
-    def is_dead(self) -> bool:
-        """xdist's schedulers by scope give the test that killed a worker to another one."""
-        return self.is_worker and self.channel.is_marked(f"{self.number}.dead")
 
     @pytest.hookimpl(specname="pytest_runtest_protocol", tryfirst=True)
     def pytest_pass_over_the_dead(self) -> bool | None:
