@@ -58,7 +58,7 @@ def _file(done: Ingested) -> dict[str, Any]:
         "complete": summary.is_complete,
         "gap": summary.gap or None,
         "ending": ending and {"kind": ending.kind, "line": ending.number, "text": ending.line},
-        "run": msgspec.to_builtins(done.run),
+        "run": {key: value for key, value in msgspec.to_builtins(done.run).items() if key != "at"},
         "new": done.is_new,
     }
 
