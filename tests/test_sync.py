@@ -73,6 +73,26 @@ def test_a_ranking_and_a_triage_from_the_runs_that_github_has(repository, github
 
 
 @pytest.mark.github
+def test_no_green_job_but_its_own_retry_cures_a_failure(repository, github):
+    head = repository.commit()
+    build(
+        github, head, ("test", 1, 0, LOG), ("test", 1, 0, None), branch="fix", event="pull_request"
+    )
+    build(github, head, ("test", 1, 5, None), branch="fix")
+    build(github, head, ("test", 1, 9, None), branch="fix", event="merge_group")
+    assert repository.json("sync")["builds"] == 2
+    assert repository.classes() == ["unknown"] and not repository.json("history")["tests"]
+
+
+@pytest.mark.github
+def test_a_download_that_fails_holds_up_only_its_build(repository, github):
+    flaky_build(github, repository.first)
+    flaky_build(github, repository.commit())
+    github.failures[list(github.files)[-1]] = [(403, {})]
+    assert [repository.json("sync")["builds"] for _ in range(3)] == [1, 1, 0]
+
+
+@pytest.mark.github
 def test_a_later_sync_fetches_only_what_has_changed(repository, github):
     flaky_build(github, repository.first)
     run = build(github, repository.commit(), ("test", 1, 0, LOG))
@@ -183,6 +203,7 @@ def test_what_is_tried_again_and_after_how_long():
     assert pauses_for(*[(502, {}, b"")] * 5) == (502, [1, 2, 4, 8])
     assert pauses_for((403, {}, b"no right")) == (403, [])
     assert pauses_for((200, {}, b"<html>")) == (0, [])
+    assert pauses_for(*[(200, {"Link": '</a?page=2>; rel="next"'}, b"[]")] * 2) == (0, [])
 
 
 def test_the_next_page_is_asked_of_the_same_forge():
@@ -199,6 +220,8 @@ def test_the_next_page_is_asked_of_the_same_forge():
         ("https://u:p@github.com/o/r/", (None, None), ("github", "https://api.github.com", "o/r")),
         ("ssh://git@h:22/o/r", ("gitea", "https://h/"), ("gitea", "https://h/api/v1", "o/r")),
         ("https://h/o/r", (None, None), None),
+        ("https://h/o/r", (None, "https://h"), None),
+        ("git@github.com:o/r", ("gitea", None), None),
         ("https://h/o/r", (None, "https://u:p@h"), None),
     ],
 )

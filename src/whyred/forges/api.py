@@ -32,7 +32,7 @@ class Api:
         headers |= {"Authorization": f"Bearer {token}"} if token else {}
         # The client keeps the token from any other host that a reply redirects to.
         self._client = httpx2.Client(headers=headers, timeout=60, follow_redirects=True)
-        self._url, self._pause = httpx2.URL(url), pause
+        self.url, self._pause = httpx2.URL(url), pause
 
     def close(self) -> None:
         self._client.close()
@@ -43,7 +43,11 @@ class Api:
     def pages(self, path: str, kind: type[T], key: str | None = None, **query: Any) -> Iterator[T]:
         """To the last page. `key` holds the list, where a page is an object."""
         url: httpx2.URL | None = self._at(path).copy_merge_params(query)
+        seen = set()
         while url:
+            if url in seen:
+                raise ForgeError(f"the pages of {url.path} go round in a circle")
+            seen.add(url)
             response = self._answer(url)
             yield from _decoded(response, list[kind], key)  # type: ignore[valid-type]
             link = response.links.get("next", {}).get("url")
@@ -62,7 +66,7 @@ class Api:
         file.flush()
 
     def _at(self, path: str) -> httpx2.URL:
-        return httpx2.URL(f"{self._url}{path}")
+        return httpx2.URL(f"{self.url}{path}")
 
     def _answer(
         self, url: httpx2.URL, take: Callable[[httpx2.Response], object] = httpx2.Response.read

@@ -14,6 +14,8 @@ from whyred.forges.gitea import Gitea
 from whyred.forges.github import GitHub
 from whyred.model.errors import UsageError
 
+GITHUB = "https://api.github.com"
+KINDS = {"/api/v1": "gitea", "/api/v3": "github", GITHUB: "github"}  # By the end of the URL
 _REMOTE = re.compile(r"(?:\w+://)?(?:[^@/]+@)?([\w.-]+)[:/](?:.*/)?([^/]+/[^/]+?)(?:\.git)?/?")
 _REPOSITORY = re.compile(r"[\w-][\w.-]*/(?!\.\.?$)[\w.-]+")
 _URL = re.compile(r"https?://(?:[\w.-]+|\[[\da-f:]+\])(?::\d{1,5})?(?:/[\w./~-]*)?")
@@ -31,14 +33,19 @@ def find_address(project: Path, kind: str | None, url: str | None, name: str | N
     name = name or os.environ.get("GITHUB_REPOSITORY") or (remote[2] if remote else "")
     if not _REPOSITORY.fullmatch(name):
         raise UsageError("which repository?", "pass --repository OWNER/NAME")
-    is_github_com = (
-        kind == "github" if not remote else remote[1] == "github.com" and kind != "gitea"
-    )
-    url = url or os.environ.get("GITHUB_API_URL") or "https://api.github.com" * is_github_com
-    if not _URL.fullmatch(url):
+    if not url and (stated := os.environ.get("GITHUB_API_URL", "").rstrip("/")):
+        its_kind = (
+            "gitea" if stated.endswith("/api/v1") else "github"
+        )  # Gitea's Actions set it too.
+        url, kind = (stated, its_kind) if kind in (None, its_kind) else (None, kind)
+    elif not url and (
+        remote[1] == "github.com" and kind != "gitea" if remote else kind == "github"
+    ):
+        url = GITHUB
+    if not (url and _URL.fullmatch(url := url.rstrip("/"))):
         raise UsageError("where is the forge?", "pass --forge-url, such as https://HOST/api/v1")
-    url = url.rstrip("/")
-    kind = kind or ("gitea" if url.endswith("/api/v1") else "github")
+    if not (kind := kind or next((k for end, k in KINDS.items() if url.endswith(end)), None)):
+        raise UsageError(f"which kind of forge is {url}?", "pass --forge github, or --forge gitea")
     return Address(kind, url.removesuffix("/api/v1") + "/api/v1" * (kind == "gitea"), name)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any, ClassVar
 
 from msgspec import Struct
@@ -10,11 +11,11 @@ from whyred.forges.api import Api
 from whyred.model.forge import Check, Conclusion, Head
 
 CONCLUSIONS: dict[str | None, Conclusion] = {
-    **dict.fromkeys(("success", "neutral", "warning"), "passed"),
+    "success": "passed",
+    **dict.fromkeys(("skipped", "neutral", "warning"), "skipped"),
     **dict.fromkeys(("pending", "action_required", "stale", None), "pending"),
     "cancelled": "cancelled",
     "timed_out": "timed-out",
-    "skipped": "skipped",
 }
 
 
@@ -54,9 +55,13 @@ class Forge:
     def __init__(self, api: Api) -> None:
         self.api = api
 
+    @cached_property
+    def trunk(self) -> str:
+        return self.api.get("", Repository).default_branch
+
     def heads(self, since: float) -> Iterator[Head]:
         """Trunk's commits since then, and the head of each open pull request."""
-        trunk = self.api.get("", Repository).default_branch
+        trunk = self.trunk
         start = f"{datetime.fromtimestamp(max(since, 0), UTC):%Y-%m-%dT%H:%M:%SZ}"
         for commit in self.api.pages("/commits", _Commit, sha=trunk, since=start, **self.PAGE):
             yield Head(commit.sha, trunk)

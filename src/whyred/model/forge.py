@@ -39,7 +39,6 @@ class Build(Struct, frozen=True):
 class Artifact(Struct, frozen=True):
     id: int
     name: str
-    size: int
     created: float
 
 

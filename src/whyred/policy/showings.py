@@ -58,6 +58,8 @@ def passes_unnamed(record: Record) -> bool:
 
 def got_as_far(record: Record, other: Record) -> bool:
     """Else a failure in an earlier step of the job may have kept a test from running."""
+    if not record.cases:  # It is only known to be green, and another build may run other tests.
+        return bool(record.run.build) and record.run.build == other.run.build
     return not record.has_failures or record.cases >= other.cases
 
 

@@ -27,12 +27,13 @@ from whyred.reports import sources, text
 from whyred.reports.naming import Namer
 from whyred.reports.signatures import storable
 from whyred.settings import Settings
-from whyred.sync.artifacts import uploader
+from whyred.sync.artifacts import uploaders
 
 DAY = 86400
-FIRST_LOOK, LOOK_BACK = 30 * DAY, 3 * DAY  # The second is for reruns, and for late statuses.
+RERUNS, LATE_STATUSES = 30 * DAY, 3 * DAY  # For how long each may come
 LARGEST_ARTIFACT = 256 * 2**20
-LOST = (404, 410, 413)  # Statuses of a download that would fail again
+GONE, TOO_LARGE, NOT_FOUND = 410, 413, 404
+FATAL = (0, 401)  # Statuses after which nothing else would work either
 ENDINGS: dict[Conclusion, Ending] = {
     "failed": Ending("exit", "The forge says that it failed", 0),
     "cancelled": Ending("cancelled", "The forge says that it was cancelled", 0),
@@ -49,18 +50,21 @@ def sync(
     progress: Callable[[str], None],
 ) -> Synced:
     with opened(settings.db, project, create=True) as store:
-        began, last = time.time(), marks.get(store, "sync")
-        since = began - (age or FIRST_LOOK) if age or not last else last - LOOK_BACK
-        puller = _Puller(store, project, settings)
+        key, now = f"sync {forge.api.url}", time.time()
+        last, puller = marks.get(store, key) or 0, _Puller(store, project, settings)
         if isinstance(forge, GitHub):
-            for build in forge.builds(since):
+            for build in forge.builds(now - (age or RERUNS)):
                 progress(f"builds: {build.workflow} on {build.head.commit[:8]}")
                 puller.pull_build(forge, build)
+        since = now - (age or RERUNS) if age or not last else last - LATE_STATUSES
         for head in forge.heads(since):
-            progress(f"statuses: {head.commit[:8]}")
-            puller.pull_statuses(forge, head)
+            # A sync that stopped a short while ago may have read it already.
+            if (marks.get(store, head.commit) or 0) <= max(last, now - DAY):
+                progress(f"statuses: {head.commit[:8]}")
+                puller.pull_statuses(forge, head)
+                marks.put(store, head.commit, time.time())
         if not last or since <= last:  # Else the time between the two is still to be read.
-            marks.put(store, "sync", began)
+            marks.put(store, key, time.time())
     return puller.done
 
 
@@ -74,24 +78,39 @@ class _Puller:
         if marks.get(self.store, key) == build.updated:
             return
         found = [job for job in forge.jobs(build) if job.conclusion != "skipped"]
-        ended = {job: _run_of(build, job) for job in found if job.conclusion != "pending"}
-        new = {job: run for job, run in ended.items() if not self._has_status(run)}
-        for artifact in forge.artifacts(build) if new else ():
-            if not jobs.matches(artifact.name.lower(), self.settings.artifacts):
-                continue
-            if not (job := uploader(artifact, found)):
-                note = f"The artifact {artifact.name} fits no one job; give it its job's name."
-                self.done.notes += [note] * (note not in self.done.notes)
-            elif job in new:
-                download = partial(forge.save_artifact, artifact)
-                self._add(new[job], f"{artifact.name}.zip", download, LARGEST_ARTIFACT)
-        for job, run in new.items():
-            if job.conclusion in ("failed", "timed-out"):
-                self._add(run, "job.log", partial(forge.save_log, job), text.MAX_BYTES)
-            self.done.jobs += self._conclude(run, job)
+        # Legs of a matrix may share a name, and so a run.
+        busy = {(job.name, job.attempt) for job in found if job.conclusion == "pending"}
+        ended = [job for job in found if (job.name, job.attempt) not in busy]
+        new = [job for job in ended if not self._has_status(_run_of(build, job))]
+        try:
+            self._pull_artifacts(forge, build, found, new)
+            for job in (job for job in new if job.conclusion in ("failed", "timed-out")):
+                self._add(build, job, "job.log", partial(forge.save_log, job), text.MAX_BYTES)
+        except ForgeError as error:
+            if error.status in FATAL:
+                raise
+            self._note(f"Build {build.id} is left for the next sync: {error}.")
+            return
+        for job in sorted(new, key=lambda job: job.conclusion == "passed"):
+            self.done.jobs += self._conclude(_run_of(build, job), job)
         if build.is_finished:
             marks.put(self.store, key, build.updated)
             self.done.builds += 1
+
+    def _pull_artifacts(
+        self, forge: GitHub, build: Build, found: list[Check], new: list[Check]
+    ) -> None:
+        for artifact in forge.artifacts(build) if new else ():
+            if not jobs.matches(artifact.name.lower(), self.settings.artifacts):
+                continue
+            name, candidates = f"{artifact.name}.zip", uploaders(artifact, found)
+            if len(candidates) != 1:
+                self._note(f"The artifact {artifact.name} fits no one job; give it its job's name.")
+                for job in (job for job in candidates if job in new):
+                    self._lose(build, job, name)
+            elif candidates[0] in new:
+                download = partial(forge.save_artifact, artifact)
+                self._add(build, candidates[0], name, download, LARGEST_ARTIFACT)
 
     def pull_statuses(self, forge: Forge, head: Head) -> None:
         """A job's nth status goes with its nth run, which it may have ingested itself."""
@@ -125,29 +144,37 @@ class _Puller:
         summary = Summary("its status", "status", ending=ENDINGS.get(check.conclusion))
         return add_file(self.store, run, Contents(summary))
 
-    def _add(self, run: Run, name: str, download: Download, limit: int) -> None:
-        """What is gone or damaged leaves a mark, so that its job cannot be excused."""
+    def _note(self, text: str) -> None:
+        self.done.notes += [text] * (text not in self.done.notes)
+
+    def _lose(self, build: Build, job: Check, name: str) -> None:
+        """A job that failed cannot be excused without it."""
+        if job.conclusion != "passed":
+            add_file(self.store, _run_of(build, job), unreadable(name))
+
+    def _add(self, build: Build, job: Check, name: str, download: Download, limit: int) -> None:
         with tempfile.TemporaryDirectory(prefix="whyred-") as folder:
             path = Path(folder, f"download{Path(name).suffix}")
             try:
                 with path.open("wb") as file:
                     download(file, limit)
             except ForgeError as error:
-                if error.status not in LOST:
+                is_old = job.ended < time.time() - DAY  # Else it may not be ready yet.
+                if error.status not in (GONE, TOO_LARGE, *[NOT_FOUND] * is_old):
                     raise
-                add_file(self.store, run, unreadable(name))
-                return
+                return self._lose(build, job, name)
             for source in sources.sources(str(path)):
-                shown = source.name.replace(str(path), name)
+                shown = storable(source.name.replace(str(path), name))
                 try:
                     read = sources.read_contents(source, self.namer, self.rules)
                 except sources.NoReport:
                     continue
                 except UsageError:
-                    read = unreadable(shown)
+                    self._lose(build, job, shown)
+                    continue
                 # A file may be a stranger's, so it has no say in which run it belongs to.
-                contents = Contents(replace(read.summary, path=storable(shown)), read.batches)
-                self.done.files += add_file(self.store, run, contents)
+                contents = Contents(replace(read.summary, path=shown), read.batches)
+                self.done.files += add_file(self.store, _run_of(build, job), contents)
 
 
 def _run_of(build: Build, job: Check) -> Run:
