@@ -226,7 +226,10 @@ def check_gives_up(outcome):
 
 
 @pytest.mark.parametrize("python", [sys.executable, *MATRIX])
-def test_children_of_each_start_method(open_lab, python):
+def test_children_of_each_start_method(open_lab, python, monkeypatch, request):
+    short = tempfile.TemporaryDirectory(dir="/tmp")  # The path of a fork server's socket must be.
+    request.addfinalizer(short.cleanup)
+    monkeypatch.setenv("TMPDIR", short.name)
     lab = open_lab(python)
     for method in ("spawn", "fork", "forkserver"):
         check_ranks(outcome := run(lab, f"ranks[{method}]"))
