@@ -174,6 +174,9 @@ def open_lab(project, monkeypatch):
     project.write({"pytest.ini": "[pytest]\nmarkers = timeout"}, test_z=TESTS)
     for name, value in project.environment.items():
         monkeypatch.setenv(name, value)
+    # multiprocessing makes sockets there, and their paths may have only 108 bytes.
+    short = tempfile.TemporaryDirectory(dir="/tmp")
+    monkeypatch.setenv("TMPDIR", short.name)
     monkeypatch.chdir(project.path)
     labs = []
 
@@ -185,6 +188,7 @@ def open_lab(project, monkeypatch):
     yield open_lab
     for lab in labs:
         lab.__exit__()
+    short.cleanup()
     assert not project.processes()
 
 
@@ -226,10 +230,7 @@ def check_gives_up(outcome):
 
 
 @pytest.mark.parametrize("python", [sys.executable, *MATRIX])
-def test_children_of_each_start_method(open_lab, python, monkeypatch, request):
-    short = tempfile.TemporaryDirectory(dir="/tmp")  # The path of a fork server's socket must be.
-    request.addfinalizer(short.cleanup)
-    monkeypatch.setenv("TMPDIR", short.name)
+def test_children_of_each_start_method(open_lab, python):
     lab = open_lab(python)
     for method in ("spawn", "fork", "forkserver"):
         check_ranks(outcome := run(lab, f"ranks[{method}]"))
