@@ -13,14 +13,13 @@ from whyred.model.errors import UsageError
 from whyred.model.history import Kind
 from whyred.model.plans import SlowRules
 from whyred.model.quarantine import Rules
-from whyred.model.triage import Policy
+from whyred.model.triage import Policy, Positive
 
 PROJECT_MARKERS = (
     *("whyred.toml", "pyproject.toml", "pytest.toml", "pytest.ini", ".pytest.ini"),
     *("tox.ini", "setup.cfg", "setup.py", ".git"),
 )
 SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
-Positive = Annotated[int, msgspec.Meta(ge=1)]
 
 
 class LogRule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

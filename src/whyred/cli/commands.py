@@ -56,8 +56,9 @@ def diagnose(
     try:
         diagnosis = workflow.with_fix_applied(diagnosis) if apply else diagnosis
     finally:
-        show(as_document(diagnosis) if as_json else as_text(diagnosis))
-        keep_diagnoses(db, [as_document(diagnosis)])
+        document = as_document(diagnosis)
+        show(document if as_json else as_text(diagnosis))
+        keep_diagnoses(db, [document])
     return 0 if diagnosis.verdict.confirmed else 1
 
 

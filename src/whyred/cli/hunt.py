@@ -71,10 +71,11 @@ def hunt(
     try:
         done = workflow.with_fix_applied(done) if apply else done
     finally:
+        document = render.as_document(done)
         if not report.is_printed:
-            show(render.as_document(done) if as_json else render.as_text(done))
+            show(document if as_json else render.as_text(done))
         for line in annotations(done) if annotate else ():
             click.echo(line, err=not is_text)
         report.write(of_hunt(done))
-        keep_diagnoses(db, render.as_document(done)["findings"])
+        keep_diagnoses(db, document["findings"])
     return 1 if done.new else 0

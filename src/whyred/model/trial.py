@@ -159,5 +159,14 @@ def function_of(test: str) -> str:
     return test.partition("[")[0]
 
 
+def junit_names(test: str) -> tuple[str, str]:
+    """The class name and the name, by pytest's own mangling, which cannot be inverted."""
+    path, colons, rest = test.partition("::")
+    function, bracket, parameters = rest.partition("[")
+    names = function.split("::") if colons else []
+    *classes, name = [path.removesuffix(".py").replace("/", "."), *names]
+    return ".".join(classes), name + bracket + parameters
+
+
 def files_of(order: Order) -> tuple[str, ...]:
     return tuple(dict.fromkeys(map(file_of, order)))

@@ -22,9 +22,7 @@ def absences(
     if not (own or required):
         yield absence("", f"The history has no results for {short(commit)}.")
     for job, some in jobs.missing_shards(own).items():
-        trunk = trunks[job]
-        theirs = next(filter(None, map(trunk.records.get, trunk.before)), [])
-        names = {record.run.job for record in theirs}
+        names = {record.run.job for record in trunks[job].nearest_family()}
         is_usual = len(names) > 1 and not jobs.missing_shards(names)
         is_planned = any(file.sharding for file in own[job][-1].files)
         is_asked_alone = job in policy.required_jobs

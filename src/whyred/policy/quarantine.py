@@ -7,7 +7,7 @@ from math import ceil, log
 
 from whyred.model.history import Record, Status, identity
 from whyred.model.quarantine import Quarantined, Rules, Standing
-from whyred.model.trial import file_of, function_of
+from whyred.model.trial import function_of
 from whyred.policy import flakiness, jobs
 from whyred.policy.showings import showings
 from whyred.search.odds import CONFIDENCE
@@ -35,7 +35,7 @@ def keys_of(test: str) -> list[str]:
     """What an entry that covers it can name: itself, its function, its classes and its file."""
     parts = function_of(test).split("::")
     wider = ("::".join(parts[:end]) for end in range(len(parts), 0, -1))
-    return [identity(each) for each in (test, *wider, file_of(test))]
+    return [identity(each) for each in (test, *wider)]
 
 
 def applies(entry: Quarantined, job: str, platform: str) -> bool:

@@ -42,12 +42,10 @@ class Trunk:
         """`records` are those of the job's family, within the window."""
         self.job, self.lineage, self.policy = job, lineage, policy
         self.records: dict[str, list[Record]] = defaultdict(list)
-        self._failing: dict[str, set[str]] = defaultdict(set)  # By test, the commits
+        self._failing: set[str] = set()  # Tests
         for record in records:
             self.records[record.run.commit].append(record)
-            for entry in record.entries.values():
-                if entry.signatures:
-                    self._failing[entry.test].add(record.run.commit)
+            self._failing.update(e.test for e in record.entries.values() if e.signatures)
         self.before = lineage.before[: policy.around + 1]
         self.after = lineage.after[: policy.around]
 
@@ -67,7 +65,7 @@ class Trunk:
 
     def record_of(self, test: str) -> list[Showing]:
         """On every commit in the window, if it has failed on any."""
-        commits = self.lineage.commits if self._failing.get(test) else ()
+        commits = self.lineage.commits if test in self._failing else ()
         return without_namesakes([*filter(None, (self.showing(test, each) for each in commits))])
 
     def has_whole_run(self, commit: str) -> bool:
@@ -81,9 +79,13 @@ class Trunk:
         }
         return bool(names) and whole == names and not jobs.missing_shards(names)
 
+    def nearest_family(self) -> list[Record]:
+        """On the base, or on the nearest commit before it that has any."""
+        return next(filter(None, map(self.records.get, self.before)), [])
+
     def nearest_runs(self) -> list[Record]:
-        """The job's own, or else its family's, on the base or the nearest commit before it."""
-        records = next(filter(None, map(self.records.get, self.before)), [])
+        """The job's own among `nearest_family`, or else all of those."""
+        records = self.nearest_family()
         return [record for record in records if record.run.job == self.job] or records
 
     @cached_property

@@ -71,13 +71,13 @@ class Keeper:
         return entry
 
     def remove(self, test: str) -> list[Quarantined]:
-        found = [entry for entry in self.entries if identity(entry.id) == identity(test)]
-        if not found:
-            raise UsageError(
-                f"{test} is not in {self.path.name}", "`whyred quarantine` lists the ids"
-            )
-        edit_quarantine(self.path, remove=found)
+        edit_quarantine(self.path, remove=(found := self._entries_of(test)))
         return found
+
+    def _entries_of(self, test: str) -> list[Quarantined]:
+        if found := [entry for entry in self.entries if identity(entry.id) == identity(test)]:
+            return found
+        raise UsageError(f"{test} is not in {self.path.name}", "`whyred quarantine` lists the ids")
 
     def suggest(
         self, owner: str, most: int | None, *, apply: bool
@@ -86,7 +86,7 @@ class Keeper:
         policy, found = self.scope.settings.triage, []
         # One flake on probation is enough.
         relapsed = [each.entry for each in self.standings() if each.has_relapsed]
-        listed = {identity(e.id) for e in self.entries if e.state(today()) == "quarantined"}
+        listed = {identity(e.id) for e in rules.in_force(self.entries, today())}
         with trends.window(self.scope) as (reader, runs):
             trunk = trends.trunk_commits(self.scope, runs)
             landed = set(trunk)
@@ -115,13 +115,8 @@ class Keeper:
 
     def release(self, test: str | None, replayer: Replayer, *, apply: bool) -> list[Standing]:
         """Those that have earned it go on probation, and those that have served that leave."""
-        standings = [
-            s for s in self.standings() if not test or identity(s.entry.id) == identity(test)
-        ]
-        if test and not standings:
-            raise UsageError(
-                f"{test} is not in {self.path.name}", "`whyred quarantine` lists the ids"
-            )
+        wanted = self._entries_of(test) if test else self.entries
+        standings = [each for each in self.standings() if each.entry in wanted]
         done = list(self._judged(standings, replayer))
         put = [
             new.entry for old, new in zip(standings, done, strict=True) if new.entry != old.entry

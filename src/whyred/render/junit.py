@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from whyred.model.executions import Problem, Recording, Result
-from whyred.model.trial import function_of
+from whyred.model.trial import junit_names
 
 _ILLEGAL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -29,15 +29,14 @@ def as_junit(recording: Recording, *, fail_on_flaky: bool) -> bytes:
 
 
 def _add_case(suite: Element, result: Result, fail_on_flaky: bool) -> None:
-    path, *names = function_of(result.test).split("::")
-    *classes, name = [path.removesuffix(".py").replace("/", "."), *names]
-    name += result.test[len(function_of(result.test)) :]
+    classname, name = junit_names(result.test)
+    is_file = not classname
     tries, label, seconds = (
         result.executions,
         result.label,
         sum(e.seconds for e in result.executions),
     )
-    case = _add(suite, "testcase", classname=".".join(classes), name=name, time=f"{seconds:.3f}")
+    case = _add(suite, "testcase", classname=classname, name=name, time=f"{seconds:.3f}")
     properties = [*(tries[-1].properties if tries else ())]
     properties += [(label, "true")] * (label in ("flaky", "quarantined"))
     if properties:
@@ -49,8 +48,10 @@ def _add_case(suite: Element, result: Result, fail_on_flaky: bool) -> None:
         first = next(each for each in tries if each.outcome == "failed")
         for each in result.failures:
             for problem in each.problems:
-                tag = "error" if not names or _is_in_fixture(problem) else "failure"
-                _add_problem(case, tag if each is first else f"rerun{tag.title()}", problem, names)
+                tag = "error" if is_file or _is_in_fixture(problem) else "failure"
+                _add_problem(
+                    case, tag if each is first else f"rerun{tag.title()}", problem, is_file
+                )
     elif label == "flaky":
         if fail_on_flaky:
             _add(case, "failure", message="Flaky: it passed only on a retry", type="flaky")
@@ -72,9 +73,9 @@ def _is_in_fixture(problem: Problem) -> bool:
     return problem.failure.phase in ("setup", "teardown")
 
 
-def _add_problem(case: Element, tag: str, problem: Problem, names: object = True) -> None:
+def _add_problem(case: Element, tag: str, problem: Problem, is_file: bool = False) -> None:
     failure, message = problem.failure, problem.headline
-    if not names:
+    if is_file:
         message = "collection failure"
     elif _is_in_fixture(problem):
         message = f'failed on {failure.phase} with "{message}"'

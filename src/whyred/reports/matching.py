@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache, cached_property
 
+from whyred.model.trial import junit_names
 from whyred.reports.ids import function_of, without_group
 from whyred.reports.results import Session
 
@@ -26,7 +27,7 @@ class Suite:
         self.junit = junit
         self.places: dict[str, dict[str, list[str]]] = defaultdict(dict)
         for test in collected:
-            place, name = self.key(_as_junit(test) if junit else test)
+            place, name = self.key("::".join(junit_names(test)) if junit else test)
             self.places[place].setdefault(name, []).append(test)
 
     def key(self, spelled: str) -> Key:
@@ -149,11 +150,3 @@ def _endings(place: str) -> list[str]:
 
 def _is_outside(place: str) -> bool:
     return place.startswith(("../", "/")) or place[1:2] == ":"
-
-
-def _as_junit(test: str) -> str:
-    """pytest's own mangling, which cannot be inverted."""
-    function = function_of(test)
-    path, *names = function.split("::")
-    *classes, name = [path.removesuffix(".py").replace("/", "."), *names]
-    return f"{'.'.join(classes)}::{name}{test[len(function) :]}"
