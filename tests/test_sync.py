@@ -186,7 +186,7 @@ def test_statuses_from_gitea_join_the_jobs_own_reports(repository, gitea):
 def pauses_for(*replies):
     replies, pauses = [*replies, (200, {}, b"[1]")], []
     with serving(lambda *_: replies.pop(0)) as url:
-        api = Api(url, None, lambda seconds, _: pauses.append(round(seconds)))
+        api = Api(url, lambda: None, lambda seconds, _: pauses.append(round(seconds)))
         try:
             return list(api.pages("/a", int)), pauses
         except ForgeError as error:

@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 from whyred.model.errors import UsageError
@@ -13,6 +14,7 @@ WHOLE_FILE = 1, sys.maxsize
 TARGET_BRANCH = ("GITHUB_BASE_REF", "CI_MERGE_REQUEST_TARGET_BRANCH_NAME", "CHANGE_TARGET")
 TRUNKS = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
 TRUNK_NAMES = ["main", "master", "trunk"]
+LOCAL_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 SOURCES = ("*.py", "*.txt", "*.rst", "*.md")  # What pytest collects
 
 
@@ -23,6 +25,11 @@ def output(folder: Path, *arguments: str) -> str | None:
     except OSError:
         return None
     return None if done.returncode else os.fsdecode(done.stdout)
+
+
+def without_repository(variables: Mapping[str, str]) -> dict[str, str]:
+    """In a hook, git's own variables would lead a command in another folder back to the user's."""
+    return {name: value for name, value in variables.items() if name not in LOCAL_VARIABLES}
 
 
 def paths(folder: Path, *arguments: str) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import msgspec
 
+from whyred.model.bot import BotRules, MergeRule
 from whyred.model.errors import UsageError
 from whyred.model.history import Kind
 from whyred.model.plans import SlowRules
@@ -46,6 +47,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="
     runners: dict[str, str] = {}  # By job, its memory
     slow: SlowRules = SlowRules()
     quarantine: Rules = Rules()
+    bot: BotRules = BotRules()
 
 
 def find_project() -> Path:
@@ -85,6 +87,7 @@ def read_settings(project: Path) -> Settings:
         settings = msgspec.convert(table, Settings)
     except (OSError, ValueError, AttributeError, msgspec.ValidationError) as error:
         tables: dict[str, Any] = {"triage": Policy, "slow": SlowRules, "quarantine": Rules}
+        tables |= {"bot.rules[": MergeRule, "bot": BotRules}
         kind = next((each for name, each in tables.items() if f"$.{name}" in str(error)), Settings)
         keys = ", ".join(kind.__struct_encode_fields__)
         raise UsageError(f"cannot use {path}: {error}", f"the settings are {keys}") from None

@@ -9,12 +9,13 @@ import click
 
 from whyred import __version__
 from whyred.cli.commands import diagnose, env, profile, replay, split
+from whyred.cli.forge import bot, sync
 from whyred.cli.history import history, ingest, store
 from whyred.cli.hunt import hunt
 from whyred.cli.output import complain
 from whyred.cli.quarantine import quarantine
 from whyred.cli.run import plan, run
-from whyred.cli.sync import sync
+from whyred.cli.serve import serve
 from whyred.cli.triage import triage
 from whyred.model.errors import UsageError
 
@@ -34,6 +35,8 @@ MISUSE, OUR_BUG, INTERRUPTED = 2, 3, 130
         ingest,
         sync,
         triage,
+        bot,
+        serve,
         history,
         store,
         env,

@@ -49,6 +49,28 @@ only_jobs_option = click.option(
 markdown_option = click.option(
     "--markdown", type=FILE, help="Add a report to this file; - prints it."
 )
+dry_run_option = click.option(
+    "--dry-run", is_flag=True, help="Say what the bot would do, and change nothing on the forge."
+)
+
+
+def forge_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Their values are the arguments of `find_address`."""
+    kinds = click.Choice(["github", "gitea"])
+    for option in (
+        click.option(
+            "--forge-url",
+            "url",
+            metavar="URL",
+            help="Of its API.  [default: from CI, else GitHub's]",
+        ),
+        click.option("--forge", "kind", type=kinds, help="[default: from its URL]"),
+        click.option(
+            "--repository", "name", metavar="OWNER/NAME", help="[default: from CI, else from git]"
+        ),
+    ):
+        command = option(command)
+    return command
 
 
 def origin_options(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from whyred import git
-from whyred.forges.api import Api
+from whyred.forges.api import Api, Pause
 from whyred.forges.forge import Forge
 from whyred.forges.gitea import Gitea
 from whyred.forges.github import GitHub
+from whyred.forges.tokens import find_token
 from whyred.model.errors import UsageError
 
 GITHUB = "https://api.github.com"
@@ -34,9 +35,8 @@ def find_address(project: Path, kind: str | None, url: str | None, name: str | N
     if not _REPOSITORY.fullmatch(name):
         raise UsageError("which repository?", "pass --repository OWNER/NAME")
     if not url and (stated := os.environ.get("GITHUB_API_URL", "").rstrip("/")):
-        its_kind = (
-            "gitea" if stated.endswith("/api/v1") else "github"
-        )  # Gitea's Actions set it too.
+        # Gitea's Actions set it too.
+        its_kind = "gitea" if stated.endswith("/api/v1") else "github"
         url, kind = (stated, its_kind) if kind in (None, its_kind) else (None, kind)
     elif not url and (
         remote[1] == "github.com" and kind != "gitea" if remote else kind == "github"
@@ -50,11 +50,16 @@ def find_address(project: Path, kind: str | None, url: str | None, name: str | N
 
 
 @contextmanager
-def connected(address: Address, pause: Callable[[float, str], None]) -> Iterator[Forge]:
-    """A token for one kind of forge is never sent to the other."""
-    names = ("WHYRED_TOKEN", *(["GITEA_TOKEN"] if address.kind == "gitea" else ["GITHUB_TOKEN"]))
-    token = next(filter(None, (os.environ.get(name, "").strip() for name in names)), None)
-    if token and not (token.isascii() and token.isprintable()):
-        raise UsageError("the token has odd characters in it", "set it again")
-    with closing(Api(f"{address.url}/repos/{address.repository}", token, pause)) as api:
-        yield Gitea(api) if address.kind == "gitea" else GitHub(api)
+def connected(
+    address: Address, pause: Pause, check: Callable[[], None] = lambda: None
+) -> Iterator[Forge]:
+    """`check` may raise, before any request or push."""
+    kind = Gitea if address.kind == "gitea" else GitHub
+    found = find_token(address.kind, address.url, address.repository, pause)
+
+    def token() -> str | None:
+        check()
+        return found()
+
+    with closing(Api(address.url, token, pause, kind.SPACING)) as api:
+        yield kind(api, address.repository)

@@ -1,91 +1,147 @@
 """What we ask of a forge, and the part of it that GitHub and Gitea answer alike."""
 
-from collections.abc import Iterator
-from datetime import UTC, datetime
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, ClassVar
+from urllib.parse import quote
 
-from msgspec import Struct
+from whyred.forges import shapes
+from whyred.forges.api import Api, ForgeError
+from whyred.model.bot import Method
+from whyred.model.forge import STATUS_NAME, Check, Comment, Head, Issue, Pull, Review
 
-from whyred.forges.api import Api
-from whyred.model.forge import Check, Conclusion, Head
-
-CONCLUSIONS: dict[str | None, Conclusion] = {
-    "success": "passed",
-    **dict.fromkeys(("skipped", "neutral", "warning"), "skipped"),
-    **dict.fromkeys(("pending", "action_required", "stale", None), "pending"),
-    "cancelled": "cancelled",
-    "timed_out": "timed-out",
-}
+NOT_FOUND = 404
+LONGEST_DESCRIPTION, LONGEST_TITLE = 140, 250
 
 
-class Repository(Struct):
-    full_name: str = ""
-    default_branch: str = ""
+class Forge(ABC):
+    """Of one repository."""
 
-
-class _Commit(Struct):
-    sha: str
-
-
-class _Side(Struct):
-    sha: str
-    ref: str
-    repo: Repository | None = None
-
-
-class _Pull(Struct):
-    number: int
-    head: _Side
-    base: _Side
-
-
-class _Status(Struct):
-    id: int
-    context: str
-    created_at: datetime
-    state: str | None = None
-    status: str | None = None  # As Gitea calls it
-
-
-class Forge:
     PAGE: ClassVar[dict[str, Any]]  # The query for the largest pages
-    STATUS_ORDER: ClassVar[dict[str, Any]] = {}
+    CREATOR: ClassVar[str]  # The query's word for an issue's author
+    SPACING: ClassVar[float] = 0  # Seconds between writes
 
-    def __init__(self, api: Api) -> None:
-        self.api = api
+    def __init__(self, api: Api, repository: str) -> None:
+        self.api, self.repository, self.root = api, repository, f"/repos/{repository}"
 
     @cached_property
     def trunk(self) -> str:
-        return self.api.get("", Repository).default_branch
+        return self.api.get(self.root, shapes.Repository).default_branch
+
+    @cached_property
+    def login(self) -> str:
+        """Our own."""
+        return self.api.get("/user", shapes.User).login
+
+    @abstractmethod
+    def clone_url(self, repository: str) -> str: ...
+
+    @abstractmethod
+    def statuses(self, commit: str) -> list[Check]:
+        """Ours, and those of services other than GitHub Actions, with their earlier states."""
+
+    @abstractmethod
+    def reviews(self, number: int) -> list[Review]:
+        """Oldest first."""
+
+    @abstractmethod
+    def had_its_head(self, pull: Pull, comment: Comment) -> bool:
+        """Whether the forge shows that its present head was pushed before that comment."""
+
+    @abstractmethod
+    def retargeted(self, number: int) -> float:
+        """When it was last aimed at another branch, or 0."""
+
+    @abstractmethod
+    def is_member(self, team: str, user: str) -> bool:
+        """`team` is "organisation/name"."""
+
+    @abstractmethod
+    def merge(self, number: int, head: str, method: Method, title: str, message: str) -> None:
+        """The forge refuses if that is no longer its head."""
 
     def heads(self, since: float) -> Iterator[Head]:
         """Trunk's commits since then, and the head of each open pull request."""
-        trunk = self.trunk
-        start = f"{datetime.fromtimestamp(max(since, 0), UTC):%Y-%m-%dT%H:%M:%SZ}"
-        for commit in self.api.pages("/commits", _Commit, sha=trunk, since=start, **self.PAGE):
-            yield Head(commit.sha, trunk)
-        for pull in self.api.pages("/pulls", _Pull, state="open", **self.PAGE):
-            branch = branch_name(pull.head.ref, pull.head.repo, pull.base.repo)
-            yield Head(pull.head.sha, branch, pull.number)
+        query = {"sha": self.trunk, "since": shapes.moment(since)}
+        yield from (Head(c.sha, self.trunk) for c in self._all("/commits", shapes.Commit, **query))
+        yield from (pull.as_head() for pull in self.pulls())
 
-    def statuses(self, commit: str) -> list[Check]:
-        """From services other than the forge's own Actions, with their earlier states."""
-        path, query = f"/commits/{commit}/statuses", self.PAGE | self.STATUS_ORDER
+    def pulls(self) -> list[Pull]:
+        """The open ones."""
+        return [each.as_value() for each in self._all("/pulls", shapes.Pull, state="open")]
+
+    def pull(self, number: int) -> Pull:
+        return self.api.get(f"{self.root}/pulls/{number}", shapes.Pull).as_value()
+
+    def commit_count(self, number: int) -> int:
+        return sum(1 for _ in self._all(f"/pulls/{number}/commits", shapes.Commit))
+
+    def open_pull(self, branch: str, target: str, title: str, body: str) -> Pull:
+        fields = {"head": branch, "base": target, "title": title[:LONGEST_TITLE], "body": body}
+        return self.api.send("POST", f"{self.root}/pulls", shapes.Pull, **fields).as_value()
+
+    def comments(self, number: int) -> list[Comment]:
+        return self._comments(f"/issues/{number}/comments")
+
+    def comments_since(self, since: float) -> list[Comment]:
+        """Made or edited, on any issue or pull request."""
+        return self._comments("/issues/comments", since=shapes.moment(since))
+
+    def comment(self, number: int, body: str) -> None:
+        self.api.send("POST", f"{self.root}/issues/{number}/comments", object, body=body)
+
+    def edit_comment(self, comment: Comment, body: str) -> None:
+        self.api.send("PATCH", f"{self.root}/issues/comments/{comment.id}", object, body=body)
+
+    def set_status(self, commit: str, state: str, description: str, link: str) -> None:
+        fields = {"context": STATUS_NAME, "description": description[:LONGEST_DESCRIPTION]}
+        path = f"{self.root}/statuses/{commit}"
+        self.api.send("POST", path, object, state=state, target_url=link, **fields)
+
+    def own_issues(self) -> list[Issue]:
+        """Oldest first, with our pull requests."""
+        found = self._all("/issues", shapes.Issue, state="all", **{self.CREATOR: self.login})
+        own = (each.as_value() for each in found if shapes.login(each.user) == self.login)
+        return sorted(own, key=lambda each: each.number)
+
+    def open_issue(self, title: str, body: str) -> Issue:
+        path, title = f"{self.root}/issues", title[:LONGEST_TITLE]
+        return self.api.send("POST", path, shapes.Issue, title=title, body=body).as_value()
+
+    def edit_issue(self, number: int, title: str, body: str, *, is_open: bool) -> None:
+        fields = {"title": title[:LONGEST_TITLE], "state": "open" if is_open else "closed"}
+        self.api.send("PATCH", f"{self.root}/issues/{number}", object, body=body, **fields)
+
+    def may_write(self, user: str) -> bool:
+        path = f"{self.root}/collaborators/{quoted(user)}/permission"
+        rights = ("write", "admin", "owner")
+        return bool(user) and holds(
+            lambda: self.api.get(path, shapes.Permission).permission in rights
+        )
+
+    def _all(self, path: str, kind: Any, key: str | None = None, **query: Any) -> Iterator[Any]:
+        return self.api.pages(self.root + path, kind, key, **self.PAGE, **query)
+
+    def _comments(self, path: str, **query: Any) -> list[Comment]:
+        found = {each.id: each.as_value() for each in self._all(path, shapes.Comment, **query)}
+        return [found[key] for key in sorted(found)]
+
+    def _statuses(self, commit: str, **query: Any) -> list[Check]:
         # One that arrives meanwhile moves another to the next page.
-        found = {each.id: each for each in self.api.pages(path, _Status, **query)}.values()
-        return [
-            Check(each.id, each.context, conclusion(each.state or each.status), at, at)
-            for each in found
-            for at in [each.created_at.timestamp()]
-        ]
+        listed = self._all(f"/commits/{commit}/statuses", shapes.Status, **query)
+        return [*{each.id: each.as_value() for each in listed}.values()]
 
 
-def conclusion(word: str | None) -> Conclusion:
-    """What we do not know counts as a failure."""
-    return CONCLUSIONS.get(word, "failed")
+def holds(question: Callable[[], bool]) -> bool:
+    """What is not there does not."""
+    try:
+        return question()
+    except ForgeError as error:
+        if error.status != NOT_FOUND:
+            raise
+        return False
 
 
-def branch_name(branch: str, source: Repository | None, target: Repository | None) -> str:
-    name = source.full_name if source else "a fork"
-    return branch if target and name == target.full_name else f"{name.partition('/')[0]}:{branch}"
+def quoted(name: str) -> str:
+    return quote(name, safe="")

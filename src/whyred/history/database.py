@@ -31,7 +31,7 @@ class Store:
 
     def __init__(self, address: str | None, project: Path, *, create: bool = True) -> None:
         """Without `create`, the default store reads as empty until something is written to it."""
-        url = _url(address or str(own_folder(project, make=create) / FILE_NAME))
+        url = _url(address or default_address(project, make=create))
         self.is_sqlite = url.get_backend_name() == "sqlite"
         self.name = str(url.database) if self.is_sqlite else _without_secrets(url)
         if self.is_sqlite and not create and not os.path.exists(self.name):
@@ -72,6 +72,23 @@ class Store:
             yield connection
             connection.commit()
 
+    @contextmanager
+    def bots_turn(self) -> Iterator[None]:
+        """One bot at a time, beside any writers. The turn ends with its process at the latest."""
+        if not self.is_sqlite:
+            with self._connected() as connection:
+                connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{PATIENCE}s'")
+                connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({WRITERS_LOCK + 1})")
+                yield
+            return
+        beside = Store(f"{self.name}-bot", Path())  # An empty database, for its lock
+        try:
+            with beside._connected() as connection:
+                _when_free(connection, "BEGIN EXCLUSIVE")
+                yield
+        finally:
+            beside._engine.dispose()
+
     def compact(self) -> None:
         """SQLite reuses the space of deleted rows, but gives it back only when told to."""
         if self.is_sqlite:
@@ -103,6 +120,10 @@ class Store:
                 if transaction == self.writing:
                     config.attributes["connection"] = connection
                     command.upgrade(config, "head")
+
+
+def default_address(project: Path, *, make: bool = True) -> str:
+    return str(own_folder(project, make=make) / FILE_NAME)
 
 
 def _url(address: str) -> URL:

@@ -1,4 +1,4 @@
-"""How far `sync` has got. Marks are only a saving: without them it reads again what it has."""
+"""How far `sync` and the bot have read. Without its marks, each only reads again what it has."""
 
 from sqlalchemy import delete, insert, select
 

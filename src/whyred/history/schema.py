@@ -9,6 +9,7 @@ from sqlalchemy import (
     Column,
     Double,
     ForeignKey,
+    Index,
     Integer,
     MetaData,
     Table,
@@ -18,7 +19,7 @@ from sqlalchemy import (
 
 from whyred.model.history import identity
 
-REVISION = "0002"
+REVISION = "0003"
 metadata = MetaData()
 KEY = BigInteger().with_variant(Integer, "sqlite")  # Only so does SQLite key its rows by it.
 
@@ -36,9 +37,10 @@ runs = Table(
     _required("attempt", Integer),
     _required("build", Text),
     _required("branch", Text),
-    Column("pull_request", Integer),
+    Column("pull_request", Integer, index=True),
     _required("at", Double, index=True),
     UniqueConstraint("commit", "job", "build", "attempt", name="one_run"),
+    Index("runs_by_branch", "branch", "at"),
 )
 files = Table(
     "files",
@@ -92,6 +94,17 @@ diagnoses = Table(
     _required("replay", Text),  # JSON
 )
 marks = Table("marks", metadata, Column("key", Text, primary_key=True), _required("at", Double))
+ledger = Table(
+    "ledger",
+    metadata,
+    Column("kind", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    _required("subject", Text),
+    _required("is_open", Boolean),
+    _required("at", Double),
+    _required("document", Text),  # JSON
+    *(Index(f"ledger_by_{column}", "kind", column) for column in ("subject", "is_open", "at")),
+)
 
 
 def test_id(test: str) -> int:

@@ -10,7 +10,7 @@ from typing import IO
 import msgspec
 from msgspec import Struct
 
-from whyred.history import writing
+from whyred.history import ledger, writing
 from whyred.history.database import Store
 from whyred.history.reading import Reader
 from whyred.model.errors import UsageError
@@ -34,11 +34,15 @@ class Diagnosis(Struct, tag="diagnosis"):
     kept: KeptDiagnosis
 
 
+class Noted(Struct, tag="ledger"):
+    row: ledger.Row
+
+
 class End(Struct, tag="end"):
     pass
 
 
-Line = Start | File | Diagnosis | End
+Line = Start | File | Diagnosis | Noted | End
 
 
 def export(store: Store, path: Path) -> int:
@@ -65,6 +69,7 @@ def _lines(store: Store) -> Iterator[Line]:
         reader = Reader(connection)
         yield from (File(*each) for each in reader.whole_files())
         yield from map(Diagnosis, reader.diagnoses())
+        yield from map(Noted, ledger.rows(connection))
     yield End()
 
 
@@ -100,6 +105,9 @@ def _take(store: Store, line: Line, path: Path, is_first: bool) -> bool | None:
             return writing.add_file(store, run, contents, digest)
         case Diagnosis(kept):
             return writing.add_diagnosis(store, kept)
+        case Noted(row) if row.kind in ledger.BOOKS:
+            msgspec.json.decode(row.document, type=ledger.BOOKS[row.kind].shape)
+            ledger.put_row(store, row, replace=False)
     return None
 
 

@@ -10,7 +10,18 @@ from msgspec.structs import asdict, replace
 from sqlalchemy import Connection, delete, insert, select, union
 
 from whyred.history.database import KnownTests, Store
-from whyred.history.schema import diagnoses, failures, files, marks, results, runs, test_id, tests
+from whyred.history.ledger import AUDIT
+from whyred.history.schema import (
+    diagnoses,
+    failures,
+    files,
+    ledger,
+    marks,
+    results,
+    runs,
+    test_id,
+    tests,
+)
 from whyred.model.history import Contents, Entry, KeptDiagnosis, Run, Summary
 
 MOST_KNOWN = 100_000
@@ -60,7 +71,7 @@ def add_diagnosis(store: Store, kept: KeptDiagnosis) -> bool:
 
 
 def prune(store: Store, before: float) -> int:
-    """Returns how many runs it removed. Diagnoses stay."""
+    """Returns how many runs it removed. Diagnoses and the bot's audit record stay."""
     old_runs = select(runs.c.id).where(runs.c.at < before)
     old_files = select(files.c.id).where(files.c.run_id.in_(old_runs))
     with store.writing() as connection:
@@ -69,6 +80,8 @@ def prune(store: Store, before: float) -> int:
         connection.execute(delete(files).where(files.c.run_id.in_(old_runs)))
         removed = connection.execute(delete(runs).where(runs.c.at < before)).rowcount
         connection.execute(delete(marks).where(marks.c.at < before))
+        stale = ledger.c.at < before, ledger.c.kind.not_in(AUDIT), ~ledger.c.is_open
+        connection.execute(delete(ledger).where(*stale))
         if removed:
             used = union(select(results.c.test_id), select(diagnoses.c.test_id)).subquery()
             unused = select(tests.c.id).except_(select(used))
@@ -84,7 +97,7 @@ def _digest(contents: Contents) -> str:
     if summary.format == "unreadable":
         return _mark(summary)
     ending = summary.ending and replace(summary.ending, number=0)
-    digest = hashlib.sha256(msgspec.json.encode(replace(summary, path="", ending=ending)))
+    digest = hashlib.sha256(msgspec.json.encode(replace(summary, path="", link="", ending=ending)))
     for batch in contents.batches:
         digest.update(batch)
     return digest.hexdigest()

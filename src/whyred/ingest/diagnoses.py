@@ -1,6 +1,5 @@
 """Keep diagnoses beside their tests."""
 
-import json
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,13 +10,14 @@ import msgspec
 from whyred import ci
 from whyred.history import inbox
 from whyred.model.history import KeptDiagnosis
+from whyred.reports.diagnoses import storable_document
 from whyred.settings import own_folder
 from whyred.trials.replays import saved_replay
 
 
 def keep(project: Path, address: str | None, documents: Iterable[dict[str, Any]]) -> None:
     """Only confirmed ones are worth it."""
-    confirmed = [_storable(each) for each in documents if each["confirmed"]]
+    confirmed = [storable_document(each) for each in documents if each["confirmed"]]
     commit = (ci.origin(project, ci.Origin()).commit or "") if confirmed else ""
     kept = [
         KeptDiagnosis(d["test"], commit, time.time(), d, _replay(project, d)) for d in confirmed
@@ -36,8 +36,3 @@ def keep(project: Path, address: str | None, documents: Iterable[dict[str, Any]]
 
 def _replay(project: Path, document: dict[str, Any]) -> Any:
     return msgspec.to_builtins(saved_replay(own_folder(project), document["replay"] or ""))
-
-
-def _storable(document: dict[str, Any]) -> Any:
-    """Names of files can hold lone surrogates, which UTF-8 cannot."""
-    return json.loads(json.dumps(document, ensure_ascii=False).encode(errors="replace"))

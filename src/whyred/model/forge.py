@@ -1,10 +1,12 @@
-"""What a forge says of a repository's CI."""
+"""What a forge says of a repository: its CI, its pull requests and its issues."""
 
 from typing import Literal
 
 from msgspec import Struct
 
 Conclusion = Literal["passed", "failed", "cancelled", "timed-out", "skipped", "pending"]
+FAILURES: tuple[Conclusion, ...] = ("failed", "cancelled", "timed-out")
+STATUS_NAME = "whyred"  # Of the commit status that we publish
 
 
 class Head(Struct, frozen=True):
@@ -22,8 +24,10 @@ class Check(Struct, frozen=True):
     name: str
     conclusion: Conclusion
     started: float
-    ended: float
+    ended: float  # 0 while it is pending
     attempt: int = 1
+    link: str = ""
+    description: str = ""
 
 
 class Build(Struct, frozen=True):
@@ -32,14 +36,93 @@ class Build(Struct, frozen=True):
     id: int
     workflow: str
     head: Head
+    event: str
+    created: float
     updated: float
+    conclusion: Conclusion
     is_finished: bool
+    is_evidence: bool  # Whether it is known to test that commit, and so belongs in the history
+    link: str = ""
 
 
 class Artifact(Struct, frozen=True):
     id: int
     name: str
     created: float
+
+
+class Snapshot(Struct, frozen=True):
+    """The latest attempt of each job on a commit, as the forge last showed them."""
+
+    commit: str
+    at: float
+    checks: tuple[Check, ...] = ()
+    ours: Check | None = None
+    merged_at: float | None = None  # When CI began on a trial merge of it, if it did
+
+    @property
+    def pending(self) -> list[str]:
+        return [each.name for each in self.checks if each.conclusion == "pending"]
+
+
+class Pull(Struct, frozen=True):
+    number: int
+    title: str
+    body: str
+    author: str
+    head: str
+    branch: str
+    source: str  # The repository of that branch; empty if it is gone
+    is_fork: bool
+    may_edit: bool  # Whether maintainers may push to a fork's branch
+    target: str
+    state: Literal["open", "closed", "merged"]
+    is_draft: bool
+    landed: str
+    updated: float
+    link: str
+
+    def as_head(self) -> Head:
+        owner = f"{self.source.partition('/')[0] or 'a fork'}:" * self.is_fork
+        return Head(self.head, owner + self.branch, self.number)
+
+
+class Comment(Struct, frozen=True):
+    id: int
+    pull: int | None  # None on an issue
+    author: str
+    body: str
+    created: float
+    updated: float
+    link: str
+
+
+class Review(Struct, frozen=True):
+    author: str
+    kind: Literal["approval", "objection", "dismissed"]
+    commit: str
+    at: float
+
+
+class Issue(Struct, frozen=True):
+    """Or a pull request, which both forges list among them."""
+
+    number: int
+    title: str
+    body: str
+    closed: float | None
+    link: str
+
+
+class Event(Struct, frozen=True):
+    """Only where to look. What happened there is always asked of the forge."""
+
+    repository: str
+    pull: int | None = None
+    commit: str | None = None
+
+    def is_about(self, repository: str) -> bool:
+        return self.repository.lower() == repository.lower()
 
 
 class Synced(Struct):

@@ -28,7 +28,7 @@ ENDINGS: dict[Kind, str] = {
     "error": "The job failed outside any test",
     "exit": "The job failed, and its log does not say why",
 }
-BATCH = 20_000
+BATCH, DAY = 20_000, 86400
 
 
 class Status(IntEnum):
@@ -132,6 +132,7 @@ class Summary(Struct, frozen=True, omit_defaults=True):
     platform: str = ""  # As sys.platform spells it
     sharding: Sharding | None = None
     slowness: Slowness | None = None
+    link: str = ""  # To its page on the forge
 
 
 class Contents(Struct, frozen=True):

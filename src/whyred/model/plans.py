@@ -40,3 +40,4 @@ class Misfit(Struct, frozen=True):
 class SlowRules(Struct, frozen=True, forbid_unknown_fields=True):
     enter: str | float = "60s"
     leave: str | float | None = None  # By default, three quarters of that
+    file: str | None = None  # A reviewed list, in place of the one that the history gives

@@ -13,6 +13,8 @@ from whyred.history.reading import Reader
 from whyred.model.errors import UsageError
 from whyred.model.history import Record, Run, identity
 from whyred.model.plans import Misfit, Plan, SlowMode, Timing
+from whyred.planning import slow_file
+from whyred.planning.slow_file import SlowLists
 from whyred.policy import jobs, shards, timings
 from whyred.settings import Settings, parse_duration, parse_size
 
@@ -39,7 +41,7 @@ def plan(
     sizes = {name: parse_size(size) for name, size in settings.runners.items()}
     by_job = _recent(project, settings, None if sizes or mode == "only" else job)
     own, notes = _records_for(job, by_job)
-    measured, slow = timings.timings(own), _slow(by_job, own, settings, mode)
+    measured, slow = timings.timings(own), _slow(project, by_job, own, settings, job, mode)
     keys, times = set(map(identity, slow)), dict(measured)
     if mode == "only":
         measured = timings.timings(_merged(by_job)) | measured
@@ -61,20 +63,43 @@ def plan(
 
 def slow_tests(project: Path, settings: Settings, job: str, mode: SlowMode) -> tuple[str, ...]:
     by_job = _recent(project, settings, None if mode == "only" else job)
-    return _slow(by_job, _records_for(job, by_job)[0], settings, mode)
+    return _slow(project, by_job, _records_for(job, by_job)[0], settings, job, mode)
 
 
-def _slow(
-    by_job: Mapping[str, Sequence[Record]],
-    own: Sequence[Record],
-    settings: Settings,
-    mode: SlowMode,
-) -> tuple[str, ...]:
-    """`only` takes in every job's list, so that what one of them skips is never left unrun."""
+def measured_slow_lists(project: Path, settings: Settings, old: SlowLists) -> SlowLists:
+    """`old`, with what trunk has measured since."""
+    by_job, lists = _recent(project, settings, None), dict(old)
+    for variant in {timings.variant(job) for job in by_job}:
+        landed = [r for r in _records_for(variant, by_job)[0] if r.run.branch == settings.trunk]
+        slow = timings.slow_list(landed, *_thresholds(settings), old.get(variant, ()))
+        lists[variant] = tuple(sorted(slow))
+    return {variant: tests for variant, tests in lists.items() if tests}
+
+
+def _thresholds(settings: Settings) -> tuple[float, float]:
     enter = parse_duration(settings.slow.enter)
     leave = parse_duration(settings.slow.leave) if settings.slow.leave else 0.75 * enter
     if leave > enter:
         raise UsageError("slow.leave is longer than slow.enter", "correct it in the settings")
+    return enter, leave
+
+
+def _slow(
+    project: Path,
+    by_job: Mapping[str, Sequence[Record]],
+    own: Sequence[Record],
+    settings: Settings,
+    job: str | None,
+    mode: SlowMode,
+) -> tuple[str, ...]:
+    """`only` takes in every job's list, so that what one of them skips is never left unrun."""
+    if settings.slow.file:
+        lists = slow_file.read(project / settings.slow.file).items()
+        chosen = (
+            tests for name, tests in lists if mode == "only" or not job or _is_variant(name, job)
+        )
+        return tuple(sorted({test for tests in chosen for test in tests}))
+    enter, leave = _thresholds(settings)
     variants = {timings.variant(job) for job in by_job} if mode == "only" else ()
     groups = [own, *(_records_for(each, by_job)[0] for each in variants)]
     return tuple(sorted(set().union(*(timings.slow_list(each, enter, leave) for each in groups))))

@@ -38,10 +38,15 @@ def timings(records: Sequence[Record]) -> dict[str, Timing]:
     }
 
 
-def slow_list(records: Sequence[Record], enter: float, leave: float) -> set[str]:
+def slow_list(
+    records: Sequence[Record], enter: float, leave: float, start: Iterable[str] | None = None
+) -> set[str]:
     """A test leaves only when it is measured to be quick, so each run hands its list on."""
     lists = [file.slowness.tests for r in records for file in r.files if file.slowness]
-    slow = {identity(test): test for test in (lists[-1] if lists else ())}
+    slow = {
+        identity(test): test
+        for test in (start if start is not None else lists[-1] if lists else ())
+    }
     for test, entries in _by_test(records).items():
         times = _passing(entries)
         for end in range(min(SAMPLES, len(times)), len(times) + 1) if times else ():

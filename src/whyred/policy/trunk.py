@@ -4,12 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
-from whyred.model.history import Record, Run
+from whyred.model.history import DAY, Record, Run
 from whyred.model.triage import Lineage, Policy
 from whyred.policy import jobs
 from whyred.policy.showings import Showing, has_finished, showings, without_namesakes
-
-DAY = 86400
 
 
 def in_window(runs: Iterable[Run], lineage: Lineage, policy: Policy, now: float) -> list[Run]:

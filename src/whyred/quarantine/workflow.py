@@ -11,8 +11,9 @@ from msgspec.structs import replace
 
 from whyred.history.reading import Reader
 from whyred.model.errors import UsageError
-from whyred.model.history import KeptDiagnosis, identity
+from whyred.model.history import KeptDiagnosis, Record, identity
 from whyred.model.quarantine import Quarantined, Standing
+from whyred.model.trends import Flakiness
 from whyred.model.trial import Outcome, function_of
 from whyred.policy import flakiness
 from whyred.policy import quarantine as rules
@@ -99,7 +100,9 @@ class Keeper:
         for each in sorted(measured, key=lambda each: (-each.seconds_lost, each.test)):
             keys = set(rules.keys_of(each.test))
             old = next((entry for entry in relapsed if identity(entry.id) in keys), None)
-            is_flaky = each.commits >= policy.flaky_commits or old
+            is_flaky = old or (
+                each.commits >= policy.flaky_commits and not self._has_healed(each, records)
+            )
             if is_flaky and not listed & keys and not rules.is_broken(each.test, records, trunk):
                 reason = (
                     f"flaky: its first try failed in {each.failed} of {each.runs} runs on trunk"
@@ -113,15 +116,18 @@ class Keeper:
             edit_quarantine(self.path, put=chosen)
         return chosen, len(found) - len(chosen)
 
+    def _has_healed(self, flaky: Flakiness, records: Sequence[Record]) -> bool:
+        """Else a test would be put back for the very flakes that it was released from."""
+        entry = Quarantined(flaky.test, "flaky")
+        standing = rules.standing(entry, records, today(), self.rules, is_stale=False)
+        return standing.passes >= standing.needed
+
     def release(self, test: str | None, replayer: Replayer, *, apply: bool) -> list[Standing]:
         """Those that have earned it go on probation, and those that have served that leave."""
         wanted = self._entries_of(test) if test else self.entries
         standings = [each for each in self.standings() if each.entry in wanted]
         done = list(self._judged(standings, replayer))
-        put = [
-            new.entry for old, new in zip(standings, done, strict=True) if new.entry != old.entry
-        ]
-        served = [each.entry for each in done if each.state == "served" and not each.has_relapsed]
+        put, served = changes_of(standings, done)
         if apply and (put or served):
             edit_quarantine(self.path, put, served)
         return done
@@ -154,6 +160,14 @@ class Keeper:
     def _dated(self, entry: Quarantined) -> Quarantined:
         expires = entry.expires or today() + timedelta(self.rules.days)
         return replace(entry, since=today(), expires=expires)
+
+
+def changes_of(
+    before: Sequence[Standing], after: Sequence[Standing]
+) -> tuple[list[Quarantined], list[Quarantined]]:
+    """The entries that a release puts on probation, and those that it removes."""
+    put = [new.entry for old, new in zip(before, after, strict=True) if new.entry != old.entry]
+    return put, [each.entry for each in after if each.state == "served" and not each.has_relapsed]
 
 
 def _covered(reader: Reader, entry: Quarantined) -> dict[int, str]:

@@ -1,6 +1,7 @@
 """Markdown and GitHub annotations, in which a test's name or message stays text."""
 
 import re
+from urllib.parse import quote
 
 from whyred.model.diagnosis import Diagnosis
 from whyred.model.hunts import Finding, Hunt
@@ -43,6 +44,12 @@ def escaped(text: str) -> str:
     """Prose that may quote a name. It can hold no markup, link or mention."""
     text = re.sub(r"[\\`*_\[\]<>~|$&!]|^[#+=-]", r"\\\g<0>", plain(text))
     return re.sub(r"[@#:](?=\S)|(?<=www)\.", "\\g<0>\N{WORD JOINER}", text)
+
+
+def link(text: str, url: str) -> str:
+    """Nothing, unless it leads to a web page."""
+    is_web = url.startswith(("https://", "http://")) and len(url) < 1000
+    return f"[{text}]({quote(url, safe=':/?#&=%+,;', errors='replace')})" if is_web else ""
 
 
 def block(text: str, language: str) -> str:

@@ -67,7 +67,7 @@ def past_as_text(past: Past) -> str:
     width = min(max(map(len, marks.values()), default=0), MOST_MARKS)
     rows: list[Row] = [
         ("Runs", [f"{''.join(marks[job][-MOST_MARKS:]):>{width}}   {job}" for job in jobs]),
-        ("Flaky", wrapped(_in_words(past.flakiness)) if past.flakiness else []),
+        ("Flaky", wrapped(in_words(past.flakiness)) if past.flakiness else []),
         ("Began", wrapped(_onset(past.onset)) if past.onset else []),
         *(row for each in past.complaints[:MOST_COMPLAINTS] for row in _complaint(each)),
         *(row for kept in past.diagnoses[:1] for row in _diagnosis(kept)),
@@ -117,7 +117,7 @@ def _interval(each: Flakiness) -> str:
     return " to ".join(map(_percent, each.interval))
 
 
-def _in_words(each: Flakiness) -> str:
+def in_words(each: Flakiness) -> str:
     return (
         f"It passed and failed on {count(each.commits, 'commit')}. It fails {each.failed:,} of "
         f"{each.runs:,} runs ({_interval(each)}), which has cost {duration(each.seconds_lost)}."

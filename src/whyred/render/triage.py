@@ -2,6 +2,7 @@
 
 import shlex
 from collections import Counter
+from collections.abc import Callable
 from itertools import groupby
 from typing import Any
 
@@ -45,11 +46,15 @@ ADVICE: dict[Step, str] = {
 def headline(done: Triage) -> str:
     if not done.jobs:
         return "No job has reported."
-    nouns = Counter(NOUNS.get(each.ruling.kind, "unrelated failure") for each in done.failures)
-    told = ", ".join(count(number, noun) for noun, number in nouns.items())
+    told = ", ".join(tally(done))
     if done.blocks:
         return f"{told}."
     return f"Nothing blocks: {told}." if told else f"No failures in {count(len(done.jobs), 'job')}."
+
+
+def tally(done: Triage) -> list[str]:
+    nouns = Counter(NOUNS.get(each.ruling.kind, "unrelated failure") for each in done.failures)
+    return [count(number, noun) for noun, number in nouns.items()]
 
 
 def command(failure: Triaged) -> str | None:
@@ -102,17 +107,23 @@ def as_document(done: Triage) -> dict[str, Any]:
 
 
 def as_markdown(done: Triage) -> str:
-    """What blocks comes first, so that it is the last to be left out."""
     base = f", base {code(short(done.base))}" if done.base else ""
     icon = "\N{CROSS MARK}" if done.blocks else "\N{WHITE HEAVY CHECK MARK}"
     parts = [f"## {icon} {headline(done)}", f"Commit {code(short(done.commit))}{base}."]
     parts += map(escaped, done.notes[:MOST_SHOWN])
-    sections = [(TITLES[kind], some, some[0].blocks) for kind, some in _by_class(done)]
-    sections += [("Passed on a retry", list(done.retried), False)] * bool(done.retried)
-    room = LONGEST_MARKDOWN - sum(map(len, parts))
-    for title, failures, is_open in sections:
+    return "\n\n".join([*parts, *sections(done, sum(map(len, parts)))]) + "\n"
+
+
+def sections(
+    done: Triage, taken: int, more: Callable[[Triaged], list[str]] = lambda _: []
+) -> list[str]:
+    """What blocks comes first, so that it is the last to be left out. `more` adds lines to each."""
+    groups = [(TITLES[kind], some, some[0].blocks) for kind, some in _by_class(done)]
+    groups += [("Passed on a retry", list(done.retried), False)] * bool(done.retried)
+    parts, room = [], LONGEST_MARKDOWN - taken
+    for title, failures, is_open in groups:
         items: list[str] = []
-        for item in map(_item, failures):
+        for item in (_item(each, more(each)) for each in failures):
             if (room := room - len(item) - 1) < 0:
                 items.append(f"- And {len(failures) - len(items):,} more.")
                 break
@@ -121,7 +132,7 @@ def as_markdown(done: Triage) -> str:
             f"<details{' open' * is_open}><summary><b>{title}</b> ({len(failures):,})</summary>"
         )
         parts += [summary, "\n".join(items), "</details>"]
-    return "\n\n".join(parts) + "\n"
+    return parts
 
 
 def _by_class(done: Triage) -> list[tuple[Class, list[Triaged]]]:
@@ -160,7 +171,7 @@ def _document(failure: Triaged) -> dict[str, Any]:
     }
 
 
-def _item(failure: Triaged) -> str:
+def _item(failure: Triaged, more: list[str]) -> str:
     names = (code(name[:LONGEST_NAME]) for name in (failure.test, failure.job) if name)
     typed, advice = command(failure), ADVICE[failure.ruling.step]
     step = code(typed) if typed and len(typed) < 2 * LONGEST_NAME else escaped(advice)
@@ -168,5 +179,6 @@ def _item(failure: Triaged) -> str:
         " in ".join(names),
         failure.error and code(failure.error),
         escaped(failure.ruling.evidence) + f" Next: {step}" * bool(step),
+        *more,
     ]
     return "- " + "\\\n  ".join(filter(None, lines))

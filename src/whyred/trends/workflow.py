@@ -13,7 +13,7 @@ from whyred import git
 from whyred.history.opening import opened
 from whyred.history.reading import Reader
 from whyred.model.errors import UsageError
-from whyred.model.history import Record, Run
+from whyred.model.history import DAY, Record, Run
 from whyred.model.trends import Complaint, Flakiness, Occurrence, Past, Ranking
 from whyred.policy import flakiness, jobs
 from whyred.settings import Settings
@@ -88,7 +88,7 @@ def search(scope: Scope, error: str) -> list[Complaint]:
 def window(scope: Scope) -> Iterator[tuple[Reader, list[Run]]]:
     """Newest first."""
     with opened(scope.settings.db, scope.project) as store, store.reading() as connection:
-        reader, start = Reader(connection), time.time() - (scope.since or DAYS * 86400)
+        reader, start = Reader(connection), time.time() - (scope.since or DAYS * DAY)
         runs = [
             r
             for r in reader.latest_runs(MOST_RUNS)

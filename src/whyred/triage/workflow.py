@@ -1,16 +1,20 @@
 """From the user's request to a triage."""
 
+import dataclasses
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from types import MappingProxyType
 
 from msgspec.structs import replace
 
 from whyred import ci, git
+from whyred.history.database import Store
 from whyred.history.opening import opened
 from whyred.history.reading import Reader
 from whyred.model.errors import UsageError
 from whyred.model.history import Record, Run
+from whyred.model.quarantine import Quarantined
 from whyred.model.triage import Lineage, Policy, Rerun, Triage
 from whyred.policy import jobs, trunk
 from whyred.policy.quarantine import in_force
@@ -32,15 +36,54 @@ def triage(
     rerun: Rerunner | None = None,
 ) -> Triage:
     """With `only`, just the jobs that match."""
-    where, policy = ci.origin(project, given), settings.triage
-    if not (commit := where.commit):
+    where = ci.origin(project, given)
+    if not where.commit:
         raise UsageError("which commit? This is no git checkout", "pass --commit and --base")
-    name = where.target or settings.trunk or where.trunk
+    base = base and _checked(project, base, where.commit)
+    with opened(settings.db, project) as store:
+        evidence = collect(store, project, settings, where, base, only)
+    done, notes = evidence.triage(), []
+    if rerun and (reruns := rerun(done)):
+        done = evidence.triage(reruns)
+    elif rerun:
+        notes.append("Nothing was rerun: that is for tests whose failure is unknown.")
+    return replace(done, notes=(*done.notes, *notes))
+
+
+@dataclasses.dataclass(frozen=True)
+class Evidence:
+    commit: str
+    lineage: Lineage
+    records: list[Record]
+    policy: Policy
+    quarantine: list[Quarantined]
+    notes: list[str]
+
+    def until(self, moment: float) -> "Evidence":
+        """Without the commit's later runs."""
+        kept = [r for r in self.records if r.run.commit != self.commit or r.run.at < moment]
+        return dataclasses.replace(self, records=kept)
+
+    def triage(self, reruns: Mapping[str, Rerun] = MappingProxyType({})) -> Triage:
+        done = classify(
+            self.commit, self.lineage, self.records, self.policy, self.quarantine, reruns
+        )
+        return replace(done, notes=(*done.notes, *self.notes))
+
+
+def collect(
+    store: Store,
+    project: Path,
+    settings: Settings,
+    where: ci.Origin,
+    base: str | None = None,
+    only: tuple[str, ...] = (),
+) -> Evidence:
+    commit, name = where.commit or "", where.target or settings.trunk or where.trunk
     tip = git.trunk_tip(project, name)
-    base = _checked(project, base, commit) if base else ancestry.find_base(project, where, tip)
-    lineage = ancestry.trace(project, commit, base, tip) if base else Lineage()
-    notes = []
-    with opened(settings.db, project) as store, store.reading() as connection:
+    base = base or ancestry.find_base(project, where, tip)
+    lineage, notes = ancestry.trace(project, commit, base, tip) if base else Lineage(), []
+    with store.reading() as connection:
         reader = Reader(connection)
         reported = reader.runs_on([commit])
         own = [run for run in reported if not only or jobs.matches(run.job, only)]
@@ -51,15 +94,10 @@ def triage(
         if base and own and ancestry.is_shallow(project, lineage):
             lineage = replace(lineage, unplaced=_earlier_on_trunk(reader, own, lineage, name))
             notes.append("git lacks the base's history, so trunk is known only by its branch name.")
-        records = gather(reader, own, lineage, policy)
-    policy = replace(policy, required_jobs=only or policy.required_jobs)
+        records = gather(reader, own, lineage, settings.triage)
+    policy = replace(settings.triage, required_jobs=only or settings.triage.required_jobs)
     listed = in_force(read_quarantine(project / settings.quarantine.file), today())
-    done = classify(commit, lineage, records, policy, listed)
-    if rerun and (reruns := rerun(done)):
-        done = classify(commit, lineage, records, policy, listed, reruns)
-    elif rerun:
-        notes.append("Nothing was rerun: that is for tests whose failure is unknown.")
-    return replace(done, notes=(*done.notes, *notes))
+    return Evidence(commit, lineage, records, policy, listed, notes)
 
 
 def gather(reader: Reader, own: list[Run], lineage: Lineage, policy: Policy) -> list[Record]:

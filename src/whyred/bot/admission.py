@@ -1,0 +1,68 @@
+"""From new comments to tickets: who may ask what, and which commit they meant."""
+
+import time
+
+from whyred.bot.desk import Desk, Refused
+from whyred.bot.parsing import parse
+from whyred.bot.tickets import Tickets
+from whyred.history import marks
+from whyred.model.bot import Command, Ticket
+from whyred.model.forge import Comment, Pull
+from whyred.render import replies
+
+OVERLAP = 300  # Seconds; a comment may be listed a little after a later one.
+OWN = "<!-- whyred "
+
+
+def admit_new(desk: Desk, tickets: Tickets) -> None:
+    key = f"comments {desk.forge.api.url}{desk.forge.root}"
+    last = marks.get(desk.store, key) or time.time() - desk.timeout
+    comments = desk.forge.comments_since(last - OVERLAP)
+    for comment in comments:
+        # The token may be a person's, so our own are told by their text.
+        is_new = comment.created >= last - OVERLAP and not comment.body.startswith(OWN)
+        command = is_new and parse(comment.body, desk.rules.name)
+        if command and comment.pull and all(t.id != comment.id for t in tickets.on(comment.pull)):
+            _admit(desk, tickets, desk.forge.pull(comment.pull), comment, command)
+    if not desk.is_dry:
+        marks.put(desk.store, key, max([last, *(each.updated for each in comments)]))
+
+
+def check_rights(desk: Desk, ticket: Ticket, pull: Pull) -> bool:
+    """Returns whether its user may write. An author who may not can still do a little."""
+    if desk.forge.may_write(ticket.user):
+        return True
+    command = ticket.command
+    rebases = command.verb == "rebase" or command.rebases
+    # Anybody can open a pull request from a branch that is not theirs.
+    is_ordinary = not (command.reason or command.ignores or (rebases and not pull.is_fork))
+    if not (ticket.user and ticket.user == pull.author and is_ordinary):
+        raise Refused(replies.no_right(is_ordinary))
+    return False
+
+
+def _admit(desk: Desk, tickets: Tickets, pull: Pull, comment: Comment, command: Command) -> None:
+    ticket = Ticket(comment.id, pull.number, comment.author, command, comment.created, comment.link)
+    if command.verb in ("help", "triage"):
+        tickets.save(ticket)
+        return
+    try:
+        if comment.updated > comment.created + 1:  # Others than its author can edit it.
+            raise Refused("That comment was edited. Give the command in a new one.")
+        check_rights(desk, ticket, pull)
+        if command.verb in ("merge", "rebase") and pull.state == "open":
+            _check_unmoved(desk, pull, comment, command)
+    except Refused as refusal:
+        tickets.end(ticket, "refused", replies.refusal(command, str(refusal)))
+    else:
+        tickets.save(ticket, head=pull.head, target=pull.target)
+
+
+def _check_unmoved(desk: Desk, pull: Pull, comment: Comment, command: Command) -> None:
+    """We may be reading the comment long after it was made."""
+    if command.head and not pull.head.startswith(command.head):
+        raise Refused(replies.moved(pull.head))
+    if not (command.head or command.verb == "rebase" or desk.forge.had_its_head(pull, comment)):
+        raise Refused(replies.unpinned(pull.head))
+    if desk.forge.retargeted(pull.number) >= comment.created:
+        raise Refused(replies.RETARGETED)

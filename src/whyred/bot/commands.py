@@ -1,0 +1,72 @@
+"""Carry each open command as far as it can go now."""
+
+import time
+
+from whyred.bot import merging, notice, rebasing, reverting
+from whyred.bot.admission import check_rights
+from whyred.bot.desk import Desk, Refused
+from whyred.bot.tickets import Tickets
+from whyred.forges.api import ForgeError
+from whyred.forges.mirror import Conflict
+from whyred.model.bot import Ticket
+from whyred.model.forge import Pull
+from whyred.render import replies
+from whyred.render.notice import headline
+
+
+def advance(desk: Desk, tickets: Tickets, ticket: Ticket) -> None:
+    """If the forge fails in a way that may pass, the ticket stays open."""
+    tickets.on(ticket.pull)
+    if not (ticket := tickets.known[ticket.id]).result:
+        try:
+            _step(desk, tickets, ticket, desk.forge.pull(ticket.pull))
+        except Refused as refusal:
+            _refuse(tickets, ticket, str(refusal))
+        except Conflict as conflict:
+            _refuse(tickets, ticket, replies.conflict(conflict.paths))
+        except ForgeError as error:
+            # Once it may have merged, only the forge can say how it ended.
+            if not error.is_refusal or tickets.known[ticket.id].is_landing:
+                raise
+            _refuse(tickets, ticket, replies.forge_refused(str(error)))
+    if (ticket := tickets.known[ticket.id]).result and not ticket.is_announced:
+        tickets.announce(ticket)
+
+
+def _refuse(tickets: Tickets, ticket: Ticket, why: str) -> None:
+    tickets.end(tickets.known[ticket.id], "refused", replies.refusal(ticket.command, why))
+
+
+def _step(desk: Desk, tickets: Tickets, ticket: Ticket, pull: Pull) -> Ticket:
+    verb = ticket.command.verb
+    if verb == "help":
+        return tickets.end(ticket, "answered", replies.usage(ticket.command, desk.rules.name))
+    if verb == "triage":
+        found = notice.refresh(desk, pull)
+        return tickets.end(ticket, "answered", headline(found) if found else "It is closed.")
+    if verb == "cancel":
+        return tickets.end(ticket, "answered", replies.cancelled(pull))
+    if verb == "merge" and pull.state == "merged":
+        return merging.landed(tickets, ticket, pull)
+    later = (t for t in tickets.on(pull.number) if t.id > ticket.id and t.head)
+    if verb == "merge" and any(each.command.verb in ("merge", "cancel") for each in later):
+        return tickets.end(ticket, "cancelled", "This merge gave way to a later command.")
+    if time.time() > ticket.at + desk.timeout and not (verb == "revert" and ticket.candidate):
+        raise Refused(replies.timed_out(desk.rules.timeout, notice.refresh(desk, pull)))
+    may_write = check_rights(desk, ticket, pull)
+    if verb == "revert":
+        return reverting.revert(desk, tickets, ticket, pull)
+    _check_unchanged(ticket, pull)
+    if verb == "merge":
+        return merging.merge(desk, tickets, ticket, pull, may_write)
+    ticket = rebasing.rebase(desk, tickets, ticket, pull)
+    return tickets.end(ticket, "rebased", replies.rebased(ticket))
+
+
+def _check_unchanged(ticket: Ticket, pull: Pull) -> None:
+    if pull.state != "open":
+        raise Refused("It is closed.")
+    if pull.head not in (ticket.head, ticket.rebased):
+        raise Refused(replies.moved(pull.head))
+    if pull.target != ticket.target:
+        raise Refused(replies.RETARGETED)

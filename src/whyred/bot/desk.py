@@ -1,0 +1,128 @@
+"""All that the bot works with, and the one door for what it changes on the forge."""
+
+import os
+import time
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from whyred import git
+from whyred.forges.forge import Forge
+from whyred.forges.mirror import Mirror
+from whyred.history import ledger
+from whyred.history.database import Store
+from whyred.history.reading import Reader
+from whyred.history.schema import test_id
+from whyred.model.bot import Assessment, Deed
+from whyred.model.explanations import Explanation, explanation
+from whyred.model.forge import Comment, Head, Snapshot
+from whyred.model.history import DAY
+from whyred.model.triage import Triage
+from whyred.policy.assessment import assess
+from whyred.settings import parse_duration, read_settings
+from whyred.sync.puller import Puller
+from whyred.triage.changes import evidence_on
+
+T = TypeVar("T")
+
+
+class Refused(Exception):
+    """It ends a command. Its text is Markdown."""
+
+
+class Desk:
+    def __init__(
+        self,
+        forge: Forge,
+        store: Store,
+        mirror: Mirror,
+        db: str,
+        tell: Callable[[Deed], None],
+        *,
+        is_dry: bool,
+    ) -> None:
+        self.forge, self.store, self.mirror, self.db = forge, store, mirror, db
+        self.tell, self.is_dry = tell, is_dry
+        self._comments: dict[int, list[Comment]] = {}
+        self._read_trunk()
+
+    def fetch(self) -> None:
+        self.mirror.fetch()
+        self._read_trunk()
+
+    def _read_trunk(self) -> None:
+        """Settings and the quarantine are trunk's, so that no pull request sets its own rules."""
+        self.settings = replace(read_settings(self.mirror.path), db=self.db, trunk=self.forge.trunk)
+        self.rules, self.timeout = self.settings.bot, parse_duration(self.settings.bot.timeout)
+        own_workflow = os.environ.get("GITHUB_WORKFLOW", "")
+        self.puller = Puller(self.forge, self.store, self.mirror.path, self.settings, own_workflow)
+
+    def do(self, what: str, pull: int | None, action: Callable[[], T]) -> T | None:
+        result = None if self.is_dry else action()
+        self.tell(Deed(what, pull))
+        return result
+
+    def own_comments(self, number: int) -> list[Comment]:
+        if number not in self._comments:
+            self._comments[number] = self.forge.comments(number)
+        return [each for each in self._comments[number] if each.author == self.forge.login]
+
+    def write(self, what: str, number: int, body: str, old: Comment | None) -> None:
+        """A new comment, or a change to that one."""
+        if old and is_same_text(old.body, body):
+            return
+        self._comments.pop(number, None)
+        if old:
+            self.do(f"update {what}", number, lambda: self.forge.edit_comment(old, body))
+        else:
+            self.do(f"post {what}", number, lambda: self.forge.comment(number, body))
+
+    def snapshot(self, head: Head, *, is_urgent: bool = True) -> Snapshot:
+        """Unless it is urgent, one whose jobs had all ended will do."""
+        with self.store.reading() as connection:
+            known = ledger.SNAPSHOTS.get(connection, head.commit)
+        if known and not is_urgent and known.checks and not known.pending:
+            return known
+        found = self.puller.pull_commit(head)
+        ledger.SNAPSHOTS.put(self.store, head.commit, found, found.at)
+        return found
+
+    def assess(self, head: Head, target: str) -> Assessment:
+        self.mirror.obtain(head.commit)
+        snapshot = self.snapshot(head)
+        done, is_busy = self.triage(snapshot, target), False
+        if done.base and any(each.test or each.error for each in done.failures):
+            base = self.snapshot(Head(done.base, target), is_urgent=False)
+            is_busy = any(c.conclusion == "pending" and _is_recent(c.started) for c in base.checks)
+            done = self.triage(snapshot, target)
+        return replace(assess(done, snapshot, self.settings.triage), is_base_busy=is_busy)
+
+    def triage(self, snapshot: Snapshot, target: str, until: float | None = None) -> Triage:
+        """With `until`, of the commit's runs until then."""
+        found = evidence_on(self.store, self.mirror.path, self.settings, snapshot, target)
+        return (found.until(until) if until else found).triage()
+
+    def diagnoses(self, tests: Iterable[str], head: str = "") -> dict[str, Explanation]:
+        """The latest of each, from trunk or that commit: another change's may be a stranger's."""
+        names, found = {test_id(test): test for test in tests}, dict[str, Explanation]()
+        with self.store.reading() as connection:
+            kept = Reader(connection).diagnoses(names)
+        tip = self.mirror.tip(self.forge.trunk) or ""
+        for each in kept:
+            test, commit = names[test_id(each.test)], git.resolved(self.mirror.path, each.commit)
+            is_trusted = commit and (
+                commit == head or git.is_ancestor(self.mirror.path, commit, tip)
+            )
+            if test not in found and is_trusted and (read := explanation(each.document)):
+                found[test] = read
+        return found
+
+
+def is_same_text(one: str, other: str) -> bool:
+    """Forges trim what they store."""
+    return one.split() == other.split()
+
+
+def _is_recent(started: float) -> bool:
+    return not started or time.time() - started < DAY

@@ -1,0 +1,45 @@
+"""Move the known-good branch forward to trunk's newest green commit."""
+
+import time
+
+from whyred import git
+from whyred.bot.desk import Desk
+from whyred.history.ledger import PROMOTIONS
+from whyred.model.bot import Promotion
+from whyred.model.errors import UsageError
+from whyred.model.forge import Head, Snapshot
+from whyred.model.triage import short
+from whyred.policy.assessment import is_green
+
+MOST_CANDIDATES = 50
+NEWEST = 3  # These are asked about again even if their jobs had ended, as they are often rerun.
+
+
+def promote(desk: Desk) -> None:
+    branch, trunk, mirror = desk.rules.known_good, desk.forge.trunk, desk.mirror
+    if not branch or branch == trunk:
+        return
+    old, tip = mirror.tip(branch), mirror.tip(trunk) or ""
+    if old and not git.is_ancestor(mirror.path, old, tip):
+        raise UsageError(
+            f"{branch} has commits that {trunk} lacks", "delete it, or set bot.known-good"
+        )
+
+    def is_good(snapshot: Snapshot) -> bool:
+        required = desk.rules.known_good_jobs or desk.settings.triage.required_jobs
+        return is_green(snapshot, required, desk.settings.triage)
+
+    span = ["--ancestry-path", f"{old}..{tip}"] if old else [tip]
+    for n, commit in enumerate(mirror.log("%H", "--first-parent", f"-{MOST_CANDIDATES}", *span)):
+        head, began = Head(commit, trunk), time.time()
+        seen = desk.snapshot(head, is_urgent=n < NEWEST)
+        if is_good(seen) and (seen.at >= began or is_good(desk.snapshot(head))):
+            return _move(desk, Promotion(commit, branch, time.time()), old)
+
+
+def _move(desk: Desk, promotion: Promotion, old: str | None) -> None:
+    def push() -> None:
+        desk.mirror.push(promotion.commit, promotion.branch, old)
+        PROMOTIONS.put(desk.store, promotion.commit, promotion, promotion.at)
+
+    desk.do(f"move {promotion.branch} to {short(promotion.commit)}", None, push)

@@ -1,0 +1,146 @@
+"""One turn of the bot. An event only says where to look first, so a lost one is made up later."""
+
+import hashlib
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from whyred import git
+from whyred.bot import commands, notice
+from whyred.bot.admission import admit_new
+from whyred.bot.desk import Desk
+from whyred.bot.promotion import promote
+from whyred.bot.tickets import Tickets
+from whyred.bot.upkeep import keep_up
+from whyred.forges.api import ForgeError
+from whyred.forges.finding import Address
+from whyred.forges.forge import Forge
+from whyred.forges.mirror import Mirror
+from whyred.history.database import default_address
+from whyred.history.ledger import PULLS
+from whyred.history.opening import opened
+from whyred.model.bot import Deed, Ticket
+from whyred.model.errors import OutOfBudget, UsageError
+from whyred.model.forge import Event, Head
+from whyred.model.history import DAY
+from whyred.settings import own_folder
+from whyred.sync import workflow as syncing
+from whyred.sync.puller import FATAL
+
+QUIET_AFTER, MOST_REFRESHED = 7 * DAY, 50  # In a sweep
+FULL_SYNC_EVERY, MOST_ROUNDS = DAY / 4, 5
+LONGEST_SYNC, MOST_BUILDS = 180, 40  # A workflow's token has 1,000 requests an hour.
+
+
+@dataclass(frozen=True)
+class Turn:
+    events: Collection[Event] = ()
+    sweeps: bool = False
+    is_dry: bool = False
+
+
+def mirror_path(project: Path, address: Address) -> Path:
+    name = hashlib.sha256(f"{address.url} {address.repository}".encode()).hexdigest()[:12]
+    return own_folder(project) / "mirrors" / name / "trunk"
+
+
+def take_turn(
+    forge: Forge,
+    folder: Path,
+    project: Path,
+    db: str | None,
+    turn: Turn,
+    tell: Callable[[Deed], None],
+) -> list[UsageError]:
+    """Returns what went wrong without keeping it from the rest. `folder` is for the mirror."""
+    if not forge.api.token():
+        raise UsageError("the bot has no token", "set WHYRED_TOKEN")
+    with opened(db, project, create=True) as store, store.bots_turn():
+        (mirror := Mirror(folder, forge)).open()
+        desk = Desk(forge, store, mirror, db or default_address(project), tell, is_dry=turn.is_dry)
+        return _Work(desk).do(turn)
+
+
+class _Work:
+    def __init__(self, desk: Desk) -> None:
+        self.desk, self.forge, self.errors = desk, desk.forge, list[UsageError]()
+
+    def do(self, turn: Turn) -> list[UsageError]:
+        desk, tickets = self.desk, Tickets(self.desk)
+        admit_new(desk, tickets)
+        if turn.sweeps:
+            with self._apart():
+                self._sync()
+        numbers = {each.pull for each in tickets.open() if not each.result}
+        self._serve(tickets)
+        commits = {event.commit for event in turn.events if event.commit}
+        tip = desk.mirror.tip(self.forge.trunk) or ""
+        on_trunk = {each for each in commits if git.is_ancestor(desk.mirror.path, each, tip)}
+        for commit in on_trunk:
+            with self._apart():
+                desk.snapshot(Head(commit, self.forge.trunk))
+        numbers |= {event.pull for event in turn.events if event.pull}
+        if commits or turn.sweeps:
+            numbers |= self._affected(commits, is_sweep=turn.sweeps)
+        for number in sorted(numbers):
+            with self._apart():
+                notice.refresh(desk, self.forge.pull(number))
+        for step in [promote] * bool(on_trunk or turn.sweeps) + [keep_up] * turn.sweeps:
+            with self._apart():
+                step(desk)
+        return self.errors
+
+    def _sync(self) -> None:
+        """A first sync of a busy repository may take several turns, so each has only so long."""
+        puller, began = self.desk.puller, time.time()
+
+        def progress(_: str) -> None:
+            if time.time() > began + LONGEST_SYNC or puller.done.builds > MOST_BUILDS:
+                raise OutOfBudget
+
+        with suppress(OutOfBudget):
+            if syncing.last_sync(puller) < began - FULL_SYNC_EVERY:
+                syncing.pull_all(puller, None, progress)
+            else:
+                puller.pull_builds(began - DAY, progress)
+
+    def _serve(self, tickets: Tickets) -> None:
+        """One that ends may make room for another."""
+        failed: set[int] = set()
+        for _ in range(MOST_ROUNDS):
+            before = [each for each in tickets.open() if each.id not in failed]
+            for ticket in before:
+                failed.add(ticket.id)
+                with self._apart():
+                    commands.advance(self.desk, tickets, ticket)
+                    failed.remove(ticket.id)
+            if not any(_makes_room(each, tickets.known[each.id]) for each in before):
+                return
+
+    def _affected(self, commits: Collection[str], *, is_sweep: bool) -> set[int]:
+        """Pull requests with those heads; in a sweep, the lively ones and the newly closed."""
+        pulls = sorted(self.forge.pulls(), key=lambda pull: -pull.updated)
+        found = {pull.number for pull in pulls if pull.head in commits}
+        if is_sweep:
+            with self.desk.store.reading() as connection:
+                known = {pull.number for pull in PULLS.find(connection, is_open=True)}
+            lively = [pull.number for pull in pulls if pull.updated > time.time() - QUIET_AFTER]
+            found |= {*lively[:MOST_REFRESHED]} | (known - {pull.number for pull in pulls})
+        return found
+
+    @contextmanager
+    def _apart(self) -> Iterator[None]:
+        """One pull request's trouble must not hold up the others, unless the forge is down."""
+        try:
+            yield
+        except UsageError as error:
+            if isinstance(error, ForgeError) and error.status in FATAL:
+                raise
+            self.errors.append(error)
+
+
+def _makes_room(before: Ticket, after: Ticket) -> bool:
+    has_lost_its_test = bool(before.candidate) and not after.candidate
+    return has_lost_its_test or (before.command.verb == "merge" and bool(after.result))

@@ -1,0 +1,69 @@
+"""The `serve` command."""
+
+import importlib.util
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from whyred.cli import options
+from whyred.cli.output import show
+from whyred.model.errors import UsageError
+
+FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
+
+
+@click.command()
+@click.argument("folders", nargs=-1, type=FOLDER, metavar="[FOLDER]...")
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8642, show_default=True, metavar="N")
+@click.option("--bot", "has_bot", is_flag=True, help="Run the bot too, and take its webhooks.")
+@click.option(
+    "--poll", default="60s", show_default=True, metavar="TIME", help="Between the bot's turns."
+)
+@options.forge_options
+@options.dry_run_option
+@options.db_option
+def serve(
+    folders: tuple[Path, ...],
+    host: str,
+    port: int,
+    has_bot: bool,
+    poll: str,
+    dry_run: bool,
+    db: str | None,
+    **flags: Any,
+) -> int:
+    """Show the history in a browser, and take uploads and webhooks.
+
+    Each FOLDER is a repository's; the default is this one. On any address but loopback it needs
+    WHYRED_READ_TOKEN and WHYRED_UPLOAD_TOKEN. Webhooks are signed with WHYRED_WEBHOOK_SECRET.
+    """
+    if not all(map(importlib.util.find_spec, ("starlette", "uvicorn", "jinja2"))):
+        raise UsageError("the server is not installed", "pip install 'whyred[server]'")
+    from whyred.bot.watch import Watch
+    from whyred.forges.finding import find_address
+    from whyred.settings import find_project, parse_duration, read_settings
+    from whyred.web import serving
+    from whyred.web.access import find_access
+    from whyred.web.sites import Site, name_of
+
+    if not has_bot and (dry_run or any(flags.values())):
+        raise UsageError("--dry-run and the forge's flags are for the bot", "add --bot")
+    sites, timing = [], parse_duration(poll)
+    for folder in folders or [find_project()]:
+        name, store, watch = name_of(folder), db or read_settings(folder).db, None
+        if has_bot:
+            address, log = find_address(folder, **flags), partial(_log, name)
+            watch = Watch(address, folder, store, log, poll=timing, is_dry=dry_run)
+        sites.append(Site(name, folder, store, find_access(name, host), watch))
+    serving.serve(sites, host, port, lambda url: show(f"Serving at {url}  (Ctrl-C stops it)"))
+    return 0
+
+
+def _log(name: str, text: str) -> None:
+    from whyred.render.text import plain
+
+    click.echo(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {name}: {plain(text)}", err=True)

@@ -1,0 +1,110 @@
+"""What the bot is asked, and has done. Stores and comments keep these, so names are promises."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from whyred.model.forge import Snapshot
+from whyred.model.triage import Triage
+
+Verb = Literal["merge", "rebase", "revert", "cancel", "triage", "help"]
+Result = Literal["merged", "rebased", "reverted", "refused", "cancelled", "answered"]
+Method = Literal["squash", "merge", "rebase"]
+REVERT_CLASSES = {
+    "nosignal": "CI on the pull request could not show it",
+    "ignoredsignal": "CI showed it, and was overridden",
+    "landrace": "it clashed with another change",
+    "weird": "anything else",
+}
+
+
+class MergeRule(Struct, frozen=True, forbid_unknown_fields=True, rename="kebab"):
+    name: str = "default"
+    paths: tuple[str, ...] = ("**",)  # A `-` in front excludes.
+    approvers: tuple[str, ...] = ()  # Users and "org/team"; by default, whoever may write
+    approvals: Annotated[int, Meta(ge=0)] = 1
+    required_jobs: tuple[str, ...] = ()
+    excuses: bool = True  # Whether flaky and already broken tests may fail
+
+
+class BotRules(Struct, frozen=True, forbid_unknown_fields=True, rename="kebab"):
+    name: Annotated[str, Meta(pattern=r"^[\w-]+$")] = "whyred"
+    method: Method = "squash"
+    test_merge: bool = False
+    timeout: str = "8h"
+    known_good: str = "viable/strict"
+    known_good_jobs: tuple[str, ...] = ()
+    issues: bool = True
+    proposals: bool = True
+    dashboard: str = ""
+    rules: Annotated[tuple[MergeRule, ...], Meta(min_length=1)] = (MergeRule(),)
+
+
+class Command(Struct, frozen=True, omit_defaults=True):
+    verb: Verb
+    reason: str = ""  # Of a forced merge, or of a revert
+    ignores: bool = False
+    rebases: bool = False
+    onto: str = ""  # A branch
+    head: str = ""  # The start of the commit that is meant
+    kind: str = ""  # Of a revert
+    mistake: str = ""  # Why the comment could not be understood
+
+    @property
+    def is_forced(self) -> bool:
+        return self.verb == "merge" and bool(self.reason)
+
+
+class Ticket(Struct, frozen=True, omit_defaults=True):
+    """A command while it is carried out, and afterwards its audit record."""
+
+    id: int  # Of its comment
+    pull: int
+    user: str
+    command: Command
+    at: float
+    link: str = ""
+    version: int = 0  # Of two copies, the higher is the later.
+    head: str = ""  # When it was given
+    target: str = ""
+    onto: str = ""  # The commit that it was rebased onto,
+    rebased: str = ""  # and what that gave
+    candidate: str = ""  # The merged result that is tested first
+    is_landing: bool = False  # The forge may have been asked to merge.
+    progress: str = ""
+    base: str = ""
+    approvers: tuple[str, ...] = ()
+    excused: tuple[str, ...] = ()
+    overridden: tuple[str, ...] = ()  # Failures, by -i or -f
+    pending: tuple[str, ...] = ()
+    landed: str = ""
+    result: Result | None = None
+    reply: str = ""
+    ended: float = 0.0
+    is_announced: bool = False
+
+
+class Promotion(Struct, frozen=True):
+    commit: str
+    branch: str
+    at: float
+
+
+class Assessment(Struct, frozen=True):
+    """The one verdict, for the comment, the status and the merge."""
+
+    triage: Triage  # Of what has ended
+    waiting: tuple[str, ...]  # Jobs
+    snapshot: Snapshot
+    is_base_busy: bool = False
+
+    @property
+    def state(self) -> Literal["failure", "pending", "success"]:
+        return "failure" if self.triage.blocks else "pending" if self.waiting else "success"
+
+
+class Deed(Struct, frozen=True):
+    """A change on the forge: done or, in a dry run, only meant."""
+
+    what: str
+    pull: int | None = None

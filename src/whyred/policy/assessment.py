@@ -1,0 +1,59 @@
+"""A triage, held against what the forge shows now: what has ended, and what is still to come."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from whyred.model.bot import Assessment
+from whyred.model.forge import FAILURES, Check, Snapshot
+from whyred.model.triage import BLOCKING, Policy, Ruling, Triage, Triaged
+from whyred.policy import jobs
+
+ANY_JOB = "a first job"
+
+
+def assess(done: Triage, snapshot: Snapshot, policy: Policy) -> Assessment:
+    checks = [each for each in snapshot.checks if not jobs.matches(each.name, policy.unstable_jobs)]
+    waiting = [each.name for each in checks if each.conclusion == "pending"]
+    pending, shown, failures = set(snapshot.pending), {each.name for each in snapshot.checks}, []
+    for each in done.failures:
+        # Its job is running again, or was cancelled for a build that has other jobs.
+        is_replaced = each.ruling.kind == "cancelled" and shown and each.job not in shown
+        if each.ruling.step == "ingest":
+            waiting += [each.job or ANY_JOB] * (not _is_accounted_for(each.job, snapshot.checks))
+        elif each.job not in pending and not is_replaced:
+            failures.append(each)
+    told = {each.job for each in failures} | pending
+    red = {each.name: each for each in checks if each.conclusion in FAILURES}
+    unexplained = [_unexplained(each) for name, each in red.items() if name not in told]
+    blocking, excused = ([f for f in failures if f.blocks == side] for side in (True, False))
+    blocking = sorted([*blocking, *unexplained], key=lambda each: BLOCKING.index(each.ruling.kind))
+    ended = replace(done, failures=(*blocking, *excused))
+    return Assessment(ended, tuple(dict.fromkeys(waiting)), snapshot)
+
+
+def is_green(snapshot: Snapshot, required: Sequence[str], policy: Policy) -> bool:
+    """For a known-good commit, nothing is excused. Without `required`, every job counts."""
+    checks = [each for each in snapshot.checks if not jobs.matches(each.name, policy.unstable_jobs)]
+    checks = [each for each in checks if not required or jobs.matches(each.name, required)]
+    names = [each.name for each in checks]
+    return (
+        all(any(jobs.matches(name, [pattern]) for name in names) for pattern in required)
+        and not jobs.missing_shards(names)
+        and {"passed"} <= {each.conclusion for each in checks} <= {"passed", "skipped"}
+    )
+
+
+def _is_accounted_for(job: str, checks: Sequence[Check]) -> bool:
+    """Whether the forge shows why a job has no results."""
+    if not job:
+        return bool(checks)
+    own = [each.conclusion for each in checks if jobs.matches(each.name, [job])]
+    return "pending" in own or set(own) == {"skipped"}
+
+
+def _unexplained(check: Check) -> Triaged:
+    if check.conclusion == "cancelled":
+        return Triaged(check.name, None, "", Ruling("cancelled", "It was cancelled.", "retry"))
+    evidence = "The forge shows it as failed, and no report or log says why."
+    return Triaged(check.name, None, "", Ruling("unknown", evidence, "retry"))

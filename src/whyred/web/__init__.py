@@ -1,0 +1,1 @@
+"""The server: the dashboard, uploads and webhooks."""
