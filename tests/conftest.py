@@ -12,7 +12,7 @@ import time
 import psutil
 import pytest
 
-pytest_plugins = ["repositories", "forges"]
+pytest_plugins = ["repositories", "forges", "fake_github", "stages"]
 INNOCENT = "".join(f"def test_{n}(): pass\n" for n in range(6))
 VICTIM = "test_z.py::test_victim"
 

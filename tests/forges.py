@@ -1,4 +1,4 @@
-"""A real Gitea, and a fake GitHub that is held to GitHub's own description. Both on loopback."""
+"""A real Gitea, and what holds a fake of GitHub to GitHub's own description. Both on loopback."""
 
 import json
 import os
@@ -10,10 +10,11 @@ import sys
 import tempfile
 import threading
 import time
+from collections import namedtuple
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 import httpx2
 import jsonschema
@@ -33,6 +34,8 @@ DB_TYPE = sqlite3
 INSTALL_LOCK = true
 [cron.update_checker]
 ENABLED = false
+[webhook]
+ALLOWED_HOST_LIST = loopback
 """
 
 
@@ -99,11 +102,17 @@ class Description:
             value = self.document["components"][kind][name]
         return value
 
-    def operation(self, path, query):
+    def operation(self, asked):
         """After checking the request."""
+        method, path, query = asked.method.lower(), asked.path, asked.query
         fitting = (each for pattern, each in self.patterns if re.fullmatch(pattern, path))
-        operation = next(o["get"] for o in map(self.document["paths"].get, fitting) if "get" in o)
-        parameters = {p["name"]: p["schema"] for p in map(self.resolved, operation["parameters"])}
+        operation = next(o[method] for o in map(self.document["paths"].get, fitting) if method in o)
+        listed = map(self.resolved, operation.get("parameters", ()))
+        parameters = {each["name"]: self.resolved(each["schema"]) for each in listed}
+        if method != "get":
+            schema = operation["requestBody"]["content"]["application/json"]["schema"]
+            self.check(asked.body, schema)
+            assert asked.body.keys() <= schema.get("anyOf", [schema])[0]["properties"].keys()
         for name, value in query.items():
             self.check(
                 int(value) if parameters[name]["type"] == "integer" else value, parameters[name]
@@ -121,6 +130,8 @@ class Description:
 
     def filled(self, schema, given=...):
         schema = self.resolved(schema)
+        if parts := schema.get("allOf"):
+            return self.filled(parts[0], given)
         if choices := schema.get("anyOf") or schema.get("oneOf"):
             is_null = given is None or (given is ... and {"type": "null"} in choices)
             return None if is_null else self.filled(choices[0], given)
@@ -146,16 +157,21 @@ def description():
     return Description()
 
 
+Asked = namedtuple("Asked", "method path query headers body")
+
+
 @contextmanager
 def serving(answer):
-    """`answer` takes a path, a query and headers, and gives a status, headers and a body."""
+    """`answer` takes what is asked, and gives a status, headers and a body."""
     errors = []
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             url = urlsplit(self.path)
+            data = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            parts = url.path, dict(parse_qsl(url.query)), self.headers, json.loads(data or "null")
             try:
-                status, headers, body = answer(url.path, dict(parse_qsl(url.query)), self.headers)
+                status, headers, body = answer(Asked(self.command, *parts))
             except Exception as error:
                 errors.append(error)
                 status, headers, body = 400, {}, b""
@@ -164,6 +180,8 @@ def serving(answer):
                 self.send_header(name, value)
             self.end_headers()
             self.wfile.write(body)
+
+        do_POST = do_PUT = do_PATCH = do_GET
 
         def log_message(self, *_):
             pass
@@ -175,61 +193,3 @@ def serving(answer):
         finally:
             server.shutdown()
     assert not errors
-
-
-class FakeGitHub:
-    """Of the repository o/r. Its pages hold two items, and its downloads are on another origin."""
-
-    TOKEN, ROOT = "a-token-of-ours", "/repos/o/r"
-
-    def __init__(self, description):
-        self.description, self.asked, self.failures = description, [], {}
-        self.lists = {"/commits": [], "/pulls": [], "/actions/runs": []}
-        self.files = {}
-
-    def answer(self, path, query, headers):
-        assert headers["Authorization"] == f"Bearer {self.TOKEN}"
-        operation, path = self.description.operation(path, query), path.removeprefix(self.ROOT)
-        self.asked.append(path)
-        if self.failures.get(path):
-            return *self.failures[path].pop(0), b"{}"
-        if path.endswith(("/logs", "/zip")):
-            self.description.reply(operation, 302, None)
-            return (
-                (302, {"Location": self.storage + path}, b"")
-                if path in self.files
-                else (410, {}, b"")
-            )
-        body, more = self._page(path, query) if path else ({"default_branch": "main"}, {})
-        return 200, more, json.dumps(self.description.reply(operation, 200, body)).encode()
-
-    def download(self, path, query, headers):
-        assert "Authorization" not in headers
-        return 200, {}, self.files[path]
-
-    def _page(self, path, query):
-        items, page = self.lists.get(path, []), int(query.get("page", 1))
-        if path.endswith("/jobs") and query.get("filter") != "all":
-            items = []
-        following = (
-            f'<{self.url}{self.ROOT}{path}?{urlencode(query | {"page": page + 1})}>; rel="next"'
-        )
-        some = items[2 * page - 2 : 2 * page]
-        keys = {
-            "runs": "workflow_runs",
-            "jobs": "jobs",
-            "artifacts": "artifacts",
-            "check-runs": "check_runs",
-        }
-        key = keys.get(path.rpartition("/")[2])
-        body = {"total_count": len(items), key: some} if key else some
-        return body, {"Link": following} if items[2 * page :] else {}
-
-
-@pytest.fixture
-def github(description, project):
-    fake = FakeGitHub(description)
-    with serving(fake.answer) as fake.url, serving(fake.download) as fake.storage:
-        variables = {"GITHUB_API_URL": fake.url, "GITHUB_REPOSITORY": "o/r"}
-        project.environment |= variables | {"GITHUB_TOKEN": fake.TOKEN}
-        yield fake

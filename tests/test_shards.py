@@ -136,6 +136,15 @@ def test_slow_tests_are_skipped_in_one_job_and_run_in_the_other(repository):
     assert files(run(project, "--slow", "skip", "--job", "unit")) == ["test_a", "test_b"]
 
 
+def test_a_reviewed_slow_list_stands_above_the_history(repository):
+    project = repository.project.write(test_a=passing(1), test_b=passing(1))
+    listed = '{"format": 1, "slow": {"unit": ["test_b.py::test_ok[0]"]}}'
+    repository.commit({"whyred.toml": "slow.file = 'slow.json'", "slow.json": listed})
+    timed(repository, "unit", test_a=90, test_b=1)
+    assert files(run(project, "--slow", "skip", "--job", "unit")) == ["test_a"]
+    assert files(run(project, "--slow", "only", "--job", "nightly")) == ["test_b"]
+
+
 def test_a_warning_for_each_job_that_a_test_will_not_fit(repository):
     project = repository.project.write(test_a="def test_big(): b'x' * (200 * 2**20)")
     repository.commit({"whyred.toml": "[runners]\nunit = '1G'\nnightly = '150M'"})

@@ -1,0 +1,59 @@
+name: whyred bot
+description: Triage pull requests, carry out commands in comments, and keep up a known-good branch.
+branding: {icon: help-circle, color: red}
+
+inputs:
+  token:
+    description: >-
+      The bot's token. What the workflow's own token pushes or merges starts no workflow, so give an
+      App's or a person's for commands.
+    default: ${{ github.token }}
+  app-id:
+    description: A GitHub App's id, in place of a token.
+  app-key:
+    description: That App's private key.
+  db:
+    description: A PostgreSQL URL. Without it, the history is kept in the Actions cache.
+  dry-run:
+    description: Say what it would do, and change nothing.
+    default: "false"
+
+runs:
+  using: composite
+  steps:
+    - id: python
+      uses: actions/setup-python@v6
+      with: {python-version: "3.13", update-environment: false}
+    - shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+      run: |
+        "$PYTHON" -m venv "$RUNNER_TEMP/whyred-bot"
+        "$RUNNER_TEMP/whyred-bot/bin/pip" install --quiet "${GITHUB_ACTION_PATH}[app,postgres]"
+    # A cache may be a stranger's if it was saved for a pull request, so only trunk's runs save one.
+    - if: inputs.db == '' && contains(fromJSON('["schedule", "push", "workflow_dispatch"]'), github.event_name)
+      uses: actions/cache@v4
+      with:
+        path: ${{ runner.temp }}/whyred-state
+        key: whyred-bot-${{ github.run_id }}-${{ github.run_attempt }}
+        restore-keys: whyred-bot-
+    - if: inputs.db == '' && !contains(fromJSON('["schedule", "push", "workflow_dispatch"]'), github.event_name)
+      uses: actions/cache/restore@v4
+      with:
+        path: ${{ runner.temp }}/whyred-state
+        key: whyred-bot-${{ github.run_id }}-${{ github.run_attempt }}
+        restore-keys: whyred-bot-
+    - shell: bash
+      env:
+        WHYRED_TOKEN: ${{ inputs.token }}
+        WHYRED_APP_ID: ${{ inputs.app-id }}
+        WHYRED_APP_KEY: ${{ inputs.app-key }}
+        WHYRED_DB: ${{ inputs.db }}
+        DRY_RUN: ${{ inputs.dry-run }}
+      run: |
+        mkdir -p "$RUNNER_TEMP/whyred-state" "$RUNNER_TEMP/whyred-work"
+        cd "$RUNNER_TEMP/whyred-work"
+        touch whyred.toml # Its clone goes here, outside the cache.
+        export WHYRED_DB="${WHYRED_DB:-$RUNNER_TEMP/whyred-state/history.db}"
+        [ "$DRY_RUN" = true ] && flag=--dry-run || flag=
+        "$RUNNER_TEMP/whyred-bot/bin/whyred" bot $flag

@@ -1,0 +1,290 @@
+"""A repository on either forge, with its people, its CI and its bot.
+
+`author` and `reviewer` may write to it, and `stranger` may not.
+"""
+
+import json
+import re
+import shutil
+import sys
+import time
+import uuid
+
+import httpx2
+import pytest
+from fake_github import zipped
+from repositories import junit
+
+from whyred.history.database import Store
+from whyred.history.ledger import TICKETS
+
+# The real command. It does not space its writes, and may be killed just before or after one.
+WHYRED = """
+import itertools, os, signal
+from whyred import cli
+from whyred.bot.desk import Desk
+from whyred.forges.github import GitHub
+
+def step(steps=itertools.count()):
+    if str(next(steps)) == os.environ.get("KILL_AT"):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+def do(desk, what, pull, action, do=Desk.do):
+    step()
+    if what.startswith("merge "):
+        os.system(os.environ.get("BEFORE_MERGE", ""))
+    result = do(desk, what, pull, action)
+    step()
+    return result
+
+Desk.do, GitHub.SPACING = do, 0
+cli.main()
+"""
+COMMAND = sys.executable, "-c", WHYRED
+
+
+class Stage:
+    def __init__(self, repository, client, name, remote):
+        self.repository, self.project, self.git = repository, repository.project, repository.git
+        self.client, self.name, self.branches = client, name, {}
+        self.git("remote", "add", "origin", remote)
+        self.git("push", "origin", "main")
+
+    def ask(self, method, path, user=None, **body):
+        url, headers = f"/repos/{self.name}{path}", {"Sudo": user} if user else {}
+        reply = self.client.request(method, url, headers=headers, json=body or None)
+        assert reply.is_success, reply.text
+        return reply.json() if reply.content else None
+
+    def listed(self, path):
+        reply = self.client.get(f"/repos/{self.name}{path}")
+        found = reply.json()
+        while following := reply.links.get("next"):
+            found += (reply := self.client.get(following["url"])).json()
+        return found
+
+    def tip(self, branch="main"):
+        self.git("fetch", "--prune", "origin")
+        return self.git("for-each-ref", "--format=%(objectname)", f"refs/remotes/origin/{branch}")
+
+    def subjects(self):
+        return self.git("log", "--first-parent", "--format=%s", self.tip()).splitlines()
+
+    def on_trunk(self, files=(), **tests):
+        self.git("switch", "--detach", self.tip())
+        commit = self.repository.commit(files)
+        self.git("push", "origin", "HEAD:main")
+        self.ci(commit, "main", **tests)
+        return commit
+
+    def propose(self, files=(), *, start=None, is_approved=True, **tests):
+        """A pull request on which CI has ended."""
+        branch = f"change-{len(self.branches)}"
+        self.git("switch", "-c", branch, start or self.tip())
+        self.repository.commit(files)
+        self.git("push", "origin", branch)
+        self.settle(branch)
+        number = self.ask("POST", "/pulls", "author", head=branch, base="main", title="Change")[
+            "number"
+        ]
+        self.branches[number] = branch
+        self.test(number, **tests)
+        if is_approved:
+            self.review(number)
+        return number
+
+    def push(self, number):
+        self.git("switch", "--detach", self.head(number))
+        commit = self.repository.commit()
+        self.git("push", "origin", f"HEAD:{self.branches[number]}")
+        self.settle(self.branches[number], number)
+        return commit
+
+    def head(self, number):
+        return self.tip(self.branches[number])
+
+    def test(self, number, **tests):
+        self.ci(self.head(number), self.branches[number], number, **tests)
+
+    def review(self, number, user="reviewer", event=None):
+        fields = {"event": event or self.APPROVE, "commit_id": self.head(number), "body": "Seen."}
+        self.ask("POST", f"/pulls/{number}/reviews", user, **fields)
+
+    def status(self, commit, context, state):
+        self.ask("POST", f"/statuses/{commit}", context=context, state=state)
+
+    def say(self, number, text, user="author"):
+        return self.ask("POST", f"/issues/{number}/comments", user, body=text)
+
+    def command(self, number, words, user="author"):
+        """The bot's last word on it, after one turn."""
+        self.say(number, f"/whyred {words}", user)
+        self.turn(number)
+        return self.replies(number)[-1]
+
+    def turn(self, number=None, *flags):
+        """On an event about that pull request; without one, a sweep. Returns its deeds."""
+        done = self.project.run(*self.bot(number), "--json", *flags)
+        assert done.returncode == 0, done.stderr
+        return [each["what"] for each in json.loads(done.stdout)["deeds"]]
+
+    def bot(self, number=None):
+        event = {"repository": {"full_name": self.name}, "pull_request": {"number": number}}
+        (path := self.project.top / f"{uuid.uuid4().hex}.json").write_text(json.dumps(event))
+        return *COMMAND, "bot", *(("--event", str(path)) if number else ())
+
+    def until(self, condition, number=None):
+        """Gitea shows a push to a pull request a moment late."""
+        self.project.wait_for(lambda: condition() or (self.turn(number), condition())[1])
+
+    def comments(self, number, kind):
+        bodies = (each["body"] for each in self.listed(f"/issues/{number}/comments"))
+        marker = f"<!-- whyred {kind} "
+        return [body.partition("-->")[2].strip() for body in bodies if body.startswith(marker)]
+
+    def replies(self, number):
+        return self.comments(number, "ticket")
+
+    def notice(self, number):
+        (only,) = self.comments(number, "triage")
+        return only
+
+    def verdict(self, number):
+        listed = self.listed(f"/commits/{self.head(number)}/statuses")
+        last = max((s for s in listed if s["context"] == "whyred"), key=lambda s: s["id"])
+        return last.get("state") or last["status"]
+
+    def is_merged(self, number):
+        return bool(self.ask("GET", f"/pulls/{number}")["merged_at"])
+
+    def times_landed(self, number):
+        return sum(bool(re.search(rf"^Change \(#{number}\)$", each)) for each in self.subjects())
+
+    def issues(self):
+        """By title, with pull requests."""
+        return {each["title"]: each for each in self.listed("/issues?state=all")}
+
+    def tickets(self):
+        address = self.project.environment.get("WHYRED_DB")
+        with Store(address, self.project.path) as store, store.reading() as connection:
+            return TICKETS.find(connection)
+
+    def lose_the_store(self):
+        shutil.rmtree(self.project.path / ".whyred")
+
+
+class OnGitHub(Stage):
+    """Its CI is GitHub Actions, whose reports the bot pulls."""
+
+    APPROVE, KIND = "APPROVE", "github"
+
+    def __init__(self, repository, client, fake):
+        self.fake, self.token = fake, fake.TOKEN
+        fake.writers |= {"author", "reviewer"}
+        super().__init__(repository, client, "o/r", str(fake.folder))
+
+    def ci(self, commit, branch, number=None, **tests):
+        fake, tests = self.fake, {"test_ok": None} | tests
+        runs, start = fake.lists["/actions/runs"], fake.tick()
+        if not (run := next((each for each in runs if each["head_sha"] == commit), None)):
+            run = {"id": next(fake.ids), "name": "CI", "head_sha": commit, "head_branch": branch}
+            run |= {key: {"full_name": "o/r"} for key in ("repository", "head_repository")}
+            run |= {"event": "pull_request" if number else "push", "created_at": start}
+            runs.insert(0, run)
+            run["html_url"] = f"{fake.url}/o/r/actions/runs/{run['id']}"
+            run["pull_requests"] = [{"number": number}] * bool(number)
+        fake.now += 10
+        artifact = {"id": next(fake.ids), "name": "junit", "created_at": fake.tick()}
+        fake.lists[f"/actions/runs/{run['id']}/artifacts"].append(artifact)
+        fake.files[f"/actions/artifacts/{artifact['id']}/zip"] = zipped("a.xml", junit(**tests))
+        fake.now += 10
+        ending = {
+            "status": "completed",
+            "conclusion": "failure" if any(tests.values()) else "success",
+        }
+        jobs = fake.lists[f"/actions/runs/{run['id']}/jobs"]
+        job = {"id": next(fake.ids), "name": "test", "run_attempt": len(jobs) + 1} | ending
+        jobs.append(job | {"started_at": start, "completed_at": fake.tick()})
+        jobs[-1]["html_url"] = f"{run['html_url']}/job/{job['id']}"
+        fake.files[f"/actions/jobs/{job['id']}/logs"] = b"Running the tests\n"
+        run |= ending | {"updated_at": fake.tick()}
+
+    def settle(self, branch, number=None):
+        self.ask("GET", "")
+
+    def pass_time(self):
+        self.fake.tick()
+
+    def require(self, context):
+        self.fake.required.append(context)
+
+
+class OnGitea(Stage):
+    """Its CI ingests its own reports, and sets a status."""
+
+    APPROVE, KIND = "APPROVED", "gitea"
+
+    def __init__(self, repository, gitea):
+        name, self.token, self.attempts = f"r{uuid.uuid4().hex[:8]}", gitea.token, []
+        gitea.post("/user/repos", json={"name": name, "default_branch": "main"}).raise_for_status()
+        origin = gitea.address.removesuffix("/api/v1").replace("//", f"//bot:{gitea.token}@")
+        super().__init__(repository, gitea, f"bot/{name}", f"{origin}/bot/{name}.git")
+        for user in ("author", "reviewer"):
+            self.ask("PUT", f"/collaborators/{user}", permission="write")
+        self.project.environment |= {"GITHUB_API_URL": gitea.address, "GITEA_TOKEN": gitea.token}
+        self.settle("main")
+
+    def ci(self, commit, branch, number=None, **tests):
+        self.attempts.append(commit)
+        flags = ["--commit", commit, "--branch", branch, "--job", "CI / test"]
+        flags += [
+            "--attempt",
+            str(self.attempts.count(commit)),
+            *["--pr", str(number)] * bool(number),
+        ]
+        self.repository.report(*flags, **{"test_ok": None} | tests)
+        self.status(commit, "CI / test", "failure" if any(tests.values()) else "success")
+
+    def settle(self, branch, number=None):
+        def has_arrived():
+            path = f"issues/{number}/timeline" if number else f"branches/{branch}"
+            return commit in self.client.get(f"/repos/{self.name}/{path}").text
+
+        commit = self.tip(branch)
+        self.project.wait_for(has_arrived)
+
+    def pass_time(self):
+        time.sleep(2)  # Its times are whole seconds.
+
+    def require(self, context):
+        checks = {"enable_status_check": True, "status_check_contexts": [context]}
+        self.ask("POST", "/branch_protections", rule_name="main", enable_push=True, **checks)
+
+
+@pytest.fixture(scope="session")
+def peopled_gitea(gitea):
+    for name in ("author", "reviewer", "stranger"):
+        user = {"username": name, "email": f"{name}@example.invalid", "password": uuid.uuid4().hex}
+        gitea.post("/admin/users", json=user | {"must_change_password": False}).raise_for_status()
+    return gitea
+
+
+@pytest.fixture
+def on_github(repository, github):
+    headers = {"Authorization": f"Bearer {github.TOKEN}"}
+    with httpx2.Client(
+        base_url=github.url, headers=headers, trust_env=False, timeout=120
+    ) as client:
+        yield OnGitHub(repository, client, github)
+
+
+@pytest.fixture
+def on_gitea(repository, peopled_gitea):
+    return OnGitea(repository, peopled_gitea)
+
+
+@pytest.fixture(
+    params=[pytest.param(k, marks=getattr(pytest.mark, k)) for k in ("github", "gitea")]
+)
+def stage(request):
+    return request.getfixturevalue(f"on_{request.param}")
