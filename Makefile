@@ -11,7 +11,7 @@ test: .venv/installed
 
 test-services: .venv/installed
 	bash .ci/services
-	$(BIN)/python -m pytest -m 'postgres or gitea or github'
+	$(BIN)/python -m pytest -n 2 -m 'postgres or gitea or github or browser'
 
 matrix: .venv/installed
 	bash .ci/matrix

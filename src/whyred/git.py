@@ -12,7 +12,6 @@ from whyred.model.errors import UsageError
 ChangedLines = dict[str, list[tuple[int, int]]]  # By real path, each stretch's first and last
 WHOLE_FILE = 1, sys.maxsize
 TARGET_BRANCH = ("GITHUB_BASE_REF", "CI_MERGE_REQUEST_TARGET_BRANCH_NAME", "CHANGE_TARGET")
-TRUNKS = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
 TRUNK_NAMES = ["main", "master", "trunk"]
 LOCAL_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 SOURCES = ("*.py", "*.txt", "*.rst", "*.md")  # What pytest collects
@@ -51,12 +50,16 @@ def is_ancestor(folder: Path, older: str, newer: str) -> bool:
     return output(folder, "merge-base", "--is-ancestor", older, newer) is not None
 
 
+def trunk_names(folder: Path, name: str | None) -> list[str]:
+    """That one; else the remote's default branch; else the usual ones."""
+    found = name or output(folder, "symbolic-ref", "--quiet", "--short", "refs/remotes/origin/HEAD")
+    return [name or found.strip().removeprefix("origin/")] if found else TRUNK_NAMES
+
+
 def trunk_tip(folder: Path, name: str | None) -> str | None:
     """Of that branch or, without a name, of the default one."""
     if not name:
-        default = output(folder, "symbolic-ref", "--quiet", "--short", "refs/remotes/origin/HEAD")
-        names = [default.strip().removeprefix("origin/")] if default else TRUNK_NAMES
-        return next(filter(None, (trunk_tip(folder, each) for each in names)), None)
+        return next(filter(None, (trunk_tip(folder, n) for n in trunk_names(folder, None))), None)
     return resolved(folder, f"origin/{name}") or resolved(folder, name)
 
 
@@ -71,7 +74,7 @@ def changed_lines(folder: Path, base: str | None) -> ChangedLines:
         raise UsageError(f"{folder} is not in a git repository", "leave out --changed")
     root = Path(top)
     targets = [f"origin/{os.environ[name]}" for name in TARGET_BRANCH if os.environ.get(name)]
-    bases = [base] if base else targets or TRUNKS
+    bases = [base] if base else targets or [trunk_tip(root, None) or "trunk"]
     forks = (output(root, "merge-base", "--end-of-options", each, "HEAD") for each in bases)
     if not (fork := next(filter(None, forks), "").strip()):
         hint = "name the base, as in --changed origin/main; in CI, fetch the full history"

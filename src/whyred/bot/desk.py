@@ -107,7 +107,7 @@ class Desk:
         """The latest of each, from trunk or that commit: another change's may be a stranger's."""
         names, found = {test_id(test): test for test in tests}, dict[str, Explanation]()
         with self.store.reading() as connection:
-            kept = Reader(connection).diagnoses(names)
+            kept = Reader(connection).diagnoses(names, head)
         tip = self.mirror.tip(self.forge.trunk) or ""
         for each in kept:
             test, commit = names[test_id(each.test)], git.resolved(self.mirror.path, each.commit)

@@ -7,7 +7,7 @@ import click
 
 from whyred.cli import options
 from whyred.cli.history import keep_diagnoses
-from whyred.cli.output import show
+from whyred.cli.output import Html, show
 from whyred.cli.progress import progress
 
 
@@ -22,6 +22,7 @@ from whyred.cli.progress import progress
 @click.option("--quick", is_flag=True, help="Stop at the first confirmed cause and culprits.")
 @click.option("--fix", is_flag=True, help="Print a verified patch.")
 @click.option("--apply", is_flag=True, help="Write that patch to your files.")
+@options.html_option
 @options.python_option
 @options.budget_option
 @options.jobs_option
@@ -37,6 +38,7 @@ def diagnose(
     quick: bool,
     fix: bool,
     apply: bool,
+    html: Path | None,
     db: str | None,
     as_json: bool,
     **flags: Any,
@@ -50,7 +52,8 @@ def diagnose(
     from whyred.diagnose import workflow
     from whyred.render.diagnosis import as_document, as_text
 
-    setup, path = options.make_setup(**flags), Path(source) if source else None
+    setup, page = options.make_setup(**flags, outputs=[html]), Html(html)
+    path = Path(source) if source else None
     with progress() as say:
         diagnosis = workflow.diagnose(setup, test, path, say, quick=quick, fix=fix or apply)
     try:
@@ -59,6 +62,7 @@ def diagnose(
         document = as_document(diagnosis)
         show(document if as_json else as_text(diagnosis))
         keep_diagnoses(db, [document])
+        page.write("Diagnosis", [document])
     return 0 if diagnosis.verdict.confirmed else 1
 
 

@@ -19,15 +19,21 @@ NUMBER = click.IntRange(1, 10**9)
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @options.origin_options
 @click.option("--at", metavar="TIME", help="When it ran, in ISO 8601.  [default: now]")
+@click.option("--server", metavar="URL", help="Upload to `whyred serve`, with WHYRED_UPLOAD_TOKEN.")
 @options.db_option
 @options.json_option
 def ingest(
-    files: tuple[str, ...], at: str | None, db: str | None, as_json: bool, **flags: Any
+    files: tuple[str, ...],
+    at: str | None,
+    server: str | None,
+    db: str | None,
+    as_json: bool,
+    **flags: Any,
 ) -> int:
     """Add one job's reports and logs to the history.
 
-    FILE is JUnit XML, a reportlog or a log; or a folder, a glob or a zip of them. The exit status
-    is 2 if any is refused, and the others are stored all the same.
+    FILE is JUnit XML, a reportlog, a log or a diagnosis in JSON; or a folder, a glob or a zip of
+    them. The exit status is 2 if any is refused, and the others are stored all the same.
     """
     from whyred.ingest import workflow
     from whyred.model.history import Refusal
@@ -36,7 +42,7 @@ def ingest(
     project, settings = options.project_settings(db)
     gc.set_threshold(100_000)  # It makes millions of objects, and hardly a cycle.
     given, outcomes = options.take_origin(flags, _moment(at)), []
-    for outcome in workflow.ingest(project, settings, given, files):
+    for outcome in workflow.ingest(project, settings, given, files, server):
         outcomes.append(outcome)
         if isinstance(outcome, Refusal):
             complain(UsageError(outcome.message, outcome.hint))

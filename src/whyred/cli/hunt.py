@@ -7,7 +7,7 @@ import click
 
 from whyred.cli import options
 from whyred.cli.history import keep_diagnoses
-from whyred.cli.output import Markdown, show
+from whyred.cli.output import Html, Markdown, show
 from whyred.cli.progress import progress
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 @click.option("--fix", is_flag=True, help="Print one verified patch for the findings.")
 @click.option("--apply", is_flag=True, help="Write that patch to your files.")
 @options.markdown_option
+@options.html_option
 @click.option("--annotate", is_flag=True, help="Print annotations for GitHub Actions too.")
 @options.python_option
 @options.budget_option
@@ -46,6 +47,7 @@ def hunt(
     fix: bool,
     apply: bool,
     markdown: Path | None,
+    html: Path | None,
     annotate: bool,
     db: str | None,
     as_json: bool,
@@ -59,13 +61,14 @@ def hunt(
     from whyred.render import hunt as render
     from whyred.render.markdown import annotations, of_hunt
 
-    setup, report = options.make_setup(**flags), Markdown(markdown, as_json)
+    setup = options.make_setup(**flags, outputs=[baseline, markdown, html])
+    report, page = Markdown(markdown, as_json), Html(html)
     is_text = not (as_json or report.is_printed)
 
     def announce(found: "Diagnosis") -> None:
         click.echo(render.announcement(found), err=not is_text)
 
-    request = workflow.Request(seed, fix or apply, changed, baseline, update_baseline, markdown)
+    request = workflow.Request(seed, fix or apply, changed, baseline, update_baseline)
     with progress() as say:
         done = workflow.hunt(setup, request, say, announce)
     try:
@@ -78,4 +81,6 @@ def hunt(
             click.echo(line, err=not is_text)
         report.write(of_hunt(done))
         keep_diagnoses(db, document["findings"])
+        more = {"leads": document["leads"], "fix": done.fix, "summary": render.summary(done)}
+        page.write(render.headline(done), document["findings"], **more)
     return 1 if done.new else 0

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -49,6 +50,7 @@ only_jobs_option = click.option(
 markdown_option = click.option(
     "--markdown", type=FILE, help="Add a report to this file; - prints it."
 )
+html_option = click.option("--html", type=FILE, help="Write a page too, which needs no other file.")
 dry_run_option = click.option(
     "--dry-run", is_flag=True, help="Say what the bot would do, and change nothing on the forge."
 )
@@ -134,6 +136,7 @@ def make_setup(
     no_fork: bool = False,
     no_mount: bool = False,
     pytest_args: tuple[str, ...] = (),
+    outputs: Iterable[Path | None] = (),
 ) -> "Setup":
     """Flags win over settings."""
     from whyred.model.suite import Setup
@@ -159,4 +162,5 @@ def make_setup(
         scheduler=scheduler,
         fork=settings.fork and not no_fork,
         mount=settings.mount and not no_mount,
+        outputs=tuple(os.path.abspath(each) for each in outputs if each),
     )

@@ -1,7 +1,10 @@
 """Results on standard output or in a file, and complaints on standard error."""
 
+import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -49,3 +52,21 @@ class Markdown:
             except OSError as error:
                 message = f"cannot write {self.path}: {error.strerror}"
                 raise UsageError(message, "name another file") from None
+
+
+class Html:
+    """Where `--html` goes. A folder that cannot be written is refused before any work."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.path = path
+        folders = path.absolute().parents if path else ()
+        nearest = next((each for each in folders if os.path.lexists(each)), None)
+        if nearest and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            raise UsageError(f"cannot write in {nearest}", "name another file")
+
+    def write(self, title: str, findings: Sequence[Any], **more: Any) -> None:
+        if self.path:
+            from whyred.render.html import page
+            from whyred.trials.documents import write_file
+
+            write_file(self.path, page("report", title=title, findings=findings, **more))

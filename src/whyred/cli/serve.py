@@ -19,6 +19,7 @@ FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=P
 @click.argument("folders", nargs=-1, type=FOLDER, metavar="[FOLDER]...")
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8642, show_default=True, metavar="N")
+@click.option("--demo", is_flag=True, help="Show an invented project, from a temporary folder.")
 @click.option("--bot", "has_bot", is_flag=True, help="Run the bot too, and take its webhooks.")
 @click.option(
     "--poll", default="60s", show_default=True, metavar="TIME", help="Between the bot's turns."
@@ -30,6 +31,7 @@ def serve(
     folders: tuple[Path, ...],
     host: str,
     port: int,
+    demo: bool,
     has_bot: bool,
     poll: str,
     dry_run: bool,
@@ -41,7 +43,7 @@ def serve(
     Each FOLDER is a repository's; the default is this one. On any address but loopback it needs
     WHYRED_READ_TOKEN and WHYRED_UPLOAD_TOKEN. Webhooks are signed with WHYRED_WEBHOOK_SECRET.
     """
-    if not all(map(importlib.util.find_spec, ("starlette", "uvicorn", "jinja2"))):
+    if not all(map(importlib.util.find_spec, ("starlette", "uvicorn"))):
         raise UsageError("the server is not installed", "pip install 'whyred[server]'")
     from whyred.bot.watch import Watch
     from whyred.forges.finding import find_address
@@ -52,6 +54,16 @@ def serve(
 
     if not has_bot and (dry_run or any(flags.values())):
         raise UsageError("--dry-run and the forge's flags are for the bot", "add --bot")
+    if demo and (has_bot or folders):
+        raise UsageError("--demo has a repository of its own", "leave out the folders and --bot")
+    if demo:
+        from whyred.demo.history import invented_project
+
+        with invented_project() as folder:
+            serving.serve(
+                [Site(folder.name, folder, None, find_access("", host))], host, port, _say
+            )
+        return 0
     sites, timing = [], parse_duration(poll)
     for folder in folders or [find_project()]:
         name, store, watch = name_of(folder), db or read_settings(folder).db, None
@@ -59,8 +71,12 @@ def serve(
             address, log = find_address(folder, **flags), partial(_log, name)
             watch = Watch(address, folder, store, log, poll=timing, is_dry=dry_run)
         sites.append(Site(name, folder, store, find_access(name, host), watch))
-    serving.serve(sites, host, port, lambda url: show(f"Serving at {url}  (Ctrl-C stops it)"))
+    serving.serve(sites, host, port, _say)
     return 0
+
+
+def _say(url: str) -> None:
+    show(f"Serving at {url}  (Ctrl-C stops it)")
 
 
 def _log(name: str, text: str) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ WRITERS_LOCK = int.from_bytes(b"whyred")
 FILE_NAME = "history.db"
 HINT = "--db takes the path of a SQLite file, or postgresql://user:password@host/database"
 KnownTests = dict[tuple[str, bool], int]  # Ids, by name and whether that is exact
+_MIGRATING = threading.Lock()  # Alembic keeps its work in globals.
 
 
 class StoreError(UsageError):
@@ -119,7 +121,8 @@ class Store:
                     raise StoreError(message, f"upgrade whyred; this one knows up to {REVISION}")
                 if transaction == self.writing:
                     config.attributes["connection"] = connection
-                    command.upgrade(config, "head")
+                    with _MIGRATING:
+                        command.upgrade(config, "head")
 
 
 def default_address(project: Path, *, make: bool = True) -> str:

@@ -1,11 +1,11 @@
 """What the bot has seen and done. Of tickets and promotions, that is its audit record."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Generic, TypeVar
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, Select, delete, insert, select
 
 from whyred.history.database import Store
 from whyred.history.schema import ledger
@@ -30,16 +30,25 @@ class Book(Generic[T]):
 
     def __init__(self, kind: str, shape: type[T]) -> None:
         self.kind, self.shape = kind, shape
+        self._all = select(ledger.c.document).filter_by(kind=kind)
 
     def get(self, connection: Connection, key: object) -> T | None:
         return next(iter(self.find(connection, key=str(key))), None)
 
     def find(self, connection: Connection, since: float = 0, **fits: Any) -> list[T]:
         """Oldest first."""
-        query = select(ledger.c.document).filter_by(kind=self.kind, **fits)
+        query = self._all.filter_by(**fits)
         query = query.where(ledger.c.at >= since) if since else query
-        found = connection.scalars(query.order_by(ledger.c.at, ledger.c.key))
-        return [msgspec.json.decode(text, type=self.shape) for text in found]
+        return self._read(connection, query.order_by(ledger.c.at, ledger.c.key))
+
+    def among(self, connection: Connection, keys: Iterable[object]) -> list[T]:
+        return self._read(connection, self._all.where(ledger.c.key.in_(list(map(str, keys)))))
+
+    def latest(self, connection: Connection, most: int) -> list[T]:
+        return self._read(connection, self._all.order_by(ledger.c.at.desc()).limit(most))
+
+    def _read(self, connection: Connection, query: Select[Any]) -> list[T]:
+        return [msgspec.json.decode(text, type=self.shape) for text in connection.scalars(query)]
 
     def put(
         self,

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any, TypeVar
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection, exists, func, or_, select, tuple_
 
 from whyred.history.schema import diagnoses, failures, files, results, runs, test_id, tests
 from whyred.model.history import (
@@ -26,6 +26,7 @@ Names = Mapping[int, str]  # Of tests, by id
 MOST_VALUES = 5000  # In one query's list
 RUN_COLUMNS = [runs.c[name] for name in Run.__struct_fields__]
 SIGNATURE_COLUMNS = [failures.c[name] for name in Signature.__struct_fields__]
+ERROR = failures.c.exception + ": " + failures.c.message
 FAILURES_OF_TESTS = failures.join(tests, tests.c.id == failures.c.test_id)
 
 
@@ -40,9 +41,42 @@ class Reader:
     def runs_on(self, commits: Iterable[str]) -> list[Run]:
         return [run for some in _chunks(commits) for run in self._runs(runs.c.commit.in_(some))]
 
-    def latest_runs(self, most: int, *, branch: str | None = None) -> list[Run]:
+    def latest_runs(
+        self,
+        most: int,
+        *,
+        branch: str | None = None,
+        pull_request: int | None = None,
+        since: float = 0,
+    ) -> list[Run]:
         """Newest first."""
-        return self._runs(*([runs.c.branch == branch] if branch else []), most=most)
+        fits = [runs.c.branch == branch] if branch else []
+        fits += [runs.c.pull_request == pull_request] if pull_request else []
+        return self._runs(*fits, *[runs.c.at >= since] * bool(since), most=most)
+
+    def first_runs(
+        self, branches: Iterable[str], most: int, until: float | None = None
+    ) -> list[Run]:
+        """One for each commit, newest first. A late retry does not move its commit."""
+        other = runs.alias()
+        is_earlier = tuple_(other.c.at, other.c.id) < tuple_(runs.c.at, runs.c.id)
+        # Joined to "", the branch cannot lure the planner from the index of commits.
+        same = other.c.commit == runs.c.commit, other.c.branch + "" == runs.c.branch
+        fits = [
+            ~exists().where(*same, is_earlier),
+            *([] if until is None else [runs.c.at <= until]),
+        ]
+        found = (
+            r for name in branches for r in self._runs(runs.c.branch == name, *fits, most=most)
+        )
+        return sorted(found, key=lambda run: -run.at)[:most]
+
+    def commit_starting(self, start: str) -> str | None:
+        """If just one does."""
+        query = select(runs.c.commit).where(runs.c.commit > start).order_by(runs.c.commit)
+        nearest = self.connection.scalars(query.distinct().limit(2))
+        found: list[str] = [each for each in nearest if each.startswith(start)]
+        return found[0] if len(found) == 1 else None
 
     def failing_tests(self, among: Collection[Run], *, then_passed: bool = False) -> dict[int, str]:
         """Those with a failed try in any of these runs."""
@@ -56,11 +90,27 @@ class Reader:
 
     def failures(self, among: Collection[Run], text: str) -> Iterator[tuple[Run, Entry]]:
         """Those whose error holds that text, whatever its case."""
-        error, run_of = failures.c.exception + ": " + failures.c.message, self._files_of(among)
+        run_of = self._files_of(among)
         query = select(failures.c.file_id, tests.c.name, *SIGNATURE_COLUMNS)
-        query = query.select_from(FAILURES_OF_TESTS).where(error.icontains(text, autoescape=True))
+        query = query.select_from(FAILURES_OF_TESTS).where(ERROR.icontains(text, autoescape=True))
         for file_id, test, *parts in self._of_failures(query, run_of):
             yield run_of[file_id], Entry(test, Status.FAILED, signatures=(Signature(*parts),))
+
+    def latest_failures(
+        self, most: int, *, test: str = "", text: str = "", among_last: int = 0
+    ) -> Iterator[tuple[Run, Entry]]:
+        """Of that test, or with that text in their error, by when they were stored."""
+        query = select(tests.c.name, *SIGNATURE_COLUMNS, *RUN_COLUMNS)
+        query = query.select_from(FAILURES_OF_TESTS.join(files).join(runs))
+        if test:
+            query = query.where(failures.c.test_id == test_id(test))
+        else:
+            last = self.connection.scalar(select(func.max(failures.c.id))) or 0
+            fits = ERROR.icontains(text, autoescape=True), failures.c.id > last - among_last
+            query = query.where(*fits)
+        for name, *parts in self._rows(query.order_by(failures.c.id.desc()).limit(most)):
+            signature, run = parts[: len(SIGNATURE_COLUMNS)], parts[len(SIGNATURE_COLUMNS) :]
+            yield Run(*run), Entry(name, Status.FAILED, signatures=(Signature(*signature),))
 
     def tests_named(self, text: str, most: int) -> dict[int, str]:
         """The one with that id, in any spelling; else some whose name holds it."""
@@ -74,21 +124,36 @@ class Reader:
         """With the entries of those tests."""
         return self._records(among, self._entries(self._files_of(among), names))
 
+    def failing_records(self, among: Collection[Run]) -> list[Record]:
+        """With the entries that have a failed try."""
+        told: dict[tuple[int, int], list[Signature]] = {}
+        for some in _chunks(file_ids := self._files_of(among)):
+            told |= self._signatures(failures.c.file_id.in_(some))
+        own = results.c.file_id == failures.c.file_id, results.c.test_id == failures.c.test_id
+        query = select(results, tests.c.name).select_from(FAILURES_OF_TESTS).where(*own)
+        rows = self._of_failures(query, file_ids)
+        return self._records(among, ((row[0], _entry(row, row[-1], False, told)) for row in rows))
+
     def whole_records(self, among: Collection[Run]) -> list[Record]:
         file_ids = self._files_of(among)
         return self._records(among, ((n, entry) for n in file_ids for entry in self._all_of(n)))
 
-    def diagnoses(self, names: Names | None = None) -> list[KeptDiagnosis]:
-        """Newest first. Without `names`, of all tests."""
-        joined = diagnoses.join(tests, tests.c.id == diagnoses.c.test_id)
-        query = select(tests.c.name, diagnoses).select_from(joined)
-        queries = [query.where(tests.c.id.in_(some)) for some in _chunks(names or ())]
-        rows = (row for each in ([query] if names is None else queries) for row in self._rows(each))
-        kept = (
-            KeptDiagnosis(r.name, r.commit, r.at, *map(msgspec.json.decode, (r.document, r.replay)))
-            for r in rows
+    def diagnoses(self, names: Names, commit: str = "") -> list[KeptDiagnosis]:
+        """Newest first. One from a fork is a stranger's text, so it counts only on its commit."""
+        of_commit = exists().where(runs.c.commit == diagnoses.c.commit)
+        is_fork = runs.c.branch.contains(":")
+        is_own = ~of_commit.where(is_fork), of_commit.where(~is_fork), diagnoses.c.commit == commit
+        found = (
+            k for some in _chunks(names) for k in self.kept(tests.c.id.in_(some), or_(*is_own))
         )
-        return sorted(kept, key=lambda each: -each.at)
+        return sorted(found, key=lambda each: -each.at)
+
+    def kept(self, *conditions: ColumnElement[bool]) -> Iterator[KeptDiagnosis]:
+        joined = diagnoses.join(tests, tests.c.id == diagnoses.c.test_id)
+        query = select(tests.c.name, diagnoses).select_from(joined).order_by(diagnoses.c.at)
+        for row in self._rows(query.where(*conditions)):
+            texts = row.document, row.replay
+            yield KeptDiagnosis(row.name, row.commit, row.at, *map(msgspec.json.decode, texts))
 
     def whole_files(self) -> Iterator[tuple[Run, Contents, str]]:
         """All of them, oldest first, each with its digest."""

@@ -68,7 +68,7 @@ def _lines(store: Store) -> Iterator[Line]:
     with store.reading() as connection:
         reader = Reader(connection)
         yield from (File(*each) for each in reader.whole_files())
-        yield from map(Diagnosis, reader.diagnoses())
+        yield from map(Diagnosis, reader.kept())
         yield from map(Noted, ledger.rows(connection))
     yield End()
 

@@ -56,7 +56,7 @@ def add_file(store: Store, run: Run, contents: Contents, digest: str = "") -> bo
 
 
 def add_diagnosis(store: Store, kept: KeptDiagnosis) -> bool:
-    digest = hashlib.sha256(msgspec.json.encode(kept)).hexdigest()
+    digest = hashlib.sha256(msgspec.json.encode(replace(kept, at=0))).hexdigest()
     with store.writing() as connection:
         if connection.execute(select(diagnoses.c.at).filter_by(digest=digest)).first():
             return False
@@ -97,7 +97,8 @@ def _digest(contents: Contents) -> str:
     if summary.format == "unreadable":
         return _mark(summary)
     ending = summary.ending and replace(summary.ending, number=0)
-    digest = hashlib.sha256(msgspec.json.encode(replace(summary, path="", link="", ending=ending)))
+    bare = replace(summary, path="", link="", excerpt="", ending=ending)
+    digest = hashlib.sha256(msgspec.json.encode(bare))
     for batch in contents.batches:
         digest.update(batch)
     return digest.hexdigest()

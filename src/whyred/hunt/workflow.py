@@ -29,7 +29,6 @@ class Request:
     changed: str | None = None  # The base; "" to find it
     baseline: Path | None = None
     update_baseline: bool = False
-    report: Path | None = None  # That the caller will write
 
 
 def hunt(
@@ -44,11 +43,10 @@ def hunt(
     elif path and not os.access(path.parent, os.W_OK):  # Not only after the whole budget
         raise UsageError(f"cannot write in {path.parent}", "make that folder, or name another file")
     lines = None if request.changed is None else git.changed_lines(setup.project, request.changed)
-    outputs = tuple(os.path.abspath(each) for each in (path, request.report) if each)
     hunter: Hunter | None = None
     stopped: Stop | None = None
     budget = setup.budget - min(CLOSING, setup.budget / 20)
-    with Lab(replace(setup, budget=budget, definitions=True, outputs=outputs), progress) as lab:
+    with Lab(replace(setup, budget=budget, definitions=True), progress) as lab:
         try:
             if not lab.collect().tests:
                 raise UsageError("pytest collected no tests", "put pytest's arguments after --")

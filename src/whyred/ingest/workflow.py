@@ -7,11 +7,10 @@ from functools import cached_property
 from pathlib import Path
 
 from whyred import ci
-from whyred.history.database import Store
-from whyred.history.opening import opened
-from whyred.history.writing import add_file
+from whyred.ingest.destinations import Destination, TooLarge, in_store, on_server
 from whyred.model.errors import UsageError
-from whyred.model.history import Contents, Ingested, Refusal, Run, Summary
+from whyred.model.history import Contents, Ingested, Refusal, Run, Summary, Upload
+from whyred.reports.diagnoses import read_diagnoses
 from whyred.reports.endings import Rule
 from whyred.reports.naming import Namer
 from whyred.reports.signatures import storable
@@ -20,10 +19,14 @@ from whyred.settings import Settings
 
 
 def ingest(
-    project: Path, settings: Settings, given: ci.Origin, arguments: Sequence[str]
+    project: Path,
+    settings: Settings,
+    given: ci.Origin,
+    arguments: Sequence[str],
+    server: str | None = None,
 ) -> Iterator[Ingested | Refusal]:
-    with opened(settings.db, project, create=True) as store:
-        intake = _Intake(store, project, given, log_rules(settings))
+    with on_server(server) if server else in_store(settings.db, project) as put:
+        intake = _Intake(put, project, given, log_rules(settings))
         for argument in arguments:
             is_empty = True
             for outcome in filter(None, map(intake.take, sources(argument))):
@@ -36,9 +39,9 @@ def ingest(
 
 class _Intake:
     def __init__(
-        self, store: Store, project: Path, given: ci.Origin, rules: Sequence[Rule]
+        self, put: Destination, project: Path, given: ci.Origin, rules: Sequence[Rule]
     ) -> None:
-        self.store, self.project, self.given, self.rules = store, project, given, rules
+        self.put, self.project, self.given, self.rules = put, project, given, rules
         self.namer = Namer(project)
 
     @cached_property
@@ -46,15 +49,25 @@ class _Intake:
         return ci.make_run(self.project, self.given)
 
     def take(self, source: Source) -> Ingested | Refusal | None:
+        if documents := read_diagnoses(source):
+            new = [self.put(Upload(self.run, diagnosis=each)) for each in documents]
+            summary = Summary(storable(source.name), "diagnoses")
+            return Ingested(self.run, summary, any(new), len(documents))
         try:
             contents = read_contents(source, self.namer, self.rules)
         except NoReport as error:
             return self.refuse(source.name, error) if source.is_named else None
         except UsageError as error:
-            add_file(self.store, self.run, unreadable(source.name))
-            return self.refuse(source.name, error)
+            return self._lose(self.run, source, error)
         run = ci.overridden(self.project, contents.run, self.given) if contents.run else self.run
-        return Ingested(run, contents.summary, add_file(self.store, run, contents))
+        try:
+            return Ingested(run, contents.summary, self.put(Upload(run, contents)))
+        except TooLarge as error:
+            return self._lose(run, source, UsageError(f"{source.name}: {error}", error.hint))
+
+    def _lose(self, run: Run, source: Source, error: UsageError) -> Refusal:
+        self.put(Upload(run, unreadable(source.name)))
+        return self.refuse(source.name, error)
 
     @staticmethod
     def refuse(name: str, error: UsageError) -> Refusal:

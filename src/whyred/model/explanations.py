@@ -32,6 +32,15 @@ class Failed(Struct, frozen=True):
     raised_at: str | None = None
 
 
+class Ended(Struct, frozen=True):
+    """A process."""
+
+    command: str | None = None
+    explanation: str | None = None
+    at: str | None = None
+    stack: str | None = None
+
+
 class Patch(Struct, frozen=True):
     diff: str
     verified: bool = False
@@ -56,7 +65,9 @@ class Explanation(Struct, frozen=True):
     failure: Failed | None = None
     culprits: tuple[str, ...] = ()
     state: tuple[Piece, ...] = ()
+    suspects: tuple[Piece, ...] = ()
     factors: tuple[Varied, ...] = ()
+    processes: tuple[Ended, ...] = ()
     proof: str | None = None
     lead: Lead | None = None
     evidence: tuple[Tally, ...] = ()

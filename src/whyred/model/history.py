@@ -12,7 +12,7 @@ from msgspec import Meta, Raw, Struct
 Kind = Literal[
     "test", "build", "timeout", "signal", "memory", "cancelled", "infra", "error", "exit"
 ]
-Format = Literal["junit", "reportlog", "log", "run", "status", "unreadable"]
+Format = Literal["junit", "reportlog", "log", "run", "status", "diagnoses", "unreadable"]
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
 Size = Annotated[int, Meta(ge=0, lt=2**62)]  # Bytes
 Seconds = Annotated[float, Meta(ge=0, le=1e12)]
@@ -29,6 +29,7 @@ ENDINGS: dict[Kind, str] = {
     "exit": "The job failed, and its log does not say why",
 }
 BATCH, DAY = 20_000, 86400
+LARGEST_UPLOAD = 128 * 2**20  # Unpacked
 
 
 class Status(IntEnum):
@@ -133,6 +134,7 @@ class Summary(Struct, frozen=True, omit_defaults=True):
     sharding: Sharding | None = None
     slowness: Slowness | None = None
     link: str = ""  # To its page on the forge
+    excerpt: str = ""  # The lines around its ending
 
 
 class Contents(Struct, frozen=True):
@@ -189,6 +191,7 @@ class Ingested(Struct, frozen=True):
     run: Run
     summary: Summary
     is_new: bool  # Else its run had it already.
+    diagnoses: int = 0
 
 
 class Refusal(Struct, frozen=True):
@@ -203,6 +206,19 @@ class KeptDiagnosis(Struct, frozen=True):
     at: Seconds
     document: dict[str, Any]  # As `diagnose --json` prints it
     replay: dict[str, Any] | None = None  # As a replay file has it
+
+    @classmethod
+    def of(cls, run: Run, document: dict[str, Any]) -> "KeptDiagnosis":
+        return cls(document["test"], run.commit, run.at, document)
+
+
+class Upload(Struct, frozen=True):
+    """One file's contents, or else one diagnosis."""
+
+    run: Run
+    contents: Contents | None = None
+    diagnosis: dict[str, Any] = {}
+    format: Literal[1] = 1
 
 
 def packed(entries: Iterable[Entry]) -> tuple[Raw, ...]:

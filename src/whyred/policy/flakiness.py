@@ -30,13 +30,13 @@ def measure(test: str, records: Sequence[Record], trunk: Collection[str]) -> Fla
     """Runs in which it was broken, in another way or by a change under review, do not count."""
     if not (proved := flakes(test, records)):
         return None
-    kinds = {_kind(signature) for each in proved for signature in each.signatures}
+    kinds = {kind_of(signature) for each in proved for signature in each.signatures}
     families, commits = {jobs.family(each.job) for each in proved}, {e.commit for e in proved}
     kin = [record for record in records if jobs.family(record.run.job) in families]
     named = (
         r for r in kin if test in r.entries and (r.run.commit in trunk or r.run.commit in commits)
     )
-    hits = [record for record in named if kinds & {*map(_kind, record.entries[test].signatures)}]
+    hits = [record for record in named if kinds & {*map(kind_of, record.entries[test].signatures)}]
     passes = sum(e.status == Status.PASSED for each in _showings(test, kin) for e in each.entries)
     tally = odds.Tally(len(hits), len(hits) + passes)
     return Flakiness(
@@ -59,7 +59,7 @@ def complaints(occurrences: Iterable[Occurrence]) -> list[Complaint]:
     """The commonest first."""
     groups = defaultdict[object, list[tuple[Occurrence, Signature]]](list)
     for each in sorted(occurrences, key=lambda each: each.run.at):
-        for kind, signature in {_kind(s): s for s in each.entry.signatures}.items():
+        for kind, signature in {kind_of(s): s for s in each.entry.signatures}.items():
             groups[each.entry.test, kind].append((each, signature))
     found = (
         Complaint(last.entry.test, signature, len(group), group[0][0].run, last.run)
@@ -80,11 +80,11 @@ def onset(test: str, records: Iterable[Record], trunk: Sequence[str]) -> Onset |
         for some in filter(None, kept)
         for failing in [[each for each in some if each.signatures]]
     ]
-    flaky = {_kind(s) for each in line if each.has_passed for s in each.signatures}
+    flaky = {kind_of(s) for each in line if each.has_passed for s in each.signatures}
     streak = list(takewhile(lambda each: not each.has_passed, line))
-    if len(streak) >= BROKEN or (streak and flaky.isdisjoint(map(_kind, streak[0].signatures))):
+    if len(streak) >= BROKEN or (streak and flaky.isdisjoint(map(kind_of, streak[0].signatures))):
         return _stretch(line, 0)
-    hits = [n for n, each in enumerate(line) if not flaky.isdisjoint(map(_kind, each.signatures))]
+    hits = [n for n, each in enumerate(line) if not flaky.isdisjoint(map(kind_of, each.signatures))]
     if hits:  # Passes before the first failure may have been luck.
         lucky = hits[-1] + odds.runs_to_find(min(len(hits) / (hits[-1] + 1), 0.5))
         return Onset(
@@ -104,7 +104,7 @@ def _stretch(line: Sequence[Showing], latest: int) -> Onset:
     )
 
 
-def _kind(signature: Signature) -> tuple[str, str]:
+def kind_of(signature: Signature) -> tuple[str, str]:
     return signature.exception, shape(signature.message)
 
 

@@ -45,6 +45,13 @@ def without_shard(job: str) -> str:
     return re.sub(r" \d+/\d+$", "", job)
 
 
+def whole(job: str) -> str:
+    """The name without what plainly numbers a shard."""
+    name = _SHARD_OF.sub("", _SHARD_AND_RUNNER.sub(")", job))
+    tidy = re.sub(r"[ ,-]*(?:\b(?:shard|split|chunk|part)\b *)?(?=[,)\]]|$)", "", name, flags=re.I)
+    return job if name == job else " ".join(re.sub(r"\(\)|\[]", "", tidy).split()) or job
+
+
 def with_shard(job: str, number: int, count: int) -> str:
     return job if _SHARD_OF.search(job) else f"{job} {number}/{count}"
 

@@ -17,10 +17,11 @@ WORDS = {"linux": {"linux", "ubuntu"}, "macos": {"macos", "mac"}, "windows": {"w
 
 
 class Quarantine:
-    """The entries that cover one job."""
+    """The entries that cover one job or, without its name, any."""
 
-    def __init__(self, entries: Iterable[Quarantined], job: str, platform: str) -> None:
-        self._by_key = {identity(e.id): e for e in entries if applies(e, job, platform)}
+    def __init__(self, entries: Iterable[Quarantined], job: str | None, platform: str) -> None:
+        fitting = (each for each in entries if job is None or applies(each, job, platform))
+        self._by_key = {identity(each.id): each for each in fitting}
 
     def entry_for(self, test: str) -> Quarantined | None:
         keys = keys_of(test) if self._by_key else ()

@@ -14,7 +14,9 @@ from whyred.render.text import count, plain, table, wrapped
 
 def line(done: Ingested) -> str:
     summary, parts = done.summary, []
-    if summary.counts.cases or not summary.ending:
+    if done.diagnoses:
+        parts.append(f"{done.diagnoses:,} {'diagnosis' if done.diagnoses == 1 else 'diagnoses'}")
+    elif summary.counts.cases or not summary.ending:
         numbers = msgspec.structs.asdict(summary.counts).items()
         told = ", ".join(f"{number:,} {word}" for word, number in numbers if number)
         parts.append(count(summary.counts.cases, "test") + f" ({told})" * bool(told))
@@ -59,6 +61,7 @@ def _file(done: Ingested) -> dict[str, Any]:
         "gap": summary.gap or None,
         "ending": ending and {"kind": ending.kind, "line": ending.number, "text": ending.line},
         "run": {key: value for key, value in msgspec.to_builtins(done.run).items() if key != "at"},
+        "diagnoses": done.diagnoses,
         "new": done.is_new,
     }
 

@@ -42,3 +42,7 @@ def duration(seconds: float) -> str:
     if seconds >= 120:
         return f"{seconds / 60:,.0f} min"
     return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.{int(seconds < 0.01)}f} ms"
+
+
+def percent(rate: float) -> str:
+    return f"{rate:.0%}" if rate >= 0.095 or not rate else f"{rate:.1%}"

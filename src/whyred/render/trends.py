@@ -12,7 +12,7 @@ import msgspec
 from whyred.model.history import KeptDiagnosis, Run, Status
 from whyred.model.trends import Complaint, Flakiness, Onset, Past, Ranking
 from whyred.model.triage import short
-from whyred.render.text import Row, count, duration, plain, table, wrapped
+from whyred.render.text import Row, count, duration, percent, plain, table, wrapped
 
 MARKS = {
     Status.PASSED: ".",
@@ -31,7 +31,7 @@ def ranking_as_text(ranking: Ranking, limit: int) -> str:
         return none if ranking.runs else EMPTY
     heading = f"  {'Fails':>6}  {'95% interval':14}  {'Runs':>11}  {'CI time':>8}  Test"
     lines = [
-        f"  {_percent(each.failed / each.runs):>6}  {_interval(each):14}"
+        f"  {percent(each.failed / each.runs):>6}  {_interval(each):14}"
         f"  {f'{each.failed:,} of {each.runs:,}':>11}  {duration(each.seconds_lost):>8}"
         f"  {plain(each.test)}{f'   ({_cause(each.diagnosis)})' if each.diagnosis else ''}"
         for each in ranking.tests[:limit]
@@ -72,10 +72,19 @@ def past_as_text(past: Past) -> str:
         *(row for each in past.complaints[:MOST_COMPLAINTS] for row in _complaint(each)),
         *(row for kept in past.diagnoses[:1] for row in _diagnosis(kept)),
     ]
-    is_mended = past.onset and past.onset.state == "mended" and not past.flakiness
-    if past.complaints and not is_mended and not past.diagnoses and ".py::" in past.test:
-        rows.append(("Next", [f"whyred diagnose {shlex.quote(past.test)}"]))
+    rows += [("Next", [step]) for step in [next_step(past)] if step]
     return f"{plain(past.test)}: {told or 'no runs in this period'}.\n\n{table(rows)}".rstrip()
+
+
+def next_step(past: Past) -> str | None:
+    is_mended = past.onset and past.onset.state == "mended" and not past.flakiness
+    is_due = past.complaints and not is_mended and not past.diagnoses and ".py::" in past.test
+    return f"whyred diagnose {shlex.quote(past.test)}" if is_due else None
+
+
+def story(past: Past) -> list[str]:
+    flaky = [in_words(past.flakiness)] if past.flakiness else []
+    return [*flaky, _onset(past.onset)] if past.onset else flaky
 
 
 def past_as_document(past: Past) -> dict[str, Any]:
@@ -90,6 +99,7 @@ def past_as_document(past: Past) -> dict[str, Any]:
                 **msgspec.to_builtins(each.run),
                 "status": each.entry.status.name.lower(),
                 "seconds": each.entry.seconds,
+                "memory": each.entry.memory or None,
                 "on_trunk": each.is_on_trunk,
                 "tries": each.entry.tries,
             }
@@ -109,12 +119,8 @@ def search_as_document(found: Sequence[Complaint], limit: int) -> dict[str, Any]
     return {"format": 1, "errors": [_complaint_document(each) for each in found[:limit]]}
 
 
-def _percent(rate: float) -> str:
-    return f"{rate:.0%}" if rate >= 0.095 else f"{rate:.1%}"
-
-
 def _interval(each: Flakiness) -> str:
-    return " to ".join(map(_percent, each.interval))
+    return " to ".join(map(percent, each.interval))
 
 
 def in_words(each: Flakiness) -> str:

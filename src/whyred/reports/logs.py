@@ -1,9 +1,12 @@
 """pytest's logs and reportlogs, and the logs of jobs that ran no test, for the history."""
 
+import re
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 
 from whyred.model.history import Contents, Counts, Entry, Format, Signature, Summary, packed
+from whyred.model.secrets import MASK, mask
 from whyred.reports.console import read_console
 from whyred.reports.endings import Rule, find_ending
 from whyred.reports.folding import Folder, Try
@@ -14,6 +17,9 @@ from whyred.reports.reportlog import is_reportlog, read_reportlog
 from whyred.reports.results import Attempt, Session
 from whyred.reports.signatures import of_python, storable
 from whyred.reports.text import clean_lines, numbered_lines
+
+BEFORE, AFTER, LONGEST_LINE = 12, 4, 300  # Of an excerpt
+_ENCODED = re.compile(r"(?=\S*[a-z])(?=\S*[A-Z])(?=\S*\d)[A-Za-z\d+/]{48,}=*")  # A key's lines
 
 
 def read_log_contents(text: str, name: str, namer: Namer, rules: Sequence[Rule]) -> Contents | None:
@@ -42,10 +48,22 @@ def read_log_contents(text: str, name: str, namer: Namer, rules: Sequence[Rule])
         names_passes=all(map(_names_passes, sessions)),
         ends_on_failure=any(attempt.failed for attempt in last),
         ending=ending,
+        excerpt=_excerpt(text, ending.number) if ending else "",
     )
     spell = namer.from_log if format == "log" else without_group
     folders = _folders(sessions, lambda test: storable(spell(test)))
     return Contents(summary, packed(chain.from_iterable(folders)))
+
+
+def _excerpt(text: str, number: int) -> str:
+    lines, shown = numbered_lines(text), deque[str](maxlen=BEFORE + 1)
+    for at, line in lines:
+        shown.append(line)
+        if at >= number:
+            break
+    around = (*shown, *(line for _, line in islice(lines, AFTER)))
+    masked = (_ENCODED.sub(MASK, mask(line[: 4 * LONGEST_LINE])) for line in around)
+    return "\n".join(storable(line[:LONGEST_LINE]) for line in masked)
 
 
 def _folders(sessions: Sequence[Session], spell: Callable[[str], str]) -> Iterator[Iterator[Entry]]:

@@ -217,9 +217,7 @@ class Puller:
             read = sources.read_contents(source, self.namer, self.rules)
         except sources.NoReport:
             for document in read_diagnoses(source):
-                add_diagnosis(
-                    self.store, KeptDiagnosis(document["test"], run.commit, run.at, document)
-                )
+                add_diagnosis(self.store, KeptDiagnosis.of(run, document))
         except UsageError:
             self._lose(build, job, name)
         else:

@@ -28,6 +28,7 @@ class Scope:
     settings: Settings
     since: float | None = None  # Seconds; by default, a window of days and of runs
     jobs: tuple[str, ...] = ()
+    depth: int = MOST_RUNS  # Of trunk's commits
 
 
 def rank(scope: Scope, *, by_cost: bool) -> Ranking:
@@ -60,12 +61,12 @@ def flaky_tests(reader: Reader, runs: Sequence[Run]) -> dict[int, str]:
     return names
 
 
-def past(scope: Scope, text: str) -> Past:
+def past(scope: Scope, text: str, commit: str = "") -> Past:
     with window(scope) as (reader, runs):
         names = reader.tests_named(text, MOST_NAMESAKES + 1)
         test = _only(text, list(names.values()))
         names = {key: name for key, name in names.items() if name == test}
-        records, kept = reader.records(runs, names), reader.diagnoses(names)
+        records, kept = reader.records(runs, names), reader.diagnoses(names, commit)
     trunk = trunk_commits(scope, runs)
     occurrences = _occurrences(records, landed := set(trunk))
     return Past(
@@ -91,7 +92,7 @@ def window(scope: Scope) -> Iterator[tuple[Reader, list[Run]]]:
         reader, start = Reader(connection), time.time() - (scope.since or DAYS * DAY)
         runs = [
             r
-            for r in reader.latest_runs(MOST_RUNS)
+            for r in reader.latest_runs(MOST_RUNS, since=start if scope.since else 0)
             if not scope.jobs or jobs.matches(r.job, scope.jobs)
         ]
         fewest = 0 if scope.since else FEWEST_RUNS
@@ -121,7 +122,9 @@ def trunk_commits(scope: Scope, runs: Sequence[Run]) -> list[str]:
     name = scope.settings.trunk
     tip = git.trunk_tip(scope.project, name)
     line = (
-        git.lines(scope.project, "rev-list", "--first-parent", f"-{MOST_RUNS}", tip) if tip else []
+        git.lines(scope.project, "rev-list", "--first-parent", f"-{scope.depth}", tip)
+        if tip
+        else []
     )
     on_branch = [r for r in runs if r.branch in ([name] if name else git.TRUNK_NAMES)]
     by_time = list(dict.fromkeys(r.commit for r in on_branch[::-1] if r.pull_request is None))[::-1]

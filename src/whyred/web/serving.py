@@ -2,12 +2,15 @@
 
 import socket
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
+import psutil
 import uvicorn
 
+from whyred.history.opening import opened
 from whyred.model.errors import UsageError
 from whyred.web.app import make_app
+from whyred.web.pages import Pages
 from whyred.web.sites import Site, check_apart
 
 LONGEST_STOP = 10  # Seconds for the requests in hand
@@ -16,10 +19,15 @@ LONGEST_STOP = 10  # Seconds for the requests in hand
 def serve(sites: Sequence[Site], host: str, port: int, ready: Callable[[str], None]) -> None:
     """`ready` is told its URL."""
     check_apart(sites)
+    pages = [Pages(site, sites) for site in sites]
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(host, port))
+        for site in sites:  # A bad store or setting is told now.
+            with opened(site.db, site.project, create=bool(site.watch or site.access.upload)):
+                site.scope()
+        stack.callback(_end_children)
         config = uvicorn.Config(
-            make_app(sites),
+            make_app(pages),
             log_level="warning",
             lifespan="off",
             server_header=False,
@@ -27,9 +35,18 @@ def serve(sites: Sequence[Site], host: str, port: int, ready: Callable[[str], No
         )
         for watch in filter(None, (site.watch for site in sites)):
             stack.enter_context(watch)
+        for each in pages:
+            each.prepare()
         name = f"[{host}]" if ":" in host else host
         ready(f"http://{name}:{listener.getsockname()[1]}/")
         uvicorn.Server(config).run([listener])
+
+
+def _end_children() -> None:
+    """A page that is still being worked out may have a git running."""
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            child.kill()
 
 
 def _listen(host: str, port: int) -> socket.socket:

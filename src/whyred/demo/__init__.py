@@ -1,0 +1,1 @@
+"""An invented project with a history, for `whyred serve --demo`."""

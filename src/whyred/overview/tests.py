@@ -1,0 +1,105 @@
+"""The flaky, the slow and the quarantined tests; one test; and a search."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+
+from whyred.history.reading import Reader
+from whyred.history.schema import test_id
+from whyred.model.history import DAY
+from whyred.model.trends import Occurrence
+from whyred.overview import Document, NotFound
+from whyred.overview.commits import reading, trunk_names
+from whyred.planning.workflow import latest_timings
+from whyred.policy import flakiness
+from whyred.policy.quarantine import Quarantine, in_force
+from whyred.quarantine.workflow import Keeper
+from whyred.quarantine_file import read_quarantine, today
+from whyred.render import quarantine as render_quarantine
+from whyred.render import trends as render
+from whyred.trends import workflow as trends
+from whyred.trends.workflow import Scope
+
+MOST_LISTED, COMMITS, DEPTH = 100, 50, 500
+LATEST_FAILURES, SEARCHED_FAILURES = 200, 5000
+
+
+def flaky(scope: Scope) -> Document:
+    ranking = trends.rank(scope, by_cost=True)
+    found, held = render.ranking_as_document(ranking, MOST_LISTED), _quarantine(scope)
+    for each in found["tests"]:
+        each["quarantined"] = bool(held.entry_for(each["test"]))
+    return found | {"count": len(ranking.tests)}
+
+
+def slow(scope: Scope) -> Document:
+    """Each test in the job where it is worst."""
+    rows: list[Document] = [
+        {"test": test, "job": job, "seconds": timing.seconds, "memory": timing.memory}
+        for job, timings in latest_timings(scope.project, scope.settings).items()
+        for test, timing in timings.items()
+    ]
+
+    def worst(key: str) -> list[Document]:
+        first: dict[object, Document] = {}
+        for row in sorted((row for row in rows if row[key]), key=lambda r: r[key], reverse=True):
+            first.setdefault(row["test"], row)
+        return list(first.values())[: MOST_LISTED // 4]
+
+    return {"slowest": worst("seconds"), "largest": worst("memory")}
+
+
+def quarantined(scope: Scope) -> Document:
+    return render_quarantine.standings_as_document(Keeper(scope).standings())
+
+
+def one(scope: Scope, test: str, days: int | None = None, commit: str = "") -> Document:
+    """By default since trunk's last commits, but with its latest errors however old they are."""
+    with reading(scope) as reader:
+        names = reader.tests_named(test, 1)
+        if test_id(test) not in names:
+            raise NotFound(f"the history has no test {test}", "search for a part of its name")
+        oldest = reader.first_runs(trunk_names(scope), COMMITS)[COMMITS - 1 :]
+        latest = [Occurrence(*each) for each in reader.latest_failures(LATEST_FAILURES, test=test)]
+    if days or not oldest:
+        scope = replace(scope, since=days and days * DAY)
+    else:
+        scope = replace(scope, since=time.time() - oldest[0].at + 1, depth=DEPTH)
+    past = trends.past(scope, test, commit)
+    errors = past.complaints if days else flakiness.complaints(latest)
+    entry = _quarantine(scope).entry_for(past.test)
+    return {
+        **render.past_as_document(past),
+        **render.search_as_document(errors, MOST_LISTED // 10),
+        "days": days,
+        "story": render.story(past),
+        "next": render.next_step(past),
+        "quarantine": entry and entry.reason,
+    }
+
+
+def search(scope: Scope, text: str) -> Document:
+    if not text:
+        return {"text": text, "tests": [], "errors": []}
+    with reading(scope) as reader:
+        names = reader.tests_named(text, MOST_LISTED // 2)
+        found = reader.latest_failures(LATEST_FAILURES, text=text, among_last=SEARCHED_FAILURES)
+        errors = flakiness.complaints(Occurrence(*each) for each in found)
+    listed = render.search_as_document(errors, MOST_LISTED // 2)
+    return {"text": text, "tests": list(names.values()), **listed}
+
+
+def diagnoses_of(reader: Reader, tests: Iterable[str], commit: str = "") -> Document:
+    """The latest of each."""
+    names = {test_id(test): test for test in tests}
+    return {names[test_id(k.test)]: k.document for k in reader.diagnoses(names, commit)[::-1]}
+
+
+def causes_of(reader: Reader, tests: Iterable[str]) -> Document:
+    return {test: found.get("cause") for test, found in diagnoses_of(reader, tests).items()}
+
+
+def _quarantine(scope: Scope) -> Quarantine:
+    """Of any platform."""
+    entries = in_force(read_quarantine(scope.project / scope.settings.quarantine.file), today())
+    return Quarantine(entries, None, "")

@@ -1,0 +1,52 @@
+"""Documents that sum up much of the history, which a reader should not have to wait for."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from whyred.model.errors import UsageError
+from whyred.overview import Document
+
+QUICK, SHORTEST_LIFE = 0.5, 60  # Seconds
+REST = 20  # Times as long as it took to make; so it takes a small share of the machine.
+
+
+class Digest:
+    """A quick one is made for each reader. A slow one is kept, and renewed in the background."""
+
+    def __init__(self, make: Callable[[], Document]) -> None:
+        self._make, self._lock = make, threading.Lock()
+        self._kept: Document = {}
+        self._began = self._took = 0.0
+
+    def get(self) -> Document:
+        asked = time.time()
+        if self._took < QUICK:
+            with self._lock:
+                if self._took < QUICK and self._began < asked:  # Else it was made while we waited.
+                    self._renew()
+        elif asked > self._began + max(SHORTEST_LIFE, REST * self._took):
+            self.renew_soon()
+        return self._kept
+
+    def renew_soon(self) -> None:
+        def renew() -> None:
+            with suppress(UsageError):  # The next reader is told.
+                try:
+                    self._renew()
+                finally:
+                    self._lock.release()
+
+        if self._lock.acquire(blocking=False):
+            threading.Thread(target=renew, daemon=True).start()
+
+    def _renew(self) -> None:
+        began, working = time.time(), time.thread_time()
+        try:
+            self._kept = self._make() | {"as_of": began}
+        except Exception:
+            self._took = 0
+            raise
+        # Its own processor time, so that a busy machine does not make a small history stale
+        self._began, self._took = began, time.thread_time() - working
