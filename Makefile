@@ -31,6 +31,7 @@ benchmark: .venv/installed
 	$(BIN)/python benchmarks/cluster.py
 	$(BIN)/python benchmarks/history.py
 	$(BIN)/python benchmarks/running.py
+	$(BIN)/python benchmarks/serving.py
 
 .venv/installed: pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv

@@ -81,11 +81,12 @@ def fill(store: Store, commit: str, at: float, *, is_trunk: bool) -> None:
             entries.append(Entry(test, status, 0.1, 1, True, how))
         failed = sum(entry.status == Status.FAILED for entry in entries)
         summary = Summary("junit.xml", "junit", Counts(len(entries) - failed, failed))
-        run = Run(commit, f"test {shard + 1}/{SHARDS}", at=at)
+        where = {"branch": "main"} if is_trunk else {"branch": "change", "pull_request": 1}
+        run = Run(commit, f"test {shard + 1}/{SHARDS}", at=at, **where)
         add_file(store, run, Contents(summary, packed(entries)))
 
 
-def triaging(folder: Path) -> None:
+def make_commits(folder: Path) -> list[str]:
     def git(*arguments: str) -> list[str]:
         who = "-c", "user.name=CI", "-c", "user.email=ci@example.invalid"
         return subprocess.check_output(["git", *who, *arguments], cwd=folder, text=True).split()
@@ -93,7 +94,11 @@ def triaging(folder: Path) -> None:
     git("init", "--quiet", "--initial-branch=main")
     for _ in range(1000):
         git("commit", "--quiet", "--allow-empty", "--message=a commit")
-    head, *trunk = git("rev-list", "HEAD")
+    return git("rev-list", "HEAD")
+
+
+def triaging(folder: Path) -> None:
+    head, *trunk = make_commits(folder)
     sizes, times = (100_000, 10_000_000), []
     for size in sizes:
         with Store(str(folder / f"{size}.db"), folder) as store:

@@ -34,7 +34,7 @@ from whyred.reports.logs import read_log_contents
 from whyred.reports.naming import Namer
 
 PULLS = {212: "Round VAT for each line", 214: "Offer gift wrapping", 215: "Retry webhooks"}
-KNOWN_GOOD = project.BROKEN_FOR
+RED, KNOWN_GOOD = min(PULLS), project.BROKEN_FOR
 
 
 @contextmanager
@@ -58,19 +58,18 @@ def invented_project() -> Iterator[Path]:
 
 
 def _commits(folder: Path, times: Sequence[float]) -> list[str]:
-    def commit(branch: str, subject: str, at: float) -> str:
+    def commit(branch: str, subject: str, at: float, mark: int) -> str:
         who = f"committer whyred demo <demo@example.invalid> {at:.0f} +0000"
-        return f"commit refs/heads/{branch}\n{who}\ndata <<END\n{subject}\nEND\n"
+        return f"commit refs/heads/{branch}\nmark :{mark + 1}\n{who}\ndata <<END\n{subject}\nEND\n"
 
-    script = [commit("main", project.subject(age), at) for age, at in enumerate(times)][::-1]
-    script += [
-        commit(f"pull-{n}", t, times[0]) + "from refs/heads/main\n" for n, t in PULLS.items()
-    ]
-    script.append(f"reset refs/heads/viable/strict\nfrom :{project.COMMITS - KNOWN_GOOD}\n")
-    marked = (text.replace("\n", f"\nmark :{n}\n", 1) for n, text in enumerate(script[:-1], 1))
+    trunk = [commit("main", project.subject(age), at, age) for age, at in enumerate(times)][::-1]
+    good, pulls = f"from :{KNOWN_GOOD + 1}\n", []
+    for number, title in PULLS.items():
+        base = "from :1\n" if number == RED else good
+        pulls.append(commit(f"pull-{number}", title, times[0], number) + base)
     if git.output(folder, "init") is None:
         raise UsageError("the demo needs git", "install it")
-    data = "\n".join([*marked, script[-1]]).encode()
+    data = "\n".join([*trunk, *pulls, f"reset refs/heads/viable/strict\n{good}"]).encode()
     subprocess.run(["git", "fast-import", "--quiet"], cwd=folder, input=data, check=True)
     return git.lines(folder, "rev-list", "main")
 
@@ -100,13 +99,13 @@ def _report(entries: Sequence[Entry]) -> Contents:
 
 def _add_pull(store: Store, folder: Path, number: int, at: float) -> None:
     """The first has a failure of its own, and a flake. The others wait in the merge queue."""
-    branch, is_red = f"pull-{number}", number == min(PULLS)
+    branch, is_red = f"pull-{number}", number == RED
     head = git.resolved(folder, branch) or ""
     wrong = replace(project.FLAKES[project.RECEIPT][2], message="assert 1189 == 1190")
     errors = {project.RECEIPT: project.FLAKES[project.RECEIPT][2], project.TESTS[7]: wrong}
     failing = [Entry(test, Status.FAILED, 1, 1, True, (how,)) for test, how in errors.items()]
     run = Run(head, "", branch=branch, pull_request=number, at=at - 1200)
-    _add_jobs(store, folder, run, 0, failing * is_red)
+    _add_jobs(store, folder, run, 0 if is_red else KNOWN_GOOD, failing * is_red)
     about = number, PULLS[number], "", "demo", head, branch, ""
     pull = Pull(*about, False, True, "main", "open", False, "", at, "")
     ledger.PULLS.put(store, number, pull, at, head, is_open=True)

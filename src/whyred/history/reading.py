@@ -76,7 +76,7 @@ class Reader:
         query = select(runs.c.commit).where(runs.c.commit > start).order_by(runs.c.commit)
         nearest = self.connection.scalars(query.distinct().limit(2))
         found: list[str] = [each for each in nearest if each.startswith(start)]
-        return found[0] if len(found) == 1 else None
+        return found[0] if start and len(found) == 1 else None
 
     def failing_tests(self, among: Collection[Run], *, then_passed: bool = False) -> dict[int, str]:
         """Those with a failed try in any of these runs."""

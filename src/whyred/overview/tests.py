@@ -11,7 +11,7 @@ from whyred.model.trends import Occurrence
 from whyred.overview import Document, NotFound
 from whyred.overview.commits import reading, trunk_names
 from whyred.planning.workflow import latest_timings
-from whyred.policy import flakiness
+from whyred.policy import flakiness, jobs
 from whyred.policy.quarantine import Quarantine, in_force
 from whyred.quarantine.workflow import Keeper
 from whyred.quarantine_file import read_quarantine, today
@@ -68,8 +68,10 @@ def one(scope: Scope, test: str, days: int | None = None, commit: str = "") -> D
     past = trends.past(scope, test, commit)
     errors = past.complaints if days else flakiness.complaints(latest)
     entry = _quarantine(scope).entry_for(past.test)
+    document = render.past_as_document(past)
     return {
-        **render.past_as_document(past),
+        **document,
+        "runs": [run | {"whole_job": jobs.whole(run["job"])} for run in document["runs"]],
         **render.search_as_document(errors, MOST_LISTED // 10),
         "days": days,
         "story": render.story(past),

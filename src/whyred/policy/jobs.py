@@ -45,6 +45,7 @@ def without_shard(job: str) -> str:
     return re.sub(r" \d+/\d+$", "", job)
 
 
+@lru_cache(maxsize=4096)
 def whole(job: str) -> str:
     """The name without what plainly numbers a shard."""
     name = _SHARD_OF.sub("", _SHARD_AND_RUNNER.sub(")", job))

@@ -1,7 +1,9 @@
 """The arithmetic of the dashboard's plots."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 
 def ceiling(values: Sequence[float], unit: float = 1) -> float:
@@ -18,3 +20,15 @@ def across(index: int, total: int) -> str:
 
 def down(value: float, top: float) -> str:
     return f"{100 - 100 * value / top:.2f}%"
+
+
+def lanes(runs: Sequence[Any]) -> list[tuple[str, bool, list[Any]]]:
+    """By job and by whether on trunk. Those with a failure come first."""
+    found = defaultdict(list)
+    for run in runs:
+        found[run["whole_job"], run["on_trunk"]].append(run)
+
+    def rank(key: tuple[str, bool]) -> tuple[bool, bool, str]:
+        return {run["status"] for run in found[key]} <= {"passed", "skipped"}, not key[1], key[0]
+
+    return [(*key, found[key]) for key in sorted(found, key=rank)]

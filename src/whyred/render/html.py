@@ -64,6 +64,7 @@ def _templates() -> jinja2.Environment:
     filters: dict[str, Callable[..., Any]] = {
         "short": short,
         "plain": plain,
+        "breakable": lambda test: Markup("::<wbr>").join(plain(test).split("::")),
         "counted": count,
         "duration": duration,
         "percent": percent,

@@ -1,0 +1,120 @@
+"""Measure each page on a small and a large store, and the server under readers and uploaders."""
+
+import os
+import random
+import re
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import httpx2
+from history import TESTS, WHYRED, fill, make_commits, write_report
+from sqlalchemy import text
+
+from whyred.history.database import Store
+
+TOKEN = {"WHYRED_UPLOAD_TOKEN": "u" * 16}
+SIZES = 100_000, 10_000_000
+READERS, UPLOADERS, SECONDS, UPLOADED = 20, 4, 60, 2000
+SUMS = "tests", "tests/slow", "tests/quarantine", "health"
+FLAKY = "tests/test_m0.py::test_1"
+
+
+def paths(head: str) -> list[str]:
+    searches = "search?q=test_123", "search?q=no+reply"
+    return ["trunk", "pulls", "pull/1", f"commit/{head}", f"test?id={FLAKY}", *searches, *SUMS]
+
+
+def project(folder: Path, size: int, db: str | None = None) -> str:
+    """Returns the head of its pull request. git has 1,000 commits, whatever the store holds."""
+    folder.mkdir()
+    head, *trunk = make_commits(folder)
+    subprocess.run(["git", "switch", "--quiet", "--create", "change"], cwd=folder, check=True)
+    subprocess.run(["git", "branch", "--force", "main", trunk[0]], cwd=folder, check=True)
+    (folder / "whyred-quarantine.toml").write_text(f'[[test]]\nid = "{FLAKY}"\nreason = "flaky"')
+    with Store(db, folder) as store:
+        for hours, commit in reversed(list(enumerate([head, *trunk][: size // TESTS]))):
+            fill(store, commit, time.time() - 3600 * hours, is_trunk=commit != head)
+    return head
+
+
+@contextmanager
+def served(folder: Path, db: str | None = None) -> Iterator[httpx2.Client]:
+    command = *WHYRED, "serve", "--port", "0", *(["--db", db] if db else [])
+    pipes = {"stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=folder, env=os.environ | TOKEN, **pipes) as server:
+        try:
+            url = re.search(r"http://\S+/", server.stdout.readline())[0]
+            with httpx2.Client(base_url=url, timeout=120, trust_env=False) as client:
+                yield client
+        finally:
+            server.send_signal(signal.SIGINT)
+
+
+def timed(client: httpx2.Client, path: str) -> float:
+    began = time.monotonic()
+    client.get(path).raise_for_status()
+    return time.monotonic() - began
+
+
+def pages(top: Path) -> None:
+    heads = [project(top / str(size), size) for size in SIZES]
+    with ExitStack() as stack:
+        clients = []
+        for size in SIZES:
+            clients.append(client := stack.enter_context(served(top / str(size))))
+            print(f"{size:,}: sums ready after {sum(timed(client, each) for each in SUMS):.1f} s")
+        print("| Page | 100,000 | 10,000,000 | Ratio |\n" + "| --- " * 4 + "|")
+        for pair in zip(*map(paths, heads), strict=True):
+            times = [list(map(timed, clients, pair)) for _ in range(15)]
+            small, large = (1000 * statistics.median(each) for each in zip(*times, strict=True))
+            print(f"| `/{pair[0][:22]}` | {small:.0f} ms | {large:.0f} ms | {large / small:.2f} |")
+
+
+def load(top: Path, db: str | None = None) -> None:
+    head = project(folder := top / "busy", 1_000_000, db)
+    write_report(folder / "junit.xml", UPLOADED)
+
+    def read() -> list[float]:
+        return [timed(client, random.choice(paths(head))) for _ in iter(is_over, True)]
+
+    def upload(job: int) -> int:
+        number = 0
+        while not is_over():
+            number += 1
+            flags = "--server", str(client.base_url), "--job", str(job), "--commit", f"up{number}"
+            command = *WHYRED, "ingest", "junit.xml", *flags
+            subprocess.check_output(command, cwd=folder, env=os.environ | TOKEN)
+        return number
+
+    def is_over() -> bool:
+        return time.monotonic() > deadline
+
+    with served(folder, db) as client, ThreadPoolExecutor(READERS + UPLOADERS) as pool:
+        deadline = time.monotonic() + SECONDS
+        readers = [pool.submit(read) for _ in range(READERS)]
+        uploads = sum(pool.map(upload, range(UPLOADERS)))
+        times = [seconds for each in readers for seconds in each.result()]
+    with Store(db, folder) as store, store.reading() as connection:
+        lost = (
+            1_000_000 + uploads * UPLOADED - connection.scalar(text("SELECT count(*) FROM results"))
+        )
+    print(
+        f"{len(times):,} pages, the slowest in {max(times):.1f} s; {uploads} uploads; {lost} lost"
+    )
+    assert not lost
+
+
+if __name__ == "__main__":  # With the URL of an empty PostgreSQL database, only the load on that
+    random.seed(0)
+    with tempfile.TemporaryDirectory() as scratch:
+        if not sys.argv[1:]:
+            pages(Path(scratch))
+        load(Path(scratch), *sys.argv[1:])
