@@ -30,14 +30,7 @@ runs:
       run: |
         "$PYTHON" -m venv "$RUNNER_TEMP/whyred-bot"
         "$RUNNER_TEMP/whyred-bot/bin/pip" install --quiet "${GITHUB_ACTION_PATH}[app,postgres]"
-    # A cache may be a stranger's if it was saved for a pull request, so only trunk's runs save one.
-    - if: inputs.db == '' && contains(fromJSON('["schedule", "push", "workflow_dispatch"]'), github.event_name)
-      uses: actions/cache@v4
-      with:
-        path: ${{ runner.temp }}/whyred-state
-        key: whyred-bot-${{ github.run_id }}-${{ github.run_attempt }}
-        restore-keys: whyred-bot-
-    - if: inputs.db == '' && !contains(fromJSON('["schedule", "push", "workflow_dispatch"]'), github.event_name)
+    - if: inputs.db == ''
       uses: actions/cache/restore@v4
       with:
         path: ${{ runner.temp }}/whyred-state
@@ -57,3 +50,9 @@ runs:
         export WHYRED_DB="${WHYRED_DB:-$RUNNER_TEMP/whyred-state/history.db}"
         [ "$DRY_RUN" = true ] && flag=--dry-run || flag=
         "$RUNNER_TEMP/whyred-bot/bin/whyred" bot $flag
+    # Also after an error. A cache saved for a pull request may be a stranger's, so only trunk's runs save.
+    - if: always() && inputs.db == '' && contains(fromJSON('["schedule", "push", "workflow_dispatch"]'), github.event_name)
+      uses: actions/cache/save@v4
+      with:
+        path: ${{ runner.temp }}/whyred-state
+        key: whyred-bot-${{ github.run_id }}-${{ github.run_attempt }}

@@ -40,6 +40,7 @@ def do(desk, what, pull, action, do=Desk.do):
 Desk.do, GitHub.SPACING = do, 0
 cli.main()
 """
+TIMES = "created_at", "updated_at"
 COMMAND = sys.executable, "-c", WHYRED
 
 
@@ -208,6 +209,18 @@ class OnGitHub(Stage):
         jobs[-1]["html_url"] = f"{run['html_url']}/job/{job['id']}"
         fake.files[f"/actions/jobs/{job['id']}/logs"] = b"Running the tests\n"
         run |= ending | {"updated_at": fake.tick()}
+
+    def build(self, commit, job, conclusion, workflow=1, event="pull_request"):
+        """Of one job, which is running if it has no conclusion."""
+        fake, own = self.fake, {"full_name": "o/r"}
+        state = {"status": "completed" if conclusion else "in_progress", "conclusion": conclusion}
+        run = {"id": next(fake.ids), "name": "CI", "head_sha": commit, "workflow_id": workflow}
+        run |= {"repository": own, "head_repository": own, "event": event, **state}
+        run |= {"head_branch": "main" if event == "push" else "change-0"}
+        fake.lists["/actions/runs"].insert(0, run | dict.fromkeys(TIMES, fake.tick()))
+        job = {"id": next(fake.ids), "name": job, "started_at": fake.tick(), **state}
+        job["completed_at"] = conclusion and fake.tick()
+        fake.lists[f"/actions/runs/{run['id']}/jobs"].append(job)
 
     def settle(self, branch, number=None):
         self.ask("GET", "")

@@ -84,6 +84,63 @@ def test_a_merge_whose_answer_is_lost_or_whose_lists_are_partial(on_github):
     assert stage.times_landed(number) == 1 and "**Merged**" in stage.replies(number)[-1]
 
 
+@pytest.mark.github
+@pytest.mark.parametrize(("workflow", "later"), [(1, "skipped"), (2, "success")])
+def test_a_later_build_does_not_hide_one_that_is_running(on_github, workflow, later):
+    number = on_github.propose()
+    on_github.build(on_github.head(number), "slow", None)
+    on_github.build(on_github.head(number), "slow", later, workflow)
+    on_github.command(number, "merge")
+    assert on_github.verdict(number) == "pending" and not on_github.is_merged(number)
+
+
+@pytest.mark.github
+def test_a_commit_that_skips_a_red_job_is_not_known_good(on_github):
+    good = on_github.on_trunk()
+    on_github.on_trunk(test_x="KeyError: 'x'")
+    docs = on_github.repository.commit()
+    on_github.git("push", "origin", "HEAD:main")
+    on_github.build(docs, "docs", "success", event="push")
+    on_github.turn()
+    assert on_github.tip("viable/strict") == good
+
+
+@pytest.mark.github
+def test_trouble_with_one_pull_request_holds_up_no_other(on_github):
+    odd, refused, ready = (on_github.propose() for _ in range(3))
+    on_github.fake.failures[f"/pulls/{odd}/reviews"] = [(200, {})] * 9
+    on_github.fake.failures["/collaborators/stranger/permission"] = [(403, {})] * 9
+    for number, user in ((odd, "author"), (refused, "stranger"), (ready, "author")):
+        on_github.say(number, "/whyred merge", user)
+    assert on_github.project.run(*on_github.bot(ready)).returncode == 2
+    assert [on_github.is_merged(each) for each in (odd, refused, ready)] == [False, False, True]
+    assert "403" in on_github.replies(refused)[-1]
+
+
+@pytest.mark.github
+def test_a_mistake_in_the_settings_is_refused_and_can_be_reverted(on_github):
+    number = on_github.propose({"whyred.toml": "bot.test_merge = true"})
+    on_github.git("switch", "--detach", on_github.tip())
+    assert "test_merge" in on_github.command(number, "merge") and not on_github.is_merged(number)
+    on_github.say(number, '/whyred merge -f "it is fine"')
+    on_github.turn(number)
+    on_github.say(number, '/whyred revert -m "it was not" -c weird')
+    assert "on trunk, cannot use whyred.toml" in on_github.project.run(*on_github.bot()).stderr
+    assert [each.result for each in on_github.tickets()] == ["refused", "merged", "reverted"]
+    on_github.turn()
+
+
+def test_a_revert_waits_for_the_checks_that_protection_wants(stage):
+    stage.command(number := stage.propose(), "merge")
+    stage.require("other")
+    stage.command(number, 'revert -m "it broke" -c weird')
+    ticket = stage.tickets()[-1]
+    assert not ticket.result
+    stage.status(ticket.candidate, "other", "success")
+    stage.until(lambda: stage.tickets()[-1].result, number)
+    assert stage.tickets()[-1].result == "reverted"
+
+
 def test_approvals_do_not_follow_to_another_branch(stage):
     number = stage.propose()
     stage.git("push", "origin", f"{stage.tip()}:refs/heads/release")

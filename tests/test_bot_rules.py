@@ -47,7 +47,17 @@ def test_commands(text, expected):
 
 
 @pytest.mark.parametrize(
-    "words", ["marge", 'merge -f ""', "merge -i -f 'a b'", "revert -m a", "merge '", "merge later"]
+    "words",
+    [
+        "marge",
+        'merge -f ""',
+        "merge -i -f 'a b'",
+        "revert -m a",
+        "merge '",
+        "merge later",
+        "merge -f--",
+        "merge --head=--",
+    ],
 )
 def test_a_mistake_gets_help(words):
     found = parse(f"/whyred {words}", "whyred")
@@ -103,6 +113,7 @@ def test_paths_of_a_rule():
 def test_known_good_needs_a_pass_of_each_required_job():
     assert is_green(snapshot(test="passed", docs="failed"), ["test"], Policy())
     assert not is_green(snapshot(test="passed"), ["test", "docs"], Policy())
+    assert not is_green(snapshot(test="passed", docs="skipped"), ["test", "docs"], Policy())
     for states in ({}, {"test": "skipped"}, {"test 1/2": "passed"}):
         assert not is_green(snapshot(**states), [], Policy())
 

@@ -12,8 +12,11 @@ import pytest
 from repositories import FLAKE, junit
 from servers import served
 
+from whyred.history.database import Store
+from whyred.history.ledger import SNAPSHOTS
 from whyred.ingest import destinations
 from whyred.model.errors import UsageError
+from whyred.model.forge import Check, Snapshot
 from whyred.model.history import LARGEST_UPLOAD, Run, Upload
 from whyred.policy import jobs
 from whyred.web import digests
@@ -91,6 +94,26 @@ def test_trunk_tells_a_breakage_from_a_flake(repository, db):
         assert len(get(client, "search?q=test_y")["tests"]) == 1
         assert get(client, "search?q=%25")["tests"] == []
         assert get(client, "tests/slow")["slowest"][0]["seconds"] == 1.5
+
+
+def test_trunk_is_green_only_by_a_pass(repository, server):
+    def see_it_running(started):
+        running = Snapshot(commit, started, (Check(1, "unit", "pending", started, 0),))
+        with Store(None, repository.path) as store:
+            SNAPSHOTS.put(store, commit, running, started)
+
+    repository.report("--job", "unit", test_x=None)
+    assert "Trunk is green" in server.get("/").text
+    commit = repository.commit()
+    repository.project.write({"cut.xml": junit(test_x=None, test_y=None)[:-50]})
+    repository.whyred("ingest", "cut.xml", "--job", "unit")
+    assert "Trunk is undecided" in server.get("/").text
+    see_it_running(time.time())
+    assert states(server)[0] == {"unit": "pending"}
+    repository.report("--job", "unit", "--attempt", "2", test_x=BUG)
+    assert get(server, f"commit/{commit}")["triage"]["blocks"]
+    see_it_running(time.time())
+    assert "Trunk is red" in server.get("/").text
 
 
 def test_without_git_a_late_retry_does_not_move_its_commit(project, db):
@@ -242,10 +265,10 @@ def test_a_slow_digest_is_served_while_it_is_renewed(project, monkeypatch):
 
     digest = digests.Digest(make)
     assert digest.get()["number"] == 1
-    digest.renew_soon()
+    threading.Thread(target=digest.keep_fresh, daemon=True).start()
     assert digest.get()["number"] == 1
     may_end.set()
-    project.wait_for(lambda: digest.get()["number"] == 2)
+    project.wait_for(lambda: digest.get()["number"] > 1)
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ jobs:
     if: github.event_name != 'issue_comment' || (github.event.issue.pull_request && contains(github.event.comment.body, 'whyred') && !startsWith(github.event.comment.body, '<!-- whyred'))
     runs-on: ubuntu-latest
     timeout-minutes: 30
-    # One bot at a time. GitHub drops a run that waits behind another; the next one makes up for it.
+    # One bot at a time. GitHub drops a run that waits behind another; later ones make up for it.
     concurrency: whyred-bot
     steps:
       - uses: OWNER/whyred@VERSION

@@ -5,6 +5,7 @@ import time
 from whyred.bot.desk import Desk, Refused
 from whyred.bot.parsing import parse
 from whyred.bot.tickets import Tickets
+from whyred.forges.api import FATAL, ForgeError
 from whyred.history import marks
 from whyred.model.bot import Command, Ticket
 from whyred.model.forge import Comment, Pull
@@ -14,18 +15,28 @@ OVERLAP = 300  # Seconds; a comment may be listed a little after a later one.
 OWN = "<!-- whyred "
 
 
-def admit_new(desk: Desk, tickets: Tickets) -> None:
+def admit_new(desk: Desk, tickets: Tickets) -> dict[int, ForgeError]:
+    """Returns the pull requests with a command that must wait for the next turn, and why."""
     key = f"comments {desk.forge.api.url}{desk.forge.root}"
     last = marks.get(desk.store, key) or time.time() - desk.timeout
-    comments = desk.forge.comments_since(last - OVERLAP)
+    comments, held = desk.forge.comments_since(last - OVERLAP), dict[int, ForgeError]()
+    mark = max([last, *(each.updated for each in comments)])
     for comment in comments:
         # The token may be a person's, so our own are told by their text.
         is_new = comment.created >= last - OVERLAP and not comment.body.startswith(OWN)
-        command = is_new and parse(comment.body, desk.rules.name)
-        if command and comment.pull and all(t.id != comment.id for t in tickets.on(comment.pull)):
-            _admit(desk, tickets, desk.forge.pull(comment.pull), comment, command)
+        if not (comment.pull and (command := is_new and parse(comment.body, desk.rules.name))):
+            continue
+        try:
+            if all(each.id != comment.id for each in tickets.on(comment.pull)):
+                _admit(desk, tickets, desk.forge.pull(comment.pull), comment, command)
+        except ForgeError as error:
+            if error.status in FATAL:
+                raise
+            if comment.created > time.time() - desk.timeout:
+                held[comment.pull], mark = error, min(mark, comment.created)
     if not desk.is_dry:
-        marks.put(desk.store, key, max([last, *(each.updated for each in comments)]))
+        marks.put(desk.store, key, mark)
+    return held
 
 
 def check_rights(desk: Desk, ticket: Ticket, pull: Pull) -> bool:
@@ -54,6 +65,10 @@ def _admit(desk: Desk, tickets: Tickets, pull: Pull, comment: Comment, command: 
             _check_unmoved(desk, pull, comment, command)
     except Refused as refusal:
         tickets.end(ticket, "refused", replies.refusal(command, str(refusal)))
+    except ForgeError as error:
+        if not error.is_refusal:
+            raise
+        tickets.end(ticket, "refused", replies.refusal(command, replies.forge_refused(str(error))))
     else:
         tickets.save(ticket, head=pull.head, target=pull.target)
 

@@ -1,7 +1,5 @@
 """Carry each open command as far as it can go now."""
 
-import time
-
 from whyred.bot import merging, notice, rebasing, reverting
 from whyred.bot.admission import check_rights
 from whyred.bot.desk import Desk, Refused
@@ -48,10 +46,9 @@ def _step(desk: Desk, tickets: Tickets, ticket: Ticket, pull: Pull) -> Ticket:
         return tickets.end(ticket, "answered", replies.cancelled(pull))
     if verb == "merge" and pull.state == "merged":
         return merging.landed(tickets, ticket, pull)
-    later = (t for t in tickets.on(pull.number) if t.id > ticket.id and t.head)
-    if verb == "merge" and any(each.command.verb in ("merge", "cancel") for each in later):
-        return tickets.end(ticket, "cancelled", "This merge gave way to a later command.")
-    if time.time() > ticket.at + desk.timeout and not (verb == "revert" and ticket.candidate):
+    if verb == "merge" and tickets.is_superseded(ticket):
+        return tickets.end(ticket, "cancelled", replies.SUPERSEDED)
+    if desk.is_overdue(ticket) and not (verb == "revert" and ticket.candidate):
         raise Refused(replies.timed_out(desk.rules.timeout, notice.refresh(desk, pull)))
     may_write = check_rights(desk, ticket, pull)
     if verb == "revert":

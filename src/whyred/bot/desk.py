@@ -8,19 +8,20 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from whyred import git
+from whyred.bot.rules import last_usable
 from whyred.forges.forge import Forge
 from whyred.forges.mirror import Mirror
 from whyred.history import ledger
 from whyred.history.database import Store
 from whyred.history.reading import Reader
 from whyred.history.schema import test_id
-from whyred.model.bot import Assessment, Deed
+from whyred.model.bot import Assessment, Deed, Ticket
 from whyred.model.explanations import Explanation, explanation
 from whyred.model.forge import Comment, Head, Snapshot
 from whyred.model.history import DAY
 from whyred.model.triage import Triage
 from whyred.policy.assessment import assess
-from whyred.settings import parse_duration, read_settings
+from whyred.settings import parse_duration
 from whyred.sync.puller import Puller
 from whyred.triage.changes import evidence_on
 
@@ -53,7 +54,8 @@ class Desk:
 
     def _read_trunk(self) -> None:
         """Settings and the quarantine are trunk's, so that no pull request sets its own rules."""
-        self.settings = replace(read_settings(self.mirror.path), db=self.db, trunk=self.forge.trunk)
+        settings, self.mistake = last_usable(self.mirror)
+        self.settings = replace(settings, db=self.db, trunk=self.forge.trunk)
         self.rules, self.timeout = self.settings.bot, parse_duration(self.settings.bot.timeout)
         own_workflow = os.environ.get("GITHUB_WORKFLOW", "")
         self.puller = Puller(self.forge, self.store, self.mirror.path, self.settings, own_workflow)
@@ -62,6 +64,9 @@ class Desk:
         result = None if self.is_dry else action()
         self.tell(Deed(what, pull))
         return result
+
+    def is_overdue(self, ticket: Ticket) -> bool:
+        return time.time() > ticket.at + self.timeout
 
     def own_comments(self, number: int) -> list[Comment]:
         if number not in self._comments:

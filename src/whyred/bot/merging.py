@@ -8,7 +8,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from whyred.bot import notice, queue, rebasing
+from whyred.bot.admission import admit_new
 from whyred.bot.desk import Desk, Refused
+from whyred.bot.rules import mistake_in
 from whyred.bot.tickets import Tickets
 from whyred.forges.api import ForgeError
 from whyred.model.bot import Assessment, MergeRule, Ticket
@@ -17,6 +19,7 @@ from whyred.model.triage import Triaged, short
 from whyred.policy.assessment import assess
 from whyred.policy.merging import Approval, Decision, Waiver, decide, waiver
 from whyred.render import replies
+from whyred.render.markdown import code
 from whyred.render.notice import headline
 from whyred.reports.signatures import storable
 
@@ -48,6 +51,10 @@ def merge(desk: Desk, tickets: Tickets, ticket: Ticket, pull: Pull, may_write: b
         return tickets.report(ticket, replies.waiting(pull.head), **_facts(decision, found))
     # Made in any case, since it names the files that conflict.
     candidate = desk.mirror.merged(tip, pull.head, queue.message(ticket), ticket.at)
+    if not command.is_forced and any(path.endswith(".toml") for path in paths):
+        with desk.mirror.scratch(candidate) as folder:
+            if mistake := mistake_in(folder):
+                raise Refused(f"It would leave a mistake in the settings: {code(mistake)}")
     if desk.rules.test_merge and not command.is_forced:
         if holder := queue.holder(desk, tickets, ticket):
             return tickets.report(ticket, replies.queued(pull.head, holder.pull))
@@ -57,6 +64,11 @@ def merge(desk: Desk, tickets: Tickets, ticket: Ticket, pull: Pull, may_write: b
         desk.fetch()
         if desk.mirror.tip(pull.target) != tip:  # The next step tests it again.
             return tickets.save(ticket, candidate="")
+    # The turn may have been long, and a `cancel` may have come meanwhile.
+    if pull.number in admit_new(desk, tickets):
+        return ticket
+    if tickets.is_superseded(ticket):
+        return tickets.end(ticket, "cancelled", replies.SUPERSEDED)
     facts = _facts(decision, found)
     ticket = tickets.report(ticket, replies.landing(pull.head), is_landing=True, **facts)
     # Branch protection may require our status, which must then say what we have decided.

@@ -54,6 +54,8 @@ def _parser() -> _Parser:
 
 
 def _command(values: dict[str, Any]) -> Command:
+    if [] in values.values():  # What argparse makes of "-f--"
+        raise ValueError("an option lacks its value")
     if "reason" in values and len(values["reason"].split()) < 1 + (values["verb"] == "merge"):
         raise ValueError("give the reason in a few words, in quotes")
     if not re.fullmatch(r"(?:[\da-f]{12,64})?", values.get("head", "")):

@@ -9,7 +9,7 @@ from whyred.model.bot import Promotion
 from whyred.model.errors import UsageError
 from whyred.model.forge import Head, Snapshot
 from whyred.model.triage import short
-from whyred.policy.assessment import is_green
+from whyred.policy.assessment import inherits_red, is_green
 
 MOST_CANDIDATES = 50
 NEWEST = 3  # These are asked about again even if their jobs had ended, as they are often rerun.
@@ -25,12 +25,17 @@ def promote(desk: Desk) -> None:
             f"{branch} has commits that {trunk} lacks", "delete it, or set bot.known-good"
         )
 
-    def is_good(snapshot: Snapshot) -> bool:
-        required = desk.rules.known_good_jobs or desk.settings.triage.required_jobs
-        return is_green(snapshot, required, desk.settings.triage)
-
+    required = desk.rules.known_good_jobs or desk.settings.triage.required_jobs
     span = ["--ancestry-path", f"{old}..{tip}"] if old else [tip]
-    for n, commit in enumerate(mirror.log("%H", "--first-parent", f"-{MOST_CANDIDATES}", *span)):
+    commits = mirror.log("%H", "--first-parent", f"-{MOST_CANDIDATES}", *span)
+
+    def is_good(snapshot: Snapshot) -> bool:
+        policy, older = desk.settings.triage, commits[commits.index(snapshot.commit) + 1 :]
+        earlier = (desk.snapshot(Head(each, trunk), is_urgent=False) for each in older)
+        is_passing = is_green(snapshot, required, policy)
+        return is_passing and (bool(required) or not inherits_red(snapshot, earlier, policy))
+
+    for n, commit in enumerate(commits):
         head, began = Head(commit, trunk), time.time()
         seen = desk.snapshot(head, is_urgent=n < NEWEST)
         if is_good(seen) and (seen.at >= began or is_good(desk.snapshot(head))):

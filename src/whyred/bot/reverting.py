@@ -1,5 +1,6 @@
 """Take a merged pull request back out, through a pull request, so that branch protection holds."""
 
+import re
 from contextlib import suppress
 from itertools import takewhile
 
@@ -16,6 +17,8 @@ from whyred.model.triage import short
 from whyred.render import replies
 from whyred.reports.signatures import storable
 
+_IS_EARLY = re.compile("check|expected|approv|review", re.I)  # Branch protection may yet be met.
+
 
 def revert(desk: Desk, tickets: Tickets, ticket: Ticket, pull: Pull) -> Ticket:
     if pull.state != "merged":
@@ -23,9 +26,11 @@ def revert(desk: Desk, tickets: Tickets, ticket: Ticket, pull: Pull) -> Ticket:
     marker, commits = f"<!-- whyred revert {ticket.id} -->", _landed_commits(desk, pull)
     title, message = f'Revert "{pull.title}"', _message(ticket, pull, commits)
     ours = [each for each in desk.forge.own_issues() if each.body.startswith(marker)]
-    if ours:
-        undoing: Pull | None = desk.forge.pull(ours[0].number)
-    else:
+    undoing = desk.forge.pull(ours[0].number) if ours else None
+    if desk.is_overdue(ticket) and not (undoing and undoing.state == "merged"):
+        left = f" It is in #{undoing.number}." if undoing else ""
+        raise Refused(f"The revert has not merged within {desk.rules.timeout}.{left}")
+    if not undoing:
         made = desk.mirror.reverted(
             target_tip(desk, pull), commits, storable(f"{title}\n\n{message}"), ticket.at
         )
@@ -71,6 +76,8 @@ def _land(
         notice.publish(desk, undoing, "success", f"A revert, for {ticket.user}")
         return land(desk, undoing, title, message)
     except Refused as refusal:
+        if _IS_EARLY.search(str(refusal)):
+            return None
         notice.refresh(desk, desk.forge.pull(undoing.number))
         raise Refused(
             f"The revert is in #{undoing.number}, which has not merged. {refusal}"

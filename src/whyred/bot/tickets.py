@@ -47,6 +47,10 @@ class Tickets:
             self._recalled.add(number)
         return [each for _, each in sorted(self.known.items()) if each.pull == number]
 
+    def is_superseded(self, merge: Ticket) -> bool:
+        later = (each for each in self.on(merge.pull) if each.id > merge.id and each.head)
+        return any(each.command.verb in ("merge", "cancel") for each in later)
+
     def save(self, ticket: Ticket, **changes: Any) -> Ticket:
         if (changed := replace(ticket, **changes)) == self.known.get(ticket.id):
             return changed

@@ -14,22 +14,22 @@ from whyred.bot.desk import Desk
 from whyred.bot.promotion import promote
 from whyred.bot.tickets import Tickets
 from whyred.bot.upkeep import keep_up
-from whyred.forges.api import ForgeError
+from whyred.forges.api import FATAL, ForgeError
 from whyred.forges.finding import Address
 from whyred.forges.forge import Forge
 from whyred.forges.mirror import Mirror
 from whyred.history.database import default_address
-from whyred.history.ledger import PULLS
+from whyred.history.ledger import PULLS, SNAPSHOTS
 from whyred.history.opening import opened
 from whyred.model.bot import Deed, Ticket
 from whyred.model.errors import OutOfBudget, UsageError
-from whyred.model.forge import Event, Head
+from whyred.model.forge import Event, Head, Pull
 from whyred.model.history import DAY
 from whyred.settings import own_folder
 from whyred.sync import workflow as syncing
-from whyred.sync.puller import FATAL
 
-QUIET_AFTER, MOST_REFRESHED = 7 * DAY, 50  # In a sweep
+QUIET_AFTER, MOST_REFRESHED = 7 * DAY, 25  # In a sweep; each costs five requests or more.
+OVERDUE_AFTER, MOST_OVERDUE = 600, 5  # In any turn
 FULL_SYNC_EVERY, MOST_ROUNDS = DAY / 4, 5
 LONGEST_SYNC, MOST_BUILDS = 180, 40  # A workflow's token has 1,000 requests an hour.
 
@@ -69,7 +69,7 @@ class _Work:
 
     def do(self, turn: Turn) -> list[UsageError]:
         desk, tickets = self.desk, Tickets(self.desk)
-        admit_new(desk, tickets)
+        self.errors += filter(None, [desk.mistake, *admit_new(desk, tickets).values()])
         if turn.sweeps:
             with self._apart():
                 self._sync()
@@ -81,7 +81,7 @@ class _Work:
         for commit in on_trunk:
             with self._apart():
                 desk.snapshot(Head(commit, self.forge.trunk))
-        numbers |= {event.pull for event in turn.events if event.pull}
+        numbers |= {event.pull for event in turn.events if event.pull} | self._overdue()
         if commits or turn.sweeps:
             numbers |= self._affected(commits, is_sweep=turn.sweeps)
         for number in sorted(numbers):
@@ -126,9 +126,21 @@ class _Work:
         if is_sweep:
             with self.desk.store.reading() as connection:
                 known = {pull.number for pull in PULLS.find(connection, is_open=True)}
-            lively = [pull.number for pull in pulls if pull.updated > time.time() - QUIET_AFTER]
-            found |= {*lively[:MOST_REFRESHED]} | (known - {pull.number for pull in pulls})
+                lively = [pull for pull in pulls if pull.updated > time.time() - QUIET_AFTER]
+                seen = {s.commit: s.at for s in SNAPSHOTS.among(connection, _heads(lively))}
+            lively.sort(key=lambda pull: seen.get(pull.head, 0))
+            found |= {pull.number for pull in lively[:MOST_REFRESHED]}
+            found |= known - {pull.number for pull in pulls}
         return found
+
+    def _overdue(self) -> set[int]:
+        """Those whose jobs were running some time ago: the event of their end may be lost."""
+        with self.desk.store.reading() as connection:
+            pulls = PULLS.find(connection, time.time() - DAY, is_open=True)
+            waiting = [s for s in SNAPSHOTS.among(connection, _heads(pulls)) if s.pending]
+        late = sorted((s.at, s.commit) for s in waiting if s.at < time.time() - OVERDUE_AFTER)
+        commits = {commit for _, commit in late[:MOST_OVERDUE]}
+        return {pull.number for pull in pulls if pull.head in commits}
 
     @contextmanager
     def _apart(self) -> Iterator[None]:
@@ -139,6 +151,10 @@ class _Work:
             if isinstance(error, ForgeError) and error.status in FATAL:
                 raise
             self.errors.append(error)
+
+
+def _heads(pulls: Collection[Pull]) -> list[str]:
+    return [pull.head for pull in pulls]
 
 
 def _makes_room(before: Ticket, after: Ticket) -> bool:

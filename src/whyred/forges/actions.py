@@ -28,6 +28,7 @@ class _Run(Struct):
     created_at: datetime
     updated_at: datetime
     html_url: str = ""
+    workflow_id: int = 0
     status: str | None = None
     conclusion: str | None = None
     name: str | None = None
@@ -49,7 +50,8 @@ class _Run(Struct):
         name = (self.name or "") + f" ({self.event})" * (self.event in OWN_NAME)
         times = self.created_at.timestamp(), self.updated_at.timestamp()
         ending = conclusion(self.conclusion), self.status == "completed"
-        return Build(self.id, name, head, self.event, *times, *ending, is_evidence, self.html_url)
+        link, file = self.html_url, self.workflow_id
+        return Build(self.id, name, head, self.event, *times, *ending, is_evidence, link, file)
 
 
 class App(Struct):

@@ -15,7 +15,8 @@ T = TypeVar("T")
 Pause = Callable[[float, str], None]  # Waits that long, for that reason
 Token = Callable[[], str | None]
 TRIES, LONGEST_WAIT = 5, 900  # The second is in seconds.
-MOST_PAGES = 2000
+MOST_PAGES, BAD_REPLY = 2000, 502
+FATAL = (0, 401)  # Statuses after which nothing else would work either
 HINTS = {
     401: "check the token in WHYRED_TOKEN",
     403: "give the token in WHYRED_TOKEN the rights that the manual lists",
@@ -74,7 +75,7 @@ class Api:
         seen, missing = set[httpx2.URL](), 0
         while url:
             if url in seen:
-                raise ForgeError(f"the pages of {url.path} go round in a circle")
+                raise ForgeError(f"the pages of {url.path} go round in a circle", status=BAD_REPLY)
             response = self._answer("GET", url)
             if key and is_counted and not seen:
                 missing = _decoded(response, int, "total_count")
@@ -85,7 +86,8 @@ class Api:
             # Only its query: behind a proxy, a forge may name a host that must not get the token.
             url = url.copy_with(query=httpx2.URL(link).query) if link else None
         if missing > 0:
-            raise ForgeError(f"the list at {path} is partial: it lacks {missing} of its count")
+            message = f"the list at {path} is partial: it lacks {missing} of its count"
+            raise ForgeError(message, status=BAD_REPLY)
 
     def numbered_pages(self, path: str, kind: type[T], **query: Any) -> Iterator[T]:
         """For a list that does not link to its next page."""
@@ -93,7 +95,7 @@ class Api:
             if not (items := self.get(path, list[kind], page=page, **query)):  # type: ignore[valid-type]
                 return
             if page > MOST_PAGES:
-                raise ForgeError(f"the pages of {path} do not end")
+                raise ForgeError(f"the pages of {path} do not end", status=BAD_REPLY)
             yield from items
 
     def download(self, path: str, file: IO[bytes], limit: int) -> None:
@@ -141,6 +143,8 @@ class Api:
                     break
             except httpx2.HTTPError as error:
                 why = type(error).__name__
+                if isinstance(error, httpx2.RequestError) and error.request.url.host != url.host:
+                    status = BAD_REPLY  # The storage that it redirected to
                 may_retry |= isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)
             if wait > LONGEST_WAIT:
                 raise ForgeError(f"the rate limit of {url.host} holds for {wait / 60:.0f} minutes")
@@ -178,4 +182,4 @@ def _decoded(response: httpx2.Response, kind: type[T], key: str | None = None) -
         return msgspec.convert(value[key] if key else [] if value is None else value, kind)
     except (msgspec.MsgspecError, KeyError, TypeError) as error:
         message = f"{response.url.path} did not answer as a forge does: {error}"
-        raise ForgeError(message, "check --forge and --forge-url") from None
+        raise ForgeError(message, "check --forge and --forge-url", BAD_REPLY) from None

@@ -61,8 +61,16 @@ class Mirror:
             raise UsageError(f"{self.forge.repository} has no commit yet", "push one")
         trunk = f"refs/remotes/origin/{self.forge.trunk}"
         self._git("symbolic-ref", "refs/remotes/origin/HEAD", trunk)
-        self._git("checkout", "--quiet", "--force", "--detach", tip)
+        self.check_out(tip)
+
+    def check_out(self, commit: str) -> None:
+        self._git("checkout", "--quiet", "--force", "--detach", commit)
         self._git("clean", "-fdq")
+
+    def before_changes(self, most: int, paths: str) -> list[str]:
+        """The commit before each of the latest that changed those paths."""
+        parents = self._git("log", "--first-parent", f"-{most}", "--format=%P", "--", paths)
+        return [line.split()[0] for line in parents.splitlines() if line]
 
     def obtain(self, commit: str) -> None:
         """A fork's commit is on no branch of ours."""
@@ -92,23 +100,23 @@ class Mirror:
         fork = self.fork_point(head, target)
         if fork == onto:
             return head
-        with self._scratch(head) as folder:
+        with self.scratch(head) as folder:
             self._combine(folder, at, "rebase", "--no-autosquash", "--onto", onto, fork or onto)
             return self._head(folder)
 
     def merged(self, tip: str, head: str, message: str, at: float) -> str:
-        with self._scratch(tip) as folder:
+        with self.scratch(tip) as folder:
             self._combine(folder, at, "merge", "--no-ff", "-m", message, head)
             return self._head(folder)
 
     def reverted(self, tip: str, commits: Sequence[str], message: str, at: float) -> str | None:
         """`commits` are newest first. None if nothing of them is left."""
-        with self._scratch(tip) as folder:
+        with self.scratch(tip) as folder:
             self._combine(folder, at, "revert", "--no-commit", "--mainline=1", *commits)
             return self._commit(folder, message, at)
 
     def with_file(self, tip: str, name: str, data: bytes, message: str, at: float) -> str | None:
-        with self._scratch(tip) as folder:
+        with self.scratch(tip) as folder:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).unlink(missing_ok=True)  # It may be a link.
             (folder / name).write_bytes(data)
@@ -131,7 +139,7 @@ class Mirror:
         )
 
     @contextmanager
-    def _scratch(self, commit: str) -> Iterator[Path]:
+    def scratch(self, commit: str) -> Iterator[Path]:
         folder = self.path.with_name("scratch")
         shutil.rmtree(folder, ignore_errors=True)
         shutil.rmtree(self.path / ".git" / "worktrees", ignore_errors=True)

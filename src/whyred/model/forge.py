@@ -43,6 +43,7 @@ class Build(Struct, frozen=True):
     is_finished: bool
     is_evidence: bool  # Whether it is known to test that commit, and so belongs in the history
     link: str = ""
+    file: int = 0  # Its workflow's id; two may have one name.
 
 
 class Artifact(Struct, frozen=True):

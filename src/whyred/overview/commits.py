@@ -1,7 +1,7 @@
 """Trunk's commits and their jobs: in git's order if it is up to date, else by their first runs."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from whyred import git
@@ -53,13 +53,16 @@ def described(scope: Scope, names: Sequence[str]) -> list[Commit]:
 
 
 def board_of(
-    reader: Reader, scope: Scope, commits: Sequence[str], records: Iterable[Record]
+    reader: Reader, scope: Scope, commits: Sequence[str], records: Sequence[Record]
 ) -> Board:
     """With the jobs that the bot last saw running."""
     held = in_force(read_quarantine(scope.project / scope.settings.quarantine.file), today())
     found = boards.board(commits, records, scope.settings.triage, held)
     for snapshot in ledger.SNAPSHOTS.among(reader.connection, commits):
-        found[snapshot.commit] |= dict.fromkeys(snapshot.pending, Cell("pending"))
+        row = found[snapshot.commit]
+        for job in boards.without_ended(snapshot, records).pending if snapshot.pending else ():
+            if job not in row or row[job].state != "failed":  # It is red until its retry passes.
+                row[job] = Cell("pending")
     return found
 
 

@@ -50,6 +50,7 @@ def trunk(
         "branch": branch or None,
         "runs": len(runs),
         "broken": broken,
+        "unsettled": boards.unsettled(whole),
         "causes": causes,
         "jobs": shown,
         "commits": rows,
@@ -60,5 +61,5 @@ def trunk(
 def _columns(board: Board, text: str, hides_green: bool) -> list[str]:
     cells = ((job, cell) for row in board.values() for job, cell in row.items())
     names = {job for job, cell in cells if not (hides_green and cell.state == "passed")}
-    fitting = (name for name in names if jobs.matches(name.lower(), [f"*{text.lower()}*"]))
+    fitting = (name for name in names if text.lower() in name.lower())
     return sorted(fitting, key=lambda name: (jobs.whole(name), len(name), name))

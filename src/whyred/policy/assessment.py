@@ -1,6 +1,6 @@
 """A triage, held against what the forge shows now: what has ended, and what is still to come."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -37,11 +37,24 @@ def is_green(snapshot: Snapshot, required: Sequence[str], policy: Policy) -> boo
     checks = [each for each in snapshot.checks if not jobs.matches(each.name, policy.unstable_jobs)]
     checks = [each for each in checks if not required or jobs.matches(each.name, required)]
     names = [each.name for each in checks]
+    passed = [each.name for each in checks if each.conclusion == "passed"]
     return (
-        all(any(jobs.matches(name, [pattern]) for name in names) for pattern in required)
+        all(any(jobs.matches(name, [pattern]) for name in passed) for pattern in required)
         and not jobs.missing_shards(names)
         and {"passed"} <= {each.conclusion for each in checks} <= {"passed", "skipped"}
     )
+
+
+def inherits_red(snapshot: Snapshot, earlier: Iterable[Snapshot], policy: Policy) -> bool:
+    """Whether a job that it did not run, as for a change to docs, had not passed before it."""
+    settled = {each.name for each in snapshot.checks if each.conclusion == "passed"}
+    for older in earlier:
+        news = [c for c in older.checks if c.name not in settled and c.conclusion != "skipped"]
+        news = [c for c in news if not jobs.matches(c.name, policy.unstable_jobs)]
+        if any(each.conclusion not in ("passed", "cancelled") for each in news):
+            return True
+        settled |= {each.name for each in news if each.conclusion == "passed"}
+    return False
 
 
 def _is_accounted_for(job: str, checks: Sequence[Check]) -> bool:

@@ -7,6 +7,7 @@ from itertools import groupby, takewhile
 from msgspec.structs import replace
 
 from whyred.model.boards import STATES, VERDICTS, Board, Breakage, Cell, State
+from whyred.model.forge import Check, Snapshot
 from whyred.model.history import Entry, Record, Status
 from whyred.model.quarantine import Quarantined
 from whyred.model.triage import Policy
@@ -38,6 +39,29 @@ def board(
     for commit, job in list(_unretried_flakes(found, attempts)):
         found[commit][job] = replace(found[commit][job], state="flaky")
     return found
+
+
+def without_ended(snapshot: Snapshot, records: Iterable[Record]) -> Snapshot:
+    """Less the jobs that were running then, and have reported since."""
+    ends = [(r.run.job, r.run.at) for r in records if r.run.commit == snapshot.commit]
+
+    def has_ended(check: Check) -> bool:
+        since = check.started or snapshot.at
+        return any(job == check.name and at > since for job, at in ends)
+
+    kept = (c for c in snapshot.checks if c.conclusion != "pending" or not has_ended(c))
+    return replace(snapshot, checks=tuple(kept))
+
+
+def unsettled(found: Board) -> list[str]:
+    """The jobs whose last run to end says nothing of the code."""
+    last = {
+        job: c.state
+        for row in reversed(found.values())
+        for job, c in row.items()
+        if c.state != "pending"
+    }
+    return sorted(job for job, state in last.items() if state not in VERDICTS)
 
 
 def by_whole_jobs(split: Board) -> Board:

@@ -11,6 +11,7 @@ from whyred.render.markdown import block, code, escaped, link
 from whyred.render.text import count, plain
 
 MOST_NAMED, LONGEST = 5, 200
+SUPERSEDED = "This merge gave way to a later command."
 RETARGETED = "It was aimed at another branch after that command. Give it again."
 COMMANDS = {
     "merge": "Merge once its checks have ended. Excused failures do not block.",

@@ -12,7 +12,7 @@ from typing import IO
 from msgspec.structs import replace
 
 from whyred.forges.actions import Actions
-from whyred.forges.api import ForgeError
+from whyred.forges.api import FATAL, ForgeError
 from whyred.forges.forge import NOT_FOUND, Forge
 from whyred.forges.github import GitHub
 from whyred.history import ledger
@@ -42,7 +42,6 @@ from whyred.sync.artifacts import uploaders
 
 LARGEST_ARTIFACT = 256 * 2**20
 GONE, TOO_LARGE = 410, 413
-FATAL = (0, 401)  # Statuses after which nothing else would work either
 GATES = ("push", "merge_group", "pull_request_target", "pull_request")  # The last counts most.
 ENDINGS: dict[Conclusion, Ending] = {
     "failed": Ending("exit", "The forge says that it failed", 0),
@@ -74,13 +73,16 @@ class Puller:
             if build.event in GATES and not self._is_ours(build)
         ]
         builds.sort(key=lambda build: (build.is_evidence, GATES.index(build.event), build.id))
-        latest = {(build.workflow, build.event): build for build in builds}
-        checks: dict[str, list[Check]] = {}
+        latest = {(build.file, build.workflow, build.event): build for build in builds}
+        checks: dict[tuple[int, str], list[Check]] = {}
         for build in builds:
-            found = self._checks_of(build) if self.actions else {}
-            for name, legs in found.items() if build in latest.values() else ():
-                if name not in checks or any(leg.conclusion != "skipped" for leg in legs):
-                    checks[name] = legs
+            for name, legs in self._checks_of(build).items():
+                # A later build may skip a job, as on a new label, and then the earlier one counts.
+                if build.is_finished and build not in latest.values():
+                    legs = [c for c in legs if c.id != build.id and c.conclusion != "cancelled"]
+                key = build.file, name
+                if not checks.get(key) or any(leg.conclusion != "skipped" for leg in legs):
+                    checks[key] = legs
         statuses = {each.name: each for each in self.pull_statuses(head)}
         ours = statuses.pop(STATUS_NAME, None)
         merges = [b.created for b in latest.values() if b.event == "pull_request" and b.is_evidence]

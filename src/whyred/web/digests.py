@@ -5,10 +5,9 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from whyred.model.errors import UsageError
 from whyred.overview import Document
 
-QUICK, SHORTEST_LIFE = 0.5, 60  # Seconds
+QUICK, IDLE_LIFE = 0.06, 300  # Seconds
 REST = 20  # Times as long as it took to make; so it takes a small share of the machine.
 
 
@@ -16,7 +15,7 @@ class Digest:
     """A quick one is made for each reader. A slow one is kept, and renewed in the background."""
 
     def __init__(self, make: Callable[[], Document]) -> None:
-        self._make, self._lock = make, threading.Lock()
+        self._make, self._lock, self._is_wanted = make, threading.Lock(), threading.Event()
         self._kept: Document = {}
         self._began = self._took = 0.0
 
@@ -26,20 +25,18 @@ class Digest:
             with self._lock:
                 if self._took < QUICK and self._began < asked:  # Else it was made while we waited.
                     self._renew()
-        elif asked > self._began + max(SHORTEST_LIFE, REST * self._took):
-            self.renew_soon()
+        else:
+            self._is_wanted.set()
         return self._kept
 
-    def renew_soon(self) -> None:
-        def renew() -> None:
-            with suppress(UsageError):  # The next reader is told.
-                try:
-                    self._renew()
-                finally:
-                    self._lock.release()
-
-        if self._lock.acquire(blocking=False):
-            threading.Thread(target=renew, daemon=True).start()
+    def keep_fresh(self) -> None:
+        """For ever, in a thread of its own."""
+        while True:
+            self._is_wanted.clear()
+            with self._lock, suppress(Exception):  # The next reader meets it, and is told.
+                self._renew()
+            time.sleep(REST * self._took)
+            self._is_wanted.wait(IDLE_LIFE)
 
     def _renew(self) -> None:
         began, working = time.time(), time.thread_time()

@@ -1,5 +1,6 @@
 """Each view of one repository, as a page and as JSON."""
 
+import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -35,7 +36,7 @@ class Pages:
 
     def prepare(self) -> None:
         for digest in self.digests.values():
-            digest.renew_soon()
+            threading.Thread(target=digest.keep_fresh, daemon=True).start()
 
     def routes(self) -> list[Route]:
         views: dict[str, tuple[str, View]] = {
