@@ -143,7 +143,9 @@ def test_a_pull_request_shows_its_triage_and_a_masked_excerpt(repository, server
     assert sorted(each["class"] for each in pull["head"]["triage"]["failures"]) == ["infra", "new"]
     page = server.get("pull/7").text
     assert "Fetching\nAPI_TOKEN=***" in page and "hunter22" not in page
-    assert [(c["pull"], c["commit"]) for c in get(server, "pulls")["changes"]] == [(7, head)]
+    assert [(c["pull_request"], c["commit"]) for c in get(server, "pulls")["changes"]] == [
+        (7, head)
+    ]
 
 
 def test_a_forks_diagnosis_shows_only_on_its_own_commit(repository, server):

@@ -1,12 +1,12 @@
 """The reviewed list of quarantined tests. An edit keeps its comments and its layout."""
 
-import os
 from collections.abc import Iterable
 from datetime import UTC, date, datetime
 from pathlib import Path
 
 import msgspec
 
+from whyred.files import read_text, write_file
 from whyred.model.errors import UsageError
 from whyred.model.quarantine import Quarantined
 
@@ -30,7 +30,7 @@ def read_quarantine(path: Path) -> tuple[Quarantined, ...]:
     import tomllib
 
     try:
-        return msgspec.convert(tomllib.loads(_text(path)[0]), _File).test
+        return msgspec.convert(tomllib.loads(read_text(path, LARGEST)[0]), _File).test
     except (OSError, ValueError, RecursionError, msgspec.ValidationError) as error:
         raise UsageError(f"cannot use {path}: {error}", HINT) from None
 
@@ -42,7 +42,7 @@ def edit_quarantine(
     import tomlkit
 
     entries = list(read_quarantine(path))
-    text, encoding = _text(path) if path.exists() else (HEADING, "utf-8")
+    text, encoding = read_text(path) if path.exists() else (HEADING, "utf-8")
     document = tomlkit.parse(text.replace("\r\n", "\n"))
     tables = document.setdefault("test", tomlkit.aot())
     for entry in remove:
@@ -61,26 +61,4 @@ def edit_quarantine(
             del tables[at][key]
         tables[at].update({key: value for key, value in values.items() if old.get(key) != value})
     edited = tomlkit.dumps(document).replace("\n", "\r\n" if "\r\n" in text else "\n")
-    _replace(path.resolve(), edited.encode(encoding))
-
-
-def _text(path: Path) -> tuple[str, str]:
-    """And its encoding."""
-    if path.stat().st_size > LARGEST:
-        raise ValueError(f"it is larger than the limit of {LARGEST >> 20} MiB")
-    data = path.read_bytes()
-    marks = {b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16", b"\xef\xbb": "utf-8-sig"}
-    encoding = marks.get(data[:2], "utf-8")
-    return data.decode(encoding), encoding
-
-
-def _replace(path: Path, data: bytes) -> None:
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        partial.write_bytes(data)
-        if path.exists():
-            partial.chmod(path.stat().st_mode)
-        partial.replace(path)
-    except OSError as error:
-        partial.unlink(missing_ok=True)
-        raise UsageError(f"cannot write {path}: {error.strerror}", "check its folder") from None
+    write_file(path.resolve(), edited.encode(encoding))

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import msgspec
 
+from whyred.files import read_text, write_file
 from whyred.model.bot import BotRules, MergeRule
 from whyred.model.errors import UsageError
 from whyred.model.history import Kind
@@ -68,8 +69,7 @@ def own_folder(project: Path, *, make: bool = True) -> Path:
         if hasattr(os, "geteuid") and folder.lstat().st_uid != os.geteuid():
             raise UsageError(f"{folder} belongs to another user", "remove it, or set TMPDIR")
     if make and not (folder / ".gitignore").exists():
-        folder.mkdir(exist_ok=True)
-        (folder / ".gitignore").write_text("*\n")
+        write_file(folder / ".gitignore", b"*\n")
     return folder
 
 
@@ -77,7 +77,7 @@ def read_settings(project: Path) -> Settings:
     own = project / "whyred.toml"
     path = own if own.exists() else project / "pyproject.toml"
     try:
-        text = path.read_text(encoding="utf-8-sig") if path.exists() else ""
+        text = read_text(path)[0] if path.exists() else ""
         if path != own and "whyred" not in text:
             return Settings()
         import tomllib
@@ -85,7 +85,7 @@ def read_settings(project: Path) -> Settings:
         document = tomllib.loads(text)
         table = document.get("tool", {}).get("whyred", document if path == own else {})
         settings = msgspec.convert(table, Settings)
-    except (OSError, ValueError, AttributeError, msgspec.ValidationError) as error:
+    except (OSError, ValueError, AttributeError, RecursionError, msgspec.ValidationError) as error:
         tables: dict[str, Any] = {"triage": Policy, "slow": SlowRules, "quarantine": Rules}
         tables |= {"bot.rules[": MergeRule, "bot": BotRules}
         kind = next((each for name, each in tables.items() if f"$.{name}" in str(error)), Settings)

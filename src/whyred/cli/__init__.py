@@ -1,5 +1,6 @@
 """Parse, call, print. Each command imports what it needs when it runs, to keep `--help` quick."""
 
+import errno
 import gc
 import signal
 import sys
@@ -12,14 +13,19 @@ from whyred.cli.commands import diagnose, env, profile, replay, split
 from whyred.cli.forge import bot, sync
 from whyred.cli.history import history, ingest, store
 from whyred.cli.hunt import hunt
-from whyred.cli.output import complain
+from whyred.cli.output import INTERRUPTED, complain
 from whyred.cli.quarantine import quarantine
 from whyred.cli.run import plan, run
 from whyred.cli.serve import serve
 from whyred.cli.triage import triage
 from whyred.model.errors import UsageError
 
-MISUSE, OUR_BUG, INTERRUPTED = 2, 3, 130
+MISUSE, OUR_BUG = 2, 3
+MACHINE_FAULTS = {  # With the next step
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "free some space on that disk"),
+    **dict.fromkeys((errno.EROFS, errno.EACCES), "check who may read and write there"),
+    errno.EMFILE: "raise `ulimit -n`, or lower --jobs",
+}
 
 
 @click.group(
@@ -52,25 +58,47 @@ def whyred() -> None:
 
 
 def main() -> NoReturn:
-    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
-        number = getattr(signal, name, None)
-        if number and (name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN):
-            signal.signal(number, signal.default_int_handler)  # Each ends as Ctrl-C does.
     try:
-        status = whyred(prog_name="whyred", standalone_mode=False)
-    except UsageError as error:
-        complain(error)
-        status = MISUSE
-    except click.ClickException as error:
-        error.show()
-        status = MISUSE
-    except click.Abort:
+        for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+            number = getattr(signal, name, None)
+            if number and (name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN):
+                signal.signal(number, signal.default_int_handler)  # Each ends as Ctrl-C does.
+        status = _run()
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    except KeyboardInterrupt:
         status = INTERRUPTED
-    except Exception:
-        import traceback
-
-        traceback.print_exc()
-        click.echo("whyred: this is our bug. Please report it, with `whyred env`.", err=True)
-        status = OUR_BUG
     gc.freeze()  # A last collection of all that we imported can take a fifth of a second.
     sys.exit(status)
+
+
+def _run() -> int | None:
+    try:
+        status: int | None = whyred(prog_name="whyred", standalone_mode=False)
+    except UsageError as error:
+        complain(error)
+        return MISUSE
+    except click.ClickException as error:
+        error.show()
+        return MISUSE
+    except click.Abort:
+        return INTERRUPTED
+    except Exception as error:
+        return _explain(error)
+    return status
+
+
+def _explain(error: Exception) -> int:
+    cause: BaseException | None = error
+    while cause:  # Python and libraries wrap an interrupt that comes at a bad moment.
+        if isinstance(cause, KeyboardInterrupt):
+            return INTERRUPTED
+        cause = cause.__cause__
+    if isinstance(error, OSError) and error.errno in MACHINE_FAULTS:
+        message = f"cannot use {error.filename or 'a file'}: {error.strerror}"
+        complain(UsageError(message, MACHINE_FAULTS[error.errno]))
+        return MISUSE
+    import traceback
+
+    traceback.print_exception(error)
+    click.echo("whyred: this is our bug. Please report it, with `whyred env`.", err=True)
+    return OUR_BUG

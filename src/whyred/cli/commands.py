@@ -12,24 +12,19 @@ from whyred.cli.progress import progress
 
 
 @click.command(cls=options.PytestCommand)
-@click.argument("test", required=False)
+@click.argument("test", required=False, shell_complete=options.paths)
 @click.option(
     "--from",
     "source",
     metavar="FILE",
+    shell_complete=options.paths,
     help="The failing run: a pytest log, JUnit XML, a reportlog, a record of `run`, or ids.",
 )
 @click.option("--quick", is_flag=True, help="Stop at the first confirmed cause and culprits.")
 @click.option("--fix", is_flag=True, help="Print a verified patch.")
 @click.option("--apply", is_flag=True, help="Write that patch to your files.")
 @options.html_option
-@options.python_option
-@options.budget_option
-@options.jobs_option
-@options.scheduler_option
-@options.memory_limit_option
-@options.no_fork_option
-@options.no_mount_option
+@options.trial_options
 @options.db_option
 @options.json_option
 def diagnose(
@@ -67,7 +62,7 @@ def diagnose(
 
 
 @click.command(cls=options.PytestCommand)
-@click.argument("file")
+@click.argument("file", shell_complete=options.paths)
 @options.python_option
 @options.budget_option
 @options.no_mount_option
@@ -87,7 +82,7 @@ def replay(file: str, as_json: bool, **flags: Any) -> int:
 
 
 @click.command(cls=options.PytestCommand)
-@click.argument("test", required=False)
+@click.argument("test", required=False, shell_complete=options.paths)
 @options.python_option
 @options.budget_option
 @options.memory_limit_option
@@ -110,7 +105,7 @@ def profile(test: str | None, as_json: bool, **flags: Any) -> int:
 
 
 @click.command(cls=options.PytestCommand)
-@click.argument("test")
+@click.argument("test", shell_complete=options.paths)
 @click.option("--apply", is_flag=True, help="Write the patch to your file.")
 @options.python_option
 @options.budget_option

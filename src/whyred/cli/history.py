@@ -16,7 +16,7 @@ NUMBER = click.IntRange(1, 10**9)
 
 
 @click.command()
-@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@click.argument("files", nargs=-1, required=True, metavar="FILE...", shell_complete=options.paths)
 @options.origin_options
 @click.option("--at", metavar="TIME", help="When it ran, in ISO 8601.  [default: now]")
 @click.option("--server", metavar="URL", help="Upload to `whyred serve`, with WHYRED_UPLOAD_TOKEN.")
@@ -54,7 +54,7 @@ def ingest(
 
 
 @click.command()
-@click.argument("test", required=False)
+@click.argument("test", required=False, shell_complete=options.paths)
 @click.option("--error", metavar="TEXT", help="Find the failures that say this.")
 @click.option("--by", type=click.Choice(["rate", "cost"]), default="rate", help="Rank by this.")
 @click.option("--since", metavar="AGE", help="Such as 7d.  [default: 30 days, or 500 runs]")

@@ -24,19 +24,15 @@ if TYPE_CHECKING:
 )
 @click.option("--baseline", type=options.FILE, help="Known findings, which do not fail the hunt.")
 @click.option("--update-baseline", is_flag=True, help="Add this hunt's findings to that file.")
-@click.option("--seed", type=click.IntRange(0, 10**6), default=0, help="Picks orders and seeds.")
+@click.option(
+    "--seed", type=click.IntRange(0, 10**6), default=0, metavar="N", help="Picks orders and seeds."
+)
 @click.option("--fix", is_flag=True, help="Print one verified patch for the findings.")
 @click.option("--apply", is_flag=True, help="Write that patch to your files.")
 @options.markdown_option
 @options.html_option
 @click.option("--annotate", is_flag=True, help="Print annotations for GitHub Actions too.")
-@options.python_option
-@options.budget_option
-@options.jobs_option
-@options.scheduler_option
-@options.memory_limit_option
-@options.no_fork_option
-@options.no_mount_option
+@options.trial_options
 @options.db_option
 @options.json_option
 def hunt(

@@ -8,17 +8,27 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
     from whyred.ci import Origin
     from whyred.model.suite import Setup
     from whyred.settings import Settings
 
-Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def paths(_: click.Context, __: click.Parameter, start: str) -> list["CompletionItem"]:
+    """Has the shell complete a value as a path, though it need not be one."""
+    from click.shell_completion import CompletionItem
+
+    return [CompletionItem(start, type="file")]
+
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print a JSON document.")
 python_option = click.option(
     "--python",
     metavar="PATH",
+    shell_complete=paths,
     help="The Python that runs your tests.  [default: the active environment, .venv, or PATH]",
 )
 budget_option = click.option(
@@ -41,6 +51,7 @@ db_option = click.option(
     "--db",
     metavar="URL",
     envvar="WHYRED_DB",
+    shell_complete=paths,
     help="The history: a SQLite file, or a PostgreSQL URL.  [default: WHYRED_DB, else in .whyred/]",
 )
 commit_option = click.option("--commit", metavar="SHA", help="[default: from CI, else from git]")
@@ -54,6 +65,14 @@ html_option = click.option("--html", type=FILE, help="Write a page too, which ne
 dry_run_option = click.option(
     "--dry-run", is_flag=True, help="Say what the bot would do, and change nothing on the forge."
 )
+
+
+def trial_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """For a search. Their values are arguments of `make_setup`."""
+    where = no_mount_option, no_fork_option, memory_limit_option, scheduler_option
+    for option in (*where, jobs_option, budget_option, python_option):
+        command = option(command)
+    return command
 
 
 def forge_options(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -10,6 +10,8 @@ import click
 
 from whyred.model.errors import UsageError
 
+INTERRUPTED = 130  # Our exit status then
+
 
 def show(result: object) -> None:
     import json
@@ -66,7 +68,7 @@ class Html:
 
     def write(self, title: str, findings: Sequence[Any], **more: Any) -> None:
         if self.path:
+            from whyred.files import write_file
             from whyred.render.html import page
-            from whyred.trials.documents import write_file
 
             write_file(self.path, page("report", title=title, findings=findings, **more))

@@ -44,7 +44,7 @@ def list_(db: str | None, as_json: bool) -> int:
 
 
 @quarantine.command()
-@click.argument("test")
+@click.argument("test", shell_complete=options.paths)
 @click.option("--reason", required=True, metavar="TEXT")
 @owner_option
 @click.option("--platform", multiple=True, metavar="NAME", help="linux, macos, windows, or a job.")
@@ -80,7 +80,7 @@ def add(
 
 
 @quarantine.command()
-@click.argument("test")
+@click.argument("test", shell_complete=options.paths)
 @options.db_option
 @options.json_option
 def remove(test: str, db: str | None, as_json: bool) -> int:
@@ -114,7 +114,7 @@ def suggest(
 
 
 @quarantine.command(cls=options.PytestCommand)
-@click.argument("test", required=False)
+@click.argument("test", required=False, shell_complete=options.paths)
 @apply_option
 @options.python_option
 @options.budget_option

@@ -10,11 +10,10 @@ import click
 
 from whyred.cli import options
 from whyred.cli.history import keep_diagnoses
-from whyred.cli.output import Markdown, show
+from whyred.cli.output import INTERRUPTED, Markdown, show
 from whyred.cli.progress import progress
 from whyred.model.errors import UsageError
 
-INTERRUPTED = 130
 slow_option = click.option(
     "--slow",
     type=click.Choice(["skip", "only", "include"]),
@@ -133,10 +132,11 @@ def plan(
     """Share a suite out among shards by its measured times, and write the plan that they follow."""
     import msgspec
 
+    from whyred.files import write_file
+    from whyred.model.plans import PLAN_FILE
     from whyred.planning import workflow
     from whyred.render import plan as render
     from whyred.settings import own_folder, parse_duration
-    from whyred.trials.documents import PLAN_FILE, write_file
 
     if shards and target:
         raise UsageError("--shards and --target both set the number", "leave one out")

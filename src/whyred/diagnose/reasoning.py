@@ -1,5 +1,6 @@
 """Decide, from one experiment's outcome, which cause to try next."""
 
+import re
 from collections import Counter
 from itertools import repeat
 
@@ -25,6 +26,7 @@ from whyred.model.trial import OVERDUE, Failure, Outcome, Trial
 from whyred.search.clues import may_vary_by_itself
 
 FIRST_RECHECKS, RECHECKS, UNMOUNTED_RUNS = 5, 10, 3
+FULL_DISK = re.compile("No space left on device|Disk quota exceeded|disk is full")
 MISLED = "forks and fresh processes disagreed"
 
 
@@ -49,6 +51,9 @@ def reach_verdict(inquiry: Inquiry) -> Verdict:
 def checked_against_log(inquiry: Inquiry, verdict: Verdict) -> Verdict:
     """A true account of another failure is no answer to the one that the user asked about."""
     failure, logged = verdict.failure, inquiry.logged
+    if failure and verdict.cause == "broken" and FULL_DISK.search(failure.message):
+        lead = "It fails here because a disk is full. Free some space, and ask again."
+        return Verdict("inconclusive", failure, proof=lead)
     if not (verdict.confirmed and failure and logged):
         return verdict
     if is_same_kind(failure, logged):

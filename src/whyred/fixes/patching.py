@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from whyred.model.errors import UsageError
 from whyred.model.secrets import mask
 from whyred.model.state import Fix
+from whyred.trials.brood import uninterrupted
 
 
 def make_fix(
@@ -38,10 +39,11 @@ def apply_fix(fix: Fix) -> Fix:
             shutil.copymode(path, draft)
             if hasattr(os, "geteuid") and os.geteuid() == 0:
                 os.chown(draft, path.stat().st_uid, path.stat().st_gid)
-        for path, ready in drafts.items():
-            ready.replace(path)
+        with uninterrupted():
+            for path, ready in drafts.items():
+                ready.replace(path)
     except OSError as error:
-        raise UsageError(f"cannot write {error.filename}: {error.strerror}", hint) from None
+        raise UsageError(f"cannot write {error.filename or path}: {error.strerror}", hint) from None
     finally:
         for leftover in drafts.values():
             leftover.unlink(missing_ok=True)

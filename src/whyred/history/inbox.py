@@ -8,16 +8,14 @@ from pathlib import Path
 
 import msgspec
 
+from whyred.files import write_file
 from whyred.model.history import KeptDiagnosis
 from whyred.settings import own_folder
 
 
 def put(project: Path, kept: KeptDiagnosis) -> None:
-    folder = own_folder(project) / "diagnoses"
-    folder.mkdir(exist_ok=True)
-    partial = folder / f"{time.time_ns()}-{os.getpid()}"
-    partial.write_bytes(msgspec.json.encode(kept))
-    partial.rename(partial.with_suffix(".json"))
+    name = f"{time.time_ns()}-{os.getpid()}.json"
+    write_file(own_folder(project) / "diagnoses" / name, msgspec.json.encode(kept))
 
 
 def waiting(project: Path) -> list[Path]:

@@ -10,6 +10,7 @@ from typing import IO
 import msgspec
 from msgspec import Struct
 
+from whyred.files import encoding_of, replacing
 from whyred.history import ledger, writing
 from whyred.history.database import Store
 from whyred.history.reading import Reader
@@ -49,17 +50,11 @@ def export(store: Store, path: Path) -> int:
     """Returns the number of files and diagnoses. The file appears whole or not at all."""
     if os.path.lexists(path):
         raise UsageError(f"{path} exists", "remove it, or name another file")
-    partial, lines = path.with_name(f".{path.name}.{os.getpid()}"), 0
-    try:
-        with gzip.open(partial, "wb", 3) if path.suffix == ".gz" else partial.open("wb") as file:
-            for line in _lines(store):
-                file.write(msgspec.json.encode(line) + b"\n")
-                lines += isinstance(line, File | Diagnosis)
-        partial.rename(path)
-    except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}", "name another file") from None
-    finally:
-        partial.unlink(missing_ok=True)
+    lines, is_packed = 0, path.suffix == ".gz"
+    with replacing(path) as new, gzip.open(new, "wb", 3) if is_packed else new.open("wb") as file:
+        for line in _lines(store):
+            file.write(msgspec.json.encode(line) + b"\n")
+            lines += isinstance(line, File | Diagnosis)
     return lines
 
 
@@ -116,4 +111,4 @@ def _opened(path: Path) -> IO[str]:
         start = file.read(2)
     if start == b"\x1f\x8b":
         return gzip.open(path, "rt", encoding="utf-8-sig")
-    return path.open(encoding="utf-16" if start in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    return path.open(encoding=encoding_of(start))

@@ -6,10 +6,9 @@ from pathlib import Path
 
 import msgspec
 
+from whyred.files import read_document, write_file
 from whyred.model.diagnosis import Diagnosis
-from whyred.model.errors import UsageError
 from whyred.model.trial import function_of
-from whyred.trials.documents import read_document
 
 Known = set[tuple[str, str]]  # Test functions, each with a cause
 HINT = "write one with --baseline FILE --update-baseline"
@@ -38,9 +37,4 @@ def read_baseline(path: Path) -> Known:
 def write_baseline(path: Path, known: Iterable[tuple[str, str]]) -> None:
     """One finding on each line, so that it merges and reviews well."""
     lines = ",\n".join(f"  {json.dumps({'test': t, 'cause': c})}" for t, c in sorted(known))
-    draft = path.with_name(f".{path.name}.new")
-    try:
-        draft.write_text(f'{{"format": 1, "findings": [\n{lines}\n]}}\n', encoding="utf-8")
-        draft.replace(path.resolve())
-    except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}", "name another file") from None
+    write_file(path.resolve(), f'{{"format": 1, "findings": [\n{lines}\n]}}\n'.encode())

@@ -103,7 +103,7 @@ class Assessment(Struct, frozen=True):
         return "failure" if self.triage.blocks else "pending" if self.waiting else "success"
 
 
-class Deed(Struct, frozen=True):
+class Deed(Struct, frozen=True, rename={"pull": "pull_request"}):
     """A change on the forge: done or, in a dry run, only meant."""
 
     what: str

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+PLAN_FILE = "plan.json"
 SlowMode = Literal["skip", "only", "include"]
 MOST_SHARDS = 10_000
 

@@ -65,12 +65,12 @@ def pull(scope: Scope, number: int) -> Document:
         known = ledger.PULLS.get(reader.connection, number)
         runs = reader.latest_runs(MOST_RUNS, pull_request=number)
         tickets = ledger.TICKETS.find(reader.connection, subject=str(number))
-        place = next((each for each in _queue(reader) if each["pull"] == number), None)
+        place = next((each for each in _queue(reader) if each["pull_request"] == number), None)
     pushed = list(dict.fromkeys(run.commit for run in runs[::-1]))[::-1]
     if not (commits := list(dict.fromkeys([known.head, *pushed] if known else pushed))):
         raise NotFound(f"the history has no pull request {number}", "ingest its runs with --pr")
     return {
-        "number": number,
+        "pull_request": number,
         **{
             key: getattr(known, key, None) for key in ("title", "author", "state", "target", "link")
         },
@@ -98,7 +98,7 @@ def pulls(scope: Scope) -> Document:
     subjects = {each.commit: each.subject for each in described(scope, commits)}
     changes = [
         {
-            "pull": run.pull_request,
+            "pull_request": run.pull_request,
             "title": titles.get(run.pull_request or 0) or subjects[run.commit],
             **{key: getattr(run, key) for key in ("branch", "commit", "at")},
             "state": boards.worst([*board[run.commit].values(), Cell("passed")]).state,
@@ -145,7 +145,8 @@ def _queue(reader: Reader) -> list[Document]:
     merges = [each for each in tickets if each.command.verb == "merge" and not each.result]
     return [
         {
-            **{key: getattr(each, key) for key in ("pull", "target", "user", "at")},
+            "pull_request": each.pull,
+            **{key: getattr(each, key) for key in ("target", "user", "at")},
             "place": sum(other.target == each.target for other in merges[: n + 1]),
             "testing": each.candidate or None,
         }

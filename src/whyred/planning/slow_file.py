@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from whyred.trials.documents import read_document
+from whyred.files import read_document
 
 SlowLists = dict[str, tuple[str, ...]]  # By variant of job
 

@@ -118,13 +118,13 @@ def _recent(project: Path, settings: Settings, job: str | None) -> dict[str, lis
         for run in reader.latest_runs(MOST_RUNS):
             families[jobs.family(run.job)].append(run)
         own = [some for some in families.values() if job and _is_variant(some[0].job, job)]
-        chosen = (_latest_on_trunk(some, settings) for some in own or families.values())
+        trunk = git.trunk_names(project, settings.trunk)
+        chosen = (_latest_on_trunk(some, trunk) for some in own or families.values())
         return {runs[0].job: reader.whole_records(runs[::-1]) for runs in chosen}
 
 
-def _latest_on_trunk(runs: Sequence[Run], settings: Settings) -> list[Run]:
+def _latest_on_trunk(runs: Sequence[Run], names: Sequence[str]) -> list[Run]:
     """A change under review must not slow down, or skip, the tests of others."""
-    names = [settings.trunk] if settings.trunk else git.TRUNK_NAMES
     landed = [run for run in runs if run.pull_request is None]
     runs = [run for run in landed if run.branch in names] or landed or runs
     commits = list(dict.fromkeys(run.commit for run in runs))[:COMMITS]

@@ -23,12 +23,6 @@ def readings(line: str) -> list[str]:
     return sorted(found, key=lambda test: test.count("[") != test.count("]"))
 
 
-def function_of(test: str) -> str:
-    """The id without its parameters."""
-    path, colons, name = test.partition("::")
-    return path + colons + name.partition("[")[0]
-
-
 def without_group(test: str) -> str:
     """Drop the `@group` that xdist's loadgroup appends."""
     at = test.find("@", max(test.rfind("]"), test.rfind("::"), 0))

@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache, cached_property
 
-from whyred.model.trial import junit_names
-from whyred.reports.ids import function_of, without_group
+from whyred.model.trial import function_of, junit_names
+from whyred.reports.ids import without_group
 from whyred.reports.results import Session
 
 # A test is a place and a name: ("a/b.py", "C::test[1]"), or in JUnit XML ("a/b/C", "test[1]").
@@ -99,7 +99,8 @@ class Matches:
         """A title gives no file, and a stack dump gives no class or parameters."""
         by_name = defaultdict(list)
         for test in self._suite.collected if missing else ():
-            for name in {test.partition("::")[2], function_of(test).rpartition("::")[2]}:
+            in_file = test.partition("::")[2]
+            for name in {in_file, function_of(in_file).rpartition("::")[2]}:
                 by_name[name].append(test)
         for spelled, (place, name) in missing.items():
             here = [test for test in by_name[name] if test.startswith(f"{place}::")]

@@ -11,10 +11,11 @@ import msgspec
 from msgspec.structs import replace
 
 from whyred import ci
+from whyred.files import read_document, write_file
 from whyred.model.errors import UsageError
 from whyred.model.executions import Problem, Recording
 from whyred.model.history import Run, Slowness
-from whyred.model.plans import Plan, SlowMode
+from whyred.model.plans import PLAN_FILE, Plan, SlowMode
 from whyred.model.suite import Setup
 from whyred.policy import jobs
 from whyred.policy.quarantine import Quarantine, in_force
@@ -27,7 +28,6 @@ from whyred.runner.roster import Roster, Selection
 from whyred.runner.supervision import Listener, Supervisor
 from whyred.settings import Settings, own_folder
 from whyred.trials.brood import uninterrupted
-from whyred.trials.documents import PLAN_FILE, read_document, write_file
 
 UNFINISHED = Problem.of("The run was interrupted: whyred was killed before it could report")
 

@@ -126,6 +126,7 @@ def trunk_commits(scope: Scope, runs: Sequence[Run]) -> list[str]:
         if tip
         else []
     )
-    on_branch = [r for r in runs if r.branch in ([name] if name else git.TRUNK_NAMES)]
+    names = git.trunk_names(scope.project, name)
+    on_branch = [run for run in runs if run.branch in names]
     by_time = list(dict.fromkeys(r.commit for r in on_branch[::-1] if r.pull_request is None))[::-1]
     return line if len({*line} & {run.commit for run in runs}) > 1 else by_time

@@ -92,7 +92,8 @@ def collect(
                 f"Only these have reported: {', '.join(sorted({run.job for run in reported}))}."
             )
         if base and own and ancestry.is_shallow(project, lineage):
-            lineage = replace(lineage, unplaced=_earlier_on_trunk(reader, own, lineage, name))
+            unplaced = _earlier_on_trunk(reader, own, lineage, git.trunk_names(project, name))
+            lineage = replace(lineage, unplaced=unplaced)
             notes.append("git lacks the base's history, so trunk is known only by its branch name.")
         records = gather(reader, own, lineage, settings.triage)
     policy = replace(settings.triage, required_jobs=only or settings.triage.required_jobs)
@@ -135,11 +136,10 @@ def _checked(project: Path, base: str, commit: str) -> str:
 
 
 def _earlier_on_trunk(
-    reader: Reader, own: list[Run], lineage: Lineage, name: str | None
+    reader: Reader, own: list[Run], lineage: Lineage, branches: list[str]
 ) -> tuple[str, ...]:
     """What ran before the change first did cannot hold it."""
     first, known = min(run.at for run in own), {own[0].commit, *lineage.commits}
-    branches = [name] if name else git.TRUNK_NAMES
     runs = [run for each in branches for run in reader.latest_runs(MOST_UNPLACED, branch=each)]
     earlier = (run.commit for run in runs if run.at < first and run.pull_request is None)
     clean = (c for c in dict.fromkeys(earlier) if c not in known and c == git.without_edits(c))

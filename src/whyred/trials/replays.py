@@ -10,11 +10,11 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from whyred.files import read_document, write_file
 from whyred.model.conditions import Conditions
 from whyred.model.errors import UsageError
 from whyred.model.trial import Order, Trial
 from whyred.trials import commands
-from whyred.trials.documents import read_document, write_file
 from whyred.trials.interpreter import find_python
 from whyred.trials.lab import Lab
 
