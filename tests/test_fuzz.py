@@ -24,6 +24,7 @@ from whyred.reports.sources import read_contents, sources
 from whyred.settings import read_settings
 from whyred.trials.replays import read_replay
 
+CULPRIT, VICTIM = "test_b.py::test_culprit", "test_z.py::test_victim"
 ROUNDS = 150 * int(os.environ.get("SOAK", "1"))
 MEMORY, SECONDS = 2**30, 60 + ROUNDS  # Of the processor; a reader past either has run away.
 ODDITIES = (
@@ -63,7 +64,7 @@ def ingest(path):
 
 def diagnose_from(path):
     ingest(path)
-    recall(read_report(path), ("test_b.py::test_culprit", "test_z.py::test_victim"), None, unstable=set)
+    recall(read_report(path), (CULPRIT, VICTIM), VICTIM, unstable=set)
 
 
 def import_(path):
@@ -109,7 +110,7 @@ def fuzz(name):
 
 def test_a_damaged_file_is_read_or_refused(repository):
     project = repository.project.plant().write(TEXTS)
-    flags = "--junit", "junit.xml", "--record", "run.json", "--", "-v", "--report-log=r.jsonl"
+    flags = "--junit=junit.xml", "--record=run.json", "--", "-v", "--report-log=r.jsonl"
     done = project.whyred("run", *flags, "-p", "pytest_reportlog.plugin")
     project.write({"ci.log": done.stdout})
     project.run(sys.executable, "-m", "zipfile", "-c", "all.zip", "junit.xml", "ci.log")

@@ -592,3 +592,39 @@ def test_a_shared_mock_is_reset(project):
     project.write(state="from unittest import mock\nsend = mock.Mock()")
     answer = project.plant("state.send(1)", "state.send.assert_not_called()").diagnose("--fix")
     assert added(answer)[-1] == "request.addfinalizer(state.send.reset_mock)"
+
+
+@pytest.mark.parametrize(
+    ("culprit", "victim", "undo"),
+    [
+        (
+            "asyncio.set_event_loop_policy(Policy())",
+            "assert type(asyncio.get_event_loop_policy()) is not state.Policy",
+            "asyncio.set_event_loop_policy(saved)",
+        ),
+        (
+            "logging.setLoggerClass(Logger)",
+            "assert logging.getLoggerClass() is logging.Logger",
+            "logging.setLoggerClass(saved)",
+        ),
+    ],
+)
+def test_a_librarys_state_is_restored_through_its_public_calls(project, culprit, victim, undo):
+    imports = "import asyncio, logging\nfrom state import Logger, Policy"
+    classes = "class Policy(asyncio.DefaultEventLoopPolicy): ...\nclass Logger(logging.Logger): ..."
+    project.write(state=f"import asyncio, logging\n{classes}").plant(culprit, victim, imports)
+    answer = project.diagnose("--fix")
+    assert undo in added(answer) and not answer["notes"]
+
+
+def test_a_patch_that_needs_a_private_name_says_so(project):
+    culprit, victim = "html._charref = None", "assert html._charref"
+    answer = project.plant(culprit, victim, "import html").diagnose("--fix")
+    assert answer["fix"]["verified"] and "private names" in answer["notes"][0]
+
+
+def test_a_long_dictionary_shows_what_differs(project):
+    project.write(state="names = dict.fromkeys(range(30), 'x')")
+    culprit = "state.names = {**state.names, 2: 'y'}"
+    (piece,) = project.plant(culprit, "assert state.names[2] == 'x'").diagnose()["state"]
+    assert (piece["before"], piece["after"]) == ("{..., 2: 'x'}", "{..., 2: 'y'}")

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from whyred.model.errors import UsageError
 from whyred.model.report import LoggedFailure, Shuffle
 from whyred.reports import guess_victim, read_report, recall
+from whyred.reports.console.header import read_arguments
 
 FILES = {
     "pytest.ini": "[pytest]\n",
@@ -292,6 +293,11 @@ def test_several_failures_are_listed(run):
     collected = listed(run("kinds --collect-only -q -p timeout"))
     with pytest.raises(UsageError, match=r"holds 9 failing tests:\n  \S+::test_setup\n"):
         recalled(run("kinds -v -p timeout") / "log", collected)
+
+
+@pytest.mark.parametrize(("source", "expected"), [("option", ("--ds=a.b",)), ("ini", ())])
+def test_djangos_settings_come_from_the_header(source, expected):
+    assert read_arguments([f"django: version: 5.2, settings: a.b (from {source})"]) == expected
 
 
 STAMP = "2025-01-02T03:04:05.6789012Z"

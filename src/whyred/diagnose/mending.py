@@ -182,6 +182,7 @@ class Mender:
         return [prove(chase, culprits).effect(outcome.failure)]
 
     def _offer(self, *, verified: bool) -> None:
+        from whyred.fixes.accessors import is_private
         from whyred.fixes.patching import make_fix
 
         fix = make_fix(self.root, self.originals, self.patched, verified=verified)
@@ -193,6 +194,8 @@ class Mender:
             and {*self.patched} == {file_of(self.original[-1])} - culprits
         ):
             self.inquiry.note("The patch shields the victim; the culprit still leaves its state.")
+        if verified and any(is_private(leak.change, fix.diff) for leak in self.verdict.leaks):
+            self.inquiry.note("The patch uses a library's private names; prefer a public call.")
 
 
 def _not_passing(order: Order, outcome: Outcome) -> set[str]:

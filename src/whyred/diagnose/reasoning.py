@@ -180,6 +180,7 @@ def _fails_alone(
             _rule_out_chance(inquiry, failure)
     elif inquiry.lab.can_unmount and _overlay_is_to_blame(inquiry):
         return _explain(inquiry)
+    inquiry.lab.progress("it fails alone too, so looking for whatever makes it pass")
     chase = Chase(inquiry, passes)
     return (
         brittle.explain(chase, brittle.near(chase), failure)

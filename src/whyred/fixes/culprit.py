@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 import libcst as cst
 from libcst import matchers as m
+from msgspec.structs import replace
 
+from whyred.fixes.accessors import as_setting
 from whyred.fixes.edits import Edit, indented
 from whyred.fixes.source import Source
 from whyred.fixes.undoing import (
@@ -82,6 +84,12 @@ class Site:
 def edits(site: Site, leaks: list[Leak]) -> Iterator[Edit]:
     if whole := _stop_patch(site, leaks) or _restore_module(site, leaks):
         yield whole
+    if (public := [replace(leak, change=as_setting(leak.change)) for leak in leaks]) != leaks:
+        yield from _undoings(site, public)
+    yield from _undoings(site, leaks)
+
+
+def _undoings(site: Site, leaks: list[Leak]) -> Iterator[Edit]:
     options = [list(_one_liners(site, leak)) for leak in leaks]
     if any(is_secret_name(leak.change.name) or mask(leak.code) != leak.code for leak in leaks):
         # A patch that rewrote a secret's line would print the secret.
@@ -260,7 +268,9 @@ def _save_and_restore(site: Site, changes: list[Change]) -> Edit | None:
         return None
     before, after = code
     fixtures = list(dict.fromkeys(c.root for c in changes if c.root_kind == "fixture"))
-    name = f"restore_{word_for(changes[0].owner if changes[0].kind != 'file' else 'files')}"
+    first = changes[0]
+    subject = {"file": "files", "attribute": first.key}.get(first.kind) or first.owner
+    name = f"restore_{word_for(subject)}"
     if site.is_fixture:
         return Edit(fixtures, prologue=before, teardown=after)
     if site.is_unittest:

@@ -154,6 +154,8 @@ def _setting(change: Change, source: Source) -> Undo:
     )
     if change.name == "umask":  # It can only be read by setting it.
         get = f"{module}.umask({change.before})"
+    if not get:
+        return Undo(None, put, (put.removesuffix("()"),))
     call = re.fullmatch(r"([\w.]+)\((?:(.*), )?saved\)", put)
     return Undo(
         get if "saved" in put else None, put, (*filter(None, call.groups()), get) if call else ()

@@ -10,14 +10,14 @@ import msgspec
 from whyred import ci
 from whyred.history import inbox
 from whyred.model.history import KeptDiagnosis
-from whyred.reports.diagnoses import storable_document
+from whyred.reports.signatures import storable_json
 from whyred.settings import own_folder
 from whyred.trials.replays import saved_replay
 
 
 def keep(project: Path, address: str | None, documents: Iterable[dict[str, Any]]) -> None:
     """Only confirmed ones are worth it."""
-    confirmed = [storable_document(each) for each in documents if each["confirmed"]]
+    confirmed = [storable_json(each) for each in documents if each["confirmed"]]
     commit = (ci.origin(project, ci.Origin()).commit or "") if confirmed else ""
     kept = [
         KeptDiagnosis(d["test"], commit, time.time(), d, _replay(project, d)) for d in confirmed

@@ -6,7 +6,7 @@ from typing import Any
 from whyred.model.errors import UsageError
 from whyred.model.explanations import explanation
 from whyred.reports import text
-from whyred.reports.signatures import storable
+from whyred.reports.signatures import storable_json
 from whyred.reports.sources import Source
 
 LARGEST, MOST = 64 * 2**20, 1000
@@ -20,15 +20,9 @@ def read_diagnoses(source: Source) -> list[dict[str, Any]]:
         with source.open() as file:
             document = json.loads(text.decoded(bytearray(file.read(LARGEST)), source.name))
         found = document.get("findings") or document.get("diagnoses") or [document]
-        return [storable_document(each) for each in found[:MOST] if _is_confirmed(each)]
+        return list(filter(_is_confirmed, storable_json(found[:MOST])))
     except (OSError, ValueError, RecursionError, AttributeError, TypeError, UsageError):
         return []
-
-
-def storable_document(document: dict[str, Any]) -> Any:
-    """Names of files can hold lone surrogates, which UTF-8 cannot."""
-    clean = document | {"test": storable(document["test"])}
-    return json.loads(json.dumps(clean, ensure_ascii=False).encode(errors="replace"))
 
 
 def _is_confirmed(document: Any) -> bool:

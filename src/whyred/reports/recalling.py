@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from functools import cache
+from shlex import quote
 
 from whyred.model.errors import UsageError
 from whyred.model.report import Recollection
@@ -85,7 +86,8 @@ def _only_victim(report: Report, matches_of: MatchesOf, collected: Sequence[str]
     if len(tests) > 1:
         count = f"{len(tests):,}"
         what = f"{count} failing tests" if len(found) > 1 else f"a failure that fits {count} tests"
-        raise UsageError(f"{report.name} holds {what}:{_listing(tests)}", name_it)
+        first = f"one leak often breaks many, so add the first to the command: {quote(tests[0])}"
+        raise UsageError(f"{report.name} holds {what}:{_listing(tests)}", first)
     if not any(found.values()):
         near = nearest(tests[0], collected)
         raise UsageError(

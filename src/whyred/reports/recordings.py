@@ -23,10 +23,11 @@ from whyred.model.history import (
 )
 from whyred.model.secrets import MASK, is_secret_name, mask
 from whyred.reports.results import Attempt, Session
-from whyred.reports.signatures import kept, storable
+from whyred.reports.signatures import kept, storable, storable_json
 
 LAST_RUN = "last-run.json"
 _START = re.compile(r'\s*\{.{0,4000}?"whyred":\s*"run"', re.S)
+_UNSTORABLE = re.compile(r"\\u(?:d[89a-f]|0000)", re.I)
 _STATUSES = {"passed": Status.PASSED, "failed": Status.FAILED, "flaky": Status.FLAKY}
 
 
@@ -42,6 +43,7 @@ def read_recording(text: str, name: str) -> Recording:
         document = json.loads(text)
         if isinstance(found := document.get("format"), int) and found > 1:
             raise UsageError(f"{name} has format {found}, and we read format 1", "upgrade whyred")
+        document = storable_json(document) if _UNSTORABLE.search(text) else document
         return msgspec.convert(document, Recording, str_keys=True)
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         raise UsageError(f"{name} is not the whole record of a run: {error}", hint) from None

@@ -4,6 +4,7 @@ import re
 import zlib
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 from whyred.model.history import Signature
 from whyred.model.report import LoggedFailure
@@ -59,6 +60,15 @@ def _signature(exception: str, message: str, site: str, phase: str = "") -> Sign
 def kept(text: str) -> str:
     """Short, without secrets, and fit for any database."""
     return _masked(text[: 2 * LONGEST])[:LONGEST]
+
+
+def storable_json(value: Any) -> Any:
+    """Each text in a JSON document, whose escapes can spell what UTF-8 and SQL cannot."""
+    if isinstance(value, dict):
+        return {storable_json(key): storable_json(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [storable_json(each) for each in value]
+    return storable(value) if isinstance(value, str) else value
 
 
 def storable(text: str) -> str:

@@ -155,6 +155,10 @@ class Lab:
             detail = "\n".join(text.strip().splitlines()[-ERROR_LINES:])
             hint = "fix that, or leave it out: end the command with -- "
             hint += commands.quoted([f"--ignore={commands.argument(name, self.configuration)}"])
+            if more:
+                hint = (
+                    "set the variables that your tests need, and give pytest's arguments after --"
+                )
             raise UsageError(f"pytest cannot collect {name}{more}\n{detail}", hint)
         self.suite = suite
         if self.collection_seconds > SPARE_PAYS_UNTIL:

@@ -17,6 +17,7 @@ from weakref import ReferenceType
 
 from .looking import (
     LONGEST_TEXT,
+    MOST_ITEMS,
     Absent,
     identity,
     is_a,
@@ -64,12 +65,23 @@ class Change:
             "path": path,
             "key": None if self.key is WHOLE else literal(self.key),
             "is_weak": is_a(self.key, ReferenceType),
-            "before": show(self.before),
-            "after": show(self.after),
+            "before": _show_beside(self.before, self.after),
+            "after": _show_beside(self.after, self.before),
             "before_literal": literal(self.before),
             "after_literal": literal(self.after),
             **self.details,
         }
+
+
+def _show_beside(value: Any, other: Any) -> str:
+    """Of two long dictionaries, only what differs."""
+    if not (type(value) is type(other) is dict and max(len(value), len(other)) > MOST_ITEMS):
+        return show(value)
+    theirs = {*zip(_marks(other), _marks(other.values()), strict=True)}
+    marked = zip(value.items(), _marks(value), _marks(value.values()), strict=True)
+    own = [pair for pair, *marks in marked if tuple(marks) not in theirs]
+    parts = [f"{show(key, 1)}: {show(item, 1)}" for key, item in own[-MOST_ITEMS:]]
+    return "{" + ", ".join(["..."] * (len(parts) < len(value)) + parts) + "}"
 
 
 class Holder:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from whyred.model.report import LoggedFailure
 from whyred.reports.console import deaths
-from whyred.reports.console.header import read_shuffle, read_toolchain
+from whyred.reports.console.header import read_arguments, read_shuffle, read_toolchain
 from whyred.reports.console.progress import Progress, Row
 from whyred.reports.console.summary import (
     Tracebacks,
@@ -72,6 +72,7 @@ def assemble(transcript: Transcript) -> Session | None:
         states_ids=not nameless,
         toolchain=read_toolchain(header),
         shuffle=read_shuffle(header),
+        arguments=read_arguments(header),
         notes=tuple(f"The log shows an {each.title}." for each in uncollected[:1]),
         uncollected=tuple(
             Attempt(

@@ -9,6 +9,7 @@ _PLATFORM = re.compile(r"(?:platform|\[gw\d+\]) (\w+) -- Python ([\w.+]+)(?:\S* 
 _PLUGINS = re.compile(r"plugins: (.*)")
 _PLUGIN = re.compile(r"(\S+)-(\d\S*)")
 _RANDOMLY = re.compile(r"Using --randomly-seed=(-?\d{1,100})")
+_DJANGO = re.compile(r"django: (?:version: \S+ )?settings: ([\w.]+) \(from (?:option|env)\)")
 _ORDER_SEED = re.compile(r"Using --random-order-seed=(\S+)")
 _ORDER_BUCKET = re.compile(r"Using --random-order-bucket=(\w+)")
 
@@ -32,6 +33,12 @@ def read_shuffle(lines: Sequence[str]) -> Shuffle:
         random_order_seed=_first(_ORDER_SEED, lines),
         random_order_bucket=_first(_ORDER_BUCKET, lines),
     )
+
+
+def read_arguments(lines: Sequence[str]) -> tuple[str, ...]:
+    """Those that the header gives away, and that the project's own files do not supply."""
+    settings = _first(_DJANGO, lines)
+    return (f"--ds={settings}",) if settings else ()
 
 
 def _first(pattern: re.Pattern[str], lines: Sequence[str]) -> str | None:
