@@ -97,6 +97,9 @@ def _explain(error: Exception) -> int:
         message = f"cannot use {error.filename or 'a file'}: {error.strerror}"
         complain(UsageError(message, MACHINE_FAULTS[error.errno]))
         return MISUSE
+    if isinstance(error, FileNotFoundError) and "No usable temporary directory" in str(error):
+        complain(UsageError(str(error.strerror), "free some space on its disk, or set TMPDIR"))
+        return MISUSE
     import traceback
 
     traceback.print_exception(error)

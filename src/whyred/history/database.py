@@ -104,7 +104,8 @@ class Store:
                 yield connection
         except DBAPIError as error:
             why = str(error.orig).strip().partition("\n")[0]
-            raise StoreError(f"cannot use the history at {self.name}: {why}", HINT) from None
+            hint = "check that its disk has room" if "disk" in why else HINT
+            raise StoreError(f"cannot use the history at {self.name}: {why}", hint) from None
 
     def _migrate(self) -> None:
         from alembic import command  # Slow to import, and rarely needed

@@ -18,6 +18,7 @@ from whyred.trials.journal import Journal
 from whyred.trials.saved import NOT_SOURCES
 
 MOST_FOLDERS = 5000  # Checked for their owners
+LEAST_ROOM = 2**20
 
 
 class Workspace:
@@ -50,6 +51,9 @@ class Workspace:
             time.sleep(0.05)
         notes = self._recover() if self.journal.log.exists() else []
         self._clear_run()
+        for folder in (self.folder, tempfile.gettempdir()):  # Tests would fail for that alone.
+            if (disk := shutil.disk_usage(folder)).free < LEAST_ROOM < disk.total:
+                raise UsageError(f"the disk of {folder} is full", "free some space on it")
         self.run.mkdir(mode=0o700)
         (self.folder / "layers").mkdir(exist_ok=True)
         self.journal.log.touch()
