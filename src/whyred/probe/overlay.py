@@ -56,7 +56,7 @@ class Overlay:
         self.views = [tuck_away(os.open(root, os.O_PATH)) for root in self.roots]
         self._use_capabilities(True)
         libc.call("unshare", CLONE_NEWNS)
-        for root in self.roots:
+        for root in reversed(self.roots):  # One may lie within another, on a mount of its own.
             libc.call("umount2", root, MNT_DETACH)
         self.depth += 1
         self._cover(folder)

@@ -52,7 +52,10 @@ def _end_children() -> None:
 def _listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family)
+        listener = socket.create_server((host, port), family=family)
     except (OSError, TypeError) as error:
         why = str(getattr(error, "strerror", error)).partition(" (while")[0]
         raise UsageError(f"cannot listen on {host}:{port}: {why}", "try another --port") from None
+    # Or a short page waits 40 ms for the reader to acknowledge its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
