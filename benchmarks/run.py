@@ -1,14 +1,16 @@
-"""Measure whyred beside detect-test-pollution and beside one plain run of the failing order.
+"""Measure whyred beside detect-test-pollution, flake-doctor and one plain run of the order.
 
 Usage: python benchmarks/run.py [--no-peer] [NAME...]. Prints Markdown; see docs/benchmarks.md.
 """
 
 import argparse
 import json
+import math
 import os
 import re
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from measure import Run, measure
@@ -36,6 +38,13 @@ def peer(subject: Subject) -> Run:
     )
     assert "the polluting test is" in run.output, run.output[-2000:]
     return run
+
+
+def doctor(subject: Subject) -> Run:
+    """With one try for each check, where its default is three."""
+    command = [subject.python.with_name("flake-doctor"), "polluter", subject.victim, "--tries", "1"]
+    run = _measure(subject, [*command, "--order-file", subject.order])
+    return run if "Polluter:" in run.output else replace(run, seconds=math.inf)
 
 
 def whyred(subject: Subject, *flags: str) -> Run:
@@ -74,7 +83,7 @@ def _measure(subject: Subject, command: list) -> Run:
 
 def row(subject: Subject, with_peer: bool) -> str:
     ways = {"plain": plain, "quick": lambda s: whyred(s, "--quick"), "full": whyred}
-    ways |= {"peer": peer} if with_peer else {}
+    ways |= {"peer": peer, "doctor": doctor} if with_peer else {}
     rounds = ROUNDS if isinstance(subject, Package) else 1
     runs = [{name: way(subject) for name, way in ways.items()} for _ in range(rounds)]
     best = {name: min(turn[name].seconds for turn in runs) for name in ways}
@@ -84,6 +93,7 @@ def row(subject: Subject, with_peer: bool) -> str:
         f"{len(subject.order.read_text().splitlines()):,}",
         f"{best['plain']:.1f} s",
         f"{best['peer']:.1f} s" if with_peer else "",
+        f"{best['doctor']:.1f} s".replace("inf s", "no answer") if with_peer else "",
         f"{best['quick']:.1f} s",
         f"{best['peer'] / best['quick']:.1f}" if with_peer else "",
         f"{best['quick'] / best['plain']:.2f}",
@@ -104,13 +114,13 @@ def start_up() -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="parts of the suites' names")
-    parser.add_argument("--no-peer", action="store_true", help="it takes minutes on large suites")
+    parser.add_argument("--no-peer", action="store_true", help="they take minutes on large suites")
     options = parser.parse_args()
     subjects = [s for s in SUBJECTS if any(name in s.name for name in options.names or [""])]
     CACHE.mkdir(exist_ok=True)
     for subject in subjects:
         subject.prepare()
-    columns = ["Suite", "Tests", "Plain run", "Peer", "`--quick`", "Peer / quick"]
+    columns = ["Suite", "Tests", "Plain run", "Peer", "flake-doctor", "`--quick`", "Peer / quick"]
     columns += ["Quick / plain", "Full / plain", "State and line", "Memory / plain"]
     print(f"| {' | '.join(columns)} |\n|{' --- |' * len(columns)}")
     for subject in subjects:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 CACHE = Path(tempfile.gettempdir(), "whyred-benchmarks")
-TOOLS = ("pytest==8.4.2", "detect-test-pollution==1.2.0")
+TOOLS = ("pytest==8.4.2", "detect-test-pollution==1.2.0", "flake-doctor==0.2.0")
 TESTS_PER_FILE = 100
 
 

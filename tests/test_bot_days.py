@@ -4,9 +4,11 @@ import hmac
 import itertools
 import json
 import os
+import shlex
 import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -92,6 +94,20 @@ def test_a_later_build_does_not_hide_one_that_is_running(on_github, workflow, la
     on_github.build(on_github.head(number), "slow", later, workflow)
     on_github.command(number, "merge")
     assert on_github.verdict(number) == "pending" and not on_github.is_merged(number)
+
+
+@pytest.mark.github
+def test_a_cancel_that_comes_during_the_turn_is_heard(on_github):
+    first, second = numbers = on_github.propose(), on_github.propose()
+    for number in numbers:
+        on_github.say(number, "/whyred merge")
+    url = f"{on_github.fake.url}/repos/o/r/issues/{second}/comments"
+    headers = {"Authorization": f"Bearer {on_github.token}", "Sudo": "author"}
+    post = f"post({url!r}, headers={headers}, json={{'body': '/whyred cancel'}}, trust_env=False)"
+    cancel = shlex.join([sys.executable, "-c", f"import httpx2; httpx2.{post}"])
+    on_github.project.environment["BEFORE_MERGE"] = cancel
+    on_github.turn()
+    assert on_github.is_merged(first) and not on_github.is_merged(second)
 
 
 @pytest.mark.github

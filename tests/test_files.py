@@ -49,6 +49,15 @@ def test_a_child_process_changes_files(project, flags):
     assert project.diagnose(*flags, "--quick")["culprits"] == [CULPRIT]
 
 
+def test_a_project_on_a_mount_of_its_own_is_forked_all_the_same(project):
+    if project.run("sh", "-c", "unshare --mount true").returncode:
+        pytest.skip("needs the right to mount")
+    script = 'mkdir ../disk && mount --bind . ../disk && cd ../disk && exec "$@"'
+    command = project.plant().command("diagnose", VICTIM, "--quick", "--json")
+    answer = json.loads(project.run("unshare", "--mount", "sh", "-c", script, "-", *command).stdout)
+    assert (answer["culprits"], answer["notes"]) == ([CULPRIT], [])
+
+
 def test_an_untraced_change_is_left_and_reported(project):
     project.environment["WHYRED_NO_SECCOMP"] = "1"
     project.plant("state.seen.append(os.system('touch made'))")

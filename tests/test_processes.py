@@ -475,3 +475,11 @@ def test_nothing_stays_stopped_or_running_when_whyred_is_ended(project, witness,
     driver.send_signal(number)
     driver.communicate()
     project.wait_for(lambda: not project.processes())
+
+
+def test_a_spare_is_kept_though_the_others_are_taken_while_it_starts(open_lab, monkeypatch):
+    nursery = open_lab().engine.nursery
+    launch = nursery.launch
+    monkeypatch.setattr(nursery, "launch", lambda seed: nursery.drop_spares() or launch(seed))
+    nursery.add_spare()
+    assert len(nursery.spares) == 1

@@ -33,19 +33,21 @@ def within(chase: Chase, order: Order, name: str, without: Collection[str] = ())
     order = tuple(test for step in steps for test in step)
     if not order:
         return None
+    is_hurried = inquiry.quick and len(order) > SHORTEST_STEP  # Halving it takes many rounds.
+    if is_hurried and (likely := _likely(chase, order)):
+        return likely
     brief = max(BRIEF_IF_QUICK if inquiry.quick else BRIEF, inquiry.lab.collection_seconds / 3)
     if len(order) * FASTEST_TEST < brief:
         outcome = inquiry.run(name, replace(chase.trial_of(order), give_up_after=brief))
         if outcome.status != "not-run":
             return Found((), order) if chase.judge(order, outcome) else None
-    ranked = inquiry.ranked(order)
-    if found := chase.first(_best_groups(order, ranked), "likely suspects"):
-        return Found((), found)
+    if not is_hurried and (likely := _likely(chase, order)):
+        return likely
     if not inquiry.lab.forks_after_collection:  # Each trial is dear, so take few large ones.
         return Found((), order) if chase.first([order], name) else None
     # Pieces spread over the cores. A walk takes one core, but serves the second look as well.
     if inquiry.quick and inquiry.lab.is_parallel and len(steps) > 1:
-        places = {test: place for place, test in enumerate(ranked)}
+        places = {test: place for place, test in enumerate(inquiry.ranked(order))}
         untried = sum(RANKED_GROUPS)
         by_rank = sorted(steps, key=lambda step: sum(1 / max(places[t], untried) for t in step))
         if found := chase.first(reversed(by_rank), "parts of the order"):
@@ -88,6 +90,11 @@ def anywhere(chase: Chase, shuffling: float = 0.15) -> Found | None:
         if found := chase.first(orders, name):
             return Found((), found)
     return None
+
+
+def _likely(chase: Chase, order: Order) -> Found | None:
+    found = chase.first(_best_groups(order, chase.inquiry.ranked(order)), "likely suspects")
+    return Found((), found) if found else None
 
 
 def _best_groups(order: Order, ranked: Order) -> Iterator[Order]:

@@ -71,7 +71,9 @@ class Nursery:
 
     def add_spare(self, hash_seed: str | None = None) -> None:
         """Start an interpreter now, so that a fresh trial need not wait for pytest's import."""
-        self.spares.append((hash_seed, self.launch(hash_seed)))
+        spare = hash_seed, self.launch(hash_seed)
+        with self.lock:  # A trial may be taking another just now.
+            self.spares.append(spare)
 
     def drop_spares(self) -> None:
         with self.lock:
