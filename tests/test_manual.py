@@ -17,7 +17,7 @@ TOP = Path(__file__).parents[1]
 PAGES = {path.stem: path for path in (TOP / "README.md", *sorted(TOP.glob("docs/*.md")))}
 # These need a forge or a cluster, which other tests have. Here their arguments are only checked.
 ELSEWHERE = re.compile(r"whyred (sync|serve)|--scheduler")
-NOT_OURS = re.compile(r"make |pip |dask |export ")
+NOT_OURS = re.compile(r"make |pip |dask |^export ")
 GRID = "def test_y(): pass\ndef test_grid():\n    for n in range(3):\n        assert n < 3\n"
 
 
@@ -47,6 +47,8 @@ def test_the_commands_run(repository, page):
     project.write({"whyred.toml": "budget = '25s'", "flaky.json": '{"format": 1, "findings": []}'})
     project.environment |= {"PYTEST_PLUGINS": "xdist.plugin,pytest_cov.plugin"}
     project.environment |= {"GITHUB_STEP_SUMMARY": "summary.md", "WHYRED_UPLOAD_TOKEN": "u" * 16}
+    if page == "running":  # It asks about the last run's failure.
+        project.write({"tests/test_red.py": "def test_red(): assert False"})
     repository.commit()
     repository.report(test_total=FLAKE)
     project.write({"junit.xml": junit(test_total=None)})

@@ -17,7 +17,8 @@ import pytest
 from conftest import VICTIM
 
 import whyred
-from whyred.causes.inquiry import Inquiry
+from whyred.causes import second_run
+from whyred.causes.inquiry import ByChance, Inquiry
 from whyred.diagnose.endings import follow_processes
 from whyred.exits import memory, waits
 from whyred.model.diagnosis import Verdict
@@ -483,3 +484,13 @@ def test_a_spare_is_kept_though_the_others_are_taken_while_it_starts(open_lab, m
     monkeypatch.setattr(nursery, "launch", lambda seed: nursery.drop_spares() or launch(seed))
     nursery.add_spare()
     assert len(nursery.spares) == 1
+
+
+def test_what_is_drawn_at_import_is_not_blamed_on_an_earlier_run(open_lab, project):
+    luck = "import os\nLUCK = os.getpid()\ndef test_it(): assert LUCK != os.getpid()"
+    project.write(test_luck=luck)  # Only a fork after collection is lucky.
+    lab, victim = open_lab(), "test_luck.py::test_it"
+    alone = lab.submit(Trial((victim,)))
+    inquiry = Inquiry(lab, Recollection(victim, (), exact=False), alone, order_name="", quick=True)
+    with pytest.raises(ByChance):
+        second_run.explain(inquiry)

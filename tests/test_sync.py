@@ -203,7 +203,7 @@ def test_what_is_tried_again_and_after_how_long():
     assert pauses_for(*[(502, {}, b"")] * 5) == (502, [1, 2, 4, 8])
     assert pauses_for((403, {}, b"no right")) == (403, [])
     assert pauses_for((200, {}, b"<html>")) == (502, [])
-    assert pauses_for(*[(200, {"Link": '</a?page=2>; rel="next"'}, b"[]")] * 2) == (0, [])
+    assert pauses_for(*[(200, {"Link": '</a?page=2>; rel="next"'}, b"[]")] * 2) == (502, [])
 
 
 def test_the_next_page_is_asked_of_the_same_forge():

@@ -95,8 +95,8 @@ class Chase:
 
         `head_start` hits of the culprits are expected from elsewhere, and counted in advance.
         """
-        without = replace(self.trial_of(()), start=start)
         after = replace(self._trial(culprits, False), start=start, resume=False)
+        without = self.inquiry.lab.begun_like(replace(self.trial_of(()), start=start), after)
         is_baseline = without == Trial((self.inquiry.victim,))
         baseline, suspect = Tally(), Tally(head_start, head_start)
         for outcome in self.inquiry.baseline if is_baseline else ():

@@ -140,6 +140,11 @@ class Lab:
     def is_only_case(self, test: str) -> bool:
         return self.engine.addresses.get(test) == (test, 0, 1)
 
+    def begun_like(self, control: Trial, trial: Trial) -> Trial:
+        """Forks after collection share what was drawn at import, so they are no fair control."""
+        start = self.engine.start_of(trial)
+        return control if self.engine.start_of(control) == start else replace(control, start=start)
+
     def warm_up(self, *, plain: bool = True) -> None:
         """Prepare for one fresh trial, on a core that would be idle."""
         if self.setup.jobs > 1:
