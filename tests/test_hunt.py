@@ -173,6 +173,25 @@ def test_changed_tries_only_new_or_edited_tests_as_victims_and_culprits(project)
     assert done.returncode == 2 and "nowhere" in done.stderr
 
 
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"GITHUB_ACTIONS": "true", "GITHUB_BASE_REF": "release"},
+        {"BUILDKITE": "true", "BUILDKITE_PULL_REQUEST_BASE_BRANCH": "release"},
+        {"GITLAB_CI": "true", "CI_DEFAULT_BRANCH": "release"},
+    ],
+)
+def test_changed_starts_from_the_branch_that_ci_names(project, variables):
+    git(project, "init", "-b", "main")
+    for branch in ("release", "topic"):
+        git(project, "add", ".")
+        git(project, "commit", "-m", "More")
+        git(project, "switch", "-c", branch)
+        project.write({f"test_{branch}.py": "def test_it(): pass"})
+    project.environment |= variables
+    assert hunt(project, "--changed")["changed"] == ["test_topic.py::test_it"]
+
+
 def test_removing_a_decorator_is_an_edit(project):
     test = "def test_it(): pass\n"
     project.write(test_a=f"import pytest\n\n@pytest.mark.skip\n{test}")

@@ -36,8 +36,7 @@ class Origin(Struct, frozen=True):
 
 def origin(project: Path, given: Origin, variables: Variables = os.environ) -> Origin:
     """What is given wins. A commit gets its full name, if git knows it."""
-    stated = {name: value for name, value in variables.items() if value}
-    service = next((read(stated) for name, read in SERVICES if name in stated), Origin())
+    service = _service(variables)
     commit = given.commit and (git.resolved(project, given.commit) or given.commit)
     if commit and service.commit and commit != service.commit:  # Not this build's own results
         service = replace(service, branch=None, pull_request=None, is_trial_merge=False)
@@ -50,6 +49,13 @@ def origin(project: Path, given: Origin, variables: Variables = os.environ) -> O
         branch = git.output(project, "symbolic-ref", "--quiet", "--short", "HEAD")
         found = replace(found, branch=branch and branch.strip())
     return found
+
+
+def base_of_change(project: Path) -> str:
+    """The branch that the pull request is aimed at, else trunk."""
+    service = _service(os.environ)
+    branch = service.target or service.trunk
+    return git.trunk_tip(project, branch) or branch or "trunk"
 
 
 def make_run(project: Path, given: Origin, default_commit: str | None = None) -> Run:
@@ -73,6 +79,11 @@ def _edits(project: Path) -> str:
     """Results from edited files must not pass for those of the commit."""
     diff = git.output(project, "diff", "--no-ext-diff", "--no-color", "--binary", "HEAD")
     return "+" + hashlib.sha256(os.fsencode(diff)).hexdigest()[:6] if diff else ""
+
+
+def _service(variables: Variables) -> Origin:
+    stated = {name: value for name, value in variables.items() if value}
+    return next((read(stated) for name, read in SERVICES if name in stated), Origin())
 
 
 def _github(variables: Variables) -> Origin:

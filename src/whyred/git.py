@@ -11,7 +11,6 @@ from whyred.model.errors import UsageError
 
 ChangedLines = dict[str, list[tuple[int, int]]]  # By real path, each stretch's first and last
 WHOLE_FILE = 1, sys.maxsize
-TARGET_BRANCH = ("GITHUB_BASE_REF", "CI_MERGE_REQUEST_TARGET_BRANCH_NAME", "CHANGE_TARGET")
 TRUNK_NAMES = ["main", "master", "trunk"]
 LOCAL_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 SOURCES = ("*.py", "*.txt", "*.rst", "*.md")  # What pytest collects
@@ -68,17 +67,14 @@ def without_edits(commit: str) -> str:
     return re.sub(r"(?<=[\da-f]{40})\+\w+$", "", commit)
 
 
-def changed_lines(folder: Path, base: str | None) -> ChangedLines:
-    """In the working tree, since it left `base`; by default the pull request's target, or trunk."""
+def changed_lines(folder: Path, base: str) -> ChangedLines:
+    """In the working tree, since it left `base`."""
     if not (top := (output(folder, "rev-parse", "--show-toplevel") or "").removesuffix("\n")):
         raise UsageError(f"{folder} is not in a git repository", "leave out --changed")
     root = Path(top)
-    targets = [f"origin/{os.environ[name]}" for name in TARGET_BRANCH if os.environ.get(name)]
-    bases = [base] if base else targets or [trunk_tip(root, None) or "trunk"]
-    forks = (output(root, "merge-base", "--end-of-options", each, "HEAD") for each in bases)
-    if not (fork := next(filter(None, forks), "").strip()):
+    if not (fork := (output(root, "merge-base", "--end-of-options", base, "HEAD") or "").strip()):
         hint = "name the base, as in --changed origin/main; in CI, fetch the full history"
-        raise UsageError(f"cannot find where HEAD left {' or '.join(bases)}", hint)
+        raise UsageError(f"cannot find where HEAD left {base}", hint)
     found: ChangedLines = {}
     for name in paths(root, "ls-files", "--others", "--exclude-standard", "--", *SOURCES):
         found[os.path.realpath(root / name)] = [WHOLE_FILE]

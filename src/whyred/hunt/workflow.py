@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from whyred import git
+from whyred import ci, git
 from whyred.hunt import baseline, depth
 from whyred.hunt.changes import changed_tests
 from whyred.hunt.hunter import Hunter
@@ -42,7 +42,8 @@ def hunt(
         known = baseline.read_baseline(path)
     elif path and not os.access(path.parent, os.W_OK):  # Not only after the whole budget
         raise UsageError(f"cannot write in {path.parent}", "make that folder, or name another file")
-    lines = None if request.changed is None else git.changed_lines(setup.project, request.changed)
+    base = ci.base_of_change(setup.project) if request.changed == "" else request.changed
+    lines = git.changed_lines(setup.project, base) if base else None
     hunter: Hunter | None = None
     stopped: Stop | None = None
     budget = setup.budget - min(CLOSING, setup.budget / 20)

@@ -13,12 +13,11 @@ from whyred import __version__
 from whyred.history.opening import opened
 from whyred.history.writing import add_diagnosis, add_file
 from whyred.model.errors import UsageError
-from whyred.model.history import LARGEST_UPLOAD, KeptDiagnosis, Upload
+from whyred.model.history import LARGEST_UPLOAD, UPLOAD_TOKEN, KeptDiagnosis, Upload
 
 Destination = Callable[[Upload], bool]  # Whether that was new
 WAITS = (1, 2, 4, 8, 15, 30)  # Seconds; enough for a server to restart
 PATIENCE = 660  # Seconds; a little more than the server waits for its store
-TOKEN = "WHYRED_UPLOAD_TOKEN"
 
 
 class TooLarge(UsageError):
@@ -50,8 +49,8 @@ def on_server(url: str, pause: Callable[[float], None] = time.sleep) -> Iterator
 
     if not re.fullmatch(r"https?://(?:[\w.-]+|\[[\da-f:]+\])(?::\d{1,5})?(?:/[\w./~-]*)?", url):
         raise UsageError("--server is not a plain URL", "write it as https://HOST, or with /r/NAME")
-    if not (token := secret(TOKEN)):
-        raise UsageError(f"{TOKEN} is not set", "set it to the same value as on the server")
+    if not (token := secret(UPLOAD_TOKEN)):
+        raise UsageError(f"{UPLOAD_TOKEN} is not set", "set it to the same value as on the server")
     headers = {"Authorization": f"Bearer {token}", "User-Agent": f"whyred/{__version__}"}
     headers |= {"Content-Type": "application/json", "Content-Encoding": "gzip"}
 
@@ -66,7 +65,9 @@ def on_server(url: str, pause: Callable[[float], None] = time.sleep) -> Iterator
                 why = f"status {reply.status_code}. {receipt.error[:300]}".strip()
                 if reply.status_code < 500 and reply.status_code not in (408, 429):
                     kind = TooLarge if reply.status_code == 413 else UsageError
-                    raise kind(f"{url} did not take it: {why}", f"check --server and {TOKEN}")
+                    raise kind(
+                        f"{url} did not take it: {why}", f"check --server and {UPLOAD_TOKEN}"
+                    )
             except (httpx2.HTTPError, httpx2.InvalidURL) as error:
                 why = type(error).__name__
             pause(wait)

@@ -30,6 +30,7 @@ ENDINGS: dict[Kind, str] = {
 }
 BATCH, DAY = 20_000, 86400
 LARGEST_UPLOAD = 128 * 2**20  # Unpacked
+UPLOAD_TOKEN = "WHYRED_UPLOAD_TOKEN"  # The variable, in the job and on the server
 
 
 class Status(IntEnum):

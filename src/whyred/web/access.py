@@ -12,8 +12,9 @@ from starlette.requests import ClientDisconnect, Request
 
 from whyred.forges.tokens import secret
 from whyred.model.errors import UsageError
+from whyred.model.history import UPLOAD_TOKEN
 
-READ, UPLOAD, WEBHOOK = "WHYRED_READ_TOKEN", "WHYRED_UPLOAD_TOKEN", "WHYRED_WEBHOOK_SECRET"
+READ, UPLOAD, WEBHOOK = "WHYRED_READ_TOKEN", UPLOAD_TOKEN, "WHYRED_WEBHOOK_SECRET"
 SHORTEST = 16
 HINT = "make one with: openssl rand -hex 24"
 
