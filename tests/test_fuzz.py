@@ -6,6 +6,7 @@ import resource
 import sys
 from contextlib import suppress
 from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 from whyred.bot.parsing import parse
 from whyred.forges import events
@@ -25,6 +26,8 @@ from whyred.settings import read_settings
 from whyred.trials.replays import read_replay
 
 CULPRIT, VICTIM = "test_b.py::test_culprit", "test_z.py::test_victim"
+# What one `whyred run` of the planted project wrote. A new run's times would move the damage.
+SAMPLES = Path(__file__).with_name("samples")
 ROUNDS = 150 * int(os.environ.get("SOAK", "1"))
 MEMORY, SECONDS = 2**30, 60 + ROUNDS  # Of the processor; a reader past either has run away.
 ODDITIES = (
@@ -101,20 +104,19 @@ def fuzz(name):
     path, dice = Path(name).absolute(), random.Random(name)
     READERS[name](path)
     whole = path.read_bytes()
-    for _ in range(ROUNDS):
-        path.write_bytes(damaged(whole, dice))
+    nested = whole.replace(b'{"', b'{"deep":' + b"[" * 100_000 + b'{"', 1)
+    for data in (nested, *(damaged(whole, dice) for _ in range(ROUNDS))):
+        path.write_bytes(data)
         with suppress(UsageError):
             READERS[name](path)
     path.write_bytes(whole)
 
 
-def test_a_damaged_file_is_read_or_refused(repository):
-    project = repository.project.plant().write(TEXTS)
-    flags = "--junit=junit.xml", "--record=run.json", "--", "-v", "--report-log=r.jsonl"
-    done = project.whyred("run", *flags, "-p", "pytest_reportlog.plugin")
-    project.write({"ci.log": done.stdout})
-    project.run(sys.executable, "-m", "zipfile", "-c", "all.zip", "junit.xml", "ci.log")
-    repository.json("store", "export", "history.jsonl")
+def test_a_damaged_file_is_read_or_refused(project):
+    project.plant().write(TEXTS | {path.name: path.read_text() for path in SAMPLES.iterdir()})
+    with ZipFile(project.path / "all.zip", "w") as archive:
+        for name in ("junit.xml", "ci.log"):
+            archive.writestr(ZipInfo(name), (SAMPLES / name).read_bytes(), ZIP_DEFLATED)
     project.environment["SOAK"] = os.environ.get("SOAK", "1")
     runs = {name: project.run(sys.executable, __file__, name) for name in READERS}
     failed = {name: run for name, run in runs.items() if run.returncode}

@@ -14,6 +14,8 @@ from whyred.model.errors import UsageError
 T = TypeVar("T")
 LARGEST_FILE = 64 << 20
 MARKS = {b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16", b"\xef\xbb": "utf-8-sig"}
+# What decoding JSON or TOML from outside can raise: bad text, deep nesting, the wrong shape.
+UNREADABLE = (ValueError, RecursionError, msgspec.MsgspecError)
 
 
 def encoding_of(start: bytes) -> str:
@@ -38,7 +40,7 @@ def read_document(path: Path, kind: type[T], what: str, hint: str) -> T:
         return msgspec.convert(document, kind)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}", hint) from None
-    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+    except UNREADABLE as error:
         raise UsageError(f"{path} is not {what}: {error}", hint) from None
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from whyred.files import read_text, write_file
+from whyred.files import UNREADABLE, read_text, write_file
 from whyred.model.errors import UsageError
 from whyred.model.quarantine import Quarantined
 
@@ -31,7 +31,7 @@ def read_quarantine(path: Path) -> tuple[Quarantined, ...]:
 
     try:
         return msgspec.convert(tomllib.loads(read_text(path, LARGEST)[0]), _File).test
-    except (OSError, ValueError, RecursionError, msgspec.ValidationError) as error:
+    except (OSError, *UNREADABLE) as error:
         raise UsageError(f"cannot use {path}: {error}", HINT) from None
 
 

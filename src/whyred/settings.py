@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from whyred.files import read_text, write_file
+from whyred.files import UNREADABLE, read_text, write_file
 from whyred.model.bot import BotRules, MergeRule
 from whyred.model.errors import UsageError
 from whyred.model.history import Kind
@@ -85,7 +85,7 @@ def read_settings(project: Path) -> Settings:
         document = tomllib.loads(text)
         table = document.get("tool", {}).get("whyred", document if path == own else {})
         settings = msgspec.convert(table, Settings)
-    except (OSError, ValueError, AttributeError, RecursionError, msgspec.ValidationError) as error:
+    except (OSError, AttributeError, *UNREADABLE) as error:
         tables: dict[str, Any] = {"triage": Policy, "slow": SlowRules, "quarantine": Rules}
         tables |= {"bot.rules[": MergeRule, "bot": BotRules}
         kind = next((each for name, each in tables.items() if f"$.{name}" in str(error)), Settings)

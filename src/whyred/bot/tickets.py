@@ -14,6 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from whyred.bot.desk import Desk
+from whyred.files import UNREADABLE
 from whyred.forges.api import ForgeError
 from whyred.history.ledger import TICKETS
 from whyred.model.bot import Result, Ticket
@@ -87,7 +88,7 @@ class Tickets:
     def _replies(self, number: int) -> list[tuple[Comment, Ticket]]:
         found = []
         for comment in self.desk.own_comments(number):
-            with suppress(ValueError, zlib.error, msgspec.MsgspecError):
+            with suppress(zlib.error, *UNREADABLE):
                 if marker := MARKER.match(comment.body):
                     data = zlib.decompressobj().decompress(base64.b64decode(marker[1]), LARGEST)
                     found.append((comment, msgspec.json.decode(data, type=Ticket)))

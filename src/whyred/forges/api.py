@@ -9,6 +9,7 @@ import httpx2
 import msgspec
 
 from whyred import __version__
+from whyred.files import UNREADABLE
 from whyred.model.errors import UsageError
 
 T = TypeVar("T")
@@ -159,7 +160,7 @@ def _message(response: httpx2.Response, token: str | None) -> str:
     data = response.read()[:10_000]
     try:
         said = str(msgspec.json.decode(data)["message"])
-    except (msgspec.MsgspecError, KeyError, TypeError):
+    except (*UNREADABLE, KeyError, TypeError):
         said = "rate limit" * (b"rate limit" in data.lower())
     return " ".join((said.replace(token, "***") if token else said).split())[:300]
 
@@ -180,6 +181,6 @@ def _decoded(response: httpx2.Response, kind: type[T], key: str | None = None) -
     try:
         value = msgspec.json.decode(response.content or b"null")
         return msgspec.convert(value[key] if key else [] if value is None else value, kind)
-    except (msgspec.MsgspecError, KeyError, TypeError) as error:
+    except (*UNREADABLE, KeyError, TypeError) as error:
         message = f"{response.url.path} did not answer as a forge does: {error}"
         raise ForgeError(message, "check --forge and --forge-url", BAD_REPLY) from None

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from whyred.files import UNREADABLE
 from whyred.forges import shapes
 from whyred.forges.api import ForgeError
 from whyred.forges.forge import Forge, holds, quoted
@@ -64,7 +65,7 @@ class Gitea(Forge):
     def had_its_head(self, pull: Pull, comment: Comment) -> bool:
         """A push shows in the timeline a little after it has moved the head."""
         for push in self._timeline(pull.number, "pull_push")[-1:]:
-            with suppress(msgspec.MsgspecError):
+            with suppress(*UNREADABLE):
                 commits = msgspec.json.decode(push.body, type=_Push).commit_ids
                 return push.id < comment.id and pull.head in (commits or ())[-1:]
         return False

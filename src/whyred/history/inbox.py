@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from whyred.files import write_file
+from whyred.files import UNREADABLE, write_file
 from whyred.model.history import KeptDiagnosis
 from whyred.settings import own_folder
 
@@ -25,6 +25,6 @@ def waiting(project: Path) -> list[Path]:
 def take(project: Path) -> Iterator[KeptDiagnosis]:
     """Each is removed once the next is asked for, so a failure to store it loses nothing."""
     for path in waiting(project):
-        with suppress(FileNotFoundError, msgspec.MsgspecError):  # Taken by another, or not ours
+        with suppress(FileNotFoundError, *UNREADABLE):  # Taken by another, or not ours
             yield msgspec.json.decode(path.read_bytes(), type=KeptDiagnosis)
             path.unlink()

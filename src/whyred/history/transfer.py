@@ -79,7 +79,7 @@ def import_(store: Store, path: Path) -> tuple[int, int]:
                     is_first, line = line is None, msgspec.json.decode(text, type=Line)
                     if (is_new := _take(store, line, path, is_first)) is not None:
                         outcomes[not is_new] += 1
-    except msgspec.MsgspecError as error:
+    except (msgspec.MsgspecError, RecursionError) as error:
         kept = "; what precedes it was imported" * bool(sum(outcomes))
         raise UsageError(f"line {number} of {path} is not history ({error}){kept}", HINT) from None
     except (OSError, EOFError, UnicodeError, zlib.error) as error:

@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 from whyred import __version__
+from whyred.files import UNREADABLE
 from whyred.history.opening import opened
 from whyred.history.writing import add_diagnosis, add_file
 from whyred.model.errors import UsageError
@@ -87,5 +88,5 @@ def _packed(upload: Upload) -> bytes:
 def _receipt(data: bytes) -> _Receipt:
     try:
         return msgspec.json.decode(data, type=_Receipt)
-    except (msgspec.MsgspecError, ValueError):
+    except UNREADABLE:
         return _Receipt()

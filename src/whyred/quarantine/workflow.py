@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from whyred.files import UNREADABLE
 from whyred.history.reading import Reader
 from whyred.model.errors import UsageError
 from whyred.model.history import KeptDiagnosis, Record, identity
@@ -149,7 +150,7 @@ class Keeper:
             text = entry.replay or _saved_replay(reader.diagnoses(_covered(reader, entry)))
         try:
             outcome = replayer(msgspec.json.decode(text, type=Replay)) if text else None
-        except (UsageError, msgspec.MsgspecError) as error:
+        except (UsageError, *UNREADABLE) as error:
             return f"its replay cannot run: {error}"
         return (
             f"its replay still does not pass ({outcome.ending})"

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import msgspec
 from msgspec.structs import replace
 
+from whyred.files import UNREADABLE
 from whyred.model.errors import UsageError
 from whyred.model.executions import Execution, Problem, Recording, Result, Worker
 from whyred.model.history import (
@@ -45,7 +46,7 @@ def read_recording(text: str, name: str) -> Recording:
             raise UsageError(f"{name} has format {found}, and we read format 1", "upgrade whyred")
         document = storable_json(document) if _UNSTORABLE.search(text) else document
         return msgspec.convert(document, Recording, str_keys=True)
-    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+    except UNREADABLE as error:
         raise UsageError(f"{name} is not the whole record of a run: {error}", hint) from None
 
 

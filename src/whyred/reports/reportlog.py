@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from whyred.files import UNREADABLE
 from whyred.model.errors import UsageError
 from whyred.model.report import LoggedFailure, Toolchain
 from whyred.reports.results import Attempt, Outcome, Session
@@ -76,7 +77,7 @@ def _records(text: str, name: str) -> Iterator[_Record]:
                 yield decoder.decode(line[0])
             except msgspec.DecodeError:  # Python writes NaN and lone surrogates; JSON has neither.
                 yield msgspec.convert(json.loads(line[0]), _Record)
-        except (ValueError, RecursionError, msgspec.MsgspecError):
+        except UNREADABLE:
             if text[line.end() :].strip():  # A killed run may leave half of its last line.
                 number = text.count("\n", 0, line.start()) + 1
                 raise UsageError(

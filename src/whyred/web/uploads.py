@@ -12,6 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
+from whyred.files import UNREADABLE
 from whyred.history.opening import opened
 from whyred.history.writing import add_diagnosis, add_file
 from whyred.model.explanations import explanation
@@ -54,7 +55,7 @@ def _decoded(body: bytes, is_packed: bool) -> Upload:
         upload = msgspec.json.decode(body, type=Upload)
         if any("\0" in text for text in _names(upload)):
             raise ValueError("it has a NUL in a name or an error")
-    except (zlib.error, ValueError, RecursionError, msgspec.MsgspecError) as error:
+    except (zlib.error, *UNREADABLE) as error:
         raise HTTPException(400, f"That is not an upload of this whyred: {error}") from None
     return upload
 
