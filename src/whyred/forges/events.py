@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from whyred.files import UNREADABLE
 from whyred.model.errors import UsageError
 from whyred.model.forge import STATUS_NAME, Event
 
@@ -33,7 +34,7 @@ def parse(body: bytes) -> Event | None:
     """By its shape, since the names of events differ. None if it is about nothing of ours."""
     try:
         payload = json.loads(body)
-    except (ValueError, RecursionError):
+    except UNREADABLE:
         raise UsageError("the event is not JSON", "choose application/json for it") from None
     repository = _at(payload, "repository", "full_name")
     if not isinstance(repository, str) or _at(payload, "context") == STATUS_NAME:

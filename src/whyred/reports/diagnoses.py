@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from whyred.files import UNREADABLE
 from whyred.model.errors import UsageError
 from whyred.model.explanations import explanation
 from whyred.reports import text
@@ -21,7 +22,7 @@ def read_diagnoses(source: Source) -> list[dict[str, Any]]:
             document = json.loads(text.decoded(bytearray(file.read(LARGEST)), source.name))
         found = document.get("findings") or document.get("diagnoses") or [document]
         return list(filter(_is_confirmed, storable_json(found[:MOST])))
-    except (OSError, ValueError, RecursionError, AttributeError, TypeError, UsageError):
+    except (OSError, *UNREADABLE, AttributeError, TypeError, UsageError):
         return []
 
 
