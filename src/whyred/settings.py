@@ -36,6 +36,8 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="
     memory_limit: str | None = None
     fork: bool = True
     mount: bool = True
+    overlay_limit: str | None = None
+    reset: str | None = None
     pytest_args: tuple[str, ...] = ()
     db: str | None = None
     trunk: str | None = None
@@ -134,3 +136,16 @@ def usable_cores() -> int:
         return max(1, min(cores or 1, round(int(quota) / int(period))))
     except (OSError, ValueError):
         return cores or 1
+
+
+def usable_memory() -> int:
+    """In bytes, within a container's limit."""
+    if not hasattr(os, "sysconf"):
+        import psutil
+
+        return psutil.virtual_memory().total
+    total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    try:
+        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    except (OSError, ValueError):
+        return total

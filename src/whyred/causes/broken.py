@@ -17,6 +17,11 @@ IMPORTED_RUNS = 2
 
 def explain(inquiry: Inquiry, failure: Failure) -> Verdict:
     """To be called once nothing has made it pass. Raises Unproved if that could be chance."""
+    if servers := inquiry.lab.servers.used_by.get(inquiry.victim):
+        raise Unproved(
+            f"It failed in every trial, but it uses {' and '.join(servers)}, whose contents we "
+            "cannot put back. It may fail on what earlier runs have left there."
+        )
     fewest, wanted = runs_to_call_broken(may_vary_by_itself(inquiry.footprint))
     victim = inquiry.victim
     # Forks after collection share what was drawn at import, so these collect anew.

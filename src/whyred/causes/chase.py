@@ -3,13 +3,15 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import closing
+from itertools import chain
 
 from msgspec.structs import replace
 
-from whyred.causes.inquiry import ALONE, ByChance, Inquiry
+from whyred.causes.inquiry import ALONE, ALONE_FRESH, ByChance, Inquiry, Unproved
 from whyred.model.trial import Failure, Order, Outcome, Start, Trial
 from whyred.search.odds import Tally, differs, tries_to_clear
 from whyred.search.shrinking import isolate, shrink
+from whyred.search.turns import in_turns
 
 Hit = Callable[[Outcome], bool]
 STEADINESS_CHECKS = 3
@@ -36,6 +38,7 @@ class Chase:
     ) -> None:
         self.inquiry, self.hit = inquiry, hit
         self.trial_of = trial_of or (lambda tests: Trial((*tests, inquiry.victim)))
+        self.pool = inquiry.others  # Where to look, when no order is known to hit
         self.blockers: set[str] = set()  # Tests that crash or hang before the victim's turn
         self.misses: Counter[int] = Counter()  # By hash, since candidates can be long
         self.strays: list[tuple[Order, Outcome]] = []  # Other failures than the one that we chase
@@ -91,38 +94,43 @@ class Chase:
     def compare(
         self, culprits: Order, experiment: str, start: Start = "collected", head_start: int = 0
     ) -> tuple[Tally, Tally]:
-        """Run with and without them, until chance is ruled out. Raises ByChance if it is not.
+        """Run with and without them, until chance is ruled out. Raises ByChance if it is not."""
+        return self.weigh(*self.sides(culprits, start), experiment, head_start)
 
-        `head_start` hits of the culprits are expected from elsewhere, and counted in advance.
-        """
+    def sides(self, culprits: Order, start: Start = "collected") -> tuple[Trial, Trial]:
+        """Without them, and with them."""
         after = replace(self._trial(culprits, False), start=start, resume=False)
-        without = self.inquiry.lab.begun_like(replace(self.trial_of(()), start=start), after)
-        is_baseline = without == Trial((self.inquiry.victim,))
+        return self.inquiry.lab.begun_like(replace(self.trial_of(()), start=start), after), after
+
+    def weigh(
+        self, without: Trial, after: Trial, experiment: str, head_start: int = 0
+    ) -> tuple[Tally, Tally]:
+        """`head_start` hits of `after` are expected from elsewhere, and counted in advance."""
+        inquiry = self.inquiry
+        is_baseline = without == Trial((inquiry.victim,))
         baseline, suspect = Tally(), Tally(head_start, head_start)
-        for outcome in self.inquiry.baseline if is_baseline else ():
-            baseline.add(self.hit(outcome))
+        # Earlier runs count only against the claim: something may have drifted since.
+        if is_baseline and any(hits := list(map(self.hit, inquiry.baseline))):
+            baseline = Tally(sum(hits), len(hits))
+        trials = chain([without] * 2 * head_start, in_turns(after, without))
 
-        def trials() -> Iterable[Trial]:
-            alone, together = baseline.runs, suspect.runs
-            while True:
-                is_alone = alone <= together * 1.15
-                alone, together = alone + is_alone, together + (not is_alone)
-                yield without if is_alone else after
-
-        self.inquiry.lab.progress(experiment)
-        with closing(self.inquiry.lab.race(trials())) as results:
+        inquiry.lab.progress(experiment)
+        with closing(inquiry.lab.race(trials)) as results:
             while (verdict := differs(baseline, suspect)) is None:
                 trial, outcome = next(results)
-                self.inquiry.count(ALONE if trial is without else experiment, outcome)
+                if outcome.refused or (trial is without and outcome.status == "not-run"):
+                    raise Unproved(f"We could not compare the two orders: {outcome.reason}.")
+                alone = ALONE_FRESH if without.proof else ALONE
+                inquiry.count(alone if trial is without else experiment, outcome)
                 (baseline if trial is without else suspect).add(self.hit(outcome))
                 if trial is without and is_baseline:
-                    self.inquiry.baseline.append(outcome)
+                    inquiry.baseline.append(outcome)
         if not verdict:
-            hits, runs = suspect.hits - head_start, suspect.runs - head_start
+            hit, runs = suspect.hits - head_start, suspect.runs - head_start
             if self.hit is passes:
-                baseline, hits = Tally(baseline.misses, baseline.runs), runs - hits
+                baseline, hit = baseline.inverse, runs - hit
             raise ByChance(
-                f"It failed {baseline.hits} of {baseline.runs} times alone, and {hits} of {runs} "
+                f"It failed {baseline.hits} of {baseline.runs} times alone, and {hit} of {runs} "
                 "times with the best suspects. Chance could give that."
             )
         return baseline, suspect

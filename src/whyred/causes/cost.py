@@ -46,6 +46,9 @@ class Accountant:
             self.reason = outcome.reason
             if outcome.seconds:
                 self._keep(self._measured(outcome))
+        if outcome.refused and self.nests:  # Marking its loops is a patch, so measure it whole.
+            self.nests, self.result = [], None
+            return self.run()
         if not self.result:
             return
         loop, measured = self.result.loop, self.result.measured

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from whyred.model.conditions import Conditions
-from whyred.model.diagnosis import Evidence, Verdict
+from whyred.model.diagnosis import Evidence, Finding, Verdict
+from whyred.model.errors import ServerChanged
 from whyred.model.records import Footprint
 from whyred.model.report import LoggedFailure, Recollection
 from whyred.model.trial import Failure, Order, Outcome, Trial, steady_part
@@ -41,6 +42,9 @@ class Inquiry:
         self.lab, self.quick = lab, quick
         self.victim, self.before, self.logged = told.victim, told.before, told.failure
         self.order_name = order_name
+        self.later = told.later
+        self.findings: list[Finding] = []
+        self.contradictions = 0  # Fresh runs that did not do what forks had done
         self.hint = Conditions()  # Under which a hunt saw it fail
         self.is_parallel = told.parallel or "-n0" in lab.configuration.flags  # The failing run
         self.is_unsteady = False  # Whether it has both passed and failed with nothing varied
@@ -147,6 +151,11 @@ class Inquiry:
     def saw_by_chance(self, failure: Failure | None) -> None:
         self.is_unsteady = True
         self.suspect(failure, (), "It fails at times with no test before it.")
+
+    def saw_server_change(self, change: ServerChanged) -> None:
+        if self.lead.confirmed:
+            self.note(str(change))
+        self.suspect(self.lead.failure or change.failure, change.suspects, str(change))
 
     def source(self, path: str, line: int, patched: bytes | None = None) -> str:
         with suppress(OSError, IndexError):

@@ -64,7 +64,7 @@ def again(chase: Chase, order: Order, name: str) -> Found | None:
 def likeliest(chase: Chase) -> Found | None:
     """Each of the few tests that rank highest, alone before the victim."""
     inquiry = chase.inquiry
-    singles = [(test,) for test in inquiry.ranked(inquiry.others)[:LIKELIEST]]
+    singles = [(test,) for test in inquiry.ranked(chase.pool)[:LIKELIEST]]
     found = chase.first(inquiry.for_a_share(0.03, singles), "after one other test")
     return None if found is None else Found((), found)
 
@@ -74,7 +74,7 @@ def anywhere(chase: Chase, shuffling: float = 0.15) -> Found | None:
 
     `shuffling` is the share of the budget for the last.
     """
-    inquiry, others = chase.inquiry, chase.inquiry.others
+    inquiry, others = chase.inquiry, chase.pool
     if not others:
         return None
     if others != inquiry.before and (whole := within(chase, others, "after all other tests")):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from whyred.causes.chase import Chase, Hit
-from whyred.causes.inquiry import ALONE_FRESH, ForksMislead, Inquiry
+from whyred.causes.inquiry import ALONE, ALONE_FRESH, ForksMislead, Inquiry
 from whyred.model.conditions import Conditions
 from whyred.model.diagnosis import Effect
 from whyred.model.trial import Failure, Order, Outcome, Trial, files_of, function_of
@@ -26,10 +26,11 @@ class Proof(NamedTuple):
     after: Tally
     trial: Trial  # The one that hit in a fresh process
     outcome: Outcome
+    control: Trial | None  # The same without the culprits, unless fresh runs have proved it already
 
     def effect(self, failure: Failure) -> Effect:
         tries, is_steady = tries_to_clear(self.after), not self.after.misses
-        return Effect(self.culprits, self.trial, failure, tries, is_steady)
+        return Effect(self.culprits, self.trial, failure, tries, is_steady, self.control)
 
 
 def plain_trial(lab: Lab, trial: Trial, ids: Order | None = None) -> Trial:
@@ -47,6 +48,7 @@ def prove(chase: Chase, culprits: Order, experiment: str = AFTER, *, minimal: bo
         if minimal and culprits[1:] and (fewer := chase.narrow_again(culprits, after)) != culprits:
             early.cancel()
             return prove(chase, fewer, experiment)
+        contradictions = inquiry.contradictions
         trial, outcome = confirm(
             inquiry, chase.trial_of(culprits), chase.hit, experiment, tries_for(after), early
         )
@@ -56,7 +58,38 @@ def prove(chase: Chase, culprits: Order, experiment: str = AFTER, *, minimal: bo
     if lab.forks_after_collection and draws_random_numbers(inquiry.footprint):
         # Forks inherit the state of the user's own generators, so they are not independent.
         without, after = chase.compare(culprits, experiment, "imported")
-    return Proof(culprits, without, after, trial, outcome)
+    control: Trial | None = chase.trial_of(())
+    if lab.engine.start == "fresh":
+        control = None
+    elif control and inquiry.contradictions > contradictions and not after.misses:
+        # We took the best of several fresh runs, which chance alone can supply.
+        without, after = compare_afresh(chase, trial, control, experiment)
+        control = None
+    _end_without_culprits(chase, culprits, experiment, without)
+    return Proof(culprits, without, after, trial, outcome, control)
+
+
+def compare_afresh(
+    chase: Chase, confirmed: Trial, control: Trial, experiment: str = AFTER
+) -> tuple[Tally, Tally]:
+    """Rule out chance by fresh processes alone, alike on both sides. Raises Unproved."""
+    conditions = confirmed.conditions
+    files = conditions.files or (files_of(confirmed.order) if confirmed.plain else None)
+    alike = replace(conditions, files=files, hash_seed=chase.inquiry.lab.hash_seed)
+    after = replace(confirmed, plain=None, conditions=alike)
+    alike = replace(alike, files=control.conditions.files or files, after_itself=False)
+    without = replace(after, order=control.order, conditions=alike)
+    return chase.weigh(without, after, f"{experiment}, in a fresh process")
+
+
+def _end_without_culprits(chase: Chase, culprits: Order, experiment: str, record: Tally) -> None:
+    """Had something drifted during the proof, this last run would hit too."""
+    inquiry, (without, _) = chase.inquiry, chase.sides(culprits)
+    outcome = inquiry.run(ALONE, without)
+    if chase.hit(outcome) and not record.hits:
+        inquiry.baseline += [outcome] if without == Trial((inquiry.victim,)) else []
+        chase.compare(culprits, experiment)
+    record.add(chase.hit(outcome))
 
 
 def tries_for(record: Tally) -> int:
@@ -84,6 +117,7 @@ def confirm(
                 return form, outcome
             if outcome.status == "not-run":
                 break
+            inquiry.contradictions += 1
     raise ForksMislead
 
 
@@ -120,6 +154,7 @@ def _confirm_baseline(chase: Chase) -> None:
     inquiry = chase.inquiry
     if _is_clear(chase.hit, inquiry.alone):
         return
+    inquiry.contradictions += chase.hit(inquiry.alone)
     without = chase.trial_of(())
     conditions = Conditions(without.conditions.files, inquiry.lab.hash_seed)
     for _ in range(3):  # The comparison has shown that it hits far less often, if ever.

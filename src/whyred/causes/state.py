@@ -161,6 +161,8 @@ class _Search:
     def _confirm(self, changes: Changes) -> tuple[Leak, ...]:
         """In a fresh process, which also watches for the lines that write them."""
         lab, inquiry = self.inquiry.lab, self.inquiry
+        if self._ending_fixtures_cures(changes):
+            return ()
         watched = replace(
             self._trial_of(changes, changes[:MOST_WATCHED]), pause=False, resume=False
         )
@@ -183,6 +185,14 @@ class _Search:
         return self._leaks_of(
             changes if self.brittle else outcome.findings.changes, outcome.findings
         )
+
+    def _ending_fixtures_cures(self, changes: Changes) -> bool:
+        """A fixture is ended before its changes are put back, and that alone must not be enough."""
+        names = tuple(dict.fromkeys(change.fixture for change in changes if change.fixture))
+        trial = replace(self.trial, inspection=replace(self.window, ends=names))
+        tries = 1 if self.effect.is_steady else self.effect.tries
+        runs = (self.inquiry.run("state: ending its fixture", trial) for _ in range(tries))
+        return bool(names) and not self.brittle and not any(each.failure for each in runs)
 
     def _is_cured(self, outcome: Outcome) -> bool:
         findings = outcome.findings

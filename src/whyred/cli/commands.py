@@ -66,6 +66,7 @@ def diagnose(
 @options.python_option
 @options.budget_option
 @options.no_mount_option
+@options.reset_option
 @options.json_option
 def replay(file: str, as_json: bool, **flags: Any) -> int:
     """Rerun the order saved in FILE, on the code as it is now.
@@ -88,6 +89,7 @@ def replay(file: str, as_json: bool, **flags: Any) -> int:
 @options.memory_limit_option
 @options.no_fork_option
 @options.no_mount_option
+@options.reset_option
 @options.json_option
 def profile(test: str | None, as_json: bool, **flags: Any) -> int:
     """Say where time and memory go, in the suite or in TEST.
@@ -112,6 +114,7 @@ def profile(test: str | None, as_json: bool, **flags: Any) -> int:
 @options.jobs_option
 @options.no_fork_option
 @options.no_mount_option
+@options.reset_option
 @options.json_option
 def split(test: str, apply: bool, as_json: bool, **flags: Any) -> int:
     """Print a verified patch that turns TEST's loop into separate tests.

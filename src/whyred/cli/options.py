@@ -43,6 +43,11 @@ memory_limit_option = click.option(
 scheduler_option = click.option(
     "--scheduler", metavar="ADDRESS", help="Run trials on this Dask cluster, on a trusted network."
 )
+reset_option = click.option(
+    "--reset",
+    metavar="COMMAND",
+    help="Run this before each trial to reset the tests' servers, whose data is then disposable.",
+)
 no_fork_option = click.option("--no-fork", is_flag=True, help="Run every trial in a fresh process.")
 no_mount_option = click.option(
     "--no-mount", is_flag=True, help="Undo file changes from a journal, without overlay mounts."
@@ -69,7 +74,7 @@ dry_run_option = click.option(
 
 def trial_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """For a search. Their values are arguments of `make_setup`."""
-    where = no_mount_option, no_fork_option, memory_limit_option, scheduler_option
+    where = reset_option, no_mount_option, no_fork_option, memory_limit_option, scheduler_option
     for option in (*where, jobs_option, budget_option, python_option):
         command = option(command)
     return command
@@ -152,6 +157,7 @@ def make_setup(
     jobs: int | None = None,
     memory_limit: str | None = None,
     scheduler: str | None = None,
+    reset: str | None = None,
     no_fork: bool = False,
     no_mount: bool = False,
     pytest_args: tuple[str, ...] = (),
@@ -178,6 +184,8 @@ def make_setup(
         budget=parse_duration(settings.budget if budget is None else budget),
         jobs=jobs or settings.jobs or usable_cores(),
         memory_limit=None if memory_limit is None else parse_size(memory_limit),
+        overlay_limit=parse_size(settings.overlay_limit) if settings.overlay_limit else None,
+        reset=settings.reset if reset is None else reset,
         scheduler=scheduler,
         fork=settings.fork and not no_fork,
         mount=settings.mount and not no_mount,

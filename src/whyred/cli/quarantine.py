@@ -118,6 +118,7 @@ def suggest(
 @apply_option
 @options.python_option
 @options.budget_option
+@options.reset_option
 @options.db_option
 @options.json_option
 def release(test: str | None, apply: bool, db: str | None, as_json: bool, **flags: Any) -> int:

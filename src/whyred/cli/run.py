@@ -36,6 +36,7 @@ slow_option = click.option(
 )
 @click.option("--diagnose", is_flag=True, help="Say why the first failures fail, within --budget.")
 @options.budget_option
+@options.reset_option
 @options.markdown_option
 @options.origin_options
 @options.python_option

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 @options.markdown_option
 @options.python_option
 @options.budget_option
+@options.reset_option
 @options.db_option
 @options.json_option
 def triage(

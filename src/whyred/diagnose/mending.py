@@ -1,17 +1,17 @@
 """From confirmed culprits to the state that they leak, and on to a verified patch."""
 
-import os
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import islice
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from whyred.causes import orders, state
-from whyred.causes.chase import Chase, fails_like
+from whyred.causes.chase import Chase, fails_like, passes
 from whyred.causes.inquiry import ForksMislead, Inquiry, Unproved
-from whyred.causes.proof import plain_trial, prove
-from whyred.model.diagnosis import Effect
+from whyred.causes.proof import compare_afresh, plain_trial, prove
+from whyred.model.diagnosis import Effect, Verdict
+from whyred.model.errors import ConnectionRefused
 from whyred.model.state import Fix, Leak
 from whyred.model.trial import Order, Outcome, Trial, file_of
 
@@ -31,12 +31,26 @@ def name_the_state(inquiry: Inquiry) -> None:
         known = tuple(leak.change for leak in lead.leaks if leak.culprit == lead.culprits[-1])
         leaks, suspects = state.locate(inquiry, effect, brittle=brittle, known=known)
         inquiry.lead = replace(lead, leaks=lead.leaks + leaks, suspects=lead.suspects or suspects)
-        if not leaks:
+        if not leaks and _holds_afresh(inquiry, effect):
             inquiry.note(f"Putting state back proved nothing for {effect.culprits[-1]}.")
+        if not inquiry.lead.confirmed:
+            return
 
 
-class ReadOnly(Exception):
-    """A file that we would patch."""
+def _holds_afresh(inquiry: Inquiry, effect: Effect) -> bool:
+    """With no state to show for it, fresh processes alone must prove the effect, or it goes."""
+    lead = inquiry.lead
+    chase = Chase(inquiry, passes if lead.cause == "brittle" else fails_like(effect.failure))
+    try:
+        if effect.control:
+            compare_afresh(chase, effect.trial, effect.control)
+    except Unproved as reason:
+        inquiry.lead = replace(lead, effects=tuple(e for e in lead.effects if e != effect))
+        if effect.culprits == lead.culprits:
+            proof = f"Forks pointed to these tests, but fresh processes do not agree. {reason}"
+            inquiry.lead = Verdict("inconclusive", lead.failure, lead.culprits, proof=proof)
+        return False
+    return True
 
 
 class Mender:
@@ -51,6 +65,7 @@ class Mender:
         self.original = (*self.verdict.order, inquiry.victim)
         self.originals = dict(base.originals) if base else {}
         self.patched: dict[str, bytes] = {}
+        self.latest: dict[str, bytes] = {}  # The last patch that was tried
         self.runs: dict[Trial, Outcome] = {}
 
     def mend(self) -> None:
@@ -60,9 +75,10 @@ class Mender:
             self.patched = self.base
             try:
                 reason = self._mend_all(one_by_one)
-            except ReadOnly as error:
+            except ConnectionRefused as server:
+                self.patched = self.latest
                 self._offer(verified=False)
-                reason = f"{error} is read-only, so we could not try the patch"
+                reason = f"a trial with the patch may not reach {server}"
                 break
             if not reason:
                 return self._offer(verified=True)
@@ -70,9 +86,10 @@ class Mender:
 
     def cures(self, fix: Fix) -> bool:
         """In the minimal orders, and in the original one."""
-        if not all(self._is_cured(effect, fix.patched) for effect in self.verdict.effects):
-            return False
-        return self._run(self.original, fix.patched)[0].passed
+        with suppress(ConnectionRefused):
+            if all(self._is_cured(effect, fix.patched) for effect in self.verdict.effects):
+                return self._run(self.original, fix.patched)[0].passed
+        return False
 
     def _mend_all(self, one_by_one: bool) -> str | None:
         """Returns why it failed, if so."""
@@ -123,17 +140,14 @@ class Mender:
 
     def _is_cured(self, effect: Effect, patched: dict[str, bytes]) -> bool:
         """In the minimal order."""
-        for path in patched:
-            if not os.access(Path(self.root, path), os.W_OK):
-                self.patched = patched
-                raise ReadOnly(path)
+        self.latest = patched
         trial = effect.trial
         if self.brittle:
             trial = plain_trial(self.inquiry.lab, Trial((self.inquiry.victim,)))
         trials = [replace(trial, patch=tuple(patched.items()))]
         trials *= 1 if effect.is_steady else effect.tries
         with closing(self.inquiry.race("fix: the minimal order", trials)) as results:
-            return all(outcome.passed for _, outcome in results)
+            return all(_decided(outcome).passed for _, outcome in results)
 
     def _does_no_harm(self, patched: dict[str, bytes]) -> bool:
         """To the tests that the patched files can affect directly, and in the original order."""
@@ -156,7 +170,7 @@ class Mender:
         trials = [Trial.afresh(order, patched.items()) for patched in patches]
         new = [trial for trial in trials if trial not in self.runs]
         self.runs.update(self.inquiry.race("fix: other tests", new))
-        return [self.runs[trial] for trial in trials]
+        return [_decided(self.runs[trial]) for trial in trials]
 
     def _next_culprits(self) -> list[Effect]:
         """If the victim still fails in the original order. Raises Unproved or ForksMislead."""
@@ -196,6 +210,12 @@ class Mender:
             self.inquiry.note("The patch shields the victim; the culprit still leaves its state.")
         if verified and any(is_private(leak.change, fix.diff) for leak in self.verdict.leaks):
             self.inquiry.note("The patch uses a library's private names; prefer a public call.")
+
+
+def _decided(outcome: Outcome) -> Outcome:
+    if outcome.refused:
+        raise ConnectionRefused(outcome.refused)
+    return outcome
 
 
 def _not_passing(order: Order, outcome: Outcome) -> set[str]:

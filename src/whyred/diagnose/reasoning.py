@@ -11,6 +11,7 @@ from whyred.causes import (
     broken,
     collision,
     import_time,
+    later,
     not_reproduced,
     orders,
     polluted,
@@ -114,6 +115,8 @@ def _check_steadiness(inquiry: Inquiry) -> None:
 
 def _passes_alone(inquiry: Inquiry, variations: Variations) -> Verdict:
     chase = Chase(inquiry, inquiry.is_the_logged_failure)
+    ruled_out = set(inquiry.later)
+    chase.pool = tuple(test for test in chase.pool if test not in ruled_out)
     before, name = inquiry.before, inquiry.order_name
     if verdict := _blame(chase, orders.within(chase, before, name), before) or _stray(chase):
         return verdict
@@ -153,7 +156,10 @@ def _passes_in_order(chase: Chase, variations: Variations) -> Verdict:
     found = found or orders.anywhere(chase)
     if before and (found or twice):
         inquiry.note(f"It passes here in {name}, so we tried other orders.")
-    verdict = _blame(chase, found, inquiry.others) or twice or _stray(chase) or variations.all(None)
+    if verdict := _blame(chase, found, chase.pool) or twice or _stray(chase):
+        return verdict
+    later.look(inquiry)
+    verdict = variations.all(None)
     if not verdict and inquiry.is_unsteady:
         raise ByChance(inquiry.lead.proof)
     return verdict or inquiry.lead

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from whyred.model.errors import OutOfBudget, UsageError
+from whyred.model.errors import RESET_HINT, OutOfBudget, UsageError
 from whyred.model.report import Shuffle
 from whyred.model.suite import Setup
 from whyred.model.trial import Outcome, Trial
@@ -29,7 +29,8 @@ def run_replay(setup: Setup, saved: Replay, name: str, progress: Progress) -> Ou
     )
     with Lab(setup, progress) as lab:
         try:
-            lab.collect()
+            lab.collect(whole=False)
+            lab.require_collected(saved.order)
             lab.engine.addresses |= {test: (test, *place) for test, place in saved.places.items()}
             if saved.seconds is not None:
                 lab.engine.limits.measured(victim, saved.seconds)
@@ -37,6 +38,11 @@ def run_replay(setup: Setup, saved: Replay, name: str, progress: Progress) -> Ou
             outcome = lab.run(Trial(saved.order, saved.conditions, "fresh", proof=True))
         except OutOfBudget:
             outcome = Outcome("not-run", reason="the budget ran out", blocker=victim)
+    if outcome.refused:
+        what = Trial(saved.order, saved.conditions).alteration
+        raise UsageError(
+            f"{name} runs with {what}, so it may not reach {outcome.refused}", RESET_HINT
+        )
     if outcome.status == "not-run" and not outcome.blocker:
         hint = "run this where the file was made, or diagnose the test again"
         raise UsageError(f"cannot replay {name}: {outcome.reason}", hint)

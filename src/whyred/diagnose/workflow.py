@@ -13,8 +13,9 @@ from whyred.causes.proof import plain_trial
 from whyred.diagnose.endings import follow_processes, recall_processes
 from whyred.diagnose.mending import Mender, name_the_state
 from whyred.diagnose.reasoning import checked_against_log, reach_verdict
-from whyred.model.diagnosis import Diagnosis, Difference, Stop, Verdict
-from whyred.model.errors import OutOfBudget, UsageError
+from whyred.diagnose.scope import logged_files
+from whyred.model.diagnosis import STOPS, Diagnosis, Difference, Stop, Verdict, why_stopped
+from whyred.model.errors import ServerChanged, UsageError
 from whyred.model.report import Recollection, Toolchain
 from whyred.model.suite import Setup
 from whyred.model.trial import Trial
@@ -39,7 +40,13 @@ def diagnose(
     report = read_report(source) if source else None
     if not (test or source):
         report, test = _last_run(setup)
-    lab = Lab(_as_it_ran(setup, report) if report else setup, progress)
+    setup = _as_it_ran(setup, report) if report else setup
+    files = logged_files(report, setup.arguments, test) if report else ()
+    lab = Lab(replace(setup, arguments=(*files, *setup.arguments)), progress)
+    if files:
+        lab.notes.append(
+            "Only the files that the log ran were collected, and used to check a patch."
+        )
     inquiry, told = None, None
     accountant: Accountant | None = None
     stopped: Stop | None = None
@@ -62,9 +69,11 @@ def diagnose(
                 accountant = Accountant(lab, inquiry.victim)
                 if accountant.nests or verdict.symptom != "hang":  # Else there is only the wait.
                     accountant.run()
-        except (OutOfBudget, KeyboardInterrupt) as stop:
-            stopped = "budget" if isinstance(stop, OutOfBudget) else "interrupt"
+        except STOPS as stop:
+            stopped = why_stopped(stop)
             if inquiry:
+                if isinstance(stop, ServerChanged):
+                    inquiry.saw_server_change(stop)
                 recall_processes(inquiry)
                 verdict = inquiry.lead
     if inquiry:
@@ -78,6 +87,10 @@ def diagnose(
         evidence=inquiry.evidence if inquiry else (),
         differences=tuple(_differences(report.toolchain, local)) if report else (),
         notes=(*(told.notes if told else ()), *(inquiry.notes if inquiry else ()), *lab.notes),
+        logged=told.failure if told else None,
+        knows_order=bool(told and told.exact),
+        other_findings=tuple(inquiry.findings) if inquiry else (),
+        needs_reset=bool(lab.servers.refusals or lab.servers.reached),
         stopped=stopped,
         account=accountant.result if accountant else None,
         fixing=fix,
@@ -136,7 +149,7 @@ def _go_deeper(inquiry: Inquiry, *, fix: bool) -> None:
     name_the_state(inquiry)
     if fix and inquiry.lead.effects:
         Mender(inquiry).mend()
-    elif fix:
+    elif fix and inquiry.lead.confirmed:
         inquiry.note("There is no patch for this cause: the fix is a decision about your code.")
 
 
@@ -156,9 +169,10 @@ def _open_case(lab: Lab, test: str | None, report: Report | None) -> tuple[Recol
             lab.warm_up()
 
     lab.warm_up()
-    suite = lab.collect(on_configured)
+    suite = lab.collect(on_configured, whole=False)
     victim = find_test(test, lab) if test else None
     if report:
+        lab.require_collected([guess] if guess and not test else [])
         told = recall(report, suite.tests, victim, unstable=lab.unstable_ids)
     else:
         assert victim

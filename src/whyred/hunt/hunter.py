@@ -138,7 +138,10 @@ class Hunter:
         for diagnosis in (findings[n] for n in turns):
             found = self.ledger.found[diagnosis.test]
             found[found.index(diagnosis)] = deeper = depth.with_state(self.lab, diagnosis)
-            if fix:
+            if not deeper.verdict.confirmed:
+                found.remove(deeper)
+                self.ledger.conclude(deeper)
+            elif fix:
                 self.patcher.add(deeper)
             if self.lab.seconds_left <= 0:
                 raise OutOfBudget

@@ -35,7 +35,7 @@ class Ledger:
         self.known: Counter[object] = Counter()  # What the findings so far have in common
 
     def note(self, trial: Trial, outcome: Outcome, angle: Angle) -> Order:
-        """Returns the tests that a crash or a hang kept from running."""
+        """Returns the tests that a crash, a hang or a refused connection kept from running."""
         for index, (test, result) in enumerate(zip(trial.order, outcome.results, strict=False)):
             self.seconds[test] = min(result.seconds, self.seconds.get(test, result.seconds))
             if result.status == "passed":
@@ -47,6 +47,9 @@ class Ledger:
                 repeats = trial.conditions.after_itself or test in before
                 its = "repeat" if repeats else "order" if angle == "repeat" else angle
                 self.add(Sighting(test, its, trial.order, index, trial.conditions, result.failure))
+        if outcome.refused:  # The rest of that test's file would most likely be refused too.
+            rest = trial.order[len(outcome.results) :]
+            return tuple(test for test in rest if file_of(test) != file_of(rest[0]))
         last = outcome.results[-1].failure if outcome.results else None
         return trial.order[len(outcome.results) :] if last and last.symptom != "failure" else ()
 

@@ -140,6 +140,8 @@ class Scouts:
             self.ready[experiment.name].appendleft(self._task(_in_earnest(trial, outcome), step))
         elif rest := self.ledger.note(trial, outcome, experiment.angle):
             self.ready[experiment.name].append(self._task(replace(trial, order=rest), step))
+        elif outcome.refused:
+            pass  # The lab's notes tell of it, and the step stays undone.
         elif not outcome.results:
             self.obstacles.setdefault(experiment.name, outcome.reason)
         else:

@@ -12,8 +12,8 @@ from whyred import ci, git
 from whyred.hunt import baseline, depth
 from whyred.hunt.changes import changed_tests
 from whyred.hunt.hunter import Hunter
-from whyred.model.diagnosis import Diagnosis, Stop
-from whyred.model.errors import OutOfBudget, UsageError
+from whyred.model.diagnosis import STOPS, Diagnosis, Stop, why_stopped
+from whyred.model.errors import UsageError
 from whyred.model.hunts import Finding, Hunt
 from whyred.model.suite import Setup
 from whyred.model.trial import function_of
@@ -56,8 +56,9 @@ def hunt(
             if focus != ():
                 hunter.run(fix=request.fix)
                 stopped = None if hunter.is_complete else "budget"
-        except (OutOfBudget, KeyboardInterrupt) as stop:
-            stopped = "budget" if isinstance(stop, OutOfBudget) else "interrupt"
+        except STOPS as stop:
+            stopped = why_stopped(stop)
+            lab.notes += [str(stop)] if stopped == "server" else []
         if not stopped:  # Whoever asks again wants new trials.
             lab.forget_saved_trials()
     if not hunter:

@@ -6,8 +6,9 @@ from msgspec import Struct
 
 from whyred.model.conditions import Line, Resource
 from whyred.model.costs import Account
+from whyred.model.errors import OutOfBudget, ServerChanged
 from whyred.model.processes import Descendant, Ending
-from whyred.model.report import Symptom
+from whyred.model.report import LoggedFailure, Symptom
 from whyred.model.state import Change, Fix, Leak
 from whyred.model.trial import Failure, Order, Trial
 
@@ -28,7 +29,14 @@ Cause = Literal[
     "not-reproduced",
     "inconclusive",
 ]
-Stop = Literal["budget", "interrupt"]
+Stop = Literal["budget", "interrupt", "server"]
+STOPS = (OutOfBudget, KeyboardInterrupt, ServerChanged)  # Each ends a search with what it has.
+
+
+def why_stopped(stop: BaseException) -> Stop:
+    if isinstance(stop, ServerChanged):
+        return "server"
+    return "budget" if isinstance(stop, OutOfBudget) else "interrupt"
 
 
 class Evidence(Struct, frozen=True):
@@ -45,6 +53,15 @@ class Effect(Struct, frozen=True):
     failure: Failure  # After them; for a brittle test, without them
     tries: int  # How many runs in a row without that effect show that it is gone
     is_steady: bool
+    control: Trial | None = None  # Without the culprits; None once fresh runs alone have proved it
+
+
+class Finding(Struct, frozen=True):
+    """Tests after which the victim fails too, though they did not run before it in the log."""
+
+    culprits: Order
+    failure: Failure
+    replay: str
 
 
 class Factor(Struct, frozen=True):
@@ -121,6 +138,10 @@ class Diagnosis(Struct, frozen=True):
     evidence: tuple[Evidence, ...]
     differences: tuple[Difference, ...] = ()
     notes: tuple[str, ...] = ()
+    logged: LoggedFailure | None = None
+    knows_order: bool = False  # Whether a file gave the exact order of the failing run
+    other_findings: tuple[Finding, ...] = ()
+    needs_reset: bool = False  # Whether a server kept us from some trials
     stopped: Stop | None = None
     account: Account | None = None  # Of its time and memory, when it runs out of either
     fixing: bool = False  # Whether a patch was asked for

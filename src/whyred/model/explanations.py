@@ -51,6 +51,11 @@ class Lead(Struct, frozen=True):
     tests: tuple[str, ...] = ()
 
 
+class OtherFinding(Struct, frozen=True):
+    culprits: tuple[str, ...]
+    replay: str
+
+
 class Tally(Struct, frozen=True):
     experiment: str
     runs: int
@@ -63,6 +68,7 @@ class Explanation(Struct, frozen=True):
     confirmed: bool
     symptom: str | None = None
     failure: Failed | None = None
+    logged_failure: Failed | None = None
     culprits: tuple[str, ...] = ()
     state: tuple[Piece, ...] = ()
     suspects: tuple[Piece, ...] = ()
@@ -73,7 +79,10 @@ class Explanation(Struct, frozen=True):
     evidence: tuple[Tally, ...] = ()
     replay: str | None = None
     fix: Patch | None = None
+    other_findings: tuple[OtherFinding, ...] = ()
     notes: tuple[str, ...] = ()
+    stopped: str | None = None
+    next: str | None = None
 
     @property
     def root(self) -> tuple[str, ...]:

@@ -44,5 +44,6 @@ class Recollection(Struct, frozen=True):
     before: tuple[str, ...]  # What ran before it in its process, in sequence, with repeats.
     exact: bool  # False when `before` is a guess or a superset.
     failure: LoggedFailure | None = None
+    later: tuple[str, ...] = ()  # What the file shows not to have run before it
     parallel: bool = False  # Whether xdist ran it
     notes: tuple[str, ...] = ()  # For the user: dropped ids, the flag that would keep the order.

@@ -24,6 +24,7 @@ Reason = Literal[
     "differs",
     "fails-split",
     "no-gain",
+    "server",
     "stopped",
 ]
 # How a value would show in an id: as pytest spells it, by `str`, cut short, or not at all

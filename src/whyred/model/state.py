@@ -25,6 +25,7 @@ class Change(Struct, frozen=True):
     getter: str = ""  # Code that reads a setting
     setter: str = ""  # Code that sets it to `saved`
     file: str = ""  # The absolute path of a file
+    fixture: str = ""  # The wider fixture that made it, and that still lives after the culprit
     constant: tuple[str, str, bool] | None = None  # That holds it: module, name, whether a `str`
 
     @property
@@ -63,6 +64,7 @@ class Inspection(Struct, frozen=True):
     through: int | None = None  # That of the last one, to take several together
     file: str | None = None  # Or the file that it is; with neither, the earlier process
     put_back: tuple[Change, ...] = ()
+    ends: tuple[str, ...] = ()  # Wider fixtures to end, besides those that made `put_back`
     watch: tuple[Change, ...] = ()  # Find the lines that write these.
     listing: bool = False  # Report all changes, not only those put back.
 

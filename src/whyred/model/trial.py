@@ -73,6 +73,21 @@ class Trial(Struct, frozen=True):
         return cls(order, start="fresh", proof=True, patch=tuple(patch))
 
     @property
+    def alteration(self) -> str:
+        """How it differs from what a plain run could be, if it does. Seeds and timing do not."""
+        conditions, look = self.conditions, self.inspection
+        found = {
+            "a patch": self.patch,
+            "state put back": look and (look.put_back or look.ends),
+            "another date": conditions.clock,
+            "another time zone": conditions.zone,
+            "another locale": conditions.locale,
+            "a resource used up": conditions.ballast,
+            "part of a loop": self.slices,
+        }
+        return next((name for name, is_so in found.items() if is_so), "")
+
+    @property
     def is_slowed(self) -> bool:
         """Whether its times say nothing of the tests themselves."""
         meddling = self.conditions.timing or self.conditions.overlap or self.switch
@@ -119,6 +134,8 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     reason: str = ""  # Why it did not run
     blocker: str | None = None  # The earlier test that crashed or hung
     blocked_by: Failure | None = None  # How
+    servers: tuple[str, ...] = ()  # That it reached, and that outlive it
+    refused: str = ""  # The server that it was not allowed to reach, so it decides nothing
     also_failed: Order = ()
     also_skipped: Order = ()
     results: tuple[Result, ...] = ()  # Of the order's first tests; of all, unless one was fatal

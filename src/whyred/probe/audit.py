@@ -114,7 +114,7 @@ class Audit:
             if is_spawning(arguments, _getframe(1).f_back):
                 self.share("process")
         elif self.journal and arguments[2] & WRITING:
-            self.journal.note(_absolute(arguments[0]), follow=True)
+            self.journal.note_open(_absolute(arguments[0]), arguments[2])
 
     def _on_file(self, event: str, arguments: Any) -> None:
         assert self.journal
@@ -132,7 +132,7 @@ class Audit:
             name = "" if "mode=memory" in name else name[len("file:") :].partition("?")[0]
         if name not in ("", ":memory:"):
             for ending in ("", "-journal", "-wal", "-shm"):
-                self.journal.note(_absolute(name + ending), follow=True)
+                self.journal.note(_absolute(name + ending), follow=True, use="keeps")
 
 
 def _absolute(path: Any, folder: int | None = None) -> str:

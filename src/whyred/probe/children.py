@@ -4,16 +4,62 @@ from __future__ import annotations
 
 import os
 from ast import literal_eval
+from collections.abc import Mapping
+from os import fsdecode, putenv
 from typing import Any
 
 FOLDER = os.path.join(os.path.dirname(__file__), "child")
 VARIABLE = "WHYRED_CHILD"  # Read by child/sitecustomize.py
+# By audit event, the arguments that hold the command and its variables
+STARTS: dict[str, tuple[int, int | None]] = {
+    "subprocess.Popen": (1, 3),
+    "os.posix_spawn": (1, 2),
+    "os.exec": (1, 2),
+    "os.spawn": (2, 3),
+    "os.system": (0, None),
+}
+
+_hidden: dict[str, Any] = {}
 
 
-def inject(module: str, spec: Any) -> None:
-    """Each new interpreter will call that probe module's `in_child(spec)`. Forks do not."""
-    wanted = literal_eval(os.environ.get(VARIABLE, "{}"))
-    if not wanted:
-        paths = filter(None, (FOLDER, os.environ.get("PYTHONPATH")))
-        os.environ["PYTHONPATH"] = os.pathsep.join(paths)
-    os.environ[VARIABLE] = ascii(wanted | {module.removeprefix(f"{__package__}."): spec})
+def inject(module: str, spec: Any, *, hidden: bool = False) -> None:
+    """Each new interpreter will call that probe module's `in_child(spec)`. Forks do not.
+
+    `hidden` keeps it out of `os.environ`. An audit hook must then call `on_start`.
+    """
+    wanted = {module.removeprefix(f"{__package__}."): spec}
+    if hidden:
+        _hidden.update(wanted)
+        _export()
+    else:
+        os.environ.update(_variables(os.environ, wanted))
+
+
+def on_start(event: str, arguments: Any) -> tuple[list[str], bool]:
+    """Returns the command that is about to start, and whether it gets our variables."""
+    command, variables = (None if at is None else arguments[at] for at in STARTS[event])
+    if isinstance(command, str | bytes):  # Windows gives a whole line too.
+        words = ["sh", "-c", fsdecode(command)]
+    else:
+        words = [fsdecode(word) for word in command or ()]
+    if variables is None:
+        _export()  # A test may have replaced PYTHONPATH since.
+        return words, True
+    is_text = all(isinstance(name, str) for name in variables)
+    if is_text and (type(variables) is dict or variables is os.environ):
+        variables.update(_variables(variables, {}))
+        return words, True
+    return words, False
+
+
+def _export() -> None:
+    for name, value in _variables(os.environ, {}).items():
+        putenv(name, value)
+
+
+def _variables(given: Mapping[str, str], wanted: dict[str, Any]) -> dict[str, str]:
+    paths = [path for path in fsdecode(given.get("PYTHONPATH", "")).split(os.pathsep) if path]
+    return {
+        "PYTHONPATH": os.pathsep.join(dict.fromkeys([FOLDER, *paths])),
+        VARIABLE: ascii(_hidden | literal_eval(given.get(VARIABLE, "{}")) | wanted),
+    }

@@ -45,11 +45,7 @@ class Head(relative.Relative):
         self.signalled: set[int] = set()
 
     def ask(self, kind: str, *values: Any) -> Any:
-        if not (self.following and self.link.is_ours):
-            return None
-        with self.link.lock:
-            self.link.send("family", (kind, *values))
-            return self.link.receive()[1]
+        return self.link.ask("family", (kind, *values)) if self.following else None
 
     def on_start(self) -> None:
         if (thread := get_native_id()) not in self.starters:

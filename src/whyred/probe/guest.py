@@ -24,12 +24,13 @@ _fork: Any = getattr(os, "fork", None)
 
 
 class Guest:
-    def __init__(self, link: Link, overlay: Overlay | None, journal: str, traced: bool) -> None:
+    def __init__(self, link: Link, overlay: Overlay | None, journal: str, *, traced: bool) -> None:
+        """With an empty `journal`, nothing is put back. `traced`: the keeper writes it."""
         self.link, self.overlay, self.journal = link, overlay, journal
         self.output = forks.identity(2)
         self.generators = forks.Generators()
         self.audit = Audit(link)
-        self.audit.install(None if traced else Journal(journal, self._needs_journal))
+        self.audit.install(None if traced or not journal else Journal(journal, self._needs_journal))
 
     def pause(self, *, may_hold_on: bool = True) -> Job | None:
         """Serve as a starting point for forks; this returns in each fork, with its job.
@@ -39,6 +40,8 @@ class Guest:
         """
         with self.unwatched():
             obstacle = self._obstacle(may_hold_on)
+        if not obstacle and self.link.ask("used a server"):  # A fork cannot copy its state.
+            obstacle = "a server has been used"
         self.link.send("paused", obstacle)
         if obstacle:
             return None
@@ -120,7 +123,7 @@ class Guest:
             journal.seen.clear()
         for file in files:
             if journal and file.is_writable and not file.is_deleted:
-                journal.note(file.path)
+                journal.note_open(file.path, file.flags)
             file.reopen(output if file.identity == self.output else None)
         self.output = forks.identity(output)
         os.close(output)

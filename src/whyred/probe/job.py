@@ -9,6 +9,7 @@ from typing import NoReturn
 
 import pytest
 
+from . import patches
 from .guest import Guest
 from .link import Job
 from .plugin import Probe
@@ -17,9 +18,9 @@ from .varying.overlap import Controller
 
 
 def run_job(guest: Guest, job: Job) -> NoReturn:
-    for path, contents in job.get("patch", ()):
-        with open(os.path.join(job["root"], path), "wb") as file:
-            file.write(contents)
+    if job.get("patch"):
+        with guest.unwatched():
+            patches.apply(job)
     if job.get("after_itself"):
         job = _run_in_earlier_process(guest, job)
     _run_pytest(guest, job)
@@ -42,8 +43,9 @@ def _run_in_earlier_process(guest: Guest, job: Job) -> Job:
 
 def _run_pytest(guest: Guest, job: Job) -> NoReturn:
     sys.argv[1:] = job["arguments"]
-    plugin = (Controller if job["mode"] == "overlap" else Probe)(guest, job)
-    status = pytest.main(list(job["arguments"]), plugins=[plugin])
+    plugin = Controller if job["mode"] == "overlap" else Probe
+    plugins = [] if job["mode"] == "bare" else [plugin(guest, job)]
+    status = pytest.main(list(job["arguments"]), plugins=plugins)
     # Run the project's exit handlers, but do not wait for threads that a test left behind.
     atexit._run_exitfuncs()
     os._exit(status)

@@ -6,52 +6,87 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from marshal import dumps
-from os import O_APPEND, O_CREAT, O_RDONLY, O_WRONLY, close, listdir, lstat, read, readlink, write
+from os import (
+    O_APPEND,
+    O_CREAT,
+    O_EXCL,
+    O_RDONLY,
+    O_TRUNC,
+    O_WRONLY,
+    close,
+    listdir,
+    lstat,
+    read,
+    readlink,
+    write,
+)
 from os import open as open_descriptor
 from os import urandom as random_bytes
-from os.path import dirname, join, realpath, split
+from os.path import dirname, join, lexists, realpath, split
 from stat import S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
+from typing import Any
 
 from .link import MARSHAL_VERSION
 
 BINARY = getattr(os, "O_BINARY", 0)
 
+Stamp = tuple[int, ...] | None  # See `whyred.trials.authors`.
+
 
 class Journal:
-    def __init__(self, log: str, wants: Callable[[str], bool] = lambda _: True) -> None:
-        self.log, self.wants = log, wants
+    """It has an entry for a trial's first change to each path, and a use for every change."""
+
+    def __init__(
+        self, log: str, wants: Callable[[str], bool] = lambda _: True, *, sees_all: bool = False
+    ) -> None:
+        """`sees_all`: no change by the trial can pass it by."""
+        self.log, self.wants, self.sees_all = log, wants, sees_all
         self.seen: set[str] = set()
 
-    def note(self, path: str, *, follow: bool = False) -> None:
-        """`follow`: the change goes through a symbolic link, to its target."""
+    def note(
+        self, path: str, *, follow: bool = False, use: str = "writes", leaves: Stamp = None
+    ) -> None:
+        """`follow`: the change goes through a symbolic link. See `whyred.trials.authors.Use`."""
         if not self._is_users(path):
             return
         folder, name = split(path.rstrip("/"))
         whole = follow or name in ("", ".", "..")
         path = realpath(path) if whole else join(realpath(folder), name)  # One name for one file
-        if path in self.seen or not self._is_users(path) or not self.wants(path):
+        if not self._is_users(path) or not (path in self.seen or self.wants(path)):
             return
+        entry = None if path in self.seen else self._entry(path)
+        self._append((path, use, stamp(path), leaves if self.sees_all else None), entry)
         self.seen.add(path)
-        try:
-            status = lstat(path)
-        except FileNotFoundError:
-            return self._append(path, "absent", 0, 0, "")
-        except OSError:  # Then the trial cannot reach it either.
-            return
-        mode, changed = status.st_mode, status.st_mtime_ns
-        if S_ISREG(mode):
-            self._append(path, "file", S_IMODE(mode), changed, self._back_up(path))
-        elif S_ISDIR(mode):
-            self._append(path, "folder", S_IMODE(mode), changed, "")
-        elif S_ISLNK(mode):
-            self._append(path, "link", 0, changed, readlink(path))
+
+    def note_open(self, path: str, flags: int) -> None:
+        if not (flags & O_CREAT and flags & O_EXCL and lexists(path)):  # That is bound to fail.
+            appends = flags & O_APPEND and not flags & O_TRUNC
+            self.note(path, follow=True, use="appends" if appends else "writes")
+
+    def note_removal(self, path: str) -> None:
+        self.note(path, leaves=())
 
     def note_move(self, source: str, target: str) -> None:
-        self.note(target)
+        # git replaces a file by a lock file that it has closed. Any other may yet be written.
+        self.note(target, leaves=stamp(source) if source == f"{target}.lock" else None)
         with suppress(OSError):
             for name in listdir(source) if S_ISDIR(lstat(source).st_mode) else ():
                 self.note_move(join(source, name), join(target, name))
-        self.note(source)
+        self.note_removal(source)
+
+    def _entry(self, path: str) -> tuple[str | int, ...] | None:
+        try:
+            status = lstat(path)
+        except FileNotFoundError:
+            return path, "absent", 0, 0, ""
+        except OSError:  # Then the trial cannot reach it either.
+            return None
+        mode, changed = status.st_mode, status.st_mtime_ns
+        if S_ISREG(mode):
+            return path, "file", S_IMODE(mode), changed, self._back_up(path)
+        if S_ISDIR(mode):
+            return path, "folder", S_IMODE(mode), changed, ""
+        return (path, "link", 0, changed, readlink(path)) if S_ISLNK(mode) else None
 
     def _back_up(self, path: str) -> str:
         name = random_bytes(12).hex()
@@ -70,10 +105,10 @@ class Journal:
             close(original)
         return name
 
-    def _append(self, *entry: str | int) -> None:
+    def _append(self, *records: tuple[Any, ...] | None) -> None:
         log = open_descriptor(self.log, O_WRONLY | O_APPEND | BINARY)
         try:
-            write(log, dumps(entry, MARSHAL_VERSION))
+            write(log, b"".join(dumps(record, MARSHAL_VERSION) for record in records if record))
         finally:
             close(log)
 
@@ -81,3 +116,12 @@ class Journal:
         if path.startswith(("/dev/", "/proc/", "/sys/")):
             return path.startswith("/dev/shm/") and not path.startswith("/dev/shm/sem.")
         return "__pycache__" not in path and dirname(path) != dirname(self.log)
+
+
+def stamp(path: str) -> Stamp:
+    try:
+        status = lstat(path)
+    except OSError:
+        return ()
+    is_plain = S_ISREG(status.st_mode) and status.st_nlink == 1
+    return (status.st_size, status.st_mtime_ns) if is_plain else None

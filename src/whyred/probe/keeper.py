@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import signal
 import sys
+from _thread import start_new_thread
 from contextlib import suppress
 from typing import Any, NoReturn
 
 from . import borrow, libc
 from .link import Link
-from .syscalls import Listener
+from .listener import Listener
 
 PR_SET_CHILD_SUBREAPER = 36
 
@@ -21,7 +22,9 @@ def keep(child: int, link: Link, spec: dict[str, Any], listener: Listener | None
         if sys.platform == "linux":
             with suppress(OSError):  # Orphans then come to us, however they detach themselves.
                 libc.call("prctl", PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-        _watch(child, link, spec["lifeline"], listener)
+        if listener:
+            start_new_thread(listener.serve, ())
+        _watch(child, link, spec["lifeline"])
     finally:
         _end_descendants(child)
         with suppress(OSError):  # Recovery leaves alone what changed after this moment.
@@ -29,29 +32,23 @@ def keep(child: int, link: Link, spec: dict[str, Any], listener: Listener | None
         os._exit(0)
 
 
-def _watch(child: int, link: Link, lifeline: int, listener: Listener | None) -> None:
+def _watch(child: int, link: Link, lifeline: int) -> None:
     select = borrow("select")
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     poller = select.poll()
-    for descriptor in (lifeline, woken, *([listener.descriptor] if listener else [])):
+    for descriptor in (lifeline, woken):
         poller.register(descriptor, select.POLLIN)
     while True:
         with suppress(ChildProcessError, ConnectionError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if ended[0] == child:
                     link.send("exit", os.waitstatus_to_exitcode(ended[1]))
-        for descriptor, events in poller.poll():
-            if descriptor == lifeline:
-                return
-            if descriptor == woken:
-                os.read(woken, 4096)
-            elif listener and events & select.POLLIN:
-                listener.answer()
-            else:
-                poller.unregister(descriptor)
+        if lifeline in dict(poller.poll()):
+            return
+        os.read(woken, 4096)
 
 
 def _end_descendants(child: int) -> None:

@@ -114,12 +114,13 @@ class Link:
         kind, value = loads(self._read(int.from_bytes(self._read(4), "big")))
         return kind, value if SPEAKS_UTF8 or not POSIX else _as_decoded_here(value)
 
-    def ask(self, kind: str, value: Any) -> None:
-        """Send, and wait for leave to go on."""
-        if self.is_ours:
-            with self.lock:
-                self.send(kind, value)
-                self.receive()
+    def ask(self, kind: str, value: Any = None) -> Any:
+        """Send, and wait for the answer."""
+        if not self.is_ours:
+            return None
+        with self.lock:
+            self.send(kind, value)
+            return self.receive()[1]
 
     def _read(self, size: int) -> bytes:
         data = bytearray()

@@ -7,6 +7,7 @@ layer on those of its paused ancestors.
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import stat
 from collections.abc import Iterator
@@ -20,6 +21,9 @@ CLONE_NEWNS, CLONE_NEWUSER = 0x20000, 0x10000000
 MS_BIND, MS_REC, MS_SLAVE, MNT_DETACH = 0x1000, 0x4000, 0x80000, 2
 CAPABILITIES_V3 = 0x20080522
 DEEPEST = 200  # The names of all layers must fit in one page of mount options.
+NO_ROOM = re.compile("No space left on device|disk is full")
+
+fstatvfs: Any = getattr(os, "fstatvfs", None)
 
 
 class Overlay:
@@ -28,6 +32,7 @@ class Overlay:
         self.roots: list[str] = spec["roots"]
         self.exposed: list[str] = spec["exposed"]  # Mounts and sockets, which an overlay would hide
         self.mount_point: str = spec["mount_point"]
+        self.size: int = spec["size"]  # The most bytes that one layer may hold
         self.stacks: list[list[str]] = [[] for _ in self.roots]
         self.descriptors: list[int] = []  # Our tmpfs, then each root as it really is
         self.views: list[int] = []  # Each root as the parent saw it
@@ -63,6 +68,12 @@ class Overlay:
 
     def covers(self, device: int) -> bool:
         return device in self.devices
+
+    def is_to_blame(self, failure: dict[str, Any] | None) -> bool:
+        """Whether a test failed because the layer is full, or was until the test cleared up."""
+        room = fstatvfs(self.descriptors[0])
+        message = failure["message"] if failure else ""
+        return not (room.f_bavail and room.f_favail) or bool(NO_ROOM.search(message))
 
     def below(self, index: int) -> str:
         """A root as it is without this layer."""
@@ -116,7 +127,7 @@ class Overlay:
     def _mount_tmpfs(self, path: str) -> None:
         with suppress(FileExistsError):
             os.mkdir(path)
-        libc.call("mount", "whyred", path, "tmpfs", 0, "mode=700")
+        libc.call("mount", "whyred", path, "tmpfs", 0, f"mode=700,size={self.size}")
         os.chdir(path)
 
     def _cover(self, folder: str) -> None:

@@ -6,14 +6,14 @@ import os
 import sys
 from collections.abc import Generator
 from contextlib import nullcontext
-from os import _exit
+from os import F_OK, _exit, access
 from time import monotonic
 from traceback import format_exc
 from typing import Any
 
 import pytest
 
-from . import failures, family, options, survey
+from . import failures, family, heap, options, retries, survey
 from .guest import Guest
 from .instruments import Instruments
 from .items import SOURCE_ORDER, Items
@@ -32,6 +32,7 @@ class Probe:
         self.instruments = Instruments(guest, job)
         self.inspector: Inspector | None = None
         self.inherited = False  # Whether this is a fork of a process that had collected
+        self.stop_file = ""  # whyred makes it to end the trial between two tests.
         self.flags: list[str] = []
         self.files: dict[str, None] = {}
         self.errors: list[tuple[str, str]] = []
@@ -95,20 +96,28 @@ class Probe:
         try:
             self._do_job(items)
         except KeyboardInterrupt:
+            self.link.send("tearing down")
             items.tear_down_for(None)
         except Exception:
             self.link.send("bug", format_exc())
-        # The end of a session takes time, and matters only if something outside was set up by
-        # this very process: a fork must not tear down what its parent shares with later forks.
-        if self.link.is_ours and (self.inherited or not self.guest.audit.reached_outside):
+        # The end of a session takes time. It matters for a server, and for what this very process
+        # set up outside: a fork must not tear down what its parent shares with later forks.
+        has_set_up = self.guest.audit.reached_outside and not self.inherited
+        if self.link.is_ours and not (self.link.ask("used a server") or has_set_up):
             _exit(0)
         session.items = []
         yield
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_teardown(self) -> None:
+        self.link.send("tearing down")
+
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Wrapper:
         report = (yield).get_result()  # unittest's failures are put into `call` on the way.
-        self.raised[id(report)] = failures.describe(call, self.root)
+        self.raised[id(report)] = failure = failures.describe(call, self.root)
+        if report.failed and self.guest.overlay and self.guest.overlay.is_to_blame(failure):
+            self.link.send("overlay full")
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if not self.statuses or self.statuses[-1] == "failed":
@@ -167,6 +176,10 @@ class Probe:
         for instrument in self.instruments.all:  # Some have hooks of their own.
             victim.config.pluginmanager.register(instrument)
         self.statuses = []
+        self.stop_file = f"{job['scratch']}{os.sep}stop-{self.link.owner}"
+        if job["repeat_interrupted"]:
+            retries.install()
+        heap.shuffle()
         self.guest.audit.begin_tests()
         items.tear_down_for(order[0])
         request = job["inspection"]
@@ -203,6 +216,8 @@ class Probe:
             self.inspector.intervene(request)
 
     def _run_test(self, items: Items, item: pytest.Item, following: pytest.Item | None) -> None:
+        if access(self.stop_file, F_OK):
+            raise KeyboardInterrupt
         self.link.send("test", len(self.statuses))
         self.statuses.append("passed")
         self.failure, self.raised = None, {}

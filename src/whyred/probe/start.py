@@ -16,19 +16,20 @@ from .guest import Guest
 from .journal import Journal
 from .keeper import keep
 from .link import Link
+from .listener import Listener
 from .overlay import Overlay
 
 
 def main() -> NoReturn:
     link = Link.from_standard_streams()
     _, spec = link.receive()
-    traced = hasattr(os, "fork") and _leave_keeper(link, spec)
+    filtered = hasattr(os, "fork") and _leave_keeper(link, spec)
     link.send("started", os.getpid())
     try:
         overlay = Overlay(spec["overlay"]) if spec["overlay"] else None
     except OSError as error:
         _refuse(link, "no-mount", str(error))
-    link.send("ready", spec["trace"] and syscalls.is_supported() if overlay else traced)
+    link.send("ready", filtered)
 
     if not getattr(sys.flags, "safe_path", False):
         sys.path.insert(0, os.getcwd())  # As `python -m pytest` does
@@ -42,10 +43,14 @@ def main() -> NoReturn:
         _refuse(link, "no-pytest", f"pytest {pytest.__version__} is older than 7.4")
     from .job import run_job
 
+    guest = Guest(link, overlay, spec["journal"], traced=filtered and not overlay)
+    if not filtered:
+        from .connections import Guard
+
+        Guard(spec["contact"], guest.unwatched).install()
     _hide(pytest)
     if collecting:
         gc.enable()
-    guest = Guest(link, overlay, spec["journal"], traced)
     guest.preload(spec["preload"])
     job = guest.pause() if spec["forks"] else guest.await_job()
     if job is None:
@@ -54,24 +59,27 @@ def main() -> NoReturn:
 
 
 def _leave_keeper(link: Link, spec: dict[str, Any]) -> bool:
-    """Go on in a child. Returns whether the keeper traces its changes to files."""
+    """Go on in a child. Returns whether a seccomp filter has the keeper see its calls."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    tracing = spec["trace"] and not spec["overlay"] and syscalls.is_supported()
+    tracing = spec["trace"] and syscalls.is_supported()
+    files = bool(spec["journal"]) and not spec["overlay"]
     keepers, childs = borrow("_socket").socketpair() if tracing else (None, None)
     if child := os.fork():
         listener = None
         if keepers and childs:
             childs.close()
-            listener = syscalls.Listener.accept(child, keepers, Journal(spec["journal"]))
+            journal = Journal(spec["journal"], sees_all=True) if files else None
+            listener = Listener.accept(child, keepers, journal, spec["contact"])
         keep(child, link, spec, listener)
     os.setsid()
     os.close(spec["lifeline"])
-    os.close(spec["lock"])
+    if spec["lock"] is not None:
+        os.close(spec["lock"])
     link.owner = os.getpid()
     if not keepers:
         return False
     keepers.close()
-    return syscalls.install(childs)
+    return syscalls.install(childs, files=files)
 
 
 def _refuse(link: Link, kind: str, reason: str) -> NoReturn:

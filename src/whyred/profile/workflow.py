@@ -1,13 +1,13 @@
 """From the user's request to a profile."""
 
 import time
+from typing import Literal
 
 from msgspec.structs import replace
 
 from whyred.causes.cost import Accountant
 from whyred.model.costs import Profile
-from whyred.model.diagnosis import Stop
-from whyred.model.errors import OutOfBudget, UsageError
+from whyred.model.errors import OutOfBudget, ServerChanged, UsageError
 from whyred.model.suite import Setup
 from whyred.profile.suite import Survey
 from whyred.trials.finding import find_test
@@ -17,12 +17,14 @@ from whyred.trials.lab import Lab, Progress
 def profile(setup: Setup, test: str | None, progress: Progress) -> Profile:
     """Ctrl-C and the budget end it with what has been measured."""
     work: Accountant | Survey | None = None
-    stopped: Stop | None = None
+    stopped: Literal["budget", "interrupt"] | None = None
     with Lab(replace(setup, fork=setup.fork and not test), progress) as lab:
         try:
             lab.collect()
             work = Accountant(lab, find_test(test, lab)) if test else Survey(lab)
             work.run()
+        except ServerChanged as change:
+            lab.notes.append(str(change))
         except (OutOfBudget, KeyboardInterrupt) as stop:
             stopped = "budget" if isinstance(stop, OutOfBudget) else "interrupt"
     if isinstance(work, Accountant) and not (work.result or stopped):

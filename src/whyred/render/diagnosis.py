@@ -7,7 +7,9 @@ import click
 import msgspec
 
 from whyred.model.costs import Account
-from whyred.model.diagnosis import Diagnosis, Verdict
+from whyred.model.diagnosis import Diagnosis, Finding, Verdict
+from whyred.model.errors import RESET_HINT
+from whyred.model.report import LoggedFailure
 from whyred.model.secrets import mask
 from whyred.model.trial import Failure, Order
 from whyred.render import account, conditions, processes, state
@@ -51,9 +53,14 @@ NEXT = {
     "locale": "name the encoding or format where that line relies on it, then run the replay",
     "race": "guard what is shared with a lock, or wait for the event itself; then run the replay",
     "broken": "debug it as any other failure",
-    "not-reproduced": "pass --from with a -v log of the failing run; compare `whyred env` on both",
-    "inconclusive": "follow the lead, or try again with --from and a -v log",
+    "not-reproduced": "compare `whyred env` here and where it failed",
+    "inconclusive": "follow the lead",
 }
+ASK_FOR_LOG = "try again with --from and a -v log of the failing run"
+SEPARATE_FINDING = (
+    "After that it fails in the same way, so that is a leak too. But it did not run first in the "
+    "log, and so is not why that run failed. To see it:"
+)
 LABELS = {"inconclusive": "Lead", "not-reproduced": "Tried"}
 CURES = {  # By whether the test is brittle, and whether there are several pieces
     (False, False): "With that one piece of state put back: passes.",
@@ -64,6 +71,7 @@ CURES = {  # By whether the test is brittle, and whether there are several piece
 STOPPED = {
     "budget": "the budget ran out; run it again, with a larger --budget, to resume",
     "interrupt": "interrupted; run it again to resume",
+    "server": f"to let the search go on, {RESET_HINT}",
 }
 
 
@@ -97,6 +105,7 @@ def rows(diagnosis: Diagnosis) -> list[Row]:
         f"{d.name}: {d.logged} in the log, {d.local} here" for d in diagnosis.differences
     ]
     document, secrets = as_document(diagnosis), _secrets(verdict)
+    logged = None if verdict.confirmed else diagnosis.logged
     cure = (
         CURES[verdict.cause == "brittle", len(document["state"]) > 1]
         if verdict.leaks and verdict.effects
@@ -107,6 +116,7 @@ def rows(diagnosis: Diagnosis) -> list[Row]:
         state_rows = [("Shared", state.shared_lines(each)) for each in document["state"]]
     return [
         ("Differs", [] if verdict.confirmed else differences),
+        ("Logged", failure_lines(_as_failure(logged), secrets) if logged else []),
         ("Failure", failure_lines(verdict.failure, secrets) if verdict.failure else []),
         *_culprit_rows(verdict),
         *conditions.rows(verdict),
@@ -114,6 +124,7 @@ def rows(diagnosis: Diagnosis) -> list[Row]:
         *processes.rows(verdict.processes, verdict.endings),
         (LABELS.get(verdict.cause, "Proof"), wrapped(_proof(verdict, cure))),
         *(_account_rows(diagnosis.account) if diagnosis.account else []),
+        *(("Besides", _finding_lines(each)) for each in diagnosis.other_findings),
         *(("Note", wrapped(note)) for note in diagnosis.notes),
     ]
 
@@ -128,6 +139,7 @@ def failure_lines(failure: Failure, secrets: Sequence[str] = ()) -> list[str]:
 def as_document(diagnosis: Diagnosis) -> dict[str, Any]:
     verdict = diagnosis.verdict
     secrets, fix = _secrets(verdict), verdict.fix
+    logged = diagnosis.logged
     lead = {"summary": verdict.proof, "tests": verdict.culprits}
     return {
         "format": 1,
@@ -136,6 +148,7 @@ def as_document(diagnosis: Diagnosis) -> dict[str, Any]:
         "symptom": verdict.symptom,
         "confirmed": verdict.confirmed,
         "failure": failure_document(verdict.failure, secrets),
+        "logged_failure": logged and failure_document(_as_failure(logged), secrets),
         "culprits": verdict.culprits if verdict.confirmed else [],
         "other_culprits": verdict.other_culprits if verdict.confirmed else [],
         "proof": verdict.proof if verdict.cause != "inconclusive" else None,
@@ -149,6 +162,15 @@ def as_document(diagnosis: Diagnosis) -> dict[str, Any]:
         "profile": diagnosis.account and account.as_document(diagnosis.account),
         "replay": verdict.replay,
         "fix": fix and {"diff": fix.diff, "verified": fix.verified, "applied": fix.applied},
+        "other_findings": [
+            {
+                "culprits": each.culprits,
+                "failure": failure_document(each.failure, secrets),
+                "replay": each.replay,
+            }
+            for each in diagnosis.other_findings
+        ],
+        "next": _next_step(diagnosis),
         "differences": msgspec.to_builtins(diagnosis.differences),
         "notes": diagnosis.notes,
         "stopped": diagnosis.stopped,
@@ -168,6 +190,18 @@ def failure_document(failure: Failure | None, secrets: Sequence[str] = ()) -> di
         "message": mask(failure.message, secrets),
         "raised_at": "{}:{}".format(*failure.frames[-1]) if failure.frames else None,
     }
+
+
+def _as_failure(logged: LoggedFailure) -> Failure:
+    return Failure(logged.symptom, logged.phase, logged.exception, logged.message, logged.frames)
+
+
+def _finding_lines(finding: Finding) -> list[str]:
+    return [
+        *_listed(finding.culprits),
+        *wrapped(SEPARATE_FINDING),
+        finding.replay,
+    ]
 
 
 def _account_rows(costs: Account) -> list[Row]:
@@ -201,11 +235,13 @@ def _next_step(diagnosis: Diagnosis) -> str:
         )
     if verdict.leaks and verdict.effects and not diagnosis.fixing:
         return "add --fix for a verified patch"
-    return (
-        "follow the advice"
-        if diagnosis.account and diagnosis.account.advice
-        else NEXT[verdict.cause]
-    )
+    if diagnosis.account and diagnosis.account.advice:
+        return "follow the advice"
+    if not verdict.confirmed and diagnosis.needs_reset:
+        return f"{NEXT[verdict.cause]}, or {RESET_HINT}"
+    if not verdict.confirmed and not diagnosis.knows_order:
+        return f"{NEXT[verdict.cause]}, or {ASK_FOR_LOG}"
+    return NEXT[verdict.cause]
 
 
 def _culprit_rows(verdict: Verdict) -> list[Row]:

@@ -86,6 +86,8 @@ def _templates() -> jinja2.Environment:
         "charts": charts,
         "CLASSES": triage.TITLES,
         "NEXT": diagnosis.NEXT,
+        "STOPPED": diagnosis.STOPPED,
+        "SEPARATE_FINDING": diagnosis.SEPARATE_FINDING,
         "REVERTS": REVERT_CLASSES,
     }
     return found

@@ -7,6 +7,7 @@ import click
 import msgspec
 
 from whyred.model.diagnosis import Diagnosis
+from whyred.model.errors import RESET_HINT
 from whyred.model.hunts import Finding, Hunt
 from whyred.model.trial import Order
 from whyred.render import diagnosis
@@ -117,4 +118,6 @@ def _next_steps(hunt: Hunt) -> list[str]:
         steps.append("--fix looks for one verified patch for the leaked state")
     if hunt.leads or hunt.failing:
         steps.append("`whyred diagnose TEST` gives one test a whole budget")
+    if hunt.stopped == "server":
+        return [*steps, f"to let it go on, {RESET_HINT}"]
     return steps + ["run it again to go on from here"] * bool(hunt.stopped)

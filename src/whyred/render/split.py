@@ -7,6 +7,7 @@ import click
 import msgspec
 
 from whyred.model.conditions import size_in_words
+from whyred.model.errors import RESET_HINT
 from whyred.model.secrets import mask
 from whyred.model.splits import Offer, Reason, Refusal, Split
 from whyred.render.text import Row, coloured_diff, count, duration, plain, table, wrapped
@@ -23,6 +24,7 @@ NEXT_STEPS: dict[Reason, str] = {
     "accumulator": "check each result inside the loop, if it does not need the others",
     "seed": "seed inside the loop, from the case's values; then split again",
     "computed": "list the cases in a literal or a constant; then split again",
+    "server": RESET_HINT,
     "stopped": "run it again; --budget must cover about four runs of the test",
 }
 

@@ -45,6 +45,20 @@ class Orders(Struct, frozen=True):
             doubts.append(f"Some names in {self.report.name} fit more than one local test.")
         return Order(tests, doubts, self._dropped(earlier))
 
+    def later(self, victim: str, at: int, before: Order) -> list[str]:
+        """The tests that the session shows not to have run before the failure at that index."""
+        session, file = self.session, victim.partition("::")[0]
+        tests: Iterable[str] = ()
+        if at < len(session.attempts):
+            is_whole = not (before.doubts or before.dropped or session.parallel)
+            is_whole &= len(self.report.sessions) == 1
+            tests = self.collected if is_whole else self._local(session.attempts[at + 1 :])
+        elif file in (files := {self.matches.file(name) for name, _ in session.marks}):
+            files -= set() if session.shuffle == Shuffle() else {file}
+            tests = (test for test in self.collected if test.partition("::")[0] in files)
+        earlier = {victim, *before.tests}
+        return list(dict.fromkeys(test for test in tests if test not in earlier))
+
     def _doubts(self, worker: str | None) -> list[str]:
         name, session = self.report.name, self.session
         doubts = []

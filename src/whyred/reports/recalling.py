@@ -44,7 +44,9 @@ def recall(
     n, at = _find(report, matches_of, victim)
     session = report.sessions[n]
     attempt = None if at is None else session.results[at]
-    order = Orders(report, session, matches_of(n), collected).before(victim, at)
+    orders = Orders(report, session, matches_of(n), collected)
+    order = orders.before(victim, at)
+    is_logged = attempt and attempt.failed and report.format != "list"
 
     notes = list(session.notes)
     if len(report.sessions) > 1 and report.format != "run":
@@ -63,6 +65,7 @@ def recall(
         before=tuple(order.tests),
         exact=not order.doubts and (attempt is not None or report.format == "list"),
         failure=attempt.failure if attempt else None,
+        later=tuple(orders.later(victim, at, order)) if is_logged and at is not None else (),
         parallel=session.parallel,
         notes=tuple(notes),
     )
@@ -126,8 +129,10 @@ def _listing(tests: Sequence[str]) -> str:
 
 
 def _dropped_note(dropped: Sequence[str]) -> str:
-    what = "1 id that no longer exists"
-    if len(dropped) > 1:
-        what = f"{len(dropped):,} ids that no longer exist"
+    """They may have been removed, or merely not selected."""
+    what = "1 earlier test" if len(dropped) == 1 else f"{len(dropped):,} earlier tests"
     more = ", ..." if len(dropped) > _MAX_EXAMPLES else "."
-    return f"Dropped {what}: {', '.join(dropped[:_MAX_EXAMPLES])}{more}"
+    examples = ", ".join(dropped[:_MAX_EXAMPLES])
+    return (
+        f"Left out {what} that pytest does not collect here with these arguments: {examples}{more}"
+    )

@@ -2,7 +2,10 @@
 
 from collections.abc import Callable, Generator, Hashable, Iterable
 from contextlib import closing
+from itertools import islice
 from typing import TypeVar
+
+from whyred.search.turns import in_turns
 
 V = TypeVar("V", bound=Hashable)
 
@@ -50,6 +53,6 @@ def find_flip(values: Iterable[V], runs: Runs[V], passing: V | None = None) -> t
 
 
 def _fickle(failing: V, passing: V, runs: Runs[V]) -> bool | None:
-    """Which side, if any, does not repeat itself. Taking turns cancels out a drift in time."""
-    with closing(runs([failing, passing] * REPEATS)) as results:
+    """Which side, if any, does not repeat itself. The passing side runs last."""
+    with closing(runs(list(islice(in_turns(failing, passing), 2 * REPEATS)))) as results:
         return next((v == failing for v, failed in results if failed != (v == failing)), None)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from whyred.fixes.patching import apply_fix
 from whyred.model.conditions import Line
-from whyred.model.errors import OutOfBudget
+from whyred.model.errors import ConnectionRefused, OutOfBudget, ServerChanged
 from whyred.model.splits import Offer, Refusal, Refused, Split
 from whyred.model.suite import Setup
 from whyred.model.trial import file_of
@@ -48,10 +48,24 @@ def _split(setup: Setup, test: str, progress: Progress, *, may_widen: bool) -> S
             result = Refusal(refused.reason, subject.line(refused.line), refused.message)
         except (OutOfBudget, KeyboardInterrupt) as stop:
             why = "The budget ran out" if isinstance(stop, OutOfBudget) else "It was interrupted"
-            line = subject.line(subject.function.lineno) if subject else Line(file_of(test), 1)
-            importers, result = [], Refusal("stopped", line, f"{why} before a split was verified.")
+            message = f"{why} before a split was verified."
+            importers, result = [], Refusal("stopped", _first_line(subject, test), message)
+        except ServerChanged as change:
+            result = Refusal("server", _first_line(subject, test), str(change))
+        except ConnectionRefused as server:
+            result = _not_allowed(str(server), _first_line(subject, test))
+    for outcome in lab.servers.refusals.values():  # Whatever followed from it is unfounded.
+        result = _not_allowed(outcome.refused, _first_line(subject, test))
     if importers:
         wider = replace(setup, arguments=(*importers, *setup.arguments), budget=lab.seconds_left)
         return _split(wider, test, progress, may_widen=False)
     name = subject.name if subject else test
     return Split(name, result, tuple(lab.notes), lab.trials, time.monotonic() - lab.began)
+
+
+def _first_line(subject: Subject | None, test: str) -> Line:
+    return subject.line(subject.function.lineno) if subject else Line(file_of(test), 1)
+
+
+def _not_allowed(server: str, line: Line) -> Refusal:
+    return Refusal("server", line, f"The split test would use {server}, so we could not verify it.")

@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,7 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from whyred import git
-from whyred.model.errors import OutOfBudget, UsageError
+from whyred.model.errors import RESET_HINT, ConnectionRefused, OutOfBudget, UsageError
 from whyred.model.history import Entry, Status, identity
 from whyred.model.suite import Setup
 from whyred.model.triage import Rerun, Side, Triage
@@ -19,7 +18,7 @@ from whyred.reports.naming import Namer
 from whyred.reports.sources import read_contents, sources
 from whyred.search import odds
 from whyred.triage.worktrees import import_roots, worktree
-from whyred.trials.brood import Brood
+from whyred.trials.elsewhere import run_pytest
 
 FEWEST_RUNS, MOST_RUNS = 5, 20  # On each side
 NO_SUCH_TEST = 4  # pytest's status
@@ -52,12 +51,16 @@ def rerun_unknown(setup: Setup, done: Triage, progress: Callable[[str], None]) -
         for left, test in zip(range(len(tests), 0, -1), tests, strict=True):
             progress(f"rerunning {test}")
             share = time.monotonic() + (deadline - time.monotonic()) / left
-            rerun = _compare(test, sides[0], sides[1], share)
+            try:
+                rerun = _compare(test, sides[0], sides[1], share)
+            except ConnectionRefused as server:
+                why = f"another checkout may not reach {server}; to allow it, {RESET_HINT}"
+                rerun = Rerun(obstacle=why)
             found[test] = replace(rerun, is_partial=is_partial)
         failing = [t for t, r in found.items() if r.without.failures and not r.without.passes]
         if failing and not is_partial:
             progress("running the base's suite")
-            with suppress(OutOfBudget):
+            with suppress(OutOfBudget, ConnectionRefused):
                 entries = sides[1].run_all(["--maxfail=0"], deadline)
                 for test in failing:
                     if entry := _entry_of(test, entries):
@@ -128,8 +131,9 @@ class _Checkout:
             f"--junitxml={self.report}",
             "-o",
             "junit_suite_name=pytest",
+            *selection,
         )
-        status = self._wait([self.setup.python, "-m", "pytest", *arguments, *selection], deadline)
+        status = run_pytest(self.setup, arguments, self.folder, self.variables, deadline)
         entries: list[Entry] = []
         with suppress(UsageError):
             for source in sources(str(self.report)):
@@ -137,12 +141,3 @@ class _Checkout:
                 entries = [entry for batch in contents.unpacked() for entry in batch]
         self.lacks_test = status == NO_SUCH_TEST and not entries and self.report.exists()
         return entries
-
-    def _wait(self, command: list[str | Path], deadline: float) -> int:
-        quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-        with Brood() as brood:
-            process = brood.start(command, self.variables, cwd=self.folder, **quiet)
-            try:
-                return process.wait(max(deadline - time.monotonic(), 0))
-            except subprocess.TimeoutExpired:
-                raise OutOfBudget from None

@@ -1,29 +1,35 @@
 """Collect a suite, and carry out one trial at a time in the cheapest way that is safe."""
 
 import os
+import re
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+from functools import partial
 
 import msgspec
 from msgspec.structs import replace
 
-from whyred.model.conditions import Conditions
+from whyred.model.conditions import Conditions, size_in_words
 from whyred.model.errors import OutOfBudget, UsageError
 from whyred.model.suite import Configuration, Setup, Suite
 from whyred.model.trial import STARTS, Order, Outcome, Patch, Start, Trial, function_of
 from whyred.trials import commands
+from whyred.trials.connections import Visit
 from whyred.trials.gate import Crowded, Gate, Ticket
 from whyred.trials.interpreter import HINT
 from whyred.trials.limits import Limits
 from whyred.trials.nursery import Job, Nursery, Parent
 from whyred.trials.process import Process
-from whyred.trials.watch import UnfitForFork, Watch
+from whyred.trials.reset import reset_servers
+from whyred.trials.watch import OverlayFull, UnfitForFork, Watch
 from whyred.trials.workspace import Workspace
 
 HEARTBEAT = 0.05
+INTERRUPTED, INTERRUPTED_TRIES = re.compile("InterruptedError|Interrupted system call"), 4
 ERROR_LINES = 12
 Address = tuple[str, int, int]  # See whyred.probe.items
 
@@ -40,7 +46,7 @@ class Engine:
         self.hash_seed = given if given.isdigit() else setup.hash_seed or "0"
         self.nursery = Nursery(setup, workspace)
         self.gate = Gate()
-        self.gate.everyone = not self.nursery.overlay
+        self.gate.everyone = bool(setup.reset) or not self.nursery.overlay
         self.limits = Limits(setup.budget, setup.memory_limit)
         self.start: Start = "collected" if self.nursery.can_fork else "fresh"
         self.stepped_down = ""  # Why `start` is not "collected", on a system that can fork
@@ -50,7 +56,8 @@ class Engine:
         self.preload: Order = ()  # Modules that each fork after collection would import anyway
         self.addresses: dict[str, Address] = {}
         self.starting_parent = threading.Lock()
-        self.last_pulse = 0.0
+        self.last_pulse = self.last_look = 0.0
+        self.repeats_interrupted = False  # Whether trials repeat a call that a signal interrupts
 
     def collect(self, on_configured: Callable[[], None] = lambda: None) -> Suite:
         """List the suite in a new process, which stays as the parent of forks if one is wanted."""
@@ -87,6 +94,21 @@ class Engine:
             self.start, self.stepped_down = start, reason
 
     def run(self, trial: Trial, stop: threading.Event) -> Outcome:
+        """A signal can make a call fail that the keeper holds, so such a failure must repeat."""
+        connections, earlier = self.nursery.connections, None
+        for _ in range(INTERRUPTED_TRIES):
+            count, outcome = connections.interruptions, self._run_in_turn(trial, stop)
+            failure = outcome.failure
+            is_invented = failure and self.nursery.traced and INTERRUPTED.search(str(failure))
+            is_doubtful = connections.interruptions > count and (failure or outcome.also_failed)
+            result = failure and failure.signature, outcome.also_failed
+            if not is_invented and (not is_doubtful or result == earlier):
+                return outcome
+            earlier, self.repeats_interrupted = result, True
+        reason = "signals keep interrupting the calls that we trace; set WHYRED_NO_SECCOMP=1"
+        return Outcome("not-run", reason=reason) if is_invented else outcome
+
+    def _run_in_turn(self, trial: Trial, stop: threading.Event) -> Outcome:
         while True:
             try:
                 with self.gate.ticket(("", *trial.order)) as ticket:
@@ -96,6 +118,11 @@ class Engine:
             except UnfitForFork as error:
                 lower = STARTS[min(STARTS.index(self.start_of(trial)) + 1, len(STARTS) - 1)]
                 self.step_down(lower, str(error).strip().rpartition("\n")[2])
+            except OverlayFull:
+                limit = size_in_words(self.nursery.overlay_limit)
+                message = f"a trial ran out of room for its files, of which it may write {limit}"
+                hint = "pass --no-mount to write them to the disk, or raise `overlay-limit`"
+                raise UsageError(message, hint) from None
 
     def start_of(self, trial: Trial) -> Start:
         conditions, start = trial.conditions, trial.start
@@ -131,6 +158,7 @@ class Engine:
             "body": msgspec.to_builtins(trial.body),
             "family": trial.family,
             "scratch": str(self.workspace.run),
+            "repeat_interrupted": self.repeats_interrupted,
             "pause": pause,
             "inspection": msgspec.to_builtins(trial.inspection),
             "root": self.configuration.root,
@@ -138,21 +166,24 @@ class Engine:
         }
         if pause:
             self.nursery.make_room(parent)
-        floor = self._rewind(parent.mark if parent else 0, ticket)
-        if parent:
-            process: Process = self.nursery.fork(parent, job)
-        else:
+
+        def start() -> Process:
+            if parent:
+                return self.nursery.fork(parent, job)
             seed = trial.conditions.hash_seed or (self.hash_seed if trial.plain is None else None)
             variables = commands.variables(
                 replace(trial.conditions, hash_seed=None), self.workspace.folder
             )
-            process = self.nursery.fresh(seed, job, variables)
-        with self._watching(process, ticket, stop, floor) as watch:
+            return self.nursery.fresh(seed, job, variables)
+
+        floor = self._rewind(parent.mark if parent else 0, ticket)
+        is_altered = bool(trial.alteration or self.patch)
+        with self._watching(start, ticket, stop, floor, is_altered=is_altered) as watch:
             outcome = watch.outcome(trial, tests, self.limits, self.configuration.root)
             watch.paused = outcome is None
         if outcome:
-            return outcome
-        self.nursery.keep(process, floor, trial=trial)
+            return replace(outcome, servers=tuple(watch.visit.servers))
+        self.nursery.keep(watch.process, floor, trial=trial)
         rest = replace(trial, pause=False, resume=True)
         return replace(self._run(rest, ticket, stop), paused=True)
 
@@ -175,12 +206,12 @@ class Engine:
 
     def _import(self, name: str, preload: Order, ticket: Ticket, stop: threading.Event) -> None:
         floor = self._rewind(0, ticket)
-        process = self.nursery.launch(self.hash_seed, preload=preload)
-        with self._watching(process, ticket, stop, floor) as watch:
+        start = partial(self.nursery.launch, self.hash_seed, preload=preload)
+        with self._watching(start, ticket, stop, floor) as watch:
             kind, obstacle = next(event for event in watch if event[0] in ("paused", "exit"))
             watch.paused = kind == "paused" and obstacle is None
         if watch.paused:
-            self.nursery.keep(process, floor, name=name)
+            self.nursery.keep(watch.process, floor, name=name)
         elif preload:
             self.heavy = ()
         else:
@@ -200,13 +231,14 @@ class Engine:
             "pause": pause,
             "definitions": self.setup.definitions,
             "preload": self.preload if pause else (),
+            "scratch": str(self.workspace.run),
         }
         if self.patch:
             job |= {"patch": self.patch, "root": self.configuration.root}
         began, suite = time.monotonic(), None
         floor = self._rewind(0, ticket)
-        process = self.nursery.fresh(self.hash_seed, job)
-        with self._watching(process, ticket, stop, floor) as watch:
+        start = partial(self.nursery.fresh, self.hash_seed, job)
+        with self._watching(start, ticket, stop, floor, is_altered=bool(self.patch)) as watch:
             for kind, value in watch:
                 if kind == "ready":
                     self.nursery.traced = value
@@ -226,10 +258,10 @@ class Engine:
                 elif kind == "no-mount":
                     raise CannotMount
                 else:
-                    raise self._refusal(kind, value, process)
+                    raise self._refusal(kind, value, watch.process)
             watch.finished = True
         if watch.paused:
-            self.nursery.keep(process, floor, name="collected")
+            self.nursery.keep(watch.process, floor, name="collected")
         assert suite
         return suite
 
@@ -252,23 +284,51 @@ class Engine:
 
     @contextmanager
     def _watching(
-        self, process: Process, ticket: Ticket, stop: threading.Event, floor: int
+        self,
+        start: Callable[[], Process],
+        ticket: Ticket,
+        stop: threading.Event,
+        floor: int,
+        *,
+        is_altered: bool = False,
     ) -> Iterator[Watch]:
         """Afterwards the process is gone and its changes are undone, unless it has paused."""
-        watch = Watch(process, ticket, stop, self._pulse)
-        try:
-            yield watch
-        finally:
-            if not watch.paused:
-                if process.reached_outside and not watch.exited:
-                    process.wind_down(interrupt=not watch.finished)
-                self.nursery.end(process)
-                self._rewind(floor, ticket)
 
-    def _pulse(self) -> None:
+        def claim() -> bool:
+            with suppress(Crowded):
+                ticket.claim("socket", None)
+                process.reached_outside = True
+            return ticket.held
+
+        if stop.is_set():
+            raise CancelledError
+        reset_servers(self.setup, self.deadline, stop)
+        visit = Visit(is_allowed=bool(self.setup.reset) or not is_altered, claim=claim)
+        with self.nursery.connections.following(visit):
+            visit.process = process = start()
+            watch = Watch(visit, ticket, stop, partial(self._pulse, ticket))
+            try:
+                yield watch
+            finally:
+                if not watch.paused:
+                    self._end(watch)
+                    self._rewind(floor, ticket)
+
+    def _end(self, watch: Watch) -> None:
+        try:
+            if watch.ticket.held:
+                self.workspace.journal.look_at_logs()
+            watch.wind_down()
+        finally:
+            self.nursery.end(watch.process)
+
+    def _pulse(self, ticket: Ticket) -> None:
         now = time.monotonic()
         if now > self.deadline:
             raise OutOfBudget
         if now - self.last_pulse > HEARTBEAT:
             self.last_pulse = now
             self.workspace.show_life()
+        if ticket.held and now - self.last_look > HEARTBEAT:
+            self.workspace.journal.look()
+            self.last_look = time.monotonic()

@@ -21,6 +21,7 @@ def find_test(test: str, lab: Lab) -> str:
     tests, wanted = lab.suite.tests, from_rootdir(test, lab)
     if exact := next((name for name in (wanted, test) if name in tests), None):
         return exact
+    lab.require_collected([wanted])
     cases = [name for name in tests if function_of(name) == function_of(wanted)]
     if len(cases) == 1 and (wanted == function_of(wanted) or cases[0] in lab.unstable_ids()):
         return cases[0]

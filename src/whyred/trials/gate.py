@@ -60,6 +60,7 @@ class Gate:
 class Ticket:
     def __init__(self, gate: Gate) -> None:
         self.gate, self.held = gate, False
+        self.claiming = threading.Lock()  # Connections are claimed from another thread.
 
     def claim(self, what: str, test: str | None) -> None:
         """Called when a trial first reaches for something shared; `test` is None at collection."""
@@ -70,7 +71,8 @@ class Ticket:
         else:
             self.gate.sharing.add(test)
         # Waiting here would distort the test's timing, and could trip its own timeout.
-        self.held = self.held or self.gate.turn.acquire(blocking=False)
+        with self.claiming:
+            self.held = self.held or self.gate.turn.acquire(blocking=False)
         if not self.held:
             raise Crowded
 

@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -19,6 +19,7 @@ from whyred.trials import commands
 from whyred.trials.brood import uninterrupted
 from whyred.trials.engine import ERROR_LINES, Engine
 from whyred.trials.saved import Listing, SavedTrials, fingerprint, list_files
+from whyred.trials.servers import Servers
 from whyred.trials.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -71,6 +72,7 @@ class Lab:
         self._pending: set[Pending] = set()
         self._counting = threading.Lock()
         self._saved: SavedTrials | None = None
+        self.servers = Servers(disposable=bool(setup.reset))
 
     def __enter__(self) -> Self:
         self.notes += self.workspace.open(self.engine.deadline, self.progress)
@@ -85,7 +87,7 @@ class Lab:
                 self._cluster.close()
                 self.notes += self._cluster.notes
             self.engine.nursery.clear()
-            self.notes += self.workspace.close()
+            self.notes += [*self.servers.notes, *self.workspace.close()]
             if reason := self.engine.stepped_down:
                 how = "ran in fresh processes" if self.engine.start == "fresh" else "each collected"
                 self.notes.append(f"Trials {how}, which is slower: {reason}.")
@@ -150,21 +152,22 @@ class Lab:
         if self.setup.jobs > 1:
             self.engine.nursery.add_spare(None if plain else self.hash_seed)
 
-    def collect(self, on_configured: Callable[[], None] = lambda: None) -> Suite:
-        """Trials can be submitted from `on_configured` on; only fresh ones start that early."""
+    def collect(
+        self, on_configured: Callable[[], None] = lambda: None, *, whole: bool = True
+    ) -> Suite:
+        """Trials can be submitted from `on_configured` on; only fresh ones start that early.
+
+        Unless the `whole` suite is needed, files that cannot be collected are left out.
+        """
         self.progress("collecting")
         suite = self.engine.collect(on_configured)
+        if suite.errors and (whole or not suite.tests):
+            raise self.uncollected(suite.errors)
         if suite.errors:
-            name, text = suite.errors[0]
-            more = f" and {len(suite.errors) - 1} more" if suite.errors[1:] else ""
-            detail = "\n".join(text.strip().splitlines()[-ERROR_LINES:])
-            hint = "fix that, or leave it out: end the command with -- "
-            hint += commands.quoted([f"--ignore={commands.argument(name, self.configuration)}"])
-            if more:
-                hint = (
-                    "set the variables that your tests need, and give pytest's arguments after --"
-                )
-            raise UsageError(f"pytest cannot collect {name}{more}\n{detail}", hint)
+            more = f" and {len(suite.errors) - 1:,} more" if suite.errors[1:] else ""
+            self.notes.append(
+                f"We left out {suite.errors[0][0]}{more}, which pytest cannot collect."
+            )
         self.suite = suite
         if self.collection_seconds > SPARE_PAYS_UNTIL:
             self.engine.nursery.drop_spares()
@@ -175,6 +178,24 @@ class Lab:
         if self.setup.scheduler:
             self._join(self.setup.scheduler)
         return suite
+
+    def uncollected(self, errors: Sequence[tuple[str, str]]) -> UsageError:
+        name, text = errors[0]
+        more = f" and {len(errors) - 1} more" if errors[1:] else ""
+        detail = "\n".join(text.strip().splitlines()[-ERROR_LINES:])
+        hint = "fix that, or leave it out: end the command with -- "
+        hint += commands.quoted([f"--ignore={commands.argument(name, self.configuration)}"])
+        if more:
+            hint = "set the variables that your tests need, and give pytest's arguments after --"
+        return UsageError(f"pytest cannot collect {name}{more}\n{detail}", hint)
+
+    def require_collected(self, tests: Iterable[str]) -> None:
+        """Raises UsageError with pytest's own error, if one of them is in what failed."""
+        places = {f"{test}::".replace("::", "/") for test in tests}
+        for name, text in self.suite.errors:
+            if any(place.startswith(f"{name.replace('::', '/')}/") for place in places):
+                error = self.uncollected([(name, text)])
+                raise UsageError(str(error), "fix that first, or set what its import needs")
 
     def use_patch(self, patch: Patch, preload: Order = ()) -> None:
         """For all later trials. Their parent collects with it, and imports those modules."""
@@ -281,15 +302,20 @@ class Lab:
             raise CancelledError
         # What an inspection sees may hold secrets, so it stays off the disk.
         saving = None if trial.proof or trial.inspection else self._saved
+        self.servers.check()
+        if refusal := self.servers.foresee_refusal(trial):
+            return refusal
         saved = saving.take(trial, Outcome) if saving else None
         if not saved and self.seconds_left <= 0:
             raise OutOfBudget
         outcome = saved or self._carry_out(trial, stop)
-        if saving and not (saved or stop.is_set()):
+        if saving and not (saved or stop.is_set() or self.servers.may_have_decided(outcome)):
             saving.add(trial, outcome)
         with self._counting:
             self.trials += 1
             self.saved_trials += bool(saved)
+        if control := self.servers.note(trial, outcome):
+            self._run(replace(control, proof=True), stop)
         return outcome
 
     def _carry_out(self, trial: Trial, stop: threading.Event) -> Outcome:
@@ -303,6 +329,8 @@ class Lab:
 
     def _stays_here(self, trial: Trial) -> bool:
         """A proof must hold on this machine, and a checkpoint is only here."""
+        if self.setup.reset or self.servers.reached:  # Other machines would not take turns with us.
+            return True
         if trial.proof or trial.inspection or trial.conditions.locale or trial.pause:
             return True
         return bool(trial.resume and self.engine.nursery.checkpoint_for(trial))

@@ -10,11 +10,14 @@ from typing import Any
 from whyred.model.errors import UsageError
 from whyred.model.suite import Setup
 from whyred.model.trial import Order, Trial
+from whyred.settings import usable_memory
+from whyred.trials.connections import Connections
 from whyred.trials.interpreter import HINT
-from whyred.trials.process import Forked, Launched, Process
+from whyred.trials.process import Forked, Launched, Process, probe_spec
 from whyred.trials.workspace import Workspace
 
 OUTER_RUN = ("PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "PYTEST_VERSION")
+OVERLAY_SHARE = 8  # By default, one trial's files may take this part of the memory.
 
 Job = dict[str, Any]
 Variables = tuple[tuple[str, str], ...]
@@ -34,7 +37,9 @@ class Parent:
 class Nursery:
     def __init__(self, setup: Setup, workspace: Workspace) -> None:
         self.setup, self.workspace = setup, workspace
-        self.overlay = workspace.overlay() if setup.mount else None
+        self.overlay_limit = setup.overlay_limit or usable_memory() // OVERLAY_SHARE
+        self.overlay = workspace.overlay(self.overlay_limit) if setup.mount else None
+        self.connections = Connections()
         self.traced = True  # Whether the journal can see what C code and child processes change
         self.lock = threading.RLock()
         self.parents: dict[str, Parent] = {}  # "collected", "bare" and "preloaded"
@@ -54,9 +59,8 @@ class Nursery:
         environment |= variables
         if hash_seed is not None:
             environment["PYTHONHASHSEED"] = hash_seed
-        spec = {
+        spec = probe_spec(self.connections.contact) | {
             "overlay": self.overlay,
-            "trace": not os.environ.get("WHYRED_NO_SECCOMP"),
             "journal": str(self.workspace.journal.log),
             "lock": self.workspace.lock,
             "forks": preload is not None,
@@ -111,6 +115,8 @@ class Nursery:
         journal = self.workspace.journal
         if not self.overlay and journal.is_harmless(floor):
             self.workspace.rewind(floor)
+        elif not self.overlay:
+            journal.hold()
         parent = Parent(process, 0 if self.overlay else journal.mark())
         if isinstance(process, Launched) and process.reached_outside:
             process.family |= process.adopted()
@@ -154,6 +160,7 @@ class Nursery:
         for process in list(self.launched):
             self.end(process)
         self.spares.clear()
+        self.connections.close()
         self.rewind(0)
 
     def _is_busy(self, parent: Parent) -> bool:

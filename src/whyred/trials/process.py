@@ -18,8 +18,17 @@ MARSHAL_VERSION = 4
 POSIX = os.name == "posix"
 OUTPUT_TAIL = 1 << 16
 GRACE = 5.0  # Seconds for fixtures to tear down what they set up outside the process
+# Seconds for a trial that has used a server: to end its current test, and to tear down
+TEST_PATIENCE, TEARDOWN_PATIENCE = 30.0, 120.0
 
 Event = tuple[str, Any]
+
+
+def probe_spec(contact: object) -> dict[str, Any]:
+    """For a probe that has its connections approved, and leaves files alone."""
+    trace = not os.environ.get("WHYRED_NO_SECCOMP")
+    unused = {"overlay": None, "journal": "", "lock": None, "forks": False, "preload": ()}
+    return {"contact": contact, "trace": trace, **unused}
 
 
 class Process:
@@ -30,7 +39,8 @@ class Process:
         self.output = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         self.pid: int | None = None
         self.started = threading.Event()
-        self.reached_outside = False
+        self.reached_outside = self.is_tearing_down = False
+        self.folder = folder
         self.sending = threading.Lock()
         self.channel: socket.socket | None = None
         self.writer: IO[bytes]
@@ -56,16 +66,36 @@ class Process:
 
     def wind_down(self, *, interrupt: bool) -> None:
         """Give it a moment to end by itself."""
-        if interrupt and POSIX and self.pid:
+        if interrupt:
+            self._interrupt()
+        self._await_exit(GRACE, used_a_server=False)
+
+    def finish(self, *, is_stuck: bool) -> None:
+        """Have it end as pytest would: after its current test, and with all of its teardown."""
+        stop_file = self.folder / f"stop-{self.pid}"
+        stop_file.touch()
+        try:
+            if is_stuck or not self._await_exit(TEST_PATIENCE, used_a_server=True):
+                if not self.is_tearing_down:
+                    self._interrupt()
+                self._await_exit(TEARDOWN_PATIENCE, used_a_server=True)
+        finally:
+            stop_file.unlink()
+
+    def _interrupt(self) -> None:
+        if POSIX and self.pid:
             with suppress(OSError):
                 os.kill(self.pid, signal.SIGINT)
-        deadline = time.monotonic() + GRACE
+
+    def _await_exit(self, seconds: float, *, used_a_server: bool) -> bool:
+        deadline = time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0:
             kind, _ = self.next_event(min(left, 0.05)) or ("", None)
             if kind == "exit":
-                return
-            if kind == "shared":
-                self.send("go")
+                return True
+            if kind in ("shared", "family", "used a server"):
+                self.send("go", used_a_server if kind == "used a server" else None)
+        return False
 
     def end(self) -> None:
         """Kill it and all that it started, and wait for that."""
@@ -90,7 +120,10 @@ class Process:
                 kind, value = marshal.loads(reader.read(size))
                 if kind == "started":
                     self._on_start(value)
+                elif kind == "tearing down":
+                    self.is_tearing_down = True
                 else:
+                    self.is_tearing_down &= kind != "test" or value is None
                     self.events.put((kind, value))
         self.started.set()
         self.events.put(("exit", self._last_status()))
@@ -116,7 +149,12 @@ class Launched(Process):
     """A new interpreter."""
 
     def __init__(
-        self, python: Path, environment: dict[str, str], spec: dict[str, Any], folder: Path
+        self,
+        python: Path,
+        environment: dict[str, str],
+        spec: dict[str, Any],
+        folder: Path,
+        cwd: Path | None = None,
     ) -> None:
         super().__init__(folder)
         self.family: set[int] = set()  # Processes below the keeper that are meant to be there
@@ -127,18 +165,19 @@ class Launched(Process):
             with self._connect() as theirs, open(lifeline, "rb"):
                 self.keeper = subprocess.Popen(
                     command,
+                    cwd=cwd,
                     env=environment,
                     stdin=theirs.fileno(),
                     stdout=theirs.fileno(),
                     stderr=self.output,
-                    pass_fds=(lifeline, spec["lock"]),
+                    pass_fds=(lifeline,) if spec["lock"] is None else (lifeline, spec["lock"]),
                     start_new_session=True,  # Ctrl-C is for us to handle.
                 )
             spec = spec | {"lifeline": lifeline}
         else:
             pipe = subprocess.PIPE
             self.keeper = subprocess.Popen(
-                command, env=environment, stdin=pipe, stdout=pipe, stderr=self.output
+                command, cwd=cwd, env=environment, stdin=pipe, stdout=pipe, stderr=self.output
             )
             assert self.keeper.stdout and self.keeper.stdin
             self._listen(self.keeper.stdout, self.keeper.stdin)

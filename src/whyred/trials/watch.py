@@ -12,14 +12,16 @@ from whyred.exits import codes
 from whyred.exits.memory import KILLED, MemoryKills
 from whyred.model.conditions import size_in_words
 from whyred.model.costs import Cost, Iteration
+from whyred.model.errors import ConnectionRefused
 from whyred.model.records import Traits
 from whyred.model.report import Symptom
 from whyred.model.splits import Watched
 from whyred.model.trial import OVERDUE, Failure, Order, Outcome, Result, Trial
+from whyred.trials.connections import Visit
 from whyred.trials.deadlock import waits_forever
-from whyred.trials.gate import Ticket
+from whyred.trials.gate import Crowded, Ticket
 from whyred.trials.limits import Limits
-from whyred.trials.process import Event, Process
+from whyred.trials.process import Event
 
 if TYPE_CHECKING:
     from whyred.trials.family import Family
@@ -56,13 +58,19 @@ class UnfitForFork(Exception):
     """A fork could not be set up."""
 
 
+class OverlayFull(Exception):
+    """A trial has written as much as its overlay may hold."""
+
+
 class Watch:
     """One process at work. Iterating yields its events, or ("overdue", None)."""
 
     def __init__(
-        self, process: Process, ticket: Ticket, stop: threading.Event, pulse: Callable[[], None]
+        self, visit: Visit, ticket: Ticket, stop: threading.Event, pulse: Callable[[], None]
     ) -> None:
-        self.process, self.ticket, self.stop, self.pulse = process, ticket, stop, pulse
+        assert visit.process
+        self.process, self.visit = visit.process, visit
+        self.ticket, self.stop, self.pulse = ticket, stop, pulse
         self.test: str | None = None
         self.deadline = float("inf")
         self.next_look = time.monotonic() + LOOK_EVERY
@@ -75,7 +83,7 @@ class Watch:
         self.stop_at = float("inf")
         self.began = 0.0  # The current test
         self.streams: dict[str, list[Any]] = {name: [] for name in STREAMED}
-        self.exited = self.finished = self.paused = False
+        self.exited = self.finished = self.paused = self.is_stuck = False
 
     def __iter__(self) -> Iterator[Event]:
         while not self.stop.is_set():
@@ -93,6 +101,14 @@ class Watch:
                 self.ticket.claim(what, (self.test or "") if testing else None)
                 self.process.reached_outside = True
                 self.process.send("go")
+            elif kind == "used a server":
+                self.process.send("go", bool(self.visit.servers))
+            elif kind == "crowded":
+                raise Crowded
+            elif kind == "refused":
+                raise ConnectionRefused(value)
+            elif kind == "overlay full":
+                raise OverlayFull
             elif kind == "family":
                 self._serve_family(*value)
             elif kind == "bug":
@@ -109,6 +125,14 @@ class Watch:
         if self.stop_at < float("inf"):
             yield "not-run", "it was stopped"
         raise CancelledError
+
+    def wind_down(self) -> None:
+        """Before the process is killed: let it clean up what it has used outside itself."""
+        used_a_server = not self.visit.may_be_killed()
+        if used_a_server and not self.exited:
+            self.process.finish(is_stuck=self.is_stuck)
+        elif self.process.reached_outside and not self.exited:
+            self.process.wind_down(interrupt=not self.finished)
 
     def _serve_family(self, kind: str, *values: Any) -> None:
         began = time.monotonic()
@@ -132,7 +156,11 @@ class Watch:
         """`tests` is the part of the order that this process runs. None means that it paused."""
         self.memory_limit = limits.for_memory(trial)
         self.stop_at = time.monotonic() + (trial.stop_after or float("inf"))
-        outcome = self._follow(trial, tests, limits)
+        try:
+            outcome = self._follow(trial, tests, limits)
+        except ConnectionRefused as server:
+            reason = f"we refused its connection to {server}"
+            outcome = Outcome("not-run", reason=reason, refused=str(server))
         self.reports |= {name: tuple(parts) for name, parts in self.streams.items()}
         if self.meter and trial.record == "costs":
             self.reports |= self.meter.report(
@@ -186,6 +214,7 @@ class Watch:
             elif kind == "overdue" and trial.give_up_after and not (is_victim or value):
                 return Outcome("not-run", reason="it takes too long")
             elif kind in ("exit", "overdue", "aborted", "over the limit"):
+                self.is_stuck = kind in ("overdue", "over the limit")
                 if kind == "overdue" and self.test and not is_slowed:
                     limits.hung.add(self.test)
                 if kind == "overdue" and self.family:

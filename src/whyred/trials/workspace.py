@@ -6,7 +6,7 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -14,11 +14,16 @@ from typing import Any
 
 from whyred.model.errors import UsageError
 from whyred.settings import own_folder
+from whyred.trials.authors import Use
+from whyred.trials.commands import short_path
 from whyred.trials.journal import Journal
 from whyred.trials.saved import NOT_SOURCES
+from whyred.trials.shelf import Shelf
 
 MOST_FOLDERS = 5000  # Checked for their owners
 LEAST_ROOM = 2**20
+CACHES = re.compile(r"[/\\]\.(pytest_cache|hypothesis|mypy_cache|ruff_cache)\b")
+OF_PYTEST = f"{os.sep}pytest-of-"  # The folder of `tmp_path`
 
 
 class Workspace:
@@ -30,7 +35,9 @@ class Workspace:
         self.folder = own_folder(project) / part
         self.folder.mkdir(parents=True, exist_ok=True)
         self.run = self.folder / "run"
-        self.journal = Journal(self.run / "journal")
+        self.temporary, self.top = Path(tempfile.gettempdir()).resolve(), project.resolve()
+        shelf = Shelf(self.folder / "displaced", project)
+        self.journal = Journal(self.run / "journal", shelf, self._is_scratch)
         self.lock = os.open(self.folder / "lock", os.O_RDWR | os.O_CREAT, 0o666)
         self.roots = _roots(project, python)
         self.opened = False
@@ -51,6 +58,7 @@ class Workspace:
             time.sleep(0.05)
         notes = self._recover() if self.journal.log.exists() else []
         self._clear_run()
+        self.journal.shelf.forget_earlier_calls()
         for folder in (self.folder, tempfile.gettempdir()):  # Tests would fail for that alone.
             if (disk := shutil.disk_usage(folder)).free < LEAST_ROOM < disk.total:
                 raise UsageError(f"the disk of {folder} is full", "free some space on it")
@@ -65,7 +73,7 @@ class Workspace:
             self.rewind(0)
             self._clear_run()
         os.close(self.lock)
-        return self._problems()
+        return [*self._problems(), *self._displacements()]
 
     def rewind(self, mark: int, *, traced: bool = True) -> None:
         self.journal.rewind(mark, lambda path: not traced and self._is_temporary(path))
@@ -75,7 +83,7 @@ class Workspace:
         with suppress(OSError):
             os.utime(self.journal.log)
 
-    def overlay(self) -> dict[str, Any] | None:
+    def overlay(self, size: int) -> dict[str, Any] | None:
         """What the probe needs in order to mount, unless that is out of the question."""
         if sys.platform != "linux" or self.project == Path("/"):
             return None
@@ -88,6 +96,7 @@ class Workspace:
         sockets = [path for path in _sockets() if path.startswith(beneath)]
         return {
             "roots": self.roots,
+            "size": size,
             "exposed": _outermost([*mounts, *sockets, str(self.run)]),
             "mount_point": str(self.folder / "layers"),
         }
@@ -115,14 +124,17 @@ class Workspace:
         return False
 
     def _is_temporary(self, path: str) -> bool:
-        place = Path(path).resolve()
-        in_temporary = place.is_relative_to(Path(tempfile.gettempdir()).resolve())
-        return in_temporary and not place.is_relative_to(self.project)
+        return _is_within(path, str(self.temporary)) and not _is_within(path, str(self.top))
+
+    def _is_scratch(self, use: Use) -> bool:
+        if CACHES.search(use.path):
+            return True
+        return self._is_temporary(use.path) and (use.before == () or OF_PYTEST in use.path)
 
     def _recover(self) -> list[str]:
-        shelf = self.folder / "recovered" / time.strftime("%Y%m%d-%H%M%S")
-        undone, left = self.journal.recover(shelf)
-        notes = []
+        recovered = Shelf(self.folder / "recovered", self.project)
+        undone, left = self.journal.recover(recovered)
+        notes, shelf = [], recovered.folder
         if undone:
             kept = f"; what they held is in {shelf}" if shelf.exists() else ""
             notes.append(f"An earlier whyred was killed. We put back {undone} of its paths{kept}.")
@@ -145,6 +157,24 @@ class Workspace:
     def _problems(self) -> list[str]:
         problems = list(self.journal.problems.items())[:5]
         return [f"We could not undo a trial's change to {path}: {why}." for path, why in problems]
+
+    def _displacements(self) -> Iterator[str]:
+        journal, shelf = self.journal, short_path(self.journal.shelf.folder)
+        if journal.displaced:
+            yield (
+                f"Trials changed {_some(journal.displaced)}. We undid that, and kept each version "
+                f"that we displaced in {shelf}."
+            )
+        if journal.left:
+            yield (
+                f"Another program wrote {_some(journal.left)} while a trial was using it, so we "
+                f"undid nothing there. Any earlier version is in {shelf}."
+            )
+
+
+def _some(paths: Collection[str]) -> str:
+    first = short_path(Path(next(iter(paths))))
+    return first if len(paths) == 1 else f"{first} and {len(paths) - 1:,} more"
 
 
 def _try_to_lock(descriptor: int) -> bool:
@@ -178,7 +208,7 @@ def _roots(project: Path, python: Path) -> list[str]:
 
 
 def _is_within(path: str, folder: str) -> bool:
-    return f"{path}/".startswith(f"{folder}/")
+    return f"{path}{os.sep}".startswith(f"{folder}{os.sep}")
 
 
 def _outermost(paths: list[str]) -> list[str]:

@@ -19,6 +19,7 @@ from .places import Root, top
 
 LARGEST_FILE = 64 << 20
 SHOWN_BYTES = 60
+KINDS = ("absent", "file", "folder", "link")  # Of the journal's entries
 
 # None for nothing, else a mode with a file's bytes, a link's target or a folder's contents
 Contents = tuple[int, Any] | None
@@ -71,7 +72,8 @@ class Files(Holder):
             log.seek(self.since)
             while True:
                 path, *entry = marshal.load(log)
-                touched.setdefault(path, partial(self._from_journal, *entry))
+                if entry[0] in KINDS:
+                    touched.setdefault(path, partial(self._from_journal, *entry))
         for index, root in enumerate(self.overlay.roots if self.overlay else ()):
             assert self.overlay
             below = self.overlay.below(index)

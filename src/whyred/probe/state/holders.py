@@ -101,6 +101,11 @@ class Holder:
     def changes(self) -> Iterator[Change]:
         raise NotImplementedError
 
+    def accept_changes_since(self, reading: Any) -> None:
+        """They no longer count as changes. Earlier ones do, as far as they can be told apart."""
+        saved, self.saved = self.saved, reading
+        self.saved = saved if self.is_unchanged() else self.read()
+
     def children(self) -> Any:
         """Pairs of a key and a value, as saved."""
         return ()
@@ -117,6 +122,10 @@ class Holder:
 def _marks(values: Any) -> list[Any]:
     """Stand-ins that can be compared and hashed without asking the objects."""
     return [value if is_atom(value) else (identity(value),) for value in values]
+
+
+def _by_mark(keys: list[Any], values: list[Any]) -> dict[Any, tuple[Any, Any]]:
+    return dict(zip(_marks(keys), zip(keys, values, strict=True), strict=True))
 
 
 class Items(Holder):
@@ -148,10 +157,7 @@ class Items(Holder):
         return same_size and all(map(is_, values, old_values)) and all(map(is_, keys, old_keys))
 
     def changes(self) -> Iterator[Change]:
-        old, new = (
-            dict(zip(_marks(keys), zip(keys, values, strict=True), strict=True))
-            for keys, values in (self.saved, self.read())
-        )
+        old, new = _by_mark(*self.saved), _by_mark(*self.read())
         found = []
         for mark, (key, _) in (old | new).items():
             before, after = (side.get(mark, (key, Absent))[1] for side in (old, new))
@@ -164,6 +170,15 @@ class Items(Holder):
             yield Change(self, "dict", WHOLE, Absent, Absent, self.put_all_back, sizes)
         else:
             yield from found
+
+    def accept_changes_since(self, reading: Any) -> None:
+        kept, old, new = (_by_mark(*each) for each in (self.saved, reading, self.read()))
+        for mark in old.keys() - new.keys():
+            kept.pop(mark, None)
+        for mark, pair in new.items():
+            if mark not in old or not is_same(old[mark][1], pair[1]):
+                kept[mark] = pair
+        self.saved = [key for key, _ in kept.values()], [value for _, value in kept.values()]
 
     def has(self, kind: str, key: Any) -> bool:
         return kind in (self.kind, "dict")

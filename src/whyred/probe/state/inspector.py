@@ -20,6 +20,7 @@ from ..guest import Guest
 from ..own import project_path
 from . import process
 from .files import Files
+from .fixtures import LiveFixtures, compared_to
 from .graph import Graph
 from .holders import WHOLE, Change, Holder
 from .looking import is_a
@@ -40,6 +41,7 @@ class Inspector:
         self.graph: Graph | None = None
         self.changes: list[Change] | None = None
         self.fixtures: dict[str, dict[str, Any]] = {}
+        self.live = LiveFixtures()
         self.culprit: Any = None
         self.victim: Any = None
         self.imports = 0
@@ -88,6 +90,8 @@ class Inspector:
         with self._looking():
             chosen = [self._find(wanted) for wanted in request["put_back"]]
             found = sorted(index for index in chosen if index is not None)
+            authors = [*request["ends"], *(self.descriptions[index]["fixture"] for index in found)]
+            self.live.end(dict.fromkeys(authors), dict.fromkeys(each.holder for each in changes))
             for index in found:
                 with suppress(Exception):
                     changes[index].put_back()
@@ -107,29 +111,33 @@ class Inspector:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Wrapper:
-        """The victim would get a wide fixture that it shares as set up, so start from that."""
-        is_shared = (
+        """Keep apart what a wider fixture sets up, if it will still live when the victim runs."""
+        is_live = (
             self.graph
+            and self.victim
             and fixturedef.scope != "function"
-            and fixturedef.argname in getattr(self.victim, "fixturenames", ())
             and any(node is request.node for node in self.victim.listchain())
         )
-        if not is_shared:
+        if not is_live:
             yield
             return
         with self._looking():
-            earlier = set(self._changed())
+            earlier = {holder: holder.read() for holder in self._changed()}
         began = _clock()
         outcome = yield
         seconds = _clock() - began
         with self._looking():
             assert self.graph
+            is_shared = fixturedef.argname in getattr(self.victim, "fixturenames", ())
             for holder in self._changed():
-                saved, holder.saved = holder.saved, holder.read()
-                self.graph.add_children(holder)
-                if holder in earlier and not isinstance(holder, Files | process.Threads):
-                    holder.saved = saved
-            if not outcome.excinfo:
+                before = earlier.get(holder, holder.saved)
+                if is_shared:  # The victim would get it as set up, so start from that.
+                    with compared_to(holder, holder.read()):
+                        self.graph.add_children(holder)
+                    holder.accept_changes_since(before)
+                else:
+                    self.live.note(fixturedef, request, holder, before)
+            if is_shared and not outcome.excinfo:
                 self._add_fixture(fixturedef, outcome.get_result(), seconds)
             self._extend()
 
@@ -222,6 +230,7 @@ class Inspector:
         self.index: dict[tuple[str, Any], list[int]] = defaultdict(list)
         for index, description in enumerate(descriptions):
             description["ordinal"] = ordinals[description["owner"]]
+            description["fixture"] = self.live.author_of(description)
             ordinals[description["owner"]] += 1
             for label in (description["name"], description["ordinal"]):
                 self.index[description["owner"], label].append(index)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from whyred.model.report import LoggedFailure
 from whyred.reports.console import deaths
-from whyred.reports.console.header import read_arguments, read_shuffle, read_toolchain
+from whyred.reports.console.header import ran_all, read_arguments, read_shuffle, read_toolchain
 from whyred.reports.console.progress import Progress, Row
 from whyred.reports.console.summary import (
     Tracebacks,
@@ -69,6 +69,7 @@ def assemble(transcript: Transcript) -> Session | None:
         parallel=parallel or any(row.worker for row in nameless),
         starts_late=verbose and progress.starts_late,
         omits_skips=not verbose and "s" in all_marks,
+        names_every_file=bool(totals) and not transcript.stopped_early and ran_all(header),
         states_ids=not nameless,
         toolchain=read_toolchain(header),
         shuffle=read_shuffle(header),

@@ -10,6 +10,7 @@ _PLUGINS = re.compile(r"plugins: (.*)")
 _PLUGIN = re.compile(r"(\S+)-(\d\S*)")
 _RANDOMLY = re.compile(r"Using --randomly-seed=(-?\d{1,100})")
 _DJANGO = re.compile(r"django: (?:version: \S+ )?settings: ([\w.]+) \(from (?:option|env)\)")
+_COLLECTED = re.compile(r"(?:collecting \.\.\. )?collected \d+ items?\s*")
 _ORDER_SEED = re.compile(r"Using --random-order-seed=(\S+)")
 _ORDER_BUCKET = re.compile(r"Using --random-order-bucket=(\w+)")
 
@@ -39,6 +40,11 @@ def read_arguments(lines: Sequence[str]) -> tuple[str, ...]:
     """Those that the header gives away, and that the project's own files do not supply."""
     settings = _first(_DJANGO, lines)
     return (f"--ds={settings}",) if settings else ()
+
+
+def ran_all(lines: Sequence[str]) -> bool:
+    """Whether nothing that pytest collected was deselected, skipped whole or in error."""
+    return any(map(_COLLECTED.fullmatch, lines))
 
 
 def _first(pattern: re.Pattern[str], lines: Sequence[str]) -> str | None:

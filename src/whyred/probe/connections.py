@@ -1,0 +1,153 @@
+"""Have whyred approve each connection, where seccomp cannot hold it.
+
+Audit events show Python's own connections, and the well-known clients in C are wrapped. Python
+children run this module too. Any other program might connect unseen, so it counts as a connection.
+"""
+
+from __future__ import annotations
+
+import errno
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial, reduce, wraps
+from itertools import pairwise
+from os import fsdecode, getpid
+from os.path import basename, exists, realpath
+from typing import Any
+
+from . import children
+from .imports import after_import
+from .questions import Contact, ask
+
+# By module, the functions through which a client connects in C. With none, importing it counts.
+CLIENTS: dict[str, tuple[str, ...]] = {
+    "psycopg": ("BaseConnection._connect_gen",),
+    "psycopg2": ("_connect",),
+    "MySQLdb.connections": ("Connection.__init__",),
+    "mariadb.connections": ("Connection.__init__",),
+    "mysql.connector.connection_cext": ("CMySQLConnection._open_connection",),
+    "oracledb.connection": ("Connection.__init__",),
+    "pymssql": ("connect",),
+    "pyodbc": ("connect",),
+    "grpc": ("insecure_channel", "secure_channel", "aio.insecure_channel", "aio.secure_channel"),
+    "zmq.sugar.socket": ("Socket.connect",),
+    "uvloop": ("Loop.create_connection", "Loop.create_unix_connection", "Loop.sock_connect"),
+    "asyncio.windows_events": ("IocpProactor.connect",),
+    "confluent_kafka": (),
+    "cx_Oracle": (),
+    "pycurl": (),
+}
+# These work on local files alone. Libraries and build tools run many of them on import.
+OFFLINE = re.compile(
+    r"\[|:|ar|as|basename|c\+\+|cat|cc|cd|chmod|clang(\+\+)?|cmp|cp|cut|date|diff|dirname|echo|exit"
+    r"|false|file|g\+\+|gcc|getconf|grep|gzip|head|hostname|id|kill|ld|ldconfig|ldd|ln|locale|ls"
+    r"|lsb_release|lscpu|mkdir|mv|nproc|nvcc|nvidia-smi|objdump|patch|pkg-config|printf|ps|pwd|rm"
+    r"|rmdir|sleep|sort|stty|sw_vers|sysctl|tail|tee|test|touch|tput|tr|true|uname|uniq|ver|wc"
+    r"|which|whoami|xcrun"
+)
+GIT_ONLINE = {"clone", "fetch", "lfs", "ls-remote", "pull", "push", "remote", "submodule"}
+SHELLS = ("sh", "bash", "dash", "zsh")
+STREAM_TYPES = (1, 5)  # SOCK_STREAM and SOCK_SEQPACKET
+
+Unwatched = Callable[[], AbstractContextManager[None]]
+
+
+class Guard:
+    def __init__(self, contact: Contact, unwatched: Unwatched = nullcontext) -> None:
+        self.contact, self.unwatched = contact, unwatched
+
+    def install(self) -> None:
+        children.inject(__name__, self.contact, hidden=True)
+        after_import({name: partial(self._wrap_client, name) for name in CLIENTS})
+
+        def hook(event: str, arguments: Any) -> None:
+            if event == "socket.connect":
+                self._on_connect(*arguments)
+            elif event in children.STARTS:
+                command, is_injected = children.on_start(event, arguments)
+                for program in unseen_programs(command, is_injected=is_injected):
+                    self._check("unseen", f"whatever `{program}` connects to")
+
+        sys.addaudithook(hook)
+
+    def _on_connect(self, channel: Any, address: Any) -> None:
+        if channel.type not in STREAM_TYPES or address == self.contact[0]:
+            return
+        if isinstance(address, tuple):
+            if len(address) > 1 and isinstance(address[1], int):
+                self._check("tcp", fsdecode(address[0] or ""), int(address[1]))
+        elif (path := fsdecode(address)).startswith("\0"):
+            self._check("unix", "@" + path[1:])
+        elif exists(path):
+            self._check("unix", realpath(path))
+
+    def _wrap_client(self, name: str, module: Any) -> None:
+        package = name.partition(".")[0]
+        try:
+            for *owners, attribute in (each.split(".") for each in CLIENTS[name]):
+                owner = reduce(getattr, owners, module)
+                original = vars(owner).get(attribute) or getattr(owner, attribute)
+                if isinstance(original, classmethod):
+                    wrapper: Any = classmethod(self._guarded(original.__func__, package))
+                else:
+                    wrapper = self._guarded(original, package)
+                setattr(owner, attribute, wrapper)
+            is_wrapped = bool(CLIENTS[name])
+        except (AttributeError, TypeError):  # Another version, which we cannot follow
+            is_wrapped = False
+        if not is_wrapped:
+            self._check("unseen", f"whatever {package} connects to")
+
+    def _guarded(self, function: Any, package: str) -> Any:
+        @wraps(function)
+        def guarded(*arguments: Any, **keywords: Any) -> Any:
+            if not keywords.get("sock"):  # That one is connected already.
+                if address := _address_in(arguments, keywords):
+                    self._check("client", *address)
+                else:
+                    self._check("unseen", f"the server that {package} connects to")
+            return function(*arguments, **keywords)
+
+        return guarded
+
+    def _check(self, kind: str, host: str, port: int = 0) -> None:
+        with self.unwatched():
+            answer = ask(self.contact, getpid(), kind, host, port)
+        if answer == "refuse":
+            raise ConnectionRefusedError(errno.ECONNREFUSED, f"whyred refused to reach {host}")
+
+
+def in_child(contact: Contact) -> None:
+    Guard(contact).install()
+
+
+def unseen_programs(command: list[str], *, is_injected: bool) -> Iterator[str]:
+    """The programs in a command that could open a connection without our seeing it."""
+    name = basename(command[0]).removesuffix(".exe") if command else "true"
+    if name in SHELLS and command[1:2] == ["-c"] and command[2:]:
+        script = re.sub(r"\d*[<>]&\d+|'[^']*'|\"[^\"`$]*\"", "", command[2])
+        for part in re.split(r"[;&|()`\n]", script):
+            yield from unseen_programs(part.split(), is_injected=is_injected)
+    elif re.fullmatch(r"pythonw?[\d.]*t?|pytest|py\.test", name):
+        skips_us = any(re.fullmatch(r"-[a-zA-Z]*[IES][a-zA-Z]*", word) for word in command[1:4])
+        if skips_us or not is_injected:
+            yield name
+    elif not OFFLINE.fullmatch(name) and (name != "git" or GIT_ONLINE.intersection(command)):
+        yield name
+
+
+def _address_in(arguments: Any, keywords: dict[str, Any]) -> tuple[str, int] | None:
+    """The host and the port, as the clients' functions take them."""
+    pairs = [(keywords.get("host"), keywords.get("port")), *arguments]
+    pairs += pairwise(arguments)
+    for text in (each for each in arguments if isinstance(each, str)):
+        host, port = (re.search(rf"\b{key}=([\w./:-]+)", text) for key in ("host", "port"))
+        plain = re.fullmatch(r"(?:tcp://)?([\w.-]+):(\d+)", text)
+        pairs.append((host[1], port[1]) if host and port else plain and plain.groups())
+    for pair in pairs:
+        with suppress(ValueError, TypeError, IndexError):
+            if isinstance(pair, tuple) and isinstance(pair[0], str):
+                return pair[0], int(pair[1])
+    return None

@@ -1,0 +1,44 @@
+"""Act on a module as soon as it has been imported, before anything else can use it."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+Actions = dict[str, Callable[[Any], None]]  # By the module's name
+
+
+def after_import(actions: Actions) -> None:
+    for name in actions.keys() & sys.modules.keys():
+        actions[name](sys.modules[name])
+    sys.meta_path.insert(0, _Finder(actions))
+
+
+class _Finder:
+    def __init__(self, actions: Actions) -> None:
+        self.actions = actions
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name not in self.actions:
+            return None
+        others = (each for each in sys.meta_path[sys.meta_path.index(self) + 1 :])
+        spec: Any = next(
+            filter(None, (each.find_spec(name, path, target) for each in others)), None
+        )
+        if spec and spec.loader:
+            spec.loader = _Loader(spec.loader, self.actions[name])
+        return spec
+
+
+class _Loader:
+    def __init__(self, loader: Any, action: Callable[[Any], None]) -> None:
+        self.loader, self.action = loader, action
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.loader, name)
+
+    def exec_module(self, module: Any) -> None:
+        module.__loader__ = module.__spec__.loader = self.loader
+        self.loader.exec_module(module)
+        self.action(module)

@@ -1,0 +1,141 @@
+"""The keeper's side of the seccomp filter: look at each held call, then let it go on or fail."""
+
+from __future__ import annotations
+
+import errno
+import os
+import struct
+from contextlib import suppress
+from typing import Any
+
+from . import borrow
+from .journal import Journal
+from .link import receive_descriptors
+from .questions import Contact, ask
+from .syscalls import CALLS, FLAGS_ARGUMENT, numbers
+
+RECEIVE, REPLY, CONTINUE = 0xC0502100, 0xC0182101, 1
+AT_FDCWD, LONGEST_ADDRESS = -100, 128
+CONNECTIONLESS = (b"UDP", b"PING", b"RAW")
+
+_socket: Any = borrow("_socket")
+
+
+class Listener:
+    def __init__(self, descriptor: int, journal: Journal | None, contact: Contact) -> None:
+        self.descriptor, self.journal, self.contact = descriptor, journal, contact
+        self.names = numbers()
+        self.ioctl, self.select = borrow("fcntl").ioctl, borrow("select")
+        self.session = 0
+
+    @classmethod
+    def accept(
+        cls, child: int, channel: Any, journal: Journal | None, contact: Contact
+    ) -> Listener | None:
+        try:
+            os.close(os.open(f"/proc/{child}/mem", os.O_RDONLY))  # Paths are read from there.
+            channel.send(b".")
+            return cls(receive_descriptors(channel.fileno(), 1)[0], journal, contact)
+        except (OSError, IndexError):
+            return None
+        finally:
+            channel.close()
+
+    def serve(self) -> None:
+        """Waits in the kernel, not in a poll: only that way does it learn of interrupted calls."""
+        poller = self.select.poll()
+        poller.register(self.descriptor, self.select.POLLIN)
+        while True:
+            try:
+                self._answer()
+            except InterruptedError:
+                continue
+            except OSError:  # A signal took the call back, or its process has died.
+                if any(events & self.select.POLLHUP for _, events in poller.poll(0)):
+                    return
+                ask(self.contact, os.getpid(), "interrupted")
+
+    def _answer(self) -> None:
+        request = bytearray(80)
+        self.ioctl(self.descriptor, RECEIVE, request)
+        ticket, thread, _, number, _, _, *arguments = struct.unpack("QIIiIQ6Q", request)
+        name, error = self.names[number], 0
+        if name == "connect":
+            error = 0 if self._may_connect(thread, *arguments[:3]) else errno.ECONNREFUSED
+        else:
+            try:
+                self._note(thread, name, arguments)
+            except (OSError, OverflowError) as failure:  # The call itself reports bad arguments.
+                code = getattr(failure, "errno", 0)
+                error = code if code in (errno.ENOSPC, errno.EDQUOT) else 0  # There is no backup.
+        reply = struct.pack("QqiI", ticket, 0, -error, 0 if error else CONTINUE)
+        self.ioctl(self.descriptor, REPLY, reply)
+
+    def _may_connect(self, thread: int, descriptor: int, pointer: int, size: int) -> bool:
+        try:
+            address = _read(thread, pointer, min(size & 0xFFFFFFFF, LONGEST_ADDRESS))
+            server = _server(thread, _signed(descriptor), address)
+        except PermissionError:  # Such as a program that has changed its user
+            server = "unseen", "a server whose address we cannot read", 0
+        except (OSError, OverflowError, ValueError, struct.error):  # The call itself will fail.
+            server = None
+        return not server or ask(self.contact, _process_of(thread), *server) == "allow"
+
+    def _note(self, thread: int, name: str, arguments: list[int]) -> None:
+        assert self.journal
+        if self.session != (session := os.getsid(thread)):  # Each trial has a session of its own.
+            self.session = session
+            self.journal.seen.clear()
+        effect, places = CALLS[name][2:]
+        paths = [_read_path(thread, arguments, *place) for place in places]
+        if name in FLAGS_ARGUMENT:
+            self.journal.note_open(paths[0], arguments[FLAGS_ARGUMENT[name]])
+        elif effect == "move":
+            self.journal.note_move(*paths)
+        elif effect == "remove":
+            self.journal.note_removal(paths[0])
+        else:
+            self.journal.note(paths[0], follow=effect == "write")
+
+
+def _server(thread: int, descriptor: int, address: bytes) -> tuple[str, str, int] | None:
+    """What to ask whyred about, if this call could reach a server."""
+    protocol = os.getxattr(f"/proc/{thread}/fd/{descriptor}", "system.sockprotoname")
+    (family,) = struct.unpack_from("H", address)
+    if family == _socket.AF_UNIX:
+        if address[2:3] == b"\0":
+            return "unix", "@" + os.fsdecode(address[3:]), 0
+        path = _absolute(thread, address[2:].partition(b"\0")[0], "cwd")
+        os.stat(f"/proc/{thread}/root{path}")  # It raises an error if nothing is there.
+        return "unix", os.path.realpath(path), 0
+    if family not in (_socket.AF_INET, _socket.AF_INET6) or protocol.startswith(CONNECTIONLESS):
+        return None
+    host = _socket.inet_ntop(family, address[4:8] if family == _socket.AF_INET else address[8:24])
+    return "tcp", host, int.from_bytes(address[2:4], "big")
+
+
+def _process_of(thread: int) -> int:
+    with suppress(OSError, StopIteration), open(f"/proc/{thread}/status", "rb") as status:
+        return next(int(line.split()[1]) for line in status if line.startswith(b"Tgid:"))
+    return thread
+
+
+def _read_path(thread: int, arguments: list[int], folder: int | None, name: int) -> str:
+    descriptor = AT_FDCWD if folder is None else _signed(arguments[folder])
+    text = _read(thread, arguments[name], 4096).partition(b"\0")[0]
+    return _absolute(thread, text, "cwd" if descriptor == AT_FDCWD else f"fd/{descriptor}")
+
+
+def _absolute(thread: int, path: bytes, base: str) -> str:
+    if path.startswith(b"/"):
+        return os.fsdecode(path)
+    return os.path.join(os.readlink(f"/proc/{thread}/{base}"), os.fsdecode(path))
+
+
+def _read(thread: int, pointer: int, size: int) -> bytes:
+    with open(f"/proc/{thread}/mem", "rb", buffering=0) as memory:
+        return os.pread(memory.fileno(), size, pointer)
+
+
+def _signed(argument: int) -> int:
+    return (argument + 2**31) % 2**32 - 2**31

@@ -1,0 +1,107 @@
+"""Whose server listens at an address: one that the tests started, or one that outlives them."""
+
+import os
+import re
+import socket
+from collections.abc import Iterator
+from contextlib import suppress
+from ipaddress import IPv6Address, ip_address
+from typing import Any, Literal
+
+import psutil
+
+Owner = Literal["trial", "system", "nobody", "other"]
+
+# Services that look up names and users, take logs, or show windows hold no data of the tests.
+SYSTEM_SOCKETS = re.compile(
+    r"(/var)?/run/(nscd|systemd|nslcd|avahi-daemon|samba/winbindd|nvidia-persistenced)/.*"
+    r"|/var/lib/sss/pipes/.*|/dev/log|@?/tmp/\.X11-unix/X\d+|/run/user/\d+/wayland-\d+"
+)
+DNS_PORT = 53
+EVERY_ADDRESS = ("0.0.0.0", "::")
+
+
+def owner(pid: int, kind: str, host: str, port: int) -> Owner:
+    """`pid` connects. `kind` is "tcp", "unix", "client" (which picks its own way) or "unseen"."""
+    if kind == "unix":
+        if SYSTEM_SOCKETS.fullmatch(host):
+            return "system"
+        is_ours = any(_path(process, each.laddr) == host for process, each in _ours(pid, "unix"))
+        return "trial" if is_ours else "nobody" if _is_unbound(host) else "other"
+    if port == DNS_PORT:
+        return "system"
+    if kind == "unseen" or not (hosts := _local_addresses(host)):
+        return "other"
+
+    def listens(each: Any) -> bool:
+        is_at_port = each.status == psutil.CONN_LISTEN and each.laddr.port == port
+        return is_at_port and _plain(each.laddr.ip) in (*hosts, *EVERY_ADDRESS)
+
+    if any(listens(each) for _, each in _ours(pid, "tcp")):
+        return "trial"
+    with suppress(psutil.AccessDenied):  # macOS shows other processes' sockets only to root.
+        pids = [each.pid for each in psutil.net_connections("tcp") if listens(each)]
+        if not pids and kind == "tcp":
+            return "nobody"
+        if pids and all(each and os.getpid() in lineage(each) for each in pids):
+            return "trial"  # It began to listen just now.
+    return "other"
+
+
+def name(host: str, port: int) -> str:
+    if not port or host.startswith("/"):
+        return host
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def lineage(pid: int) -> list[int]:
+    """The process and its ancestors, the nearest first."""
+    with suppress(psutil.Error):
+        return [pid, *(parent.pid for parent in psutil.Process(pid).parents())]
+    return [pid]
+
+
+def _ours(pid: int, kind: Any) -> Iterator[tuple[psutil.Process, Any]]:
+    """The sockets of all that we have started. Most tests serve from the process that connects."""
+
+    def processes() -> Iterator[psutil.Process]:
+        with suppress(psutil.Error):
+            yield psutil.Process(pid)
+        yield from psutil.Process().children(recursive=True)
+
+    for process in processes():
+        with suppress(psutil.Error):
+            yield from ((process, each) for each in process.net_connections(kind))
+
+
+def _path(process: psutil.Process, bound: str) -> str:
+    if not bound or bound.startswith("@"):
+        return bound
+    with suppress(psutil.Error):
+        return os.path.realpath(os.path.join(process.cwd(), bound))
+    return bound
+
+
+def _is_unbound(path: str) -> bool:
+    """Only an abstract name can be known to be. A file may lead to another container's server."""
+    return path[0] == "@" and path not in (str(s.laddr) for s in psutil.net_connections("unix"))
+
+
+def _local_addresses(host: str) -> tuple[str, ...]:
+    """What the host stands for, if it is this machine."""
+    if host in ("", "localhost", *EVERY_ADDRESS):
+        return "127.0.0.1", "::1"
+    with suppress(ValueError):
+        if ip_address(_plain(host)).is_loopback:
+            return (_plain(host),)
+    own = [each.address for addresses in psutil.net_if_addrs().values() for each in addresses]
+    if host == socket.gethostname():
+        return tuple(own)
+    return (host,) if host in own else ()
+
+
+def _plain(host: str) -> str:
+    """An IPv4 address can be written as an IPv6 one."""
+    with suppress(ValueError):
+        return str(IPv6Address(host).ipv4_mapped or host)
+    return host
