@@ -183,7 +183,7 @@ def test_a_user_namespace_is_not_used_over_files_of_another_group(project, monke
     workspace = Workspace(project.path, Path(sys.executable))
     workspace.roots = [str(project.path)]
     monkeypatch.setenv("HOME", str(project.home))
-    assert workspace.overlay()
+    assert workspace.overlay(1 << 20)
     monkeypatch.setattr(os, "geteuid", lambda: 12345)
-    assert not workspace.overlay()
+    assert not workspace.overlay(1 << 20)
     workspace.close()

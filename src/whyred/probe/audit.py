@@ -105,6 +105,9 @@ class Audit:
             self.share("socket")
 
     def _on_socket(self, event: str, arguments: Any) -> None:
+        is_file = isinstance(arguments[1], str | bytes) and fsdecode(arguments[1])[:1] > "\0"
+        if self.journal and event == "socket.bind" and is_file:
+            self.journal.note(_absolute(arguments[1]))
         any_port = event == "socket.bind" and arguments[1][1:2] == (0,)
         if self.testing or not any_port:  # Libraries try out IPv6 that way when imported.
             self.share("socket")

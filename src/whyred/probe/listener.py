@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import struct
+import sys
 from contextlib import suppress
 from typing import Any
 
@@ -73,11 +74,10 @@ class Listener:
 
     def _may_connect(self, thread: int, descriptor: int, pointer: int, size: int) -> bool:
         try:
-            address = _read(thread, pointer, min(size & 0xFFFFFFFF, LONGEST_ADDRESS))
-            server = _server(thread, _signed(descriptor), address)
+            server = _server(thread, _signed(descriptor), _read_address(thread, pointer, size))
         except PermissionError:  # Such as a program that has changed its user
             server = "unseen", "a server whose address we cannot read", 0
-        except (OSError, OverflowError, ValueError, struct.error):  # The call itself will fail.
+        except (OSError, OverflowError, ValueError):  # The call itself will fail.
             server = None
         return not server or ask(self.contact, _process_of(thread), *server) == "allow"
 
@@ -88,7 +88,10 @@ class Listener:
             self.journal.seen.clear()
         effect, places = CALLS[name][2:]
         paths = [_read_path(thread, arguments, *place) for place in places]
-        if name in FLAGS_ARGUMENT:
+        if effect == "bind":
+            if path := _socket_file(thread, _read_address(thread, *arguments[1:3])):
+                self.journal.note(path)
+        elif name in FLAGS_ARGUMENT:
             self.journal.note_open(paths[0], arguments[FLAGS_ARGUMENT[name]])
         elif effect == "move":
             self.journal.note_move(*paths)
@@ -101,17 +104,25 @@ class Listener:
 def _server(thread: int, descriptor: int, address: bytes) -> tuple[str, str, int] | None:
     """What to ask whyred about, if this call could reach a server."""
     protocol = os.getxattr(f"/proc/{thread}/fd/{descriptor}", "system.sockprotoname")
-    (family,) = struct.unpack_from("H", address)
-    if family == _socket.AF_UNIX:
-        if address[2:3] == b"\0":
-            return "unix", "@" + os.fsdecode(address[3:]), 0
-        path = _absolute(thread, address[2:].partition(b"\0")[0], "cwd")
-        os.stat(f"/proc/{thread}/root{path}")  # It raises an error if nothing is there.
-        return "unix", os.path.realpath(path), 0
+    if path := _socket_file(thread, address):
+        is_there = os.path.lexists(f"/proc/{thread}/root{path}") or os.path.exists(path)
+        return ("unix", os.path.realpath(path), 0) if is_there else None
+    if (family := int.from_bytes(address[:2], sys.byteorder)) == _socket.AF_UNIX:
+        return "unix", "@" + os.fsdecode(address[3:]), 0
     if family not in (_socket.AF_INET, _socket.AF_INET6) or protocol.startswith(CONNECTIONLESS):
         return None
     host = _socket.inet_ntop(family, address[4:8] if family == _socket.AF_INET else address[8:24])
     return "tcp", host, int.from_bytes(address[2:4], "big")
+
+
+def _socket_file(thread: int, address: bytes) -> str | None:
+    is_unix = int.from_bytes(address[:2], sys.byteorder) == _socket.AF_UNIX
+    path = address[2:].partition(b"\0")[0]
+    return _absolute(thread, path, "cwd") if is_unix and path else None
+
+
+def _read_address(thread: int, pointer: int, size: int) -> bytes:
+    return _read(thread, pointer, min(size & 0xFFFFFFFF, LONGEST_ADDRESS))
 
 
 def _process_of(thread: int) -> int:

@@ -20,6 +20,7 @@ from . import borrow, libc
 Path = tuple[int | None, int]
 CALLS: dict[str, tuple[int, int | None, str, tuple[Path, ...]]] = {
     "connect": (42, 203, "connect", ()),
+    "bind": (49, 200, "bind", ()),
     "open": (2, None, "write", ((None, 0),)),
     "openat": (257, 56, "write", ((0, 1),)),
     "creat": (85, None, "write", ((None, 0),)),

@@ -81,6 +81,8 @@ class Lab:
 
     def __exit__(self, *_: object) -> None:
         with uninterrupted():
+            if any(visit.servers for visit in list(self.engine.nursery.connections.active)):
+                self.progress("waiting for a trial to clean up on its server")
             self._settle()
             self._pool.shutdown()
             if self._cluster:

@@ -173,7 +173,8 @@ class Workspace:
 
 
 def _some(paths: Collection[str]) -> str:
-    first = short_path(Path(next(iter(paths))))
+    path = Path(next(iter(paths)))
+    first = os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
     return first if len(paths) == 1 else f"{first} and {len(paths) - 1:,} more"
 
 
