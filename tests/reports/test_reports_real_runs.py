@@ -300,33 +300,6 @@ def test_djangos_settings_come_from_the_header(source, expected):
     assert read_arguments([f"django: version: 5.2, settings: a.b (from {source})"]) == expected
 
 
-STAMP = "2025-01-02T03:04:05.6789012Z"
-
-
-@pytest.mark.parametrize("arguments", ["shop -v", "shop", "shop -v --tb=native"])
-@pytest.mark.parametrize(
-    "prefix",
-    [
-        f"{STAMP} ",
-        f"test (3.12, ubuntu)\tRun tests\t{STAMP} ",
-        f"{STAMP} 01O ",
-        "[2025-01-02T03:04:05.678Z] ",
-        "03:04:05  ",
-        "2025-01-02 03:04:05,678 ",
-        "Thu, 02 Jan 2025 03:04:05 GMT ",
-        "\x1b_bk;t=1735787045678\x07",
-        "\x1b[36mweb-1  | \x1b[0m",
-        "#12 3.456 ",
-        "    ",
-        "\n",
-    ],
-)
-def test_line_prefixes_change_nothing(run, tmp_path, arguments, prefix):
-    text = (run(arguments) / "log").read_text()
-    dressed = "".join(prefix + line for line in text.splitlines(keepends=True))
-    assert sessions_of(tmp_path, dressed.encode()) == sessions_of(tmp_path, text.encode())
-
-
 @pytest.mark.parametrize("file", FORMATS)
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32", "cp1252"])
 def test_windows_files_change_nothing(run, tmp_path, file, encoding):

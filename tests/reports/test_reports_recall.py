@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from whyred.model.errors import UsageError
 from whyred.model.report import LoggedFailure
 from whyred.reports import read_report, recall, text
-from whyred.reports.console import read_console
+from whyred.reports.console import Log, read_console
 from whyred.search.spelling import nearest
 
 A, B, C, D = SUITE = [f"tests/test_x.py::test_{name}" for name in "abcd"]
@@ -283,5 +283,5 @@ PIECES = ["[", "]", " ", " - ", "::", "a", "@", " PASSED", " FAILED", "\\", ".py
 def test_any_parameter_survives_a_verbose_line(parameter):
     test = f"{A}[{parameter}]"
     for line in (f"{test} PASSED  [100%]", f"[gw0] [100%] PASSED {test}"):
-        (session,) = read_console([START, line, END])
+        (session,) = read_console(Log(f"{START}\n{line}\n{END}"))
         assert [(a.test, a.outcome) for a in session.attempts] == [(test, "passed")]

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from whyred.model.errors import UsageError
-from whyred.reports.console import read_console
+from whyred.reports.console import Log, read_console
 from whyred.reports.idlist import read_list
 from whyred.reports.recordings import is_recording, read_recording, sessions_of
 from whyred.reports.reportlog import is_reportlog, read_reportlog
 from whyred.reports.results import Format, Report, Session
-from whyred.reports.text import clean_lines, is_xml, read_text
+from whyred.reports.text import is_xml, read_text
 
 
 def read_report(path: Path) -> Report:
@@ -33,8 +33,9 @@ def _read(text: str, name: str) -> tuple[Format, list[Session]]:
         return "run", sessions_of(read_recording(text, name))
     if is_reportlog(text):
         return "reportlog", read_reportlog(text, name)
-    if sessions := read_console(clean_lines(text)):
+    log = Log(text, name)
+    if sessions := read_console(log):
         return "console", sessions
     if '"$report_type"' in text:  # A damaged reportlog: its reader names the bad line.
         return "reportlog", read_reportlog(text, name)
-    return "list", read_list(clean_lines(text))
+    return "list", read_list(line for _, line in log.numbered_lines())

@@ -25,20 +25,8 @@ _INVISIBLE = re.compile(
     r"\x1b\[[0-?]*[ -/]*[@-~]|(?:\^\[|\u241b)\[[\d;]*[mK]"
     r"|\x1b[_\]][^\x07\x1b]*(?:\x07|\x1b\\)|[\ufeff\0]"
 )
-_TIME = r"\d\d:\d\d:\d\d(?:[.,]\d+)?"
-_STAMP = rf"\d{{4}}-\d\d-\d\d[T ]{_TIME}(?:Z|[+-]\d\d:?\d\d)?"
-_PREFIX = re.compile(
-    rf"""
-    (?: (?:[^\t]*+\t[^\t]*+\t)? {_STAMP} (?:\ \d\d[OE]\+?)? (?:\ |$)  # GitHub, gh, GitLab
-      | \[ (?:{_STAMP}|{_TIME}) \] (?:\ |$)                           # Jenkins, raw
-      | {_TIME} (?:\ \ ?|$)                                           # Jenkins, as shown
-      | \w{{3}},\ \d\d\ \w{{3}}\ \d{{4}}\ {_TIME}\ GMT (?:\ |$)       # GitHub, as shown
-      | [\w.-]{{2,}}+ \ ++\| (?:\ |$)                                 # docker compose
-      | \#\d+\ \d+[.,]\d+ (?:\ |$)                                    # docker build
-    ){{1,3}}
-    """,
-    re.VERBOSE,
-)
+
+Line = tuple[int, str]  # With the number that an editor shows
 
 
 def read_text(path: Path, name: str) -> str:
@@ -72,23 +60,17 @@ def is_xml(text: str) -> bool:
 
 
 def clean_lines(text: str) -> Iterator[str]:
-    """The lines that are not blank, as the program printed them before CI dressed them up."""
-    return filter(None, map(_undressed, _LINE.finditer(_INVISIBLE.sub("", text))))
+    """The lines that are not blank, without colours and other invisible codes."""
+    return (line for _, line in numbered_lines(text))
 
 
-def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
-    """The same, each with the number that an editor shows."""
+def numbered_lines(text: str) -> Iterator[Line]:
     text, number, counted = _INVISIBLE.sub("", text), 1, 0
     end = "\n" if "\n" in text else "\r"
     for found in _LINE.finditer(text):
         number, counted = number + text.count(end, counted, found.start()), found.start()
-        if line := _undressed(found):
+        if line := found[0].replace("\xa0", " ").rstrip():
             yield number, line
-
-
-def _undressed(line: re.Match[str]) -> str:
-    prefix = _PREFIX.match(line[0])
-    return line[0][prefix.end() if prefix else 0 :].replace("\xa0", " ").rstrip()
 
 
 def read_bytes(file: IO[bytes], name: str) -> bytearray:

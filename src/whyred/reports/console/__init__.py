@@ -1,11 +1,13 @@
 """pytest's console output, whole or in part, among whatever else a CI job printed."""
 
-from collections.abc import Iterable
-
 from whyred.reports.console.assembly import assemble
+from whyred.reports.console.jobs import Log
 from whyred.reports.console.transcript import split_sessions
 from whyred.reports.results import Session
 
+__all__ = ["Log", "read_console"]
 
-def read_console(lines: Iterable[str]) -> list[Session]:
-    return [session for session in map(assemble, split_sessions(lines)) if session]
+
+def read_console(log: Log) -> list[Session]:
+    transcripts = (each for lines in log.jobs() for each in split_sessions(lines))
+    return [session for session in map(assemble, transcripts) if session]

@@ -14,6 +14,14 @@ _HANG = re.compile(
     r"|has timed out|exceeded the maximum execution time|execution took longer than"
 )
 _STACK = re.compile(r"Current thread |~ Stack of MainThread")
+_DUMP = re.compile(rf'{_CRASH.pattern}|{_STACK.pattern}|  File "[^"]++", line \d+ in ')
+
+
+def last_words(line: str) -> str:
+    """What a line tells of a crash or a hang, whatever prefix it has."""
+    if dump := _DUMP.search(line):
+        return line[dump.start() :]
+    return hang[0] if (hang := _HANG.search(line)) else ""
 
 
 def is_explained(tail: Sequence[str]) -> bool:

@@ -46,7 +46,8 @@ def split_sessions(lines: Iterable[str]) -> Iterator[Transcript]:
         bare = line.lstrip()
         banner = _inside(_BANNER, bare)
         session.stopped_early |= not nested and bool(_STOPPED.match(bare))
-        if is_start(bare):
+        # A start can follow an unfinished line, but a traceback only quotes one.
+        if is_start(bare) and (banner or session.part == "progress"):
             if captured:
                 nested += 1
             else:

@@ -1,0 +1,156 @@
+"""Take the prefixes off a log's lines, and separate the jobs that printed them."""
+
+import re
+from bisect import bisect
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import NamedTuple
+
+from whyred.model.errors import UsageError
+from whyred.reports.console.deaths import last_words
+from whyred.reports.console.landmarks import Landmark, find_landmark, landmark_kind
+from whyred.reports.console.prefixes import Prefix, learn_prefixes
+from whyred.reports.text import Line, numbered_lines
+
+MOST_PREFIXES = 500  # Each line is compared with all of them.
+MOST_LAST_WORDS = 200  # Lines
+
+_TIME = r"\d\d:\d\d:\d\d(?:[.,]\d+)?"
+# A job that never ran pytest has no line to learn its prefix from, so these are assumed.
+_STAMP = re.compile(
+    rf"""
+    (?: (?:[^\t]*+\t[^\t]*+\t)? \[? (?:\d{{4}}-\d\d-\d\d[T ]|\w{{3}},\ \d\d\ \w{{3}}\ \d{{4}}\ )?
+        {_TIME} (?:Z|\ GMT|[+-]\d\d:?\d\d)? (?:\]|\ \d\d[OE]\+?)? (?:\ |$)  # a time
+      | [\w.-]{{2,}}+ \ ++\| (?:\ |$)                                      # docker compose
+      | \#\d+\ \d+[.,]\d+ (?:\ |$)                                         # docker build
+    ){{1,3}}
+    """,
+    re.VERBOSE,
+)
+_STAGES = {  # By the kind of landmark that begins each
+    **dict.fromkeys(["start", "header", "progress", "verdict"], "running"),
+    **dict.fromkeys(["part", "title"], "reporting"),
+    "totals": "",
+}
+
+
+@dataclass(eq=False)
+class _Job:
+    lines: list[str] = field(default_factory=list)
+    stage: str = ""  # It is empty outside a session.
+    last_landmark: int = 0  # The number of that line
+
+
+class _Line(NamedTuple):
+    number: int
+    text: str
+    is_continued: bool  # It follows a carriage return, so it may lack the prefix that its line has.
+    landmark: Landmark | None
+
+    def kind(self, rest: str) -> str:
+        """The kind of landmark that the line is, when only `rest` is left of it."""
+        if not self.landmark:
+            return ""
+        is_same = len(self.landmark.prefix) + len(rest := rest.lstrip()) == len(self.text)
+        return self.landmark.kind if is_same else landmark_kind(rest)
+
+
+class Log:
+    def __init__(self, text: str, name: str = "the log") -> None:
+        lines = list(_lines(text))
+        landmarks = (
+            line.landmark
+            for line in lines
+            if line.landmark and (not line.is_continued or line.landmark.prefix.strip())
+        )
+        self._prefixes = prefixes = learn_prefixes(landmarks, len(lines))
+        if len(prefixes) > MOST_PREFIXES:
+            raise UsageError(
+                f"{name} has pytest's lines behind more than {MOST_PREFIXES} different prefixes",
+                "pass the log of one job",
+            )
+        self._any = re.compile("|".join(f"({each.pattern.pattern})" for each in prefixes) or "(?!)")
+        groups = accumulate((1 + each.pattern.groups for each in prefixes), initial=1)
+        self._by_group: dict[int | None, Prefix] = dict(zip(groups, prefixes, strict=False))
+        self._outer = {
+            prefix: [each for each in prefixes[n + 1 :] if each.pattern.match(prefix.example)]
+            for n, prefix in enumerate(prefixes)
+        }
+        self._labels = self._find_labels(lines)
+        self._jobs: dict[tuple[object, ...], _Job] = defaultdict(_Job)
+        self._lines = list(self._separate(lines))
+
+    def numbered_lines(self) -> Iterator[Line]:
+        """The lines of all jobs, as they stand in the file."""
+        for number, text, _ in self._lines:
+            if text := text[stamp.end() :] if (stamp := _STAMP.match(text)) else text:
+                yield number, text
+
+    def jobs(self) -> list[list[str]]:
+        """The lines of each job that ran pytest, or all lines if there is no sign of pytest."""
+        if not self._prefixes:
+            return [[text for _, text in self.numbered_lines()]]
+        # A crash is told on standard error and a timeout by the service, with other prefixes.
+        others = ((n, text) for n, text, job in self._lines if not (job and job.last_landmark))
+        deaths = [(number, words) for number, text in others if (words := last_words(text))]
+        found: list[list[str]] = []
+        by_last_line: dict[str, list[str]] = {}
+        for job in (job for job in self._jobs.values() if job.last_landmark):
+            # `docker build` repeats the end of a step that failed, with another prefix.
+            earlier = by_last_line.setdefault(job.lines[-1], job.lines)
+            if len(earlier) > len(job.lines) and earlier[-len(job.lines) :] == job.lines:
+                continue
+            at = bisect(deaths, job.last_landmark, key=lambda death: death[0])
+            ending = deaths[at : at + MOST_LAST_WORDS] if job.stage == "running" else []
+            found.append(job.lines + [words for _, words in ending])
+        return found
+
+    def _match(self, text: str) -> tuple[Prefix, re.Match[str]] | None:
+        """The longest prefix that the line has."""
+        prefix = self._by_group[found.lastindex] if (found := self._any.match(text)) else None
+        found = prefix.pattern.match(text) if prefix else None
+        return (prefix, found) if prefix and found else None
+
+    def _find_labels(self, lines: list[_Line]) -> dict[Prefix, list[int]]:
+        seen = defaultdict(list)
+        for line in lines if any(each.pattern.groups for each in self._prefixes) else ():
+            if matched := self._match(line.text):
+                prefix, found = matched
+                seen[prefix].append((found.groups(), line.kind(line.text[found.end() :])))
+        return {prefix: prefix.find_labels(seen[prefix]) for prefix in self._prefixes}
+
+    def _separate(self, lines: list[_Line]) -> Iterator[tuple[int, str, _Job | None]]:
+        job = None
+        for line in lines:
+            text, matched = line.text, self._match(line.text)
+            if not line.is_continued or (matched and matched[1].end()):
+                job, text = self._owner(*matched) if matched else (None, text)
+            if text and job:
+                job.lines.append(text)
+                if kind := line.kind(text):
+                    job.stage, job.last_landmark = _STAGES.get(kind, job.stage), line.number
+            if text:
+                yield line.number, text, job
+
+    def _owner(self, prefix: Prefix, found: re.Match[str]) -> tuple[_Job, str]:
+        """The line's job and text. What looks like a longer prefix may be a test's own output."""
+        job = self._job(prefix, found)
+        for outer in self._outer[prefix]:
+            if around := outer.pattern.match(found.string):
+                host = self._job(outer, around)
+                is_quoted = host.stage == "reporting" and not job.stage
+                if is_quoted or (host.stage and not prefix.has_bounds):
+                    return host, outer.remove(around)
+        return job, prefix.remove(found)
+
+    def _job(self, prefix: Prefix, found: re.Match[str]) -> _Job:
+        return self._jobs[prefix, *(found[at + 1] for at in self._labels[prefix])]
+
+
+def _lines(text: str) -> Iterator[_Line]:
+    previous = 0
+    for number, line in numbered_lines(text):
+        yield _Line(number, line, number == previous, find_landmark(line))
+        previous = number
