@@ -7,7 +7,7 @@ from itertools import chain, islice
 
 from whyred.model.history import Contents, Counts, Entry, Format, Signature, Summary, packed
 from whyred.model.secrets import MASK, mask
-from whyred.reports.console import read_console
+from whyred.reports.console import Log, read_console
 from whyred.reports.endings import Rule, find_ending
 from whyred.reports.folding import Folder, Try
 from whyred.reports.ids import without_group
@@ -16,7 +16,6 @@ from whyred.reports.recordings import contents_of, is_recording, read_recording
 from whyred.reports.reportlog import is_reportlog, read_reportlog
 from whyred.reports.results import Attempt, Session
 from whyred.reports.signatures import of_python, storable
-from whyred.reports.text import clean_lines, numbered_lines
 
 BEFORE, AFTER, LONGEST_LINE = 12, 4, 300  # Of an excerpt
 _ENCODED = re.compile(r"(?=\S*[a-z])(?=\S*[A-Z])(?=\S*\d)[A-Za-z\d+/]{48,}=*")  # A key's lines
@@ -26,14 +25,15 @@ def read_log_contents(text: str, name: str, namer: Namer, rules: Sequence[Rule])
     """None if it holds neither results nor a line that tells of a failure."""
     if is_recording(text):
         return contents_of(read_recording(text, name), name)
-    sessions = [] if is_reportlog(text) else read_console(clean_lines(text))
+    log = Log("" if is_reportlog(text) else text, name)
+    sessions = read_console(log)
     format: Format = "reportlog" if not sessions and '"$report_type"' in text else "log"
     if format == "reportlog":
         sessions = read_reportlog(text, name)
     is_complete = bool(sessions) and all(session.is_finished for session in sessions)
     gap, ending = next(filter(None, map(_gap, sessions)), ""), None
     if format == "log":
-        ending = find_ending(numbered_lines(text), rules, besides_tests=is_complete and not gap)
+        ending = find_ending(log.numbered_lines(), rules, besides_tests=is_complete and not gap)
     if not (sessions or ending):
         return None
     counts = [session.totals or _counted(session) for session in sessions]
@@ -48,15 +48,15 @@ def read_log_contents(text: str, name: str, namer: Namer, rules: Sequence[Rule])
         names_passes=all(map(_names_passes, sessions)),
         ends_on_failure=any(attempt.failed for attempt in last),
         ending=ending,
-        excerpt=_excerpt(text, ending.number) if ending else "",
+        excerpt=_excerpt(log, ending.number) if ending else "",
     )
     spell = namer.from_log if format == "log" else without_group
     folders = _folders(sessions, lambda test: storable(spell(test)))
     return Contents(summary, packed(chain.from_iterable(folders)))
 
 
-def _excerpt(text: str, number: int) -> str:
-    lines, shown = numbered_lines(text), deque[str](maxlen=BEFORE + 1)
+def _excerpt(log: Log, number: int) -> str:
+    lines, shown = log.numbered_lines(), deque[str](maxlen=BEFORE + 1)
     for at, line in lines:
         shown.append(line)
         if at >= number:
