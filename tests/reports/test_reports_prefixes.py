@@ -169,6 +169,15 @@ def test_parallel_jobs_are_separated(printed, names, inner, second):
     assert read(lines) == read(dressed(lines, "ISO time")) == read(logs[0]) + read(logs[1])
 
 
+@pytest.mark.parametrize("outer", ["", "ISO time"])
+def test_some_of_pytests_own_lines_may_lack_the_prefix(printed, outer):
+    lines = printed("shop -v")
+    some = [
+        line if n % 3 and line[:1] != "=" else f"[py312] {line}" for n, line in enumerate(lines)
+    ]
+    assert read(dressed(some, outer)) == read(lines)
+
+
 def test_a_job_that_died_beside_one_that_finished(printed):
     logs = printed("death -p timeout -v"), printed("shop -v")
     lines = interleaved(dressed(logs[0], "1: "), dressed(logs[1], "2: "))

@@ -38,6 +38,7 @@ _STAGES = {  # By the kind of landmark that begins each
 
 @dataclass(eq=False)
 class _Job:
+    prefix: Prefix
     lines: list[str] = field(default_factory=list)
     stage: str = ""  # It is empty outside a session.
     last_landmark: int = 0  # The number of that line
@@ -79,7 +80,7 @@ class Log:
             for n, prefix in enumerate(prefixes)
         }
         self._labels = self._find_labels(lines)
-        self._jobs: dict[tuple[object, ...], _Job] = defaultdict(_Job)
+        self._jobs: dict[tuple[object, ...], _Job] = {}
         self._lines = list(self._separate(lines))
 
     def numbered_lines(self) -> Iterator[Line]:
@@ -122,20 +123,25 @@ class Log:
         return {prefix: prefix.find_labels(seen[prefix]) for prefix in self._prefixes}
 
     def _separate(self, lines: list[_Line]) -> Iterator[tuple[int, str, _Job | None]]:
-        job = None
+        job = latest = None
         for line in lines:
             text, matched = line.text, self._match(line.text)
             if not line.is_continued or (matched and matched[1].end()):
-                job, text = self._owner(*matched) if matched else (None, text)
+                job, text = self._owner(*matched, latest) if matched else (None, text)
             if text and job:
                 job.lines.append(text)
+                latest = job
                 if kind := line.kind(text):
                     job.stage, job.last_landmark = _STAGES.get(kind, job.stage), line.number
             if text:
                 yield line.number, text, job
 
-    def _owner(self, prefix: Prefix, found: re.Match[str]) -> tuple[_Job, str]:
+    def _owner(self, prefix: Prefix, found: re.Match[str], latest: _Job | None) -> tuple[_Job, str]:
         """The line's job and text. What looks like a longer prefix may be a test's own output."""
+        is_inside = latest and latest.stage and prefix in self._outer[latest.prefix]
+        if latest and is_inside and not prefix.has_bounds:
+            # Where a message has several lines, some loggers put the prefix on the first only.
+            return latest, prefix.remove(found)
         job = self._job(prefix, found)
         for outer in self._outer[prefix]:
             if around := outer.pattern.match(found.string):
@@ -146,7 +152,8 @@ class Log:
         return job, prefix.remove(found)
 
     def _job(self, prefix: Prefix, found: re.Match[str]) -> _Job:
-        return self._jobs[prefix, *(found[at + 1] for at in self._labels[prefix])]
+        key = (prefix, *(found[at + 1] for at in self._labels[prefix]))
+        return self._jobs.get(key) or self._jobs.setdefault(key, _Job(prefix))
 
 
 def _lines(text: str) -> Iterator[_Line]:
