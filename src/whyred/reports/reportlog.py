@@ -89,15 +89,23 @@ def _records(text: str, name: str) -> Iterator[_Record]:
 def _session(records: list[_Record], name: str) -> Session:
     attempts: list[Attempt] = []
     running: dict[str | None, int] = {}  # Each worker's attempt that has not been torn down.
+    uncalled: dict[str | None, int] = {}  # Each worker's last attempt, if only its setup passed.
     for record in records:
         if record.kind not in ("TestReport", "SubTestReport") or not record.nodeid:
             continue
         worker = record.worker_id or next(iter(_WORKER.findall(record.node or "")), None)
         at = running.get(worker)
-        if record.when == "setup" or at is None or attempts[at].test != record.nodeid:
+        last = None if record.when == "teardown" else uncalled.pop(worker, None)
+        if at is None and last is not None and attempts[last].test == record.nodeid:
+            # flaky writes no record of a call that failed, and starts the test again.
+            failure = LoggedFailure(phase="call")
+            attempts[last] = replace(attempts[last], outcome="rerun", failure=failure)
+        if at is None or _begins_attempt(record, attempts[at]):
             at = running[worker] = len(attempts)
             attempts.append(Attempt(record.nodeid, "passed", worker))
         attempts[at] = _advance(attempts[at], record)
+        if (record.when, record.outcome) == ("setup", "passed"):
+            uncalled[worker] = at
         if record.when not in ("setup", "call"):
             del running[worker]
 
@@ -120,11 +128,19 @@ def _session(records: list[_Record], name: str) -> Session:
     )
 
 
+def _begins_attempt(record: _Record, running: Attempt) -> bool:
+    """pytest-retry writes no setup for a retry."""
+    is_retry = running.outcome == "rerun" and (record.kind, record.when) == ("TestReport", "call")
+    return record.when == "setup" or running.test != record.nodeid or is_retry
+
+
 def _advance(attempt: Attempt, record: _Record) -> Attempt:
     if record.kind == "TestReport" and 0 < (record.duration or 0) < 1e8:
         attempt = replace(attempt, seconds=attempt.seconds + (record.duration or 0))
-    if record.outcome in ("failed", "rerun"):
-        outcome: Outcome = "rerun" if "rerun" in (record.outcome, attempt.outcome) else "failed"
+    if record.outcome not in (None, "passed", "skipped"):
+        # Each plugin that retries has its own word for the outcome.
+        is_final = record.outcome == "failed" and attempt.outcome != "rerun"
+        outcome: Outcome = "failed" if is_final else "rerun"
         return replace(attempt.with_failure(_failure(record)), outcome=outcome)
     if record.outcome == "skipped" and record.kind == "TestReport" and not attempt.failed:
         return replace(attempt, outcome="skipped")

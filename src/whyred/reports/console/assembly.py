@@ -9,6 +9,7 @@ from whyred.model.report import LoggedFailure
 from whyred.reports.console import deaths
 from whyred.reports.console.header import ran_all, read_arguments, read_shuffle, read_toolchain
 from whyred.reports.console.progress import Progress, Row
+from whyred.reports.console.retries import add_retries
 from whyred.reports.console.summary import (
     Tracebacks,
     add_one_line_tracebacks,
@@ -49,12 +50,15 @@ def assemble(transcript: Transcript) -> Session | None:
     nameless = [] if any(kind_of(row.word) for row in rows + summary) else tracebacks.unclaimed()
     if not transcript.has_start:  # Other tools underline their titles too.
         nameless = [row for row in nameless if row.failure and row.failure.frames]
+    nameless += (retried := add_retries(transcript.retries, rows, unplaced))
+    if retried and "R" not in all_marks:  # flaky marks a test that it cured as a plain pass.
+        marks = [(file, "") for file, _ in marks]
 
     if _stopped_in_a_test(transcript, progress, verbose):
         death = Row("", "FAILED", failure=deaths.read_death(progress.tail))
         if test := _unfinished_test(progress):
             rows.append(replace(death, test=test))
-        elif not parallel and not verbose and (test := deaths.dying_test(progress.tail)):
+        elif not parallel and (test := deaths.dying_test(progress.tail)):
             nameless.append(replace(death, test=test))
 
     if not (transcript.has_start or rows or unplaced or nameless or progress.has_marks):

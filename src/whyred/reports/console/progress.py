@@ -9,7 +9,7 @@ from msgspec import Struct
 from whyred.model.report import LoggedFailure
 from whyred.reports.ids import readings
 
-_PLAIN = "PASSED|FAILED|SKIPPED|XFAIL|XPASS|RERUN"
+_PLAIN = "PASSED|FAILED|SKIPPED|XFAIL|XPASS|RERUN|RETRY"
 WORD = rf"{_PLAIN}|ERROR|SUB(?:PASS|FAIL|SKIP|XFAIL)(?:ED|PED)?"
 
 # Some versions of pytest print a plugin's word as the tuple ('RERUN', {'yellow': True}).
@@ -61,7 +61,9 @@ class Progress:
 
     @property
     def rows(self) -> list[Row]:
-        return self.by_workers if self.parallel else self.serial
+        if not self.parallel:
+            return self.serial
+        return self.by_workers or [row for row in self.serial if row.word]  # As pytest-sugar's are
 
     @property
     def starts_late(self) -> bool:
@@ -92,7 +94,7 @@ class Progress:
             found += [line[: word.start()] for word in [re.search(f" (?:{WORD})", line)] if word]
         for test in sorted(found, key=len, reverse=True):
             if verdict := _VERDICT.match(_ORIGIN.sub("", line[len(test) :])):
-                self.serial.append(Row(test, verdict[1]))
+                self.serial.append(Row(test, _plain(verdict[1])))
                 self._verdict_may_follow = False
                 self._note_percent(line)
                 return True
@@ -108,9 +110,9 @@ class Progress:
         """With -s or live logs, the test's own output comes between its id and its verdict."""
         row = self.serial[-1]
         if verdict := _VERDICT.match(text):
-            row.word = verdict[1]  # The last one wins: the test may have printed the others.
+            row.word = _plain(verdict[1])  # The last one wins: the test may print the others.
         elif not row.word and (glued := _GLUED.search(text)):
-            row.word = glued[1] or glued[2]
+            row.word = _plain(glued[1] or glued[2])
 
     def _read_marks(self, line: str) -> bool:
         if self.serial:
@@ -152,4 +154,9 @@ def split_verdict(line: str) -> tuple[str, str, str] | None:
         start = max(line.rfind(" ", start, line.find(".py::")), start)
     if not line.startswith(" ", start) or not readings(rest := line[start:].lstrip()):
         return None
-    return found[1], "" if duration else line[found.end() : start].strip(), rest
+    return _plain(found[1]), "" if duration else line[found.end() : start].strip(), rest
+
+
+def _plain(word: str) -> str:
+    """pytest-retry has a word of its own for a failure that it retries."""
+    return "RERUN" if word == "RETRY" else word

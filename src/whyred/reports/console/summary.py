@@ -46,22 +46,22 @@ class Tracebacks:
         worker = _WORKER.match(section.lines[0]) if section.lines else None
         lines = section.lines[1:] if worker else section.lines
         if lines and (crashed := _CRASHED.fullmatch(lines[0].strip())):
-            title = _title(crashed[1])
+            title = title_of(crashed[1])
         failure = parse_failure(lines, phase=phase or _phase(section.word))
         row = Row(title, section.word, worker[1] if worker else None, failure)
         self._by_title[section.word, title].append(row)
 
     def holds(self, word: str, test: str) -> bool:
-        return bool(self._by_title.get((word, _title(test))))
+        return bool(self._by_title.get((word, title_of(test))))
 
     def take(self, word: str, test: str, subtest: str = "") -> Row | None:
-        waiting = self._by_title.get((word, f"{_title(test)} {subtest}".rstrip()))
+        waiting = self._by_title.get((word, f"{title_of(test)} {subtest}".rstrip()))
         return waiting.popleft() if waiting else None
 
     def unclaimed(self) -> list[Row]:
         """The rest, under the nearest thing to an id that a title and a traceback give."""
         rows = [row for waiting in self._by_title.values() for row in waiting]
-        return [replace(row, test=_guess_id(row)) for row in rows]
+        return [replace(row, test=guess_id(row)) for row in rows]
 
 
 def read_summary(lines: Iterable[str], known: Collection[str], tracebacks: Tracebacks) -> list[Row]:
@@ -120,12 +120,12 @@ def _phase(word: str) -> str | None:
     return "call" if kind_of(word) == "FAILED" else None
 
 
-def _title(test: str) -> str:
+def title_of(test: str) -> str:
     name, bracket, parameters = without_group(test).partition("::")[2].partition("[")
     return name.replace("::", ".") + bracket + parameters
 
 
-def _guess_id(section: Row) -> str:
+def guess_id(section: Row) -> str:
     name, bracket, parameters = section.test.partition("[")
     name, subtest, _ = name.partition(" ")
     frames = section.failure.frames if section.failure else ()

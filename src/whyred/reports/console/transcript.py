@@ -15,6 +15,8 @@ _PARTS = {
     *("ERRORS", "FAILURES", "RERUNS", "XFAILURES", "PASSES", "XPASSES"),
     *("warnings summary", "short test summary info", "rerun test summary info"),
 }
+_RETRIES = re.compile(r"===Flaky Test Report===|=++ the following tests were retried =+")
+_END_OF_RETRIES = re.compile(r"===End Flaky Test Report===|=++ end of test retry report =+")
 _WORDS = {"ERRORS": "ERROR", "FAILURES": "FAILED", "RERUNS": "RERUN"}
 
 
@@ -34,6 +36,7 @@ class Transcript(Struct):
     sections: list[Section] = []
     untitled: list[str] = []  # All that --tb=line prints under FAILURES.
     summary: list[str] = []
+    retries: list[str] = []  # The report of flaky or pytest-retry
     part: str = "progress"  # The last one reached.
 
 
@@ -61,6 +64,12 @@ def split_sessions(lines: Iterable[str]) -> Iterator[Transcript]:
             session, body, captured = Transcript(), None, False
         elif banner in _PARTS:
             session.part, body, captured = banner, None, False
+        elif _RETRIES.fullmatch(bare):
+            session.part, body, captured = "retries", None, False
+        elif _END_OF_RETRIES.fullmatch(bare):
+            session.part = "after retries"
+        elif session.part == "retries":
+            session.retries.append(line)
         elif (title := _inside(_TITLE, bare)) and _expects_titles(session):
             section = Section(_word(session, title), title)
             session.sections.append(section)
