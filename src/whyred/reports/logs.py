@@ -77,12 +77,21 @@ def _folders(sessions: Sequence[Session], spell: Callable[[str], str]) -> Iterat
         if session.is_retry and not _gap(session) and not _names_passes(session):
             unnamed = failed - {attempt.test for attempt in attempts}
             attempts += [Attempt(test, "passed") for test in sorted(unnamed)]
-        for attempt in attempts:
+        for attempt in attempts if _gap(session) else _with_cures(attempts, session):
             if attempt.outcome != "unknown":
                 ran = Try(attempt.outcome, attempt.seconds, _signatures(attempt))
                 folder.add(spell(attempt.test), session.states_ids, [ran])
         failed = {attempt.test for attempt in attempts if attempt.outcome == "failed"}
     yield folder.rest()
+
+
+def _with_cures(attempts: list[Attempt], session: Session) -> list[Attempt]:
+    """Without -v, a log names a retried failure but not the pass. A guessed id is not stored."""
+    ended = {attempt.test for attempt in attempts if attempt.outcome != "rerun"}
+    if not session.states_ids:
+        return [attempt for attempt in attempts if attempt.test in ended]
+    cured = dict.fromkeys(attempt.test for attempt in attempts if attempt.test not in ended)
+    return attempts + [Attempt(test, "passed") for test in cured]
 
 
 def _signatures(attempt: Attempt) -> tuple[Signature, ...]:

@@ -100,7 +100,8 @@ class Matches:
         by_name = defaultdict(list)
         for test in self._suite.collected if missing else ():
             in_file = test.partition("::")[2]
-            for name in {in_file, function_of(in_file).rpartition("::")[2]}:
+            function = function_of(in_file).rpartition("::")[2]
+            for name in {in_file, function, function + in_file.removeprefix(function_of(in_file))}:
                 by_name[name].append(test)
         for spelled, (place, name) in missing.items():
             here = [test for test in by_name[name] if test.startswith(f"{place}::")]
