@@ -50,8 +50,11 @@ class Project:
         culprit, victim = module("test_culprit", culprit), module("test_victim", victim)
         return self.write(test_a=INNOCENT, test_b=culprit, test_c=INNOCENT, test_z=victim)
 
-    def use_plugins(self):
+    def use_plugins(self, retrying="rerunfailures"):
+        """The plugins that retry tests all claim the `flaky` marker, so only one is loaded."""
         del self.environment["PYTEST_DISABLE_PLUGIN_AUTOLOAD"]
+        others = sorted({"flaky", "pytest-retry", "rerunfailures"} - {retrying})
+        self.environment["PYTEST_ADDOPTS"] = " ".join(f"-p no:{name}" for name in others)
 
     def start(self, *command, cwd=None):
         pipe = subprocess.PIPE
