@@ -14,6 +14,7 @@ import pytest
 from .channel import Channel, now
 
 Wrapper = Generator[None, Any, None]
+OUTCOMES = ("passed", "failed", "skipped")
 SAVING_SHARE = 0.02  # Of the tests' time, beyond a first second, for saving coverage
 
 try:
@@ -46,6 +47,7 @@ class Tester:
         worker = getattr(config, "workerinput", {})
         self.is_by_scope = bool(worker.get("whyred_by_scope"))
         self.phases: list[tuple[str, float]] = []
+        self.unlogged: list[pytest.TestReport] = []  # Failures of the current test
         self.peak, self.credit = 0, 1.0
         if orders["hides_hash_seed"]:  # The tests' children get their own, as they would have.
             os.environ.pop("PYTHONHASHSEED", None)
@@ -90,6 +92,7 @@ class Tester:
         self.channel.send("start", number=self.number, test=item.nodeid, location=item.location)
         was_stopped = (yield).excinfo is not None  # By an interrupt, or `pytest.exit`
         peak, self.current = high_water(), None
+        self._send_hidden_failures()
         self.channel.send(
             "end", phases=self.phases, peak=peak * (peak > self.peak), was_stopped=was_stopped
         )
@@ -98,6 +101,19 @@ class Tester:
     @pytest.hookimpl(specname="pytest_runtest_protocol", tryfirst=True)
     def pytest_pass_over_the_dead(self) -> bool | None:
         return self.is_dead or None
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Wrapper:
+        outcome = yield
+        if self.current and call.when != "teardown" and not outcome.excinfo:
+            self.unlogged += [report for report in [outcome.get_result()] if report.failed]
+
+    def _send_hidden_failures(self) -> None:
+        """The flaky plugin logs no report for a failure that it retries."""
+        hidden, self.unlogged = self.unlogged, []
+        for report in (report for report in hidden if report.failed):
+            said = _said(report) | {"outcome": "rerun", "phase": report.when}
+            self.channel.send("report", said=said, data=None, properties=_properties(report))
 
     def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:
         self.ends_wider |= fixturedef.scope != "function"
@@ -112,6 +128,9 @@ class Tester:
             limit, self.peak
         ):
             self.channel.ask("overflow", peak=peak)  # It was too quick for the supervisor.
+        if not report.passed:  # A subtest's report is a copy of the one that was made.
+            made = (report.when, report.start)
+            self.unlogged = [each for each in self.unlogged if (each.when, each.start) != made]
         if report.passed and not (report.user_properties or hasattr(report, "wasxfail")):
             self.phases += [(str(report.when), report.duration)] * (not hasattr(report, "context"))
         else:
@@ -140,7 +159,7 @@ class Tester:
         if report.failed and reason is not None and not is_shared:
             excuse(report, reason)
         data = self.config.hook.pytest_report_to_serializable(config=self.config, report=report)
-        properties = [(str(name), str(value)) for name, value in report.user_properties]
+        properties = _properties(report)
         data = data and data | {"user_properties": properties}
         return {"said": said, "data": data, "properties": properties}
 
@@ -155,6 +174,10 @@ class Tester:
             self.credit -= now() - began
 
 
+def _properties(report: pytest.TestReport) -> list[tuple[str, str]]:
+    return [(str(name), str(value)) for name, value in report.user_properties]
+
+
 def _said(report: Any) -> dict[str, Any]:
     longrepr, reason = report.longrepr, getattr(report, "wasxfail", None)
     if isinstance(longrepr, tuple):
@@ -163,7 +186,8 @@ def _said(report: Any) -> dict[str, Any]:
         summary = getattr(getattr(longrepr, "reprcrash", None), "message", "")
         text = report.longreprtext
     return {
-        "outcome": report.outcome,
+        # Each plugin that retries has its own word for the outcome.
+        "outcome": report.outcome if report.outcome in OUTCOMES else "rerun",
         "summary": summary if reason is None else str(reason),
         "text": text,
         "is_xfail": reason is not None,
