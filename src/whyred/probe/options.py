@@ -7,6 +7,8 @@ from typing import Any
 
 import pytest
 
+from .reruns import stop_retries
+
 DEFAULT_RANDOMLY_SEED = 1
 
 
@@ -50,10 +52,7 @@ def take_control(config: pytest.Config) -> None:
     """What flags cannot do, for runs in which the probe chooses the order."""
     for name in ("lf", "failedfirst", "newfirst", "stepwise", "looponfail", "collectonly"):
         setattr(config.option, name, False)
-    # It reruns marked tests whatever the flags say, and starts a thread that would forbid forks.
-    if reruns := config.pluginmanager.get_plugin("rerunfailures"):
-        config.pluginmanager.unregister(reruns)
-        config.addinivalue_line("markers", "flaky: rerun on failure")
+    stop_retries(config)
 
 
 def silence(config: pytest.Config) -> None:
