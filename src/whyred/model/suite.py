@@ -55,3 +55,4 @@ class Suite(Struct, frozen=True):
     heavy: tuple[str, ...]  # Installed packages that are worth importing only once
     imports_from: tuple[str, ...]
     definitions: dict[str, Definition] = {}  # By test function
+    options: tuple[str, ...] | None = None  # The configuration's, with no plugin that retries

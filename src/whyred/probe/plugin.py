@@ -13,7 +13,7 @@ from typing import Any
 
 import pytest
 
-from . import failures, family, heap, options, retries, survey
+from . import failures, family, heap, options, reruns, retries, survey
 from .guest import Guest
 from .instruments import Instruments
 from .items import SOURCE_ORDER, Items
@@ -149,6 +149,10 @@ class Probe:
             listing = survey.suite(items.session, [*self.files], self.errors, self.modules_before)
             if self.job["definitions"]:
                 listing["definitions"] = survey.definitions(items.session)
+            if reruns.would_retry(items.session):
+                config = items.session.config
+                given = survey.configuration(config, self.job, self.flags)["options"]
+                listing["options"] = reruns.without_plugins(config, given)
             self.link.send("collected", listing)
             if self.job["preload"]:
                 self.guest.preload(self.job["preload"])
@@ -168,6 +172,9 @@ class Probe:
             ran = items.session.items
             if self.errors or [item.nodeid for item in ran] != [item.nodeid for item in order]:
                 self.link.send("not-run", "pytest chose another order")
+                return None
+            if reruns.would_retry(items.session):
+                self.link.send("not-run", "a plugin would retry a failure")
                 return None
             order = list(ran)
         *earlier, victim = order

@@ -247,6 +247,8 @@ class Engine:
                     on_configured()
                 elif kind == "collected":
                     suite = msgspec.convert(value, Suite)
+                    if suite.options is not None:
+                        self.configuration = replace(self.configuration, options=suite.options)
                     self.limits.collection = time.monotonic() - began
                     if not pause:
                         break

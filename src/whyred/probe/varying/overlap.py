@@ -22,6 +22,7 @@ from ..link import Job, scratch_path
 from ..options import silence
 from ..own import Own
 from ..recording.touches import Touches
+from ..reruns import stop_retries
 
 PLUGIN = "_whyred_overlap"  # See `whyred.trials.commands`.
 ARRIVAL = 3.0  # Seconds; both workers have collected before either gets its test.
@@ -86,6 +87,9 @@ class Worker:
         self.touches = Touches(self.own, on_touch=self._on_touch)
         self.stops_at: tuple[str, int] | None = None
         self.other, self.apart = "", True
+
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        stop_retries(session.config)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Wrapper:
