@@ -55,6 +55,15 @@ def test_a_retried_failure_is_diagnosed_and_replayed(project, plugin, decorator,
     project.assert_replays(answer)
 
 
+def test_a_marked_victim_is_also_tried_alone_without_the_plugin(project):
+    """Only that trial shows that collecting another file makes it fail."""
+    plant(project, FLAKY, DECORATOR)
+    project.write(test_b="", test_zz="import state\nstate.seen.append(1)\ndef test_x(): pass")
+    answer = project.diagnose("--quick")
+    assert (answer["cause"], answer["culprits"]) == ("import-time", ["test_zz.py"])
+    project.assert_replays(answer)
+
+
 def test_the_replay_keeps_a_plugin_that_retries_no_test(project):
     plant(project, FLAKY)
     assert "no:flaky" not in project.diagnose("--quick")["replay"]

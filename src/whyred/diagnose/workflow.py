@@ -170,6 +170,8 @@ def _open_case(lab: Lab, test: str | None, report: Report | None) -> tuple[Recol
 
     lab.warm_up()
     suite = lab.collect(on_configured, whole=False)
+    while early and suite.options is not None:  # It began with a plugin that retries.
+        early.popitem()[1].cancel()
     victim = find_test(test, lab) if test else None
     if report:
         lab.require_collected([guess] if guess and not test else [])
