@@ -20,6 +20,7 @@ A, B, C, D = SUITE = [f"tests/test_x.py::test_{name}" for name in "abcd"]
 START = "=== test session starts ==="
 SUMMARY = "=== short test summary info ==="
 END = "=== 1 failed in 0.12s ==="
+NOT_COLLECTED = "that pytest does not collect here with these arguments"
 
 
 @pytest.fixture
@@ -77,12 +78,16 @@ def test_one_working_directory_explains_every_path(recalled):
 def test_a_deleted_file_does_not_match_its_namesake(recalled):
     found = recalled("old/tests/test_x.py::test_c", B, A)
     assert found.before == (B,)
-    assert found.notes == ("Dropped 1 id that no longer exists: old/tests/test_x.py::test_c.",)
+    assert found.notes == (
+        f"Left out 1 earlier test {NOT_COLLECTED}: old/tests/test_x.py::test_c.",
+    )
 
 
 def test_missing_ids_get_one_note(recalled):
     found = recalled(*(f"t.py::t{n}" for n in range(5)), B, A)
-    assert found.notes == ("Dropped 5 ids that no longer exist: t.py::t0, t.py::t1, t.py::t2, ...",)
+    assert found.notes == (
+        f"Left out 5 earlier tests {NOT_COLLECTED}: t.py::t0, t.py::t1, t.py::t2, ...",
+    )
 
 
 def test_a_missing_victim_names_the_nearest(recalled):
