@@ -9,23 +9,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
-from sqlalchemy import URL, Connection, Engine, create_engine, inspect, make_url
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy import URL, Connection, Engine, create_engine, inspect
+from sqlalchemy.exc import DBAPIError
 
+from whyred.history.address import HINT, StoreError, shown, url_of, without_password
 from whyred.history.schema import REVISION
-from whyred.model.errors import UsageError
 from whyred.settings import own_folder
 
 PATIENCE = 600  # Seconds that a writer waits for its turn
 WRITERS_LOCK = int.from_bytes(b"whyred")
 FILE_NAME = "history.db"
-HINT = "--db takes the path of a SQLite file, or postgresql://user:password@host/database"
 KnownTests = dict[tuple[str, bool], int]  # Ids, by name and whether that is exact
 _MIGRATING = threading.Lock()  # Alembic keeps its work in globals.
-
-
-class StoreError(UsageError):
-    pass
 
 
 class Store:
@@ -33,9 +28,10 @@ class Store:
 
     def __init__(self, address: str | None, project: Path, *, create: bool = True) -> None:
         """Without `create`, the default store reads as empty until something is written to it."""
-        url = _url(address or default_address(project, make=create))
+        self._address = address or default_address(project, make=create)
+        url = url_of(address) if address else URL.create("sqlite", database=self._address)
         self.is_sqlite = url.get_backend_name() == "sqlite"
-        self.name = str(url.database) if self.is_sqlite else _without_secrets(url)
+        self.name = shown(url)
         if self.is_sqlite and not create and not os.path.exists(self.name):
             if address:
                 raise StoreError(f"there is no history at {self.name}", "check --db, or ingest")
@@ -96,6 +92,7 @@ class Store:
         if self.is_sqlite:
             with self._connected() as connection:
                 _when_free(connection, "VACUUM")
+                _when_free(connection, "PRAGMA wal_checkpoint(TRUNCATE)")
 
     @contextmanager
     def _connected(self) -> Iterator[Connection]:
@@ -103,7 +100,7 @@ class Store:
             with self._engine.connect() as connection:
                 yield connection
         except DBAPIError as error:
-            why = str(error.orig).strip().partition("\n")[0]
+            why = without_password(str(error.orig).strip().partition("\n")[0], self._address)
             hint = "check that its disk has room" if "disk" in why else HINT
             raise StoreError(f"cannot use the history at {self.name}: {why}", hint) from None
 
@@ -124,28 +121,12 @@ class Store:
                     config.attributes["connection"] = connection
                     with _MIGRATING:
                         command.upgrade(config, "head")
+        if found:  # What a migration has masked would stay in the file's free pages.
+            self.compact()
 
 
 def default_address(project: Path, *, make: bool = True) -> str:
     return str(own_folder(project, make=make) / FILE_NAME)
-
-
-def _url(address: str) -> URL:
-    if "://" not in address:
-        return URL.create("sqlite", database=os.path.expanduser(address))
-    try:
-        url = make_url(address)
-    except (ArgumentError, ValueError):  # Its message may quote a password.
-        raise StoreError("the address of the history is not a URL", HINT) from None
-    if url.get_backend_name() in ("postgres", "postgresql"):
-        return url.set(drivername="postgresql+psycopg")
-    if url.get_backend_name() != "sqlite" or not url.database:
-        raise StoreError(f"cannot keep a history at {_without_secrets(url)}", HINT)
-    return URL.create("sqlite", database=url.database)
-
-
-def _without_secrets(url: URL) -> str:
-    return url.set(drivername=url.get_backend_name(), query={}).render_as_string()
 
 
 def _engine(url: URL, is_sqlite: bool) -> Engine:

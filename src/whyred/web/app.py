@@ -15,7 +15,7 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from whyred.history.database import StoreError
+from whyred.history.address import StoreError
 from whyred.history.opening import opened
 from whyred.model.errors import UsageError
 from whyred.overview import NotFound
