@@ -1,14 +1,21 @@
 """The reviewed list of quarantined tests. An edit keeps its comments and its layout."""
 
+import json
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, date, datetime
 from pathlib import Path
+from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from whyred.files import UNREADABLE, read_text, write_file
+from whyred.model.aliases import tagged
 from whyred.model.errors import UsageError
 from whyred.model.quarantine import Quarantined
+from whyred.model.replays import masked_replay
+from whyred.model.secrets import mask, masked
 
 LARGEST = 8 * 2**20
 HEADING = "# These tests run, but cannot fail a job. See `whyred quarantine --help`.\n"
@@ -25,6 +32,20 @@ def today() -> date:
 
 
 def read_quarantine(path: Path) -> tuple[Quarantined, ...]:
+    return tuple(map(without_secrets, _as_written(path)))
+
+
+def without_secrets(entry: Quarantined) -> Quarantined:
+    """The id gets a tag, so that the entry covers no other case that is masked alike."""
+    replay = mask(entry.replay)
+    with suppress(*UNREADABLE):
+        if isinstance(saved := json.loads(entry.replay), dict):
+            is_clean = masked(saved) == saved
+            replay = entry.replay if is_clean else json.dumps(masked_replay(saved))
+    return replace(masked(entry), id=tagged(entry.id), replay=replay)
+
+
+def _as_written(path: Path) -> tuple[Quarantined, ...]:
     if not path.exists():
         return ()
     import tomllib
@@ -38,27 +59,39 @@ def read_quarantine(path: Path) -> tuple[Quarantined, ...]:
 def edit_quarantine(
     path: Path, put: Iterable[Quarantined] = (), remove: Iterable[Quarantined] = ()
 ) -> None:
-    """An entry that is put takes the place of the one with its id and its platforms."""
+    """An entry that is put takes the place of the one with its id and its platforms.
+
+    Secrets are masked in all entries, also in those that were there before.
+    """
     import tomlkit
 
     entries = list(read_quarantine(path))
     text, encoding = read_text(path) if path.exists() else (HEADING, "utf-8")
     document = tomlkit.parse(text.replace("\r\n", "\n"))
     tables = document.setdefault("test", tomlkit.aot())
+    for table, written, entry in zip(tables, _as_written(path), entries, strict=True):
+        _update(table, written, entry)
     for entry in remove:
         del tables[entries.index(entry)], entries[entries.index(entry)]
-    for entry in put:
-        values = msgspec.to_builtins(entry, builtin_types=[date])
+    for entry in map(without_secrets, put):
         same = (
             n for n, e in enumerate(entries) if (e.id, e.platforms) == (entry.id, entry.platforms)
         )
         if (at := next(same, None)) is None:
-            tables.append(values)
+            tables.append(_values(entry))
             entries.append(entry)
-            continue
-        old = msgspec.to_builtins(entries[at], builtin_types=[date])
-        for key in old.keys() - values.keys():
-            del tables[at][key]
-        tables[at].update({key: value for key, value in values.items() if old.get(key) != value})
+        else:
+            _update(tables[at], entries[at], entry)
     edited = tomlkit.dumps(document).replace("\n", "\r\n" if "\r\n" in text else "\n")
     write_file(path.resolve(), edited.encode(encoding))
+
+
+def _update(table: Any, before: Quarantined, after: Quarantined) -> None:
+    old, new = _values(before), _values(after)
+    for key in old.keys() - new.keys():
+        del table[key]
+    table.update({key: value for key, value in new.items() if old.get(key) != value})
+
+
+def _values(entry: Quarantined) -> Any:
+    return msgspec.to_builtins(entry, builtin_types=[date])

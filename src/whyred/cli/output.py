@@ -14,22 +14,27 @@ INTERRUPTED = 130  # Our exit status then
 
 
 def show(result: object) -> None:
+    """A text was masked as it was rendered, since a patch within it must stay as it is."""
     import json
+
+    from whyred.model.secrets import masked
 
     if isinstance(result, str) and not (sys.stdout.encoding or "").lower().startswith("utf"):
         from whyred.render.curve import in_ascii
 
         result = in_ascii(result)
-    click.echo(result if isinstance(result, str) else json.dumps(result, indent=2))
+    click.echo(result if isinstance(result, str) else json.dumps(masked(result), indent=2))
 
 
 def complain(error: UsageError) -> None:
     """A message may quote a file's name, which must not steer the terminal."""
-    from whyred.render.text import plain
+    from whyred.model.secrets import mask, mask_echoes
+    from whyred.render.text import printable
 
-    click.echo("\n".join(map(plain, f"whyred: {error}".expandtabs().splitlines())), err=True)
+    message = mask(mask_echoes(f"whyred: {error}", str(error)))
+    click.echo("\n".join(map(printable, message.expandtabs().splitlines())), err=True)
     if error.hint:
-        click.echo(f"Next: {error.hint}", err=True)
+        click.echo(f"Next: {mask(error.hint)}", err=True)
 
 
 class Markdown:
@@ -69,6 +74,8 @@ class Html:
     def write(self, title: str, findings: Sequence[Any], **more: Any) -> None:
         if self.path:
             from whyred.files import write_file
+            from whyred.model.secrets import masked
             from whyred.render.html import page
 
-            write_file(self.path, page("report", title=title, findings=findings, **more))
+            values = masked({"title": title, "findings": findings, **more})
+            write_file(self.path, page("report", **values))

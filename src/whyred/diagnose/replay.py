@@ -4,6 +4,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from whyred.model.aliases import Collected
+from whyred.model.arguments import restored
 from whyred.model.errors import RESET_HINT, OutOfBudget, UsageError
 from whyred.model.report import Shuffle
 from whyred.model.suite import Setup
@@ -22,20 +24,23 @@ def run_replay(setup: Setup, saved: Replay, name: str, progress: Progress) -> Ou
     victim = saved.order[-1]
     setup = replace(
         setup,
-        arguments=setup.arguments or saved.pytest_args,
+        arguments=restored(saved.pytest_args, setup.arguments, name),
         shuffle=Shuffle(saved.randomly_seed),
         memory_limit=saved.memory_limit,
         fork=False,
     )
     with Lab(setup, progress) as lab:
         try:
-            lab.collect(whole=False)
-            lab.require_collected(saved.order)
+            local = Collected(lab.collect(whole=False).tests)
+            found = {test: local.find(test) for test in saved.order}
+            ids = {test: cases[0] for test, cases in found.items() if len(cases) == 1}
+            order = tuple(ids.get(test, test) for test in saved.order)
+            lab.require_collected(order)
             lab.engine.addresses |= {test: (test, *place) for test, place in saved.places.items()}
             if saved.seconds is not None:
-                lab.engine.limits.measured(victim, saved.seconds)
+                lab.engine.limits.measured(order[-1], saved.seconds)
             progress("replaying")
-            outcome = lab.run(Trial(saved.order, saved.conditions, "fresh", proof=True))
+            outcome = lab.run(Trial(order, saved.conditions, "fresh", proof=True))
         except OutOfBudget:
             outcome = Outcome("not-run", reason="the budget ran out", blocker=victim)
     if outcome.refused:

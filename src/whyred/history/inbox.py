@@ -9,13 +9,16 @@ from pathlib import Path
 import msgspec
 
 from whyred.files import UNREADABLE, write_file
+from whyred.history.masking import masked_diagnosis
 from whyred.model.history import KeptDiagnosis
 from whyred.settings import own_folder
 
 
 def put(project: Path, kept: KeptDiagnosis) -> None:
     name = f"{time.time_ns()}-{os.getpid()}.json"
-    write_file(own_folder(project) / "diagnoses" / name, msgspec.json.encode(kept))
+    write_file(
+        own_folder(project) / "diagnoses" / name, msgspec.json.encode(masked_diagnosis(kept))
+    )
 
 
 def waiting(project: Path) -> list[Path]:

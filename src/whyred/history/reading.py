@@ -9,6 +9,7 @@ import msgspec
 from sqlalchemy import ColumnElement, Connection, exists, func, or_, select, tuple_
 
 from whyred.history.schema import diagnoses, failures, files, results, runs, test_id, tests
+from whyred.model.aliases import spellings
 from whyred.model.history import (
     Contents,
     Entry,
@@ -115,7 +116,8 @@ class Reader:
     def tests_named(self, text: str, most: int) -> dict[int, str]:
         """The one with that id, in any spelling; else some whose name holds it."""
         query = select(tests.c.id, tests.c.name).order_by(tests.c.name).limit(most)
-        for fits in (tests.c.id == test_id(text), tests.c.name.icontains(text, autoescape=True)):
+        exact = (tests.c.id == test_id(name) for name in spellings(text))
+        for fits in (*exact, tests.c.name.icontains(text, autoescape=True)):
             if found := {row.id: row.name for row in self._rows(query.where(fits))}:
                 return found
         return {}

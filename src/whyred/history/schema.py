@@ -19,7 +19,7 @@ from sqlalchemy import (
 
 from whyred.model.history import identity
 
-REVISION = "0003"
+REVISION = "0004"
 metadata = MetaData()
 KEY = BigInteger().with_variant(Integer, "sqlite")  # Only so does SQLite key its rows by it.
 

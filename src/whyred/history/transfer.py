@@ -9,6 +9,7 @@ from typing import IO
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from whyred.files import encoding_of, replacing
 from whyred.history import ledger, writing
@@ -16,6 +17,7 @@ from whyred.history.database import Store
 from whyred.history.reading import Reader
 from whyred.model.errors import UsageError
 from whyred.model.history import Contents, KeptDiagnosis, Label, Run
+from whyred.model.secrets import masked
 
 FORMAT, LONGEST_LINE = 1, 2**30
 HINT = "pass a file that `whyred store export` wrote"
@@ -101,7 +103,9 @@ def _take(store: Store, line: Line, path: Path, is_first: bool) -> bool | None:
         case Diagnosis(kept):
             return writing.add_diagnosis(store, kept)
         case Noted(row) if row.kind in ledger.BOOKS:
-            msgspec.json.decode(row.document, type=ledger.BOOKS[row.kind].shape)
+            value = msgspec.json.decode(row.document, type=ledger.BOOKS[row.kind].shape)
+            if row.kind == ledger.TICKETS.kind:  # Its replies quote tests and their errors.
+                row = replace(row, document=msgspec.json.encode(masked(value)).decode())
             ledger.put_row(store, row, replace=False)
     return None
 

@@ -11,6 +11,7 @@ from sqlalchemy import Connection, delete, insert, select, union
 
 from whyred.history.database import KnownTests, Store
 from whyred.history.ledger import AUDIT
+from whyred.history.masking import masked_contents, masked_diagnosis
 from whyred.history.schema import (
     diagnoses,
     failures,
@@ -37,7 +38,8 @@ tries = results.tries + excluded.tries, seconds = results.seconds + excluded.sec
 
 def add_file(store: Store, run: Run, contents: Contents, digest: str = "") -> bool:
     """False if that run has it already, under any name and however it was saved."""
-    summary, digest = contents.summary, digest or _digest(contents)
+    digest, contents = digest or _digest(contents), masked_contents(contents)
+    summary = contents.summary
     added: KnownTests = {}
     with store.writing() as connection:
         run_id = _run_id(connection, run)
@@ -56,6 +58,7 @@ def add_file(store: Store, run: Run, contents: Contents, digest: str = "") -> bo
 
 
 def add_diagnosis(store: Store, kept: KeptDiagnosis) -> bool:
+    kept = masked_diagnosis(kept)
     digest = hashlib.sha256(msgspec.json.encode(replace(kept, at=0))).hexdigest()
     with store.writing() as connection:
         if connection.execute(select(diagnoses.c.at).filter_by(digest=digest)).first():

@@ -8,13 +8,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from whyred import __version__
 from whyred.files import UNREADABLE
+from whyred.history.masking import masked_contents
 from whyred.history.opening import opened
 from whyred.history.writing import add_diagnosis, add_file
 from whyred.model.errors import UsageError
 from whyred.model.history import LARGEST_UPLOAD, UPLOAD_TOKEN, KeptDiagnosis, Upload
+from whyred.model.secrets import masked
 
 Destination = Callable[[Upload], bool]  # Whether that was new
 WAITS = (1, 2, 4, 8, 15, 30)  # Seconds; enough for a server to restart
@@ -79,6 +82,8 @@ def on_server(url: str, pause: Callable[[float], None] = time.sleep) -> Iterator
 
 
 def _packed(upload: Upload) -> bytes:
+    contents = upload.contents and masked_contents(upload.contents)
+    upload = replace(upload, contents=contents, diagnosis=masked(upload.diagnosis))
     if len(data := msgspec.json.encode(upload)) > LARGEST_UPLOAD:
         message = f"its results take more than the {LARGEST_UPLOAD >> 20} MiB of one upload"
         raise TooLarge(message, "split it, or ingest with --db")

@@ -5,8 +5,12 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime
 from math import ceil, log
 
+from msgspec.structs import replace
+
+from whyred.model.aliases import Collected, is_same_test
 from whyred.model.history import Record, Status, identity
 from whyred.model.quarantine import Quarantined, Rules, Standing
+from whyred.model.secrets import MASK
 from whyred.model.trial import function_of
 from whyred.policy import flakiness, jobs
 from whyred.policy.showings import showings
@@ -25,11 +29,25 @@ class Quarantine:
 
     def entry_for(self, test: str) -> Quarantined | None:
         keys = keys_of(test) if self._by_key else ()
-        return next((self._by_key[key] for key in keys if key in self._by_key), None)
+        if found := next((self._by_key[key] for key in keys if key in self._by_key), None):
+            return found
+        masked = self._by_key.values() if MASK in test else ()
+        return next((entry for entry in masked if is_same_test(entry.id, test)), None)
+
+    def among(self, collected: Collected) -> "Quarantine":
+        """With the ids of a collection in place of masked ones."""
+        entries = self._by_key.values()
+        local = (replace(each, id=test) for each in entries for test in collected.ids([each.id]))
+        return Quarantine(local, None, "")
 
 
 def in_force(entries: Iterable[Quarantined], today: date) -> list[Quarantined]:
     return [entry for entry in entries if entry.state(today) == "quarantined"]
+
+
+def covers(name: str, test: str) -> bool:
+    """Whether an entry with that id covers a test of the history."""
+    return identity(name) in keys_of(test) or (MASK in name and is_same_test(name, test))
 
 
 def keys_of(test: str) -> list[str]:
@@ -58,7 +76,7 @@ def standing(
 ) -> Standing:
     """`records` are trunk's. Of several tests, the one with the fewest passes counts."""
     records = [r for r in records if applies(entry, r.run.job, r.platform)]
-    tests = {test for r in records for test in r.entries if identity(entry.id) in keys_of(test)}
+    tests = {test for r in records for test in r.entries if covers(entry.id, test)}
     failing = [
         (r, test) for r in records for test in tests & {*r.entries} if r.entries[test].signatures
     ]

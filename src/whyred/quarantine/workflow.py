@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from whyred.files import UNREADABLE
 from whyred.history.reading import Reader
+from whyred.model.aliases import is_same_test, tagged, untagged
 from whyred.model.errors import UsageError
 from whyred.model.history import KeptDiagnosis, Record, identity
 from whyred.model.quarantine import Quarantined, Standing
@@ -19,7 +20,7 @@ from whyred.model.trial import Outcome, function_of
 from whyred.policy import flakiness
 from whyred.policy import quarantine as rules
 from whyred.quarantine.upkeep import is_gone
-from whyred.quarantine_file import edit_quarantine, read_quarantine, today
+from whyred.quarantine_file import edit_quarantine, read_quarantine, today, without_secrets
 from whyred.trends import workflow as trends
 from whyred.trials.replays import Replay
 
@@ -68,7 +69,10 @@ class Keeper:
             kept = reader.diagnoses(known)
         if not known and (is_gone(entry, self.scope.project) or not _is_an_id(entry.id)):
             raise UsageError(f"there is no test {entry.id}", "give its id, as pytest prints it")
-        entry = self._dated(replace(entry, replay=_saved_replay(kept)))
+        if any(identity(name) == identity(untagged(entry.id)) for name in known.values()):
+            # The history knows no other case that is masked alike, so it needs no tag.
+            entry = replace(entry, id=untagged(entry.id))
+        entry = without_secrets(self._dated(replace(entry, replay=_saved_replay(kept))))
         edit_quarantine(self.path, put=[entry])
         return entry
 
@@ -77,7 +81,7 @@ class Keeper:
         return found
 
     def _entries_of(self, test: str) -> list[Quarantined]:
-        if found := [entry for entry in self.entries if identity(entry.id) == identity(test)]:
+        if found := [entry for entry in self.entries if is_same_test(entry.id, tagged(test))]:
             return found
         raise UsageError(f"{test} is not in {self.path.name}", "`whyred quarantine` lists the ids")
 
@@ -88,7 +92,7 @@ class Keeper:
         policy, found = self.scope.settings.triage, []
         # One flake on probation is enough.
         relapsed = [each.entry for each in self.standings() if each.has_relapsed]
-        listed = {identity(e.id) for e in rules.in_force(self.entries, today())}
+        listed = rules.in_force(self.entries, today())
         with trends.window(self.scope) as (reader, runs):
             trunk = trends.trunk_commits(self.scope, runs)
             landed = set(trunk)
@@ -99,19 +103,19 @@ class Keeper:
             None, (flakiness.measure(test, records, landed) for test in names.values())
         )
         for each in sorted(measured, key=lambda each: (-each.seconds_lost, each.test)):
-            keys = set(rules.keys_of(each.test))
-            old = next((entry for entry in relapsed if identity(entry.id) in keys), None)
+            old = next((entry for entry in relapsed if rules.covers(entry.id, each.test)), None)
+            is_listed = any(rules.covers(entry.id, each.test) for entry in listed)
             is_flaky = old or (
                 each.commits >= policy.flaky_commits and not self._has_healed(each, records)
             )
-            if is_flaky and not listed & keys and not rules.is_broken(each.test, records, trunk):
+            if is_flaky and not is_listed and not rules.is_broken(each.test, records, trunk):
                 reason = (
                     f"flaky: its first try failed in {each.failed} of {each.runs} runs on trunk"
                 )
                 replay = _saved_replay([k for k in kept if k.test == each.test])
                 entry = old or Quarantined(each.test, reason, owner, replay=replay)
                 found.append(self._dated(replace(entry, expires=None, probation_until=None)))
-                listed.add(identity(entry.id))
+                listed.append(entry)
         chosen = found[: most or self.rules.most_suggested]
         if apply and chosen:
             edit_quarantine(self.path, put=chosen)
@@ -175,7 +179,7 @@ def _covered(reader: Reader, entry: Quarantined) -> dict[int, str]:
     is_case = function_of(entry.id) != entry.id
     named = reader.tests_named(entry.id, MOST_CASES)
     named |= {} if is_case else reader.tests_named(f"{entry.id}[", MOST_CASES)
-    return {key: name for key, name in named.items() if identity(entry.id) in rules.keys_of(name)}
+    return {key: name for key, name in named.items() if rules.covers(tagged(entry.id), name)}
 
 
 def _is_an_id(text: str) -> bool:

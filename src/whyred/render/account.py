@@ -6,7 +6,6 @@ import msgspec
 
 from whyred.model.conditions import size_in_words
 from whyred.model.costs import Account, Iteration, Loop, Whole
-from whyred.model.secrets import mask
 from whyred.render import curve
 from whyred.render.text import Row, count, duration, wrapped
 
@@ -36,21 +35,21 @@ def rows(account: Account) -> list[Row]:
         f"{size_in_words(account.start)} at its start, {size_in_words(measured.peak)} at the peak"
     )
     holders = [
-        f"{mask(holder.name)}   putting it back freed {size_in_words(holder.freed)} in a sample"
+        f"{holder.name}   putting it back freed {size_in_words(holder.freed)} in a sample"
         for holder in account.growth.holders[:MOST_HOLDERS]
     ]
     return [
         ("Run", [f"{ran}; {memory}"]),
         *(_loop_rows(loop, account.grows) if loop else []),
         ("Held by", holders),
-        ("Added at", [f"{line}   {mask(line.code)}" for line, _ in _lines(account)]),
+        ("Added at", [f"{line}   {line.code}" for line, _ in _lines(account)]),
         ("Split", [_split(account.split)] if account.split else []),
         *(("Advice", wrapped(text)) for text in advice(account)),
     ]
 
 
 def advice(account: Account) -> list[str]:
-    holder = next((mask(each.name) for each in account.growth.holders), None)
+    holder = next((each.name for each in account.growth.holders), None)
     words = {
         "split": "Split it: that lowers the peak, since each case's memory is let go after it."
         if account.is_lowered_by_split
@@ -89,10 +88,9 @@ def as_document(account: Account) -> dict[str, Any]:
             "growth": round(loop.slope) if account.grows else 0,
             "iterations": list(map(_iteration_document, loop.iterations)),
         },
-        "holders": [{"name": mask(h.name), "freed": h.freed} for h in account.growth.holders],
+        "holders": [{"name": h.name, "freed": h.freed} for h in account.growth.holders],
         "lines": [
-            {"at": str(line), "code": mask(line.code), "added": added}
-            for line, added in _lines(account)
+            {"at": str(line), "code": line.code, "added": added} for line, added in _lines(account)
         ],
         "split": account.split
         and {**msgspec.to_builtins(account.split), "lowers_peak": account.is_lowered_by_split},
@@ -112,7 +110,7 @@ def _lines(account: Account) -> list[Any]:
 
 def _iteration_document(iteration: Iteration) -> dict[str, Any]:
     figures = {key: getattr(iteration, key) for key in ("count", "seconds", "memory", "peak")}
-    return {"values": mask(iteration.values), **figures}
+    return {"values": iteration.values, **figures}
 
 
 def _loop_rows(loop: Loop, grows: bool) -> list[Row]:
@@ -123,9 +121,9 @@ def _loop_rows(loop: Loop, grows: bool) -> list[Row]:
     adds = f"adds {size_in_words(loop.slope)}" if grows else "leaves no memory behind"
     slowest = sorted(loop.iterations, key=each, reverse=True)[:MOST_SLOWEST]
     return [
-        ("Loop", [f"{loop.line}   {mask(loop.line.code)}"]),
+        ("Loop", [f"{loop.line}   {loop.line.code}"]),
         ("Each", [f"takes {duration(mean)} on average, and {adds}"]),
-        ("Slowest", [f"{duration(each(i))}   {mask(i.values)}" for i in slowest]),
+        ("Slowest", [f"{duration(each(i))}   {i.values}" for i in slowest]),
         ("Memory", curve.draw(loop, lambda i: i.peak, loop.slope, size_in_words) if grows else []),
         ("Time", [] if grows else curve.draw(loop, each, 0, duration)),
     ]

@@ -6,7 +6,6 @@ import msgspec
 
 from whyred.model.conditions import Line, amount_in_words
 from whyred.model.diagnosis import Contributor, Rate, Verdict
-from whyred.model.secrets import mask
 from whyred.render.text import Row, count
 
 MOST_CONTRIBUTORS = 6
@@ -19,7 +18,7 @@ def as_document(verdict: Verdict) -> dict[str, Any]:
             "fails": factor.fails,
             "passes": factor.passes,
             "used_at": factor.used_at and str(factor.used_at),
-            "code": factor.used_at and mask(factor.used_at.code),
+            "code": factor.used_at and factor.used_at.code,
         }
         for factor in verdict.factors
     ]
@@ -43,7 +42,7 @@ def rows(verdict: Verdict) -> list[Row]:
 
 
 def _line(line: Line) -> str:
-    return f"{line}   {mask(line.code)}"
+    return f"{line}   {line.code}"
 
 
 def _rates(rates: tuple[Rate, ...]) -> list[str]:

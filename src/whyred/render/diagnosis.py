@@ -1,6 +1,5 @@
 """A diagnosis as a report for people, and as a JSON document."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -10,7 +9,6 @@ from whyred.model.costs import Account
 from whyred.model.diagnosis import Diagnosis, Finding, Verdict
 from whyred.model.errors import RESET_HINT
 from whyred.model.report import LoggedFailure
-from whyred.model.secrets import mask
 from whyred.model.trial import Failure, Order
 from whyred.render import account, conditions, processes, state
 from whyred.render.text import Row, coloured_diff, count, plain, table, wrapped
@@ -104,7 +102,7 @@ def rows(diagnosis: Diagnosis) -> list[Row]:
     differences = [
         f"{d.name}: {d.logged} in the log, {d.local} here" for d in diagnosis.differences
     ]
-    document, secrets = as_document(diagnosis), _secrets(verdict)
+    document = as_document(diagnosis)
     logged = None if verdict.confirmed else diagnosis.logged
     cure = (
         CURES[verdict.cause == "brittle", len(document["state"]) > 1]
@@ -116,8 +114,8 @@ def rows(diagnosis: Diagnosis) -> list[Row]:
         state_rows = [("Shared", state.shared_lines(each)) for each in document["state"]]
     return [
         ("Differs", [] if verdict.confirmed else differences),
-        ("Logged", failure_lines(_as_failure(logged), secrets) if logged else []),
-        ("Failure", failure_lines(verdict.failure, secrets) if verdict.failure else []),
+        ("Logged", failure_lines(_as_failure(logged)) if logged else []),
+        ("Failure", failure_lines(verdict.failure) if verdict.failure else []),
         *_culprit_rows(verdict),
         *conditions.rows(verdict),
         *state_rows,
@@ -129,16 +127,16 @@ def rows(diagnosis: Diagnosis) -> list[Row]:
     ]
 
 
-def failure_lines(failure: Failure, secrets: Sequence[str] = ()) -> list[str]:
+def failure_lines(failure: Failure) -> list[str]:
     kind = failure.exception or failure.ending
-    what = f"{kind}: {mask(failure.message, secrets)}" if failure.message else kind
+    what = f"{kind}: {failure.message}" if failure.message else kind
     during = f", in {failure.phase}" if failure.phase in ("setup", "teardown") else ""
     return [what, *(f"at {path}:{line}{during}" for path, line in failure.frames[-1:])]
 
 
 def as_document(diagnosis: Diagnosis) -> dict[str, Any]:
     verdict = diagnosis.verdict
-    secrets, fix = _secrets(verdict), verdict.fix
+    fix = verdict.fix
     logged = diagnosis.logged
     lead = {"summary": verdict.proof, "tests": verdict.culprits}
     return {
@@ -147,14 +145,14 @@ def as_document(diagnosis: Diagnosis) -> dict[str, Any]:
         "cause": verdict.cause,
         "symptom": verdict.symptom,
         "confirmed": verdict.confirmed,
-        "failure": failure_document(verdict.failure, secrets),
-        "logged_failure": logged and failure_document(_as_failure(logged), secrets),
+        "failure": failure_document(verdict.failure),
+        "logged_failure": logged and failure_document(_as_failure(logged)),
         "culprits": verdict.culprits if verdict.confirmed else [],
         "other_culprits": verdict.other_culprits if verdict.confirmed else [],
         "proof": verdict.proof if verdict.cause != "inconclusive" else None,
         "lead": lead if verdict.cause == "inconclusive" else None,
-        "state": [state.leak_document(leak, secrets) for leak in state.summarised(verdict.leaks)],
-        "suspects": [state.change_document(change, secrets) for change in verdict.suspects],
+        "state": [state.leak_document(leak) for leak in state.summarised(verdict.leaks)],
+        "suspects": [state.change_document(change) for change in verdict.suspects],
         **conditions.as_document(verdict),
         "evidence": msgspec.to_builtins(diagnosis.evidence),
         "processes": [processes.as_document(process) for process in verdict.processes],
@@ -165,7 +163,7 @@ def as_document(diagnosis: Diagnosis) -> dict[str, Any]:
         "other_findings": [
             {
                 "culprits": each.culprits,
-                "failure": failure_document(each.failure, secrets),
+                "failure": failure_document(each.failure),
                 "replay": each.replay,
             }
             for each in diagnosis.other_findings
@@ -180,14 +178,14 @@ def as_document(diagnosis: Diagnosis) -> dict[str, Any]:
     }
 
 
-def failure_document(failure: Failure | None, secrets: Sequence[str] = ()) -> dict[str, Any] | None:
+def failure_document(failure: Failure | None) -> dict[str, Any] | None:
     if failure is None:
         return None
     return {
         "ending": failure.ending,
         "phase": failure.phase,
         "exception": failure.exception,
-        "message": mask(failure.message, secrets),
+        "message": failure.message,
         "raised_at": "{}:{}".format(*failure.frames[-1]) if failure.frames else None,
     }
 
@@ -206,10 +204,6 @@ def _finding_lines(finding: Finding) -> list[str]:
 
 def _account_rows(costs: Account) -> list[Row]:
     return [("Cost", [f"It {account.headline(costs)}"]), *account.rows(costs)]
-
-
-def _secrets(verdict: Verdict) -> list[str]:
-    return state.secrets_in([*(leak.change for leak in verdict.leaks), *verdict.suspects])
 
 
 def _proof(verdict: Verdict, cure: str) -> str:

@@ -3,7 +3,7 @@
 from whyred.model.explanations import Explanation
 from whyred.render.diagnosis import HEADLINES, VERBS
 from whyred.render.markdown import block, code, escaped
-from whyred.render.text import plain
+from whyred.render.text import printable
 
 MOST, LONGEST, LONGEST_BLOCK = 5, 300, 10_000
 
@@ -37,6 +37,8 @@ def as_lines(found: Explanation) -> list[str]:
 def as_section(found: Explanation) -> str:
     parts = ["\\\n".join(as_lines(found)), escaped((found.proof or "")[:LONGEST_BLOCK])]
     if found.fix and found.fix.verified and len(found.fix.diff) < LONGEST_BLOCK:
-        lines = ("\t".join(map(plain, line.split("\t"))) for line in found.fix.diff.splitlines())
+        lines = (
+            "\t".join(map(printable, line.split("\t"))) for line in found.fix.diff.splitlines()
+        )
         parts += ["This patch is verified:", block("\n".join(lines), "diff")]
     return "\n\n".join(filter(None, parts))

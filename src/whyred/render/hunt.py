@@ -60,7 +60,7 @@ def as_text(hunt: Hunt) -> str:
 def summary(hunt: Hunt) -> list[Row]:
     done = [f"{c.experiment} ({c.done:,})" for c in hunt.coverage if c.done >= c.planned]
     partly = [c for c in hunt.coverage if c.done < c.planned]
-    leads = tuple(f"{lead.test}   {lead.verdict.proof[:60]}" for lead in hunt.leads)
+    leads = tuple(f"{lead.test}   {plain(lead.verdict.proof)[:60]}" for lead in hunt.leads)
     saved = f" ({hunt.saved_trials:,} from an earlier call)" if hunt.saved_trials else ""
     return [
         ("Unproved", listed(leads)),

@@ -8,7 +8,6 @@ import msgspec
 
 from whyred.model.conditions import size_in_words
 from whyred.model.errors import RESET_HINT
-from whyred.model.secrets import mask
 from whyred.model.splits import Offer, Reason, Refusal, Split
 from whyred.render.text import Row, coloured_diff, count, duration, plain, table, wrapped
 
@@ -32,12 +31,12 @@ NEXT_STEPS: dict[Reason, str] = {
 def as_text(split: Split) -> str:
     result, name = split.result, click.style(plain(split.test), bold=True)
     notes = [*(result.notes if isinstance(result, Offer) else ()), *split.notes]
-    note_rows = [("Note", wrapped(mask(note))) for note in notes]
+    note_rows = [("Note", wrapped(note)) for note in notes]
     took = ("Took", [f"{count(split.trials, 'trial')} in {split.seconds:.1f} s"])
     if isinstance(result, Refusal):
         rows: list[Row] = [
-            ("Reason", wrapped(mask(result.message))),
-            ("Line", [f"{result.line}   {mask(result.line.code)}"]),
+            ("Reason", wrapped(result.message)),
+            ("Line", [f"{result.line}   {result.line.code}"]),
             *note_rows,
             ("Next", [NEXT_STEPS[result.reason]] if result.reason in NEXT_STEPS else []),
         ]
@@ -61,9 +60,9 @@ def as_document(split: Split) -> dict[str, Any]:
         "refusal": refusal
         and {
             "reason": refusal.reason,
-            "message": mask(refusal.message),
+            "message": refusal.message,
             "at": str(refusal.line),
-            "code": mask(refusal.line.code),
+            "code": refusal.line.code,
         },
         "loop": offer and str(offer.loop),
         "cases": offer.cases if offer else [],
@@ -71,7 +70,7 @@ def as_document(split: Split) -> dict[str, Any]:
         "after": offer and msgspec.to_builtins(offer.after),
         "lowers_peak": offer and offer.lowers_peak,
         "fix": offer and {"diff": offer.fix.diff, "verified": True, "applied": offer.fix.applied},
-        "notes": [mask(note) for note in (*(offer.notes if offer else ()), *split.notes)],
+        "notes": [*(offer.notes if offer else ()), *split.notes],
         "trials": split.trials,
         "seconds": round(split.seconds, 2),
     }
@@ -91,7 +90,7 @@ def _rows(offer: Offer, test: str) -> list[Row]:
     if offer.grows and not offer.lowers_peak:
         memory += ["to see what holds it:", f"whyred profile {quote(test)}"]
     return [
-        ("Loop", [f"{offer.loop}   {mask(offer.loop.code)}"]),
+        ("Loop", [f"{offer.loop}   {offer.loop.code}"]),
         ("Cases", [*listed, *[f"and {len(cases) - len(listed):,} more"] * (listed != cases)]),
         ("Proof", wrapped(proof)),
         ("Longest", [f"{duration(old.longest)} -> {duration(new.longest)}"]),

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from whyred.model.secrets import MASK, is_secret_name, mask
+from whyred.model.secrets import MASK, secrets_of
 from whyred.model.state import Change, Leak
 from whyred.render.text import Row, wrapped
 
@@ -28,32 +28,23 @@ def summarised(leaks: tuple[Leak, ...]) -> list[Leak]:
     return [*distinct[: MOST_SHOWN - 1], _collapsed(names, rest)]
 
 
-def secrets_in(changes: list[Change]) -> list[str]:
-    """Values to hide wherever else they turn up, as in the failure's message."""
-    values = [v for c in changes if is_secret_name(c.name) for v in (c.before, c.after)]
-    texts = [value.removesuffix("...")[1:-1] for value in values if value.startswith(("'", '"'))]
-    return [text for text in texts if len(text) > 2]
-
-
-def change_document(change: Change, secrets: list[str]) -> dict[str, Any]:
+def change_document(change: Change) -> dict[str, Any]:
     def shown(value: str) -> str:
-        is_text = "'" in value or '"' in value
-        return MASK if is_text and is_secret_name(change.name) else mask(value, secrets)
+        return MASK if secrets_of(change.name, value) else value
 
-    name = mask(change.name, secrets)
     return {
-        "name": name,
+        "name": change.name,
         "before": shown(change.before),
         "after": shown(change.after),
         "written_at": None,
     }
 
 
-def leak_document(leak: Leak, secrets: list[str]) -> dict[str, Any]:
+def leak_document(leak: Leak) -> dict[str, Any]:
     frames = leak.write.frames if leak.write else ()
-    return change_document(leak.change, secrets) | {
+    return change_document(leak.change) | {
         "written_at": str(frames[-1]) if frames else None,
-        "code": mask(leak.code, secrets) or None,
+        "code": leak.code or None,
         "call_path": [str(frame) for frame in frames],
         "written_inside": leak.write.inside if leak.write else None,
         "culprit": leak.culprit,

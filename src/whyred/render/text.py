@@ -5,18 +5,26 @@ import textwrap
 
 import click
 
+from whyred.model.secrets import mask
+
 Row = tuple[str, list[str]]
 WIDTH = 100
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def plain(text: str) -> str:
+    """Each name and message in a report, a comment or an annotation passes through here."""
+    return printable(mask(text))
+
+
+def printable(text: str) -> str:
     """A test's name or message must not steer the terminal."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def wrapped(text: str) -> list[str]:
-    return textwrap.wrap(text, WIDTH - 11, break_long_words=False, break_on_hyphens=False)
+    """It is masked first, since a line's end could part a secret from its name."""
+    return textwrap.wrap(mask(text), WIDTH - 11, break_long_words=False, break_on_hyphens=False)
 
 
 def table(rows: list[Row], width: int = 9) -> str:
@@ -30,7 +38,7 @@ def table(rows: list[Row], width: int = 9) -> str:
 
 def coloured_diff(diff: str) -> str:
     colours = {"+": "green", "-": "red", "@": "cyan"}
-    lines = ("\t".join(map(plain, line.split("\t"))) for line in diff.splitlines())
+    lines = ("\t".join(map(printable, line.split("\t"))) for line in diff.splitlines())
     return "".join(click.style(line, fg=colours.get(line[:1])) + "\n" for line in lines)
 
 

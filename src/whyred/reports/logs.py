@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 
 from whyred.model.history import Contents, Counts, Entry, Format, Signature, Summary, packed
-from whyred.model.secrets import MASK, mask
+from whyred.model.secrets import MASK, mask, mask_echoes
 from whyred.reports.console import Log, read_console
 from whyred.reports.endings import Rule, find_ending
 from whyred.reports.folding import Folder, Try
@@ -18,6 +18,7 @@ from whyred.reports.results import Attempt, Session
 from whyred.reports.signatures import of_python, storable
 
 BEFORE, AFTER, LONGEST_LINE = 12, 4, 300  # Of an excerpt
+SEARCHED = 2000  # Lines before an excerpt, which may show that a value in it is a secret
 _ENCODED = re.compile(r"(?=\S*[a-z])(?=\S*[A-Z])(?=\S*\d)[A-Za-z\d+/]{48,}=*")  # A key's lines
 
 
@@ -56,14 +57,16 @@ def read_log_contents(text: str, name: str, namer: Namer, rules: Sequence[Rule])
 
 
 def _excerpt(log: Log, number: int) -> str:
-    lines, shown = log.numbered_lines(), deque[str](maxlen=BEFORE + 1)
+    lines, shown = log.numbered_lines(), deque[str](maxlen=SEARCHED)
     for at, line in lines:
         shown.append(line)
         if at >= number:
             break
-    around = (*shown, *(line for _, line in islice(lines, AFTER)))
-    masked = (_ENCODED.sub(MASK, mask(line[: 4 * LONGEST_LINE])) for line in around)
-    return "\n".join(storable(line[:LONGEST_LINE]) for line in masked)
+    around = (*list(shown)[-BEFORE - 1 :], *(line for _, line in islice(lines, AFTER)))
+    whole = "\n".join(line[: 4 * LONGEST_LINE] for line in around)
+    source = "\n".join(line[: 4 * LONGEST_LINE] for line in shown)
+    masked = mask(mask_echoes(whole, source)).split("\n")  # A cut could hide a secret's shape.
+    return "\n".join(storable(_ENCODED.sub(MASK, line)[:LONGEST_LINE]) for line in masked)
 
 
 def _folders(sessions: Sequence[Session], spell: Callable[[str], str]) -> Iterator[Iterator[Entry]]:

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache, cached_property
 
+from whyred.model.aliases import Collected
 from whyred.model.trial import function_of, junit_names
 from whyred.reports.ids import without_group
 from whyred.reports.results import Session
@@ -66,6 +67,8 @@ class Matches:
         }
         missing = {test: key for test, key in keys.items() if not self._tests[test]}
         if session.states_ids or suite.junit:
+            self._pair_masked(missing)
+            missing = {test: key for test, key in missing.items() if not self._tests[test]}
             self._pair_unstable(missing)
         else:
             self._match_loosely(missing)
@@ -83,6 +86,21 @@ class Matches:
             return shifted
         options = [_apply(shift, place) for shift in _shifts(self._suite, place)]
         return options[0] if options else shifted
+
+    def _pair_masked(self, missing: dict[str, Key]) -> None:
+        """An id whose secret is masked, or was another then, is known by the rest of it."""
+        cases = cache(lambda function: Collected(self._suite.functions.get(function, ())))
+        lost: dict[str, list[str]] = {}
+        for spelled, (place, name) in missing.items():
+            function, bracket, parameters = name.partition("[")
+            if bracket and (local := cases((place, function))).tests:
+                alias = function_of(local.tests[0]) + bracket + parameters
+                self._tests[spelled] = local.find(alias)
+                lost |= {} if self._tests[spelled] else {spelled: local.fitting(alias)}
+        seen = {test for tests in self._tests.values() for test in tests} if lost else set()
+        for spelled, fitting in lost.items():
+            self._tests[spelled] = [test for test in fitting if test not in seen][:1]
+            seen.update(self._tests[spelled])
 
     def _pair_unstable(self, missing: dict[str, Key]) -> None:
         """An id with a time or a UUID in it is new at each collection, but keeps its position."""

@@ -22,7 +22,7 @@ from whyred.model.history import (
     Summary,
     packed,
 )
-from whyred.model.secrets import MASK, is_secret_name, mask
+from whyred.model.secrets import mask_echoes, mask_named, masked
 from whyred.reports.results import Attempt, Session
 from whyred.reports.signatures import kept, storable, storable_json
 
@@ -51,29 +51,23 @@ def read_recording(text: str, name: str) -> Recording:
 
 
 def without_secrets(recording: Recording) -> Recording:
+    """It also masks values that only their traceback, or a property's name, shows to be secret."""
+
     def hidden(problem: Problem) -> Problem:
-        failure = problem.failure
-        failure = replace(
-            failure, message=mask(failure.message), statement="", raised_by="", detail=""
-        )
-        return replace(
-            problem, failure=failure, headline=mask(problem.headline), text=mask(problem.text)
-        )
+        headline, text = (mask_echoes(t, problem.text) for t in (problem.headline, problem.text))
+        failure = replace(problem.failure, statement="", raised_by="", detail="")
+        return replace(problem, failure=failure, headline=headline, text=text)
 
     def cleaned(each: Execution) -> Execution:
-        if not (each.problems or each.reason or each.properties):
+        if not (each.problems or each.properties):
             return each
-        told = tuple((k, MASK if is_secret_name(k) else mask(v)) for k, v in each.properties)
-        problems = tuple(map(hidden, each.problems))
-        return replace(each, problems=problems, reason=mask(each.reason), properties=told)
+        told = tuple((name, mask_named(name, value)) for name, value in each.properties)
+        return replace(each, problems=tuple(map(hidden, each.problems)), properties=told)
 
+    workers = (replace(w, executions=(*map(cleaned, w.executions),)) for w in recording.workers)
+    trouble = recording.trouble and hidden(recording.trouble)
     return replace(
-        recording,
-        arguments=tuple(map(mask, recording.arguments)),
-        workers=tuple(
-            replace(w, executions=(*map(cleaned, w.executions),)) for w in recording.workers
-        ),
-        trouble=recording.trouble and hidden(recording.trouble),
+        masked(replace(recording, workers=(*workers,), trouble=trouble)), run=recording.run
     )
 
 
@@ -90,7 +84,7 @@ def sessions_of(recording: Recording) -> list[Session]:
             toolchain=recording.toolchain,
             shuffle=recording.shuffle,
             hash_seed=workers[0].hash_seed,
-            arguments=tuple(each for each in recording.arguments if MASK not in each),
+            arguments=recording.arguments,
             memory_limit=recording.memory_limit,
         )
         for workers in launches.values()

@@ -19,6 +19,7 @@ _FRAMEWORK = re.compile(
     r"|Xunit|NUnit|System)\.|.*(?:node_modules|node:|/gems/|/vendor/)"
 )
 _FOLDER, _LINE = re.compile(r"[^\s(]*[/\\]"), re.compile(r":(?:line )?\d+")
+_USER = re.compile(r"(?<=://)[^/\s@:]{0,200}:(?=\*\*\*@)")
 _TYPE = re.compile(r"[\w$.:\\]+")
 _HEADLINE = re.compile(r"((?:[\w$]+\.)*\w*(?:Error|Exception|Failure))(?::\s*|$)")
 
@@ -77,7 +78,8 @@ def storable(text: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _masked(text: str) -> str:
-    return storable(mask(" ".join(text.split()))) if text else ""
+    """A URL's user goes with its password, since jobs may each have their own."""
+    return storable(_USER.sub("", mask(" ".join(text.split())))) if text else ""
 
 
 def _before_frames(lines: Sequence[str]) -> str:

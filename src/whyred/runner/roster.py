@@ -5,6 +5,10 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
+from whyred.model import secrets
+from whyred.model.aliases import Collected, aliases_of
 from whyred.model.history import Sharding, Slowness, identity
 from whyred.model.plans import Plan
 from whyred.model.trial import function_of
@@ -59,22 +63,31 @@ class Roster:
         selection, slowness = self.selection, self.selection.slowness
         self.collected = [test for test, _ in found]
         self.addresses = {(function_of(test), place) for test, place in found}
-        slow = set(map(identity, slowness.tests if slowness else ()))
+        secrets.learn_aliases(aliases_of(self.collected))
+        local = Collected(self.collected)
+        slow = set(map(identity, local.ids(slowness.tests if slowness else ())))
+        quarantine = selection.quarantine.among(local)
         if slowness and slowness.mode == "only":
             found = [each for each in found if identity(each[0]) in slow]
         if selection.shard:
             number, count = selection.shard
             tests = [test for test, _ in found]
-            numbers = shards.assign(tests, selection.plan, count)
+            numbers = shards.assign(tests, selection.plan and _for(local, selection.plan), count)
             found = [each for each, n in zip(found, numbers, strict=True) if n == number - 1]
             shares = sorted(Counter(zip(map(function_of, tests), numbers, strict=True)).items())
             digest = hashlib.sha256(ascii(shares).encode()).hexdigest()[:12]
             self.sharding = Sharding(number, count, digest)
         self.tests, self.places = [test for test, _ in found], [place for _, place in found]
         for slot, test in enumerate(self.tests):
-            if entry := selection.quarantine.entry_for(test):
+            if entry := quarantine.entry_for(test):
                 self.excuses[slot] = entry.reason
             if entry and entry.skip:
                 self.skips[slot] = f"quarantined: {entry.reason}"
             elif slow and slowness and slowness.mode == "skip" and identity(test) in slow:
                 self.skips[slot] = "slow: left to the job with --slow only"
+
+
+def _for(local: Collected, plan: Plan) -> Plan:
+    """The plan, with the collected ids in place of masked ones."""
+    planned = (replace(shard, units=(*local.ids(shard.units),)) for shard in plan.shards)
+    return replace(plan, shards=(*planned,))

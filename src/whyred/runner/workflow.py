@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from whyred import ci
 from whyred.files import read_document, write_file
+from whyred.model import secrets
 from whyred.model.errors import UsageError
 from whyred.model.executions import Problem, Recording
 from whyred.model.history import Run, Slowness
@@ -59,6 +60,7 @@ class Done:
 def run(setup: Setup, settings: Settings, request: Request, listener: Listener) -> Done:
     project, folder = setup.project, own_folder(setup.project)
     this = _this_run(project, request)
+    secrets.learn_arguments(setup.arguments)
     entries = read_quarantine(project / settings.quarantine.file)
     plan, notes = _plan(request, folder)
     slowness = _slowness(project, settings, request, plan, this)
@@ -113,9 +115,9 @@ def _has_deaths(supervisor: Supervisor) -> bool:
 def _write(
     recording: Recording, request: Request, reports: set[Path], records: set[Path]
 ) -> Recording:
+    recording = without_secrets(recording)
     for path in reports:
         write_file(path, as_junit(recording, fail_on_flaky=request.fail_on_flaky))
-    recording = without_secrets(recording)
     for path in records:
         write_file(path, msgspec.json.encode(recording) + b"\n")
     return recording

@@ -13,6 +13,8 @@ import msgspec
 from whyred.files import read_document, write_file
 from whyred.model.conditions import Conditions
 from whyred.model.errors import UsageError
+from whyred.model.replays import masked_replay
+from whyred.model.secrets import masked
 from whyred.model.trial import Order, Trial
 from whyred.trials import commands
 from whyred.trials.interpreter import find_python
@@ -51,8 +53,11 @@ def replay_command(lab: Lab, trial: Trial) -> str:
         command = commands.shell_command(
             setup.python, arguments, trial.conditions, lab.workspace.folder
         )
-    path = _path(lab.workspace.folder, command or ascii((trial, setup.arguments)))
-    write_file(path, msgspec.json.format(msgspec.json.encode(replay)) + b"\n")
+        if masked((command, arguments)) != (command, arguments):
+            command = None  # With a mask in it, it would not run.
+    document = masked_replay(msgspec.to_builtins(replay))
+    path = _path(lab.workspace.folder, command or ascii(masked((trial, setup.arguments))))
+    write_file(path, msgspec.json.format(msgspec.json.encode(document)) + b"\n")
     words = [*_our_command(), "replay", commands.short_path(path)]
     return command or commands.quoted([*words, *_python_flag(setup.python, setup.project)])
 

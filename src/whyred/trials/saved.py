@@ -6,11 +6,14 @@ import threading
 from collections import defaultdict, deque
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
 from whyred import __version__
+from whyred.files import write_file
+from whyred.model.errors import UsageError
+from whyred.model.secrets import masked
 from whyred.model.suite import Setup, Suite
 from whyred.model.trial import Trial
 
@@ -79,7 +82,7 @@ class SavedTrials:
     def add(self, subject: Trial | str, value: object) -> None:
         # A message can hold a lone surrogate, which JSON cannot.
         with self.lock, suppress(OSError, UnicodeError), self.path.open("ab") as file:
-            file.write(msgspec.json.encode((_key(subject), value)) + b"\n")
+            file.write(_without_secrets(msgspec.json.encode((_key(subject), value))))
 
     def forget(self) -> None:
         with self.lock, suppress(OSError):
@@ -97,6 +100,35 @@ class SavedTrials:
                     key, value = msgspec.json.decode(line, type=tuple[str, msgspec.Raw])
                     self.values[key].append(value)
         return True
+
+
+def mask_again(path: Path) -> None:
+    """A value that we saved may have turned out to be a secret since then."""
+    with suppress(OSError, UsageError):
+        header, *lines = old = path.read_bytes().splitlines(keepends=True) or [b""]
+        if (new := [header, *(_without_secrets(line.rstrip()) for line in lines)]) != old:
+            write_file(path, b"".join(new))
+
+
+def _without_secrets(data: bytes) -> bytes:
+    """The line to save. A failure's message can be masked, but anything else must come back as it
+    was. A value with a secret there is not saved, and the next call finds it again.
+    """
+    try:
+        value = _with_masked_messages(msgspec.json.decode(data))
+    except msgspec.DecodeError:
+        return b""
+    return msgspec.json.encode(value) + b"\n" if masked(value) == value else b""
+
+
+def _with_masked_messages(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_with_masked_messages, value))
+    if isinstance(value, dict):
+        return {
+            k: (masked if k == "message" else _with_masked_messages)(v) for k, v in value.items()
+        }
+    return value
 
 
 def _key(subject: Trial | str) -> str:
