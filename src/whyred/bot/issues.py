@@ -15,7 +15,7 @@ from whyred.model.history import identity
 from whyred.model.quarantine import Quarantined, Standing
 from whyred.model.trends import Flakiness
 from whyred.model.trial import function_of
-from whyred.policy.quarantine import keys_of
+from whyred.policy.quarantine import covers
 from whyred.render import issues as render
 
 MARKER = re.compile(r"<!-- whyred flaky ([\w+ ]*) -->")  # A + marks a test in quarantine.
@@ -105,7 +105,7 @@ class Tracker:
         return sorted(found, key=lambda issue: bool(issue.closed))
 
     def _last_flake(self, test: str) -> float:
-        own = (each for each in self.flakiness if identity(test) in keys_of(each.test))
+        own = (each for each in self.flakiness if covers(test, each.test))
         return max((each.last_at for each in own), default=0)
 
 

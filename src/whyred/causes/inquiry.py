@@ -212,5 +212,5 @@ def _resembles(failure: Failure, logged: LoggedFailure) -> bool:
             return False
     if failure.exception == "AssertionError":
         return True
-    opening = re.split(r"\.\.\.|['\"<\[{]", logged.message)[0].rpartition(" ")[0]
+    opening = re.split(r"\.\.\.|\*\*\*|['\"<\[{]", logged.message)[0].rpartition(" ")[0]
     return steady_part(failure.message).startswith(steady_part(opening))

@@ -2,6 +2,7 @@
 
 import errno
 import gc
+import io
 import signal
 import sys
 from typing import NoReturn
@@ -78,7 +79,10 @@ def _run() -> int | None:
         complain(error)
         return MISUSE
     except click.ClickException as error:
-        error.show()
+        from whyred.model.secrets import mask
+
+        error.show(told := io.StringIO())  # It may quote an argument that was meant for pytest.
+        click.echo(mask(told.getvalue()), err=True, nl=False)
         return MISUSE
     except click.Abort:
         return INTERRUPTED
@@ -102,6 +106,8 @@ def _explain(error: Exception) -> int:
         return MISUSE
     import traceback
 
-    traceback.print_exception(error)
+    from whyred.model.secrets import mask
+
+    click.echo(mask("".join(traceback.format_exception(error))), err=True, nl=False)
     click.echo("whyred: this is our bug. Please report it, with `whyred env`.", err=True)
     return OUR_BUG

@@ -13,6 +13,8 @@ QUIET_SECONDS = 5  # Between plain lines about one experiment
 
 @contextmanager
 def progress() -> Iterator[Callable[[str], None]]:
+    from whyred.model.secrets import mask
+
     if sys.stderr.isatty() and not os.environ.get("CI") and os.environ.get("TERM") != "dumb":
         from rich.console import Console
         from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
@@ -24,9 +26,10 @@ def progress() -> Iterator[Callable[[str], None]]:
         )
         with Progress(*columns, console=Console(stderr=True), transient=True) as display:
             task = display.add_task("starting", total=None)
-            yield lambda text: display.update(task, description=text)
+            yield lambda text: display.update(task, description=mask(text))
     else:
-        yield _Lines()
+        lines = _Lines()
+        yield lambda text: lines(mask(text))
 
 
 class _Lines:

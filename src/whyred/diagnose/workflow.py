@@ -14,6 +14,7 @@ from whyred.diagnose.endings import follow_processes, recall_processes
 from whyred.diagnose.mending import Mender, name_the_state
 from whyred.diagnose.reasoning import checked_against_log, reach_verdict
 from whyred.diagnose.scope import logged_files
+from whyred.model.arguments import restored
 from whyred.model.diagnosis import STOPS, Diagnosis, Difference, Stop, Verdict, why_stopped
 from whyred.model.errors import ServerChanged, UsageError
 from whyred.model.report import Recollection, Toolchain
@@ -128,7 +129,7 @@ def _as_it_ran(setup: Setup, report: Report) -> Setup:
         setup,
         shuffle=session.shuffle,
         hash_seed=session.hash_seed,
-        arguments=setup.arguments or session.arguments,
+        arguments=restored(session.arguments, setup.arguments, report.name),
         memory_limit=setup.memory_limit or session.memory_limit,
     )
 

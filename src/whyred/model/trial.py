@@ -22,6 +22,7 @@ from whyred.model.records import (
     Traits,
 )
 from whyred.model.report import Symptom
+from whyred.model.secrets import mask
 from whyred.model.splits import Body, Watched
 from whyred.model.state import Findings, Inspection
 
@@ -107,7 +108,7 @@ class Failure(Struct, frozen=True):
         if self.symptom == "hang":
             return (self.symptom,)
         # An assertion's message shows the leaked values, which differ from culprit to culprit.
-        message = "" if self.exception == "AssertionError" else steady_part(self.message)
+        message = "" if self.exception == "AssertionError" else steady_part(mask(self.message))
         sites = self.frames[:1] + (self.frames[-1:] if self.exception != "RecursionError" else ())
         return self.symptom, self.phase, self.exception, self.exit_code, sites, message
 

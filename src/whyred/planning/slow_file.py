@@ -6,6 +6,7 @@ from typing import Literal
 import msgspec
 
 from whyred.files import read_document
+from whyred.model.aliases import aliases_of
 
 SlowLists = dict[str, tuple[str, ...]]  # By variant of job
 
@@ -17,7 +18,9 @@ class _File(msgspec.Struct, kw_only=True):
 
 def read(path: Path) -> SlowLists:
     hint = "restore it, or remove slow.file from the settings"
-    return read_document(path, _File, "a list of slow tests", hint).slow if path.exists() else {}
+    lists = read_document(path, _File, "a list of slow tests", hint).slow if path.exists() else {}
+    aliases = aliases_of(test for tests in lists.values() for test in tests)
+    return {job: tuple(aliases.get(test, test) for test in tests) for job, tests in lists.items()}
 
 
 def encoded(lists: SlowLists) -> bytes:

@@ -7,6 +7,7 @@ from itertools import islice
 from msgspec.structs import replace
 
 from whyred.model.report import LoggedFailure, Symptom
+from whyred.model.secrets import mask_echoes
 
 _CHAIN_LINKS = (
     "The above exception was the direct cause of the following exception:",
@@ -40,14 +41,16 @@ def parse_failure(
         headline, frames = _read_pytest_style(last)
     failure = _from_headline(headline or summary.partition("\n")[0].strip())
     statements = list(_statements(last)) or [""]
+    whole = "\n".join(traceback)
     is_abridged = not failure.message or "..." in failure.message
     return replace(
         failure,
+        message=mask_echoes(failure.message, whole),
         phase=phase,
         frames=tuple(frames),
         statement=statements[0],
         raised_by=statements[-1],
-        detail=_detail(last, headline) if is_abridged else "",
+        detail=mask_echoes(_detail(last, headline), whole) if is_abridged else "",
     )
 
 

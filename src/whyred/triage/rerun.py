@@ -10,10 +10,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from whyred import git
+from whyred.model.aliases import Collected
 from whyred.model.errors import RESET_HINT, ConnectionRefused, OutOfBudget, UsageError
 from whyred.model.history import Entry, Status, identity
+from whyred.model.secrets import MASK
 from whyred.model.suite import Setup
 from whyred.model.triage import Rerun, Side, Triage
+from whyred.model.trial import function_of
 from whyred.reports.naming import Namer
 from whyred.reports.sources import read_contents, sources
 from whyred.search import odds
@@ -98,7 +101,8 @@ def _is_enough(ours: Side, theirs: Side) -> bool:
 
 def _entry_of(test: str, entries: list[Entry]) -> Entry | None:
     """None if the test did not run."""
-    own = [entry for entry in entries if identity(entry.test) == identity(test)]
+    ids = set(map(identity, Collected([entry.test for entry in entries]).ids([test])))
+    own = [entry for entry in entries if identity(entry.test) in ids]
     ran = max(own, key=lambda entry: entry.status, default=None)
     return ran if ran and ran.status != Status.SKIPPED else None
 
@@ -117,7 +121,8 @@ class _Checkout:
         self.variables = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, path))}
 
     def run(self, test: str, deadline: float) -> Entry | None:
-        return _entry_of(test, self.run_all([f"./{test}"], deadline))
+        selection = function_of(test) if MASK in test else test  # pytest knows no masked id.
+        return _entry_of(test, self.run_all([f"./{selection}"], deadline))
 
     def run_all(self, selection: list[str], deadline: float) -> list[Entry]:
         git.output(self.tree, "clean", "-fdxq", "--exclude=__pycache__")

@@ -12,7 +12,7 @@ import psutil
 
 from whyred import __version__
 from whyred.model.errors import UsageError
-from whyred.model.secrets import MASK, is_secret_name, mask
+from whyred.model.secrets import mask_named
 from whyred.trials.interpreter import HINT
 from whyred.trials.process import PROBE
 
@@ -51,7 +51,7 @@ def describe(python: Path, cores: int) -> dict[str, Any]:
 
 def notable_variables() -> dict[str, str]:
     return {
-        name: MASK if is_secret_name(name) else mask(value)
+        name: mask_named(name, value)
         for name, value in sorted(os.environ.items())
         if name in VARIABLES or name.startswith(PREFIXES)
     }

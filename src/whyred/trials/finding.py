@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from whyred.model.aliases import Collected
 from whyred.model.errors import UsageError
 from whyred.model.trial import file_of, function_of
 from whyred.search.spelling import nearest
@@ -21,6 +22,8 @@ def find_test(test: str, lab: Lab) -> str:
     tests, wanted = lab.suite.tests, from_rootdir(test, lab)
     if exact := next((name for name in (wanted, test) if name in tests), None):
         return exact
+    if len(masked := Collected(tests).find(wanted)) == 1:
+        return masked[0]
     lab.require_collected([wanted])
     cases = [name for name in tests if function_of(name) == function_of(wanted)]
     if len(cases) == 1 and (wanted == function_of(wanted) or cases[0] in lab.unstable_ids()):

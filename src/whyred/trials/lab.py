@@ -12,13 +12,15 @@ from typing import TYPE_CHECKING, Self, TypeVar
 
 from msgspec.structs import replace
 
+from whyred.model import secrets
+from whyred.model.aliases import aliases_of
 from whyred.model.errors import OutOfBudget, UsageError
 from whyred.model.suite import Configuration, Setup, Suite
 from whyred.model.trial import STARTS, Order, Outcome, Patch, Trial
 from whyred.trials import commands
 from whyred.trials.brood import uninterrupted
 from whyred.trials.engine import ERROR_LINES, Engine
-from whyred.trials.saved import Listing, SavedTrials, fingerprint, list_files
+from whyred.trials.saved import Listing, SavedTrials, fingerprint, list_files, mask_again
 from whyred.trials.servers import Servers
 from whyred.trials.workspace import Workspace
 
@@ -62,6 +64,7 @@ class Lab:
         self.began, self.budget = time.monotonic(), setup.budget
         self.trials = self.saved_trials = 0
         self.notes: list[str] = []
+        secrets.learn_arguments(setup.arguments)
         self.workspace = Workspace(setup.project, setup.python)
         self.engine = Engine(setup, self.workspace, self.began + setup.budget)
         # One more than the cores, for a fresh process that mostly waits for its imports
@@ -89,6 +92,7 @@ class Lab:
                 self._cluster.close()
                 self.notes += self._cluster.notes
             self.engine.nursery.clear()
+            mask_again(self.workspace.folder / "trials.jsonl")
             self.notes += [*self.servers.notes, *self.workspace.close()]
             if reason := self.engine.stepped_down:
                 how = "ran in fresh processes" if self.engine.start == "fresh" else "each collected"
@@ -174,6 +178,7 @@ class Lab:
         if self.collection_seconds > SPARE_PAYS_UNTIL:
             self.engine.nursery.drop_spares()
         self.engine.know(suite)
+        secrets.learn_aliases(aliases_of(suite.tests))
         if (files := self._files.result()) is not None:
             state = fingerprint(self.setup, suite, files)
             self._saved = SavedTrials(self.workspace.folder / "trials.jsonl", state)
@@ -311,6 +316,7 @@ class Lab:
         if not saved and self.seconds_left <= 0:
             raise OutOfBudget
         outcome = saved or self._carry_out(trial, stop)
+        secrets.learn_state(outcome.findings.changes if outcome.findings else ())
         if saving and not (saved or stop.is_set() or self.servers.may_have_decided(outcome)):
             saving.add(trial, outcome)
         with self._counting:
