@@ -383,6 +383,16 @@ def test_an_earlier_store_is_masked_and_still_matches(repository, db, monkeypatc
     assert not any(S.encode() in path.read_bytes() for path in repository.project.top.glob("*.db*"))
 
 
+def test_an_unmasked_diagnosis_joins_its_own_case(repository):
+    names = [f"test_x[password={S}{n}]" for n in (1, 2)]
+    repository.report(**dict.fromkeys(names, "OSError: no"))
+    document = {"test": f"test_a.py::{names[1]}", "cause": "broken", "confirmed": True}
+    (repository.project.top / "old.json").write_text(json.dumps(document))
+    repository.whyred("ingest", "../old.json")
+    found = [repository.json("history", f"test_a.py::{name}")["diagnoses"] for name in names]
+    assert list(map(len, found)) == [0, 1] and S not in json.dumps(found)
+
+
 def test_an_upload_is_masked_with_the_job_s_own_variables(repository):
     project = repository.project
     project.environment["WHYRED_UPLOAD_TOKEN"] = "u" * 16

@@ -23,6 +23,7 @@ from whyred.history.schema import (
     test_id,
     tests,
 )
+from whyred.model.aliases import tagged
 from whyred.model.history import Contents, Entry, KeptDiagnosis, Run, Summary
 
 MOST_KNOWN = 100_000
@@ -58,9 +59,11 @@ def add_file(store: Store, run: Run, contents: Contents, digest: str = "") -> bo
 
 
 def add_diagnosis(store: Store, kept: KeptDiagnosis) -> bool:
-    kept = masked_diagnosis(kept)
-    digest = hashlib.sha256(msgspec.json.encode(replace(kept, at=0))).hexdigest()
     with store.writing() as connection:
+        # A diagnosis does not list its test's other cases, so the store says if it needs a tag.
+        known = connection.scalar(select(tests.c.id).filter_by(id=test_id(tagged(kept.test))))
+        kept = masked_diagnosis(replace(kept, test=tagged(kept.test)) if known else kept)
+        digest = hashlib.sha256(msgspec.json.encode(replace(kept, at=0))).hexdigest()
         if connection.execute(select(diagnoses.c.at).filter_by(digest=digest)).first():
             return False
         _execute_many(connection, ADD_TESTS, [(test_id(kept.test), kept.test, True)])
