@@ -1,4 +1,4 @@
-"""The victim's processes, for people and as JSON."""
+"""The victim's processes, for people and as JSON. `trials/` has masked their secrets."""
 
 from collections import Counter
 from textwrap import wrap
@@ -6,7 +6,6 @@ from typing import Any
 
 from whyred.exits import codes
 from whyred.model.processes import THE_TEST, Descendant, Ending, Place
-from whyred.model.secrets import masked
 from whyred.render.text import WIDTH, Row, wrapped
 
 MOST_PROCESSES, MOST_THREADS, MOST_LINES = 6, 4, 2
@@ -45,7 +44,6 @@ def ending_document(ending: Ending) -> dict[str, Any]:
 
 
 def rows(processes: tuple[Descendant, ...], endings: tuple[Ending, ...]) -> list[Row]:
-    processes, endings = masked((processes, endings))  # A cut could hide a secret's shape.
     # What a fixture stops, or what ends well, is only counted.
     is_hang = any(process.hung for process in processes)
     ranked = sorted(

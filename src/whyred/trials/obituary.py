@@ -13,7 +13,7 @@ from whyred.exits.memory import KILLED, MemoryKills
 from whyred.exits.stacks import Frame, Stack, as_text
 from whyred.model.conditions import Line
 from whyred.model.processes import THE_TEST, Descendant, Place
-from whyred.model.secrets import masked
+from whyred.model.secrets import mask
 from whyred.model.trial import Failure
 from whyred.trials.family import Family
 from whyred.trials.member import Member, without_ours
@@ -68,9 +68,9 @@ class _Writer:
             running=member.is_running,
             killed_by=self._name(killer) if killer else None,
             died_first=died_first,
-            error=member.error if member.error and member.code and not killer else None,
+            error=mask(member.error) if member.error and member.code and not killer else None,
             places=tuple(place for place in places if place != Place()),
-            stack=as_text(stacks) or None,
+            stack=mask(as_text(stacks)) or None,
             opaque=hung
             and member.is_python
             and waits.is_opaque(stacks[0].frames if stacks else ()),
@@ -137,13 +137,13 @@ class _Writer:
         if member is self.head:
             return PYTEST
         if member.name:
-            return member.name
+            return mask(member.name)
         if not member.command:
             parent = self.members.get(member.parent or 0)
             return f"a fork of {self._command(parent)}" if parent else "a Python process"
         words = [self._shortened(word) for word in member.command]
         words[0] = os.path.basename(words[0]) if " " not in words[0] else words[0]
-        return " ".join(map(_quoted, masked(words)))
+        return mask(" ".join(_quoted(mask(word)) for word in words))
 
     def _shortened(self, word: str) -> str:
         if re.fullmatch(r"/\S*/python[\d.]*", word):
@@ -152,7 +152,7 @@ class _Writer:
 
     def _place(self, stack: Stack) -> Place:
         lines = [
-            Line(path.replace(os.sep, "/"), frame.line, frame.code)
+            Line(path.replace(os.sep, "/"), frame.line, mask(frame.code))
             for frame in stack.frames
             if (path := frame.path.removeprefix(self.root + os.sep)) != frame.path
             and not (frame.native or INSTALLED.search(path))
