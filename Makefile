@@ -11,7 +11,7 @@ test: .venv/installed
 
 test-services: .venv/installed
 	bash .ci/services
-	$(BIN)/python -m pytest -n 2 -m 'postgres or gitea or github or browser'
+	$(BIN)/python -m pytest -n 2 -m 'postgres or redis or gitea or github or browser'
 
 matrix: .venv/installed
 	bash .ci/matrix

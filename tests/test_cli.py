@@ -122,7 +122,7 @@ def test_settings_supply_pytests_arguments(project):
         ({}, [VICTIM, "--python", "/bin/false"], "is not a working Python"),
         ({}, [VICTIM, "--", "--no-such-flag"], "unrecognized arguments: --no-such-flag"),
         ({}, [VICTIM, "--", "test_a.py"], "pytest does not collect test_z.py"),
-        ({"test_m.py": "import nope"}, [VICTIM], "No module named 'nope'"),
+        ({"test_z.py": "import nope"}, [VICTIM], "No module named 'nope'"),
         ({"conftest.py": "def ("}, [VICTIM], "SyntaxError"),
         ({"pytest.py": "raise ImportError('gone')"}, [VICTIM], "cannot run pytest"),
         ({"whyred.toml": "jbos = 2"}, [VICTIM], "unknown field `jbos`"),

@@ -35,7 +35,9 @@ def test_unittest_classes_with_warnings_as_errors(project, flags):
     )
     answer = project.diagnose(*flags, "--quick", test="test_z.py::TestShop::test_victim")
     assert answer["culprits"] == ["test_z.py::TestShop::test_b"]
-    assert (answer["failure"]["raised_at"], answer["notes"]) == ("test_z.py:10", [])
+    assert answer["failure"]["raised_at"] == "test_z.py:10"
+    notes = [note.partition(".")[0] for note in answer["notes"]]
+    assert notes == (["Trials changed cart"] if "--no-mount" in flags else [])
     project.assert_replays(answer)
 
 

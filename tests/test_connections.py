@@ -172,12 +172,13 @@ def test_an_interrupted_trial_ends_its_test_and_all_of_its_teardown(project, tab
 @pytest.mark.parametrize("mode", ["default", "journal", "portable"], indirect=True)
 def test_a_server_that_the_trial_starts_is_its_own(project, mode, family):
     serve = f"""
-        import socket, sys
+        import pathlib, socket
         server = socket.socket(socket.{family})
         server.bind("own.sock" if server.family == socket.AF_UNIX else ("127.0.0.1", 0))
         server.listen()
         print(repr(server.getsockname()), flush=True)
         server.accept()
+        pathlib.Path("own.sock").unlink(missing_ok=True)
     """
     victim = f"""
         with subprocess.Popen([sys.executable, "serve.py"], stdout=subprocess.PIPE) as child:

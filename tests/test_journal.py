@@ -130,6 +130,13 @@ def test_a_save_over_a_file_that_collection_wrote_stays(project, mode):
     assert version.read_text() == "edited"
 
 
+@JOURNALS
+def test_a_socket_file_that_a_trial_binds_is_removed(project, mode):
+    victim = "socket.socket(socket.AF_UNIX).bind('left.sock')\nassert not state.seen"
+    project.plant(victim=victim, imports="import socket")
+    assert project.diagnose(*mode, "--quick")["culprits"] == [CULPRIT]
+
+
 def test_signals_make_no_held_call_fail(project):
     victim = """
         signal.signal(signal.SIGALRM, lambda *_: None)

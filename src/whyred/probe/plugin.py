@@ -13,7 +13,7 @@ from typing import Any
 
 import pytest
 
-from . import failures, family, heap, options, reruns, retries, survey
+from . import failures, family, heap, interruptions, options, reruns, survey
 from .guest import Guest
 from .instruments import Instruments
 from .items import SOURCE_ORDER, Items
@@ -185,7 +185,7 @@ class Probe:
         self.statuses = []
         self.stop_file = f"{job['scratch']}{os.sep}stop-{self.link.owner}"
         if job["repeat_interrupted"]:
-            retries.install()
+            interruptions.repeat_calls()
         heap.shuffle()
         self.guest.audit.begin_tests()
         items.tear_down_for(order[0])

@@ -59,7 +59,10 @@ def replay_command(lab: Lab, trial: Trial) -> str:
     path = _path(lab.workspace.folder, command or ascii(masked((trial, setup.arguments))))
     write_file(path, msgspec.json.format(msgspec.json.encode(document)) + b"\n")
     words = [*_our_command(), "replay", commands.short_path(path)]
-    return command or commands.quoted([*words, *_python_flag(setup.python, setup.project)])
+    words += _python_flag(setup.python, setup.project)
+    if trial.alteration and setup.reset and masked(setup.reset) == setup.reset:
+        words += ["--reset", setup.reset]  # It is not in the file, which must never run a command.
+    return command or commands.quoted(words)
 
 
 def saved_replay(folder: Path, command: str) -> Replay | None:

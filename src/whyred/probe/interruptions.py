@@ -30,7 +30,7 @@ class _Repeating:
                 continue
 
 
-def install() -> None:
+def repeat_calls() -> None:
     for name in CALLS:
         if type(call := getattr(os, name, None)) is type(len):
             setattr(os, name, repeating := _Repeating(call))
