@@ -218,6 +218,39 @@ def test_profile_measures_a_loop_whole_if_it_uses_a_server(project, table):
     assert table.heard == ["a", "b"]
 
 
+def test_profile_puts_no_state_back_under_a_teardown_that_uses_a_server(project, table):
+    project.write(
+        state="name, kept = 'development', []",
+        test_z="""
+        import client, state
+        def test_victim(request):
+            state.name = "test"
+            client.call("create")
+            request.config.add_cleanup(lambda: client.call(f"drop {state.name}"))
+            state.kept.append(b"x" * (300 << 20))
+        """,
+    )
+    assert project.whyred("profile", VICTIM).returncode == 0
+    assert set(table.heard) == {"create", "drop test"}
+
+
+def test_a_time_limit_does_not_interrupt_a_fixtures_set_up(project, table):
+    project.write(
+        test_z="""
+        import client, pytest, time
+        @pytest.fixture
+        def database():
+            client.call("create")
+            time.sleep(12)
+            yield
+            client.call("drop")
+        def test_victim(database): pass
+        """
+    )
+    project.diagnose("--budget", "20s", "--jobs", "1")
+    assert table.heard == ["create", "drop"] * max(len(table.heard) // 2, 1)
+
+
 def test_a_replay_at_another_date_needs_a_reset(project, table):
     project.plant(victim="client.call('count')", imports=IMPORTS)
     saved = {"format": 1, "order": [VICTIM], "conditions": {"clock": {"at": "2031-01-01T00:00"}}}

@@ -131,6 +131,22 @@ def test_a_save_over_a_file_that_collection_wrote_stays(project, mode):
 
 
 @JOURNALS
+@pytest.mark.parametrize(
+    "write",
+    [
+        "file = open('notes.txt', 'a+'); file.write('x'); file.seek(0); time.sleep(0.3)",
+        "os.close(os.open('notes.txt', os.O_TRUNC)); os.system('sleep 0.5; echo x >> notes.txt')",
+    ],
+    ids=["read back", "by a child"],
+)
+def test_a_trials_own_late_write_is_not_taken_for_another_programs(project, mode, write):
+    project.write({"notes.txt": "mine"}).plant(
+        f"{write}\nstate.seen.append(1)", imports="import time"
+    )
+    assert project.diagnose(*mode, "--quick")["culprits"] == [CULPRIT]
+
+
+@JOURNALS
 def test_a_socket_file_that_a_trial_binds_is_removed(project, mode):
     victim = "socket.socket(socket.AF_UNIX).bind('left.sock')\nassert not state.seen"
     project.plant(victim=victim, imports="import socket")

@@ -1,8 +1,10 @@
 """Tests that can make the victim fail, though the log shows that they did not run before it."""
 
+from contextlib import suppress
+
 from whyred.causes import orders
 from whyred.causes.chase import Chase, fails_like
-from whyred.causes.inquiry import Inquiry
+from whyred.causes.inquiry import ForksMislead, Inquiry, Unproved
 from whyred.causes.proof import prove
 from whyred.model.diagnosis import Finding
 from whyred.trials.replays import replay_command
@@ -19,6 +21,7 @@ def look(inquiry: Inquiry) -> None:
     found = orders.within(chase, inquiry.later, EXPERIMENT) or orders.likeliest(chase)
     if found and (failure := chase.latest.failure):
         chase = Chase(inquiry, fails_like(failure))
-        proof = prove(chase, chase.narrow(*found), EXPERIMENT)
-        replay = replay_command(inquiry.lab, proof.trial)
-        inquiry.findings.append(Finding(proof.culprits, failure, replay))
+        with suppress(Unproved, ForksMislead):
+            proof = prove(chase, chase.narrow(*found), EXPERIMENT)
+            replay = replay_command(inquiry.lab, proof.trial)
+            inquiry.findings.append(Finding(proof.culprits, failure, replay))

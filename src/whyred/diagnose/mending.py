@@ -39,17 +39,25 @@ def name_the_state(inquiry: Inquiry) -> None:
 
 def _holds_afresh(inquiry: Inquiry, effect: Effect) -> bool:
     """With no state to show for it, fresh processes alone must prove the effect, or it goes."""
+    if not effect.control:
+        return True
     lead = inquiry.lead
     chase = Chase(inquiry, passes if lead.cause == "brittle" else fails_like(effect.failure))
+
+    def without_it(why: str) -> Verdict:
+        if effect.culprits != lead.culprits:
+            return replace(lead, effects=tuple(each for each in lead.effects if each != effect))
+        proof = f"Forks point to these tests, but no state that we can put back does. {why}"
+        return Verdict("inconclusive", lead.failure, lead.culprits, proof=proof)
+
+    if not inquiry.quick:  # In case this is cut short; a hunt has already reported its finding.
+        inquiry.lead = without_it("Fresh processes had not yet ruled out chance.")
     try:
-        if effect.control:
-            compare_afresh(chase, effect.trial, effect.control)
+        compare_afresh(chase, effect.trial, effect.control)
     except Unproved as reason:
-        inquiry.lead = replace(lead, effects=tuple(e for e in lead.effects if e != effect))
-        if effect.culprits == lead.culprits:
-            proof = f"Forks pointed to these tests, but fresh processes do not agree. {reason}"
-            inquiry.lead = Verdict("inconclusive", lead.failure, lead.culprits, proof=proof)
+        inquiry.lead = without_it(f"Nor do fresh processes agree. {reason}")
         return False
+    inquiry.lead = lead
     return True
 
 

@@ -158,8 +158,9 @@ def _passes_in_order(chase: Chase, variations: Variations) -> Verdict:
         inquiry.note(f"It passes here in {name}, so we tried other orders.")
     if verdict := _blame(chase, found, chase.pool) or twice or _stray(chase):
         return verdict
-    later.look(inquiry)
     verdict = variations.all(None)
+    if not verdict:
+        later.look(inquiry)
     if not verdict and inquiry.is_unsteady:
         raise ByChance(inquiry.lead.proof)
     return verdict or inquiry.lead

@@ -79,7 +79,8 @@ class Trial(Struct, frozen=True):
         conditions, look = self.conditions, self.inspection
         found = {
             "a patch": self.patch,
-            "state put back": look and (look.put_back or look.ends),
+            "state put back": (look and (look.put_back or look.ends))
+            or "growth" in (self.record or ""),
             "another date": conditions.clock,
             "another time zone": conditions.zone,
             "another locale": conditions.locale,

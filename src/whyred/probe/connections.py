@@ -115,7 +115,7 @@ class Guard:
     def _check(self, kind: str, host: str, port: int = 0) -> None:
         with self.unwatched():
             answer = ask(self.contact, getpid(), kind, host, port)
-        if answer == "refuse":
+        if answer != "allow":
             raise ConnectionRefusedError(errno.ECONNREFUSED, f"whyred refused to reach {host}")
 
 

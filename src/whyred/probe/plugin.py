@@ -96,7 +96,7 @@ class Probe:
         try:
             self._do_job(items)
         except KeyboardInterrupt:
-            self.link.send("tearing down")
+            self.link.send("phase", "teardown")
             items.tear_down_for(None)
         except Exception:
             self.link.send("bug", format_exc())
@@ -109,8 +109,12 @@ class Probe:
         yield
 
     @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_call(self) -> None:
+        self.link.send("phase", "call")
+
+    @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_teardown(self) -> None:
-        self.link.send("tearing down")
+        self.link.send("phase", "teardown")
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Wrapper:

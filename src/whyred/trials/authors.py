@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from math import inf
 from typing import NamedTuple
 
 SETTLED, UNTOUCHED = 0.1, 1.0  # Seconds after which a closed file is no longer the trial's
@@ -62,27 +63,32 @@ class Authors:
             foreign_at=file.foreign_at if file else 0,
         )
 
-    def look(self, height: int) -> None:
-        """While the trial runs: a file that it has closed is the trial's only as it is now."""
+    def look(self, height: int, pid: int | None, *, sees_all: bool) -> None:
+        """While the trial runs: a file that it has closed is the trial's only as it is now.
+
+        `sees_all`: whether the journal would learn of the trial's opening it again.
+        """
         watched = {
             path: stamp(path)
             for path, file in self.files.items()
             if file.expected is None and file.latest.kind != "keeps"
         }
         watched = {path: now for path, now in watched.items() if now}
-        if not watched or (positions := _open_in_trials()) is None:
+        if not watched or (positions := _open_in_trials(pid)) is None:
             return
         for path, now in watched.items():
             file, moment = self.files[path], time.monotonic()
             if path in positions:
                 file.seen = None
-                written = max(positions[path], (file.latest.before or (0,))[0])
-                if file.appends == 1 and now and now[0] > written:
+                start = (file.latest.before or (0,))[0]
+                ends = [at if mode == "a" or at == start else inf for mode, at in positions[path]]
+                if file.appends == 1 and ends and now and now[0] > max(start, *ends):
                     self._found_foreign(file, height)
             elif not file.seen or file.seen[0] != now:
                 file.seen = now, moment
-            elif moment - file.seen[1] >= (UNTOUCHED if now == file.latest.before else SETTLED):
-                file.expected = {now}
+            elif sees_all:
+                wait = UNTOUCHED if now == file.latest.before else SETTLED
+                file.expected = {now} if moment - file.seen[1] >= wait else None
 
     def hold(self, height: int) -> None:
         """The trial has paused, so whatever changes from now on is not its doing."""
@@ -135,23 +141,27 @@ def stamp(path: str) -> Stamp:
     return (status.st_size, status.st_mtime_ns) if is_plain else None
 
 
-def _open_in_trials() -> dict[str, float] | None:
-    """By path, how far they have got in it. None if we cannot tell just now."""
+def _open_in_trials(pid: int | None) -> dict[str, list[tuple[str, float]]] | None:
+    """What all our processes have open, with the modes and positions that this trial has there.
+
+    None if we cannot tell just now.
+    """
     import psutil
 
-    positions: dict[str, float] = {}
+    found: dict[str, list[tuple[str, float]]] = {}
     for process in psutil.Process().children(recursive=True):
         try:
             if process.status() == psutil.STATUS_DISK_SLEEP:  # It may be half way through an open.
                 return None
             for file in process.open_files():
-                position = getattr(file, "position", float("inf"))  # Only Linux tells.
-                positions[file.path] = max(position, positions.get(file.path, 0))
+                places = found.setdefault(file.path, [])
+                if process.pid == pid and hasattr(file, "position"):  # Only Linux tells.
+                    places.append((file.mode, file.position))
         except psutil.NoSuchProcess:
             continue
         except (psutil.Error, OSError):
             return None
-    return positions
+    return found
 
 
 def _is_open_elsewhere(path: str) -> bool:

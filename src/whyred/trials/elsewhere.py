@@ -11,7 +11,7 @@ from whyred.model.suite import Setup
 from whyred.trials.brood import uninterrupted
 from whyred.trials.connections import Connections, Visit
 from whyred.trials.gate import Gate
-from whyred.trials.process import Launched, probe_spec
+from whyred.trials.process import Launched, Patience, probe_spec
 from whyred.trials.reset import reset_servers
 from whyred.trials.watch import Watch
 
@@ -42,7 +42,7 @@ def run_pytest(
             return status
         finally:
             with uninterrupted():
-                watch.is_stuck = True  # Without our plugin, only an interrupt stops pytest.
+                watch.patience = Patience(0, 0)  # Without our plugin, only an interrupt stops it.
                 watch.wind_down()
                 process.end()
                 connections.close()

@@ -308,7 +308,7 @@ class Engine:
         visit = Visit(is_allowed=bool(self.setup.reset) or not is_altered, claim=claim)
         with self.nursery.connections.following(visit):
             visit.process = process = start()
-            watch = Watch(visit, ticket, stop, partial(self._pulse, ticket))
+            watch = Watch(visit, ticket, stop, partial(self._pulse, ticket, process))
             try:
                 yield watch
             finally:
@@ -319,12 +319,12 @@ class Engine:
     def _end(self, watch: Watch) -> None:
         try:
             if watch.ticket.held:
-                self.workspace.journal.look_at_logs()
+                self.workspace.journal.look_at_logs(watch.process.pid)
             watch.wind_down()
         finally:
             self.nursery.end(watch.process)
 
-    def _pulse(self, ticket: Ticket) -> None:
+    def _pulse(self, ticket: Ticket, process: Process) -> None:
         now = time.monotonic()
         if now > self.deadline:
             raise OutOfBudget
@@ -332,5 +332,7 @@ class Engine:
             self.last_pulse = now
             self.workspace.show_life()
         if ticket.held and now - self.last_look > HEARTBEAT:
-            self.workspace.journal.look()
+            is_traced = self.nursery.traced and not self.nursery.overlay
+            sees_all = is_traced or not process.reached_outside  # Else a child may write unseen.
+            self.workspace.journal.look(process.pid, sees_all=sees_all)
             self.last_look = time.monotonic()

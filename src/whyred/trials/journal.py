@@ -44,15 +44,15 @@ class Journal:
         """Whether all changes above the mark have cancelled out."""
         return all(map(self._holds, _earliest(self._entries(mark).values())))
 
-    def look(self) -> None:
+    def look(self, pid: int | None, *, sees_all: bool) -> None:
         """To be called now and then while a trial runs."""
-        self.authors.look(self._listen())
+        self.authors.look(self._listen(), pid, sees_all=sees_all)
 
-    def look_at_logs(self) -> None:
+    def look_at_logs(self, pid: int | None) -> None:
         """To be called just before a trial ends: only its descriptors tell what it appended."""
         self._listen()
         if self.authors.has_open_logs:
-            self.look()
+            self.look(pid, sees_all=False)
 
     def hold(self) -> None:
         """The trial has paused, and its changes stay for now."""
@@ -107,7 +107,7 @@ class Journal:
     def _leave(self, entry: Entry) -> None:
         if entry.kind == "file" and entry.path not in self.left:
             with suppress(OSError):
-                self.shelf.keep(entry.path, self.log.parent / entry.content)
+                self.shelf.keep(entry.path, self.log.parent / entry.content, is_original=True)
         self.left[entry.path] = None
 
     def _keep_displaced(self, entry: Entry) -> bool:
@@ -115,7 +115,9 @@ class Journal:
         if entry.path in self.authors.scratch or not _is_regular(entry.path) or self._holds(entry):
             return True
         try:
-            self.shelf.keep(entry.path, entry.path)
+            if not os.access(entry.path, os.R_OK):
+                os.chmod(entry.path, os.stat(entry.path).st_mode | stat.S_IRUSR)
+            self.shelf.keep(entry.path, entry.path, may_move=entry.kind == "absent")
         except OSError as error:
             self._note_problem(entry, f"we could not keep a copy first ({error.strerror})")
             return False

@@ -1,6 +1,7 @@
 """Whose server listens at an address: one that the tests started, or one that outlives them."""
 
 import os
+import platform
 import re
 import socket
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ SYSTEM_SOCKETS = re.compile(
     r"|/var/lib/sss/pipes/.*|/dev/log|@?/tmp/\.X11-unix/X\d+|/run/user/\d+/wayland-\d+"
 )
 DNS_PORT = 53
+IS_WSL = "microsoft" in platform.release().lower()  # There, Windows may listen unseen.
 EVERY_ADDRESS = ("0.0.0.0", "::")
 
 
@@ -41,7 +43,7 @@ def owner(pid: int, kind: str, host: str, port: int) -> Owner:
         return "trial"
     with suppress(psutil.AccessDenied):  # macOS shows other processes' sockets only to root.
         pids = [each.pid for each in psutil.net_connections("tcp") if listens(each)]
-        if not pids and kind == "tcp":
+        if not pids and kind == "tcp" and not IS_WSL:
             return "nobody"
         if pids and all(each and os.getpid() in lineage(each) for each in pids):
             return "trial"  # It began to listen just now.

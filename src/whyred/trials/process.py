@@ -11,17 +11,23 @@ import time
 from contextlib import suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 PROBE = Path(__file__).parent.parent / "probe" / "__main__.py"
 MARSHAL_VERSION = 4
 POSIX = os.name == "posix"
 OUTPUT_TAIL = 1 << 16
 GRACE = 5.0  # Seconds for fixtures to tear down what they set up outside the process
-# Seconds for a trial that has used a server: to end its current test, and to tear down
-TEST_PATIENCE, TEARDOWN_PATIENCE = 30.0, 120.0
+FIXTURE_PATIENCE = 120.0  # The same, where they have used a server
 
 Event = tuple[str, Any]
+
+
+class Patience(NamedTuple):
+    """Seconds for which a trial that has used a server may go on before it is interrupted."""
+
+    set_up: float = FIXTURE_PATIENCE
+    test: float = 30.0
 
 
 def probe_spec(contact: object) -> dict[str, Any]:
@@ -39,7 +45,8 @@ class Process:
         self.output = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         self.pid: int | None = None
         self.started = threading.Event()
-        self.reached_outside = self.is_tearing_down = False
+        self.reached_outside = False
+        self.phase = ""  # Of the current test: "setup", "call" or "teardown"
         self.folder = folder
         self.sending = threading.Lock()
         self.channel: socket.socket | None = None
@@ -70,15 +77,22 @@ class Process:
             self._interrupt()
         self._await_exit(GRACE, used_a_server=False)
 
-    def finish(self, *, is_stuck: bool) -> None:
+    def finish(self, patience: Patience) -> None:
         """Have it end as pytest would: after its current test, and with all of its teardown."""
         stop_file = self.folder / f"stop-{self.pid}"
         stop_file.touch()
         try:
-            if is_stuck or not self._await_exit(TEST_PATIENCE, used_a_server=True):
-                if not self.is_tearing_down:
-                    self._interrupt()
-                self._await_exit(TEARDOWN_PATIENCE, used_a_server=True)
+            # A fixture that is interrupted before its `yield` is never torn down.
+            if self._await_exit(patience.set_up, only_in="setup") or self._await_exit(
+                patience.test
+            ):
+                return
+            if self.phase != "teardown":
+                self._interrupt()
+                if self._await_exit(GRACE):
+                    return
+            if self.phase not in ("setup", "call"):  # Else C code ignores the interrupt.
+                self._await_exit(FIXTURE_PATIENCE)
         finally:
             stop_file.unlink()
 
@@ -87,9 +101,9 @@ class Process:
             with suppress(OSError):
                 os.kill(self.pid, signal.SIGINT)
 
-    def _await_exit(self, seconds: float, *, used_a_server: bool) -> bool:
+    def _await_exit(self, seconds: float, *, only_in: str = "", used_a_server: bool = True) -> bool:
         deadline = time.monotonic() + seconds
-        while (left := deadline - time.monotonic()) > 0:
+        while (left := deadline - time.monotonic()) > 0 and only_in in ("", self.phase):
             kind, _ = self.next_event(min(left, 0.05)) or ("", None)
             if kind == "exit":
                 return True
@@ -120,10 +134,10 @@ class Process:
                 kind, value = marshal.loads(reader.read(size))
                 if kind == "started":
                     self._on_start(value)
-                elif kind == "tearing down":
-                    self.is_tearing_down = True
+                elif kind == "phase":
+                    self.phase = value
                 else:
-                    self.is_tearing_down &= kind != "test" or value is None
+                    self.phase = "setup" if kind == "test" and value is not None else self.phase
                     self.events.put((kind, value))
         self.started.set()
         self.events.put(("exit", self._last_status()))

@@ -21,11 +21,16 @@ class Shelf:
         self.copies = deque[tuple[Path, int]]()
         self.size = 0
 
-    def keep(self, path: str, source: str | Path) -> None:
-        """`source` holds a version of `path`. Raises OSError if it cannot be kept."""
+    def keep(
+        self, path: str, source: str | Path, *, is_original: bool = False, may_move: bool = False
+    ) -> None:
+        """`source` holds a version of `path`. Raises OSError if it cannot be kept.
+
+        An original never has to make room. Moving needs no room, on a disk that a trial has filled.
+        """
         with open(source, "rb") as file:
             digest = hashlib.file_digest(file, "sha256").digest()
-        if digest in (versions := self.versions.get(path, {})):
+        if digest in (versions := self.versions.get(path, {})) and not is_original:
             return
         inside = Path(path).is_relative_to(self.project)
         name = os.path.relpath(path, self.project) if inside else os.path.splitdrive(path)[1]
@@ -34,10 +39,14 @@ class Shelf:
             copy = copy.with_name(f"{Path(path).name}.{len(versions) + 1}-{os.urandom(2).hex()}")
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(source, copy)
+        if may_move and os.stat(source).st_nlink == 1:
+            shutil.move(source, copy)
+        else:
+            shutil.copyfile(source, copy)
         self.versions[path] = versions | {digest: None}
-        self.copies.append((copy, size := copy.stat().st_size))
-        self.size += size
+        if not is_original:
+            self.copies.append((copy, size := copy.stat().st_size))
+            self.size += size
 
     def make_room(self) -> None:
         while self.size > MOST_BYTES and len(self.copies) > 1:

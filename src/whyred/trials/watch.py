@@ -21,7 +21,7 @@ from whyred.trials.connections import Visit
 from whyred.trials.deadlock import waits_forever
 from whyred.trials.gate import Crowded, Ticket
 from whyred.trials.limits import Limits
-from whyred.trials.process import Event
+from whyred.trials.process import Event, Patience
 
 if TYPE_CHECKING:
     from whyred.trials.family import Family
@@ -83,7 +83,8 @@ class Watch:
         self.stop_at = float("inf")
         self.began = 0.0  # The current test
         self.streams: dict[str, list[Any]] = {name: [] for name in STREAMED}
-        self.exited = self.finished = self.paused = self.is_stuck = False
+        self.exited = self.finished = self.paused = False
+        self.patience = Patience()
 
     def __iter__(self) -> Iterator[Event]:
         while not self.stop.is_set():
@@ -130,7 +131,7 @@ class Watch:
         """Before the process is killed: let it clean up what it has used outside itself."""
         used_a_server = not self.visit.may_be_killed()
         if used_a_server and not self.exited:
-            self.process.finish(is_stuck=self.is_stuck)
+            self.process.finish(self.patience)
         elif self.process.reached_outside and not self.exited:
             self.process.wind_down(interrupt=not self.finished)
 
@@ -214,7 +215,10 @@ class Watch:
             elif kind == "overdue" and trial.give_up_after and not (is_victim or value):
                 return Outcome("not-run", reason="it takes too long")
             elif kind in ("exit", "overdue", "aborted", "over the limit"):
-                self.is_stuck = kind in ("overdue", "over the limit")
+                if kind == "over the limit" or value == DEADLOCK:
+                    self.patience = Patience(0, 0)
+                elif kind == "overdue" and self.test in limits.hung:
+                    self.patience = Patience(test=0)
                 if kind == "overdue" and self.test and not is_slowed:
                     limits.hung.add(self.test)
                 if kind == "overdue" and self.family:
