@@ -120,7 +120,7 @@ def test_a_test_is_not_called_broken_on_rows_that_were_there_already(project, ta
     answer = project.plant(victim="assert client.call('count') == 0", imports=IMPORTS).diagnose()
     assert answer["cause"] == "inconclusive" and table.name in answer["lead"]["summary"]
     project.plant("client.call('add')", "assert client.call('count') == 0", IMPORTS)
-    assert project.diagnose()["stopped"] == "server"
+    assert (project.diagnose()["stopped"], table.rows) == ("server", 2)
 
 
 def test_a_test_that_fails_on_a_reset_server_is_broken(project, table):

@@ -169,12 +169,12 @@ def test_signals_make_no_held_call_fail(project):
     assert (answer["culprits"], answer["failure"]["exception"]) == ([CULPRIT], "AssertionError")
 
 
-@pytest.mark.parametrize("write", ["open('big', 'wb')", "tempfile.TemporaryFile()"])
-def test_an_overlay_has_a_limit(project, write):
+def test_an_overlay_has_a_limit(project):
     if project.run("sh", "-c", "unshare --mount true").returncode:
         pytest.skip("needs the right to mount")
     project.write({"whyred.toml": "overlay-limit = '4M'"})
-    victim = f"with {write} as file:\n    file.write(bytes(5 << 20))\nassert not state.seen"
-    done = project.plant(victim=victim, imports="import tempfile").whyred("diagnose", VICTIM)
+    victim = "with {} as file:\n    file.write(bytes(5 << 20))\nassert not state.seen"
+    done = project.plant(victim=victim.format("open('big', 'wb')")).whyred("diagnose", VICTIM)
     assert done.returncode == 2 and "4.0 MiB" in done.stderr and "--no-mount" in done.stderr
-    assert project.diagnose("--no-mount", "--quick")["culprits"] == [CULPRIT]
+    project.plant(victim=victim.format("tempfile.TemporaryFile()"), imports="import tempfile")
+    assert project.diagnose("--quick")["culprits"] == [CULPRIT]

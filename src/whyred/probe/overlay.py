@@ -22,6 +22,7 @@ MS_BIND, MS_REC, MS_SLAVE, MNT_DETACH = 0x1000, 0x4000, 0x80000, 2
 CAPABILITIES_V3 = 0x20080522
 DEEPEST = 200  # The names of all layers must fit in one page of mount options.
 NO_ROOM = re.compile("No space left on device|disk is full")
+NEARLY_EMPTY = 0.95  # The share of a layer that is free
 
 fstatvfs: Any = getattr(os, "fstatvfs", None)
 
@@ -70,10 +71,14 @@ class Overlay:
         return device in self.devices
 
     def is_to_blame(self, failure: dict[str, Any] | None) -> bool:
-        """Whether a test failed because the layer is full, or was until the test cleared up."""
+        """Whether a test failed because the layer is full, or was until the test cleared up.
+
+        A test that fills an empty layer by itself fails alone, and is then tried on the real files.
+        """
         room = fstatvfs(self.descriptors[0])
-        message = failure["message"] if failure else ""
-        return not (room.f_bavail and room.f_favail) or bool(NO_ROOM.search(message))
+        lacked_room = bool(failure and NO_ROOM.search(failure["message"]))
+        is_in_use = room.f_bavail < NEARLY_EMPTY * room.f_blocks
+        return not (room.f_bavail and room.f_favail) or (lacked_room and is_in_use)
 
     def below(self, index: int) -> str:
         """A root as it is without this layer."""

@@ -46,8 +46,11 @@ class Drift:
             control = self._control(trial)
             if control == trial:
                 self.since[control] = {}
-            is_new = result[:2] not in (seen := self.seen.setdefault(victim, set()))
-            seen.add(result[:2])
+            # A test that fails from the start shows a change only by its values.
+            fails_always = self.results[control][0] == "failed"
+            news = (*result[:2], _values(outcome) if fails_always else "")
+            is_new = news not in (seen := self.seen.setdefault(victim, set()))
+            seen.add(news)
             return control if is_new and control != trial else None
 
     def _note_passes(self, trial: Trial, outcome: Outcome) -> None:
@@ -63,7 +66,7 @@ class Drift:
                 control = replace(whole, order=whole.order[: place + 1], reports_all=False)
                 control = replace(control, record=None)
                 self.results.setdefault(control, _result(control, Outcome("passed")))
-                self.seen[victim] = {self.results[control][:2]}
+                self.seen[victim] = {self.results[control]}
             self.controls[victim] = control
         return self.controls[victim]
 
@@ -90,6 +93,9 @@ def _essence(trial: Trial) -> Trial:
 
 def _result(trial: Trial, outcome: Outcome) -> Result:
     """Values count for a test alone. After others, they may just be ids from a sequence."""
-    failure = outcome.failure
-    values = _VOLATILE.sub("", failure.message) if failure and len(trial.order) == 1 else ""
-    return outcome.status, failure and failure.signature, values
+    signature = outcome.failure and outcome.failure.signature
+    return outcome.status, signature, _values(outcome) if len(trial.order) == 1 else ""
+
+
+def _values(outcome: Outcome) -> str:
+    return _VOLATILE.sub("", outcome.failure.message) if outcome.failure else ""
