@@ -134,6 +134,107 @@ def test_two_legs_under_one_name_are_no_retry(repository):
     assert not repository.json("history")["tests"]
 
 
+def test_a_job_that_trunk_always_has_must_report(repository, db):
+    for _ in range(3):
+        repository.commit(shop=f"total = {_}")
+        for job in ("api", "web"):
+            repository.report("--job", job, test_x=None)
+    repository.git("switch", "-c", "fix")
+    repository.commit(shop="total = 9")
+    repository.report("--job", "api", test_x=None)
+    assert repository.classes() == ["unknown"] and repository.answer["failures"][0]["job"] == "web"
+    assert repository.classes("--job", "api") == []
+    repository.report("--job", "web", test_x=None)
+    assert repository.classes() == []
+
+
+def test_tests_that_vanish_block_unless_the_change_removes_them(repository, db):
+    repository.commit(test_a="def test_x(): pass\ndef test_y(): pass\ndef test_z(): pass\n")
+    repository.report(test_x=None, test_y=None, test_z=None)
+    repository.git("switch", "-c", "fix")
+    repository.commit(test_a="def test_x(): pass\ndef test_renamed(): pass\ndef test_z(): pass\n")
+    repository.report(test_x=None, test_renamed=None)
+    assert repository.classes() == ["unknown"]
+    assert repository.answer["failures"][0]["evidence"].endswith(": test_a.py::test_z")
+    repository.report("--attempt", "2", test_x=None, test_renamed=None, test_z=None)
+    assert repository.classes() == []
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        {"whyred-quarantine.toml": '[[test]]\nid = "test_a.py"\nreason = "flaky"'},
+        {"whyred.toml": '[triage]\nunstable-jobs = ["*"]'},
+        {"pyproject.toml": '[tool.whyred.triage]\nunstable-jobs = ["*"]'},
+    ],
+    ids=["quarantine", "settings", "pyproject"],
+)
+def test_a_change_is_judged_by_the_rules_of_its_base(repository, edit):
+    project = repository.project
+    project.environment["WHYRED_DB"] = str(project.top / "shared.db")
+    repository.report(test_x=None)
+    repository.git("switch", "-c", "fix")
+    repository.commit(edit)
+    repository.report(test_x=BUG)
+    assert repository.classes() == ["new"] and "This change edits" in repository.answer["notes"][0]
+
+    repository.git("clone", "--depth=1", repository.path.as_uri(), "../shallow")
+    shallow = ["triage", "--base", repository.first]
+    assert (
+        project.run(
+            sys.executable, "-m", "whyred", *shallow, cwd=project.top / "shallow"
+        ).returncode
+        == 1
+    )
+
+    repository.git("switch", "-C", "main")
+    repository.git("switch", "-c", "later")
+    repository.commit()
+    repository.report(test_x=BUG)
+    assert repository.classes() in (["quarantined"], ["unstable"])
+
+
+def test_a_new_error_in_a_quarantined_test_is_said_to_be_new(repository):
+    repository.commit({"whyred-quarantine.toml": '[[test]]\nid = "test_a.py"\nreason = "flaky"'})
+    repository.report(test_x=FLAKE)
+    repository.git("switch", "-c", "fix")
+    for error, headline in ((FLAKE, "1 unrelated"), (BUG, "1 new but quarantined")):
+        repository.commit()
+        repository.report(test_x=error)
+        assert repository.whyred("triage").stdout.startswith(f"Nothing blocks: {headline} failure.")
+
+
+def test_a_flake_that_a_diagnosis_finds_broken_is_not_excused(repository):
+    repository.flake()
+    repository.flake()
+    repository.git("switch", "-c", "fix")
+    repository.commit(test_a="def test_x(): raise TimeoutError('no reply')")
+    repository.report(test_x=FLAKE)
+    assert repository.classes() == ["flaky"]
+    assert repository.project.diagnose(test="test_a.py::test_x")["cause"] == "broken"
+    assert repository.classes() == ["new"]
+
+
+@pytest.mark.parametrize("is_mended", [False, True])
+def test_a_flake_is_learned_without_retries_but_a_mended_breakage_is_not(repository, is_mended):
+    for error in (None, FLAKE) * 3 + (None,):
+        repository.commit({"shop.py": f"sound = {not error}"} if is_mended else ())
+        repository.report(test_x=error)
+    assert len(repository.json("history")["tests"]) == (not is_mended)
+    repository.git("switch", "-c", "docs")
+    repository.commit()
+    repository.report(test_x=FLAKE)
+    assert repository.classes() == ["new" if is_mended else "flaky"]
+
+
+def test_a_test_that_failed_from_its_start_began_after_the_last_run_without_it(repository):
+    repository.report(test_x=None)
+    bad = [repository.commit() for _ in range(2)][-1]
+    repository.report(test_x=None, test_added=BUG)
+    began = repository.json("history", "test_added")["began"]
+    assert (began["good"], began["bad"]) == (repository.first, bad)
+
+
 def test_users_text_stays_text_in_markdown_within_its_size():
     evil = "`` @everyone #1 <img src=x> [a](https://example.invalid) **b** </details>\n# h"
     failure = Triaged(evil, f"a.py::{evil}", evil, Ruling("unknown", evil, "diagnose"), evil)

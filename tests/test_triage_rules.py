@@ -7,7 +7,9 @@ from itertools import count
 import pytest
 from msgspec.structs import replace
 
+from whyred.model.changes import Change, Edit, Lost, Push, Roster
 from whyred.model.history import (
+    DAY,
     Counts,
     Ending,
     Entry,
@@ -18,8 +20,11 @@ from whyred.model.history import (
     Status,
     Summary,
 )
+from whyred.model.trends import Line
 from whyred.model.triage import Lineage, Policy
-from whyred.policy import jobs
+from whyred.policy import flakiness, jobs
+from whyred.policy.expected import absent_jobs
+from whyred.policy.lost import unexplained
 from whyred.policy.triage import triage
 
 FLAKE, BUG = Signature("TimeoutError", "no reply"), Signature("KeyError", "'total'")
@@ -192,6 +197,95 @@ def test_what_a_reverted_change_did_on_trunk_does_not_excuse_its_return():
     assert classes(ran("b2", x=BUG), ran("head", x=BUG), lineage=lineage) == ["unknown"]
 
 
+def test_an_error_that_comes_and_goes_on_trunk_is_flaky_without_any_retry():
+    def trunk(*failing):
+        return [ran(c, x=FLAKE if c in failing else None) for c in TRUNK.before[:12]]
+
+    head, thrice = ran("head", x=FLAKE), trunk("b2", "b5", "b9")
+    assert classes(*thrice, head) == ["flaky"]
+    assert classes(*thrice, ran("head", x=BUG)) == ["new"]
+    assert classes(*trunk("b2", "b5"), head) == ["unknown"]
+    assert classes(*thrice, head, lineage=replace(TRUNK, mended=frozenset({"b5"}))) == ["unknown"]
+    reverted = tuple(frozenset({commit}) for commit in ("b2", "b5", "b9"))
+    assert classes(*thrice, head, lineage=replace(TRUNK, reverted=reverted)) == ["new"]
+
+
+def test_a_flake_at_the_base_is_no_broken_trunk():
+    past = [*flaked("b20", "b30", "b40"), *(ran(c, x=None) for c in TRUNK.before[5:19])]
+    thrice = [ran("head", attempt=n, x=FLAKE) for n in range(1, 6)]
+    assert classes(*past, ran("b1", x=None), ran("base", x=FLAKE), *thrice) == ["unknown"]
+    stayed = [ran(commit, x=FLAKE) for commit in TRUNK.before[:5]]
+    assert classes(*past, *stayed, *thrice) == ["broken-trunk"]
+
+
+def test_the_rate_counts_no_pass_whose_failure_it_would_not_count():
+    trunk = flaked(*TRUNK.before[:15])
+    changes = [ran(f"pull {n}", x=FLAKE if n % 2 else None) for n in range(30)]
+    found = flakiness.measure("x", [*trunk, *changes], Line(TRUNK.before))
+    assert (found.failed, found.runs) == (15, 30)
+
+
+def pushes(*spelled):
+    """Oldest first, a day apart. Each is its paths, a colon, and its jobs."""
+    parts = [[side.split() for side in each.split(":")] for each in spelled]
+    found = [
+        Push(frozenset(paths), n * DAY, dict.fromkeys(names, n * DAY))
+        for n, (paths, names) in enumerate(parts)
+    ]
+    return Roster(tuple(found[::-1]), with_tests=frozenset({"web", "api"}))
+
+
+CI = ".github/workflows/ci.yml"
+BY_PATH = pushes("web/a.js: api web", "api/a.py: api", "web/b.js: api web", "api/b.py: api")
+ALWAYS = pushes(*["api/a.py: api web"] * 3)
+
+
+@pytest.mark.parametrize(
+    ("roster", "edit", "absent"),
+    [
+        (ALWAYS, Edit("README.md"), ["web"]),
+        (BY_PATH, Edit("web/c.js"), ["web"]),
+        (BY_PATH, Edit("api/c.py"), []),
+        (pushes("a: api", "a: api web", "a: api", "a: api", "a: api web"), Edit("a"), []),
+        (pushes("a: api", f"{CI}: api web"), Edit("b"), ["web"]),
+        (pushes(*["a: api web"] * 19, f"{CI}: api"), Edit("a"), []),
+        (ALWAYS, Edit(CI, removed="  web:", added="  site:"), []),
+        (ALWAYS, Edit(CI, removed="  web: 1", added="  web: 2"), ["web"]),
+        (replace(ALWAYS, other_changes=(frozenset({"api"}),) * 3), Edit("a"), []),
+        (pushes(*["a: api deploy"] * 3), Edit("a"), []),
+    ],
+    ids=[
+        *("always", "filter matches", "filter does not", "scheduled", "just added", "removed"),
+        *("renamed here", "edited here", "on trunk alone", "no tests"),
+    ],
+)
+def test_which_jobs_are_expected(roster, edit, absent):
+    assert [job for job, _ in absent_jobs(["api"], roster, [edit], 99 * DAY)] == absent
+
+
+def test_a_job_that_is_still_running_on_trunk_is_expected():
+    roster = pushes("a: api web", "a: api web", "a: api")
+    assert [job for job, _ in absent_jobs(["api"], roster, [], 2 * DAY + 60)] == ["web"]
+
+
+@pytest.mark.parametrize(
+    ("test", "edit", "is_removed"),
+    [
+        ("cart pays by card", Edit("a.test.js", "it('pays by card', () => {"), True),
+        ("cart pays by card", Edit("a.test.js", "describe('cart', (", "describe('bag', ("), True),
+        ("cart pays 3 times", Edit("a.test.js", "test.each(all)('pays %d times', (n) => {"), True),
+        ("cart pays", Edit("a.test.js", "it('pays', () => {", "it('pays', () => {{"), False),
+        ("cart pays", Edit("cart.js", "import x from 'cart'"), False),
+        ("t/test_a.py::TestB::test_c", Edit("t/test_a.py", "class TestB(Base):"), True),
+        ("t/test_a.py::test_c", Edit("t/test_a.py", is_deleted=True), True),
+        ("t/test_a.py::test_c", Edit("t/test_a.py", "def test_cd():"), False),
+        ("t/test_a.py::test_c", Edit("pytest.ini", added="testpaths = u"), True),
+    ],
+)
+def test_whether_a_change_removes_a_test(test, edit, is_removed):
+    assert unexplained(Lost("test", "base", (test,), (edit,))) == ([] if is_removed else [test])
+
+
 def test_broken_and_then_mended_is_not_flaky():
     past = [ran(f"b{n}", x=None if n % 3 == 0 else BUG) for n in range(1, 10)]
     assert classes(*past, ran("base", x=None), ran("head", x=BUG)) == ["new"]
@@ -331,7 +425,7 @@ def test_job_patterns_take_brackets_as_text():
 class Simulation:
     """300 commits on trunk in three shards, with breakages, flakes and pull requests."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, retrying=0.7):
         self.random = random.Random(seed)
         self.tests = [f"t{n}" for n in range(60)]
         self.rates = {test: self.random.uniform(0.02, 0.3) for test in self.tests[:8]}
@@ -344,7 +438,9 @@ class Simulation:
             self.line.append(f"c{n}")
             self.broken.append(broken)
             if self.random.random() < 0.85:
-                self.records += self.run(f"c{n}", n, broken, retries=self.random.random() < 0.7)
+                self.records += self.run(
+                    f"c{n}", n, broken, retries=self.random.random() < retrying
+                )
 
     def bug(self):
         """Of so few kinds that a regression often looks like an earlier one."""
@@ -403,3 +499,74 @@ def test_a_busy_repository():
     excused = {kind: some / total for kind, (some, total) in found.items()}
     assert excused["regression"] < 0.01
     assert excused["flaky"] >= 0.9 and excused["broken"] >= 0.9
+
+
+class Team(Simulation):
+    """Its pull requests go through a merge: a flake's excuse holds once a rerun has passed."""
+
+    RERUNS = 3
+
+    def __init__(self, seed, retrying):
+        super().__init__(seed, retrying)
+        self.reported = {record.run.commit: record.run.at for record in self.records}
+
+    def propose(self):
+        """Returns the kind of change, whether it merged, and what became of each known flake."""
+        base = self.random.randrange(100, 300)
+        kind = self.random.choice(["sound", "regression", "flake made permanent", "absent job"])
+        sound = [test for test in self.tests if test not in self.broken[base]]
+        fault = {}
+        if kind == "regression":
+            fault = {self.random.choice(sound): self.bug()}
+        elif kind == "flake made permanent":
+            test = self.random.choice([test for test in sound if test in self.rates])
+            fault = {test: Signature("TimeoutError", "got 7 replies in 3.1 s")}
+        lineage = Lineage(tuple(self.line[base::-1]))
+        times = [self.reported[commit] for commit in lineage.before if commit in self.reported]
+        pushed = (Push(frozenset({"a"}), at, {"test": at, "web": at}) for at in times[:20])
+        change = Change(roster=Roster(tuple(pushed), with_tests=frozenset({"test", "web"})))
+        own = list(self.run("head", base + 3, self.broken[base] | fault, retries=False))
+        own += [ran("head", "web", at=own[0].run.at, page=None)] * (kind != "absent job")
+        flakes = None
+        for attempt in range(2, 3 + self.RERUNS):
+            done = triage("head", lineage, [*self.records, *own], POLICY, change=change)
+            if flakes is None:
+                flakes = [
+                    not each.blocks
+                    for each in done.failures
+                    if each.error.startswith("TimeoutError") and each.test not in fault
+                    if self.is_established(each.test, lineage)
+                ]
+            excused = [each for each in done.failures if each.ruling.kind == "flaky"]
+            if done.blocks or not excused:
+                break
+            again = self.broken[base] | fault
+            for job in {each.job for each in excused}:
+                tests = [each.test for each in excused if each.job == job]
+                results = {test: again.get(test) or self.flake(test) for test in tests}
+                own.append(ran("head", job, attempt, at=own[0].run.at + attempt, **results))
+        return kind, not (done.blocks or excused), flakes
+
+    def is_established(self, test, lineage):
+        """It has flaked five times in the last 100 commits."""
+        recent = set(lineage.before[:100])
+        entries = (r.entries.get(test) for r in self.records if r.run.commit in recent)
+        return sum("TimeoutError" in str(entry) for entry in entries) >= 5
+
+
+def merge_many(seeds, pulls, retrying):
+    merged, flakes = Counter(), []
+    for team in (Team(seed, retrying) for seed in seeds):
+        for kind, is_merged, excused in (team.propose() for _ in range(pulls)):
+            merged[kind, is_merged] += 1
+            flakes += excused
+    return merged, flakes
+
+
+@pytest.mark.parametrize("retrying", [0, 0.7])
+def test_no_faulty_change_is_merged(retrying):
+    merged, flakes = merge_many(range(3), 50, retrying)
+    for kind in ("regression", "flake made permanent", "absent job"):
+        assert merged[kind, False] > 20 and not merged[kind, True]
+    assert merged["sound", True] > 2 * merged["sound", False]
+    assert len(flakes) > 100 and sum(flakes) >= 0.9 * len(flakes)

@@ -122,6 +122,17 @@ class Reader:
                 return found
         return {}
 
+    def test_names(self, among: Collection[Run], *, but_not: Collection[Run] = ()) -> list[str]:
+        """Of the tests that any of those runs has, even as skipped."""
+        other = results.alias()
+        in_others = (
+            other.c.file_id.in_(self._files_of(but_not)),
+            other.c.test_id == results.c.test_id,
+        )
+        fits = results.c.file_id.in_(self._files_of(among)), ~exists().where(*in_others)
+        query = select(tests.c.name).where(tests.c.id.in_(select(results.c.test_id).where(*fits)))
+        return list(self.connection.scalars(query))
+
     def records(self, among: Collection[Run], names: Names) -> list[Record]:
         """With the entries of those tests."""
         return self._records(among, self._entries(self._files_of(among), names))

@@ -7,6 +7,13 @@ from msgspec import Struct
 from whyred.model.history import Entry, KeptDiagnosis, Run, Signature
 
 
+class Line(Struct, frozen=True):
+    """Trunk's commits."""
+
+    commits: tuple[str, ...]  # Newest first
+    mended: frozenset[str] = frozenset()  # Those that the very next commit took back or reworked
+
+
 class Flakiness(Struct, frozen=True):
     test: str
     commits: int  # On which it both passed and failed

@@ -10,7 +10,9 @@ Class = Literal[
     "new", "unknown", "cancelled", "infra", "flaky", "broken-trunk", "quarantined", "unstable"
 ]
 BLOCKING: tuple[Class, ...] = ("new", "unknown", "cancelled", "infra")
-Step = Literal["diagnose", "fix", "rebase", "await", "retry", "rerun", "fetch", "ingest", "none"]
+Step = Literal[
+    "diagnose", "fix", "rebase", "await", "retry", "rerun", "fetch", "ingest", "restore", "none"
+]
 Positive = Annotated[int, Meta(ge=1)]
 
 
@@ -31,6 +33,7 @@ class Lineage(Struct, frozen=True):
     after: tuple[str, ...] = ()  # Trunk since the base, oldest first, until the change landed
     unplaced: tuple[str, ...] = ()  # On trunk, where git cannot say how they relate; newest first
     reverted: tuple[frozenset[str], ...] = ()  # Each from a landing until just before its revert
+    mended: frozenset[str] = frozenset()  # Those that the very next commit took back or reworked
 
     @property
     def base(self) -> str | None:

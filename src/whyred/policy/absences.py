@@ -1,16 +1,25 @@
-"""Jobs and shards that should have reported, and have not."""
+"""Jobs, shards and tests that should have reported, and have not."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from whyred.model.changes import Change
 from whyred.model.history import Record
-from whyred.model.triage import Policy, Ruling, Triaged, short
+from whyred.model.triage import Policy, Ruling, Step, Triaged, short
 from whyred.policy import jobs
+from whyred.policy.expected import absent_jobs
+from whyred.policy.lost import unexplained
 from whyred.policy.trunk import Trunk
+
+MOST_NAMED = 10
 
 
 def absences(
-    commit: str, own: Mapping[str, Sequence[Record]], trunks: Mapping[str, Trunk], policy: Policy
+    commit: str,
+    own: Mapping[str, Sequence[Record]],
+    trunks: Mapping[str, Trunk],
+    policy: Policy,
+    change: Change,
 ) -> Iterator[Triaged]:
     def absence(job: str, evidence: str) -> Triaged:
         return Triaged(job, None, "", Ruling("unknown", evidence, "ingest"))
@@ -21,6 +30,9 @@ def absences(
             yield absence(pattern, "It has not reported.")
     if not (own or required):
         yield absence("", f"The history has no results for {short(commit)}.")
+    now = min((record.run.at for attempts in own.values() for record in attempts), default=0)
+    for job, reason in absent_jobs(own, change.roster, change.edits or (), now):
+        yield absence(job, f"It has not reported. {reason}")
     for job, some in jobs.missing_shards(own).items():
         names = {record.run.job for record in trunks[job].nearest_family()}
         is_usual = len(names) > 1 and not jobs.missing_shards(names)
@@ -36,3 +48,16 @@ def absences(
     for job in (job for job, found in digests.items() if len(found) > 1):
         evidence = "Its shards followed different plans, or collected different tests."
         yield absence(job, f"{evidence} A test may be in none of them.")
+
+
+def lost_tests(change: Change) -> Iterator[Triaged]:
+    for lost in change.lost:
+        if tests := unexplained(lost):
+            named = ", ".join(tests[:MOST_NAMED]) + (", ..." if tests[MOST_NAMED:] else "")
+            what = "1 test" if len(tests) == 1 else f"{len(tests):,} tests"
+            why = "the change does not remove or rename them"
+            if lost.edits is None:
+                why = "git lacks that commit, so we cannot tell whether the change removes them"
+            evidence = f"Its reports are missing {what} of {short(lost.commit)}, and {why}: {named}"
+            step: Step = "fetch" if lost.edits is None else "restore"
+            yield Triaged(lost.job, None, "", Ruling("unknown", evidence, step, (lost.commit,)))

@@ -1,6 +1,7 @@
 """The class of one test's failure. Whatever is not proved of trunk leaves it blocking."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
 
 from whyred.model.history import Entry, Signature, Status
 from whyred.model.triage import BLOCKING, Rerun, Ruling, short
@@ -11,6 +12,7 @@ from whyred.search import odds
 from whyred.search.likeness import is_generic, may_be_same, same_as
 
 TOO_UNLUCKY = 0.005  # The chance of that many failures in a row, at its rate on trunk
+STAYED = 8  # Commits in a row that show a breakage, whatever that rate
 
 
 def rule_on(
@@ -35,6 +37,7 @@ class _Question:
         self.test, self.failure, self.trunk, self.record = test, failure, trunk, record
         self.same = same_as(failure, {s for each in record for s in each.signatures})
         self.flakes = [each for each in record if each.has_passed and self._shows(each)]
+        self.lapses = list(filter(self._shows, trunk.lapses_in(record)))
         self.base = trunk.lineage.base
         known = {each.commit: each for each in record}
         near = (trunk.nearest(test, side) for side in (trunk.before, trunk.after))
@@ -45,10 +48,12 @@ class _Question:
             return Ruling("unknown", "There is no base to compare with.", "fetch")
         if self.trunk.is_skipped(self.test, self.base):
             return Ruling("new", f"It is skipped at the base, {short(self.base)}.", "diagnose")
-        if self._is_flaky() and not self._has_stayed_broken():
-            flaky = self._as_flaky(in_a_row)
-            return flaky if flaky.kind == "flaky" else self._as_broken() or flaky
-        return self._as_broken() or self._as_doubtful() or self._against_base(self.base)
+        # A flake may have struck at the base too, and that must not pass for a broken trunk.
+        may_be_chance = (self.flakes or self.lapses) and not self._has_stayed_broken()
+        if may_be_chance and self._is_flaky():
+            return self._as_flaky(in_a_row)
+        broken = None if may_be_chance else self._as_broken()
+        return broken or self._as_doubtful() or self._against_base(self.base)
 
     def _shows(self, showing: Showing) -> bool:
         return not self.same.isdisjoint(showing.signatures)
@@ -57,12 +62,24 @@ class _Question:
         return showing is not None and not showing.has_passed and self._shows(showing)
 
     def _has_stayed_broken(self) -> bool:
+        """Whether it has failed up to the base more often in a row than its flaking explains."""
         shown = (self.trunk.showing(self.test, commit) for commit in self.trunk.before)
-        latest = list(filter(None, shown))[:3]
-        return len(latest) == 3 and all(map(self._is_broken, latest))
+        streak = list(takewhile(self._is_broken, filter(None, shown)))
+        commits, runs = {each.commit for each in streak}, sum(len(e.entries) for e in streak)
+        known = self._tally(each for each in self.record if each.commit not in commits)
+        return len(streak) >= STAYED or odds.tail(odds.Tally(runs, runs), known) < TOO_UNLUCKY
+
+    def _tally(self, showings: Iterable[Showing]) -> odds.Tally:
+        entries = [entry for each in showings for entry in each.entries]
+        hits = sum(not self.same.isdisjoint(entry.signatures) for entry in entries)
+        return odds.Tally(hits, len(entries))
 
     def _is_flaky(self) -> bool:
-        return len(self.flakes) >= self.trunk.policy.flaky_commits and not self._is_reverted()
+        """A failure between passes is weaker proof than a retry, so it takes one more."""
+        needed = self.trunk.policy.flaky_commits
+        if self.lapses and len(self.lapses) + len(self.flakes) > needed:
+            return True
+        return len(self.flakes) >= needed and not self._is_reverted()
 
     def _is_reverted(self) -> bool:
         """Whether it flaked only while some change was on trunk, which this one may bring back."""
@@ -71,11 +88,8 @@ class _Question:
         return bool(commits) and commits <= set[str]().union(*spans)
 
     def _as_flaky(self, in_a_row: Sequence[Entry]) -> Ruling:
-        entries = [entry for each in self.record for entry in each.entries]
-        known = odds.Tally(
-            sum(not self.same.isdisjoint(e.signatures) for e in entries), len(entries)
-        )
-        commits = tuple(each.commit for each in self.flakes)
+        known = self._tally(self.record)
+        commits = tuple(each.commit for each in (*self.flakes, *self.lapses))
         rate = f"{known.hits:,} of {known.runs:,} runs"
         # Retries within a run are new chances, unless they have failed together on trunk too.
         own = (entry for each in self.flakes for entry in each.entries)
@@ -87,7 +101,12 @@ class _Question:
         where = (
             f"{len(commits):,} trunk commit{'s' * (len(commits) > 1)}, such as {short(commits[0])}"
         )
-        evidence = f"It has both passed and failed this way on {where}; it failed so in {rate}."
+        what = (
+            "This error has come and gone"
+            if self.lapses
+            else "It has both passed and failed this way"
+        )
+        evidence = f"{what} on {where}; it failed so in {rate}."
         return Ruling("flaky", evidence, "diagnose", commits)
 
     def _as_broken(self) -> Ruling | None:
@@ -123,7 +142,7 @@ class _Question:
         """There are signs that the change is not to blame, but they fall short."""
         before, after = self.before, self.after
         is_vague = is_generic(self.failure)
-        for theirs in before.signatures if before and not self.flakes else ():
+        for theirs in before.signatures if before and not (self.flakes or self.lapses) else ():
             assert before
             also = f"It also fails {self._at(before)}"
             if is_vague or is_generic(theirs):
@@ -140,6 +159,13 @@ class _Question:
             evidence = (
                 f"It has both passed and failed this way at {short(commits[0])}, but flaky takes "
                 f"{self.trunk.policy.flaky_commits} such trunk commits, and it has {len(commits)}."
+            )
+            return Ruling("unknown", evidence, "rerun", commits)
+        if self.lapses:
+            commits = tuple(each.commit for each in self.lapses)
+            evidence = (
+                f"This error came and went on trunk at {short(commits[0])}, but flaky takes "
+                f"{self.trunk.policy.flaky_commits + 1} such commits, and it has {len(commits)}."
             )
             return Ruling("unknown", evidence, "rerun", commits)
         if after and self._is_broken(after) and not self._is_undone(after):

@@ -1,17 +1,20 @@
 """How flaky a test is, what that costs, and where it began."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import takewhile
 
+from msgspec.structs import replace
+
 from whyred.model.history import Record, Signature, Status
-from whyred.model.trends import Complaint, Flakiness, Occurrence, Onset
+from whyred.model.trends import Complaint, Flakiness, Line, Occurrence, Onset
 from whyred.policy import jobs
-from whyred.policy.showings import Showing, showings, without_namesakes
+from whyred.policy.showings import Showing, has_finished, lapses, showings, without_namesakes
 from whyred.search import odds
-from whyred.search.likeness import shape
+from whyred.search.likeness import is_generic, shape
 
 BROKEN = 3  # Commits in a row without a pass, even for a flaky test
+LAPSES = 3  # Failures between passes that make a test flaky
 
 
 def by_commit(records: Iterable[Record]) -> dict[str, list[Record]]:
@@ -26,16 +29,29 @@ def flakes(test: str, records: Iterable[Record]) -> list[Showing]:
     return [each for each in _showings(test, records) if each.has_passed and each.signatures]
 
 
-def measure(test: str, records: Sequence[Record], trunk: Collection[str]) -> Flakiness | None:
-    """Runs in which it was broken, in another way or by a change under review, do not count."""
-    if not (proved := flakes(test, records)):
+def recurring_lapses(test: str, records: Iterable[Record], trunk: Line) -> list[Showing]:
+    """Where one error has come and gone on trunk, often enough to show a flake with no retries."""
+    by_family = defaultdict[str, dict[str, Showing]](dict)
+    for each in sorted(_showings(test, records), key=lambda each: not each.has_passed):
+        by_family[jobs.family(each.job)][each.commit] = each
+    by_error = defaultdict[object, list[Showing]](list)
+    for shown in by_family.values():
+        for each in lapses([shown[c] for c in trunk.commits if c in shown], trunk.mended):
+            for signature in each.signatures[:1]:
+                by_error[kind_of(signature)] += [] if is_generic(signature) else [each]
+    recurring = (some for some in by_error.values() if len({e.commit for e in some}) >= LAPSES)
+    return [each for some in recurring for each in some]
+
+
+def measure(test: str, records: Sequence[Record], trunk: Line) -> Flakiness | None:
+    """Only runs on trunk, and on commits where it flaked, count: a change may have broken it."""
+    if not (proved := [*flakes(test, records), *recurring_lapses(test, records, trunk)]):
         return None
     kinds = {kind_of(signature) for each in proved for signature in each.signatures}
     families, commits = {jobs.family(each.job) for each in proved}, {e.commit for e in proved}
-    kin = [record for record in records if jobs.family(record.run.job) in families]
-    named = (
-        r for r in kin if test in r.entries and (r.run.commit in trunk or r.run.commit in commits)
-    )
+    counted = commits.union(trunk.commits)
+    kin = [r for r in records if jobs.family(r.run.job) in families and r.run.commit in counted]
+    named = (record for record in kin if test in record.entries)
     hits = [record for record in named if kinds & {*map(kind_of, record.entries[test].signatures)}]
     passes = sum(e.status == Status.PASSED for each in _showings(test, kin) for e in each.entries)
     tally = odds.Tally(len(hits), len(hits) + passes)
@@ -69,18 +85,30 @@ def complaints(occurrences: Iterable[Occurrence]) -> list[Complaint]:
     return sorted(found, key=lambda each: (-each.count, -each.last.at))
 
 
-def onset(test: str, records: Iterable[Record], trunk: Sequence[str]) -> Onset | None:
-    """`trunk` is its commits, newest first. Only jobs in which the test has failed there count."""
+def onset(test: str, records: Sequence[Record], trunk: Line) -> Onset | None:
+    """Only jobs in which the test has failed on trunk count."""
     commits = by_commit(records)
-    shown = [[*showings(commits[c], test).values()] for c in trunk if c in commits]
+    shown = [[*showings(commits[c], test).values()] for c in trunk.commits if c in commits]
     families = {jobs.family(each.job) for some in shown for each in some if each.signatures}
+    found = _onset(shown, families, recurring_lapses(test, records, trunk))
+    if found and not found.good and found.state != "flaky":  # It may have failed from its start.
+        earlier = trunk.commits[trunk.commits.index(found.bad) + 1 :]
+        runs = (
+            r for c in earlier for r in commits.get(c, ()) if jobs.family(r.run.job) in families
+        )
+        return replace(found, good=next((r.run.commit for r in runs if has_finished(r)), None))
+    return found
+
+
+def _onset(shown: list[list[Showing]], families: set[str], lapsed: list[Showing]) -> Onset | None:
     kept = ([each for each in some if jobs.family(each.job) in families] for some in shown)
     line = [
         Showing(some[0].commit, "", tuple(e for each in failing or some for e in each.entries))
         for some in filter(None, kept)
         for failing in [[each for each in some if each.signatures]]
     ]
-    flaky = {kind_of(s) for each in line if each.has_passed for s in each.signatures}
+    flakes = (*(each for each in line if each.has_passed), *lapsed)
+    flaky = {kind_of(signature) for each in flakes for signature in each.signatures}
     streak = list(takewhile(lambda each: not each.has_passed, line))
     if len(streak) >= BROKEN or (streak and flaky.isdisjoint(map(kind_of, streak[0].signatures))):
         return _stretch(line, 0)

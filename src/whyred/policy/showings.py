@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -77,6 +77,19 @@ def without_namesakes(record: Sequence[Showing]) -> list[Showing]:
     if not shares_its_name(entry for each in record for entry in each.entries):
         return list(record)
     return [replace(each, entries=tuple(map(strictly, each.entries))) for each in record]
+
+
+def lapses(line: Sequence[Showing], undone: Collection[str]) -> list[Showing]:
+    """Where it failed on one commit alone, between passes. `line` follows trunk.
+
+    `undone` holds the commits that were reverted or mended, which would explain that.
+    """
+    return [
+        middle
+        for first, middle, last in zip(line, line[1:], line[2:], strict=False)
+        if first.has_passed and last.has_passed
+        if not middle.has_passed and middle.commit not in undone
+    ]
 
 
 def telling_file(record: Record) -> Summary | None:

@@ -6,11 +6,12 @@ from types import MappingProxyType
 
 from msgspec.structs import replace
 
-from whyred.model.history import Entry, Record, Status
+from whyred.model.changes import Change
+from whyred.model.history import Entry, Record, Signature, Status
 from whyred.model.quarantine import Quarantined
 from whyred.model.triage import BLOCKING, Lineage, Policy, Rerun, Ruling, Triage, Triaged
 from whyred.policy import jobs
-from whyred.policy.absences import absences
+from whyred.policy.absences import absences, lost_tests
 from whyred.policy.deaths import rule_on_ending
 from whyred.policy.excuses import rule_on
 from whyred.policy.quarantine import Quarantine
@@ -22,7 +23,9 @@ from whyred.policy.showings import (
     telling_file,
 )
 from whyred.policy.trunk import Trunk, in_window
+from whyred.search.likeness import is_generic, same_as
 
+UNKNOWN_CHANGE = Change()
 FEW_REMOVED = 5  # Tests that a change may well remove
 CLASSES = (*BLOCKING, "broken-trunk", "flaky", "quarantined", "unstable")
 
@@ -34,6 +37,7 @@ def triage(
     policy: Policy,
     quarantine: Sequence[Quarantined] = (),
     reruns: Mapping[str, Rerun] = MappingProxyType({}),
+    change: Change = UNKNOWN_CHANGE,
 ) -> Triage:
     """Records that are neither of the commit nor of its lineage's window are ignored.
 
@@ -47,16 +51,25 @@ def triage(
     for run in in_window((run for run in by_run if run.commit != commit), lineage, policy, now):
         families[jobs.family(run.job)].append(by_run[run])
     trunks = {name: Trunk(name, families[jobs.family(name)], lineage, policy) for name in own}
-    failures, retried = list(absences(commit, own, trunks, policy)), []
+    failures, retried = list(absences(commit, own, trunks, policy, change)), []
     for name, attempts in own.items():
-        job = _Job(attempts, trunks[name], Quarantine(quarantine, name, attempts[-1].platform))
+        listed = Quarantine(quarantine, name, attempts[-1].platform)
+        job = _Job(attempts, trunks[name], listed, change)
         failures += job.failures(reruns)
         retried += job.retried()
+    cut_short = {jobs.family(each.job) for each in failures if not each.test}
+    failures += [each for each in lost_tests(change) if jobs.family(each.job) not in cut_short]
+
+    def is_unstable(job: str) -> bool:
+        """Where the change may have listed the job itself, trunk must bear that out."""
+        on_trunk = families[jobs.family(job)]
+        is_borne_out = any(record.has_failures or telling_file(record) for record in on_trunk)
+        return jobs.matches(job, policy.unstable_jobs) and (
+            is_borne_out or not change.may_set_rules
+        )
+
     unstable = Ruling("unstable", "The settings list this job as unstable.", "none")
-    failures = [
-        replace(each, ruling=unstable) if jobs.matches(each.job, policy.unstable_jobs) else each
-        for each in failures
-    ]
+    failures = [replace(f, ruling=unstable) if is_unstable(f.job) else f for f in failures]
     failures.sort(key=lambda each: (CLASSES.index(each.ruling.kind), each.job, each.test or ""))
     return Triage(commit, lineage.base, (*sorted(own),), (*failures,), (*retried,), (*_notes(own),))
 
@@ -72,7 +85,10 @@ def _notes(own: Mapping[str, Sequence[Record]]) -> Iterator[str]:
 
 
 class _Job:
-    def __init__(self, attempts: Sequence[Record], trunk: Trunk, quarantine: Quarantine) -> None:
+    def __init__(
+        self, attempts: Sequence[Record], trunk: Trunk, quarantine: Quarantine, change: Change
+    ) -> None:
+        self.change = change
         self.attempts, self.trunk, self.quarantine = attempts, trunk, quarantine
         self.name, self.latest = trunk.job, attempts[-1]
         self.silent = {record.run for record in attempts if passes_unnamed(record)}
@@ -128,9 +144,29 @@ class _Job:
         signature, ruling = rule_on(
             test, signatures, [] if has_passed else in_a_row, self.trunk, rerun
         )
+        if ruling.kind == "flaky" and not has_passed and self._always_fails(test, signature):
+            evidence = "It is flaky on trunk, but a diagnosis on this commit found it broken."
+            ruling = Ruling("new", evidence, "fix", ruling.commits)
         if listed := self.quarantine.entry_for(test):
-            ruling = Ruling("quarantined", f"It is in the quarantine: {listed.reason}", "none")
+            ruling = self._in_quarantine(test, signature, listed) or ruling
         return Triaged(self.name, test, str(signature), ruling, self.sources[failed[-1][0].run])
+
+    def _always_fails(self, test: str, signature: Signature) -> bool:
+        """A diagnosis of another failure, such as a missing service, says nothing of this one."""
+        if (exception := self.change.broken.get(test)) is None:
+            return False
+        return not (exception and signature.exception) or signature.exception.endswith(exception)
+
+    def _in_quarantine(self, test: str, failure: Signature, entry: Quarantined) -> Ruling | None:
+        known = {each for showing in self.trunk.record_of(test) for each in showing.signatures}
+        if self.change.may_set_rules and not known:  # The change may have listed it itself.
+            return None
+        evidence = f"It is in the quarantine: {entry.reason}"
+        if not self.trunk.records or is_generic(failure) or same_as(failure, known):
+            return Ruling("quarantined", evidence, "none")
+        return Ruling(
+            "quarantined", f"This error is new: trunk has not had it. {evidence}", "diagnose"
+        )
 
     def _own_failure(self, of_tests: Sequence[Triaged]) -> Iterator[Triaged]:
         """Whatever keeps the failing tests from being the whole story."""

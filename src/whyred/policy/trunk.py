@@ -7,7 +7,7 @@ from functools import cached_property
 from whyred.model.history import DAY, Record, Run
 from whyred.model.triage import Lineage, Policy
 from whyred.policy import jobs
-from whyred.policy.showings import Showing, has_finished, showings, without_namesakes
+from whyred.policy.showings import Showing, has_finished, lapses, showings, without_namesakes
 
 
 def in_window(runs: Iterable[Run], lineage: Lineage, policy: Policy, now: float) -> list[Run]:
@@ -65,6 +65,12 @@ class Trunk:
         """On every commit in the window, if it has failed on any."""
         commits = self.lineage.commits if test in self._failing else ()
         return without_namesakes([*filter(None, (self.showing(test, each) for each in commits))])
+
+    def lapses_in(self, record: Iterable[Showing]) -> list[Showing]:
+        lineage, known = self.lineage, {each.commit: each for each in record}
+        line = (*lineage.after[::-1], *lineage.before, *lineage.unplaced)
+        undone = lineage.mended.union(*lineage.reverted)
+        return lapses([known[commit] for commit in line if commit in known], undone)
 
     def has_whole_run(self, commit: str) -> bool:
         """Whether a test that the commit's records lack did not exist there."""

@@ -94,14 +94,12 @@ class Keeper:
         relapsed = [each.entry for each in self.standings() if each.has_relapsed]
         listed = rules.in_force(self.entries, today())
         with trends.window(self.scope) as (reader, runs):
-            trunk = trends.trunk_commits(self.scope, runs)
-            landed = set(trunk)
+            line = trends.trunk_line(self.scope, runs)
+            trunk, landed = line.commits, set(line.commits)
             runs = [run for run in runs if run.commit in landed]
-            names = trends.flaky_tests(reader, runs)
+            names = trends.flaky_tests(reader, runs, line)
             records, kept = reader.records(runs, names), reader.diagnoses(names)
-        measured = filter(
-            None, (flakiness.measure(test, records, landed) for test in names.values())
-        )
+        measured = filter(None, (flakiness.measure(test, records, line) for test in names.values()))
         for each in sorted(measured, key=lambda each: (-each.seconds_lost, each.test)):
             old = next((entry for entry in relapsed if rules.covers(entry.id, each.test)), None)
             is_listed = any(rules.covers(entry.id, each.test) for entry in listed)

@@ -27,7 +27,7 @@ EMPTY = "The history has no such runs. CI fills it with: whyred ingest junit.xml
 
 def ranking_as_text(ranking: Ranking, limit: int) -> str:
     if not ranking.tests:
-        none = f"No test has both passed and failed on one commit, in {count(ranking.runs, 'run')}."
+        none = f"No test has been flaky in {count(ranking.runs, 'run')}."
         return none if ranking.runs else EMPTY
     heading = f"  {'Fails':>6}  {'95% interval':14}  {'Runs':>11}  {'CI time':>8}  Test"
     lines = [
@@ -125,7 +125,7 @@ def _interval(each: Flakiness) -> str:
 
 def in_words(each: Flakiness) -> str:
     return (
-        f"It passed and failed on {count(each.commits, 'commit')}. It fails {each.failed:,} of "
+        f"It flaked on {count(each.commits, 'commit')}. It fails {each.failed:,} of "
         f"{each.runs:,} runs ({_interval(each)}), which has cost {duration(each.seconds_lost)}."
     )
 

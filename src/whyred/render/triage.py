@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from whyred.model.triage import Class, Step, Triage, Triaged, short
+from whyred.model.triage import Class, Ruling, Step, Triage, Triaged, short
 from whyred.render.markdown import code, escaped
 from whyred.render.text import Row, count, plain, table, wrapped
 
@@ -39,6 +39,7 @@ ADVICE: dict[Step, str] = {
     "rerun": "retry the job, or run it on the base",
     "fetch": "fetch trunk's history, or pass --base",
     "ingest": "ingest the job's reports, or run it",
+    "restore": "find out why they did not run; a file may have failed to load",
     "none": "",
 }
 
@@ -53,8 +54,14 @@ def headline(done: Triage) -> str:
 
 
 def tally(done: Triage) -> list[str]:
-    nouns = Counter(NOUNS.get(each.ruling.kind, "unrelated failure") for each in done.failures)
+    nouns = Counter(_noun(each.ruling) for each in done.failures)
     return [count(number, noun) for noun, number in nouns.items()]
+
+
+def _noun(ruling: Ruling) -> str:
+    if ruling.kind == "quarantined" and ruling.step == "diagnose":
+        return "new but quarantined failure"
+    return NOUNS.get(ruling.kind, "unrelated failure")
 
 
 def command(failure: Triaged) -> str | None:

@@ -10,11 +10,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from whyred import git
+from whyred.history.mends import mended_commits
 from whyred.history.opening import opened
 from whyred.history.reading import Reader
+from whyred.history.schema import test_id
 from whyred.model.errors import UsageError
 from whyred.model.history import DAY, Record, Run
-from whyred.model.trends import Complaint, Flakiness, Occurrence, Past, Ranking
+from whyred.model.trends import Complaint, Flakiness, Line, Occurrence, Past, Ranking
 from whyred.policy import flakiness, jobs
 from whyred.settings import Settings
 
@@ -34,10 +36,9 @@ class Scope:
 def rank(scope: Scope, *, by_cost: bool) -> Ranking:
     """A rate is ranked by the low end of its interval, so that one bad day does not lead."""
     with window(scope) as (reader, runs):
-        names = flaky_tests(reader, runs)
+        names = flaky_tests(reader, runs, trunk := trunk_line(scope, runs))
         records = reader.records(runs, names)
         latest = {kept.test: kept for kept in reversed(reader.diagnoses(names))}
-    trunk = set(trunk_commits(scope, runs))
     measured = filter(None, (flakiness.measure(test, records, trunk) for test in names.values()))
 
     def weight(each: Flakiness) -> tuple[float, float, str]:
@@ -49,9 +50,9 @@ def rank(scope: Scope, *, by_cost: bool) -> Ranking:
     return Ranking(tuple(ranked), len(runs))
 
 
-def flaky_tests(reader: Reader, runs: Sequence[Run]) -> dict[int, str]:
-    """Those that have failed and then passed, within a run or in another attempt."""
-    names = reader.failing_tests(runs, then_passed=True)
+def flaky_tests(reader: Reader, runs: Sequence[Run], trunk: Line) -> dict[int, str]:
+    """Those that have passed on a retry, or may have failed between passes on trunk."""
+    names = reader.failing_tests(runs, then_passed=True) | _lapsing(reader, runs, trunk)
     attempts = defaultdict(list)
     for run in runs:
         attempts[run.commit, run.job].append(run)
@@ -61,19 +62,31 @@ def flaky_tests(reader: Reader, runs: Sequence[Run]) -> dict[int, str]:
     return names
 
 
+def _lapsing(reader: Reader, runs: Sequence[Run], trunk: Line) -> dict[int, str]:
+    """Going by failures alone, since reading every result of every failing test would be slow."""
+    reported = {run.commit for run in runs}
+    places = {commit: n for n, commit in enumerate(c for c in trunk.commits if c in reported)}
+    failed = defaultdict(set)
+    for record in reader.failing_records([run for run in runs if run.commit in places]):
+        for test in record.entries:
+            failed[test].add(places[record.run.commit])
+    alone = {test: sum(not at & {n - 1, n + 1} for n in at) for test, at in failed.items()}
+    return {test_id(test): test for test, count in alone.items() if count >= flakiness.LAPSES}
+
+
 def past(scope: Scope, text: str, commit: str = "") -> Past:
     with window(scope) as (reader, runs):
         names = reader.tests_named(text, MOST_NAMESAKES + 1)
         test = _only(text, list(names.values()))
         names = {key: name for key, name in names.items() if name == test}
         records, kept = reader.records(runs, names), reader.diagnoses(names, commit)
-    trunk = trunk_commits(scope, runs)
-    occurrences = _occurrences(records, landed := set(trunk))
+    trunk = trunk_line(scope, runs)
+    occurrences = _occurrences(records, set(trunk.commits))
     return Past(
         test,
         tuple(occurrences),
         tuple(flakiness.complaints(occurrences)),
-        flakiness.measure(test, records, landed),
+        flakiness.measure(test, records, trunk),
         flakiness.onset(test, records, trunk),
         tuple(kept),
     )
@@ -115,6 +128,13 @@ def _occurrences(records: Sequence[Record], trunk: set[str]) -> list[Occurrence]
         for r in records[::-1]
         for entry in r.entries.values()
     ]
+
+
+def trunk_line(scope: Scope, runs: Sequence[Run]) -> Line:
+    commits, reported = trunk_commits(scope, runs), {run.commit for run in runs}
+    depth = max((n + 1 for n, commit in enumerate(commits) if commit in reported), default=0)
+    mended = mended_commits(scope.project, commits[0], depth) if depth else frozenset[str]()
+    return Line(tuple(commits), mended)
 
 
 def trunk_commits(scope: Scope, runs: Sequence[Run]) -> list[str]:

@@ -10,8 +10,10 @@ from msgspec.structs import replace
 
 from whyred import ci, git
 from whyred.history.database import Store
+from whyred.history.mends import mended_commits
 from whyred.history.opening import opened
 from whyred.history.reading import Reader
+from whyred.model.changes import Change
 from whyred.model.errors import UsageError
 from whyred.model.history import Record, Run
 from whyred.model.quarantine import Quarantined
@@ -19,9 +21,11 @@ from whyred.model.triage import Lineage, Policy, Rerun, Triage
 from whyred.policy import jobs, trunk
 from whyred.policy.quarantine import in_force
 from whyred.policy.triage import triage as classify
-from whyred.quarantine_file import read_quarantine, today
+from whyred.quarantine_file import today
 from whyred.settings import Settings
 from whyred.triage import lineage as ancestry
+from whyred.triage import rules
+from whyred.triage.inspection import inspect
 
 Rerunner = Callable[[Triage], Mapping[str, Rerun]]
 MOST_UNPLACED = 5000  # Runs
@@ -41,7 +45,7 @@ def triage(
         raise UsageError("which commit? This is no git checkout", "pass --commit and --base")
     base = base and _checked(project, base, where.commit)
     with opened(settings.db, project) as store:
-        evidence = collect(store, project, settings, where, base, only)
+        evidence = collect(store, project, settings, where, base, only, is_on_change=True)
     done, notes = evidence.triage(), []
     if rerun and (reruns := rerun(done)):
         done = evidence.triage(reruns)
@@ -58,6 +62,7 @@ class Evidence:
     policy: Policy
     quarantine: list[Quarantined]
     notes: list[str]
+    change: Change
 
     def until(self, moment: float) -> "Evidence":
         """Without the commit's later runs."""
@@ -66,7 +71,13 @@ class Evidence:
 
     def triage(self, reruns: Mapping[str, Rerun] = MappingProxyType({})) -> Triage:
         done = classify(
-            self.commit, self.lineage, self.records, self.policy, self.quarantine, reruns
+            self.commit,
+            self.lineage,
+            self.records,
+            self.policy,
+            self.quarantine,
+            reruns,
+            self.change,
         )
         return replace(done, notes=(*done.notes, *self.notes))
 
@@ -78,11 +89,17 @@ def collect(
     where: ci.Origin,
     base: str | None = None,
     only: tuple[str, ...] = (),
+    *,
+    is_on_change: bool = False,
 ) -> Evidence:
+    """`is_on_change`: the checkout and its settings are the change's, and not trunk's."""
     commit, name = where.commit or "", where.target or settings.trunk or where.trunk
     tip = git.trunk_tip(project, name)
     base = base or ancestry.find_base(project, where, tip)
-    lineage, notes = ancestry.trace(project, commit, base, tip) if base else Lineage(), []
+    lineage = ancestry.trace(project, commit, base, tip) if base else Lineage()
+    found = rules.without_change(project, settings, base if is_on_change else None, commit)
+    policy = replace(found.policy, required_jobs=only or found.policy.required_jobs)
+    notes = list(found.notes)
     with store.reading() as connection:
         reader = Reader(connection)
         reported = reader.runs_on([commit])
@@ -95,10 +112,14 @@ def collect(
             unplaced = _earlier_on_trunk(reader, own, lineage, git.trunk_names(project, name))
             lineage = replace(lineage, unplaced=unplaced)
             notes.append("git lacks the base's history, so trunk is known only by its branch name.")
-        records = gather(reader, own, lineage, settings.triage)
-    policy = replace(settings.triage, required_jobs=only or settings.triage.required_jobs)
-    listed = in_force(read_quarantine(project / settings.quarantine.file), today())
-    return Evidence(commit, lineage, records, policy, listed, notes)
+        records = gather(reader, own, lineage, policy)
+        change = inspect(reader, project, records, lineage, policy)
+    if base and any(r.entries and r.has_failures for r in records if r.run.commit != commit):
+        line = (*lineage.after[::-1], *lineage.before)
+        lineage = replace(lineage, mended=mended_commits(project, line[0], len(line)))
+    change = replace(change, may_set_rules=found.may_be_own)
+    listed = in_force(found.quarantine, today())
+    return Evidence(commit, lineage, records, policy, listed, notes, change)
 
 
 def gather(reader: Reader, own: list[Run], lineage: Lineage, policy: Policy) -> list[Record]:
