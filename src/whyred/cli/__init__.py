@@ -14,7 +14,7 @@ from whyred.cli.commands import diagnose, env, profile, replay, split
 from whyred.cli.forge import bot, sync
 from whyred.cli.history import history, ingest, store
 from whyred.cli.hunt import hunt
-from whyred.cli.output import INTERRUPTED, complain
+from whyred.cli.output import INTERRUPTED, complain, escape_unencodable
 from whyred.cli.quarantine import quarantine
 from whyred.cli.run import plan, run
 from whyred.cli.serve import serve
@@ -60,6 +60,7 @@ def whyred() -> None:
 
 def main() -> NoReturn:
     try:
+        escape_unencodable()
         for name in ("SIGINT", "SIGTERM", "SIGHUP"):
             number = getattr(signal, name, None)
             if number and (name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN):

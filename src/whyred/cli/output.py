@@ -1,5 +1,6 @@
 """Results on standard output or in a file, and complaints on standard error."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -11,6 +12,13 @@ import click
 from whyred.model.errors import UsageError
 
 INTERRUPTED = 130  # Our exit status then
+
+
+def escape_unencodable() -> None:
+    """A test's name or error may hold any character, and a pipe on Windows takes few of them."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
 
 
 def show(result: object) -> None:
