@@ -32,8 +32,9 @@ def ingest(
 ) -> int:
     """Add one job's reports and logs to the history.
 
-    FILE is JUnit XML, a reportlog, a log or a diagnosis in JSON; or a folder, a glob or a zip of
-    them. The exit status is 2 if any is refused, and the others are stored all the same.
+    FILE is JUnit XML, the JSON of Jest or Vitest, a reportlog, a log or a diagnosis in JSON; or a
+    folder, a glob or a zip of them. The exit status is 2 if any is refused, and the others are
+    stored all the same.
     """
     from whyred.ingest import workflow
     from whyred.model.history import Refusal

@@ -12,7 +12,9 @@ from msgspec import Meta, Raw, Struct
 Kind = Literal[
     "test", "build", "timeout", "signal", "memory", "cancelled", "infra", "error", "exit"
 ]
-Format = Literal["junit", "reportlog", "log", "run", "status", "diagnoses", "unreadable"]
+Format = Literal[
+    "junit", "jest", "vitest", "reportlog", "log", "run", "status", "diagnoses", "unreadable"
+]
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
 Size = Annotated[int, Meta(ge=0, lt=2**62)]  # Bytes
 Seconds = Annotated[float, Meta(ge=0, le=1e12)]

@@ -1,4 +1,4 @@
-"""Spell a test as pytest would, relative to its rootdir, with the checkout's help."""
+"""Spell a test as its runner would, relative to its root folder, with the checkout's help."""
 
 import os
 import posixpath
@@ -20,6 +20,12 @@ ROOT_MARKERS = (
 )
 MOST_PARTS = 30
 _TEST_MODULE = re.compile(r"tests?(_.*)?|.*_tests?")
+_VITEST_SETTINGS = [
+    f"vitest.{name}.{suffix}"
+    for name in ("config", "workspace")
+    for suffix in ("ts", "js", "mts", "mjs", "cts", "cjs", "json")
+]
+_WORKSPACE = re.compile(r".*?/(?:work|_work|__w|a)/([^/]+)/\1/")  # Of GitHub Actions
 
 
 class Namer:
@@ -32,6 +38,21 @@ class Namer:
         """A log's ids are relative to the working folder, which it does not name."""
         path, colons, name = without_group(test).partition("::")
         return self._from_rootdir(path.replace("\\", "/")) + colons + name
+
+    def from_javascript(self, path: str) -> str:
+        """The JSON of Jest and Vitest has absolute paths, which may be another machine's."""
+        path = path.replace("\\", "/")
+        parts = [part for part in path.split("/") if part not in ("", "..")][-MOST_PARTS:]
+        tails = (self.project.joinpath(*parts[start:]) for start in range(len(parts)))
+        inside = (tail for tail in tails if tail.is_relative_to(self.project))
+        if not (file := next(filter(os.path.isfile, inside), None)):
+            relative = path.removeprefix(f"{self.project.as_posix()}/")
+            return relative[found.end() :] if (found := _WORKSPACE.match(relative)) else relative
+        folders = [folder for folder in file.parents if folder.is_relative_to(self.project)]
+        # The outermost settings of Vitest may gather several packages into one run.
+        roots = [f for f in folders[::-1] if any((f / n).exists() for n in _VITEST_SETTINGS)]
+        roots += [folder for folder in folders if (folder / "package.json").exists()]
+        return file.relative_to(next(iter(roots), self.project)).as_posix()
 
     def _from_junit(self, classname: str, file: str, guess: bool) -> tuple[str, bool]:
         """The id's path and classes, and whether a file bears them out. Identity is not changed."""

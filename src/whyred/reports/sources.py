@@ -14,7 +14,7 @@ from typing import IO
 
 from whyred.model.errors import UsageError
 from whyred.model.history import Contents
-from whyred.reports import text
+from whyred.reports import jest, text
 from whyred.reports.endings import Rule
 from whyred.reports.junit.contents import read_junit_contents
 from whyred.reports.logs import read_log_contents
@@ -77,10 +77,15 @@ def read_contents(source: Source, namer: Namer, rules: Sequence[Rule]) -> Conten
             head = file.read(4096)
             start = head.decode(text.marked_encoding(head) or "utf-8-sig", "replace")
             is_xml = text.is_xml(start) or (name.endswith(".xml") and start.lstrip()[:1] == "<")
-            text.check_size(source.size, name, LARGEST_XML if is_xml else text.MAX_BYTES)
+            is_jest = not is_xml and jest.is_jest_report(start, name)
+            largest = LARGEST_XML if is_xml else jest.LARGEST if is_jest else text.MAX_BYTES
+            text.check_size(source.size, name, largest)
             file.seek(0)
             if is_xml:
                 contents = read_junit_contents(file, name, namer)
+            elif is_jest:
+                report = text.decoded(text.read_bytes(file, name, largest), name)
+                contents = jest.read_jest_contents(report, name, namer)
             else:
                 contents = read_log_contents(_text(file, name), name, namer, rules)
     except (OSError, *_BAD_ARCHIVE) as error:
@@ -104,7 +109,8 @@ def _text(file: IO[bytes], name: str) -> str:
     if name.lower().endswith(JSON_SUFFIXES) and not (
         is_recording(found) or '"$report_type"' in found
     ):
-        raise NoReport(f"{name} is not a reportlog", "pass what pytest --report-log=FILE wrote")
+        message = f"{name} is not a reportlog, nor a report of Jest or Vitest"
+        raise NoReport(message, "pass what pytest --report-log=FILE, or jest --json, wrote")
     if name.lower().endswith(".xml"):
         message = f"{name} is not XML, at line 1: it starts with {found.lstrip()[:30]!r}"
         raise UsageError(message, "have the test runner write it again")

@@ -73,11 +73,11 @@ def numbered_lines(text: str) -> Iterator[Line]:
             yield number, line
 
 
-def read_bytes(file: IO[bytes], name: str) -> bytearray:
+def read_bytes(file: IO[bytes], name: str, limit: int | None = None) -> bytearray:
     data = bytearray()
     while chunk := file.read(2**20):  # A pipe has no size to ask for.
         data += chunk
-        check_size(len(data), name)
+        check_size(len(data), name, limit)
     return data
 
 

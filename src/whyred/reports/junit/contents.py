@@ -13,7 +13,7 @@ from whyred.reports.junit.failures import signature
 from whyred.reports.junit.parsing import AGAIN, RETRIES, Case, Parser, Suite
 from whyred.reports.naming import Namer
 
-_PLAYWRIGHT = re.compile(r"\.[cm]?[jt]sx?$")
+_SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
 
 
 def read_junit_contents(file: IO[bytes], name: str, namer: Namer) -> Contents | None:
@@ -87,7 +87,7 @@ class _Reader:
 
     def _name(self, case: Case) -> tuple[str, bool]:
         suite, name = case.suite, case.name or "(unnamed)"
-        if suite.hostname and suite.name == case.classname and _PLAYWRIGHT.search(suite.name):
+        if suite.hostname and suite.name == case.classname and _is_playwright(suite):
             name = f"{name} [{suite.hostname}]"  # Playwright's only mention of the browser
         if case.classname:
             place, is_exact = self.namer.from_junit(case.classname, case.file, guess=False)
@@ -97,6 +97,12 @@ class _Reader:
 
 
 _INTERNAL_ERROR = "pytest", "internal"
+
+
+def _is_playwright(suite: Suite) -> bool:
+    """Vitest's suites look the same, but their host is the machine, and their root has no id."""
+    is_vitest = suite.parent and suite.parent.name and not suite.parent.has_id
+    return bool(_SCRIPT.search(suite.name)) and not is_vitest
 
 
 def _tries(case: Case, is_pytest: bool) -> list[Try]:

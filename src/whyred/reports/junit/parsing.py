@@ -29,6 +29,8 @@ class Suite(Struct, eq=False):
     name: str = ""
     hostname: str = ""
     seconds: float = 0.0
+    has_id: bool = False
+    parent: "Suite | None" = None
 
 
 class Problem(Struct):
@@ -124,7 +126,8 @@ class Parser:
         elif tag in ("testsuite", "testsuites"):
             self.has_suites = True
             seconds = self._seconds(get("time"))
-            self._suites.append(Suite(get("name", ""), get("hostname", ""), seconds))
+            names = get("name", ""), get("hostname", "")
+            self._suites.append(Suite(*names, seconds, "id" in attributes, self._suites[-1]))
             self.claimed_tests = max(self.claimed_tests, _number(get("tests")))
             failures = _number(get("failures")) + _number(get("errors"))
             self.claimed_failures = max(self.claimed_failures, failures)
