@@ -45,8 +45,14 @@ def resolved(folder: Path, revision: str) -> str | None:
     return found and found.strip()
 
 
+def branch(folder: Path) -> str | None:
+    """The one that is checked out, if any is."""
+    found = output(folder, "symbolic-ref", "--quiet", "--short", "HEAD")
+    return found and found.strip()
+
+
 def is_ancestor(folder: Path, older: str, newer: str) -> bool:
-    return output(folder, "merge-base", "--is-ancestor", older, newer) is not None
+    return output(folder, "merge-base", "--is-ancestor", "--", older, newer) is not None
 
 
 def trunk_names(folder: Path, name: str | None) -> list[str]:

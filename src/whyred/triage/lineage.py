@@ -28,7 +28,19 @@ def find_base(project: Path, where: ci.Origin, trunk: str | None) -> str | None:
         merges = git.lines(project, "rev-list", "--first-parent", f"{commit}..{trunk}")[::-1]
         landing = next(each for each in merges if git.is_ancestor(project, commit, each))
         return (git.output(project, "merge-base", commit, f"{landing}^") or "").strip() or None
-    return parents[0] if parents and (fork or (where.is_trial_merge and parents[1:])) else None
+    return next(iter(parents), None) if fork else _stated_base(project, commit, parents, where)
+
+
+def _stated_base(project: Path, commit: str, parents: list[str], where: ci.Origin) -> str | None:
+    """Where git cannot compare the commit with trunk, the CI service may have said enough."""
+    if parents[1:] and (where.is_trial_merge or parents[1] == where.head):
+        return parents[0]
+    if parents and where.is_one_commit and commit == where.head:
+        return parents[0]
+    if not where.base:
+        return None
+    fork = git.output(project, "merge-base", "--", commit, where.base) or where.base
+    return None if fork.strip() == where.commit else fork.strip()
 
 
 def trace(project: Path, commit: str, base: str, trunk: str | None) -> Lineage:
