@@ -138,6 +138,7 @@ class Summary(Struct, frozen=True, omit_defaults=True):
     slowness: Slowness | None = None
     link: str = ""  # To its page on the forge
     excerpt: str = ""  # The lines around its ending
+    leg: str = ""  # Stands for pytest's arguments and interpreter, if the file states them
 
 
 class Contents(Struct, frozen=True):

@@ -1,0 +1,38 @@
+"""Tell the runs that may be retries of each other by pytest's arguments and its interpreter."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from whyred.model.executions import Recording
+
+# These say only what is reported and where, or repeat the last failures, as a retry may do.
+_FLAGS = re.compile(r"-[vq]+|-r[a-zA-Z]+|--(?:verbose|quiet|lf|last-failed)")
+_OPTIONS = re.compile(r"--(?:junit-?xml|report-log|html|cov-report|basetemp|color|tb|durations)")
+
+
+def interpreter_name(python: Path) -> str:
+    """It is the same for each link in an environment, and wherever the project is checked out."""
+    path, here = python.absolute().with_name(python.resolve().name), Path.cwd()
+    return (path.relative_to(here) if path.is_relative_to(here) else path).as_posix()
+
+
+def leg_of(recording: Recording) -> str:
+    """Python's version comes last, since a run that died before its session does not know it."""
+    toolchain = recording.toolchain
+    added = recording.variables.get("PYTEST_ADDOPTS", "").split()
+    slow = recording.slowness and recording.slowness.mode
+    arguments = list(_telling([*added, *recording.arguments]))
+    setup = recording.interpreter, toolchain.platform, slow, arguments
+    digest = hashlib.sha256(ascii(setup).encode()).hexdigest()[:12]
+    return f"{digest} " + (f"{toolchain.python} " if toolchain.python else "")
+
+
+def _telling(arguments: Sequence[str]) -> Iterator[str]:
+    words = iter(arguments)
+    for word in words:
+        if _OPTIONS.fullmatch(word):
+            next(words, None)
+        elif not (_FLAGS.fullmatch(word) or _OPTIONS.fullmatch(word.partition("=")[0])):
+            yield word
