@@ -79,6 +79,7 @@ class Recording(Struct, frozen=True, kw_only=True):
     format: int = 1
     run: Run
     arguments: tuple[str, ...] = ()
+    interpreter: str = ""
     toolchain: Toolchain = Toolchain()
     shuffle: Shuffle = Shuffle()
     variables: dict[str, str] = {}

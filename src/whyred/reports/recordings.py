@@ -23,6 +23,7 @@ from whyred.model.history import (
     packed,
 )
 from whyred.model.secrets import mask_echoes, mask_named, masked
+from whyred.reports.legs import leg_of
 from whyred.reports.results import Attempt, Session
 from whyred.reports.signatures import kept, storable, storable_json
 
@@ -120,6 +121,7 @@ def contents_of(recording: Recording, name: str) -> Contents:
         platform=recording.toolchain.platform or "",
         sharding=recording.sharding,
         slowness=recording.slowness,
+        leg=leg_of(recording),
     )
     return Contents(summary, packed(entries), recording.run)
 

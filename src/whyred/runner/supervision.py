@@ -13,6 +13,7 @@ from whyred.model.executions import Execution, Problem, Recording, Result, Worke
 from whyred.model.history import Run
 from whyred.model.report import Shuffle, Toolchain
 from whyred.model.trial import file_of
+from whyred.reports.legs import interpreter_name
 from whyred.runner import statuses
 from whyred.runner.events import Session
 from whyred.runner.launch import MOST_DEATHS, Launch
@@ -146,6 +147,7 @@ class Supervisor:
         return Recording(
             run=self.run,
             arguments=tuple(self.orders.arguments),
+            interpreter=interpreter_name(self.orders.python),
             toolchain=_toolchain(first.session if first else None),
             shuffle=_shuffle(self.options),
             variables=self.variables,
