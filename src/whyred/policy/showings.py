@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from whyred.model.history import Ending, Entry, Record, Signature, Status, Summary
+from whyred.policy import legs
 
 _WORD = re.compile(r"\w+")
 
@@ -39,9 +40,14 @@ def showings(records: Sequence[Record], test: str) -> dict[str, Showing]:
             silent[record.run.job].append(record)
 
     def showing(job: str) -> Showing:
-        passes = [each for each in silent[job] if all(got_as_far(each, r) for r in named[job])]
+        """The leg that did worst speaks for the job, since another's pass is no retry."""
+        found = (of_leg(job, tries) for tries in legs.tries_by_leg(named[job]).values())
+        return max(found, key=lambda each: (not each.has_passed, bool(each.signatures)))
+
+    def of_leg(job: str, tries: list[Record]) -> Showing:
+        passes = [each for each in silent[job] if all(got_as_far(each, r) for r in tries)]
         entries = [
-            *(r.entries[test] for r in named[job]),
+            *(r.entries[test] for r in tries),
             *[Entry(test, Status.PASSED)] * len(passes),
         ]
         return Showing(records[0].run.commit, job, tuple(entries))

@@ -10,7 +10,7 @@ from whyred.model.changes import Change
 from whyred.model.history import Entry, Record, Signature, Status
 from whyred.model.quarantine import Quarantined
 from whyred.model.triage import BLOCKING, Lineage, Policy, Rerun, Ruling, Triage, Triaged
-from whyred.policy import jobs
+from whyred.policy import jobs, legs
 from whyred.policy.absences import absences, lost_tests
 from whyred.policy.deaths import rule_on_ending
 from whyred.policy.excuses import rule_on
@@ -52,11 +52,12 @@ def triage(
         families[jobs.family(run.job)].append(by_run[run])
     trunks = {name: Trunk(name, families[jobs.family(name)], lineage, policy) for name in own}
     failures, retried = list(absences(commit, own, trunks, policy, change)), []
-    for name, attempts in own.items():
-        listed = Quarantine(quarantine, name, attempts[-1].platform)
-        job = _Job(attempts, trunks[name], listed, change)
+    for name, leg, attempts in legs.of_jobs(own):
+        trunk = Trunk(name, legs.evidence_for(leg, families[jobs.family(name)]), lineage, policy)
+        job = _Job(attempts, trunk, Quarantine(quarantine, name, attempts[-1].platform), change)
         failures += job.failures(reruns)
         retried += job.retried()
+    failures, retried = [*dict.fromkeys(failures)], [*dict.fromkeys(retried)]  # Legs may agree.
     cut_short = {jobs.family(each.job) for each in failures if not each.test}
     failures += [each for each in lost_tests(change) if jobs.family(each.job) not in cut_short]
 
