@@ -155,6 +155,7 @@ def test_however_it_was_saved(read):
         (of_jest(file(case()))[:-20], "line 2"),
         (of_jest(file(case("lost"))), r"assertionResults\[0\].status"),
         (of_jest(file(case())) * 2, "Extra data"),
+        (of_jest(file() | {"status": "Failed"}), r"testResults\[0\].status"),
     ],
 )
 def test_a_damaged_report_is_refused(read, text, told):

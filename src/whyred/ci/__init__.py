@@ -76,7 +76,7 @@ def _tested(project: Path, service: Origin, checkout: str | None) -> str | None:
     if not service.commit:
         return checkout and _marked(checkout, _edits(project))
     if not service.is_on_target:
-        return checkout or (not service.is_trial_merge and service.head) or service.commit
+        return checkout or (not service.pull_request and service.head) or service.commit
     commit = checkout or service.head or service.commit
     if commit != service.head and commit in (service.commit, service.base):
         # The job may have applied the change as a patch, or fetched the reports of another job.

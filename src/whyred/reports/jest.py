@@ -44,7 +44,7 @@ class _Test(Struct, rename="camel"):
 
 class _File(Struct, rename="camel"):
     name: str
-    status: str
+    status: Literal["passed", "failed", "skipped", "focused"]
     assertion_results: list[_Test]
     message: str | None = None
 
