@@ -103,7 +103,9 @@ def _lost(
             continue
         new_runs, old_runs = ([r.run for r in some] for some in (ours, by_commit[old]))
         slow = {t for r in ours for f in r.files if f.slowness for t in f.slowness.tests}
-        if gone := set(reader.test_names(old_runs, but_not=new_runs)) - slow:
+        # A file that fails to load is listed as a test only until it is mended.
+        failed = reader.failing_tests(old_runs).values()
+        if gone := set(reader.test_names(old_runs, but_not=new_runs)).difference(slow, failed):
             tests = without_successors(gone, reader.test_names(new_runs))
             yield from [(min(run.job for run in new_runs), old, tuple(tests))] if tests else ()
 
