@@ -151,17 +151,16 @@ def test_too_little_coverage_fails_the_run_even_if_a_retry_passes(project):
     assert answer["blocks"] and "coverage" in answer["error"]
 
 
-def test_a_retry_is_in_a_clean_process_and_never_a_plain_pass(repository):
-    project = repository.project.plant()
-    assert outcomes(run(project))["test_victim"] == "failed"
+def test_a_cured_failure_is_never_a_plain_pass(repository):
+    project = repository.project.write(test_a=FLAKY)
     answer = run(project, "--retries", "2")
-    assert outcomes(answer)["test_victim"] == "flaky" and not answer["blocks"]
-    assert [each["status"] for each in repository.json("history", VICTIM)["runs"]] == [
-        "failed",
-        "flaky",
+    assert outcomes(answer) == {"test_flaky": "flaky"} and not answer["blocks"]
+    assert [each["status"] for each in repository.json("history", "test_flaky")["runs"]] == [
+        "flaky"
     ]
+    (project.path / "tried").rmdir()
     assert run(project, "--retries", "1", "--fail-on-flaky")["blocks"]
-    assert label(cases(project)["test_victim"]) == "failure flaky"
+    assert label(cases(project)["test_flaky"]) == "failure flaky"
 
 
 def test_a_rerun_by_a_plugin_is_flaky_too(project):
@@ -239,13 +238,6 @@ def test_workers_that_die_in_collection_or_disagree(project):
     assert run(project, "--", *XDIST, "-n1")["blocks"]
     own = "import os\nglobals()['test_' + os.environ['PYTEST_XDIST_WORKER']] = lambda: None"
     assert "different tests" in run(project.write(test_b=own), "--", *XDIST, "-n2")["error"]
-
-
-def test_a_retry_is_of_the_same_case(project):
-    values = "{(str(n),) for n in range(30)}"
-    test = f"@pytest.mark.parametrize('v', list({values}))\ndef test_a(v): assert v != ('7',)"
-    answer = run(project.write(test_a=f"import pytest\n{test}"), "--retries", "2")
-    assert answer["counts"]["failed"] == 1
 
 
 def test_the_error_of_a_shared_fixture_is_neither_retried_nor_excused(project):

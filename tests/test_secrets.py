@@ -327,7 +327,7 @@ def test_masked_tests_are_found_again_with_other_secrets(repository):
         done = project.whyred("run", "--json", *flags, "--", ARGUMENT)
         return {each["test"]: each["outcome"] for each in json.loads(done.stdout)["tests"]}
 
-    assert outcomes("--retries", "1") == {culprit: "passed", victim: "flaky"}
+    assert outcomes("--retries", "1") == {culprit: "passed", victim: "failed"}
     shards = [outcomes("--plan", "plan.json", "--shard", f"{n}/2") for n in (1, 2)]
     assert sorted(test for shard in shards for test in shard) == sorted([culprit, victim])
     repository.whyred("quarantine", "add", culprit, "--reason", "leaks")

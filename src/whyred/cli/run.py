@@ -87,7 +87,8 @@ def run(
     tell = partial(click.echo, err=request.is_quiet)  # Where pytest's output goes
     listener = Listener(
         lambda dead: tell(f"\n{render.event(dead.test, dead.problems[-1].headline)}"),
-        lambda test, n: tell(render.event(test, f"retry {n} of {request.retries}")),
+        lambda test, n, most: tell(render.event(test, f"retry {n} of {most}")),
+        lambda test, n, most: tell(render.event(test, f"repeat {n} of {most}, in its own order")),
     )
     done = workflow.run(setup, settings, request, listener)
     recording, diagnoses = done.recording, []

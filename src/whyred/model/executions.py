@@ -35,6 +35,7 @@ class Execution(Struct, frozen=True, omit_defaults=True):
     is_xfail: bool = False
     properties: tuple[tuple[str, str], ...] = ()
     is_retry: bool = False  # By us
+    is_alone: bool = False  # A retry without the earlier tests, whose pass does not yet cure it
 
 
 class Worker(Struct, frozen=True):
@@ -44,6 +45,14 @@ class Worker(Struct, frozen=True):
     launch: int  # Which start of pytest it belongs to, from 1
     hash_seed: str
     executions: tuple[Execution, ...]
+
+
+class Precedent(Struct, frozen=True):
+    """What trunk has shown of a failure. The counts are those of a flake, or else zero."""
+
+    failed: int = 0
+    runs: int = 0
+    is_broken: bool = False  # The latest commit that ran the test never passed it.
 
 
 class Result(Struct, frozen=True):
@@ -60,13 +69,27 @@ class Result(Struct, frozen=True):
         return not any(problem.is_shared for each in self.failures for problem in each.problems)
 
     @property
+    def passes_alone(self) -> bool:
+        return any(each.is_alone and each.outcome == "passed" for each in self.executions)
+
+    @property
+    def depends_on_order(self) -> bool:
+        """Whether it passed alone, and then failed each time that its order was repeated."""
+        return self.passes_alone and self.executions[-1].outcome == "failed"
+
+    @property
     def label(self) -> Label:
         outcomes = [each.outcome for each in self.executions]
         if self.failures and self.excuse is not None and self.is_its_own:
             return "quarantined"
         # With `--dist each`, a test runs several times and none of them is a retry.
         is_retried = "failed" not in outcomes or self.executions[-1].is_retry
-        if self.failures and outcomes[-1] == "passed" and is_retried:
+        if (
+            self.failures
+            and outcomes[-1] == "passed"
+            and is_retried
+            and not self.executions[-1].is_alone
+        ):
             return "flaky"
         if "failed" in outcomes:
             return "failed"

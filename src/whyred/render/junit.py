@@ -39,6 +39,7 @@ def _add_case(suite: Element, result: Result, fail_on_flaky: bool) -> None:
     case = _add(suite, "testcase", classname=classname, name=name, time=f"{seconds:.3f}")
     properties = [*(tries[-1].properties if tries else ())]
     properties += [(label, "true")] * (label in ("flaky", "quarantined"))
+    properties += [("depends-on-order", "true")] * result.depends_on_order
     if properties:
         listed = _add(case, "properties")
         for key, value in properties:

@@ -94,7 +94,13 @@ def _how(result: Result) -> str:
     if result.label == "quarantined":
         return f"{error} (quarantined: {result.excuse})"
     if result.label == "flaky":
-        return f"{error} (passed on try {len(result.executions)})"
+        outcomes = [each.outcome for each in result.executions]
+        return f"{error} (passed on try {outcomes.index('passed') + 1})"
+    if result.depends_on_order:
+        times = count(sum(not each.is_alone for each in result.failures), "time")
+        return f"{error} (depends on the order: it passed alone, and failed {times} in its place)"
+    if result.passes_alone:
+        return f"{error} (it passed alone, but its order could not be repeated)"
     return error + f" ({count(len(result.executions), 'time')})" * (len(result.executions) > 1)
 
 
@@ -105,6 +111,7 @@ def _document(result: Result) -> dict[str, Any]:
         "outcome": result.label,
         "symptom": problem and problem.failure.symptom,
         "error": problem and problem.headline,
+        "depends_on_order": result.depends_on_order,
         "tries": len(result.executions),
         "seconds": round(sum(each.seconds for each in result.executions), 4),
         "memory": max((each.memory for each in result.executions), default=0),

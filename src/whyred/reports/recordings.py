@@ -134,7 +134,8 @@ def _entry(result: Result) -> Entry:
         storable(result.test),
         status,
         sum(each.seconds for each in tries),
-        len(tries) * (status != Status.SKIPPED),
+        len(result.failures if result.passes_alone and label == "failed" else tries)
+        * (status != Status.SKIPPED),
         True,
         signatures if status >= Status.FLAKY else (),
         max(each.memory for each in tries) * (status != Status.SKIPPED),

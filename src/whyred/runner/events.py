@@ -70,8 +70,15 @@ class Question(Event):
     question: int
 
 
+class Case(Struct, frozen=True, array_like=True):
+    test: str
+    place: int  # Among its function's cases
+    digest: str  # Of its function and its values; empty if it has no values
+    is_numbered: bool  # Its id may say only where it stands in a list.
+
+
 class Collected(Question):
-    tests: list[tuple[str, int]]  # Each with its place among its function's cases
+    tests: list[Case]
 
 
 class Overflow(Question):

@@ -44,6 +44,7 @@ class Launch:
     seats: dict[str, Seat] = field(default_factory=dict)
     buried: dict[Seat, Running | None] = field(default_factory=dict)  # With the test to blame
     concluded: set[int] = field(default_factory=set)  # Slots
+    unmatched: set[int] = field(default_factory=set)  # Slots to retry, whose case it did not find
     kills: MemoryKills = field(default_factory=MemoryKills)
     finished_at: float = 0.0
     ended_at: float = 0.0  # The latest test
@@ -78,8 +79,15 @@ class Launch:
     def workers(self, number: int) -> list[Worker]:
         seed = self.orders.hash_seed
         testers = (seat for seat in self.seats.values() if seat.name)
-        found = (Worker(s.name or "", number, seed, (*s.executions,)) for s in testers)
+        found = (
+            Worker(s.name or "", number, seed, (*filter(self._counts, s.executions),))
+            for s in testers
+        )
         return sorted(found, key=lambda worker: (len(worker.name), worker.name))
+
+    def _counts(self, execution: Execution) -> bool:
+        """A repeat runs the earlier tests only for the state that they leave."""
+        return not self.orders.is_retry or execution.slot in self.orders.retried
 
     def _listen(self) -> None:
         for name in os.listdir(self.folder):
@@ -127,10 +135,21 @@ class Launch:
         seat.slots = roster.slots_of(collected.tests)
         numbers = {slot: number for number, slot in enumerate(seat.slots) if slot is not None}
         wanted = range(len(roster.tests)) if self.orders.slots is None else self.orders.slots
-        if roster.has_strays and not self.orders.only_file:
+        if self.orders.lines:
+            wanted = self.orders.lines.get(seat.name or "", ())
+        cases = {slot: collected.tests[number] for slot, number in numbers.items()}
+        retried = set(self.orders.retried).intersection(wanted)
+        self.unmatched |= {
+            s for s in retried if s in cases and not roster.is_same_case(s, cases[s])
+        }
+        ids = {slot: roster.id_for(slot, case) for slot, case in cases.items()}
+        if roster.has_strays and not self.orders.is_retry:
             self.trouble = Problem.of("Two of pytest's processes collected different tests")
         return {
-            "order": [numbers[slot] for slot in wanted if slot in numbers],
+            "order": [
+                numbers[slot] for slot in wanted if slot in numbers and slot not in self.unmatched
+            ],
+            "renamed": {numbers[s]: test for s, test in ids.items() if test != cases[s].test},
             "deselected": [number for number, slot in enumerate(seat.slots) if slot is None],
             "skips": {numbers[s]: why for s, why in roster.skips.items() if s in numbers},
             "excuses": {numbers[s]: why for s, why in roster.excuses.items() if s in numbers},
@@ -157,9 +176,9 @@ class Launch:
         ]
         phases = {"setup": 0, "teardown": 2}
         self.reports[running.slot] = sorted(reports, key=lambda each: phases.get(each["when"], 1))
-        is_retry = bool(self.orders.only_file)
+        kind = {"is_retry": self.orders.is_retry, "is_alone": bool(self.orders.only_file)}
         test = self.roster.tests[running.slot] if running.slot >= 0 else running.test
-        seat.executions += [replace(each, test=test, is_retry=is_retry) for each in found]
+        seat.executions += [replace(each, test=test, **kind) for each in found]
         self.concluded.add(running.slot)
         seat.running, self.ended_at = None, time.monotonic()
 

@@ -5,7 +5,7 @@ import os
 import random
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,13 @@ class Orders:
     output: Any  # As for `subprocess`
     slots: Sequence[int] | None = None  # None is all.
     failed: int = 0  # So far, toward --maxfail
-    only_file: str | None = None  # For a retry
+    only_file: str | None = None  # For a retry alone
+    lines: Mapping[str, Sequence[int]] | None = None  # For a repeat: each process's own slots
+    retried: Collection[int] = ()  # The slots whose results count, in a retry or a repeat
+
+    @property
+    def is_retry(self) -> bool:
+        return bool(self.only_file or self.lines)
 
     def start(self, brood: Brood, folder: Path, reports: Reports) -> "subprocess.Popen[bytes]":
         """`folder` is for the plugin's files, and `reports` are those of earlier starts."""

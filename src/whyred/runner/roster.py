@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -15,8 +15,9 @@ from whyred.model.trial import function_of
 from whyred.policy import shards
 from whyred.policy.quarantine import Quarantine
 from whyred.reports.ids import without_group
+from whyred.runner.events import Case
 
-Collection = Sequence[tuple[str, int]]  # Ids, each with its place among its function's cases
+Key = Callable[[Case], Hashable]
 
 
 @dataclass(frozen=True)
@@ -33,36 +34,42 @@ class Roster:
 
     selection: Selection
     tests: list[str] = field(default_factory=list)
-    places: list[int] = field(default_factory=list)
+    cases: list[Case] = field(default_factory=list)  # Of all, as first collected
+    slots: dict[int, int] = field(default_factory=dict)  # By the index in `cases`
+    by_slot: list[Case] = field(default_factory=list)
+    twins: set[str] = field(default_factory=set)  # Digests that several cases have
     skips: dict[int, str] = field(default_factory=dict)
     excuses: dict[int, str] = field(default_factory=dict)
     collected: list[str] | None = None  # All, before the selection
     sharding: Sharding | None = None
-    addresses: set[tuple[str, int]] = field(default_factory=set)  # Of all, by function and place
     has_strays: bool = False  # The latest collection has tests that the first had not.
 
-    def slots_of(self, collection: Collection) -> list[int | None]:
-        """An id that is new at each collection is known by its place."""
-        found = [(without_group(test), place) for test, place in collection]
+    def slots_of(self, collection: Sequence[Case]) -> list[int | None]:
+        cases = [replace(case, test=without_group(case.test)) for case in collection]
         if self.collected is None:
-            self._choose(found)
-        by_id, known = defaultdict[str, deque[int]](deque), set(self.collected or ())
-        for slot, test in enumerate(self.tests):
-            by_id[test].append(slot)
-        unknown = ((function_of(test), place) for test, place in found if test not in known)
-        self.has_strays = not self.addresses.issuperset(unknown)
-        slots = [by_id[test].popleft() if by_id.get(test) else None for test, _ in found]
-        left = (slot for waiting in by_id.values() for slot in waiting)
-        by_place = {(function_of(self.tests[slot]), self.places[slot]): slot for slot in left}
-        return [
-            slot if test in known else by_place.pop((function_of(test), place), None)
-            for (test, place), slot in zip(found, slots, strict=True)
-        ]
+            self._choose(cases)
+        matches = _matches(self.cases, cases)
+        self.has_strays = len(matches) < len(cases)
+        return [self.slots.get(matches.get(index, -1)) for index in range(len(cases))]
 
-    def _choose(self, found: Collection) -> None:
+    def is_same_case(self, slot: int, case: Case) -> bool:
+        """Whether the values, or else an id that is more than a number, prove it the slot's own."""
+        own = self.by_slot[slot]
+        if own.digest and own.digest == case.digest and own.digest not in self.twins:
+            return True
+        return not own.is_numbered and own.test == without_group(case.test)
+
+    def id_for(self, slot: int, case: Case) -> str:
+        """A case that has moved keeps its first id, so that all processes report it alike."""
+        if not case.digest or case.digest != self.by_slot[slot].digest:
+            return case.test
+        return self.tests[slot] + case.test.removeprefix(without_group(case.test))
+
+    def _choose(self, cases: list[Case]) -> None:
         selection, slowness = self.selection, self.selection.slowness
-        self.collected = [test for test, _ in found]
-        self.addresses = {(function_of(test), place) for test, place in found}
+        self.cases, self.collected = cases, [case.test for case in cases]
+        self.twins = {digest for digest, n in Counter(c.digest for c in cases).items() if n > 1}
+        found = [(case.test, index) for index, case in enumerate(cases)]
         secrets.learn_aliases(aliases_of(self.collected))
         local = Collected(self.collected)
         slow = set(map(identity, local.ids(slowness.tests if slowness else ())))
@@ -77,7 +84,8 @@ class Roster:
             shares = sorted(Counter(zip(map(function_of, tests), numbers, strict=True)).items())
             digest = hashlib.sha256(ascii(shares).encode()).hexdigest()[:12]
             self.sharding = Sharding(number, count, digest)
-        self.tests, self.places = [test for test, _ in found], [place for _, place in found]
+        self.tests, self.by_slot = [test for test, _ in found], [cases[index] for _, index in found]
+        self.slots = {index: slot for slot, (_, index) in enumerate(found)}
         for slot, test in enumerate(self.tests):
             if entry := quarantine.entry_for(test):
                 self.excuses[slot] = entry.reason
@@ -85,6 +93,29 @@ class Roster:
                 self.skips[slot] = f"quarantined: {entry.reason}"
             elif slow and slowness and slowness.mode == "skip" and identity(test) in slow:
                 self.skips[slot] = "slow: left to the job with --slow only"
+
+
+def _matches(first: Sequence[Case], later: Sequence[Case]) -> dict[int, int]:
+    """Return the index in `first` for each index in `later` that has a counterpart.
+
+    The values count before the id, and an id that is new at each collection is known by its place.
+    """
+    keys: list[Key] = [
+        lambda case: (case.test, case.digest),
+        lambda case: case.digest or case.test,
+        lambda case: case.test,
+        lambda case: (function_of(case.test), case.place),
+    ]
+    found: dict[int, int] = {}
+    for key in keys:
+        free, taken = defaultdict[Hashable, deque[int]](deque), set(found.values())
+        for index, case in enumerate(first):
+            if index not in taken:
+                free[key(case)].append(index)
+        for index, case in enumerate(later):
+            if index not in found and free.get(key(case)):
+                found[index] = free[key(case)].popleft()
+    return found
 
 
 def _for(local: Collected, plan: Plan) -> Plan:

@@ -4,16 +4,17 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
-from whyred.model.executions import Execution, Problem, Recording, Result, Worker
+from whyred.model.executions import Execution, Precedent, Problem, Recording, Result, Worker
 from whyred.model.history import Run
 from whyred.model.report import Shuffle, Toolchain
 from whyred.model.trial import file_of
-from whyred.runner import statuses
+from whyred.runner import repeats, statuses, tries
 from whyred.runner.events import Session
 from whyred.runner.launch import MOST_DEATHS, Launch
 from whyred.runner.orders import Orders, Reports
@@ -27,12 +28,19 @@ MOST_RETRIED = 50  # So many failures are no flakes, and each retry takes a proc
 @dataclass(frozen=True)
 class Listener:
     died: Callable[[Execution], None]
-    retrying: Callable[[str, int], None]
+    retrying: Callable[[str, int, int], None]  # The test, the retry's number, and the most it gets
+    repeating: Callable[[str, int, int], None]  # The same, for a repeat in the test's own order
+
+
+@dataclass(frozen=True)
+class Retries:
+    asked: int
+    look_up: Callable[[Mapping[int, Result]], Mapping[int, Precedent]]  # Both are by slot.
 
 
 class Supervisor:
     def __init__(
-        self, run: Run, orders: Orders, roster: Roster, retries: int, listener: Listener
+        self, run: Run, orders: Orders, roster: Roster, retries: Retries, listener: Listener
     ) -> None:
         self.run, self.orders, self.roster = run, orders, roster
         self.retries, self.listener = retries, listener
@@ -94,31 +102,78 @@ class Supervisor:
         return launch
 
     def _retry_failures(self) -> None:
-        results = self._results() if self.retries else []
-        failed = [n for n, each in enumerate(results) if each.label == "failed" and each.is_its_own]
-        failed = [slot for slot in failed if slot not in self.retried]
+        results = self._results() if self.retries.asked else []
+        failed = {
+            slot: each
+            for slot, each in enumerate(results)
+            if each.label == "failed" and each.is_its_own and slot not in self.retried
+        }
         if len(failed) + len(self.retried) > MOST_RETRIED:
-            self.notes = [f"More than {MOST_RETRIED} tests failed, so no more are retried."]
+            note = f"More than {MOST_RETRIED} tests failed, so no more are retried."
+            self.notes += [note] * (note not in self.notes)
             return
-        for slot in failed:
-            session = self.launches[0].session
-            assert session
-            self.retried.add(slot)
-            test = self.roster.tests[slot]
-            flags = ["--maxfail=0", *["-n0"] * session.is_parallel]
-            flags += ["--no-cov"] * bool(self.options.get("cov_source"))
-            orders = replace(
-                self.orders,
-                arguments=[*self.orders.arguments, *flags],
-                output=subprocess.DEVNULL,
-                slots=[slot],
-                only_file=os.path.join(session.root, file_of(test)),
-            )
-            for number in range(1, self.retries + 1):
-                self.listener.retrying(test, number)
-                self._launch(orders)  # With the same hash seed, or an id might mean another case.
-                if slot not in self._failed():
-                    break
+        if not failed:
+            return
+        self.retried.update(failed)
+        firsts, found = list(self.workers), self.retries.look_up(failed)
+        known = {slot: found.get(slot, Precedent()) for slot in failed}
+        limits = {
+            slot: tries.repeats(known[slot])
+            for slot in failed
+            if self._passes_alone(slot, tries.retries(self.retries.asked, known[slot]))
+        }
+        for number in sorted({worker.launch for worker in firsts}):
+            self._repeat([worker for worker in firsts if worker.launch == number], limits)
+
+    def _passes_alone(self, slot: int, most: int) -> bool:
+        test = self.roster.tests[slot]
+        for number in range(1, most + 1):
+            self.listener.retrying(test, number, most)
+            launch = self._launch(replace(self._alone(test), slots=[slot], retried=[slot]))
+            if launch.unmatched:
+                self.notes.append(
+                    f"{test} was not retried: a new process has no case that is surely the same. "
+                    "Give the case an id that names it, with pytest.param(..., id=...)."
+                )
+                return False
+            if self._results()[slot].passes_alone:
+                return True
+        return False
+
+    def _repeat(self, workers: Sequence[Worker], limits: Mapping[int, int]) -> None:
+        """Run the orders of one launch again, until each suspect has passed or met its limit.
+
+        One repeat serves all the suspects, so its cost does not grow with their number.
+        """
+        failed = {e.slot for worker in workers for e in worker.executions if e.outcome == "failed"}
+        for number in count(1):
+            suspects = [s for s in self._failed() if s in failed and limits.get(s, 0) >= number]
+            if not suspects:
+                return
+            for slot in suspects:
+                self.listener.repeating(self.roster.tests[slot], number, limits[slot])
+            lines, flags = repeats.lines_to(suspects, workers), list[str]()
+            if "main" not in lines:
+                lines, flags = repeats.on_workers(lines, self.options.get("numprocesses") or 0)
+            slots = [slot for line in lines.values() for slot in line]
+            others = {s: self.reports[s] for s in slots if s not in suspects}
+            self._launch(replace(self._quiet(flags), slots=slots, lines=lines, retried=suspects))
+            has_changed = any(_outcomes(others[s]) != _outcomes(self.reports[s]) for s in others)
+            self.reports |= others
+            if has_changed:  # Other plugins have just written reports with the wrong outcomes.
+                self._launch(replace(self._alone(self.roster.tests[suspects[0]]), slots=[]))
+
+    def _alone(self, test: str) -> Orders:
+        session = self.launches[0].session
+        assert session
+        orders = self._quiet(["-n0"] * session.is_parallel)
+        return replace(orders, only_file=os.path.join(session.root, file_of(test)))
+
+    def _quiet(self, flags: Sequence[str]) -> Orders:
+        """The hash seed stays, since the cases that are collected may depend on it."""
+        arguments = [*self.orders.arguments, "--maxfail=0", *flags]
+        arguments += ["--no-cov"] * bool(self.options.get("cov_source"))
+        return replace(self.orders, arguments=arguments, output=subprocess.DEVNULL)
 
     def _results(self) -> list[Result]:
         """By slot."""
@@ -142,7 +197,7 @@ class Supervisor:
     def recording(self) -> Recording:
         first = self.launches[0] if self.launches else None
         ran_tests = first is not None and statuses.runs_tests(first)
-        trouble = statuses.trouble([each for each in self.launches if not each.orders.only_file])
+        trouble = statuses.trouble([each for each in self.launches if not each.orders.is_retry])
         return Recording(
             run=self.run,
             arguments=tuple(self.orders.arguments),
@@ -158,6 +213,10 @@ class Supervisor:
             trouble=Problem.of("The run was interrupted") if self.was_interrupted else trouble,
             seconds=time.monotonic() - self.began,
         )
+
+
+def _outcomes(reports: Sequence[Mapping[str, Any]]) -> list[str]:
+    return [report["outcome"] for report in reports]
 
 
 def _toolchain(session: Session | None) -> Toolchain:

@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +15,7 @@ from whyred import ci
 from whyred.files import read_document, write_file
 from whyred.model import secrets
 from whyred.model.errors import UsageError
-from whyred.model.executions import Problem, Recording
+from whyred.model.executions import Precedent, Problem, Recording, Result
 from whyred.model.history import Run, Slowness
 from whyred.model.plans import PLAN_FILE, Plan, SlowMode
 from whyred.model.suite import Setup
@@ -26,7 +27,7 @@ from whyred.render.junit import as_junit
 from whyred.reports.recordings import LAST_RUN, contents_of, without_secrets
 from whyred.runner.orders import Orders, hash_seed
 from whyred.runner.roster import Roster, Selection
-from whyred.runner.supervision import Listener, Supervisor
+from whyred.runner.supervision import Listener, Retries, Supervisor
 from whyred.settings import Settings, own_folder
 from whyred.trials.brood import uninterrupted
 
@@ -74,8 +75,15 @@ def run(setup: Setup, settings: Settings, request: Request, listener: Listener) 
     orders = Orders(
         setup.python, setup.arguments, hash_seed(), request.timeout, setup.memory_limit, output
     )
-    supervisor = Supervisor(this, orders, roster, request.retries, listener)
     warming = threading.Thread(target=_warm_up, args=(project, settings), daemon=True)
+
+    def look_up(failures: Mapping[int, Result]) -> dict[int, Precedent]:
+        warming.join()
+        from whyred.runner.precedents import precedents
+
+        return precedents(project, settings, this.job, failures)
+
+    supervisor = Supervisor(this, orders, roster, Retries(request.retries, look_up), listener)
     warming.start()
     try:
         supervisor.supervise(folder)
@@ -90,7 +98,11 @@ def run(setup: Setup, settings: Settings, request: Request, listener: Listener) 
     if recording.workers or recording.trouble:
         notes += _store(project, settings, recording, record)
     notes += supervisor.notes + warnings(entries, project, roster.collected or ())
-    blocks = _blocks(recording, request)
+    shared = _shared_with_trunk(project, settings, request, recording)
+    notes += [
+        f"{test} does not block, since trunk has it too. {why}" for test, why in shared.items()
+    ]
+    blocks = _blocks(recording, request, shared)
     return Done(recording, blocks, supervisor.was_interrupted, junit, record, notes)
 
 
@@ -103,9 +115,22 @@ def _this_run(project: Path, request: Request) -> Run:
     return replace(run, build=f"local {run.at}") if is_local else run
 
 
-def _blocks(recording: Recording, request: Request) -> bool:
+def _shared_with_trunk(
+    project: Path, settings: Settings, request: Request, recording: Recording
+) -> dict[str, str]:
+    """Return the failures that depend on the order and are not the change's own, with evidence."""
+    tests = [result.test for result in recording.results if result.depends_on_order]
+    if not tests or request.fail_on_flaky:
+        return {}
+    from whyred.runner.precedents import shared_with_trunk
+
+    return shared_with_trunk(project, settings, request.origin, recording.run, tests)
+
+
+def _blocks(recording: Recording, request: Request, excused: Collection[str]) -> bool:
     blocking = {"failed", "not-run", *["flaky"] * request.fail_on_flaky}
-    return bool(recording.trouble) or any(each.label in blocking for each in recording.results)
+    labels = (each.label for each in recording.results if each.test not in excused)
+    return bool(recording.trouble) or not blocking.isdisjoint(labels)
 
 
 def _has_deaths(supervisor: Supervisor) -> bool:

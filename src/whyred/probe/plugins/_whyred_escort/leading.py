@@ -13,7 +13,7 @@ from .channel import Channel
 from .testing import excuse
 
 OPTIONS = (  # That the supervisor must know
-    *("xmlpath", "maxfail", "cov_source"),
+    *("xmlpath", "maxfail", "cov_source", "numprocesses"),
     *("collectonly", "setuponly", "showfixtures", "show_fixtures_per_test"),
     *("randomly_seed", "random_order_seed", "random_order_bucket", "random_order_enabled"),
 )

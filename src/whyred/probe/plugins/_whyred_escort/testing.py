@@ -11,6 +11,7 @@ from typing import Any
 
 import pytest
 
+from .cases import Describer
 from .channel import Channel, now
 
 Wrapper = Generator[None, Any, None]
@@ -70,9 +71,12 @@ class Tester:
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Wrapper:
         yield  # After all other plugins have had their say
         self.numbers = {id(item): number for number, item in enumerate(items)}
-        tests = [(item.nodeid, self.places.get(id(item), 0)) for item in items]
-        self.numbers_by_id = {item.nodeid: number for number, item in enumerate(items)}
+        describe = Describer().case
+        tests = [(item.nodeid, self.places.get(id(item), 0), *describe(item)) for item in items]
         answer = self.channel.ask("collected", tests=tests)
+        for number, test in answer["renamed"].items():
+            _rename(items[int(number)], test)
+        self.numbers_by_id = {item.nodeid: number for number, item in enumerate(items)}
         self.excuses = answer["excuses"]
         for number, reason in answer["skips"].items():
             items[int(number)].add_marker(pytest.mark.skip(reason=reason))
@@ -172,6 +176,13 @@ class Tester:
             with suppress(Exception):
                 module.Coverage.current().save()
             self.credit -= now() - began
+
+
+def _rename(item: Any, test: str) -> None:
+    if hasattr(item, "_nodeid"):
+        item._nodeid = test
+    else:  # pytest 9.2 keeps the id as a structure.
+        item._id = type(item._id).parse(test)
 
 
 def _properties(report: pytest.TestReport) -> list[tuple[str, str]]:
