@@ -16,6 +16,7 @@ from whyred.model.errors import UsageError
 from whyred.model.quarantine import Quarantined
 from whyred.model.replays import masked_replay
 from whyred.model.secrets import mask, masked
+from whyred.settings import Settings, read_settings, repository_of
 
 LARGEST = 8 * 2**20
 HEADING = "# These tests run, but cannot fail a job. See `whyred quarantine --help`.\n"
@@ -29,6 +30,26 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
 def today() -> date:
     """The same for every runner, wherever it is."""
     return datetime.now(UTC).date()
+
+
+def quarantine_paths(project: Path, settings: Settings) -> list[Path]:
+    """Return the files that count in this project. New entries go into the first.
+
+    That is the repository's, unless the project's own settings name another file.
+    """
+    top, own = repository_of(project), project / settings.quarantine.file
+    if top == project:
+        return [own]
+    name = read_settings(top).quarantine.file
+    if (top / name).resolve() == own.resolve():
+        return [top / name]
+    is_named = settings.quarantine.file not in (name, Settings().quarantine.file)
+    return [own, top / name] if is_named else [top / name, own]
+
+
+def quarantine_of(project: Path, settings: Settings) -> tuple[Quarantined, ...]:
+    paths = quarantine_paths(project, settings)
+    return tuple(entry for path in paths for entry in read_quarantine(path))
 
 
 def read_quarantine(path: Path) -> tuple[Quarantined, ...]:

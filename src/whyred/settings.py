@@ -21,6 +21,7 @@ PROJECT_MARKERS = (
     *("whyred.toml", "pyproject.toml", "pytest.toml", "pytest.ini", ".pytest.ini"),
     *("tox.ini", "setup.cfg", "setup.py", ".git"),
 )
+REPOSITORY_WIDE = ("db", "trunk", "log_rules", "artifacts", "triage", "quarantine")
 SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
@@ -54,11 +55,24 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="
 
 
 def find_project() -> Path:
-    """The nearest folder that looks like a project's top, else the working folder."""
-    here = Path.cwd()
+    """The project of the working folder, else that folder itself."""
+    return project_of(Path.cwd()) or Path.cwd()
+
+
+def project_of(folder: Path) -> Path | None:
+    """The nearest folder that looks like a project's top."""
+    return _nearest(folder, PROJECT_MARKERS)
+
+
+def repository_of(project: Path) -> Path:
+    """The top of the project's git checkout, or the project itself if it is in none."""
+    return _nearest(project, (".git",)) or project
+
+
+def _nearest(here: Path, markers: tuple[str, ...]) -> Path | None:
     above = [folder for folder in here.parents if not Path.home().is_relative_to(folder)]
-    marked = (f for f in (here, *above) if any(os.path.exists(f / m) for m in PROJECT_MARKERS))
-    return next(marked, here)
+    marked = (f for f in (here, *above) if any(os.path.exists(f / m) for m in markers))
+    return next(marked, None)
 
 
 def own_folder(project: Path, *, make: bool = True) -> Path:
@@ -76,6 +90,16 @@ def own_folder(project: Path, *, make: bool = True) -> Path:
 
 
 def read_settings(project: Path) -> Settings:
+    """A project in a subfolder takes from the top what concerns the whole repository."""
+    settings, top = _settings_in(project), repository_of(project)
+    if top == project:
+        return settings
+    shared, defaults = _settings_in(top), Settings()
+    unset = (name for name in REPOSITORY_WIDE if getattr(settings, name) == getattr(defaults, name))
+    return msgspec.structs.replace(settings, **{name: getattr(shared, name) for name in unset})
+
+
+def _settings_in(project: Path) -> Settings:
     own = project / "whyred.toml"
     path = own if own.exists() else project / "pyproject.toml"
     try:

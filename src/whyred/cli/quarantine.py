@@ -1,5 +1,7 @@
 """The `quarantine` commands."""
 
+import os
+from contextlib import chdir
 from datetime import date, timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -74,7 +76,8 @@ def add(
     keeper, until = _keeper(db), _date(expires) if expires else None
     entry = Quarantined(test, reason, _owner(owner), platform, link, expires=until, skip=skip)
     entry = keeper.add(entry)
-    text = plain(f"Quarantined {entry.id} until {entry.expires}. Commit {keeper.path.name}.")
+    path = os.path.relpath(keeper.file_of(entry))
+    text = plain(f"Quarantined {entry.id} until {entry.expires}. Commit {path}.")
     show(render.entries_as_document([entry]) if as_json else text)
     return 0
 
@@ -127,13 +130,20 @@ def release(test: str | None, apply: bool, db: str | None, as_json: bool, **flag
     With TEST, the exit status is 1 if it has to stay.
     """
     from whyred.diagnose.replay import run_replay
+    from whyred.projects import homes_of
     from whyred.render import quarantine as render
 
+    keeper = _keeper(db)
+    if flags["python"] and os.path.exists(flags["python"]):
+        flags["python"] = os.path.abspath(flags["python"])
+
     def replayer(saved: "Replay") -> "Outcome":
-        with progress() as say:
+        project = keeper.scope.project
+        homes = homes_of(saved.order[-1], project) if saved.order else []
+        with chdir(homes[0] if homes and homes != [project] else os.curdir), progress() as say:
             return run_replay(options.make_setup(**flags), saved, "the saved replay", say)
 
-    found = _keeper(db).release(test, replayer, apply=apply)
+    found = keeper.release(test, replayer, apply=apply)
     show((render.standings_as_document if as_json else render.standings_as_text)(found))
     is_ready = any(each.note == "released" or each.state == "served" for each in found)
     if found and not (as_json or (apply and is_ready)):

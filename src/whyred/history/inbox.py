@@ -11,18 +11,19 @@ import msgspec
 from whyred.files import UNREADABLE, write_file
 from whyred.history.masking import masked_diagnosis
 from whyred.model.history import KeptDiagnosis
-from whyred.settings import own_folder
+from whyred.settings import own_folder, repository_of
 
 
 def put(project: Path, kept: KeptDiagnosis) -> None:
     name = f"{time.time_ns()}-{os.getpid()}.json"
-    write_file(
-        own_folder(project) / "diagnoses" / name, msgspec.json.encode(masked_diagnosis(kept))
-    )
+    folder = own_folder(repository_of(project)) / "diagnoses"
+    write_file(folder / name, msgspec.json.encode(masked_diagnosis(kept)))
 
 
 def waiting(project: Path) -> list[Path]:
-    return sorted((own_folder(project, make=False) / "diagnoses").glob("*.json"))
+    """Some may have waited in a subfolder since it had a store of its own."""
+    folders = {own_folder(each, make=False) for each in (project, repository_of(project))}
+    return sorted(path for folder in folders for path in (folder / "diagnoses").glob("*.json"))
 
 
 def take(project: Path) -> Iterator[KeptDiagnosis]:

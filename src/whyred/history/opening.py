@@ -1,18 +1,51 @@
-"""A project's store."""
+"""A project's store. By default, all the projects of a repository share the one at its top."""
 
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import quote
 
-from whyred.history import inbox
-from whyred.history.database import Store
+from whyred.files import write_file
+from whyred.history import inbox, transfer
+from whyred.history.database import Store, default_address
 from whyred.history.writing import add_diagnosis
+from whyred.settings import own_folder, repository_of
 
 
 @contextmanager
 def opened(address: str | None, project: Path, *, create: bool = False) -> Iterator[Store]:
+    top = repository_of(project)
     has_news = not address and bool(inbox.waiting(project))
-    with Store(address, project, create=create or has_news) as store:
+    has_own = not address and project != top and _is_unmerged(project, top)
+    with Store(address, top, create=create or has_news or has_own) as store:
+        if has_own:
+            _merge(store, project, top)
         for kept in inbox.take(project) if has_news else ():
             add_diagnosis(store, kept)
         yield store
+
+
+def _is_unmerged(project: Path, top: Path) -> bool:
+    """Whether the subfolder has a store of its own, which has changed since it was last merged."""
+    own, receipt = Path(default_address(project, make=False)), _receipt(project, top)
+    return own.exists() and not (receipt.exists() and receipt.read_bytes() == _stamp(own))
+
+
+def _merge(store: Store, project: Path, top: Path) -> None:
+    """The subfolder's store stays where it is, and merging it again adds nothing twice."""
+    with tempfile.TemporaryDirectory(dir=own_folder(top)) as folder:
+        with Store(None, project) as own:
+            transfer.export(own, exported := Path(folder, "history.jsonl"))
+        transfer.import_(store, exported)
+    write_file(_receipt(project, top), _stamp(Path(own.name)))
+
+
+def _receipt(project: Path, top: Path) -> Path:
+    name = quote(bytes(project.relative_to(top)), safe="")
+    return own_folder(top, make=False) / "merged" / name
+
+
+def _stamp(path: Path) -> bytes:
+    status = path.stat()
+    return f"{status.st_size} {status.st_mtime_ns}".encode()

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from whyred.model.history import identity
 from whyred.model.quarantine import Quarantined
-from whyred.model.trial import file_of, function_of
+from whyred.model.trial import file_of
 from whyred.policy.quarantine import keys_of
+from whyred.projects import homes_of
 from whyred.quarantine_file import today
 
 NOTICE = 7  # Days before an entry expires
@@ -29,10 +30,4 @@ def warnings(
 
 def is_gone(entry: Quarantined, project: Path) -> bool:
     """By its file alone, which lacks the name of an inherited or generated test too."""
-    if not file_of(entry.id).endswith(".py"):
-        return False
-    try:
-        source = (project / file_of(entry.id)).read_text(errors="replace")
-    except (OSError, ValueError):
-        return True
-    return "::" in entry.id and function_of(entry.id).rpartition("::")[2] not in source
+    return file_of(entry.id).endswith(".py") and not homes_of(entry.id, project)

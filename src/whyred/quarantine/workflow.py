@@ -20,7 +20,14 @@ from whyred.model.trial import Outcome, function_of
 from whyred.policy import flakiness
 from whyred.policy import quarantine as rules
 from whyred.quarantine.upkeep import is_gone
-from whyred.quarantine_file import edit_quarantine, read_quarantine, today, without_secrets
+from whyred.quarantine_file import (
+    edit_quarantine,
+    quarantine_paths,
+    read_quarantine,
+    today,
+    without_secrets,
+)
+from whyred.settings import project_of
 from whyred.trends import workflow as trends
 from whyred.trials.replays import Replay
 
@@ -31,8 +38,24 @@ Replayer = Callable[[Replay], Outcome]
 class Keeper:
     def __init__(self, scope: trends.Scope) -> None:
         self.scope, self.rules = scope, scope.settings.quarantine
-        self.path = scope.project / self.rules.file
-        self.entries = read_quarantine(self.path)
+        paths = quarantine_paths(scope.project, scope.settings)
+        self.path, self.files = paths[0], {path: read_quarantine(path) for path in paths}
+        self.entries = tuple(entry for entries in self.files.values() for entry in entries)
+
+    def file_of(self, entry: Quarantined) -> Path:
+        """Return the file that lists this test already, or else the one for new entries."""
+        key = entry.id, entry.platforms
+        listing = (
+            p for p, some in self.files.items() if key in ((e.id, e.platforms) for e in some)
+        )
+        return next(listing, self.path)
+
+    def _edit(self, put: Sequence[Quarantined] = (), remove: Sequence[Quarantined] = ()) -> None:
+        for path, entries in self.files.items():
+            new = [entry for entry in put if self.file_of(entry) == path]
+            old = [entry for entry in entries if entry in remove]
+            if new or old:
+                edit_quarantine(path, new, old)
 
     def standings(self) -> list[Standing]:
         if not self.entries:
@@ -60,11 +83,9 @@ class Keeper:
         return found
 
     def add(self, entry: Quarantined) -> Quarantined:
-        path, colons, name = entry.id.partition("::")
-        if os.path.isfile(path):  # As typed in a subfolder
-            path = Path(os.path.relpath(path, self.scope.project)).as_posix()
-            entry = replace(entry, id=path + colons + name)
         with trends.window(self.scope) as (reader, _):
+            ids = [replace(entry, id=each) for each in self._ids_for(entry.id)]
+            entry = next((each for each in ids if _covered(reader, each)), ids[0])
             known = _covered(reader, entry)
             kept = reader.diagnoses(known)
         if not known and (is_gone(entry, self.scope.project) or not _is_an_id(entry.id)):
@@ -73,16 +94,28 @@ class Keeper:
             # The history knows no other case that is masked alike, so it needs no tag.
             entry = replace(entry, id=untagged(entry.id))
         entry = without_secrets(self._dated(replace(entry, replay=_saved_replay(kept))))
-        edit_quarantine(self.path, put=[entry])
+        self._edit(put=[entry])
         return entry
 
     def remove(self, test: str) -> list[Quarantined]:
-        edit_quarantine(self.path, remove=(found := self._entries_of(test)))
+        self._edit(remove=(found := self._entries_of(test)))
         return found
 
+    def _ids_for(self, typed: str) -> list[str]:
+        """Return what a path as typed can stand for: an id in the file's project, or in this."""
+        path, colons, name = typed.partition("::")
+        if not os.path.isfile(path):
+            return [typed]
+        folders = (
+            project_of(Path(os.path.abspath(path)).parent) or self.scope.project,
+            self.scope.project,
+        )
+        return [Path(os.path.relpath(path, each)).as_posix() + colons + name for each in folders]
+
     def _entries_of(self, test: str) -> list[Quarantined]:
-        if found := [entry for entry in self.entries if is_same_test(entry.id, tagged(test))]:
-            return found
+        for name in (test, *self._ids_for(test)):
+            if found := [entry for entry in self.entries if is_same_test(entry.id, tagged(name))]:
+                return found
         raise UsageError(f"{test} is not in {self.path.name}", "`whyred quarantine` lists the ids")
 
     def suggest(
@@ -118,7 +151,7 @@ class Keeper:
                 listed.append(entry)
         chosen = found[: most or self.rules.most_suggested]
         if apply and chosen:
-            edit_quarantine(self.path, put=chosen)
+            self._edit(put=chosen)
         return chosen, len(found) - len(chosen)
 
     def _has_healed(self, flaky: Flakiness, records: Sequence[Record]) -> bool:
@@ -134,7 +167,7 @@ class Keeper:
         done = list(self._judged(standings, replayer))
         put, served = changes_of(standings, done)
         if apply and (put or served):
-            edit_quarantine(self.path, put, served)
+            self._edit(put, served)
         return done
 
     def _judged(self, standings: Sequence[Standing], replayer: Replayer) -> Iterator[Standing]:

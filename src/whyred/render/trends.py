@@ -54,7 +54,8 @@ def ranking_as_document(ranking: Ranking, limit: int) -> dict[str, Any]:
     return {"format": 1, "runs": ranking.runs, "tests": tests}
 
 
-def past_as_text(past: Past) -> str:
+def past_as_text(past: Past, way: str = "") -> str:
+    """`way` is the `cd` that leads to the test's project."""
     statuses = Counter(each.entry.status for each in past.occurrences)
     words = {Status.FLAKY: "passed on a retry", Status.REPEATED: "failed and then passed"}
     told = ", ".join(f"{n:,} {words.get(s, s.name.lower())}" for s, n in statuses.most_common())
@@ -70,16 +71,16 @@ def past_as_text(past: Past) -> str:
         ("Flaky", wrapped(in_words(past.flakiness)) if past.flakiness else []),
         ("Began", wrapped(_onset(past.onset)) if past.onset else []),
         *(row for each in past.complaints[:MOST_COMPLAINTS] for row in _complaint(each)),
-        *(row for kept in past.diagnoses[:1] for row in _diagnosis(kept)),
+        *(row for kept in past.diagnoses[:1] for row in _diagnosis(kept, way)),
     ]
-    rows += [("Next", [step]) for step in [next_step(past)] if step]
+    rows += [("Next", [step]) for step in [next_step(past, way)] if step]
     return f"{plain(past.test)}: {told or 'no runs in this period'}.\n\n{table(rows)}".rstrip()
 
 
-def next_step(past: Past) -> str | None:
+def next_step(past: Past, way: str = "") -> str | None:
     is_mended = past.onset and past.onset.state == "mended" and not past.flakiness
     is_due = past.complaints and not is_mended and not past.diagnoses and ".py::" in past.test
-    return f"whyred diagnose {shlex.quote(past.test)}" if is_due else None
+    return f"{way}whyred diagnose {shlex.quote(past.test)}" if is_due else None
 
 
 def story(past: Past) -> list[str]:
@@ -174,11 +175,11 @@ def _cause(kept: KeptDiagnosis) -> str:
     return plain(str(kept.document.get("cause")))
 
 
-def _diagnosis(kept: KeptDiagnosis) -> list[Row]:
+def _diagnosis(kept: KeptDiagnosis, way: str) -> list[Row]:
     document = kept.document
     return [
         ("Cause", [f"{_cause(kept)}, diagnosed {_when(kept)}"]),
         ("Culprit", [str(each) for each in document.get("culprits") or ()]),
         ("State", [str(each.get("name")) for each in document.get("state") or ()]),
-        ("Replay", [str(document["replay"])] if document.get("replay") else []),
+        ("Replay", [way + str(document["replay"])] if document.get("replay") else []),
     ]

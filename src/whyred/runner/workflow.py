@@ -1,6 +1,7 @@
 """From the user's request to a finished, recorded run."""
 
 import os
+import shlex
 import sys
 import threading
 from collections.abc import Collection, Mapping
@@ -22,7 +23,7 @@ from whyred.model.suite import Setup
 from whyred.policy import jobs
 from whyred.policy.quarantine import Quarantine, in_force
 from whyred.quarantine.upkeep import warnings
-from whyred.quarantine_file import read_quarantine, today
+from whyred.quarantine_file import quarantine_of, today
 from whyred.render.junit import as_junit
 from whyred.reports.recordings import LAST_RUN, contents_of, without_secrets
 from whyred.runner.orders import Orders, hash_seed
@@ -62,7 +63,7 @@ def run(setup: Setup, settings: Settings, request: Request, listener: Listener) 
     project, folder = setup.project, own_folder(setup.project)
     this = _this_run(project, request)
     secrets.learn_arguments(setup.arguments)
-    entries = read_quarantine(project / settings.quarantine.file)
+    entries = quarantine_of(project, settings)
     plan, notes = _plan(request, folder)
     slowness = _slowness(project, settings, request, plan, this)
     quarantine = Quarantine(in_force(entries, today()), this.job, sys.platform)
@@ -194,5 +195,7 @@ def _store(project: Path, settings: Settings, recording: Recording, path: Path) 
         with opened(settings.db, project, create=True) as store:
             add_file(store, recording.run, contents_of(recording, os.path.relpath(path)))
     except UsageError as error:
-        return [f"The run is not in the history: {error}. Later, run: whyred ingest {path}"]
+        return [
+            f"The run is not in the history: {error}. Later, run: whyred ingest {shlex.quote(str(path))}"
+        ]
     return []
