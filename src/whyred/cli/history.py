@@ -76,6 +76,7 @@ def history(
 
     TEST is an id, or enough of one to tell it from the others.
     """
+    from whyred.projects import way_to
     from whyred.render import trends as render
     from whyred.settings import parse_age
     from whyred.trends import workflow
@@ -87,7 +88,8 @@ def history(
     limit = limit or (10**9 if as_json else 20)
     if test:
         past = workflow.past(scope, test)
-        show((render.past_as_document if as_json else render.past_as_text)(past))
+        way = way_to(past.test, scope.project, Path.cwd())
+        show(render.past_as_document(past) if as_json else render.past_as_text(past, way))
     elif error:
         found = workflow.search(scope, error)
         show((render.search_as_document if as_json else render.search_as_text)(found, limit))

@@ -13,7 +13,7 @@ from whyred.model.history import Record
 from whyred.overview import NotFound
 from whyred.policy import boards
 from whyred.policy.quarantine import in_force
-from whyred.quarantine_file import read_quarantine, today
+from whyred.quarantine_file import quarantine_of, today
 from whyred.trends.workflow import Scope
 
 FORM = "--format=%H%n%ct%n%an%n%s"
@@ -56,7 +56,7 @@ def board_of(
     reader: Reader, scope: Scope, commits: Sequence[str], records: Sequence[Record]
 ) -> Board:
     """With the jobs that the bot last saw running."""
-    held = in_force(read_quarantine(scope.project / scope.settings.quarantine.file), today())
+    held = in_force(quarantine_of(scope.project, scope.settings), today())
     found = boards.board(commits, records, scope.settings.triage, held)
     for snapshot in ledger.SNAPSHOTS.among(reader.connection, commits):
         row = found[snapshot.commit]

@@ -14,7 +14,8 @@ from whyred.planning.workflow import latest_timings
 from whyred.policy import flakiness, jobs
 from whyred.policy.quarantine import Quarantine, in_force
 from whyred.quarantine.workflow import Keeper
-from whyred.quarantine_file import read_quarantine, today
+from whyred.projects import way_to
+from whyred.quarantine_file import quarantine_of, today
 from whyred.render import quarantine as render_quarantine
 from whyred.render import trends as render
 from whyred.trends import workflow as trends
@@ -75,7 +76,7 @@ def one(scope: Scope, test: str, days: int | None = None, commit: str = "") -> D
         **render.search_as_document(errors, MOST_LISTED // 10),
         "days": days,
         "story": render.story(past),
-        "next": render.next_step(past),
+        "next": render.next_step(past, way_to(past.test, scope.project, scope.project)),
         "quarantine": entry and entry.reason,
     }
 
@@ -103,5 +104,5 @@ def causes_of(reader: Reader, tests: Iterable[str]) -> Document:
 
 def _quarantine(scope: Scope) -> Quarantine:
     """Of any platform."""
-    entries = in_force(read_quarantine(scope.project / scope.settings.quarantine.file), today())
+    entries = in_force(quarantine_of(scope.project, scope.settings), today())
     return Quarantine(entries, None, "")
