@@ -19,7 +19,7 @@ from whyred.model.triage import Lineage, Policy, Rerun, Triage
 from whyred.policy import jobs, trunk
 from whyred.policy.quarantine import in_force
 from whyred.policy.triage import triage as classify
-from whyred.quarantine_file import read_quarantine, today
+from whyred.quarantine_file import quarantine_of, today
 from whyred.settings import Settings
 from whyred.triage import lineage as ancestry
 
@@ -97,7 +97,7 @@ def collect(
             notes.append("git lacks the base's history, so trunk is known only by its branch name.")
         records = gather(reader, own, lineage, settings.triage)
     policy = replace(settings.triage, required_jobs=only or settings.triage.required_jobs)
-    listed = in_force(read_quarantine(project / settings.quarantine.file), today())
+    listed = in_force(quarantine_of(project, settings), today())
     return Evidence(commit, lineage, records, policy, listed, notes)
 
 
