@@ -14,7 +14,7 @@ from sqlalchemy.exc import DBAPIError
 
 from whyred.history.address import HINT, StoreError, shown, url_of, without_password
 from whyred.history.schema import REVISION
-from whyred.settings import own_folder
+from whyred.settings import own_folder, repository_of
 
 PATIENCE = 600  # Seconds that a writer waits for its turn
 WRITERS_LOCK = int.from_bytes(b"whyred")
@@ -126,7 +126,7 @@ class Store:
 
 
 def default_address(project: Path, *, make: bool = True) -> str:
-    return str(own_folder(project, make=make) / FILE_NAME)
+    return str(own_folder(repository_of(project), make=make) / FILE_NAME)
 
 
 def _engine(url: URL, is_sqlite: bool) -> Engine:

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from whyred.files import write_file
 from whyred.history import inbox, transfer
-from whyred.history.database import Store, default_address
+from whyred.history.database import FILE_NAME, Store
 from whyred.history.writing import add_diagnosis
 from whyred.settings import own_folder, repository_of
 
@@ -18,7 +18,7 @@ def opened(address: str | None, project: Path, *, create: bool = False) -> Itera
     top = repository_of(project)
     has_news = not address and bool(inbox.waiting(project))
     has_own = not address and project != top and _is_unmerged(project, top)
-    with Store(address, top, create=create or has_news or has_own) as store:
+    with Store(address, project, create=create or has_news or has_own) as store:
         if has_own:
             _merge(store, project, top)
         for kept in inbox.take(project) if has_news else ():
@@ -28,17 +28,21 @@ def opened(address: str | None, project: Path, *, create: bool = False) -> Itera
 
 def _is_unmerged(project: Path, top: Path) -> bool:
     """Whether the subfolder has a store of its own, which has changed since it was last merged."""
-    own, receipt = Path(default_address(project, make=False)), _receipt(project, top)
+    own, receipt = _own_store(project), _receipt(project, top)
     return own.exists() and not (receipt.exists() and receipt.read_bytes() == _stamp(own))
 
 
 def _merge(store: Store, project: Path, top: Path) -> None:
     """The subfolder's store stays where it is, and merging it again adds nothing twice."""
     with tempfile.TemporaryDirectory(dir=own_folder(top)) as folder:
-        with Store(None, project) as own:
+        with Store(str(_own_store(project)), project) as own:
             transfer.export(own, exported := Path(folder, "history.jsonl"))
         transfer.import_(store, exported)
-    write_file(_receipt(project, top), _stamp(Path(own.name)))
+    write_file(_receipt(project, top), _stamp(_own_store(project)))
+
+
+def _own_store(project: Path) -> Path:
+    return own_folder(project, make=False) / FILE_NAME
 
 
 def _receipt(project: Path, top: Path) -> Path:
