@@ -26,7 +26,8 @@ def masked_contents(contents: Contents) -> Contents:
             yield replace(entry, test=aliases.get(entry.test, entry.test), signatures=signatures)
 
     batches = packed(changed()) if aliases or has_errors else contents.batches
-    return replace(contents, summary=secrets.masked(contents.summary), batches=batches)
+    summary, diagnoses = secrets.masked((contents.summary, contents.diagnoses))
+    return replace(contents, summary=summary, batches=batches, diagnoses=diagnoses)
 
 
 def masked_signature(signature: Signature) -> Signature:

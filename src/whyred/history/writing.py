@@ -24,6 +24,7 @@ from whyred.history.schema import (
     tests,
 )
 from whyred.model.aliases import tagged
+from whyred.model.explanations import explanation
 from whyred.model.history import Contents, Entry, KeptDiagnosis, Run, Summary
 
 MOST_KNOWN = 100_000
@@ -55,6 +56,9 @@ def add_file(store: Store, run: Run, contents: Contents, digest: str = "") -> bo
             if len(added) + len(store.known_tests) < MOST_KNOWN:
                 added |= new
     store.known_tests |= added
+    for document in contents.diagnoses:
+        if (found := explanation(document)) and found.confirmed and "\0" not in found.test:
+            add_diagnosis(store, KeptDiagnosis.of(run, document))
     return True
 
 

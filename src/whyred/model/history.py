@@ -144,6 +144,7 @@ class Contents(Struct, frozen=True):
     summary: Summary
     batches: tuple[Raw, ...] = ()
     run: Run | None = None  # If the file says
+    diagnoses: tuple[dict[str, Any], ...] = ()  # Of its failures, as `diagnose --json` prints them
 
     def unpacked(self) -> Iterator[list[Entry]]:
         return (msgspec.json.decode(batch, type=list[Entry]) for batch in self.batches)
