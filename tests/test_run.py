@@ -337,6 +337,18 @@ def test_a_diagnosis_on_the_spot_goes_to_the_job_summary(project):
     assert "state.seen" in summary.read_text()
 
 
+def test_the_record_carries_its_diagnoses_to_another_store(repository):
+    project = repository.project.plant(culprit="state.seen.append(os.environ['API_TOKEN'])")
+    project.environment["API_TOKEN"] = "hunter2-hunter2"
+    run(project, "--diagnose", "--record", "run.json")
+    assert "hunter2" not in (project.path / "run.json").read_text()
+    for db in ([], ["--db", "shared.db"], ["--db", "shared.db"]):
+        repository.json("ingest", "run.json", *db)
+        past = repository.json("history", VICTIM, *db)
+        assert [each["cause"] for each in past["diagnoses"]] == ["polluted"]
+        assert [each["status"] for each in past["runs"]] == ["failed"]
+
+
 def test_a_history_out_of_reach_does_not_fail_the_run(project):
     answer = run(project.write(test_a=passing(1)), "--db", "no/such/folder.db")
     assert not answer["blocks"] and "whyred ingest" in answer["notes"][0]

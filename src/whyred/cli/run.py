@@ -101,7 +101,9 @@ def run(
             diagnoses = list(diagnose_failures(setup, recording, done.record, say))
         for each in diagnoses:
             tell(as_text(each))
-        keep_diagnoses(db, list(map(as_document, diagnoses)))
+        documents = list(map(as_document, diagnoses))
+        workflow.add_diagnoses(setup.project, done, documents)
+        keep_diagnoses(db, documents)
     if as_json:
         paths = {"junit": str(done.junit), "record": str(done.record)}
         show(

@@ -1,6 +1,6 @@
 """All that `whyred run` saw. Its file stores these, so names are promises."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -113,6 +113,7 @@ class Recording(Struct, frozen=True, kw_only=True):
     workers: tuple[Worker, ...] = ()
     trouble: Problem | None = None  # A failure of the run as a whole
     seconds: Seconds = 0.0
+    diagnosed: tuple[dict[str, Any], ...] = ()  # By --diagnose, as `diagnose --json` prints them
 
     @property
     def results(self) -> list[Result]:

@@ -121,7 +121,7 @@ def contents_of(recording: Recording, name: str) -> Contents:
         sharding=recording.sharding,
         slowness=recording.slowness,
     )
-    return Contents(summary, packed(entries), recording.run)
+    return Contents(summary, packed(entries), recording.run, recording.diagnosed)
 
 
 def _entry(result: Result) -> Entry:

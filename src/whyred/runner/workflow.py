@@ -4,10 +4,11 @@ import os
 import shlex
 import sys
 import threading
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -26,6 +27,7 @@ from whyred.quarantine.upkeep import warnings
 from whyred.quarantine_file import quarantine_of, today
 from whyred.render.junit import as_junit
 from whyred.reports.recordings import LAST_RUN, contents_of, without_secrets
+from whyred.reports.signatures import storable_json
 from whyred.runner.orders import Orders, hash_seed
 from whyred.runner.roster import Roster, Selection
 from whyred.runner.supervision import Listener, Retries, Supervisor
@@ -105,6 +107,14 @@ def run(setup: Setup, settings: Settings, request: Request, listener: Listener) 
     ]
     blocks = _blocks(recording, request, shared)
     return Done(recording, blocks, supervisor.was_interrupted, junit, record, notes)
+
+
+def add_diagnoses(project: Path, done: Done, documents: Sequence[dict[str, Any]]) -> None:
+    """Write them into the record, which is often all that leaves the runner."""
+    confirmed = secrets.masked([storable_json(each) for each in documents if each["confirmed"]])
+    data = msgspec.json.encode(replace(done.recording, diagnosed=(*confirmed,))) + b"\n"
+    for path in {done.record, own_folder(project) / LAST_RUN}:
+        write_file(path, data)
 
 
 def _this_run(project: Path, request: Request) -> Run:
@@ -195,7 +205,6 @@ def _store(project: Path, settings: Settings, recording: Recording, path: Path) 
         with opened(settings.db, project, create=True) as store:
             add_file(store, recording.run, contents_of(recording, os.path.relpath(path)))
     except UsageError as error:
-        return [
-            f"The run is not in the history: {error}. Later, run: whyred ingest {shlex.quote(str(path))}"
-        ]
+        command = shlex.join(["whyred", "ingest", str(path)])
+        return [f"The run is not in the history: {error}. Later, run: {command}"]
     return []
