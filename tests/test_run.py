@@ -219,6 +219,22 @@ def test_trouble_outside_any_test_is_never_green(repository, files, error):
     assert repository.classes() and repository.answer["blocks"]
 
 
+@pytest.mark.parametrize(
+    ("name", "flags", "error"),
+    [
+        ("test_b", [], "not collected test_b.py"),
+        ("test_b", [*XDIST, "-n1"], "not collected test_b.py"),
+        ("conftest", [], "not started to collect"),
+    ],
+)
+def test_an_import_that_hangs_is_named_with_its_stack(project, name, flags, error):
+    project.write(test_a=passing(1), **{name: "import time\ntime.sleep(999)"})
+    done = project.whyred("run", "--timeout", "1", "--", *flags)
+    assert done.returncode == 1 and error in done.stdout
+    told = cases(project)["internal"][0].text
+    assert f"{name}.py:2" in told and "time.sleep(999)" in told
+
+
 def test_no_other_pass_of_a_test_counts_as_its_retry(project):
     once = "import os\ndef test_once(): os.path.exists('x') or (os.mkdir('x'), os._exit(1))"
     project.write(test_a=once, **{f"test_{name}": passing(1) for name in "bcde"})

@@ -36,6 +36,10 @@ class Tester(Event):
     captures: list[int]  # Descriptors of the files that hold the running test's output
 
 
+class Collecting(Event):
+    path: str  # Of a file or a folder; empty once all have been collected
+
+
 class Uncollected(Event):
     test: str
     said: Said
@@ -92,5 +96,15 @@ class Down(Question):
 
 
 AnyEvent = (
-    Session | Tester | Uncollected | Start | Report | End | Finished | Collected | Overflow | Down
+    Session
+    | Tester
+    | Collecting
+    | Uncollected
+    | Start
+    | Report
+    | End
+    | Finished
+    | Collected
+    | Overflow
+    | Down
 )

@@ -19,12 +19,12 @@ from whyred.runner import deaths, events
 from whyred.runner.deaths import Death
 from whyred.runner.orders import Orders, Reports
 from whyred.runner.roster import Roster
-from whyred.runner.seat import Running, Seat, executions_of, problem_of
+from whyred.runner.seat import Running, Seat, executions_of, problem_of, stacks_now
 from whyred.trials.brood import Brood, uninterrupted
 
 POLL = 0.04  # Seconds
 GRACE = 3.0  # For pytest to tear down after an interrupt; CI services kill us a little later.
-EXITING, REPORTING = 10, 120  # The least that pytest gets for these, whatever the timeout
+COLLECTING, REPORTING, EXITING = 45, 120, 10  # The least for each, whatever the timeout
 MOST_DEATHS = 20  # In a row. Then it is a fixture or the machine, and each would cost a new start.
 
 
@@ -46,8 +46,7 @@ class Launch:
     concluded: set[int] = field(default_factory=set)  # Slots
     unmatched: set[int] = field(default_factory=set)  # Slots to retry, whose case it did not find
     kills: MemoryKills = field(default_factory=MemoryKills)
-    finished_at: float = 0.0
-    ended_at: float = 0.0  # The latest test
+    heard_at: float = field(default_factory=time.monotonic)  # The latest sign of progress
 
     def run(self, brood: Brood, scratch: Path) -> None:
         """An interrupt ends it too, with all that it has."""
@@ -98,7 +97,7 @@ class Launch:
 
     def _hear_from(self, seat: Seat) -> None:
         for event in seat.news():
-            running = seat.running
+            running, self.heard_at = seat.running, time.monotonic()
             match event:
                 case events.Start(number, test, location):
                     slot = seat.slots[number] if number >= 0 else None
@@ -117,7 +116,10 @@ class Launch:
                     seat.executions.append(Execution(test, "failed", problems=(problem_of(said),)))
                 case events.Uncollected(test, said):
                     seat.executions.append(Execution(test, "skipped", reason=said.summary))
+                case events.Collecting(path) if seat.collecting is not None:
+                    seat.collecting = path
                 case events.Collected():
+                    seat.collecting = None
                     seat.sample()
                     seat.answer(event, self._selection(seat, event))
                 case events.Overflow(peak=peak) if running and seat not in self.buried:
@@ -128,7 +130,7 @@ class Launch:
                 case events.Down():
                     seat.answer(event, self._after_worker(event))
                 case events.Finished():
-                    self.finished, self.finished_at = event, time.monotonic()
+                    self.finished = event
 
     def _selection(self, seat: Seat, collected: events.Collected) -> dict[str, Any]:
         roster = self.roster
@@ -180,7 +182,7 @@ class Launch:
         test = self.roster.tests[running.slot] if running.slot >= 0 else running.test
         seat.executions += [replace(each, test=test, **kind) for each in found]
         self.concluded.add(running.slot)
-        seat.running, self.ended_at = None, time.monotonic()
+        seat.running, self.heard_at = None, time.monotonic()
 
     def _watch(self) -> None:
         timeout, limit, now = self.orders.timeout, self.orders.memory_limit, time.monotonic()
@@ -195,14 +197,28 @@ class Launch:
                     self._kill(seat, running, deaths.by_timeout(timeout, seat.stacks(ask=True)))
             elif running and limit and running.peak > limit:
                 self._kill_for_memory(seat, running, has_stack=True)
-        since, least = (self.finished_at, EXITING) if self.finished else (self.ended_at, REPORTING)
-        if timeout and now - since > max(timeout, least) and (self.finished or self._is_through()):
-            self._end_the_lingering()
+        if timeout and not any(seat.running for seat in self.seats.values()):
+            self._watch_outside_tests(timeout)
 
-    def _is_through(self) -> bool:
-        wanted = self.roster.tests if self.orders.slots is None else self.orders.slots
-        is_idle = not any(seat.running for seat in self.seats.values())
-        return is_idle and bool(self.concluded) and len(self.concluded) >= len(wanted)
+    def _watch_outside_tests(self, timeout: float) -> None:
+        testers = [seat for seat in self.seats.values() if seat.name]
+        collectors = [seat for seat in testers if seat.collecting is not None and seat.is_alive]
+        is_collecting = not self.finished and bool(collectors or not testers)
+        least = EXITING if self.finished else COLLECTING if is_collecting else REPORTING
+        if time.monotonic() - self.heard_at <= (limit := max(timeout, least)):
+            return
+        if not is_collecting:
+            headline = "Hang: pytest had not exited long after its last test"
+            pid = next((s.pid for s in self.seats.values() if s.name in (None, "main")), None)
+        elif collectors:
+            headline = f"Hang: pytest had not collected {collectors[0].collecting or 'the tests'}"
+            pid = collectors[0].pid
+        else:
+            headline, pid = "Hang: pytest had not started to collect tests", None
+        found = stacks_now(self.folder / f"{pid or self.main.pid}.stacks")
+        death = Death("hang", headline, found, f"It had made no progress for {limit:g} s.")
+        self.trouble = death.problem(self._root)
+        self.main.kill()
 
     def _kill_for_memory(self, seat: Seat, running: Running, *, has_stack: bool) -> None:
         limit, found = self.orders.memory_limit or 0, seat.stacks(ask=True) if has_stack else []
@@ -266,12 +282,6 @@ class Launch:
         elif main or code < 0:
             self.has_deaths = True
             self.trouble = death.problem(self._root, main.last_output() if main else "")
-
-    def _end_the_lingering(self) -> None:
-        for seat in (seat for seat in self.seats.values() if seat.name in (None, "main")):
-            headline = "Hang: pytest had not exited long after its last test"
-            self.trouble = Death("hang", headline, seat.stacks(ask=True)).problem(self._root)
-        self.main.kill()
 
     def _interrupt(self) -> None:
         self.was_interrupted = True

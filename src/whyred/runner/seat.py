@@ -42,6 +42,7 @@ class Seat:
         self.unread = deque[bytes]()
         self.name: str | None = None  # Until it says that it runs tests
         self.slots: list[int | None] = []  # Of its collection
+        self.collecting: str | None = ""  # The path that it is at; None after its collection
         self.executions: list[Execution] = []
         self.running: Running | None = None
         self.captures: list[int] = []
@@ -108,17 +109,10 @@ class Seat:
     def stacks(self, *, ask: bool) -> list[stacks.Stack]:
         """With `ask`, where it is now; else where it was when it died."""
         path = self.journal.with_suffix(".stacks")
-        if not ask:
-            text = path.read_text(errors="replace")
-            return stacks.parse_crash(text) or stacks.parse_faulthandler(
-                text[text.rfind("Stack (") :]
-            )
-        with suppress(OSError):
-            if stacks.DUMP_SIGNAL:
-                size = path.stat().st_size
-                os.kill(self.pid, stacks.DUMP_SIGNAL)
-                return stacks.await_dump(self.pid, path, size)
-        return []
+        if ask:
+            return stacks_now(path)
+        text = path.read_text(errors="replace")
+        return stacks.parse_crash(text) or stacks.parse_faulthandler(text[text.rfind("Stack (") :])
 
     def kill(self) -> None:
         """With its children, which could keep xdist from seeing that it has gone."""
@@ -132,6 +126,16 @@ class Seat:
             deadline = time.monotonic() + 10
             while self.is_alive and time.monotonic() < deadline:
                 time.sleep(0.005)
+
+
+def stacks_now(path: Path) -> list[stacks.Stack]:
+    """Ask a process where it is. `path` is its file of stacks, which is named after its id."""
+    with suppress(OSError):
+        if stacks.DUMP_SIGNAL:
+            size, pid = path.stat().st_size, int(path.stem)
+            os.kill(pid, stacks.DUMP_SIGNAL)
+            return stacks.await_dump(pid, path, size)
+    return []
 
 
 def executions_of(

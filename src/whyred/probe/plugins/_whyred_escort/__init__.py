@@ -10,7 +10,7 @@ import os
 
 import pytest
 
-from .channel import Channel
+from .channel import Channel, show_stacks_on_request
 from .leading import Leader
 from .testing import Tester
 
@@ -25,6 +25,13 @@ elif _first == _HERE:
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--whyred-launch", help="set by `whyred run`")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """A conftest.py may hang before there is a session."""
+    if folder := early_config.known_args_namespace.whyred_launch:
+        show_stacks_on_request(folder)
 
 
 @pytest.hookimpl(hookwrapper=True)

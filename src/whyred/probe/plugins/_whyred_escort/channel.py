@@ -24,13 +24,21 @@ _encode, _decode = json.JSONEncoder(default=str, skipkeys=True).encode, json.JSO
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
 
 
+def show_stacks_on_request(folder: str) -> int:
+    """Return the file in which the supervisor's signal has this process write its stacks."""
+    file = _open(os.path.join(folder, f"{_getpid()}.stacks"), _APPEND)
+    if hasattr(faulthandler, "register"):
+        faulthandler.register(signal.SIGURG, file)
+    return file
+
+
 class Channel:
     def __init__(self, folder: str) -> None:
         self.folder, self.pid = folder, _getpid()
         self.path = os.path.join(folder, str(self.pid))
         self.events = _open(f"{self.path}.events", _APPEND)
         self.questions = 0
-        self._keep_stacks(_open(f"{self.path}.stacks", _APPEND))
+        self._keep_stacks(show_stacks_on_request(folder))
 
     def send(self, kind: str, **values: Any) -> None:
         if _getpid() == self.pid:  # Not in a fork that a test has let run on
@@ -66,6 +74,4 @@ class Channel:
             _exit(status)
 
         faulthandler.enable(file)
-        if hasattr(faulthandler, "register"):
-            faulthandler.register(signal.SIGURG, file)
         os._exit = exit_with_stack

@@ -63,12 +63,16 @@ class Tester:
         self.places[id(item)] = self.cases[function]
         self.cases[function] += 1
 
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        self.channel.send("collecting", path=collector.nodeid.partition("::")[0])
+
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:
             self.channel.send("uncollected", test=report.nodeid, said=_said(report))
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Wrapper:
+        self.channel.send("collecting", path="")
         yield  # After all other plugins have had their say
         self.numbers = {id(item): number for number, item in enumerate(items)}
         describe = Describer().case
