@@ -70,6 +70,13 @@ def test_a_crash_can_depend_on_the_order(project, flags):
     assert by_order(answer) == [VICTIM] and outcomes(answer)["test_last"] == "passed"
 
 
+def test_a_repeat_is_on_the_worker_where_the_test_failed(project):
+    source = "def test_{0}(worker_id): assert worker_id != 'gw{0}'\n"
+    project.write(test_a=source.format(0) + source.format(1))
+    answer = run(project, "--retries", "1", "--", *XDIST, "-n2", "--dist=each")
+    assert outcomes(answer) == {"test_0": "failed", "test_1": "failed"}
+
+
 def test_a_repeat_changes_no_other_tests_result(project):
     project.write(test_a="import os\ndef test_once(): os.mkdir('once')", test_b=FLAKY)
     answer = run(project, "--retries", "1", "--", "--report-log=log", "-ppytest_reportlog.plugin")

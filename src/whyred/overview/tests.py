@@ -13,8 +13,8 @@ from whyred.overview.commits import reading, trunk_names
 from whyred.planning.workflow import latest_timings
 from whyred.policy import flakiness, jobs
 from whyred.policy.quarantine import Quarantine, in_force
-from whyred.quarantine.workflow import Keeper
 from whyred.projects import way_to
+from whyred.quarantine.workflow import Keeper
 from whyred.quarantine_file import quarantine_of, today
 from whyred.render import quarantine as render_quarantine
 from whyred.render import trends as render

@@ -219,6 +219,7 @@ class Launch:
         death = Death("hang", headline, found, f"It had made no progress for {limit:g} s.")
         self.trouble = death.problem(self._root)
         self.main.kill()
+        self.main.wait()
 
     def _kill_for_memory(self, seat: Seat, running: Running, *, has_stack: bool) -> None:
         limit, found = self.orders.memory_limit or 0, seat.stacks(ask=True) if has_stack else []

@@ -14,7 +14,9 @@ def lines_to(suspects: Collection[int], workers: Sequence[Worker]) -> Lines:
         ran = [each for each in worker.executions if each.slot >= 0]
         failed = [each.slot for each in ran if each.outcome == "failed" and each.slot in waiting]
         if failed:
-            slots = list(dict.fromkeys(each.slot for each in ran))
+            # With `--dist each`, a suspect's pass in another worker must not count as its cure.
+            own = (each.slot for each in ran if each.slot in failed or each.slot not in suspects)
+            slots = list(dict.fromkeys(own))
             lines[worker.name] = slots[: slots.index(failed[-1]) + 1]
             waiting.difference_update(failed)
     return lines
