@@ -6,6 +6,9 @@ import tomllib
 
 import pytest
 
+from whyred.model.bot import BotRules
+from whyred.render.issues import issue
+
 FILE, TEST = "whyred-quarantine.toml", "tests/test_a.py::test_a"
 
 
@@ -87,6 +90,14 @@ def test_advice_runs_as_printed(repository, whyred, folder):
     told = project.run("whyred", "history", TEST, cwd=here).stdout
     done = project.run("sh", "-c", told.partition("Next")[2].strip() + " --quick", cwd=here)
     assert done.returncode == 0 and "ZeroDivisionError" in done.stdout, done.stderr
+
+
+def test_an_issue_advises_a_diagnosis_only_for_pytests_tests():
+    def text(test):
+        return issue([test], None, {}, {}, BotRules(), "cd backend && ")[1]
+
+    assert f"cd backend && whyred diagnose {TEST} --fix" in text(TEST)
+    assert "diagnos" not in text("cart adds an item")
 
 
 def test_a_release_replays_in_the_tests_own_project(repository, whyred):

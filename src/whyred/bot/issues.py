@@ -16,6 +16,7 @@ from whyred.model.quarantine import Quarantined, Standing
 from whyred.model.trends import Flakiness
 from whyred.model.trial import function_of
 from whyred.policy.quarantine import covers
+from whyred.projects import way_to
 from whyred.render import issues as render
 
 MARKER = re.compile(r"<!-- whyred flaky ([\w+ ]*) -->")  # A + marks a test in quarantine.
@@ -69,7 +70,8 @@ class Tracker:
         forge, found = self.desk.forge, diagnoses.get(tests[0])
         marks = " ".join("+" * (test in self.held) + _mark(test) for test in tests[:1000])
         rates = {each.test: each for each in self.flakiness}
-        title, text = render.issue(tests, found, rates, self.held, self.desk.rules)
+        way = way_to(tests[0], self.desk.mirror.path, self.desk.mirror.path)
+        title, text = render.issue(tests, found, rates, self.held, self.desk.rules, way)
         body = f"<!-- whyred flaky {marks} -->\n\n{text}"
         if not issue:
             issue = self.desk.do(

@@ -22,19 +22,23 @@ def issue(
     rates: Mapping[str, Flakiness],
     held: Mapping[str, Standing],
     rules: BotRules,
+    way: str,
 ) -> tuple[str, str]:
-    """Its title and its text."""
+    """Its title and its text. `way` is the `cd` that leads to the first test's project."""
     others = f" and {count(len(tests) - 1, 'other')}" * (len(tests) > 1)
     title = f"Flaky: {plain(tests[0])[:180]}{others}".replace("@", "@\N{WORD JOINER}")
     items = [_item(test, rates.get(test), held.get(test)) for test in tests[:MOST_LISTED]]
     items += [f"- And {len(tests) - MOST_LISTED:,} more."] * (len(tests) > MOST_LISTED)
-    command = code(shlex.join(["whyred", "diagnose", tests[0][:1000], "--fix"]))
-    cause = explanation.as_section(found) if found else f"It has no diagnosis yet: {command}"
+    command = code(way + shlex.join(["whyred", "diagnose", tests[0][:1000], "--fix"]))
+    advice = f"It has no diagnosis yet: {command}" * (
+        ".py::" in tests[0]
+    )
+    cause = explanation.as_section(found) if found else advice
     page = link("All flaky tests", rules.dashboard and f"{rules.dashboard.rstrip('/')}/tests")
     footer = (
         f"<sub>This issue is kept up to date, and closes on release from quarantine. {page}</sub>"
     )
-    return title, "\n\n".join(["\n".join(items), cause, footer])
+    return title, "\n\n".join(filter(None, ["\n".join(items), cause, footer]))
 
 
 def closing(moved_to: str, was_held: bool) -> str:
