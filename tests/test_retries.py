@@ -37,6 +37,7 @@ def test_a_failure_that_repeats_in_its_order_blocks_until_trunk_has_it(repositor
     assert done.returncode == 1 and "depends on the order" in done.stdout
     assert label(cases(project)["test_victim"]) == "failure AssertionError"
     assert repository.classes() == ["new"]
+    assert "depends on the order" in repository.answer["failures"][0]["evidence"]
 
     repository.git("checkout", "-B", "main")
     repository.git("checkout", "-b", "innocent")

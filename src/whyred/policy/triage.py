@@ -128,6 +128,9 @@ class _Job:
         signature, ruling = rule_on(
             test, signatures, [] if has_passed else in_a_row, self.trunk, rerun
         )
+        if any(test in file.order_dependent for file in failed[-1][0].files):
+            evidence = f"It depends on the order, since it passes alone. {ruling.evidence}"
+            ruling = replace(ruling, evidence=evidence)
         if listed := self.quarantine.entry_for(test):
             ruling = Ruling("quarantined", f"It is in the quarantine: {listed.reason}", "none")
         return Triaged(self.name, test, str(signature), ruling, self.sources[failed[-1][0].run])

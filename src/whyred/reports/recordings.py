@@ -118,6 +118,7 @@ def contents_of(recording: Recording, name: str) -> Contents:
         gap=f"is from a run that left out {missing:,} of its tests" if missing else "",
         ending=ending,
         platform=recording.toolchain.platform or "",
+        order_dependent=tuple(storable(each.test) for each in results if each.depends_on_order),
         sharding=recording.sharding,
         slowness=recording.slowness,
     )
