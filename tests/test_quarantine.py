@@ -114,7 +114,7 @@ def test_release_takes_passes_and_the_replay_and_probation_follows(repository):
     project.plant(culprit="pass")
     assert f"on probation until {today() + timedelta(14)}" in release()
 
-    project.plant()
+    project.plant(victim="assert os.path.exists('tried') or os.mkdir('tried')")
     repository.commit()
     assert run(project, "--retries", "1", "--fail-on-flaky")["blocks"]
     assert repository.json("quarantine")["tests"][0]["relapsed"]

@@ -134,9 +134,7 @@ class Summary(Struct, frozen=True, omit_defaults=True):
     platform: str = ""  # As sys.platform spells it
     sharding: Sharding | None = None
     slowness: Slowness | None = None
-    order_dependent: tuple[
-        str, ...
-    ] = ()  # Tests that passed alone, but not in their order
+    order_dependent: tuple[str, ...] = ()  # Tests that passed alone, but not in their order
     link: str = ""  # To its page on the forge
     excerpt: str = ""  # The lines around its ending
 

@@ -30,9 +30,7 @@ def issue(
     items = [_item(test, rates.get(test), held.get(test)) for test in tests[:MOST_LISTED]]
     items += [f"- And {len(tests) - MOST_LISTED:,} more."] * (len(tests) > MOST_LISTED)
     command = code(way + shlex.join(["whyred", "diagnose", tests[0][:1000], "--fix"]))
-    advice = f"It has no diagnosis yet: {command}" * (
-        ".py::" in tests[0]
-    )
+    advice = f"It has no diagnosis yet: {command}" * (".py::" in tests[0])
     cause = explanation.as_section(found) if found else advice
     page = link("All flaky tests", rules.dashboard and f"{rules.dashboard.rstrip('/')}/tests")
     footer = (
