@@ -151,7 +151,9 @@ def test_ordinary_objects_do_not_keep_a_flake_from_its_cure(project):
     assert outcomes(answer) == {"test_a[v0]": "flaky"}
 
 
-@pytest.mark.parametrize("flags", [[], [*XDIST, "-n2"]], ids=str)
+@pytest.mark.parametrize(
+    "flags", [[], [*XDIST, "-n2"], [*XDIST, "-n2", "--dist=loadgroup"]], ids=str
+)
 def test_each_case_runs_once_though_every_process_numbers_them_anew(project, witness, flags):
     body = f"def test_a(v):\n    {witness.say('v[0]')}\n    v[0] == 1 and os.abort()"
     source = f"@pytest.mark.parametrize('v', [[n] for n in NUMBERS])\n{body}"

@@ -40,6 +40,7 @@ class Tester:
         self.places: dict[int, int] = {}  # By item, among its function's cases as collected
         self.cases: Counter[str] = Counter()
         self.numbers: dict[int, int] = {}  # By item, in the list that the supervisor was sent
+        self.turns: dict[int, int] = {}  # By item, in the order that all workers agree on
         self.numbers_by_id: dict[str, int] = {}
         self.excuses: dict[str, str] = {}  # By number
         self.gathered: dict[str, list[dict[str, Any]]] = {}
@@ -87,13 +88,15 @@ class Tester:
         if answer["deselected"]:
             self.config.hook.pytest_deselected(items=[items[n] for n in answer["deselected"]])
         items[:] = [items[number] for number in answer["order"]]
+        self.turns = {id(item): turn for turn, item in enumerate(items)}
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Wrapper:
         self.current, self.phases, self.ends_wider = item.nodeid, [], False
         self.number, self.peak, began = self.numbers.get(id(item), -1), high_water(), now()
         # xdist's schedulers by scope give a test that has killed its worker to another one.
-        self.is_dead = self.is_by_scope and not self.channel.claim(f"{self.number}.begun")
+        turn = self.turns.get(id(item), -1)
+        self.is_dead = self.is_by_scope and not self.channel.claim(f"{turn}.begun")
         if self.is_dead:
             yield
             return
