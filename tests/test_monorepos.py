@@ -47,6 +47,7 @@ def test_one_quarantine_and_one_history(repository, whyred):
     whyred("worker/tests", "quarantine", "add", "test_w.py", "--reason", "r")
     assert ids(repository.path / FILE) == [TEST, "tests/test_w.py"]
     repository.commit()
+    repository.commit()  # The entries are then the base's too.
     answer = whyred("back end", "run")
     assert (answer["blocks"], answer["counts"]["quarantined"], answer["notes"]) == (False, 1, [])
     for folder in (".", "back end", "worker"):
