@@ -34,7 +34,7 @@ def whyred(repository):
     )
 
     def run(folder, *arguments):
-        command = sys.executable, "-m", "whyred", *arguments, "--json"
+        command = sys.executable, "-m", "whyred", arguments[0], "--json", *arguments[1:]
         done = repository.project.run(*command, cwd=repository.path / folder)
         assert done.returncode in (0, 1), done.stderr
         return json.loads(done.stdout)
