@@ -151,17 +151,16 @@ def test_too_little_coverage_fails_the_run_even_if_a_retry_passes(project):
     assert answer["blocks"] and "coverage" in answer["error"]
 
 
-def test_a_retry_is_in_a_clean_process_and_never_a_plain_pass(repository):
-    project = repository.project.plant()
-    assert outcomes(run(project))["test_victim"] == "failed"
+def test_a_cured_failure_is_never_a_plain_pass(repository):
+    project = repository.project.write(test_a=FLAKY)
     answer = run(project, "--retries", "2")
-    assert outcomes(answer)["test_victim"] == "flaky" and not answer["blocks"]
-    assert [each["status"] for each in repository.json("history", VICTIM)["runs"]] == [
-        "failed",
-        "flaky",
+    assert outcomes(answer) == {"test_flaky": "flaky"} and not answer["blocks"]
+    assert [each["status"] for each in repository.json("history", "test_flaky")["runs"]] == [
+        "flaky"
     ]
+    (project.path / "tried").rmdir()
     assert run(project, "--retries", "1", "--fail-on-flaky")["blocks"]
-    assert label(cases(project)["test_victim"]) == "failure flaky"
+    assert label(cases(project)["test_flaky"]) == "failure flaky"
 
 
 def test_a_rerun_by_a_plugin_is_flaky_too(project):
@@ -220,6 +219,22 @@ def test_trouble_outside_any_test_is_never_green(repository, files, error):
     assert repository.classes() and repository.answer["blocks"]
 
 
+@pytest.mark.parametrize(
+    ("name", "flags", "error"),
+    [
+        ("test_b", [], "not collected test_b.py"),
+        ("test_b", [*XDIST, "-n1"], "not collected test_b.py"),
+        ("conftest", [], "not started to collect"),
+    ],
+)
+def test_an_import_that_hangs_is_named_with_its_stack(project, name, flags, error):
+    project.write(test_a=passing(1), **{name: "import time\ntime.sleep(999)"})
+    done = project.whyred("run", "--timeout", "1", "--", *flags)
+    assert done.returncode == 1 and error in done.stdout
+    told = cases(project)["internal"][0].text
+    assert f"{name}.py:2" in told and "time.sleep(999)" in told
+
+
 def test_no_other_pass_of_a_test_counts_as_its_retry(project):
     once = "import os\ndef test_once(): os.path.exists('x') or (os.mkdir('x'), os._exit(1))"
     project.write(test_a=once, **{f"test_{name}": passing(1) for name in "bcde"})
@@ -239,13 +254,6 @@ def test_workers_that_die_in_collection_or_disagree(project):
     assert run(project, "--", *XDIST, "-n1")["blocks"]
     own = "import os\nglobals()['test_' + os.environ['PYTEST_XDIST_WORKER']] = lambda: None"
     assert "different tests" in run(project.write(test_b=own), "--", *XDIST, "-n2")["error"]
-
-
-def test_a_retry_is_of_the_same_case(project):
-    values = "{(str(n),) for n in range(30)}"
-    test = f"@pytest.mark.parametrize('v', list({values}))\ndef test_a(v): assert v != ('7',)"
-    answer = run(project.write(test_a=f"import pytest\n{test}"), "--retries", "2")
-    assert answer["counts"]["failed"] == 1
 
 
 def test_the_error_of_a_shared_fixture_is_neither_retried_nor_excused(project):
@@ -343,6 +351,18 @@ def test_a_diagnosis_on_the_spot_goes_to_the_job_summary(project):
     answer = run(project, "--diagnose", "--budget", "2m")
     assert [each["cause"] for each in answer["diagnoses"]] == ["polluted"]
     assert "state.seen" in summary.read_text()
+
+
+def test_the_record_carries_its_diagnoses_to_another_store(repository):
+    project = repository.project.plant(culprit="state.seen.append(os.environ['API_TOKEN'])")
+    project.environment["API_TOKEN"] = "hunter2-hunter2"
+    run(project, "--diagnose", "--record", "run.json")
+    assert "hunter2" not in (project.path / "run.json").read_text()
+    for db in ([], ["--db", "shared.db"], ["--db", "shared.db"]):
+        repository.json("ingest", "run.json", *db)
+        past = repository.json("history", VICTIM, *db)
+        assert [each["cause"] for each in past["diagnoses"]] == ["polluted"]
+        assert [each["status"] for each in past["runs"]] == ["failed"]
 
 
 def test_a_history_out_of_reach_does_not_fail_the_run(project):

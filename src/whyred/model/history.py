@@ -136,6 +136,7 @@ class Summary(Struct, frozen=True, omit_defaults=True):
     platform: str = ""  # As sys.platform spells it
     sharding: Sharding | None = None
     slowness: Slowness | None = None
+    order_dependent: tuple[str, ...] = ()  # Tests that passed alone, but not in their order
     link: str = ""  # To its page on the forge
     excerpt: str = ""  # The lines around its ending
     leg: str = ""  # Stands for pytest's arguments and interpreter, if the file states them
@@ -147,6 +148,7 @@ class Contents(Struct, frozen=True):
     summary: Summary
     batches: tuple[Raw, ...] = ()
     run: Run | None = None  # If the file says
+    diagnoses: tuple[dict[str, Any], ...] = ()  # Of its failures, as `diagnose --json` prints them
 
     def unpacked(self) -> Iterator[list[Entry]]:
         return (msgspec.json.decode(batch, type=list[Entry]) for batch in self.batches)

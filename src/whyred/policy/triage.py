@@ -148,6 +148,9 @@ class _Job:
         if ruling.kind == "flaky" and not has_passed and self._always_fails(test, signature):
             evidence = "It is flaky on trunk, but a diagnosis on this commit found it broken."
             ruling = Ruling("new", evidence, "fix", ruling.commits)
+        if any(test in file.order_dependent for file in failed[-1][0].files):
+            evidence = f"It depends on the order, since it passes alone. {ruling.evidence}"
+            ruling = replace(ruling, evidence=evidence)
         if listed := self.quarantine.entry_for(test):
             ruling = self._in_quarantine(test, signature, listed) or ruling
         return Triaged(self.name, test, str(signature), ruling, self.sources[failed[-1][0].run])

@@ -119,11 +119,12 @@ def contents_of(recording: Recording, name: str) -> Contents:
         gap=f"is from a run that left out {missing:,} of its tests" if missing else "",
         ending=ending,
         platform=recording.toolchain.platform or "",
+        order_dependent=tuple(storable(each.test) for each in results if each.depends_on_order),
         sharding=recording.sharding,
         slowness=recording.slowness,
         leg=leg_of(recording),
     )
-    return Contents(summary, packed(entries), recording.run)
+    return Contents(summary, packed(entries), recording.run, recording.diagnosed)
 
 
 def _entry(result: Result) -> Entry:
@@ -136,7 +137,8 @@ def _entry(result: Result) -> Entry:
         storable(result.test),
         status,
         sum(each.seconds for each in tries),
-        len(tries) * (status != Status.SKIPPED),
+        len(result.failures if result.passes_alone and label == "failed" else tries)
+        * (status != Status.SKIPPED),
         True,
         signatures if status >= Status.FLAKY else (),
         max(each.memory for each in tries) * (status != Status.SKIPPED),

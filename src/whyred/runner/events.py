@@ -36,6 +36,10 @@ class Tester(Event):
     captures: list[int]  # Descriptors of the files that hold the running test's output
 
 
+class Collecting(Event):
+    path: str  # Of a file or a folder; empty once all have been collected
+
+
 class Uncollected(Event):
     test: str
     said: Said
@@ -70,8 +74,15 @@ class Question(Event):
     question: int
 
 
+class Case(Struct, frozen=True, array_like=True):
+    test: str
+    place: int  # Among its function's cases
+    digest: str  # Of its function and its values; empty if it has no values
+    is_numbered: bool  # Its id may say only where it stands in a list.
+
+
 class Collected(Question):
-    tests: list[tuple[str, int]]  # Each with its place among its function's cases
+    tests: list[Case]
 
 
 class Overflow(Question):
@@ -85,5 +96,15 @@ class Down(Question):
 
 
 AnyEvent = (
-    Session | Tester | Uncollected | Start | Report | End | Finished | Collected | Overflow | Down
+    Session
+    | Tester
+    | Collecting
+    | Uncollected
+    | Start
+    | Report
+    | End
+    | Finished
+    | Collected
+    | Overflow
+    | Down
 )

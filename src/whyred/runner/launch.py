@@ -19,12 +19,12 @@ from whyred.runner import deaths, events
 from whyred.runner.deaths import Death
 from whyred.runner.orders import Orders, Reports
 from whyred.runner.roster import Roster
-from whyred.runner.seat import Running, Seat, executions_of, problem_of
+from whyred.runner.seat import Running, Seat, executions_of, problem_of, stacks_now
 from whyred.trials.brood import Brood, uninterrupted
 
 POLL = 0.04  # Seconds
 GRACE = 3.0  # For pytest to tear down after an interrupt; CI services kill us a little later.
-EXITING, REPORTING = 10, 120  # The least that pytest gets for these, whatever the timeout
+COLLECTING, REPORTING, EXITING = 45, 120, 10  # The least for each, whatever the timeout
 MOST_DEATHS = 20  # In a row. Then it is a fixture or the machine, and each would cost a new start.
 
 
@@ -44,9 +44,9 @@ class Launch:
     seats: dict[str, Seat] = field(default_factory=dict)
     buried: dict[Seat, Running | None] = field(default_factory=dict)  # With the test to blame
     concluded: set[int] = field(default_factory=set)  # Slots
+    unmatched: set[int] = field(default_factory=set)  # Slots to retry, whose case it did not find
     kills: MemoryKills = field(default_factory=MemoryKills)
-    finished_at: float = 0.0
-    ended_at: float = 0.0  # The latest test
+    heard_at: float = field(default_factory=time.monotonic)  # The latest sign of progress
 
     def run(self, brood: Brood, scratch: Path) -> None:
         """An interrupt ends it too, with all that it has."""
@@ -78,8 +78,15 @@ class Launch:
     def workers(self, number: int) -> list[Worker]:
         seed = self.orders.hash_seed
         testers = (seat for seat in self.seats.values() if seat.name)
-        found = (Worker(s.name or "", number, seed, (*s.executions,)) for s in testers)
+        found = (
+            Worker(s.name or "", number, seed, (*filter(self._counts, s.executions),))
+            for s in testers
+        )
         return sorted(found, key=lambda worker: (len(worker.name), worker.name))
+
+    def _counts(self, execution: Execution) -> bool:
+        """A repeat runs the earlier tests only for the state that they leave."""
+        return not self.orders.is_retry or execution.slot in self.orders.retried
 
     def _listen(self) -> None:
         for name in os.listdir(self.folder):
@@ -90,7 +97,7 @@ class Launch:
 
     def _hear_from(self, seat: Seat) -> None:
         for event in seat.news():
-            running = seat.running
+            running, self.heard_at = seat.running, time.monotonic()
             match event:
                 case events.Start(number, test, location):
                     slot = seat.slots[number] if number >= 0 else None
@@ -109,7 +116,10 @@ class Launch:
                     seat.executions.append(Execution(test, "failed", problems=(problem_of(said),)))
                 case events.Uncollected(test, said):
                     seat.executions.append(Execution(test, "skipped", reason=said.summary))
+                case events.Collecting(path) if seat.collecting is not None:
+                    seat.collecting = path
                 case events.Collected():
+                    seat.collecting = None
                     seat.sample()
                     seat.answer(event, self._selection(seat, event))
                 case events.Overflow(peak=peak) if running and seat not in self.buried:
@@ -120,17 +130,28 @@ class Launch:
                 case events.Down():
                     seat.answer(event, self._after_worker(event))
                 case events.Finished():
-                    self.finished, self.finished_at = event, time.monotonic()
+                    self.finished = event
 
     def _selection(self, seat: Seat, collected: events.Collected) -> dict[str, Any]:
         roster = self.roster
         seat.slots = roster.slots_of(collected.tests)
         numbers = {slot: number for number, slot in enumerate(seat.slots) if slot is not None}
         wanted = range(len(roster.tests)) if self.orders.slots is None else self.orders.slots
-        if roster.has_strays and not self.orders.only_file:
+        if self.orders.lines:
+            wanted = self.orders.lines.get(seat.name or "", ())
+        cases = {slot: collected.tests[number] for slot, number in numbers.items()}
+        retried = set(self.orders.retried).intersection(wanted)
+        self.unmatched |= {
+            s for s in retried if s in cases and not roster.is_same_case(s, cases[s])
+        }
+        ids = {slot: roster.id_for(slot, case) for slot, case in cases.items()}
+        if roster.has_strays and not self.orders.is_retry:
             self.trouble = Problem.of("Two of pytest's processes collected different tests")
         return {
-            "order": [numbers[slot] for slot in wanted if slot in numbers],
+            "order": [
+                numbers[slot] for slot in wanted if slot in numbers and slot not in self.unmatched
+            ],
+            "renamed": {numbers[s]: test for s, test in ids.items() if test != cases[s].test},
             "deselected": [number for number, slot in enumerate(seat.slots) if slot is None],
             "skips": {numbers[s]: why for s, why in roster.skips.items() if s in numbers},
             "excuses": {numbers[s]: why for s, why in roster.excuses.items() if s in numbers},
@@ -157,11 +178,11 @@ class Launch:
         ]
         phases = {"setup": 0, "teardown": 2}
         self.reports[running.slot] = sorted(reports, key=lambda each: phases.get(each["when"], 1))
-        is_retry = bool(self.orders.only_file)
+        kind = {"is_retry": self.orders.is_retry, "is_alone": bool(self.orders.only_file)}
         test = self.roster.tests[running.slot] if running.slot >= 0 else running.test
-        seat.executions += [replace(each, test=test, is_retry=is_retry) for each in found]
+        seat.executions += [replace(each, test=test, **kind) for each in found]
         self.concluded.add(running.slot)
-        seat.running, self.ended_at = None, time.monotonic()
+        seat.running, self.heard_at = None, time.monotonic()
 
     def _watch(self) -> None:
         timeout, limit, now = self.orders.timeout, self.orders.memory_limit, time.monotonic()
@@ -176,14 +197,29 @@ class Launch:
                     self._kill(seat, running, deaths.by_timeout(timeout, seat.stacks(ask=True)))
             elif running and limit and running.peak > limit:
                 self._kill_for_memory(seat, running, has_stack=True)
-        since, least = (self.finished_at, EXITING) if self.finished else (self.ended_at, REPORTING)
-        if timeout and now - since > max(timeout, least) and (self.finished or self._is_through()):
-            self._end_the_lingering()
+        if timeout and not any(seat.running for seat in self.seats.values()):
+            self._watch_outside_tests(timeout)
 
-    def _is_through(self) -> bool:
-        wanted = self.roster.tests if self.orders.slots is None else self.orders.slots
-        is_idle = not any(seat.running for seat in self.seats.values())
-        return is_idle and bool(self.concluded) and len(self.concluded) >= len(wanted)
+    def _watch_outside_tests(self, timeout: float) -> None:
+        testers = [seat for seat in self.seats.values() if seat.name]
+        collectors = [seat for seat in testers if seat.collecting is not None and seat.is_alive]
+        is_collecting = not self.finished and bool(collectors or not testers)
+        least = EXITING if self.finished else COLLECTING if is_collecting else REPORTING
+        if time.monotonic() - self.heard_at <= (limit := max(timeout, least)):
+            return
+        if not is_collecting:
+            headline = "Hang: pytest had not exited long after its last test"
+            pid = next((s.pid for s in self.seats.values() if s.name in (None, "main")), None)
+        elif collectors:
+            headline = f"Hang: pytest had not collected {collectors[0].collecting or 'the tests'}"
+            pid = collectors[0].pid
+        else:
+            headline, pid = "Hang: pytest had not started to collect tests", None
+        found = stacks_now(self.folder / f"{pid or self.main.pid}.stacks")
+        death = Death("hang", headline, found, f"It had made no progress for {limit:g} s.")
+        self.trouble = death.problem(self._root)
+        self.main.kill()
+        self.main.wait()
 
     def _kill_for_memory(self, seat: Seat, running: Running, *, has_stack: bool) -> None:
         limit, found = self.orders.memory_limit or 0, seat.stacks(ask=True) if has_stack else []
@@ -247,12 +283,6 @@ class Launch:
         elif main or code < 0:
             self.has_deaths = True
             self.trouble = death.problem(self._root, main.last_output() if main else "")
-
-    def _end_the_lingering(self) -> None:
-        for seat in (seat for seat in self.seats.values() if seat.name in (None, "main")):
-            headline = "Hang: pytest had not exited long after its last test"
-            self.trouble = Death("hang", headline, seat.stacks(ask=True)).problem(self._root)
-        self.main.kill()
 
     def _interrupt(self) -> None:
         self.was_interrupted = True

@@ -1,11 +1,14 @@
 """From the user's request to a finished, recorded run."""
 
 import os
+import shlex
 import sys
 import threading
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -14,19 +17,20 @@ from whyred import ci
 from whyred.files import read_document, write_file
 from whyred.model import secrets
 from whyred.model.errors import UsageError
-from whyred.model.executions import Problem, Recording
+from whyred.model.executions import Precedent, Problem, Recording, Result
 from whyred.model.history import Run, Slowness
 from whyred.model.plans import PLAN_FILE, Plan, SlowMode
 from whyred.model.suite import Setup
 from whyred.policy import jobs
 from whyred.policy.quarantine import Quarantine, in_force
 from whyred.quarantine.upkeep import warnings
-from whyred.quarantine_file import read_quarantine, today
+from whyred.quarantine_file import quarantine_of, today
 from whyred.render.junit import as_junit
 from whyred.reports.recordings import LAST_RUN, contents_of, without_secrets
+from whyred.reports.signatures import storable_json
 from whyred.runner.orders import Orders, hash_seed
 from whyred.runner.roster import Roster, Selection
-from whyred.runner.supervision import Listener, Supervisor
+from whyred.runner.supervision import Listener, Retries, Supervisor
 from whyred.settings import Settings, own_folder
 from whyred.trials.brood import uninterrupted
 
@@ -61,7 +65,7 @@ def run(setup: Setup, settings: Settings, request: Request, listener: Listener) 
     project, folder = setup.project, own_folder(setup.project)
     this = _this_run(project, request)
     secrets.learn_arguments(setup.arguments)
-    entries = read_quarantine(project / settings.quarantine.file)
+    entries = quarantine_of(project, settings)
     plan, notes = _plan(request, folder)
     slowness = _slowness(project, settings, request, plan, this)
     quarantine = Quarantine(in_force(entries, today()), this.job, sys.platform)
@@ -74,8 +78,15 @@ def run(setup: Setup, settings: Settings, request: Request, listener: Listener) 
     orders = Orders(
         setup.python, setup.arguments, hash_seed(), request.timeout, setup.memory_limit, output
     )
-    supervisor = Supervisor(this, orders, roster, request.retries, listener)
     warming = threading.Thread(target=_warm_up, args=(project, settings), daemon=True)
+
+    def look_up(failures: Mapping[int, Result]) -> dict[int, Precedent]:
+        warming.join()
+        from whyred.runner.precedents import precedents
+
+        return precedents(project, settings, this.job, failures)
+
+    supervisor = Supervisor(this, orders, roster, Retries(request.retries, look_up), listener)
     warming.start()
     try:
         supervisor.supervise(folder)
@@ -90,8 +101,20 @@ def run(setup: Setup, settings: Settings, request: Request, listener: Listener) 
     if recording.workers or recording.trouble:
         notes += _store(project, settings, recording, record)
     notes += supervisor.notes + warnings(entries, project, roster.collected or ())
-    blocks = _blocks(recording, request)
+    shared = _shared_with_trunk(project, settings, request, recording)
+    notes += [
+        f"{test} does not block, since trunk has it too. {why}" for test, why in shared.items()
+    ]
+    blocks = _blocks(recording, request, shared)
     return Done(recording, blocks, supervisor.was_interrupted, junit, record, notes)
+
+
+def add_diagnoses(project: Path, done: Done, documents: Sequence[dict[str, Any]]) -> None:
+    """Write them into the record, which is often all that leaves the runner."""
+    confirmed = secrets.masked([storable_json(each) for each in documents if each["confirmed"]])
+    data = msgspec.json.encode(replace(done.recording, diagnosed=(*confirmed,))) + b"\n"
+    for path in {done.record, own_folder(project) / LAST_RUN}:
+        write_file(path, data)
 
 
 def _this_run(project: Path, request: Request) -> Run:
@@ -103,9 +126,22 @@ def _this_run(project: Path, request: Request) -> Run:
     return replace(run, build=f"local {run.at}") if is_local else run
 
 
-def _blocks(recording: Recording, request: Request) -> bool:
+def _shared_with_trunk(
+    project: Path, settings: Settings, request: Request, recording: Recording
+) -> dict[str, str]:
+    """Return the failures that depend on the order and are not the change's own, with evidence."""
+    tests = [result.test for result in recording.results if result.depends_on_order]
+    if not tests or request.fail_on_flaky:
+        return {}
+    from whyred.runner.precedents import shared_with_trunk
+
+    return shared_with_trunk(project, settings, request.origin, recording.run, tests)
+
+
+def _blocks(recording: Recording, request: Request, excused: Collection[str]) -> bool:
     blocking = {"failed", "not-run", *["flaky"] * request.fail_on_flaky}
-    return bool(recording.trouble) or any(each.label in blocking for each in recording.results)
+    labels = (each.label for each in recording.results if each.test not in excused)
+    return bool(recording.trouble) or not blocking.isdisjoint(labels)
 
 
 def _has_deaths(supervisor: Supervisor) -> bool:
@@ -169,5 +205,6 @@ def _store(project: Path, settings: Settings, recording: Recording, path: Path) 
         with opened(settings.db, project, create=True) as store:
             add_file(store, recording.run, contents_of(recording, os.path.relpath(path)))
     except UsageError as error:
-        return [f"The run is not in the history: {error}. Later, run: whyred ingest {path}"]
+        command = shlex.join(["whyred", "ingest", str(path)])
+        return [f"The run is not in the history: {error}. Later, run: {command}"]
     return []

@@ -11,6 +11,7 @@ from typing import Any
 
 import pytest
 
+from .cases import Describer
 from .channel import Channel, now
 
 Wrapper = Generator[None, Any, None]
@@ -39,6 +40,7 @@ class Tester:
         self.places: dict[int, int] = {}  # By item, among its function's cases as collected
         self.cases: Counter[str] = Counter()
         self.numbers: dict[int, int] = {}  # By item, in the list that the supervisor was sent
+        self.turns: dict[int, int] = {}  # By item, in the order that all workers agree on
         self.numbers_by_id: dict[str, int] = {}
         self.excuses: dict[str, str] = {}  # By number
         self.gathered: dict[str, list[dict[str, Any]]] = {}
@@ -62,30 +64,39 @@ class Tester:
         self.places[id(item)] = self.cases[function]
         self.cases[function] += 1
 
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        self.channel.send("collecting", path=collector.nodeid.partition("::")[0])
+
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:
             self.channel.send("uncollected", test=report.nodeid, said=_said(report))
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Wrapper:
+        self.channel.send("collecting", path="")
         yield  # After all other plugins have had their say
         self.numbers = {id(item): number for number, item in enumerate(items)}
-        tests = [(item.nodeid, self.places.get(id(item), 0)) for item in items]
-        self.numbers_by_id = {item.nodeid: number for number, item in enumerate(items)}
+        describe = Describer().case
+        tests = [(item.nodeid, self.places.get(id(item), 0), *describe(item)) for item in items]
         answer = self.channel.ask("collected", tests=tests)
+        for number, test in answer["renamed"].items():
+            _rename(items[int(number)], test)
+        self.numbers_by_id = {item.nodeid: number for number, item in enumerate(items)}
         self.excuses = answer["excuses"]
         for number, reason in answer["skips"].items():
             items[int(number)].add_marker(pytest.mark.skip(reason=reason))
         if answer["deselected"]:
             self.config.hook.pytest_deselected(items=[items[n] for n in answer["deselected"]])
         items[:] = [items[number] for number in answer["order"]]
+        self.turns = {id(item): turn for turn, item in enumerate(items)}
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Wrapper:
         self.current, self.phases, self.ends_wider = item.nodeid, [], False
         self.number, self.peak, began = self.numbers.get(id(item), -1), high_water(), now()
         # xdist's schedulers by scope give a test that has killed its worker to another one.
-        self.is_dead = self.is_by_scope and not self.channel.claim(f"{self.number}.begun")
+        turn = self.turns.get(id(item), -1)
+        self.is_dead = self.is_by_scope and not self.channel.claim(f"{turn}.begun")
         if self.is_dead:
             yield
             return
@@ -172,6 +183,13 @@ class Tester:
             with suppress(Exception):
                 module.Coverage.current().save()
             self.credit -= now() - began
+
+
+def _rename(item: Any, test: str) -> None:
+    if hasattr(item, "_nodeid"):
+        item._nodeid = test
+    else:  # pytest 9.2 keeps the id as a structure.
+        item._id = type(item._id).parse(test)
 
 
 def _properties(report: pytest.TestReport) -> list[tuple[str, str]]:
