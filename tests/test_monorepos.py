@@ -68,6 +68,14 @@ def test_a_subfolders_own_quarantine_counts_and_is_edited_in_place(repository, w
     assert ids(repository.path / "back end" / FILE) == []
 
 
+def test_a_change_cannot_excuse_itself_at_the_top(repository, whyred):
+    whyred("back end", "run", "--", "-k", "test_b")
+    repository.git("checkout", "-b", "change")
+    repository.commit({FILE: entry(TEST), "whyred.toml": "[triage]\nunstable-jobs = ['*']"})
+    whyred("back end", "run")
+    assert whyred("back end", "triage")["blocks"]
+
+
 def test_a_subfolders_own_history_is_merged_once(repository, whyred):
     (repository.path / "back end/.whyred").mkdir()
     whyred("back end", "run", "--db", ".whyred/history.db")

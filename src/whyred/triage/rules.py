@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from whyred import git
+from whyred.files import write_file
 from whyred.model.errors import UsageError
 from whyred.model.quarantine import Quarantined
 from whyred.model.triage import Policy
-from whyred.quarantine_file import read_quarantine
-from whyred.settings import Settings, read_settings
+from whyred.quarantine_file import quarantine_of, quarantine_paths, read_quarantine
+from whyred.settings import Settings, read_settings, repository_of
 from whyred.triage.edits import PLAIN, sides
 
 SETTINGS_FILES = ("whyred.toml", "pyproject.toml")
@@ -25,36 +26,38 @@ class Rules(NamedTuple):
 
 def without_change(project: Path, settings: Settings, base: str | None, commit: str) -> Rules:
     """What the change does not edit is read from the checkout, since git may not track it."""
-    own = Rules(settings.triage, read_quarantine(project / settings.quarantine.file))
+    own = Rules(settings.triage, quarantine_of(project, settings))
     if not base:
         return own
     if not (compared := sides(project, base, commit)):
         return own._replace(may_be_own=True)
+    top = repository_of(project)
     with tempfile.TemporaryDirectory(prefix="whyred-") as name:
-        folder = Path(name)
+        mirror = Path(name)  # It gets the files that count, laid out as in the repository.
+        (mirror / ".git").mkdir()
+        (folder := mirror / project.relative_to(top)).mkdir(parents=True, exist_ok=True)
 
-        def is_edited(path: str) -> bool:
-            return bool(git.output(project, "diff", *PLAIN, "--name-only", *compared, "--", path))
-
-        def copy(path: str, to: str) -> Path:
-            if (text := git.output(project, "cat-file", "blob", f"{base}:./{path}")) is not None:
-                (folder / to).write_bytes(os.fsencode(text))
-            return folder / to
+        def restore(copy: Path) -> bool:
+            """Write that file as it is without the change. Return whether the change edits it."""
+            path = os.path.relpath(copy, mirror)
+            is_edited = bool(git.output(top, "diff", *PLAIN, "--name-only", *compared, "--", path))
+            if not is_edited and (top / path).is_file():
+                write_file(copy, (top / path).read_bytes())
+            elif (text := git.output(top, "cat-file", "blob", f"{base}:./{path}")) is not None:
+                write_file(copy, os.fsencode(text))
+            return is_edited
 
         try:
-            own_file, shared_file = (
-                SETTINGS_FILES  # The first, if there is one, is all that counts.
-            )
-            if is_edited(own_file) or (
-                is_edited(shared_file) and not (project / own_file).exists()
-            ):
-                for each in SETTINGS_FILES:
-                    copy(each, each)
+            copies = {each / file for each in (mirror, folder) for file in SETTINGS_FILES}
+            if any([*map(restore, copies)]):
                 settings = read_settings(folder)
-            path = settings.quarantine.file
-            listed = read_quarantine(
-                copy(path, "quarantine") if is_edited(path) else project / path
-            )
+            listed: tuple[Quarantined, ...] = ()
+            for path in quarantine_paths(folder, settings):
+                if (path := Path(os.path.normpath(path))).is_relative_to(mirror):
+                    restore(path)
+                else:  # No change can edit a file outside the repository.
+                    path = project / settings.quarantine.file
+                listed += read_quarantine(path)
         except UsageError:  # The change may be mending that very file.
             return own._replace(may_be_own=True)
     edited = [
