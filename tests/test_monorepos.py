@@ -101,6 +101,16 @@ def test_advice_runs_as_printed(repository, whyred, folder):
     assert done.returncode == 0 and "ZeroDivisionError" in done.stdout, done.stderr
 
 
+def test_the_advice_of_triage_runs_at_the_top(repository, whyred):
+    whyred("back end", "run", "--", "-k", "test_b")
+    repository.git("checkout", "-b", "change")
+    repository.commit()
+    whyred("back end", "run")
+    (failure,) = whyred(".", "triage")["failures"]
+    done = repository.project.run("sh", "-c", failure["next"] + " --quick")
+    assert done.returncode == 0 and "ZeroDivisionError" in done.stdout, done.stderr
+
+
 def test_an_issue_advises_a_diagnosis_only_for_pytests_tests():
     def text(test):
         return issue([test], None, {}, {}, BotRules(), "cd backend && ")[1]

@@ -80,6 +80,7 @@ class Triaged(Struct, frozen=True):
     error: str
     ruling: Ruling
     source: str = ""  # The file that reports it
+    way: str = ""  # The `cd` that a command about its test needs
 
     @property
     def blocks(self) -> bool:

@@ -1,6 +1,7 @@
 """From the user's request to a triage."""
 
 import dataclasses
+import os
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -17,10 +18,11 @@ from whyred.model.changes import Change
 from whyred.model.errors import UsageError
 from whyred.model.history import Record, Run
 from whyred.model.quarantine import Quarantined
-from whyred.model.triage import Lineage, Policy, Rerun, Triage
+from whyred.model.triage import Lineage, Policy, Rerun, Triage, Triaged
 from whyred.policy import jobs, trunk
 from whyred.policy.quarantine import in_force
 from whyred.policy.triage import triage as classify
+from whyred.projects import homes_of, way_to
 from whyred.quarantine_file import today
 from whyred.settings import Settings
 from whyred.triage import lineage as ancestry
@@ -29,6 +31,7 @@ from whyred.triage.inspection import inspect
 
 Rerunner = Callable[[Triage], Mapping[str, Rerun]]
 MOST_UNPLACED = 5000  # Runs
+MOST_LOCATED = 100  # Failures; finding a test's project may take a call of git.
 
 
 def triage(
@@ -63,6 +66,8 @@ class Evidence:
     quarantine: list[Quarantined]
     notes: list[str]
     change: Change
+    project: Path
+    start: Path  # Where its advice will be typed
 
     def until(self, moment: float) -> "Evidence":
         """Without the commit's later runs."""
@@ -79,7 +84,21 @@ class Evidence:
             reruns,
             self.change,
         )
-        return replace(done, notes=(*done.notes, *self.notes))
+        failures = (
+            *map(self._located, done.failures[:MOST_LOCATED]),
+            *done.failures[MOST_LOCATED:],
+        )
+        return replace(done, failures=failures, notes=(*done.notes, *self.notes))
+
+    def _located(self, failure: Triaged) -> Triaged:
+        """In a monorepo, the advice must be followed in the test's own project."""
+        test, source = failure.test or "", failure.source
+        if ".py::" not in test or not (way := way_to(test, self.project, self.start)):
+            return failure
+        home = homes_of(test, self.project)[0]
+        if source and not (home / source).exists() and (self.start / source).exists():
+            source = os.path.relpath(self.start / source, home)
+        return replace(failure, way=way, source=source)
 
 
 def collect(
@@ -118,8 +137,8 @@ def collect(
         line = (*lineage.after[::-1], *lineage.before)
         lineage = replace(lineage, mended=mended_commits(project, line[0], len(line)))
     change = replace(change, may_set_rules=found.may_be_own)
-    listed = in_force(found.quarantine, today())
-    return Evidence(commit, lineage, records, policy, listed, notes, change)
+    listed, start = in_force(found.quarantine, today()), Path.cwd() if is_on_change else project
+    return Evidence(commit, lineage, records, policy, listed, notes, change, project, start)
 
 
 def gather(reader: Reader, own: list[Run], lineage: Lineage, policy: Policy) -> list[Record]:
