@@ -76,6 +76,12 @@ def test_a_change_cannot_excuse_itself_at_the_top(repository, whyred):
     assert whyred("back end", "triage")["blocks"]
 
 
+def test_a_namesake_in_another_project_is_no_retry(repository, whyred):
+    repository.commit({"worker/tests/test_a.py": "def test_a(): pass"})
+    assert [whyred(folder, "run")["blocks"] for folder in ("back end", "worker")] == [True, False]
+    assert [each["test"] for each in whyred(".", "triage")["failures"]] == [TEST]
+
+
 def test_a_subfolders_own_history_is_merged_once(repository, whyred):
     (repository.path / "back end/.whyred").mkdir()
     whyred("back end", "run", "--db", ".whyred/history.db")

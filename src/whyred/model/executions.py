@@ -103,6 +103,7 @@ class Recording(Struct, frozen=True, kw_only=True):
     run: Run
     arguments: tuple[str, ...] = ()
     interpreter: str = ""
+    folder: str = ""  # Of its project, within the repository; empty at the top
     toolchain: Toolchain = Toolchain()
     shuffle: Shuffle = Shuffle()
     variables: dict[str, str] = {}

@@ -25,7 +25,8 @@ def leg_of(recording: Recording) -> str:
     slow = recording.slowness and recording.slowness.mode
     arguments = list(_telling([*added, *recording.arguments]))
     setup = recording.interpreter, toolchain.platform, slow, arguments
-    digest = hashlib.sha256(ascii(setup).encode()).hexdigest()[:12]
+    # Two projects of one repository can have tests with the same id.
+    digest = hashlib.sha256((ascii(setup) + recording.folder).encode()).hexdigest()[:12]
     return f"{digest} " + (f"{toolchain.python} " if toolchain.python else "")
 
 

@@ -27,11 +27,11 @@ from whyred.quarantine.upkeep import warnings
 from whyred.quarantine_file import quarantine_of, today
 from whyred.render.junit import as_junit
 from whyred.reports.recordings import LAST_RUN, contents_of, without_secrets
-from whyred.reports.signatures import storable_json
+from whyred.reports.signatures import storable, storable_json
 from whyred.runner.orders import Orders, hash_seed
 from whyred.runner.roster import Roster, Selection
 from whyred.runner.supervision import Listener, Retries, Supervisor
-from whyred.settings import Settings, own_folder
+from whyred.settings import Settings, own_folder, repository_of
 from whyred.trials.brood import uninterrupted
 
 UNFINISHED = Problem.of("The run was interrupted: whyred was killed before it could report")
@@ -92,7 +92,8 @@ def run(setup: Setup, settings: Settings, request: Request, listener: Listener) 
         supervisor.supervise(folder)
     finally:
         with uninterrupted():
-            recording, reports = supervisor.recording(), {junit}
+            within = "/".join(project.relative_to(repository_of(project)).parts)
+            recording, reports = replace(supervisor.recording(), folder=storable(within)), {junit}
             theirs = supervisor.options.get("xmlpath")
             if theirs and (supervisor.launches[1:] or _has_deaths(supervisor) or recording.trouble):
                 reports.add(Path(os.path.expanduser(os.path.expandvars(str(theirs)))))
