@@ -50,8 +50,6 @@ class Sweep:
                 conditions = replace(trial.conditions, files=None)
                 self.outcomes[conditions] = outcome
                 self.latest = outcome.failure if self.hit(outcome) else self.latest
-                if self.hit(outcome) and not self.inquiry.lead.failure:
-                    self.inquiry.suspect(outcome.failure, (), f"It failed {self.experiment}.")
                 yield conditions, self.hit(outcome) or (False if outcome.passed else None)
 
     def fails(self, conditions: Conditions) -> bool | None:

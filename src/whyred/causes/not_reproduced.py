@@ -1,5 +1,7 @@
 """The victim never failed: what we tried, what that rules out, and what we could not vary."""
 
+from itertools import islice
+
 from whyred.causes.inquiry import Inquiry
 from whyred.model.diagnosis import Verdict
 from whyred.search.odds import CONFIDENCE, rate_ruled_out
@@ -18,6 +20,14 @@ def explain(inquiry: Inquiry) -> Verdict:
     ]
     ruled_out = f" With {CONFIDENCE:.0%} confidence, it fails in less than {', '.join(bounds)}."
     return Verdict("not-reproduced", proof=inquiry.varied + ruled_out * bool(bounds))
+
+
+def withdraw_if_it_failed(inquiry: Inquiry) -> None:
+    """A search that is cut short may have seen failures that it had not yet looked into."""
+    seen = ((name, each) for name, some in inquiry.failures.items() for each in some)
+    if inquiry.lead.cause == "not-reproduced" and not inquiry.findings:
+        for experiment, failure in islice(seen, 1):
+            inquiry.suspect(failure, (), f"It failed {experiment}, for no reason proved yet.")
 
 
 def note_the_uncontrolled(inquiry: Inquiry, verdict: Verdict) -> None:

@@ -75,6 +75,7 @@ def diagnose(
             if inquiry:
                 if isinstance(stop, ServerChanged):
                     inquiry.saw_server_change(stop)
+                not_reproduced.withdraw_if_it_failed(inquiry)
                 recall_processes(inquiry)
                 verdict = inquiry.lead
     if inquiry:
