@@ -62,6 +62,14 @@ def add_file(store: Store, run: Run, contents: Contents, digest: str = "") -> bo
     return True
 
 
+def rename_job(store: Store, run: Run, old: str) -> None:
+    """Give the run that is stored under the job name `old` the name that `run` has."""
+    same = {"commit": run.commit, "build": run.build, "attempt": run.attempt}
+    with store.writing() as connection:
+        if not connection.scalar(select(runs.c.id).filter_by(job=run.job, **same)):
+            connection.execute(runs.update().filter_by(job=old, **same).values(job=run.job))
+
+
 def add_diagnosis(store: Store, kept: KeptDiagnosis) -> bool:
     with store.writing() as connection:
         # A diagnosis does not list its test's other cases, so the store says if it needs a tag.
