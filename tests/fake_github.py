@@ -36,6 +36,12 @@ def zipped(name, text):
     return data.getvalue()
 
 
+def is_found(run, query):
+    since, _, until = query.get("created", "").removeprefix(">=").partition("..")
+    is_asked = all(query.get(key, run[key]) == run[key] for key in ("head_sha", "event"))
+    return is_asked and since <= run["created_at"] <= (until or run["created_at"])
+
+
 class Refusal(Exception):
     pass
 
@@ -54,6 +60,7 @@ class FakeGitHub:
         self.lists, self.files, self.folder = defaultdict(list), {}, folder
         self.writers, self.teams, self.required = {"bot"}, {}, []
         self.app_key, self.login = None, "bot"
+        self.workflows, self.most_found = {1: "CI"}, 1000
         self.ids, self.now, self._lock = itertools.count(100), time.time() - 3600, threading.Lock()
         self._items, self._pushes = {}, {}
         subprocess.run(["git", "init", "-q", "--bare", "-b", "main", folder], check=True)
@@ -126,7 +133,9 @@ class FakeGitHub:
             case "GET", "activity":
                 return [self._pushes[query["ref"]]]
             case "GET", "actions", "runs":
-                return [r for r in self.lists[path] if query.get("head_sha", "") in r["head_sha"]]
+                return [run for run in self.lists[path] if is_found(run, query)]
+            case "GET", "actions", "workflows", key:
+                return {"name": self.workflows[int(key)]}
             case "GET", "actions", "runs", _, "jobs":
                 return self.lists[path] * (query.get("filter") == "all")
             case "GET", "pulls":
@@ -236,9 +245,12 @@ class FakeGitHub:
 
     def _page(self, path, query, items):
         page, key = int(query.get("page", 1)), KEYS.get(path.rpartition("/")[2])
+        total = len(items)
+        if path == "/actions/runs" and query.keys() & {"head_sha", "event", "created"}:
+            items = items[: self.most_found]
         some = items[2 * page - 2 : 2 * page]
         following = f"{self.url}{self.ROOT}{path}?{urlencode(query | {'page': page + 1})}"
-        body = {"total_count": len(items), key: some} if key else some
+        body = {"total_count": total, key: some} if key else some
         return body, {"Link": f'<{following}>; rel="next"'} if items[2 * page :] else {}
 
 

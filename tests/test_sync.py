@@ -1,18 +1,22 @@
 """`whyred sync`, and the client behind it."""
 
-import io
 import itertools
 import time
-import zipfile
 from datetime import UTC, datetime
 
 import pytest
+from fake_github import zipped
 from forges import serving
 from repositories import FLAKE, junit
 
 from whyred.forges.api import Api, ForgeError
-from whyred.forges.finding import find_address
-from whyred.model.errors import UsageError
+from whyred.forges.finding import Address, connected, find_address
+from whyred.history.opening import opened
+from whyred.model.errors import OutOfBudget, UsageError
+from whyred.model.forge import Head
+from whyred.settings import Settings
+from whyred.sync.puller import Puller
+from whyred.sync.workflow import catch_up
 
 IDS, START = itertools.count(1), time.time() - 86400
 LOG = f"""=== test session starts ===
@@ -44,9 +48,8 @@ def build(github, commit, *jobs, branch="main", event="push", owner="o", artifac
     for name, minute, xml in artifacts:
         artifact = {"id": next(IDS), "name": name, "created_at": moment(minute)}
         github.lists.setdefault(f"/actions/runs/{number}/artifacts", []).append(artifact)
-        with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
-            archive.writestr("junit.xml", xml)
-        github.files[f"/actions/artifacts/{artifact['id']}/zip"] = data.getvalue()
+        data = xml if isinstance(xml, bytes) else zipped("junit.xml", xml)
+        github.files[f"/actions/artifacts/{artifact['id']}/zip"] = data
     return run
 
 
@@ -149,6 +152,70 @@ def test_statuses_and_other_apps_check_runs(repository, github):
     ]
     assert repository.json("sync")["statuses"] == 2
     assert repository.classes() == ["unknown", "cancelled"]
+
+
+@pytest.mark.github
+def test_an_artifact_that_is_not_a_zip_is_read(repository, github):
+    report = junit(test_x="KeyError: 'total'").encode()
+    artifacts = [("junit.xml", 1, report), ("report.html", 1, b"<html><p>1 failed</html>")]
+    for commit in (repository.first, repository.commit()):
+        build(github, commit, ("test", 1, 0, "Running the tests"), artifacts=artifacts)
+    assert repository.json("sync")["files"] == 2
+    assert repository.classes() == ["broken-trunk"]
+
+
+@pytest.mark.github
+@pytest.mark.parametrize("is_stored_by_title", [False, True])
+def test_a_run_with_a_title_is_named_by_its_workflow(repository, github, is_stored_by_title):
+    runs = [flaky_build(github, repository.commit()) for _ in range(3)]
+    for n, run in enumerate(runs):
+        run["name"] = f"Change {n} by @author"
+    if is_stored_by_title:
+        repository.json("sync")
+    for run in runs:
+        run["display_title"] = run["name"]
+    repository.json("sync")
+    assert {run["job"] for run in repository.json("history", "test_x")["runs"]} == {"CI / test"}
+    assert repository.json("history")["tests"][0]["runs"] == 6
+    assert github.asked.count("/actions/workflows/1") == 1
+    assert sum(path.endswith("/logs") for path in github.asked) == 3
+
+
+@pytest.fixture
+def puller(repository, github, monkeypatch):
+    monkeypatch.setenv("WHYRED_TOKEN", github.TOKEN)
+    with (
+        connected(Address("github", github.url, "o/r"), print) as forge,
+        opened(None, repository.path, create=True) as store,
+    ):
+        yield Puller(forge, store, repository.path, Settings())
+
+
+@pytest.mark.github
+def test_scheduled_runs_do_not_hide_the_build_of_an_idle_tip(repository, github, puller):
+    github.most_found = 4
+    build(github, repository.first, ("test", 1, 0, None))["conclusion"] = "success"
+    for _ in range(5):
+        build(github, repository.first, event="schedule")
+    (check,) = puller.pull_commit(Head(repository.first, "main")).checks
+    assert (check.name, check.conclusion) == ("CI / test", "passed")
+
+
+@pytest.mark.github
+def test_a_sync_advances_however_little_time_each_turn_has(github, puller):
+    def stop():
+        raise OutOfBudget
+
+    github.most_found = 4
+    for n in range(12):
+        run = build(github, f"{n:040}", ("test", 1, 0, None), event="status" if n % 6 else "push")
+        run["created_at"] = moment(n - 600)
+    for _ in range(8):
+        github.asked.clear()
+        catch_up(puller, stop)
+        assert github.asked.count("/actions/runs") <= 5  # The whole list has six pages.
+    assert puller.done.builds == 2
+    assert github.asked == ["/actions/runs"]  # All but the last day is done.
 
 
 @pytest.mark.gitea

@@ -3,7 +3,7 @@
 import hashlib
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,7 +30,7 @@ from whyred.sync import workflow as syncing
 
 QUIET_AFTER, MOST_REFRESHED = 7 * DAY, 25  # In a sweep; each costs five requests or more.
 OVERDUE_AFTER, MOST_OVERDUE = 600, 5  # In any turn
-FULL_SYNC_EVERY, MOST_ROUNDS = DAY / 4, 5
+MOST_ROUNDS = 5
 LONGEST_SYNC, MOST_BUILDS = 180, 40  # A workflow's token has 1,000 requests an hour.
 
 
@@ -96,15 +96,11 @@ class _Work:
         """A first sync of a busy repository may take several turns, so each has only so long."""
         puller, began = self.desk.puller, time.time()
 
-        def progress(_: str) -> None:
+        def check_budget() -> None:
             if time.time() > began + LONGEST_SYNC or puller.done.builds > MOST_BUILDS:
                 raise OutOfBudget
 
-        with suppress(OutOfBudget):
-            if syncing.last_sync(puller) < began - FULL_SYNC_EVERY:
-                syncing.pull_all(puller, None, progress)
-            else:
-                puller.pull_builds(began - DAY, progress)
+        syncing.catch_up(puller, check_budget)
 
     def _serve(self, tickets: Tickets) -> None:
         """One that ends may make room for another."""

@@ -28,6 +28,7 @@ class Check(Struct, frozen=True):
     attempt: int = 1
     link: str = ""
     description: str = ""
+    build: int = 0  # The id of its build, if it is a job of GitHub Actions
 
 
 class Build(Struct, frozen=True):
@@ -44,6 +45,7 @@ class Build(Struct, frozen=True):
     is_evidence: bool  # Whether it is known to test that commit, and so belongs in the history
     link: str = ""
     file: int = 0  # Its workflow's id; two may have one name.
+    title: str = ""  # What `run-name` made of its name, if that differs from the workflow's
 
 
 class Artifact(Struct, frozen=True):

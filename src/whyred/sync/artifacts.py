@@ -1,14 +1,21 @@
-"""Which job uploaded an artifact. GitHub does not say."""
+"""What GitHub does not say of an artifact: which job uploaded it, and whether it is a zip."""
 
 import math
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from whyred.model.forge import Artifact, Check
 
 SLACK = 2  # Seconds; the clocks differ a little.
 SAYS_NOTHING = {"test", "tests", "junit", "report", "reports", "result", "results"}
 _WORD = re.compile(r"[^\W_]+(?:\.\d+)*")
+
+
+def is_bare_file(download: Path, name: str) -> bool:
+    """With `archive: false`, an artifact is one file as it was, and has that file's name."""
+    with download.open("rb") as file:
+        return file.read(2) != b"PK" and Path(name).suffix[1:].isalpha()
 
 
 def uploaders(artifact: Artifact, jobs: Sequence[Check]) -> list[Check]:

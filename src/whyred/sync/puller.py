@@ -4,21 +4,21 @@ import math
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import IO
 
 from msgspec.structs import replace
 
-from whyred.forges.actions import Actions
+from whyred.forges.actions import GATES, Actions
 from whyred.forges.api import FATAL, ForgeError
 from whyred.forges.forge import NOT_FOUND, Forge
 from whyred.forges.github import GitHub
 from whyred.history import ledger
 from whyred.history.database import Store
 from whyred.history.reading import Reader
-from whyred.history.writing import add_diagnosis, add_file
+from whyred.history.writing import add_diagnosis, add_file, rename_job
 from whyred.ingest.workflow import log_rules, unreadable
 from whyred.model.errors import UsageError
 from whyred.model.forge import (
@@ -38,11 +38,10 @@ from whyred.reports.diagnoses import read_diagnoses
 from whyred.reports.naming import Namer
 from whyred.reports.signatures import storable
 from whyred.settings import Settings
-from whyred.sync.artifacts import uploaders
+from whyred.sync.artifacts import is_bare_file, uploaders
 
 LARGEST_ARTIFACT = 256 * 2**20
 GONE, TOO_LARGE = 410, 413
-GATES = ("push", "merge_group", "pull_request_target", "pull_request")  # The last counts most.
 ENDINGS: dict[Conclusion, Ending] = {
     "failed": Ending("exit", "The forge says that it failed", 0),
     "cancelled": Ending("cancelled", "The forge says that it was cancelled", 0),
@@ -60,18 +59,20 @@ class Puller:
         self.namer, self.rules, self.ignored = Namer(project), log_rules(settings), ignored
         self.actions = forge.actions if isinstance(forge, GitHub) else None
 
-    def pull_builds(self, since: float, progress: Callable[[str], None]) -> None:
-        for build in self.actions.builds(since) if self.actions else ():
-            if self.actions and build.is_evidence and not self._is_ours(build):
-                progress(f"builds: {build.workflow} on {build.head.commit[:8]}")
-                self._pull_build(self.actions, build)
+    def pull_builds(self, since: float, until: float | None = None) -> Iterator[Build]:
+        """Go from the newest to the oldest, and yield the build reached after each slow step."""
+        if not self.actions:
+            return
+        for builds in self.actions.builds(since, until):
+            for build in builds:
+                if build.is_evidence and not self._is_ours(build) and self._known(build) is None:
+                    self._pull_build(self.actions, build)
+                    yield build
+            yield builds[-1]
 
     def pull_commit(self, head: Head) -> Snapshot:
-        builds = [
-            build
-            for build in (self.actions.builds_on(head.commit) if self.actions else ())
-            if build.event in GATES and not self._is_ours(build)
-        ]
+        listed = self.actions.builds_on(head.commit) if self.actions else []
+        builds = [build for build in listed if not self._is_ours(build)]
         builds.sort(key=lambda build: (build.is_evidence, GATES.index(build.event), build.id))
         latest = {(build.file, build.workflow, build.event): build for build in builds}
         checks: dict[tuple[int, str], list[Check]] = {}
@@ -121,9 +122,8 @@ class Puller:
         for job in (job for job in found if job.attempt == last[job.name]):
             name = _run_of(build, job).job
             is_late = not is_stored and job.conclusion in FAILURES  # Its evidence is still to come.
-            checks[name].append(
-                replace(job, name=name, conclusion="pending" if is_late else job.conclusion)
-            )
+            shown_as: Conclusion = "pending" if is_late else job.conclusion
+            checks[name].append(replace(job, name=name, conclusion=shown_as, build=build.id))
         shown = {job.conclusion for legs in checks.values() for job in legs}
         state = build.conclusion if build.is_finished and is_stored else "pending"
         is_unshown = shown.isdisjoint(FAILURES) if state in FAILURES else state == "pending"
@@ -131,16 +131,23 @@ class Puller:
         if is_unshown and "pending" not in shown:
             name = _label(build.workflow)
             times = build.created, build.updated * (state != "pending")
-            checks[name].append(Check(build.id, name, state, *times, link=build.link))
+            checks[name].append(
+                Check(build.id, name, state, *times, link=build.link, build=build.id)
+            )
         return checks
+
+    def _known(self, build: Build) -> list[Check] | None:
+        """Return its jobs, if all that they left has been stored."""
+        with self.store.reading() as connection:
+            return ledger.JOBS.get(connection, _key(build))
 
     def _pull_build(self, actions: Actions, build: Build) -> tuple[list[Check], bool]:
         """Its jobs, and whether all that they left is stored. It is noted as done last."""
-        key = f"{build.id} {build.updated}"
-        with self.store.reading() as connection:
-            if (known := ledger.JOBS.get(connection, key)) is not None:
-                return known, True
+        if (known := self._known(build)) is not None:
+            return known, True
         found = actions.jobs(build)
+        for job in found if build.title else ():  # The history may hold them under that title.
+            rename_job(self.store, _run_of(build, job), _label(f"{build.title} / {job.name}"))
         try:
             if build.is_evidence:
                 self._pull_jobs(actions, build, [j for j in found if j.conclusion != "skipped"])
@@ -150,7 +157,7 @@ class Puller:
             self._note(f"Build {build.id} is left for the next sync: {error}.")
             return found, False
         if build.is_finished and not any(job.conclusion == "pending" for job in found):
-            ledger.JOBS.put(self.store, key, found, build.updated)
+            ledger.JOBS.put(self.store, _key(build), found, build.updated)
             self.done.builds += 1
         return found, True
 
@@ -209,6 +216,10 @@ class Puller:
                 if error.status not in (GONE, TOO_LARGE, *[NOT_FOUND] * is_old):
                     raise
                 return self._lose(build, job, name)
+            if is_bare_file(path, bare := name.removesuffix(".zip")):
+                if not bare.lower().endswith(sources.SUFFIXES):
+                    return None
+                name, path = bare, path.rename(path.with_suffix(Path(bare).suffix))
             for source in sources.sources(str(path)):
                 self._take(build, job, source, storable(source.name.replace(str(path), name)), link)
 
@@ -225,6 +236,11 @@ class Puller:
         else:
             contents = Contents(replace(read.summary, path=name, link=link), read.batches)
             self.done.files += add_file(self.store, run, contents)
+
+
+def _key(build: Build) -> str:
+    """A build that was stored under its title has another key, so that it is read again."""
+    return f"{build.id} {build.updated}" + " titled" * bool(build.title)
 
 
 def _run_of(build: Build, job: Check) -> Run:
