@@ -24,6 +24,7 @@ KEYS = {
     "check-runs": "check_runs",
 }
 REPOSITORY = {"full_name": "o/r", "default_branch": "main"}
+MAY_NOT_OPEN = "GitHub Actions is not permitted to create or approve pull requests."
 
 
 def moment(at):
@@ -61,8 +62,10 @@ class FakeGitHub:
         self.writers, self.teams, self.required = {"bot"}, {}, []
         self.app_key, self.login = None, "bot"
         self.workflows, self.most_found = {1: "CI"}, 1000
+        self.may_open_pulls, self.shows_activity, self.reruns = True, True, []
+        self.has_queue, self.queue = False, {}  # By pull request, the branch that tests it
         self.ids, self.now, self._lock = itertools.count(100), time.time() - 3600, threading.Lock()
-        self._items, self._pushes = {}, {}
+        self._items, self._pushes = {}, defaultdict(list)
         subprocess.run(["git", "init", "-q", "--bare", "-b", "main", folder], check=True)
 
     def tick(self):
@@ -71,8 +74,8 @@ class FakeGitHub:
 
     def answer(self, asked):
         if asked.path == "/graphql":  # Which the description does not cover
-            assert asked.body == {"query": "{viewer{login}}"}
-            return 200, {}, json.dumps({"data": {"viewer": {"login": self.login}}}).encode()
+            with self._lock:
+                return 200, {}, json.dumps(self._graphql(**asked.body)).encode()
         operation, path = self.description.operation(asked), asked.path.removeprefix(self.ROOT)
         self._authenticate(path, asked.headers["Authorization"].removeprefix("Bearer "))
         self.asked.append(path)
@@ -88,7 +91,8 @@ class FakeGitHub:
                 body = self._act(asked, path, asked.headers.get("Sudo", self.login))
             except Refusal as refusal:
                 status, message = refusal.args
-                self.description.reply(operation, status, None)
+                if not path.endswith("/rerun-failed-jobs"):  # Its description lists no refusal.
+                    self.description.reply(operation, status, None)
                 return status, {}, json.dumps({"message": message}).encode()
             body, more = self._page(path, asked.query, body) if type(body) is list else (body, {})
             status = 201 if asked.method == "POST" and "201" in operation["responses"] else 200
@@ -115,7 +119,7 @@ class FakeGitHub:
             raise Refusal(422, "Body is too long")
         match asked.method, *words:
             case "GET", "":
-                return REPOSITORY | {"clone_url": str(self.folder)}
+                return REPOSITORY | {"clone_url": str(self.folder), "html_url": f"{self.url}/o/r"}
             case "GET", "user":
                 if self.app_key:
                     raise Refusal(403, "Resource not accessible by integration")
@@ -131,7 +135,16 @@ class FakeGitHub:
                     raise Refusal(404, "Not Found")
                 return {"state": "active"}
             case "GET", "activity":
-                return [self._pushes[query["ref"]]]
+                return self._pushes[query["ref"]][::-1] * self.shows_activity
+            case "GET", "git", "commits", commit:
+                return {"committer": {"date": self._first_seen(commit)}}
+            case "POST", "actions", "runs", key, "rerun-failed-jobs":
+                (run,) = (each for each in self.lists["/actions/runs"] if each["id"] == int(key))
+                if run["status"] != "completed":
+                    raise Refusal(403, "This workflow is already running")
+                run |= {"status": "queued", "conclusion": None, "updated_at": self.tick()}
+                self.reruns.append(run["head_sha"])
+                return {}
             case "GET", "actions", "runs":
                 return [run for run in self.lists[path] if is_found(run, query)]
             case "GET", "actions", "workflows", key:
@@ -156,6 +169,8 @@ class FakeGitHub:
             case "GET", *_:
                 return self.lists[path]
             case "POST", "pulls":
+                if not self.may_open_pulls:
+                    raise Refusal(403, MAY_NOT_OPEN)
                 sides = {s: {"ref": body[s], "repo": REPOSITORY} for s in ("head", "base")}
                 for side in sides.values():
                     side["sha"] = self.git("rev-parse", side["ref"])
@@ -163,9 +178,7 @@ class FakeGitHub:
             case "POST", "issues":
                 return self._open("issues", user, body)
             case "PATCH", "pulls", number:
-                self._items[int(number)]["base"]["ref"] = body["base"]
-                event = {"event": "base_ref_changed", "created_at": self.tick()}
-                self.lists[f"/issues/{number}/events"].append(event)
+                self.retarget(int(number), body["base"], "base_ref_changed")
                 return self._items[int(number)]
             case "PATCH", "issues", number:
                 item = self._items[int(number)]
@@ -190,6 +203,8 @@ class FakeGitHub:
                 self.lists[path].append(review | {"commit_id": body["commit_id"]})
                 return review
             case "POST", "statuses", commit:
+                text = body.get("description", "")
+                assert len(text) <= 140 and max(text, default="") <= "\uffff"
                 status = body | {"id": next(self.ids), "created_at": self.tick()}
                 self.lists[f"/commits/{commit}/statuses"].insert(0, status)
                 return status
@@ -214,13 +229,14 @@ class FakeGitHub:
 
     def _merge(self, pull, body):
         head, target = pull["head"]["sha"], f"refs/heads/{pull['base']['ref']}"
-        states = {s["context"]: s["state"] for s in self.lists[f"/commits/{head}/statuses"][::-1]}
         if pull["state"] != "open":
             raise Refusal(405, "Pull Request is not mergeable")
         if body.get("sha", head) != head:
             raise Refusal(409, "Head branch was modified. Review and try the merge again.")
-        if any(states.get(context) != "success" for context in self.required):
-            raise Refusal(405, "Required status check is expected.")
+        if self.has_queue:
+            raise Refusal(405, "Changes must be made through the merge queue")
+        if unmet := self._unmet(head):
+            raise Refusal(405, unmet)
         tree = self.git("merge-tree", "--write-tree", target, head)
         parents = ["-p", target, *["-p", head] * (body["merge_method"] == "merge")]
         message = f"{body['commit_title']}\n\n{body['commit_message']}"
@@ -229,10 +245,67 @@ class FakeGitHub:
         pull |= {"state": "closed", "merged_at": self.tick(), "merge_commit_sha": made}
         return {"sha": made, "merged": True}
 
+    def _unmet(self, commit):
+        states = {s["context"]: s["state"] for s in self.lists[f"/commits/{commit}/statuses"][::-1]}
+        words = {None: "expected", "pending": "pending", "failure": "failing"}
+        unmet = (name for name in self.required if states.get(name) != "success")
+        return " ".join(f'Required status check "{n}" is {words[states.get(n)]}.' for n in unmet)
+
+    def _graphql(self, query, variables):
+        if query == "{viewer{login}}":
+            return {"data": {"viewer": {"login": self.login}}}
+        number = variables.get("number") or int(variables["id"].removeprefix("PR_"))
+        if "enqueuePullRequest" in query:
+            assert variables["head"] == self._items[number]["head"]["sha"]
+            if unmet := self._unmet(variables["head"]):
+                return {"data": {"enqueuePullRequest": None}, "errors": [{"message": unmet}]}
+            self.enqueue(number)
+        elif "dequeuePullRequest" in query:
+            self.git("branch", "-D", self.queue.pop(number))
+        entry = {"id": "MQE"} if number in self.queue else None
+        pull = {"id": f"PR_{number}", "mergeQueueEntry": entry}
+        return {"data": {"repository": {"pullRequest": pull}}}
+
+    def enqueue(self, number):
+        head, tip = self._items[number]["head"]["sha"], self.git("rev-parse", "main")
+        tree = self.git("merge-tree", "--write-tree", tip, head)
+        made = self.git("commit-tree", "-p", tip, "-m", f"Change (#{number})", tree)
+        self.queue[number] = f"gh-readonly-queue/main/pr-{number}-{tip}"
+        self.git("branch", self.queue[number], made)
+
+    def move_queue(self):
+        """An entry merges once its commit has the required statuses, and leaves if one fails."""
+        for number, branch in list(self.queue.items()):
+            if not (unmet := self._unmet(made := self.git("rev-parse", branch))):
+                self.git("update-ref", "refs/heads/main", made)
+                merged = {"state": "closed", "merged_at": self.tick(), "merge_commit_sha": made}
+                self._items[number] |= merged
+            if not unmet or "failing" in unmet:
+                self.git("branch", "-D", self.queue.pop(number))
+
+    def update_branch(self, number):
+        """As the button does. The reviews then name the new head."""
+        pull = self._items[number]
+        head, target = pull["head"]["sha"], pull["base"]["ref"]
+        tree = self.git("merge-tree", "--write-tree", target, head)
+        made = self.git("commit-tree", "-p", head, "-p", target, "-m", f"Merge {target}", tree)
+        self.git("update-ref", f"refs/heads/{pull['head']['ref']}", made)
+        self._notice_pushes()
+        for review in self.lists[f"/pulls/{number}/reviews"]:
+            review["commit_id"] = made
+
+    def retarget(self, number, branch, event):
+        self._items[number]["base"]["ref"] = branch
+        self.lists[f"/issues/{number}/events"].append({"event": event, "created_at": self.tick()})
+
+    def _first_seen(self, commit):
+        pushes = (push for some in self._pushes.values() for push in some)
+        return min(push["timestamp"] for push in pushes if push["after"] == commit)
+
     def _notice_pushes(self):
         for commit, ref in map(str.split, self.git("show-ref", "--heads").splitlines()):
-            if self._pushes.get(ref, {}).get("after") != commit:
-                self._pushes[ref] = {"ref": ref, "after": commit, "timestamp": self.tick()}
+            if commit not in [push["after"] for push in self._pushes[ref][-1:]]:
+                self._pushes[ref].append({"ref": ref, "after": commit, "timestamp": self.tick()})
                 for pull in (each for each in self._items.values() if each["state"] == "open"):
                     if "head" in pull and ref == f"refs/heads/{pull['head']['ref']}":
                         pull["head"]["sha"] = commit

@@ -13,7 +13,7 @@ import uuid
 import httpx2
 import pytest
 from fake_github import zipped
-from repositories import junit
+from repositories import FLAKE, junit
 
 from whyred.history.database import Store
 from whyred.history.ledger import TICKETS
@@ -77,6 +77,12 @@ class Stage:
         self.git("push", "origin", "HEAD:main")
         self.ci(commit, "main", **tests)
         return commit
+
+    def make_flaky(self):
+        """On trunk, `test_x` then fails in half of its runs."""
+        for _ in range(3):
+            self.ci(self.on_trunk(test_x=FLAKE), "main", test_x=None)
+        self.turn()
 
     def propose(self, files=(), *, start=None, is_approved=True, **tests):
         """A pull request on which CI has ended."""
@@ -151,7 +157,10 @@ class Stage:
         return only
 
     def verdict(self, number):
-        listed = self.listed(f"/commits/{self.head(number)}/statuses")
+        return self.verdict_on(self.head(number))
+
+    def verdict_on(self, commit):
+        listed = self.listed(f"/commits/{commit}/statuses")
         last = max((s for s in listed if s["context"] == "whyred"), key=lambda s: s["id"])
         return last.get("state") or last["status"]
 
@@ -190,7 +199,8 @@ class OnGitHub(Stage):
         if not (run := next((each for each in runs if each["head_sha"] == commit), None)):
             run = {"id": next(fake.ids), "name": "CI", "head_sha": commit, "head_branch": branch}
             run |= {key: {"full_name": "o/r"} for key in ("repository", "head_repository")}
-            run |= {"event": "pull_request" if number else "push", "created_at": start}
+            event = "merge_group" if branch.startswith("gh-readonly-queue/") else "push"
+            run |= {"event": "pull_request" if number else event, "created_at": start}
             runs.insert(0, run)
             run["html_url"] = f"{fake.url}/o/r/actions/runs/{run['id']}"
             run["pull_requests"] = [{"number": number}] * bool(number)

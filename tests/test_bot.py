@@ -23,8 +23,10 @@ def test_a_red_pull_request_is_triaged_and_only_its_own_failure_blocks(stage):
     stage.push(number)
     stage.test(number, test_x=BROKEN, test_y=None)
     assert "approval of another commit" in stage.command(number, "merge")
-    assert "It can merge" in stage.notice(number) and stage.verdict(number) == "success"
+    assert "needs approval" in stage.notice(number) and stage.verdict(number) == "pending"
     stage.review(number)
+    stage.turn(number)
+    assert "It can merge" in stage.notice(number) and stage.verdict(number) == "success"
     assert "**Merged**" in (reply := stage.command(number, "merge")) and "broken-trunk" in reply
     assert "Approved-by: reviewer" in stage.git("log", "-1", stage.tip())
     assert [each.result for each in stage.tickets()] == ["refused", "refused", "merged"]
@@ -117,9 +119,42 @@ def test_rights_and_rules_are_trunks(stage):
 def test_the_forges_own_protection_holds(stage):
     stage.on_trunk()
     number = stage.propose()
-    stage.require("a check that never comes")
-    assert "The forge refused" in stage.command(number, 'merge -f "just this once"')
+    stage.require("a late check")
+    assert "The forge is not ready" in stage.command(number, 'merge -f "just this once"')
     assert not stage.is_merged(number)
+    stage.status(stage.head(number), "a late check", "success")
+    stage.turn(number)
+    assert "**Merged**" in stage.replies(number)[-1]
+
+
+def test_the_status_follows_the_merge_rules(stage):
+    rules = '[[bot.rules]]\npaths = ["**", "-secret/"]\nrequired-jobs = ["docs"]\nexcuses = false\n'
+    stage.on_trunk({"whyred.toml": rules}, test_x=BROKEN)
+    uncovered = stage.propose({"secret/key": "1"}, test_x=None)
+    unexcused, early = stage.propose(test_x=BROKEN), stage.propose(test_x=None)
+    stage.turn()
+    for number, state, words in (
+        (uncovered, "failure", "No merge rule covers"),
+        (unexcused, "failure", "excuses no failure"),
+        (early, "pending", "Waiting for ` docs `"),
+    ):
+        assert stage.verdict(number) == state and words in (notice := stage.notice(number))
+        assert "It can merge" not in notice
+
+
+def test_a_flake_is_excused_only_once_it_has_passed_on_the_head(stage):
+    stage.make_flaky()
+    number = stage.propose(test_x=FLAKE)
+    reply = stage.command(number, "merge")
+    assert not stage.is_merged(number)
+    if stage.KIND == "github":
+        assert "will merge once" in reply and stage.verdict(number) == "pending"
+        assert stage.fake.reruns == [stage.head(number)]
+    else:
+        assert "A person must rerun" in reply and stage.verdict(number) == "failure"
+    stage.test(number, test_x=None)
+    stage.test(number, test_x=FLAKE)
+    assert "**Merged**" in (reply := stage.command(number, "merge")) and "flaky" in reply
 
 
 def test_a_rebase_keeps_the_approval_and_a_conflict_is_named(stage):
@@ -192,6 +227,14 @@ def test_two_merges_at_once_are_tested_one_after_the_other(stage):
     stage.turn()
     assert [stage.times_landed(number) for number in numbers] == [1, 0]
     assert "Merged with its branch" in stage.replies(numbers[1])[-1]
+    stage.lose_the_store()
+    stage.turn(numbers[1])
+    assert stage.verdict(numbers[1]) == "failure" and "can merge" not in stage.notice(numbers[1])
+    stage.push(numbers[1])
+    stage.test(numbers[1], test_x=None)
+    stage.review(numbers[1])
+    stage.turn(numbers[1])
+    assert stage.verdict(numbers[1]) == "success"
 
 
 def test_a_flaky_test_gets_an_issue_and_a_quarantine_and_leaves_both(stage):

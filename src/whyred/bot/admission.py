@@ -39,17 +39,16 @@ def admit_new(desk: Desk, tickets: Tickets) -> dict[int, ForgeError]:
     return held
 
 
-def check_rights(desk: Desk, ticket: Ticket, pull: Pull) -> bool:
-    """Returns whether its user may write. An author who may not can still do a little."""
+def check_rights(desk: Desk, ticket: Ticket, pull: Pull) -> None:
+    """An author without write access can still do a little."""
     if desk.forge.may_write(ticket.user):
-        return True
+        return
     command = ticket.command
     rebases = command.verb == "rebase" or command.rebases
     # Anybody can open a pull request from a branch that is not theirs.
     is_ordinary = not (command.reason or command.ignores or (rebases and not pull.is_fork))
     if not (ticket.user and ticket.user == pull.author and is_ordinary):
         raise Refused(replies.no_right(is_ordinary))
-    return False
 
 
 def _admit(desk: Desk, tickets: Tickets, pull: Pull, comment: Comment, command: Command) -> None:

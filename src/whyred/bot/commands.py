@@ -1,15 +1,16 @@
 """Carry each open command as far as it can go now."""
 
-from whyred.bot import merging, notice, rebasing, reverting
+from whyred.bot import landing, merging, notice, rebasing, reverting
 from whyred.bot.admission import check_rights
-from whyred.bot.desk import Desk, Refused
+from whyred.bot.desk import Desk, Refused, Rejected
 from whyred.bot.tickets import Tickets
 from whyred.forges.api import ForgeError
 from whyred.forges.mirror import Conflict
 from whyred.model.bot import Ticket
 from whyred.model.forge import Pull
 from whyred.render import replies
-from whyred.render.notice import headline
+from whyred.render.markdown import escaped
+from whyred.render.notice import summary
 
 
 def advance(desk: Desk, tickets: Tickets, ticket: Ticket) -> None:
@@ -18,6 +19,8 @@ def advance(desk: Desk, tickets: Tickets, ticket: Ticket) -> None:
     if not (ticket := tickets.known[ticket.id]).result:
         try:
             _step(desk, tickets, ticket, desk.forge.pull(ticket.pull))
+        except Rejected as rejected:
+            _refuse(tickets, ticket, str(rejected), rejected.summary)
         except Refused as refusal:
             _refuse(tickets, ticket, str(refusal))
         except Conflict as conflict:
@@ -28,11 +31,14 @@ def advance(desk: Desk, tickets: Tickets, ticket: Ticket) -> None:
                 raise
             _refuse(tickets, ticket, replies.forge_refused(str(error)))
     if (ticket := tickets.known[ticket.id]).result and not ticket.is_announced:
+        if ticket.is_landing and ticket.result in ("refused", "cancelled"):
+            landing.withdraw(desk, ticket.pull)
         tickets.announce(ticket)
 
 
-def _refuse(tickets: Tickets, ticket: Ticket, why: str) -> None:
-    tickets.end(tickets.known[ticket.id], "refused", replies.refusal(ticket.command, why))
+def _refuse(tickets: Tickets, ticket: Ticket, why: str, rejection: str = "") -> None:
+    reply = replies.refusal(ticket.command, why)
+    tickets.end(tickets.known[ticket.id], "refused", reply, rejection=rejection)
 
 
 def _step(desk: Desk, tickets: Tickets, ticket: Ticket, pull: Pull) -> Ticket:
@@ -40,8 +46,10 @@ def _step(desk: Desk, tickets: Tickets, ticket: Ticket, pull: Pull) -> Ticket:
     if verb == "help":
         return tickets.end(ticket, "answered", replies.usage(ticket.command, desk.rules.name))
     if verb == "triage":
-        found = notice.refresh(desk, pull)
-        return tickets.end(ticket, "answered", headline(found) if found else "It is closed.")
+        found = notice.refresh(desk, tickets, pull)
+        return tickets.end(
+            ticket, "answered", escaped(summary(found)) if found else "It is closed."
+        )
     if verb == "cancel":
         return tickets.end(ticket, "answered", replies.cancelled(pull))
     if verb == "merge" and pull.state == "merged":
@@ -49,13 +57,14 @@ def _step(desk: Desk, tickets: Tickets, ticket: Ticket, pull: Pull) -> Ticket:
     if verb == "merge" and tickets.is_superseded(ticket):
         return tickets.end(ticket, "cancelled", replies.SUPERSEDED)
     if desk.is_overdue(ticket) and not (verb == "revert" and ticket.candidate):
-        raise Refused(replies.timed_out(desk.rules.timeout, notice.refresh(desk, pull)))
-    may_write = check_rights(desk, ticket, pull)
+        found = notice.refresh(desk, tickets, pull)
+        raise Refused(replies.timed_out(desk.rules.timeout, ticket, found))
+    check_rights(desk, ticket, pull)
     if verb == "revert":
         return reverting.revert(desk, tickets, ticket, pull)
     _check_unchanged(ticket, pull)
     if verb == "merge":
-        return merging.merge(desk, tickets, ticket, pull, may_write)
+        return merging.merge(desk, tickets, ticket, pull)
     ticket = rebasing.rebase(desk, tickets, ticket, pull)
     return tickets.end(ticket, "rebased", replies.rebased(ticket))
 

@@ -19,17 +19,26 @@ from whyred.model.bot import Assessment, Deed, Ticket
 from whyred.model.explanations import Explanation, explanation
 from whyred.model.forge import Comment, Head, Snapshot
 from whyred.model.history import DAY
-from whyred.model.triage import Triage
 from whyred.policy.assessment import assess
+from whyred.policy.merging import unproven
 from whyred.settings import parse_duration
 from whyred.sync.puller import Puller
 from whyred.triage.changes import evidence_on
+from whyred.triage.workflow import Evidence
 
 T = TypeVar("T")
 
 
 class Refused(Exception):
     """It ends a command. Its text is Markdown."""
+
+
+class Rejected(Refused):
+    """The merged result is at fault, so the status must go on saying `summary`."""
+
+    def __init__(self, text: str, summary: str) -> None:
+        super().__init__(text)
+        self.summary = summary
 
 
 class Desk:
@@ -46,6 +55,7 @@ class Desk:
         self.forge, self.store, self.mirror, self.db = forge, store, mirror, db
         self.tell, self.is_dry = tell, is_dry
         self._comments: dict[int, list[Comment]] = {}
+        self.rerun_builds: set[int] = set()  # The forge may not show these as running yet.
         self._read_trunk()
 
     def fetch(self) -> None:
@@ -96,17 +106,18 @@ class Desk:
     def assess(self, head: Head, target: str) -> Assessment:
         self.mirror.obtain(head.commit)
         snapshot = self.snapshot(head)
-        done, is_busy = self.triage(snapshot, target), False
+        evidence, is_busy = self.evidence(snapshot, target), False
+        done = evidence.triage()
         if done.base and any(each.test or each.error for each in done.failures):
             base = self.snapshot(Head(done.base, target), is_urgent=False)
             is_busy = any(c.conclusion == "pending" and _is_recent(c.started) for c in base.checks)
-            done = self.triage(snapshot, target)
-        return replace(assess(done, snapshot, self.settings.triage), is_base_busy=is_busy)
+            done = (evidence := self.evidence(snapshot, target)).triage()
+        found = assess(done, snapshot, self.settings.triage)
+        doubtful = unproven(found.triage, evidence.records)
+        return replace(found, is_base_busy=is_busy, unproven=doubtful)
 
-    def triage(self, snapshot: Snapshot, target: str, until: float | None = None) -> Triage:
-        """With `until`, of the commit's runs until then."""
-        found = evidence_on(self.store, self.mirror.path, self.settings, snapshot, target)
-        return (found.until(until) if until else found).triage()
+    def evidence(self, snapshot: Snapshot, target: str) -> Evidence:
+        return evidence_on(self.store, self.mirror.path, self.settings, snapshot, target)
 
     def diagnoses(self, tests: Iterable[str], head: str = "") -> dict[str, Explanation]:
         """The latest of each, from trunk or that commit: another change's may be a stranger's."""

@@ -1,11 +1,13 @@
 """A change to one of trunk's files, as a pull request that is kept up to date."""
 
 import hashlib
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from whyred.bot.desk import Desk
+from whyred.forges.forge import MayNotOpen
 from whyred.forges.mirror import EMAIL
 from whyred.model.errors import UsageError
 from whyred.model.forge import Issue
@@ -44,12 +46,21 @@ def propose(desk: Desk, proposal: Proposal, issues: Sequence[Issue]) -> None:
         trunk = mirror.tip(forge.trunk) or ""
         made = mirror.with_file(trunk, proposal.file, proposal.data, proposal.title, time.time())
         desk.do(f"push {branch}", None, lambda: mirror.push(made or trunk, branch, tip))
+
+    def as_issue() -> str:
+        return f"{body}\n\n{render.invitation(forge.opening_link(branch, forge.trunk))}"
+
     if old:
+        text = as_issue() if proposal.changes and re.search(r"/issues/\d+$", old.link) else body
         is_open, number = bool(proposal.changes), old.number
         what = f"{'update' if is_open else 'close'} the proposal"
         desk.do(
-            what, number, lambda: forge.edit_issue(number, proposal.title, body, is_open=is_open)
+            what, number, lambda: forge.edit_issue(number, proposal.title, text, is_open=is_open)
         )
     elif proposal.changes:
-        what = f"open a pull request: {proposal.title}"
-        desk.do(what, None, lambda: forge.open_pull(branch, forge.trunk, proposal.title, body))
+        try:
+            what = f"open a pull request: {proposal.title}"
+            desk.do(what, None, lambda: forge.open_pull(branch, forge.trunk, proposal.title, body))
+        except MayNotOpen:
+            what = f"open an issue: {proposal.title}"
+            desk.do(what, None, lambda: forge.open_issue(proposal.title, as_issue()))

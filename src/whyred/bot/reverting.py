@@ -7,12 +7,13 @@ from itertools import takewhile
 from whyred import git
 from whyred.bot import notice
 from whyred.bot.desk import Desk, Refused
-from whyred.bot.merging import land
+from whyred.bot.landing import land
 from whyred.bot.rebasing import target_tip
 from whyred.bot.tickets import Tickets
 from whyred.forges.api import ForgeError
+from whyred.forges.forge import MayNotOpen
 from whyred.model.bot import Ticket
-from whyred.model.forge import Pull
+from whyred.model.forge import Pull, Snapshot
 from whyred.model.triage import short
 from whyred.render import replies
 from whyred.reports.signatures import storable
@@ -44,13 +45,18 @@ def revert(desk: Desk, tickets: Tickets, ticket: Ticket, pull: Pull) -> Ticket:
             pull.number,
             lambda: desk.mirror.push(made, branch, old),
         )
-        undoing = desk.do(
-            "open its revert",
-            pull.number,
-            lambda: desk.forge.open_pull(branch, pull.target, title, body),
-        )
+        try:
+            undoing = desk.do(
+                "open its revert",
+                pull.number,
+                lambda: desk.forge.open_pull(branch, pull.target, title, body),
+            )
+        except MayNotOpen:
+            url = desk.forge.opening_link(branch, pull.target)
+            raise Refused(replies.revert_unopened(url)) from None
     if undoing and undoing.state != "merged":
-        undoing = _land(desk, ticket, undoing, commits, f"{title} (#{undoing.number})", message)
+        subject = f"{title} (#{undoing.number})"
+        undoing = _land(desk, tickets, ticket, undoing, commits, subject, message)
     if not undoing:
         return ticket
     done = undoing
@@ -62,7 +68,13 @@ def revert(desk: Desk, tickets: Tickets, ticket: Ticket, pull: Pull) -> Ticket:
 
 
 def _land(
-    desk: Desk, ticket: Ticket, undoing: Pull, commits: list[str], title: str, message: str
+    desk: Desk,
+    tickets: Tickets,
+    ticket: Ticket,
+    undoing: Pull,
+    commits: list[str],
+    title: str,
+    message: str,
 ) -> Pull | None:
     """It needs no approval, so it must hold the revert and nothing else."""
     desk.mirror.obtain(undoing.head)
@@ -73,12 +85,14 @@ def _land(
             "%T", "-1", undoing.head
         ):
             raise Refused("It was closed or changed meanwhile.")
-        notice.publish(desk, undoing, "success", f"A revert, for {ticket.user}")
-        return land(desk, undoing, title, message)
+        head = Snapshot(undoing.head, 0)
+        notice.set_status(desk, undoing, head, "success", replies.revert_for(ticket))
+        return land(desk, undoing, title, message).merged
     except Refused as refusal:
         if _IS_EARLY.search(str(refusal)):
             return None
-        notice.refresh(desk, desk.forge.pull(undoing.number))
+        tickets.save(ticket, candidate="")  # Its status no longer comes from this command.
+        notice.refresh(desk, tickets, desk.forge.pull(undoing.number))
         raise Refused(
             f"The revert is in #{undoing.number}, which has not merged. {refusal}"
         ) from None

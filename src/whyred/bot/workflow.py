@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from whyred import git
-from whyred.bot import commands, notice
+from whyred.bot import commands, groups, notice
 from whyred.bot.admission import admit_new
 from whyred.bot.desk import Desk
 from whyred.bot.promotion import promote
@@ -28,7 +28,7 @@ from whyred.model.history import DAY
 from whyred.settings import own_folder
 from whyred.sync import workflow as syncing
 
-QUIET_AFTER, MOST_REFRESHED = 7 * DAY, 25  # In a sweep; each costs five requests or more.
+QUIET_AFTER, MOST_REFRESHED = 7 * DAY, 25  # In a sweep; each costs six requests or more.
 OVERDUE_AFTER, MOST_OVERDUE = 600, 5  # In any turn
 MOST_ROUNDS = 5
 LONGEST_SYNC, MOST_BUILDS = 180, 40  # A workflow's token has 1,000 requests an hour.
@@ -75,6 +75,9 @@ class _Work:
                 self._sync()
         numbers = {each.pull for each in tickets.open() if not each.result}
         self._serve(tickets)
+        for group in groups.waiting(desk):
+            with self._apart():
+                groups.refresh(desk, tickets, group)
         commits = {event.commit for event in turn.events if event.commit}
         tip = desk.mirror.tip(self.forge.trunk) or ""
         on_trunk = {each for each in commits if git.is_ancestor(desk.mirror.path, each, tip)}
@@ -86,7 +89,7 @@ class _Work:
             numbers |= self._affected(commits, is_sweep=turn.sweeps)
         for number in sorted(numbers):
             with self._apart():
-                notice.refresh(desk, self.forge.pull(number))
+                notice.refresh(desk, tickets, self.forge.pull(number))
         for step in [promote] * bool(on_trunk or turn.sweeps) + [keep_up] * turn.sweeps:
             with self._apart():
                 step(desk)

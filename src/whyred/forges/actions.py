@@ -54,8 +54,10 @@ class _Run(Struct):
         title = self.name + suffix if self.name and self.name != workflow else ""
         times = self.created_at.timestamp(), self.updated_at.timestamp()
         ending = conclusion(self.conclusion), self.status == "completed"
-        facts = is_evidence, self.html_url, self.workflow_id, title
-        return Build(self.id, workflow + suffix, head, self.event, *times, *ending, *facts)
+        name, link, file = workflow + suffix, self.html_url, self.workflow_id
+        return Build(
+            self.id, name, head, self.event, *times, *ending, is_evidence, link, file, title
+        )
 
 
 class _Search(Struct):

@@ -11,7 +11,7 @@ from whyred.model.errors import UsageError
 from whyred.model.forge import STATUS_NAME, Event
 
 LARGEST = 25 * 2**20  # As much as GitHub sends
-COMMITS = ("workflow_run", "workflow_job", "check_run", "check_suite")
+COMMITS = ("workflow_run", "workflow_job", "check_run", "check_suite", "merge_group")
 
 
 def is_signed(body: bytes, signature: str, secret: str) -> bool:

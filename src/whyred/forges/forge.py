@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 from urllib.parse import quote
 
 from whyred.forges import shapes
@@ -12,7 +12,12 @@ from whyred.model.bot import Method
 from whyred.model.forge import STATUS_NAME, Check, Comment, Head, Issue, Pull, Review
 
 NOT_FOUND = 404
-LONGEST_DESCRIPTION, LONGEST_TITLE = 140, 250
+LONGEST_TITLE = 250
+Merged = Literal["merged", "queued"]
+
+
+class MayNotOpen(ForgeError):
+    """The repository does not let a workflow's own token open pull requests."""
 
 
 class Forge(ABC):
@@ -42,8 +47,8 @@ class Forge(ABC):
         """Ours, and those of services other than GitHub Actions, with their earlier states."""
 
     @abstractmethod
-    def reviews(self, number: int) -> list[Review]:
-        """Oldest first."""
+    def reviews(self, pull: Pull) -> list[Review]:
+        """Oldest first, each with the commit that its author saw."""
 
     @abstractmethod
     def had_its_head(self, pull: Pull, comment: Comment) -> bool:
@@ -58,8 +63,15 @@ class Forge(ABC):
         """`team` is "organisation/name"."""
 
     @abstractmethod
-    def merge(self, number: int, head: str, method: Method, title: str, message: str) -> None:
-        """The forge refuses if that is no longer its head."""
+    def merge(self, pull: Pull, method: Method, title: str, message: str) -> Merged:
+        """The forge refuses if its head has moved. A merge queue, if required, gets it instead."""
+
+    @abstractmethod
+    def is_queued(self, number: int) -> bool:
+        """Whether it is in the forge's own merge queue."""
+
+    @abstractmethod
+    def dequeue(self, number: int) -> None: ...
 
     def heads(self, since: float) -> Iterator[Head]:
         """Trunk's commits since then, and the head of each open pull request."""
@@ -79,7 +91,17 @@ class Forge(ABC):
 
     def open_pull(self, branch: str, target: str, title: str, body: str) -> Pull:
         fields = {"head": branch, "base": target, "title": title[:LONGEST_TITLE], "body": body}
-        return self.api.send("POST", f"{self.root}/pulls", shapes.Pull, **fields).as_value()
+        try:
+            return self.api.send("POST", f"{self.root}/pulls", shapes.Pull, **fields).as_value()
+        except ForgeError as error:
+            if "not permitted to create" in error.said:
+                raise MayNotOpen(str(error), status=error.status, said=error.said) from None
+            raise
+
+    def opening_link(self, branch: str, target: str) -> str:
+        """Return the page on which a person opens that pull request."""
+        page = self.api.get(self.root, shapes.Repository).html_url
+        return f"{page}/compare/{quote(target)}...{quote(branch)}?expand=1"
 
     def comments(self, number: int) -> list[Comment]:
         return self._comments(f"/issues/{number}/comments")
@@ -95,7 +117,7 @@ class Forge(ABC):
         self.api.send("PATCH", f"{self.root}/issues/comments/{comment.id}", object, body=body)
 
     def set_status(self, commit: str, state: str, description: str, link: str) -> None:
-        fields = {"context": STATUS_NAME, "description": description[:LONGEST_DESCRIPTION]}
+        fields = {"context": STATUS_NAME, "description": description}
         path = f"{self.root}/statuses/{commit}"
         self.api.send("POST", path, object, state=state, target_url=link, **fields)
 

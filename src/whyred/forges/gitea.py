@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from whyred.files import UNREADABLE
 from whyred.forges import shapes
 from whyred.forges.api import ForgeError
-from whyred.forges.forge import Forge, holds, quoted
+from whyred.forges.forge import Forge, Merged, holds, quoted
 from whyred.model.bot import Method
 from whyred.model.forge import Check, Comment, Pull, Review
 
@@ -55,8 +55,8 @@ class Gitea(Forge):
 
         return [replace(each, name=plain(each.name)) for each in found]
 
-    def reviews(self, number: int) -> list[Review]:
-        path = f"{self.root}/pulls/{number}/reviews"
+    def reviews(self, pull: Pull) -> list[Review]:
+        path = f"{self.root}/pulls/{pull.number}/reviews"
         found = sorted(
             self.api.numbered_pages(path, shapes.Review, **self.PAGE), key=lambda r: r.id
         )
@@ -84,17 +84,24 @@ class Gitea(Forge):
 
         return holds(is_listed)
 
-    def merge(self, number: int, head: str, method: Method, title: str, message: str) -> None:
-        path = f"{self.root}/pulls/{number}/merge"
+    def merge(self, pull: Pull, method: Method, title: str, message: str) -> Merged:
+        path = f"{self.root}/pulls/{pull.number}/merge"
         fields = {"Do": method, "MergeTitleField": title, "MergeMessageField": message}
         for left in range(BUSY_TRIES, -1, -1):
             try:
-                self.api.send("POST", path, object, head_commit_id=head, **fields)
-                return
+                self.api.send("POST", path, object, head_commit_id=pull.head, **fields)
+                break
             except ForgeError as error:
                 if not (left and "try again" in error.said.lower()):
                     raise
                 self.api.pause(BUSY_TRIES // (left + 1) + 1, "a recent push")
+        return "merged"
+
+    def is_queued(self, number: int) -> bool:
+        return False
+
+    def dequeue(self, number: int) -> None:
+        """Gitea has no merge queue."""
 
     def _timeline(self, number: int, kind: str) -> list[_Happening]:
         path = f"{self.root}/issues/{number}/timeline"

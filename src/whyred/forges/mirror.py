@@ -84,6 +84,12 @@ class Mirror:
         )
         return found and found.strip()
 
+    def branches(self, folder: str) -> dict[str, str]:
+        """Return the tip of each branch whose name starts with that folder."""
+        form = "--format=%(refname:lstrip=3) %(objectname)"
+        listed = self._git("for-each-ref", form, f"refs/remotes/origin/{folder}/")
+        return dict(line.split(" ") for line in listed.split("\n") if line)
+
     def fork_point(self, commit: str, other: str) -> str:
         return (git.output(self.path, "merge-base", commit, other) or "").strip()
 

@@ -25,6 +25,7 @@ class Repository(Struct):
     full_name: str = ""
     default_branch: str = ""
     clone_url: str = ""
+    html_url: str = ""
 
 
 class Commit(Struct):

@@ -5,11 +5,12 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from whyred.model.forge import Snapshot
-from whyred.model.triage import Triage
+from whyred.model.triage import Triage, Triaged
 
 Verb = Literal["merge", "rebase", "revert", "cancel", "triage", "help"]
 Result = Literal["merged", "rebased", "reverted", "refused", "cancelled", "answered"]
 Method = Literal["squash", "merge", "rebase"]
+State = Literal["failure", "pending", "success"]
 REVERT_CLASSES = {
     "nosignal": "CI on the pull request could not show it",
     "ignoredsignal": "CI showed it, and was overridden",
@@ -71,6 +72,9 @@ class Ticket(Struct, frozen=True, omit_defaults=True):
     rebased: str = ""  # and what that gave
     candidate: str = ""  # The merged result that is tested first
     is_landing: bool = False  # The forge may have been asked to merge.
+    is_queued: bool = False  # It has entered the forge's own merge queue.
+    delay: str = ""  # Why the forge has not merged it yet, in the forge's words
+    rejection: str = ""  # What was wrong with the merged result, for the status
     progress: str = ""
     base: str = ""
     approvers: tuple[str, ...] = ()
@@ -97,10 +101,14 @@ class Assessment(Struct, frozen=True):
     waiting: tuple[str, ...]  # Jobs
     snapshot: Snapshot
     is_base_busy: bool = False
+    unproven: tuple[Triaged, ...] = ()  # Flaky failures whose tests never passed on this commit
+    verdict: State | None = None  # That of the merge rules, once they have been applied
+    remark: str = ""  # What the failures and the jobs do not tell of that verdict
 
     @property
-    def state(self) -> Literal["failure", "pending", "success"]:
-        return "failure" if self.triage.blocks else "pending" if self.waiting else "success"
+    def state(self) -> State:
+        of_checks: State = "pending" if self.waiting else "success"
+        return self.verdict or ("failure" if self.triage.blocks else of_checks)
 
 
 class Deed(Struct, frozen=True, rename={"pull": "pull_request"}):

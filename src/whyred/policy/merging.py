@@ -2,28 +2,43 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from whyred.model.bot import Assessment, MergeRule
+from whyred.model.bot import Assessment, MergeRule, State
 from whyred.model.forge import Review
-from whyred.model.triage import Triaged, short
+from whyred.model.history import Record, Status
+from whyred.model.triage import Triage, Triaged, short
 from whyred.policy import jobs
 from whyred.search.likeness import says_nothing, steady
 
 Waiver = tuple[str, str, str]
 WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+Answer = Literal["go", "wait", "refuse"]
 ANSWERS = ("go", "wait", "refuse")
 
 
 @dataclass(frozen=True)
 class Decision:
-    answer: Literal["go", "wait", "refuse"]
+    checks: Answer  # What the answer would be if it were approved
     why: str = ""
-    approvers: tuple[str, ...] = ()
     blocking: tuple[Triaged, ...] = ()
     overridden: tuple[Triaged, ...] = ()
     waiting: tuple[str, ...] = ()
+    unproven: tuple[Triaged, ...] = ()  # These flaky tests must pass once first.
+    approvers: tuple[str, ...] = ()
+    unapproved: str = ""  # Why its approvals are not enough
+
+    @property
+    def answer(self) -> Answer:
+        return "refuse" if self.unapproved else self.checks
+
+    @property
+    def state(self) -> State:
+        """A missing approval refuses a command, but is no failure of the change."""
+        if self.checks == "refuse":
+            return "failure"
+        return "success" if self.answer == "go" else "pending"
 
 
 @dataclass(frozen=True)
@@ -38,19 +53,20 @@ class Approval:
     may_approve: Callable[[str, MergeRule], bool]
     fewest: int = 0  # Whatever the rule says
 
-    def under(self, rule: MergeRule) -> Decision:
+    def under(self, rule: MergeRule) -> tuple[tuple[str, ...], str]:
+        """Return who has approved it, and why that is not enough, if it is not."""
         latest = {each.author: each for each in self.reviews if each.author != self.author}
         counted = [each for user, each in latest.items() if self.may_approve(user, rule)]
         if objectors := [each.author for each in counted if each.kind == "objection"]:
-            return Decision("refuse", f"{', '.join(objectors)} asked for changes.")
+            return (), f"{', '.join(objectors)} asked for changes."
         approving = [each for each in counted if each.kind == "approval"]
         valid = [r.author for r in approving if r.commit in self.commits and r.at > self.since]
         if len(valid) >= (needed := max(rule.approvals, self.fewest)):
-            return Decision("go", approvers=tuple(valid))
+            return tuple(valid), ""
         whom = ", ".join(rule.approvers) or "people with write access"
         why = f"{short(self.head)} needs approval from {whom}: it has {len(valid)} of {needed}."
         stale = " An approval of another commit, or for another branch, does not count."
-        return Decision("refuse", why + stale * (len(approving) > len(valid)))
+        return (), why + stale * (len(approving) > len(valid))
 
 
 def decide(
@@ -65,11 +81,11 @@ def decide(
     """One rule must cover every path. Of several that refuse, the nearest miss speaks."""
     decisions = []
     for rule in (rule for rule in rules if all(covers(rule, path) for path in paths)):
-        approved = approval.under(rule)
-        checked = _check(rule, found, waived, approved.approvers, is_forced)
-        decisions.append(checked if approved.answer == "go" else approved)
+        approvers, unapproved = approval.under(rule)
+        checked = _check(rule, found, waived, is_forced)
+        decisions.append(replace(checked, approvers=approvers, unapproved=unapproved))
     if decisions:
-        return min(decisions, key=lambda each: (ANSWERS.index(each.answer), not each.blocking))
+        return min(decisions, key=lambda each: (bool(each.unapproved), ANSWERS.index(each.checks)))
     nearest = max(rules, key=lambda rule: sum(covers(rule, path) for path in paths))
     left = next(path for path in paths if not covers(nearest, path))
     why = f"No merge rule covers all of its files. The nearest, {nearest.name}, leaves out {left}."
@@ -93,25 +109,38 @@ def waiver(failure: Triaged) -> Waiver:
     return failure.test or "", steady(failure.error), "" if is_telling else failure.job
 
 
+def unproven(done: Triage, records: Iterable[Record]) -> tuple[Triaged, ...]:
+    """Until a flaky test has passed on the commit, the change may have made it fail always."""
+    passed = {
+        (record.run.job, test)
+        for record in records
+        if record.run.commit == done.commit
+        for test, entry in record.entries.items()
+        if Status.SKIPPED < entry.status < Status.FAILED
+    }
+    flaky = (each for each in done.failures if each.ruling.kind == "flaky")
+    return tuple(each for each in flaky if (each.job, each.test) not in passed)
+
+
 def _check(
-    rule: MergeRule,
-    found: Assessment,
-    waived: Collection[Waiver],
-    approvers: tuple[str, ...],
-    is_forced: bool,
+    rule: MergeRule, found: Assessment, waived: Collection[Waiver], is_forced: bool
 ) -> Decision:
     failures = found.triage.failures
     red = [f for f in failures if f.blocks or not (rule.excuses or f.ruling.kind == "unstable")]
-    overridden = tuple(each for each in red if is_forced or waiver(each) in waived)
-    blocking = tuple(each for each in red if each not in overridden)
+    doubtful = found.unproven if rule.excuses else ()
+    overridden = tuple(each for each in (*red, *doubtful) if is_forced or waiver(each) in waived)
+    blocking, doubtful = (tuple(f for f in some if f not in overridden) for some in (red, doubtful))
     reported = {*found.triage.jobs, *(each.name for each in found.snapshot.checks)}
-    waiting = (*found.waiting, *absent(rule.required_jobs, reported))
-    facts = approvers, blocking, overridden, waiting
+    waiting = tuple(dict.fromkeys((*found.waiting, *absent(rule.required_jobs, reported))))
+    facts = blocking, overridden, waiting
     may_clear = found.is_base_busy and all(each.ruling.kind == "unknown" for each in blocking)
     if blocking and not may_clear:
-        strict = f" The rule {rule.name} excuses no failure." * any(not f.blocks for f in blocking)
-        return Decision("refuse", f"It has failures that block.{strict}", *facts)
-    return Decision("wait" if blocking or (waiting and not is_forced) else "go", "", *facts)
+        strict = f"The rule {rule.name} excuses no failure." * any(not f.blocks for f in blocking)
+        return Decision("refuse", strict, *facts)
+    if blocking:
+        return Decision("wait", "Its base is still being tested, and may fail alike.", *facts)
+    must_wait = doubtful or (waiting and not is_forced)
+    return Decision("wait" if must_wait else "go", "", *facts, doubtful)
 
 
 def absent(required: Iterable[str], reported: Collection[str]) -> list[str]:

@@ -55,6 +55,14 @@ def proposal(changes: Sequence[tuple[str, str]]) -> str:
     return f"From the history of trunk:\n\n{listed}\n\nClose it to decline these for 30 days."
 
 
+def invitation(url: str) -> str:
+    opening = link("Open the pull request", url) or "Open the pull request"
+    return (
+        f"{opening} to accept them. The bot will open the next one itself if you turn on "
+        '"Allow GitHub Actions to create and approve pull requests", or give it an App.'
+    )
+
+
 def _item(test: str, rate: Flakiness | None, standing: Standing | None) -> str:
     lines = [code(test[:LONGEST_NAME]), *([in_words(rate)] if rate else [])]
     if standing:

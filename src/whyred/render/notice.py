@@ -27,7 +27,12 @@ def headline(found: Assessment) -> str:
     ]
     if found.state == "success":
         return f"It can merge: {', '.join(told) or 'no failures'}."
-    return f"{', '.join(told)}."
+    return f"{', '.join(told) or 'No failures'}."
+
+
+def summary(found: Assessment) -> str:
+    """The text of the status."""
+    return f"{headline(found)} {found.remark}".strip()
 
 
 def comment(
@@ -50,6 +55,7 @@ def comment(
     parts = [
         f"## {ICONS[found.state]} {headline(found)}",
         f"Head {code(short(done.commit))}{base}. {page}".strip(),
+        *[escaped(found.remark[:1000])] * bool(found.remark),
         *[f"Waiting for {', '.join(waiting)}."] * bool(waiting),
         *(escaped(note[:1000]) for note in done.notes[:MOST_NOTES]),
     ]

@@ -13,6 +13,10 @@ from whyred.render.text import count, plain
 MOST_NAMED, LONGEST = 5, 200
 SUPERSEDED = "This merge gave way to a later command."
 RETARGETED = "It was aimed at another branch after that command. Give it again."
+DEQUEUED = "It was taken out of the forge's merge queue."
+CONFLICTS = "It conflicted with its target."
+SPOILS_SETTINGS = "It would leave a mistake in the settings"
+FLAKY_RULE = "a flaky test is excused only once it has passed on this commit"
 COMMANDS = {
     "merge": "Merge once its checks have ended. Excused failures do not block.",
     "merge -i": "The same, and waive the failures that it has now.",
@@ -70,9 +74,9 @@ def forge_refused(said: str) -> str:
     return f"The forge refused: {code(said[:600])}"
 
 
-def timed_out(timeout: str, found: Assessment | None) -> str:
+def timed_out(timeout: str, ticket: Ticket, found: Assessment | None) -> str:
     left = f" It was waiting for {_some(found.waiting)}." if found and found.waiting else ""
-    return f"It could not be done within {escaped(timeout)}.{left}"
+    return f"It could not be done within {escaped(timeout)}.{left}{_delay(ticket.delay)}"
 
 
 def blocked(why: str, failures: Sequence[Triaged], found: Assessment, head: str) -> str:
@@ -81,8 +85,22 @@ def blocked(why: str, failures: Sequence[Triaged], found: Assessment, head: str)
         if found.triage.commit == head
         else f"Merged with its branch, as {_commit(found.triage.commit)}: "
     )
+    told = f"{'It has failures that block. ' * bool(failures)}{escaped(why[:1000])}".strip()
     way = "\n\nMend them, or waive them with `merge -i`." * (bool(failures) and not where)
-    return where + escaped(why[:1000]) + _listed("", [in_a_line(each) for each in failures]) + way
+    return where + told + _listed("", [in_a_line(each) for each in failures]) + way
+
+
+def rejected(candidate: str) -> str:
+    """For the status."""
+    return f"Merged with its target, as {short(candidate)}, it had failures that block."
+
+
+def rerunning(jobs: Sequence[str]) -> str:
+    return f"It awaits a rerun of {_in_plain(jobs)}: {FLAKY_RULE}."
+
+
+def must_rerun(jobs: Sequence[str]) -> str:
+    return f"A person must rerun {_in_plain(jobs)}: {FLAKY_RULE}."
 
 
 def in_a_line(failure: Triaged) -> str:
@@ -102,8 +120,12 @@ def testing(candidate: str, branch: str) -> str:
     return f"Testing the merged result, {_commit(candidate)}, on {code(branch)}."
 
 
-def landing(head: str) -> str:
-    return f"Merging {_commit(head)}."
+def landing(head: str, delay: str) -> str:
+    return f"Merging {_commit(head)}.{_delay(delay)}"
+
+
+def enqueued(head: str) -> str:
+    return f"{_commit(head)} is in the forge's merge queue."
 
 
 def decided(ticket: Ticket) -> str:
@@ -148,6 +170,16 @@ def reverting(landed: str) -> str:
     return f"Reverting {_commit(landed)}."
 
 
+def revert_for(ticket: Ticket) -> str:
+    """For the status."""
+    return f"It is a revert, for {ticket.user}."
+
+
+def revert_unopened(url: str) -> str:
+    opening = link("Open the revert", url) or "Open the revert"
+    return f"The bot may not open pull requests here. {opening} from the branch that it pushed."
+
+
 def revert_body(ticket: Ticket) -> str:
     asked = link("asked", ticket.link) or "asked"
     why = f"{escaped(ticket.command.reason)} ({ticket.command.kind})"
@@ -166,6 +198,14 @@ def reverted(pull: Pull, undoing: Pull) -> str:
 
 def deed(done: Deed, *, is_dry: bool) -> str:
     return plain(f"#{done.pull}: " * bool(done.pull) + "would " * is_dry + done.what)
+
+
+def _delay(said: str) -> str:
+    return f" The forge is not ready: {code(said[:600])}" * bool(said)
+
+
+def _in_plain(names: Sequence[str]) -> str:
+    return names[0][:LONGEST] + f" and {count(len(names) - 1, 'other job')}" * (len(names) > 1)
 
 
 def _mention(user: str) -> str:
