@@ -51,8 +51,23 @@ runs:
         [ "$DRY_RUN" = true ] && flag=--dry-run || flag=
         "$RUNNER_TEMP/whyred-bot/bin/whyred" bot $flag
     # Also after an error. A cache saved for a pull request may be a stranger's, so only trunk's runs save.
-    - if: always() && inputs.db == '' && contains(fromJSON('["schedule", "push", "workflow_dispatch"]'), github.event_name)
+    - id: prune
+      if: always() && inputs.db == '' && contains(fromJSON('["schedule", "push", "workflow_dispatch"]'), github.event_name)
+      shell: bash
+      run: |
+        "$RUNNER_TEMP/whyred-bot/bin/whyred" store prune --older-than 90d --db "$RUNNER_TEMP/whyred-state/history.db"
+    - if: always() && steps.prune.outcome == 'success'
       uses: actions/cache/save@v4
       with:
         path: ${{ runner.temp }}/whyred-state
         key: whyred-bot-${{ github.run_id }}-${{ github.run_attempt }}
+    # Each save is a new cache. The old ones would fill the repository's quota and evict its other caches.
+    - if: always() && steps.prune.outcome == 'success'
+      continue-on-error: true
+      shell: bash
+      env:
+        GH_TOKEN: ${{ github.token }}
+        GH_REPO: ${{ github.server_url }}/${{ github.repository }}
+      run: |
+        gh cache list --key whyred-bot- --ref "$GITHUB_REF" --sort created_at --order desc \
+          --limit 100 --json id --jq '.[].id' | tail -n +3 | xargs -r -n 1 gh cache delete

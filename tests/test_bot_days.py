@@ -4,11 +4,13 @@ import hmac
 import itertools
 import json
 import os
+import re
 import shlex
 import shutil
 import signal
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -290,16 +292,24 @@ def test_the_example_workflows_and_the_action_pass_actionlint(tmp_path):
         (folder / path.name).write_text(path.read_text().replace("OWNER/whyred@VERSION", "./"))
     command = [shutil.which("actionlint", path=places), "-verbose"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0 and "Linting 2 files" in done.stderr, done.stdout + done.stderr
+    assert done.returncode == 0 and "Linting 3 files" in done.stderr, done.stdout + done.stderr
+    # GitHub blocks this event by default in public repositories.
+    assert not any("pull_request_target" in path.read_text() for path in folder.iterdir())
 
 
 @pytest.mark.github
-def test_the_actions_last_step_takes_a_turn(on_github):
+def test_the_action_takes_a_turn_prunes_and_keeps_two_caches(on_github):
     number, variables = on_github.propose(), on_github.project.environment
-    script = (TOP / "action.yml").read_text().rpartition("run: |")[2]
+    scripts = re.findall(r"run: \|\n((?: {8}.*\n)+)", (TOP / "action.yml").read_text())
+    _, turn, prune, delete = map(textwrap.dedent, scripts)
     variables |= {"GITHUB_EVENT_PATH": on_github.bot(number)[-1], "DRY_RUN": "true"}
     (folder := on_github.project.top / "whyred-bot").mkdir()
     (folder / "bin").symlink_to(SERVICES.with_name("bin"))
     variables |= {"RUNNER_TEMP": str(folder.parent), "WHYRED_DB": ""}
-    done = on_github.project.run("bash", "-ec", script)
+    done = on_github.project.run("bash", "-ec", turn)
     assert "would post the triage" in done.stdout, done.stderr
+    assert "Removed 0 runs" in on_github.project.run("bash", "-ec", prune).stdout
+    (gh := folder / "gh").write_text('#!/bin/sh\n[ "$2" = list ] && seq 4 || echo "$@"')
+    gh.chmod(0o755)
+    done = on_github.project.run("bash", "-ec", f'PATH="{folder}:$PATH"\n{delete}')
+    assert done.stdout == "cache delete 3\ncache delete 4\n"

@@ -3,6 +3,7 @@ name: CI
 
 on:
   pull_request:
+  merge_group:
   push:
     branches: [main, "whyred/queue/**"]
 

@@ -5,17 +5,15 @@ name: whyred
 on:
   issue_comment:
     types: [created]
-  pull_request_target:
-    types: [opened, reopened, synchronize]
   workflow_run:
-    workflows: [CI]
-    types: [completed]
+    workflows: [CI, whyred review]
+    types: [requested, completed]
   schedule:
     - cron: "7,22,37,52 * * * *"
   workflow_dispatch:
 
 permissions:
-  actions: read
+  actions: write # To rerun a flaky job, and to delete its old caches
   checks: read
   contents: write
   issues: write
