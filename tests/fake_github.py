@@ -317,12 +317,13 @@ class FakeGitHub:
         return subprocess.run(command, **options).stdout.strip()
 
     def _page(self, path, query, items):
-        page, key = int(query.get("page", 1)), KEYS.get(path.rpartition("/")[2])
+        word = "after" if path == "/activity" else "page"  # That list has cursors.
+        page, key = int(query.get(word, 1)), KEYS.get(path.rpartition("/")[2])
         total = len(items)
         if path == "/actions/runs" and query.keys() & {"head_sha", "event", "created"}:
             items = items[: self.most_found]
         some = items[2 * page - 2 : 2 * page]
-        following = f"{self.url}{self.ROOT}{path}?{urlencode(query | {'page': page + 1})}"
+        following = f"{self.url}{self.ROOT}{path}?{urlencode(query | {word: page + 1})}"
         body = {"total_count": total, key: some} if key else some
         return body, {"Link": f'<{following}>; rel="next"'} if items[2 * page :] else {}
 

@@ -142,6 +142,17 @@ def test_the_status_follows_the_merge_rules(stage):
         assert "It can merge" not in notice
 
 
+def test_a_merge_waits_for_a_job_that_has_not_started(stage):
+    stage.on_trunk({"whyred.toml": 'triage.required-jobs = ["frontend"]'})
+    number = stage.propose()
+    for state in ("pending", "success"):
+        assert "will merge once" in stage.command(number, "merge -i")
+        assert stage.verdict(number) == "pending" and "frontend" in stage.notice(number)
+        stage.status(stage.head(number), "frontend", state)
+    stage.turn(number)
+    assert stage.is_merged(number)
+
+
 def test_a_flake_is_excused_only_once_it_has_passed_on_the_head(stage):
     stage.make_flaky()
     number = stage.propose(test_x=FLAKE)

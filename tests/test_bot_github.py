@@ -31,6 +31,16 @@ def test_a_token_that_may_not_rerun_leaves_it_to_a_person(on_github):
     assert on_github.verdict(number) == "failure"
 
 
+def test_an_excused_failure_does_not_excuse_the_job_that_it_held_back(on_github):
+    stage, fake = on_github, on_github.fake
+    stage.on_trunk({"whyred.toml": 'triage.required-jobs = ["CI / frontend"]'}, test_x=NEW)
+    number = stage.propose(test_x=NEW)
+    jobs = fake.lists[f"/actions/runs/{fake.lists['/actions/runs'][0]['id']}/jobs"]
+    jobs.append(jobs[0] | {"id": next(fake.ids), "name": "frontend", "conclusion": "skipped"})
+    assert "unknown: CI / frontend" in stage.command(number, "merge")
+    assert "**Merged**" in stage.command(number, "merge -i")
+
+
 @pytest.fixture
 def queued(on_github):
     on_github.require("whyred")

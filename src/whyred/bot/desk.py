@@ -20,7 +20,7 @@ from whyred.model.explanations import Explanation, explanation
 from whyred.model.forge import Comment, Head, Snapshot
 from whyred.model.history import DAY
 from whyred.policy.assessment import assess
-from whyred.policy.merging import unproven
+from whyred.policy.merging import held_back, unproven
 from whyred.settings import parse_duration
 from whyred.sync.puller import Puller
 from whyred.triage.changes import evidence_on
@@ -114,6 +114,9 @@ class Desk:
             done = (evidence := self.evidence(snapshot, target)).triage()
         found = assess(done, snapshot, self.settings.triage)
         doubtful = unproven(found.triage, evidence.records)
+        if not doubtful:  # Else a rerun may yet let the skipped jobs run.
+            failures = (*held_back(done, snapshot), *found.triage.failures)
+            found = replace(found, triage=replace(found.triage, failures=failures))
         return replace(found, is_base_busy=is_busy, unproven=doubtful)
 
     def evidence(self, snapshot: Snapshot, target: str) -> Evidence:

@@ -10,7 +10,7 @@ from whyred.bot.tickets import Tickets
 from whyred.model.bot import Assessment, MergeRule, Ticket
 from whyred.model.forge import Pull
 from whyred.policy.assessment import assess
-from whyred.policy.merging import Approval, Decision, Waiver, decide, waiver
+from whyred.policy.merging import Approval, Decision, Waiver, decide, held_back, waiver
 from whyred.render import replies
 
 
@@ -64,7 +64,8 @@ class Judge:
         now = desk.snapshot(replace(self.pull.as_head(), commit=self.ticket.head))
         then = replace(now, checks=tuple(each for each in now.checks if 0 < each.ended < until))
         done = desk.evidence(now, self.pull.target).until(until).triage()
-        return {waiver(each) for each in assess(done, then, desk.settings.triage).triage.failures}
+        failures = assess(done, then, desk.settings.triage).triage.failures
+        return {waiver(each) for each in (*failures, *held_back(done, then))}
 
 
 def standing(desk: Desk, tickets: Tickets, pull: Pull, found: Assessment) -> Assessment:

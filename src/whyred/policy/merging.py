@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from whyred.model.bot import Assessment, MergeRule, State
-from whyred.model.forge import Review
+from whyred.model.forge import FAILURES, Review, Snapshot
 from whyred.model.history import Record, Status
-from whyred.model.triage import Triage, Triaged, short
+from whyred.model.triage import Ruling, Triage, Triaged, short
 from whyred.policy import jobs
 from whyred.search.likeness import says_nothing, steady
 
@@ -120,6 +120,21 @@ def unproven(done: Triage, records: Iterable[Record]) -> tuple[Triaged, ...]:
     }
     flaky = (each for each in done.failures if each.ruling.kind == "flaky")
     return tuple(each for each in flaky if (each.job, each.test) not in passed)
+
+
+def held_back(done: Triage, snapshot: Snapshot) -> tuple[Triaged, ...]:
+    """Return a failure for each expected job that was skipped in a build where another failed.
+
+    That other failure may be excused, and the change would then merge without this job's tests.
+    """
+    failed = {each.build for each in snapshot.checks if each.build and each.conclusion in FAILURES}
+    busy = {each.build for each in snapshot.checks if each.conclusion == "pending"}
+    skipped = [c for c in snapshot.checks if c.conclusion == "skipped" and c.build in failed - busy]
+    expected = [each.job for each in done.failures if each.ruling.step == "ingest" and each.job]
+    ruling = Ruling("unknown", "It was skipped, and another job of its build failed.", "retry")
+    return tuple(
+        Triaged(c.name, None, "", ruling) for c in skipped if jobs.matches(c.name, expected)
+    )
 
 
 def _check(
