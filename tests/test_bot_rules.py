@@ -130,7 +130,7 @@ def test_what_tests_print_stays_text_and_fits():
     found = Assessment(triage, (NASTY,) * 100, snapshot())
     texts = [
         notice.comment(found, {each.test: known for each in failures}, PULL, BotRules()),
-        issues.issue([NASTY] * 2000, known, {}, {}, BotRules())[1],
+        issues.issue([NASTY] * 2000, known, {}, {}, BotRules(), "")[1],
         issues.proposal([(NASTY, NASTY)] * 2000),
         replies.blocked(NASTY, failures, found, "c"),
         replies.usage(Command("help", mistake=NASTY), "whyred"),

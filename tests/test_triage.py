@@ -194,6 +194,16 @@ def test_a_change_is_judged_by_the_rules_of_its_base(repository, edit):
     assert repository.classes() in (["quarantined"], ["unstable"])
 
 
+def test_run_ignores_the_quarantine_entry_that_a_pull_request_adds(repository):
+    repository.git("switch", "-c", "fix")
+    entry = '[[test]]\nid = "test_a.py"\nreason = "flaky"'
+    repository.commit({"whyred-quarantine.toml": entry}, test_a="def test_x(): assert False")
+    done = repository.project.whyred("run", "--pr", "7")
+    assert done.returncode == 1 and "edits the quarantine" in done.stdout
+    repository.git("switch", "-C", "main")
+    assert repository.project.whyred("run").returncode == 0
+
+
 def test_a_new_error_in_a_quarantined_test_is_said_to_be_new(repository):
     repository.commit({"whyred-quarantine.toml": '[[test]]\nid = "test_a.py"\nreason = "flaky"'})
     repository.report(test_x=FLAKE)

@@ -13,13 +13,14 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from whyred import ci
+from whyred import ci, git
 from whyred.files import read_document, write_file
 from whyred.model import secrets
 from whyred.model.errors import UsageError
 from whyred.model.executions import Precedent, Problem, Recording, Result
 from whyred.model.history import Run, Slowness
 from whyred.model.plans import PLAN_FILE, Plan, SlowMode
+from whyred.model.quarantine import Quarantined
 from whyred.model.suite import Setup
 from whyred.policy import jobs
 from whyred.policy.quarantine import Quarantine, in_force
@@ -32,6 +33,8 @@ from whyred.runner.orders import Orders, hash_seed
 from whyred.runner.roster import Roster, Selection
 from whyred.runner.supervision import Listener, Retries, Supervisor
 from whyred.settings import Settings, own_folder, repository_of
+from whyred.triage import rules
+from whyred.triage.lineage import find_base
 from whyred.trials.brood import uninterrupted
 
 UNFINISHED = Problem.of("The run was interrupted: whyred was killed before it could report")
@@ -65,8 +68,9 @@ def run(setup: Setup, settings: Settings, request: Request, listener: Listener) 
     project, folder = setup.project, own_folder(setup.project)
     this = _this_run(project, request)
     secrets.learn_arguments(setup.arguments)
-    entries = quarantine_of(project, settings)
+    entries, edits = _quarantine(project, settings, request, this)
     plan, notes = _plan(request, folder)
+    notes += edits
     slowness = _slowness(project, settings, request, plan, this)
     quarantine = Quarantine(in_force(entries, today()), this.job, sys.platform)
     roster = Roster(Selection(quarantine, request.shard, plan, slowness))
@@ -125,6 +129,19 @@ def _this_run(project: Path, request: Request) -> Run:
     # At a desk, each run is a new try. On a CI service that we do not know, it may be another leg.
     is_local = not (run.build or request.origin.attempt or os.environ.get("CI"))
     return replace(run, build=f"local {run.at}") if is_local else run
+
+
+def _quarantine(
+    project: Path, settings: Settings, request: Request, this: Run
+) -> tuple[tuple[Quarantined, ...], tuple[str, ...]]:
+    """Return the entries, and a note if a pull request adds some: those do not count yet."""
+    entries = quarantine_of(project, settings)
+    if not (entries and this.pull_request):
+        return entries, ()
+    where = ci.origin(project, request.origin)
+    tip = git.trunk_tip(project, where.target or settings.trunk or where.trunk)
+    base = rules.without_change(project, settings, find_base(project, where, tip), this.commit)
+    return base.quarantine, base.notes
 
 
 def _shared_with_trunk(
