@@ -111,11 +111,14 @@ def collect(
     *,
     is_on_change: bool = False,
 ) -> Evidence:
-    """`is_on_change`: the checkout and its settings are the change's, and not trunk's."""
+    """`is_on_change`: the checkout and its settings are the commit's, which may not have landed."""
     commit, name = where.commit or "", where.target or settings.trunk or where.trunk
     tip = git.trunk_tip(project, name)
     base = base or ancestry.find_base(project, where, tip)
     lineage = ancestry.trace(project, commit, base, tip) if base else Lineage()
+    is_on_change = is_on_change and (
+        bool(where.pull_request) or not (tip and git.is_ancestor(project, commit, tip))
+    )
     found = rules.without_change(project, settings, base if is_on_change else None, commit)
     policy = replace(found.policy, required_jobs=only or found.policy.required_jobs)
     notes = list(found.notes)
