@@ -116,9 +116,8 @@ def collect(
     tip = git.trunk_tip(project, name)
     base = base or ancestry.find_base(project, where, tip)
     lineage = ancestry.trace(project, commit, base, tip) if base else Lineage()
-    is_on_change = is_on_change and (
-        bool(where.pull_request) or not (tip and git.is_ancestor(project, commit, tip))
-    )
+    may_have_landed = tip and base and not where.pull_request and git.resolved(project, base)
+    is_on_change &= not (may_have_landed and git.is_ancestor(project, commit, tip or ""))
     found = rules.without_change(project, settings, base if is_on_change else None, commit)
     policy = replace(found.policy, required_jobs=only or found.policy.required_jobs)
     notes = list(found.notes)
