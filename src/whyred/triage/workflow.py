@@ -117,8 +117,9 @@ def collect(
     base = base or ancestry.find_base(project, where, tip)
     lineage = ancestry.trace(project, commit, base, tip) if base else Lineage()
     may_have_landed = tip and base and not where.pull_request and git.resolved(project, base)
-    is_on_change &= not (may_have_landed and git.is_ancestor(project, commit, tip or ""))
-    found = rules.without_change(project, settings, base if is_on_change else None, commit)
+    has_landed = may_have_landed and git.is_ancestor(project, commit, tip or "")
+    is_proposed = is_on_change and not has_landed
+    found = rules.without_change(project, settings, base if is_proposed else None, commit)
     policy = replace(found.policy, required_jobs=only or found.policy.required_jobs)
     notes = list(found.notes)
     with store.reading() as connection:
