@@ -10,11 +10,16 @@ from whyred.policy import jobs
 from whyred.policy.showings import Showing, has_finished, lapses, showings, without_namesakes
 
 
+def runs_by_commit(runs: Iterable[Run]) -> dict[str, list[Run]]:
+    found = defaultdict(list)
+    for run in runs:
+        found[run.commit].append(run)
+    return found
+
+
 def in_window(runs: Iterable[Run], lineage: Lineage, policy: Policy, now: float) -> list[Run]:
     """Those that count as evidence: on the last so many commits of their job, or recent ones."""
-    by_commit = defaultdict(list)
-    for run in runs:
-        by_commit[run.commit].append(run)
+    by_commit = runs_by_commit(runs)
     near = set(around(lineage, policy))
     counted, kept = defaultdict[str, set[str]](set), []
     # The base's past must not be crowded out by what came after it.

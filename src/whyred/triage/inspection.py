@@ -1,7 +1,7 @@
 """Gather what a change's own results do not show: absent jobs, lost tests and its diagnoses."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from whyred.model.triage import Lineage, Policy
 from whyred.policy import jobs
 from whyred.policy.lost import without_successors
 from whyred.policy.showings import has_finished
+from whyred.policy.trunk import runs_by_commit
 from whyred.triage.edits import edits_between, paths_by_commit
 
 MOST_PUSHES, MOST_COMMITS, MOST_OTHER_RUNS = 20, 200, 2000
@@ -50,7 +51,7 @@ def _broken(reader: Reader, own: Sequence[Record]) -> dict[str, str]:
 def _roster(reader: Reader, project: Path, own: Sequence[Record], lineage: Lineage) -> Roster:
     """Empty if every job that trunk has had lately has reported."""
     line = (*lineage.before, *lineage.unplaced)[:MOST_COMMITS]
-    on_trunk = _by_commit(reader.runs_on(line))
+    on_trunk = runs_by_commit(reader.runs_on(line))
     pushed = [commit for commit in line if commit in on_trunk][:MOST_PUSHES]
     present = {jobs.whole(record.run.job) for record in own}
     runs = [run for commit in pushed for run in on_trunk[commit]]
@@ -63,7 +64,7 @@ def _roster(reader: Reader, project: Path, own: Sequence[Record], lineage: Linea
         times = {jobs.whole(r.job): r.at for r in sorted(on_trunk[commit], key=lambda r: -r.at)}
         pushes.append(Push(frozenset(changed), min(times.values()), times))
     branches = {run.branch for run in runs}
-    others = _by_commit(
+    others = runs_by_commit(
         run
         for run in reader.latest_runs(MOST_OTHER_RUNS)
         if (run.pull_request or run.branch not in branches) and not _is_of_change(run, own[0].run)
@@ -80,13 +81,6 @@ def _is_of_change(run: Run, own: Run) -> bool:
     if run.pull_request and own.pull_request:
         return run.pull_request == own.pull_request
     return run.commit == own.commit or run.branch == own.branch
-
-
-def _by_commit(runs: Iterable[Run]) -> dict[str, list[Run]]:
-    found = defaultdict(list)
-    for run in runs:
-        found[run.commit].append(run)
-    return found
 
 
 def _lost(
