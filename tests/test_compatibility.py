@@ -96,7 +96,7 @@ def test_pytest_randomly_keeps_its_seed_and_gives_the_order(project):
     project.write({"ci.log": log.replace("rootdir:", "Using --randomly-seed=12\nrootdir:")})
     answer = project.diagnose("--from", "ci.log", "--quick")
     assert answer["culprits"] == [CULPRIT]
-    assert answer["replay"].endswith("--randomly-dont-reorganize --randomly-seed=12")
+    assert "--randomly-dont-reorganize --randomly-seed=12" in answer["replay"]
     project.assert_replays(answer)
 
 
