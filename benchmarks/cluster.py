@@ -12,9 +12,9 @@ from pathlib import Path
 import psutil
 from msgspec.structs import replace
 
-from whyred.model.suite import Setup
-from whyred.model.trial import Trial
-from whyred.trials.lab import Lab
+from whyred.trials.executor import Lab
+from whyred.trials.model.suite import Setup
+from whyred.trials.model.trial import Trial
 
 TRIALS, ROUNDS = 300, 2
 TEST = """import time

@@ -8,9 +8,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from whyred.history.database import Store
-from whyred.history.writing import add_file
-from whyred.model.history import Contents, Counts, Entry, Run, Signature, Status, Summary, packed
+from whyred.ci.history.database import Store
+from whyred.ci.history.writing import add_file
+from whyred.reports.contents import Contents, Counts, Entry, Run, Signature, Status, Summary, packed
 
 WHYRED = sys.executable, "-m", "whyred"
 PEER = """

@@ -18,7 +18,7 @@ import httpx2
 from history import TESTS, WHYRED, fill, make_commits, write_report
 from sqlalchemy import text
 
-from whyred.history.database import Store
+from whyred.ci.history.database import Store
 
 TOKEN = {"WHYRED_UPLOAD_TOKEN": "u" * 16}
 SIZES = 100_000, 10_000_000

@@ -15,8 +15,8 @@ import pytest
 from fake_github import zipped
 from repositories import FLAKE, junit
 
-from whyred.history.database import Store
-from whyred.history.ledger import TICKETS
+from whyred.ci.history.bot_log import TICKETS
+from whyred.ci.history.database import Store
 
 # The real command. It does not space its writes, and may be killed just before or after one.
 WHYRED = """

@@ -19,9 +19,9 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from forges import SERVICES
 from servers import served
 
-from whyred.forges import events
-from whyred.model.errors import UsageError
-from whyred.model.forge import Event
+from whyred.core.errors import UsageError
+from whyred.forge.clients import events
+from whyred.forge.model import Event
 
 SECRET, TOP = "a secret of some length", Path(__file__).parents[1]
 

@@ -5,14 +5,15 @@ import re
 import pytest
 from markdown_it import MarkdownIt
 
-from whyred.bot.parsing import parse
-from whyred.model.bot import Assessment, BotRules, Command, MergeRule
-from whyred.model.explanations import Explanation, Patch, Piece
-from whyred.model.forge import Check, Pull, Review, Snapshot
-from whyred.model.triage import Policy, Ruling, Triage, Triaged
-from whyred.policy.assessment import assess, is_green
-from whyred.policy.merging import Approval, covers, decide, waiver
-from whyred.render import issues, notice, replies
+from whyred.ci.triage.model import Ruling, Triage, Triaged
+from whyred.core.setting_tables import BotRules, MergeRule, Policy
+from whyred.diagnosis.document import Explanation, Patch, Piece
+from whyred.forge.bot.assessment import assess, is_green
+from whyred.forge.bot.merge_rules import Approval, covers, decide, waiver
+from whyred.forge.bot.model import Assessment, Command
+from whyred.forge.bot.parsing import parse
+from whyred.forge.bot.render import issues, replies, triage_comment
+from whyred.forge.model import Check, Pull, Review, Snapshot
 
 NASTY = "`` </details><img src=x> @everyone [a](http://x.invalid)\n\n# b\n/whyred merge\n```"
 PULL = Pull(
@@ -129,7 +130,7 @@ def test_what_tests_print_stays_text_and_fits():
     triage = Triage("c", "b", (NASTY,), tuple(failures), notes=(NASTY,))
     found = Assessment(triage, (NASTY,) * 100, snapshot())
     texts = [
-        notice.comment(found, {each.test: known for each in failures}, PULL, BotRules()),
+        triage_comment.comment(found, {each.test: known for each in failures}, PULL, BotRules()),
         issues.issue([NASTY] * 2000, known, {}, {}, BotRules(), "")[1],
         issues.proposal([(NASTY, NASTY)] * 2000),
         replies.blocked(NASTY, failures, found, "c"),

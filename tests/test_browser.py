@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from servers import served
 
-from whyred import demo
+from whyred.frontends.web import demo
 
 pytestmark = pytest.mark.browser
 QUIET = ("gpu", "quic", "background-networking", "component-update", "sync")

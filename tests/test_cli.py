@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from whyred.model.errors import UsageError
-from whyred.model.secrets import mask
-from whyred.settings import parse_duration
+from whyred.core.errors import UsageError
+from whyred.core.secrets.masking import mask
+from whyred.core.settings import parse_duration
 from whyred.trials.interpreter import find_python
 
 CULPRIT, VICTIM = "test_b.py::test_culprit", "test_z.py::test_victim"
@@ -214,7 +214,7 @@ def test_which_python(tmp_path, monkeypatch):
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, whyred.cli; print(*sys.modules)"
+    code = "import sys, whyred.frontends.cli; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert {"msgspec", "psutil", "rich", "whyred.trials"}.isdisjoint(loaded)
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from whyred.model.records import Footprint
-from whyred.search import moments
-from whyred.search.clues import uses
+from whyred.diagnosis.engine import moments
+from whyred.diagnosis.engine.clues import uses
+from whyred.trials.model.records import Footprint
 
 
 def plant(project, code, check):

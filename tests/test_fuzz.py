@@ -8,21 +8,21 @@ from contextlib import suppress
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
-from whyred.bot.parsing import parse
-from whyred.forges import events
-from whyred.history import transfer
-from whyred.history.database import Store
-from whyred.history.writing import add_file
-from whyred.hunt.baseline import read_baseline
-from whyred.model.errors import UsageError
-from whyred.model.history import Run
-from whyred.planning import slow_file
-from whyred.quarantine_file import read_quarantine
+from whyred.ci.history import transfer
+from whyred.ci.history.database import Store
+from whyred.ci.history.writing import add_file
+from whyred.ci.ingest.diagnosis_files import read_diagnoses
+from whyred.ci.quarantine.file import read_quarantine
+from whyred.ci.shards import slow_file
+from whyred.core.errors import UsageError
+from whyred.core.settings import read_settings
+from whyred.diagnosis.hunt.baseline import read_baseline
+from whyred.forge.bot.parsing import parse
+from whyred.forge.clients import events
 from whyred.reports import read_report, recall
-from whyred.reports.diagnoses import read_diagnoses
+from whyred.reports.contents import Run
 from whyred.reports.naming import Namer
 from whyred.reports.sources import read_contents, sources
-from whyred.settings import read_settings
 from whyred.trials.replays import read_replay
 
 CULPRIT, VICTIM = "test_b.py::test_culprit", "test_z.py::test_victim"

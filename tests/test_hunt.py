@@ -9,7 +9,7 @@ from conftest import VICTIM
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from whyred.search.aiming import tuscan_row, tuscan_rows
+from whyred.diagnosis.hunt.pairs import tuscan_row, tuscan_rows
 
 CULPRIT = "test_b.py::test_culprit"
 

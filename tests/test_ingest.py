@@ -11,9 +11,10 @@ from conftest import VICTIM
 from repositories import FLAKE, junit
 from sqlalchemy import func, select
 
-from whyred import ci
-from whyred.history import schema
-from whyred.history.database import Store
+from whyred.ci.history import schema
+from whyred.ci.history.database import Store
+from whyred.core import origin
+from whyred.core.origin.stated import Origin
 
 
 def query(db, statement):
@@ -108,10 +109,10 @@ JOBS = [("CI / unit", 2), ("unit", None), ("unit 1/4", 2), ("shop / unit", None)
 @pytest.mark.parametrize(("text", "job"), list(zip(SERVICES, JOBS, strict=True)))
 def test_the_run_comes_from_flags_else_from_the_service(tmp_path, text, job):
     variables = dict(pair.split("=") for pair in text.split())
-    found = ci.origin(tmp_path, ci.Origin(), variables)
+    found = origin.origin(tmp_path, Origin(), variables)
     assert (found.commit, found.branch, found.build) == ("c", "fix", "b")
     assert (found.pull_request, found.target, (found.job, found.attempt)) == (7, "dev", job)
-    other = ci.origin(tmp_path, ci.Origin("other", job="mine"), variables)
+    other = origin.origin(tmp_path, Origin("other", job="mine"), variables)
     assert (other.commit, other.job, other.branch, other.pull_request) == (
         "other",
         "mine",

@@ -5,9 +5,9 @@ import json
 
 import pytest
 
-from whyred.model.errors import UsageError
-from whyred.model.history import Signature, Status
+from whyred.core.errors import UsageError
 from whyred.reports import jest, sources
+from whyred.reports.contents import Signature, Status
 from whyred.reports.naming import Namer
 
 FILE = "/home/runner/work/shop/shop/src/cart.test.js"

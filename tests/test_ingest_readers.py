@@ -8,12 +8,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from whyred.model.errors import UsageError
-from whyred.model.history import Status, identity
+from whyred.core.errors import UsageError
+from whyred.core.ids import identity
 from whyred.reports import endings, sources
+from whyred.reports.contents import Status
 from whyred.reports.junit import decoding, parsing
 from whyred.reports.naming import Namer
-from whyred.search.likeness import is_generic, same_as
+from whyred.reports.similarity import is_generic, same_as
 
 PASSED, FAILED, FLAKY, SKIPPED = Status.PASSED, Status.FAILED, Status.FLAKY, Status.SKIPPED
 BOOM = '<failure message="boom"/>'

@@ -7,13 +7,15 @@ from pathlib import Path
 
 import pytest
 
-from whyred.model.executions import Recording
-from whyred.model.history import Counts, Ending, Entry, Record, Run, Signature, Status, Summary
-from whyred.model.report import Toolchain
-from whyred.model.triage import Lineage, Policy
-from whyred.policy.flakiness import flakes
-from whyred.policy.triage import triage
+from whyred.ci.history.model import Record
+from whyred.ci.trends.rules import flakes
+from whyred.ci.triage.model import Lineage
+from whyred.ci.triage.rules.classify import triage
+from whyred.core.setting_tables import Policy
+from whyred.reports.contents import Counts, Ending, Entry, Run, Signature, Status, Summary
 from whyred.reports.legs import interpreter_name, leg_of
+from whyred.reports.model import Toolchain
+from whyred.reports.run_record import Recording
 
 CLOCK = count(1)
 ERROR = Signature("KeyError", "'total'")

@@ -9,9 +9,9 @@ import pytest
 from repositories import FLAKE, junit
 from servers import served
 
-from whyred.cli import whyred
-from whyred.quarantine_file import read_quarantine
-from whyred.settings import read_settings
+from whyred.ci.quarantine.file import read_quarantine
+from whyred.core.settings import read_settings
+from whyred.frontends.cli import whyred
 
 TOP = Path(__file__).parents[1]
 PAGES = {path.stem: path for path in (TOP / "README.md", *sorted(TOP.glob("docs/*.md")))}

@@ -6,8 +6,8 @@ import tomllib
 
 import pytest
 
-from whyred.model.bot import BotRules
-from whyred.render.issues import issue
+from whyred.core.setting_tables import BotRules
+from whyred.forge.bot.render.issues import issue
 
 FILE, TEST = "whyred-quarantine.toml", "tests/test_a.py::test_a"
 

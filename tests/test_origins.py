@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from whyred import ci, git
-from whyred.triage.lineage import find_base
+from whyred.ci.triage.lineage import find_base
+from whyred.core import git, origin
+from whyred.core.origin.stated import Origin
 
 
 class Build:
@@ -45,7 +46,7 @@ class Build:
 
     def origin(self, checkout, *arguments, **more):
         self.repository.git("checkout", "--detach", checkout)
-        return ci.origin(self.path, ci.Origin(), self.variables(*arguments, **more))
+        return origin.origin(self.path, Origin(), self.variables(*arguments, **more))
 
     def shallow_clone(self, commit):
         self.repository.git("branch", "wanted", commit)
@@ -77,14 +78,14 @@ def test_a_changes_build_says_nothing_of_trunk_even_if_it_checks_trunk_out(build
     assert found.commit != build.tip and git.without_edits(found.commit) == build.tip
     assert found.branch != "main" and find_base(build.path, found, build.tip) == build.tip
     without_file = build.variables(event) | {"GITHUB_EVENT_PATH": "missing.json"}
-    found = ci.origin(build.path, ci.Origin(), without_file)
+    found = origin.origin(build.path, Origin(), without_file)
     assert found.commit.startswith(f"{build.tip}+") and found.branch != "main"
 
 
 def test_without_a_checkout_the_event_names_the_commit(build):
     elsewhere = build.repository.project.home
     found = [
-        ci.origin(elsewhere, ci.Origin(), build.variables(event)).commit
+        origin.origin(elsewhere, Origin(), build.variables(event)).commit
         for event in ("pull_request_target", "workflow_run", "pull_request", "push")
     ]
     assert found == [build.head, build.head, build.merge, build.tip]
@@ -104,7 +105,7 @@ def test_a_forks_main_is_not_trunk(build, event):
 @pytest.mark.parametrize(("event", "branch"), [("issue_comment", "pull/7"), ("push", None)])
 def test_nor_is_a_change_that_the_job_put_on_its_own_main(build, event, branch):
     build.repository.git("checkout", "-B", "main", build.head)
-    found = ci.origin(build.path, ci.Origin(), build.variables(event))
+    found = origin.origin(build.path, Origin(), build.variables(event))
     assert (found.commit, found.branch) == (build.head, branch)
 
 
@@ -127,7 +128,7 @@ def test_nor_is_a_change_that_the_job_put_on_its_own_main(build, event, branch):
 )
 def test_a_forks_main_on_other_services(repository, text, branch):
     variables = dict(pair.split("=") for pair in text.split())
-    assert ci.origin(repository.path, ci.Origin(), variables).branch == branch
+    assert origin.origin(repository.path, Origin(), variables).branch == branch
 
 
 @pytest.mark.parametrize(
@@ -141,14 +142,14 @@ def test_a_forks_main_on_other_services(repository, text, branch):
 )
 def test_a_shallow_clone_finds_its_base(build, event, commit, base):
     clone = build.shallow_clone(getattr(build, commit))
-    found = ci.origin(clone, ci.Origin(), build.variables(event))
+    found = origin.origin(clone, Origin(), build.variables(event))
     assert find_base(clone, found, None) == getattr(build, base)
 
 
 def test_the_base_of_a_change_of_one_commit_is_its_parent(build):
     build.head, clone = build.start, build.shallow_clone(build.start)
     variables = build.variables("pull_request", commits=1, base={"sha": build.tip})
-    assert find_base(clone, ci.origin(clone, ci.Origin(), variables), None) == build.fork
+    assert find_base(clone, origin.origin(clone, Origin(), variables), None) == build.fork
 
 
 def test_a_head_that_merged_trunk_is_no_trial_merge(build):
@@ -157,7 +158,7 @@ def test_a_head_that_merged_trunk_is_no_trial_merge(build):
     build.head = build.repository.git("rev-parse", "HEAD")
     clone = build.shallow_clone(build.head)
     variables = build.variables("pull_request", base={"sha": build.tip})
-    assert find_base(clone, ci.origin(clone, ci.Origin(), variables), None) == build.tip
+    assert find_base(clone, origin.origin(clone, Origin(), variables), None) == build.tip
 
 
 def test_a_changes_failure_is_new_and_stays_out_of_trunks_record(build):
@@ -205,14 +206,14 @@ CIRCLE_PULL = {"CIRCLE_PULL_REQUEST": "https://forge.invalid/a/b/pull/7", "CIRCL
 @pytest.mark.parametrize(
     ("variables", "expected"),
     [
-        (AZURE, ci.Origin("c", "release/2", "shop / Test py312", 2, "41")),
+        (AZURE, Origin("c", "release/2", "shop / Test py312", 2, "41")),
         (
             AZURE | AZURE_PULL,
-            ci.Origin("c", "fix", "shop / check / Test py312", 2, "41", 7, None, "dev", None, True),
+            Origin("c", "fix", "shop / check / Test py312", 2, "41", 7, None, "dev", None, True),
         ),
-        (CIRCLE, ci.Origin("c", "fix", "unit", None, "41")),
-        (CIRCLE | CIRCLE_PULL, ci.Origin("c", "fix", "unit 1/3", None, "41", 7)),
+        (CIRCLE, Origin("c", "fix", "unit", None, "41")),
+        (CIRCLE | CIRCLE_PULL, Origin("c", "fix", "unit 1/3", None, "41", 7)),
     ],
 )
 def test_azure_pipelines_and_circleci(tmp_path, variables, expected):
-    assert ci.origin(tmp_path, ci.Origin(), variables) == expected
+    assert origin.origin(tmp_path, Origin(), variables) == expected

@@ -17,17 +17,17 @@ import pytest
 from conftest import VICTIM
 
 import whyred
-from whyred.causes import second_run
-from whyred.causes.inquiry import ByChance, Inquiry
-from whyred.diagnose.endings import follow_processes
+from whyred.diagnosis.causes import second_run
+from whyred.diagnosis.engine.case import ByChance, Inquiry
+from whyred.diagnosis.engine.processes import follow_processes
+from whyred.diagnosis.model import Verdict
+from whyred.diagnosis.render import processes as rendering
 from whyred.exits import memory, waits
-from whyred.model.diagnosis import Verdict
-from whyred.model.report import Recollection
-from whyred.model.suite import Setup
-from whyred.model.trial import Trial
-from whyred.render import processes as rendering
-from whyred.trials import family
-from whyred.trials.lab import Lab
+from whyred.reports.model import Recollection
+from whyred.trials.executor import Lab
+from whyred.trials.model.suite import Setup
+from whyred.trials.model.trial import Trial
+from whyred.trials.processes import family
 
 NOBODY = 65534
 MATRIX = [*map(str, sorted(Path(__file__).parent.parent.glob(".venv/matrix/*/bin/python")))]
@@ -424,7 +424,7 @@ def test_a_diagnosis_follows_the_failing_order_as_a_user_who_is_not_root(project
 
     def is_usable(python):  # Root's own may lie in its home.
         with contextlib.suppress(OSError):
-            code = "import whyred.cli, psutil, pytest"
+            code = "import whyred.frontends.cli, psutil, pytest"
             return not subprocess.run([python, "-c", code], env=environment, **user).returncode
 
     if not (python := next(filter(is_usable, (sys.executable, "/usr/bin/python3")), None)):

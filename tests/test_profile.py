@@ -7,10 +7,10 @@ import textwrap
 
 import pytest
 
-from whyred.model.errors import UsageError
-from whyred.search import loops
-from whyred.search.scopes import Scope
-from whyred.settings import parse_size
+from whyred.core.errors import UsageError
+from whyred.core.settings import parse_size
+from whyred.performance.loops import finding
+from whyred.performance.loops.scopes import Scope
 
 MIB = 1 << 20
 VICTIM = "test_z.py::test_victim"
@@ -202,7 +202,7 @@ def test_cases_are_counted_from_the_source(values, cases):
                 twice = twice * 2
                 for case in {values}: pass
     """
-    (nest,) = loops.nests(
+    (nest,) = finding.nests(
         Scope(ast.parse(textwrap.dedent(source))).of_test("t.py::TestIt::test_it[x]")
     )
     assert nest.cases == cases
@@ -215,8 +215,10 @@ def test_cases_are_counted_from_the_source(values, cases):
 def test_marking_keeps_a_file_as_it_is_saved(start, end, encoding):
     source = f"{start}def test_it():{end}    for é in 'é', \\{end}  'ü': seen.append(é){end}"
     source = source.encode(encoding)
-    marked = loops.marked(source, loops.nests(Scope(ast.parse(source)).of_test("t.py::test_it")))
-    names = {"seen": [], loops.MARK: lambda *arguments: reversed(arguments[-1])}
+    marked = finding.marked(
+        source, finding.nests(Scope(ast.parse(source)).of_test("t.py::test_it"))
+    )
+    names = {"seen": [], finding.MARK: lambda *arguments: reversed(arguments[-1])}
     exec(marked, names)
     names["test_it"]()
     assert (names["seen"], marked.count(b"\n")) == (["ü", "é"], source.count(b"\n"))

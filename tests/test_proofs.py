@@ -7,7 +7,7 @@ from itertools import islice
 
 import pytest
 
-from whyred.search.turns import in_turns
+from whyred.core.search.turns import in_turns
 
 CULPRIT, VICTIM = "test_b.py::test_culprit", "test_z.py::test_victim"
 

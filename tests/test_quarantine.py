@@ -8,7 +8,7 @@ from conftest import VICTIM
 from repositories import FLAKE
 from test_run import CRASH, cases, label, outcomes, run
 
-from whyred.quarantine_file import today
+from whyred.ci.quarantine.file import today
 
 FILE = "whyred-quarantine.toml"
 

@@ -6,8 +6,8 @@ import pytest
 from conftest import VICTIM
 from test_run import FLAKY, XDIST, cases, label, outcomes, run
 
-from whyred.model.executions import Precedent
-from whyred.runner import repeats, tries
+from whyred.ci.run import repeats, tries
+from whyred.reports.run_record import Precedent
 
 # Each process that imports this gets the next number, from 0.
 COUNTING = """

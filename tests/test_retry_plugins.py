@@ -6,8 +6,8 @@ import json
 import pytest
 from test_compatibility import CULPRIT, VICTIM, python  # noqa: F401
 
-from whyred.model.history import Status
 from whyred.reports import read_report, recall, sources
+from whyred.reports.contents import Status
 from whyred.reports.naming import Namer
 
 FLAKY, RETRY, RERUNS = "flaky", "pytest-retry", "rerunfailures"

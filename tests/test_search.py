@@ -5,11 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from whyred.model.records import Footprint
-from whyred.model.suite import Mentions
-from whyred.model.trial import Failure
-from whyred.search.flips import Unsteady, find_flip
-from whyred.search.odds import (
+from whyred.core.search.flips import Unsteady, find_flip
+from whyred.core.search.odds import (
     Tally,
     differs,
     interval,
@@ -18,9 +15,12 @@ from whyred.search.odds import (
     runs_to_find,
     tries_to_clear,
 )
-from whyred.search.provoking import Provoker
-from whyred.search.ranking import rank
-from whyred.search.shrinking import isolate, shrink
+from whyred.core.search.shrinking import isolate, shrink
+from whyred.diagnosis.causes.race.shifts import Provoker
+from whyred.diagnosis.engine.ranking import rank
+from whyred.trials.model.records import Footprint
+from whyred.trials.model.suite import Mentions
+from whyred.trials.model.trial import Failure
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 TESTS = [f"t{n}" for n in range(64)]

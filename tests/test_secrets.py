@@ -10,25 +10,16 @@ import pytest
 from repositories import junit
 from servers import served
 
-from whyred.history import writing
-from whyred.history.address import StoreError, shown, url_of
-from whyred.history.database import Store
-from whyred.model import aliases, secrets
-from whyred.model.aliases import Collected, aliases_of, tagged
-from whyred.model.arguments import restored
-from whyred.model.errors import UsageError
-from whyred.model.history import (
-    Contents,
-    Counts,
-    Entry,
-    KeptDiagnosis,
-    Run,
-    Signature,
-    Status,
-    Summary,
-    packed,
-)
-from whyred.model.secrets import mask, masked
+from whyred.ci.history import writing
+from whyred.ci.history.address import StoreError, shown, url_of
+from whyred.ci.history.database import Store
+from whyred.ci.history.model import KeptDiagnosis
+from whyred.core.errors import UsageError
+from whyred.core.secrets import aliases, masking
+from whyred.core.secrets.aliases import Collected, aliases_of, tagged
+from whyred.core.secrets.arguments import restored
+from whyred.core.secrets.masking import mask, masked
+from whyred.reports.contents import Contents, Counts, Entry, Run, Signature, Status, Summary, packed
 
 S = "HUSH9f3k2x7q"  # Every planted secret starts with these four letters.
 URL = "postgresql://ci:{}@db.example.invalid/shop"
@@ -113,11 +104,11 @@ def environment(monkeypatch):
     def start(**variables):
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
-        for cached in (secrets.inherited, aliases._variables):
+        for cached in (masking.inherited, aliases._variables):
             cached.cache_clear()
 
-    monkeypatch.setattr(secrets, "_learned", set())
-    monkeypatch.setattr(secrets, "_aliases", {})
+    monkeypatch.setattr(masking, "_learned", set())
+    monkeypatch.setattr(masking, "_aliases", {})
     start()
     yield start
     start()
@@ -127,7 +118,7 @@ def environment(monkeypatch):
 def test_each_shape_is_masked_once(shape, expected):
     assert mask(shape.format(S)) == expected == mask(expected)
     assert mask(f"E   OSError: {shape.format(S)}") == f"E   OSError: {expected}"
-    assert secrets.holding_secrets(["test_a", shape.format(S)]) == [shape.format(S)]
+    assert masking.holding_secrets(["test_a", shape.format(S)]) == [shape.format(S)]
 
 
 @pytest.mark.parametrize("text", ORDINARY)

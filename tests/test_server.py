@@ -12,14 +12,15 @@ import pytest
 from repositories import FLAKE, junit
 from servers import served
 
-from whyred.history.database import Store
-from whyred.history.ledger import SNAPSHOTS
-from whyred.ingest import destinations
-from whyred.model.errors import UsageError
-from whyred.model.forge import Check, Snapshot
-from whyred.model.history import LARGEST_UPLOAD, Run, Upload
-from whyred.policy import jobs
-from whyred.web import digests
+from whyred.ci.history import jobs
+from whyred.ci.history.bot_log import SNAPSHOTS
+from whyred.ci.history.database import Store
+from whyred.ci.history.model import LARGEST_UPLOAD, Upload
+from whyred.ci.ingest import destinations
+from whyred.core.errors import UsageError
+from whyred.forge.model import Check, Snapshot
+from whyred.frontends.web import digests
+from whyred.reports.contents import Run
 
 READ, UPLOAD = "r" * 16, "u" * 16
 PATHS = "trunk", "pulls", "tests", "tests/slow", "tests/quarantine", "health", "search?q=x"

@@ -8,9 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from test_run import outcomes, passing, run
 
-from whyred.model.history import Entry, Record, Run, Slowness, Status, Summary
-from whyred.model.plans import Timing
-from whyred.policy import shards, timings
+from whyred.ci.history.model import Record
+from whyred.ci.shards import rules, timings
+from whyred.ci.shards.model import Timing
+from whyred.reports.contents import Entry, Run, Slowness, Status, Summary
 
 # By file and function: its number of cases, whether their ids are unstable, and their seconds
 SUITES = st.dictionaries(
@@ -34,14 +35,14 @@ def collect(suite, chance):
 def test_every_test_is_in_exactly_one_shard(then, changes, count, has_plan, seed):
     chance = random.Random(seed)
     times = {test: Timing(then[key[:2]][2]) for key, test in collect(then, chance).items()}
-    plan = shards.make_plan(times, count) if has_plan else None
+    plan = rules.make_plan(times, count) if has_plan else None
     now, ran = (
         {key: value for key, value in then.items() if chance.random() < 0.9} | changes,
         Counter(),
     )
     for shard in range(count):
         tests = collect(now, chance)
-        numbers = shards.assign(list(tests.values()), plan, count)
+        numbers = rules.assign(list(tests.values()), plan, count)
         ran.update(key for key, number in zip(tests, numbers, strict=True) if number == shard)
     assert ran == Counter(list(collect(now, chance)))
 
@@ -51,8 +52,8 @@ def test_every_test_is_in_exactly_one_shard(then, changes, count, has_plan, seed
 def test_a_run_follows_its_plan_and_files_stay_whole_unless_too_long(suite, count):
     suite = {key: (cases, False, seconds) for key, (cases, _, seconds) in suite.items()}
     times = {test: Timing(suite[key[:2]][2]) for key, test in collect(suite, random).items()}
-    plan, loads, files = shards.make_plan(times, count), Counter(), Counter()
-    numbers = dict(zip(times, shards.assign(list(times), plan, count), strict=True))
+    plan, loads, files = rules.make_plan(times, count), Counter(), Counter()
+    numbers = dict(zip(times, rules.assign(list(times), plan, count), strict=True))
     for test, number in numbers.items():
         loads[number] += times[test].seconds
         files[test.partition("::")[0]] += times[test].seconds
@@ -63,13 +64,13 @@ def test_a_run_follows_its_plan_and_files_stay_whole_unless_too_long(suite, coun
 
 def test_trading_beats_longest_first_and_a_target_sets_the_count():
     times = {f"{n}.py::t": Timing(seconds) for n, seconds in enumerate([3, 3, 2, 2, 2])}
-    assert [shard.seconds for shard in shards.make_plan(times, 2).shards] == [6, 6]
-    assert [len(shards.plan_for_target(times, t).shards) for t in (12, 6, 5, 1)] == [1, 2, 3, 5]
+    assert [shard.seconds for shard in rules.make_plan(times, 2).shards] == [6, 6]
+    assert [len(rules.plan_for_target(times, t).shards) for t in (12, 6, 5, 1)] == [1, 2, 3, 5]
 
 
 def test_numbered_cases_stay_together():
     for name, units in (("pair", 1), ("", 4)):
-        plan = shards.make_plan({f"a.py::t[{name}{n}]": Timing(1) for n in range(4)}, 2)
+        plan = rules.make_plan({f"a.py::t[{name}{n}]": Timing(1) for n in range(4)}, 2)
         assert sum(len(shard.units) for shard in plan.shards) == units
 
 

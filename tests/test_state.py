@@ -541,8 +541,8 @@ def test_apply_keeps_encoding_line_ends_and_tabs(project):
 
 
 def test_apply_refuses_a_file_that_has_changed(tmp_path):
-    from whyred.fixes.patching import apply_fix, make_fix
-    from whyred.model.errors import UsageError
+    from whyred.core.code.patching import apply_fix, make_fix
+    from whyred.core.errors import UsageError
 
     (tmp_path / "a.py").write_text("a")
     (tmp_path / "b.py").write_text("edited")

@@ -9,14 +9,14 @@ from fake_github import zipped
 from forges import serving
 from repositories import FLAKE, junit
 
-from whyred.forges.api import Api, ForgeError
-from whyred.forges.finding import Address, connected, find_address
-from whyred.history.opening import opened
-from whyred.model.errors import OutOfBudget, UsageError
-from whyred.model.forge import Head
-from whyred.settings import Settings
-from whyred.sync.puller import Puller
-from whyred.sync.workflow import catch_up
+from whyred.ci.history.opening import opened
+from whyred.core.errors import OutOfBudget, UsageError
+from whyred.core.settings import Settings
+from whyred.forge.clients.api import Api, ForgeError
+from whyred.forge.clients.finding import Address, connected, find_address
+from whyred.forge.model import Head
+from whyred.forge.sync.puller import Puller
+from whyred.forge.sync.workflow import catch_up
 
 IDS, START = itertools.count(1), time.time() - 86400
 LOG = f"""=== test session starts ===

@@ -9,8 +9,8 @@ from conftest import VICTIM
 from markdown_it import MarkdownIt
 from repositories import FLAKE
 
-from whyred.model.triage import Ruling, Triage, Triaged
-from whyred.render.triage import as_markdown
+from whyred.ci.triage.model import Ruling, Triage, Triaged
+from whyred.ci.triage.render import as_markdown
 
 BUG = "KeyError: 'total'"
 

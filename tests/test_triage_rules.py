@@ -7,25 +7,17 @@ from itertools import count
 import pytest
 from msgspec.structs import replace
 
-from whyred.model.changes import Change, Edit, Lost, Push, Roster
-from whyred.model.history import (
-    DAY,
-    Counts,
-    Ending,
-    Entry,
-    Record,
-    Run,
-    Sharding,
-    Signature,
-    Status,
-    Summary,
-)
-from whyred.model.trends import Line
-from whyred.model.triage import Lineage, Policy
-from whyred.policy import flakiness, jobs
-from whyred.policy.expected import absent_jobs
-from whyred.policy.lost import unexplained
-from whyred.policy.triage import triage
+from whyred.ci.history import jobs
+from whyred.ci.history.model import DAY, Record
+from whyred.ci.trends import rules
+from whyred.ci.trends.model import Line
+from whyred.ci.triage.changes import Change, Edit, Lost, Push, Roster
+from whyred.ci.triage.model import Lineage
+from whyred.ci.triage.rules.classify import triage
+from whyred.ci.triage.rules.expected import absent_jobs
+from whyred.ci.triage.rules.lost import unexplained
+from whyred.core.setting_tables import Policy
+from whyred.reports.contents import Counts, Ending, Entry, Run, Sharding, Signature, Status, Summary
 
 FLAKE, BUG = Signature("TimeoutError", "no reply"), Signature("KeyError", "'total'")
 TRUNK = Lineage(("base", *(f"b{n}" for n in range(1, 400))), ("a1", "a2"))
@@ -221,7 +213,7 @@ def test_a_flake_at_the_base_is_no_broken_trunk():
 def test_the_rate_counts_no_pass_whose_failure_it_would_not_count():
     trunk = flaked(*TRUNK.before[:15])
     changes = [ran(f"pull {n}", x=FLAKE if n % 2 else None) for n in range(30)]
-    found = flakiness.measure("x", [*trunk, *changes], Line(TRUNK.before))
+    found = rules.measure("x", [*trunk, *changes], Line(TRUNK.before))
     assert (found.failed, found.runs) == (15, 30)
 
 

@@ -4,7 +4,7 @@ import signal
 def main() -> None:
     # Until our imports are done there is nothing to clean up, and no use for a traceback.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    from whyred import cli
+    from whyred.frontends import cli
 
     cli.main()
 

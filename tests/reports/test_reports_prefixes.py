@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from test_reports_real_runs import SHOP, VICTIM, run, sessions_of  # noqa: F401
 
-from whyred.model.errors import UsageError
+from whyred.core.errors import UsageError
 from whyred.reports import sources
 from whyred.reports.console import Log, jobs, read_console
 from whyred.reports.naming import Namer

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from whyred.model.errors import UsageError
-from whyred.model.report import LoggedFailure, Shuffle
+from whyred.core.errors import UsageError
 from whyred.reports import guess_victim, read_report, recall
 from whyred.reports.console.header import read_arguments
+from whyred.reports.model import LoggedFailure, Shuffle
 
 FILES = {
     "pytest.ini": "[pytest]\n",

@@ -10,11 +10,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from whyred.model.errors import UsageError
-from whyred.model.report import LoggedFailure
+from whyred.core.errors import UsageError
+from whyred.core.spelling import nearest
 from whyred.reports import read_report, recall, text
 from whyred.reports.console import Log, read_console
-from whyred.search.spelling import nearest
+from whyred.reports.model import LoggedFailure
 
 A, B, C, D = SUITE = [f"tests/test_x.py::test_{name}" for name in "abcd"]
 START = "=== test session starts ==="

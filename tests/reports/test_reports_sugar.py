@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from test_reports_prefixes import dressed, ingested, read
 
-from whyred.model.history import Counts
 from whyred.reports import read_report, recall
+from whyred.reports.contents import Counts
 
 LOGS = Path(__file__).with_name("sugar")
 OUTCOMES = {

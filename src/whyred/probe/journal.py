@@ -1,4 +1,4 @@
-"""Record what a path holds just before a trial changes it. `whyred.trials.journal` undoes it."""
+"""Record what a path holds before a trial changes it, so that whyred can undo the change."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ from .link import MARSHAL_VERSION
 
 BINARY = getattr(os, "O_BINARY", 0)
 
-Stamp = tuple[int, ...] | None  # See `whyred.trials.authors`.
+Stamp = tuple[int, ...] | None  # See `whyred.trials.resources.files.authors`.
 
 
 class Journal:
@@ -46,7 +46,7 @@ class Journal:
     def note(
         self, path: str, *, follow: bool = False, use: str = "writes", leaves: Stamp = None
     ) -> None:
-        """`follow`: the change goes through a symbolic link. See `whyred.trials.authors.Use`."""
+        """With `follow`, the change goes through a symbolic link."""
         if not self._is_users(path):
             return
         folder, name = split(path.rstrip("/"))

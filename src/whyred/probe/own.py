@@ -46,7 +46,7 @@ class Own:
         return self.innermost(frame.f_back) if event == "return" else frame
 
     def line(self, frame: FrameType, number: int | None = None) -> dict[str, Any]:
-        """See `whyred.model.conditions.Line`."""
+        """See `whyred.trials.model.conditions.Line`."""
         number = number or frame.f_lineno or 0
         code = getline(frame.f_code.co_filename, number).strip()
         return {"path": self.path(frame), "number": number, "code": code}

@@ -1,4 +1,4 @@
-"""Ask whyred about a connection, from any process. `whyred.trials.connections` answers."""
+"""Ask whyred about a connection, from any process."""
 
 from __future__ import annotations
 

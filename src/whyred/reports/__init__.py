@@ -1,7 +1,7 @@
 """Readers for the files that a test run leaves behind, and the order that they recall."""
 
+from whyred.reports.logged_run import guess_victim, recall
 from whyred.reports.reading import read_report
-from whyred.reports.recalling import guess_victim, recall
 from whyred.reports.results import Report
 
 __all__ = ["Report", "guess_victim", "read_report", "recall"]

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from whyred.model.history import Ending, Kind
+from whyred.core.setting_tables import Kind
 from whyred.reports.console.transcript import is_start, is_totals
+from whyred.reports.contents import Ending
 from whyred.reports.signatures import kept
 
 LONGEST_LINE = 1000  # Rules see no more of it.

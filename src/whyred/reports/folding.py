@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from whyred.model.history import Entry, Signature, Status
+from whyred.reports.contents import Entry, Signature, Status
 
 MOST_SIGNATURES = 20
 FEW_REPEATED = 10

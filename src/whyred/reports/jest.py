@@ -9,9 +9,9 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from whyred.files import UNREADABLE
-from whyred.model.errors import UsageError
-from whyred.model.history import Contents, Counts, Entry, Signature, Summary, packed
+from whyred.core.errors import UsageError
+from whyred.core.files import UNREADABLE
+from whyred.reports.contents import Contents, Counts, Entry, Signature, Summary, packed
 from whyred.reports.folding import Folder, Try
 from whyred.reports.naming import Namer
 from whyred.reports.signatures import of_any_language, storable

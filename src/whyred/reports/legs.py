@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from whyred.model.executions import Recording
+from whyred.reports.run_record import Recording
 
 # These say only what is reported and where, or repeat the last failures, as a retry may do.
 _FLAGS = re.compile(r"-[vq]+|-r[a-zA-Z]+|--(?:verbose|quiet|lf|last-failed)")

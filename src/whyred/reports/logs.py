@@ -5,9 +5,10 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 
-from whyred.model.history import Contents, Counts, Entry, Format, Signature, Summary, packed
-from whyred.model.secrets import MASK, mask, mask_echoes
+from whyred.core.secrets.masking import mask, mask_echoes
+from whyred.core.secrets.shapes import MASK
 from whyred.reports.console import Log, read_console
+from whyred.reports.contents import Contents, Counts, Entry, Format, Signature, Summary, packed
 from whyred.reports.endings import Rule, find_ending
 from whyred.reports.folding import Folder, Try
 from whyred.reports.ids import without_group

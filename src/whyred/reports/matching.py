@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache, cached_property
 
-from whyred.model.aliases import Collected
-from whyred.model.trial import function_of, junit_names
+from whyred.core.ids import function_of, junit_names
+from whyred.core.secrets.aliases import Collected
 from whyred.reports.ids import without_group
 from whyred.reports.results import Session
 

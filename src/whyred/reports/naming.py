@@ -7,7 +7,7 @@ from collections import defaultdict
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from whyred import git
+from whyred.core import git
 from whyred.reports.ids import without_group
 
 ROOT_MARKERS = (

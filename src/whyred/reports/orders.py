@@ -7,8 +7,8 @@ from itertools import pairwise, takewhile
 
 from msgspec import Struct
 
-from whyred.model.report import Shuffle
 from whyred.reports.matching import Matches
+from whyred.reports.model import Shuffle
 from whyred.reports.results import Attempt, Report, Session
 
 _KEEP_IT = "Run pytest with -v, or with --report-log=FILE, to keep the order."

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from whyred.model.errors import UsageError
+from whyred.core.errors import UsageError
 from whyred.reports.console import Log, read_console
 from whyred.reports.idlist import read_list
 from whyred.reports.recordings import is_recording, read_recording, sessions_of

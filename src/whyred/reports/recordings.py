@@ -8,23 +8,23 @@ from collections.abc import Iterator
 import msgspec
 from msgspec.structs import replace
 
-from whyred.files import UNREADABLE
-from whyred.model.errors import UsageError
-from whyred.model.executions import Execution, Problem, Recording, Result, Worker
-from whyred.model.history import (
+from whyred.core.errors import UsageError
+from whyred.core.files import UNREADABLE
+from whyred.core.secrets.masking import mask_echoes, mask_named, masked
+from whyred.core.setting_tables import Kind
+from whyred.reports.contents import (
     Contents,
     Counts,
     Ending,
     Entry,
-    Kind,
     Signature,
     Status,
     Summary,
     packed,
 )
-from whyred.model.secrets import mask_echoes, mask_named, masked
 from whyred.reports.legs import leg_of
 from whyred.reports.results import Attempt, Session
+from whyred.reports.run_record import Execution, Problem, Recording, Result, Worker
 from whyred.reports.signatures import kept, storable, storable_json
 
 LAST_RUN = "last-run.json"

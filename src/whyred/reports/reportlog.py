@@ -8,9 +8,9 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from whyred.files import UNREADABLE
-from whyred.model.errors import UsageError
-from whyred.model.report import LoggedFailure, Toolchain
+from whyred.core.errors import UsageError
+from whyred.core.files import UNREADABLE
+from whyred.reports.model import LoggedFailure, Toolchain
 from whyred.reports.results import Attempt, Outcome, Session
 from whyred.reports.text import clean_lines
 from whyred.reports.tracebacks import parse_failure

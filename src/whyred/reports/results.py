@@ -5,8 +5,8 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from whyred.model.history import Counts
-from whyred.model.report import LoggedFailure, Shuffle, Toolchain
+from whyred.reports.contents import Counts
+from whyred.reports.model import LoggedFailure, Shuffle, Toolchain
 
 Format = Literal["console", "junit", "reportlog", "run", "list"]
 Outcome = Literal["passed", "failed", "rerun", "skipped", "unknown"]

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from whyred.model.history import Signature
-from whyred.model.report import LoggedFailure
-from whyred.model.secrets import mask
-from whyred.search.likeness import says_nothing, shape, steady
+from whyred.core.secrets.masking import mask
+from whyred.reports.contents import Signature
+from whyred.reports.model import LoggedFailure
+from whyred.reports.similarity import says_nothing, shape, steady
 
 LONGEST, MOST_LINES = 400, 8
 # Java, JavaScript and .NET; Ruby; PHP

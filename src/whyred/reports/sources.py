@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import IO
 
-from whyred.model.errors import UsageError
-from whyred.model.history import Contents
+from whyred.core.errors import UsageError
 from whyred.reports import jest, text
+from whyred.reports.contents import Contents
 from whyred.reports.endings import Rule
 from whyred.reports.junit.contents import read_junit_contents
 from whyred.reports.logs import read_log_contents

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from whyred.model.errors import UsageError
+from whyred.core.errors import UsageError
 
 MAX_BYTES = 256 * 2**20
 

@@ -6,8 +6,8 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from whyred.model.report import LoggedFailure, Symptom
-from whyred.model.secrets import mask_echoes
+from whyred.core.secrets.masking import mask_echoes
+from whyred.reports.model import LoggedFailure, Symptom
 
 _CHAIN_LINKS = (
     "The above exception was the direct cause of the following exception:",

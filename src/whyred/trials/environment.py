@@ -11,10 +11,10 @@ from typing import Any
 import psutil
 
 from whyred import __version__
-from whyred.model.errors import UsageError
-from whyred.model.secrets import mask_named
+from whyred.core.errors import UsageError
+from whyred.core.secrets.masking import mask_named
 from whyred.trials.interpreter import HINT
-from whyred.trials.process import PROBE
+from whyred.trials.processes.probe import PROBE
 
 VARIABLES = {"CI", "LANG", "LANGUAGE", "TZ", "TMPDIR", "VIRTUAL_ENV", "CONDA_PREFIX", "LD_PRELOAD"}
 PREFIXES = (

@@ -3,11 +3,11 @@
 import os
 from pathlib import Path
 
-from whyred.model.aliases import Collected
-from whyred.model.errors import UsageError
-from whyred.model.trial import file_of, function_of
-from whyred.search.spelling import nearest
-from whyred.trials.lab import Lab
+from whyred.core.errors import UsageError
+from whyred.core.ids import file_of, function_of
+from whyred.core.secrets.aliases import Collected
+from whyred.core.spelling import nearest
+from whyred.trials.executor import Lab
 
 
 def from_rootdir(test: str, lab: Lab) -> str:

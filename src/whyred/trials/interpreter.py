@@ -4,7 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
-from whyred.model.errors import UsageError
+from whyred.core.errors import UsageError
 
 HINT = "pass --python with the interpreter that runs your tests"
 

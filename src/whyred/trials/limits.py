@@ -3,7 +3,8 @@
 from copy import copy
 from typing import Self
 
-from whyred.model.trial import Order, Trial
+from whyred.core.ids import Order
+from whyred.trials.model.trial import Trial
 
 # Each limit is the longer of a floor in seconds and a multiple of a measured time.
 KNOWN_HANG = 1.0, 10  # The victim has hung before, and the search needs many such trials.

@@ -10,15 +10,16 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from whyred.files import read_document, write_file
-from whyred.model.conditions import Conditions
-from whyred.model.errors import UsageError
-from whyred.model.replays import masked_replay
-from whyred.model.secrets import masked
-from whyred.model.trial import Order, Trial
-from whyred.trials import commands
+from whyred.core.errors import UsageError
+from whyred.core.files import read_document, write_file
+from whyred.core.ids import Order
+from whyred.core.secrets.masking import masked
+from whyred.core.secrets.replays import masked_replay
+from whyred.trials.executor import Lab
 from whyred.trials.interpreter import find_python
-from whyred.trials.lab import Lab
+from whyred.trials.model.conditions import Conditions
+from whyred.trials.model.trial import Trial
+from whyred.trials.runners.pytest import commands
 
 
 class Replay(msgspec.Struct, frozen=True):

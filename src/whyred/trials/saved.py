@@ -11,11 +11,11 @@ from typing import Any, TypeVar
 import msgspec
 
 from whyred import __version__
-from whyred.files import write_file
-from whyred.model.errors import UsageError
-from whyred.model.secrets import masked
-from whyred.model.suite import Setup, Suite
-from whyred.model.trial import Trial
+from whyred.core.errors import UsageError
+from whyred.core.files import write_file
+from whyred.core.secrets.masking import masked
+from whyred.trials.model.suite import Setup, Suite
+from whyred.trials.model.trial import Trial
 
 MOST_FILES = 200_000  # Past this, telling whether anything changed costs too much.
 NOT_SOURCES = {"__pycache__", "node_modules", ".git", ".hg", ".whyred", ".tox", ".nox"}

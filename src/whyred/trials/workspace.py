@@ -12,13 +12,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from whyred.model.errors import UsageError
-from whyred.settings import own_folder
-from whyred.trials.authors import Use
-from whyred.trials.commands import short_path
-from whyred.trials.journal import Journal
+from whyred.core.errors import UsageError
+from whyred.core.settings import own_folder
+from whyred.trials.resources.files.authors import Use
+from whyred.trials.resources.files.backups import Shelf
+from whyred.trials.resources.files.journal import Journal
+from whyred.trials.runners.pytest.commands import short_path
 from whyred.trials.saved import NOT_SOURCES
-from whyred.trials.shelf import Shelf
 
 MOST_FOLDERS = 5000  # Checked for their owners
 LEAST_ROOM = 2**20

@@ -28,7 +28,7 @@ UNITTEST_OWN = re.compile(r"_(outcome|subtest|cleanups|test[A-Z]|type_equality|a
 
 
 class Cases(Instrument):
-    """See `whyred.model.splits.Body` and `Watched`. It traces, so the code stays as it is."""
+    """Watch the body of a loop by tracing it, so that the code stays as it is."""
 
     def __init__(self, body: dict[str, Any], own: Own, send: Callable[[str, Any], None]) -> None:
         self.body, self.own, self.send = body, own, send
@@ -218,7 +218,7 @@ def _member(namespace: Any, name: str) -> Any:
 
 
 def _label(value: Any) -> str:
-    """See `whyred.model.splits.Label`."""
+    """See `whyred.trials.model.splits.Label`."""
     if isinstance(value, str | bytes):
         return "pytest" if len(value) <= LONGEST_LABEL else "long"
     if value is None or isinstance(value, int | float | complex | enum.Enum | re.Pattern):

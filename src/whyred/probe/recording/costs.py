@@ -61,7 +61,7 @@ class Scale:
         return window
 
     def close(self, window: Window, name: str) -> dict[str, Any]:
-        """See `whyred.model.costs.Cost`."""
+        """See `whyred.trials.model.costs.Cost`."""
         ended, (_, private) = monotonic(), self.read()
         self.windows.remove(window)
         return {

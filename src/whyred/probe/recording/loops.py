@@ -1,4 +1,4 @@
-"""Follow the iterations of loops that whyred has marked; see `whyred.search.loops`."""
+"""Follow the iterations of loops that whyred has marked; see `whyred.performance.loops.finding`."""
 
 from __future__ import annotations
 

@@ -24,7 +24,7 @@ from ..own import Own
 from ..recording.touches import Touches
 from ..reruns import stop_retries
 
-PLUGIN = "_whyred_overlap"  # See `whyred.trials.commands`.
+PLUGIN = "_whyred_overlap"  # See `whyred.trials.runners.pytest.commands`.
 ARRIVAL = 3.0  # Seconds; both workers have collected before either gets its test.
 Wrapper = Generator[None, Any, None]
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from whyred.model.report import LoggedFailure
 from whyred.reports.console import deaths
 from whyred.reports.console.header import ran_all, read_arguments, read_shuffle, read_toolchain
 from whyred.reports.console.progress import Progress, Row
@@ -18,6 +17,7 @@ from whyred.reports.console.summary import (
     read_totals,
 )
 from whyred.reports.console.transcript import Transcript
+from whyred.reports.model import LoggedFailure
 from whyred.reports.results import Attempt, Outcome, Session
 from whyred.reports.tracebacks import parse_failure
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import dropwhile, takewhile
 
-from whyred.model.report import LoggedFailure
+from whyred.reports.model import LoggedFailure
 from whyred.reports.tracebacks import native_frame
 
 _CRASH = re.compile(r"Fatal Python error: |Windows fatal exception: ")

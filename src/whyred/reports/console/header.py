@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from whyred.model.report import Shuffle, Toolchain
+from whyred.reports.model import Shuffle, Toolchain
 
 _PLATFORM = re.compile(r"(?:platform|\[gw\d+\]) (\w+) -- Python ([\w.+]+)(?:\S* pytest-([\w.+]+))?")
 _PLUGINS = re.compile(r"plugins: (.*)")

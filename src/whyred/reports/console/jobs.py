@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
 
-from whyred.model.errors import UsageError
+from whyred.core.errors import UsageError
 from whyred.reports.console.deaths import last_words
 from whyred.reports.console.landmarks import Landmark, find_landmark, landmark_kind
 from whyred.reports.console.prefixes import Prefix, learn_prefixes

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from whyred.model.report import LoggedFailure
 from whyred.reports.ids import readings
+from whyred.reports.model import LoggedFailure
 
 _PLAIN = "PASSED|FAILED|SKIPPED|XFAIL|XPASS|RERUN|RETRY"
 WORD = rf"{_PLAIN}|ERROR|SUB(?:PASS|FAIL|SKIP|XFAIL)(?:ED|PED)?"

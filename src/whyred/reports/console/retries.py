@@ -7,10 +7,10 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from whyred.model.report import LoggedFailure
 from whyred.reports.console.progress import Row
 from whyred.reports.console.summary import guess_id
 from whyred.reports.ids import without_group
+from whyred.reports.model import LoggedFailure
 from whyred.reports.tracebacks import parse_failure
 
 _ENTRY = re.compile(

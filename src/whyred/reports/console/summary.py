@@ -6,11 +6,11 @@ from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
-from whyred.model.history import Counts
-from whyred.model.report import LoggedFailure
 from whyred.reports.console.progress import Row, split_verdict
 from whyred.reports.console.transcript import Section, Transcript
+from whyred.reports.contents import Counts
 from whyred.reports.ids import readings, without_group
+from whyred.reports.model import LoggedFailure
 from whyred.reports.tracebacks import parse_failure
 
 _HEADING = re.compile(r"(?:ERROR at (setup|call|teardown) of )?(?:\[doctest\] )?(.*)")

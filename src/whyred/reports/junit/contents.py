@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import IO
 
-from whyred.model.errors import UsageError
-from whyred.model.history import Contents, Counts, Entry, Signature, Summary, packed
+from whyred.core.errors import UsageError
+from whyred.reports.contents import Contents, Counts, Entry, Signature, Summary, packed
 from whyred.reports.folding import Folder, Try
 from whyred.reports.ids import without_group
 from whyred.reports.junit.decoding import pieces

@@ -2,10 +2,10 @@
 
 import re
 
-from whyred.model.history import Signature
-from whyred.model.report import LoggedFailure
 from whyred.reports import signatures
+from whyred.reports.contents import Signature
 from whyred.reports.junit.parsing import Problem
+from whyred.reports.model import LoggedFailure
 from whyred.reports.text import clean_lines
 from whyred.reports.tracebacks import parse_failure
 

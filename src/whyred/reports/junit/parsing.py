@@ -7,7 +7,7 @@ from xml.parsers import expat
 
 from msgspec import Struct
 
-from whyred.model.errors import UsageError
+from whyred.core.errors import UsageError
 
 Verdict = Literal["passed", "failed", "error", "skipped"]
 AGAIN = "have the test runner write it again"

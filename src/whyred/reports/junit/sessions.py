@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from whyred.model.errors import UsageError
-from whyred.model.report import LoggedFailure
+from whyred.core.errors import UsageError
 from whyred.reports.junit.decoding import pieces
 from whyred.reports.junit.failures import from_pytest
 from whyred.reports.junit.parsing import RETRIES, Case, Parser, Suite
+from whyred.reports.model import LoggedFailure
 from whyred.reports.results import Attempt, Session
 
 

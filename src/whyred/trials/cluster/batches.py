@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError
 from typing import Any
 
-from whyred.trials.cluster.outpost import Answer, Errand
+from whyred.trials.cluster.worker import Answer, Errand
 
 SECONDS, LARGEST = 0.5, 16  # Of a batch
 FORK, GATHERING = 0.02, 0.004  # Seconds

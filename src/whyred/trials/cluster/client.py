@@ -13,13 +13,14 @@ from typing import Any
 
 import distributed
 
-from whyred.model.errors import OutOfBudget, UsageError
-from whyred.model.suite import Suite
-from whyred.model.trial import Outcome, Trial, function_of
-from whyred.trials.cluster import likeness, outpost
+from whyred.core.errors import OutOfBudget, UsageError
+from whyred.core.ids import function_of
+from whyred.trials.cluster import comparison, worker
 from whyred.trials.cluster.batches import Batch, Batches
-from whyred.trials.engine import Engine
-from whyred.trials.gate import MachineTurn
+from whyred.trials.model.suite import Suite
+from whyred.trials.model.trial import Outcome, Trial
+from whyred.trials.resources.lock import MachineTurn
+from whyred.trials.runners.pytest.runner import Engine
 from whyred.trials.saved import Listing
 
 PATIENCE, TICK, LOOK_EVERY, LOOK_IF_LOST = 10, 0.05, 2, 30  # Seconds
@@ -50,13 +51,13 @@ class Cluster:
     def join(self, suite: Suite, listing: Listing) -> None:
         """Each worker checks itself against us, and collects."""
         setup = self.engine.setup
-        plugin = outpost.Outpost(
+        plugin = worker.Outpost(
             self.name,
             setup,
             os.path.relpath(os.getcwd(), setup.project),
             self.engine.hash_seed,
-            likeness.file_facts(setup.project, likeness.compared_files(setup.project, listing)),
-            likeness.environment_facts(setup.python),
+            comparison.file_facts(setup.project, comparison.compared_files(setup.project, listing)),
+            comparison.environment_facts(setup.python),
             set(map(function_of, suite.tests)) | set(suite.conftests),
             self.engine.limits.for_collection(),
         )
@@ -67,7 +68,7 @@ class Cluster:
         seconds = PATIENCE + self.engine.limits.for_collection()
         try:
             _within(PATIENCE, lambda: self.client.register_plugin(plugin, self.name))
-            warm_up = partial(self.client.run, outpost.warm_up, self.name, on_error="return")
+            warm_up = partial(self.client.run, worker.warm_up, self.name, on_error="return")
             answers = _within(seconds, warm_up)
         except TimeoutError:
             message = f"a worker had not collected the tests after {seconds:.0f} s"
@@ -89,7 +90,7 @@ class Cluster:
         addresses = {
             test: engine.addresses[test] for test in trial.order if test in engine.addresses
         }
-        errand = outpost.Errand(trial, addresses, engine.limits.about(trial.order))
+        errand = worker.Errand(trial, addresses, engine.limits.about(trial.order))
         batch, place = self.batches.join(errand)
         try:
             answer = self._await(batch, stop)[place]
@@ -116,11 +117,9 @@ class Cluster:
             _within(3, lambda: self.client.close(timeout=2))
         MachineTurn(self.name).remove()
 
-    def _submit(self, errands: list[outpost.Errand]) -> Any:
+    def _submit(self, errands: list[worker.Errand]) -> Any:
         # Dask would otherwise answer all repeats of a trial with one run.
-        return self.client.submit(
-            outpost.run_errands, self.name, outpost.Parcel(errands), pure=False
-        )
+        return self.client.submit(worker.run_errands, self.name, worker.Parcel(errands), pure=False)
 
     def _await(self, batch: Batch, stop: threading.Event) -> Any:
         while not batch.is_done.wait(TICK):

@@ -1,0 +1,36 @@
+"""Ask git which of trunk's commits the very next one took back or reworked."""
+
+import re
+from collections import Counter
+from itertools import pairwise
+from pathlib import Path
+
+from whyred.core import git
+
+PROSE = re.compile(r"(^|/)(docs?/|README|CHANGE|NEWS)|\.(md|rst|txt)$", re.I)
+
+Files = dict[str, tuple[str, str]]  # By path, its contents' ids before and after
+
+
+def mended_commits(project: Path, newest: str, most: int) -> frozenset[str]:
+    """A test that failed only on such a commit was broken by it, and is not flaky."""
+    options = ("--first-parent", "-m", "--raw", "--no-abbrev", "--no-renames", "--format=%x00%H")
+    log = git.output(project, "log", *options, f"--max-count={most}", newest, "--") or ""
+    commits = [(entry.split("\n")[0], _files(entry)) for entry in log.split("\0")[1:]]
+    uses = Counter(path for _, files in commits for path in files)
+
+    def reworks(later: Files, earlier: Files) -> bool:
+        """A file that most commits touch tells nothing, unless it is put back exactly."""
+        return any(
+            later[path][1] == earlier[path][0] or 2 * uses[path] <= len(commits)
+            for path in later.keys() & earlier.keys()
+        )
+
+    return frozenset(
+        commit for (_, later), (commit, files) in pairwise(commits) if reworks(later, files)
+    )
+
+
+def _files(entry: str) -> Files:
+    found = re.findall(r"^:\d+ \d+ (\w+) (\w+) \w+\t(.*)$", entry, re.M)
+    return {path: (old, new) for old, new, path in found if not PROSE.search(path)}

@@ -1,0 +1,18 @@
+"""How far `sync` and the bot have read. Without its marks, each only reads again what it has."""
+
+from sqlalchemy import delete, insert, select
+
+from whyred.ci.history.database import Store
+from whyred.ci.history.schema import marks
+
+
+def get(store: Store, key: str) -> float | None:
+    with store.reading() as connection:
+        found: float | None = connection.scalar(select(marks.c.at).filter_by(key=key))
+    return found
+
+
+def put(store: Store, key: str, at: float) -> None:
+    with store.writing() as connection:
+        connection.execute(delete(marks).filter_by(key=key))
+        connection.execute(insert(marks), {"key": key, "at": at})

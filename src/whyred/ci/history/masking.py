@@ -1,0 +1,45 @@
+"""Mask what enters the history, whether it comes from a file, an upload or an import."""
+
+import zlib
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from whyred.ci.history.model import KeptDiagnosis
+from whyred.core.secrets import masking
+from whyred.core.secrets.aliases import aliases_of
+from whyred.core.secrets.replays import masked_replay
+from whyred.reports.contents import Contents, Entry, Signature, packed
+from whyred.reports.similarity import steady
+
+
+def masked_contents(contents: Contents) -> Contents:
+    tests, has_errors = [], False
+    for entries in contents.unpacked():
+        tests += masking.holding_secrets([entry.test for entry in entries])
+        errors = {each for entry in entries for each in entry.signatures}
+        has_errors = has_errors or any(masked_signature(each) != each for each in errors)
+    aliases = aliases_of(tests)
+
+    def changed() -> Iterator[Entry]:
+        for entry in (entry for entries in contents.unpacked() for entry in entries):
+            signatures = tuple(map(masked_signature, entry.signatures))
+            yield replace(entry, test=aliases.get(entry.test, entry.test), signatures=signatures)
+
+    batches = packed(changed()) if aliases or has_errors else contents.batches
+    summary, diagnoses = masking.masked((contents.summary, contents.diagnoses))
+    return replace(contents, summary=summary, batches=batches, diagnoses=diagnoses)
+
+
+def masked_signature(signature: Signature) -> Signature:
+    """It gets the digest that it would have had if its message had been masked from the start."""
+    new = masking.masked(signature)
+    if new.digest or new.message == signature.message:
+        return new
+    return replace(new, digest=f"{zlib.crc32(steady(signature.message).encode()) % 1024:x}")
+
+
+def masked_diagnosis(kept: KeptDiagnosis) -> KeptDiagnosis:
+    replay = kept.replay and masked_replay(kept.replay)
+    test, document = masking.masked((kept.test, kept.document))
+    return replace(kept, test=test, document=document, replay=replay)

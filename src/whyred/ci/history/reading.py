@@ -1,0 +1,248 @@
+"""Questions for the history. Each costs in proportion to what it asks about, not to the store."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import islice
+from typing import Any, TypeVar
+
+import msgspec
+from sqlalchemy import ColumnElement, Connection, exists, func, or_, select, tuple_
+
+from whyred.ci.history.model import KeptDiagnosis, Record
+from whyred.ci.history.schema import diagnoses, failures, files, results, runs, test_id, tests
+from whyred.core.secrets.aliases import spellings
+from whyred.reports.contents import Contents, Entry, Run, Signature, Status, Summary, packed
+
+T = TypeVar("T")
+Names = Mapping[int, str]  # Of tests, by id
+MOST_VALUES = 5000  # In one query's list
+RUN_COLUMNS = [runs.c[name] for name in Run.__struct_fields__]
+SIGNATURE_COLUMNS = [failures.c[name] for name in Signature.__struct_fields__]
+ERROR = failures.c.exception + ": " + failures.c.message
+FAILURES_OF_TESTS = failures.join(tests, tests.c.id == failures.c.test_id)
+
+
+class Reader:
+    """It remembers the ids of the runs that it has given out."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self._ids: dict[Run, int] = {}
+        self._files: dict[Run, dict[int, Summary]] = {}
+
+    def runs_on(self, commits: Iterable[str]) -> list[Run]:
+        return [run for some in _chunks(commits) for run in self._runs(runs.c.commit.in_(some))]
+
+    def latest_runs(
+        self,
+        most: int,
+        *,
+        branch: str | None = None,
+        pull_request: int | None = None,
+        since: float = 0,
+    ) -> list[Run]:
+        """Newest first."""
+        fits = [runs.c.branch == branch] if branch else []
+        fits += [runs.c.pull_request == pull_request] if pull_request else []
+        return self._runs(*fits, *[runs.c.at >= since] * bool(since), most=most)
+
+    def first_runs(
+        self, branches: Iterable[str], most: int, until: float | None = None
+    ) -> list[Run]:
+        """One for each commit, newest first. A late retry does not move its commit."""
+        other = runs.alias()
+        is_earlier = tuple_(other.c.at, other.c.id) < tuple_(runs.c.at, runs.c.id)
+        # Joined to "", the branch cannot lure the planner from the index of commits.
+        same = other.c.commit == runs.c.commit, other.c.branch + "" == runs.c.branch
+        fits = [
+            ~exists().where(*same, is_earlier),
+            *([] if until is None else [runs.c.at <= until]),
+        ]
+        found = (
+            r for name in branches for r in self._runs(runs.c.branch == name, *fits, most=most)
+        )
+        return sorted(found, key=lambda run: -run.at)[:most]
+
+    def commit_starting(self, start: str) -> str | None:
+        """If just one does."""
+        query = select(runs.c.commit).where(runs.c.commit > start).order_by(runs.c.commit)
+        nearest = self.connection.scalars(query.distinct().limit(2))
+        found: list[str] = [each for each in nearest if each.startswith(start)]
+        return found[0] if start and len(found) == 1 else None
+
+    def failing_tests(self, among: Collection[Run], *, then_passed: bool = False) -> dict[int, str]:
+        """Those with a failed try in any of these runs."""
+        query = select(tests.c.id, tests.c.name).select_from(FAILURES_OF_TESTS).distinct()
+        if then_passed:
+            own = results.c.file_id == failures.c.file_id, results.c.test_id == failures.c.test_id
+            query = query.where(
+                select(results.c.status).where(*own).scalar_subquery() != int(Status.FAILED)
+            )
+        return {row.id: row.name for row in self._of_failures(query, self._files_of(among))}
+
+    def failures(self, among: Collection[Run], text: str) -> Iterator[tuple[Run, Entry]]:
+        """Those whose error holds that text, whatever its case."""
+        run_of = self._files_of(among)
+        query = select(failures.c.file_id, tests.c.name, *SIGNATURE_COLUMNS)
+        query = query.select_from(FAILURES_OF_TESTS).where(ERROR.icontains(text, autoescape=True))
+        for file_id, test, *parts in self._of_failures(query, run_of):
+            yield run_of[file_id], Entry(test, Status.FAILED, signatures=(Signature(*parts),))
+
+    def latest_failures(
+        self, most: int, *, test: str = "", text: str = "", among_last: int = 0
+    ) -> Iterator[tuple[Run, Entry]]:
+        """Of that test, or with that text in their error, by when they were stored."""
+        query = select(tests.c.name, *SIGNATURE_COLUMNS, *RUN_COLUMNS)
+        query = query.select_from(FAILURES_OF_TESTS.join(files).join(runs))
+        if test:
+            query = query.where(failures.c.test_id == test_id(test))
+        else:
+            last = self.connection.scalar(select(func.max(failures.c.id))) or 0
+            fits = ERROR.icontains(text, autoescape=True), failures.c.id > last - among_last
+            query = query.where(*fits)
+        for name, *parts in self._rows(query.order_by(failures.c.id.desc()).limit(most)):
+            signature, run = parts[: len(SIGNATURE_COLUMNS)], parts[len(SIGNATURE_COLUMNS) :]
+            yield Run(*run), Entry(name, Status.FAILED, signatures=(Signature(*signature),))
+
+    def tests_named(self, text: str, most: int) -> dict[int, str]:
+        """The one with that id, in any spelling; else some whose name holds it."""
+        query = select(tests.c.id, tests.c.name).order_by(tests.c.name).limit(most)
+        exact = (tests.c.id == test_id(name) for name in spellings(text))
+        for fits in (*exact, tests.c.name.icontains(text, autoescape=True)):
+            if found := {row.id: row.name for row in self._rows(query.where(fits))}:
+                return found
+        return {}
+
+    def test_names(self, among: Collection[Run], *, but_not: Collection[Run] = ()) -> list[str]:
+        """Of the tests that any of those runs has, even as skipped."""
+        other = results.alias()
+        in_others = (
+            other.c.file_id.in_(self._files_of(but_not)),
+            other.c.test_id == results.c.test_id,
+        )
+        fits = results.c.file_id.in_(self._files_of(among)), ~exists().where(*in_others)
+        query = select(tests.c.name).where(tests.c.id.in_(select(results.c.test_id).where(*fits)))
+        return list(self.connection.scalars(query))
+
+    def records(self, among: Collection[Run], names: Names) -> list[Record]:
+        """With the entries of those tests."""
+        return self._records(among, self._entries(self._files_of(among), names))
+
+    def failing_records(self, among: Collection[Run]) -> list[Record]:
+        """With the entries that have a failed try."""
+        told: dict[tuple[int, int], list[Signature]] = {}
+        for some in _chunks(file_ids := self._files_of(among)):
+            told |= self._signatures(failures.c.file_id.in_(some))
+        own = results.c.file_id == failures.c.file_id, results.c.test_id == failures.c.test_id
+        query = select(results, tests.c.name).select_from(FAILURES_OF_TESTS).where(*own)
+        rows = self._of_failures(query, file_ids)
+        return self._records(among, ((row[0], _entry(row, row[-1], False, told)) for row in rows))
+
+    def whole_records(self, among: Collection[Run]) -> list[Record]:
+        file_ids = self._files_of(among)
+        return self._records(among, ((n, entry) for n in file_ids for entry in self._all_of(n)))
+
+    def diagnoses(self, names: Names, commit: str = "") -> list[KeptDiagnosis]:
+        """Newest first. One from a fork is a stranger's text, so it counts only on its commit."""
+        of_commit = exists().where(runs.c.commit == diagnoses.c.commit)
+        is_fork = runs.c.branch.contains(":")
+        is_own = ~of_commit.where(is_fork), of_commit.where(~is_fork), diagnoses.c.commit == commit
+        found = (
+            k for some in _chunks(names) for k in self.kept(tests.c.id.in_(some), or_(*is_own))
+        )
+        return sorted(found, key=lambda each: -each.at)
+
+    def kept(self, *conditions: ColumnElement[bool]) -> Iterator[KeptDiagnosis]:
+        joined = diagnoses.join(tests, tests.c.id == diagnoses.c.test_id)
+        query = select(tests.c.name, diagnoses).select_from(joined).order_by(diagnoses.c.at)
+        for row in self._rows(query.where(*conditions)):
+            texts = row.document, row.replay
+            yield KeptDiagnosis(row.name, row.commit, row.at, *map(msgspec.json.decode, texts))
+
+    def whole_files(self) -> Iterator[tuple[Run, Contents, str]]:
+        """All of them, oldest first, each with its digest."""
+        query = select(files.c.id, files.c.digest, files.c.summary, *RUN_COLUMNS).join(runs)
+        for file_id, digest, text, *run in list(self._rows(query.order_by(files.c.id))):
+            summary = msgspec.json.decode(text, type=Summary)
+            yield Run(*run), Contents(summary, packed(self._all_of(file_id))), digest
+
+    def _records(
+        self, among: Collection[Run], entries: Iterable[tuple[int, Entry]]
+    ) -> list[Record]:
+        run_of, found = self._files_of(among), defaultdict[Run, dict[str, Entry]](dict)
+        for file_id, entry in entries:
+            known = found[run_of[file_id]]
+            known[entry.test] = _merged(known.get(entry.test), entry)
+        return [Record(run, (*self._files[run].values(),), found[run]) for run in among]
+
+    def _runs(self, *conditions: ColumnElement[bool], most: int | None = None) -> list[Run]:
+        query = select(runs.c.id, *RUN_COLUMNS).where(*conditions)
+        rows = self._rows(query.order_by(runs.c.at.desc(), runs.c.id.desc()).limit(most))
+        found = {Run(*row[1:]): row[0] for row in rows}
+        self._ids |= found
+        return list(found)
+
+    def _files_of(self, among: Collection[Run]) -> dict[int, Run]:
+        missing = {self._ids[run]: run for run in among if run not in self._files}
+        self._files |= {run: {} for run in missing.values()}
+        decode = msgspec.json.Decoder(Summary).decode
+        query = select(files.c.id, files.c.run_id, files.c.summary).order_by(files.c.id)
+        for some in _chunks(missing):
+            for file_id, run_id, summary in self._rows(query.where(files.c.run_id.in_(some))):
+                self._files[missing[run_id]][file_id] = decode(summary)
+        return {file_id: run for run in among for file_id in self._files[run]}
+
+    def _entries(self, file_ids: Iterable[int], names: Names) -> Iterator[tuple[int, Entry]]:
+        for some_files in _chunks(file_ids if names else ()):
+            told = self._signatures(failures.c.file_id.in_(some_files), among=names)
+            for some in _chunks(names):
+                fits = results.c.file_id.in_(some_files), results.c.test_id.in_(some)
+                for row in self._rows(select(results).where(*fits)):
+                    yield row[0], _entry(row, names[row[1]], False, told)
+
+    def _all_of(self, file_id: int) -> Iterator[Entry]:
+        told = self._signatures(failures.c.file_id == file_id)
+        joined = results.join(tests, tests.c.id == results.c.test_id)
+        query = select(results, tests.c.name, tests.c.is_exact).select_from(joined)
+        for row in self._rows(
+            query.where(results.c.file_id == file_id).order_by(results.c.test_id)
+        ):
+            yield _entry(row, row[-2], row[-1], told)
+
+    def _signatures(
+        self, fits: ColumnElement[bool], among: Collection[int] | None = None
+    ) -> dict[tuple[int, int], list[Signature]]:
+        query = select(failures.c.file_id, failures.c.test_id, *SIGNATURE_COLUMNS).where(fits)
+        found = defaultdict(list)
+        for file_id, key, *parts in self._rows(query.order_by(failures.c.id)):
+            if among is None or key in among:
+                found[file_id, key].append(Signature(*parts))
+        return found
+
+    def _of_failures(self, query: Any, file_ids: Iterable[int]) -> Iterator[Any]:
+        for some in _chunks(file_ids):
+            yield from self._rows(query.where(failures.c.file_id.in_(some)))
+
+    def _rows(self, query: Any) -> Iterable[Any]:
+        return self.connection.execute(query)
+
+
+def _entry(row: Any, name: str, is_exact: bool, told: Mapping[Any, list[Signature]]) -> Entry:
+    file_id, key, status, tries, seconds, memory = row[:6]
+    signatures = tuple(told.get((file_id, key), ()))
+    return Entry(name, Status(status), seconds, tries, is_exact, signatures, memory)
+
+
+def _merged(one: Entry | None, other: Entry) -> Entry:
+    """Two files of one run are not retries of each other: they may be two legs of a matrix."""
+    if not one:
+        return other
+    signatures = tuple(dict.fromkeys((*one.signatures, *other.signatures)))
+    status, seconds = max(one.status, other.status), max(one.seconds, other.seconds)
+    tries, memory = max(one.tries, other.tries), max(one.memory, other.memory)
+    return Entry(one.test, status, seconds, tries, False, signatures, memory)
+
+
+def _chunks(values: Iterable[T]) -> Iterator[list[T]]:
+    values = iter(values)
+    return iter(lambda: list(islice(values, MOST_VALUES)), [])

@@ -1,0 +1,119 @@
+"""A whole history as one file of JSON lines, to move it between stores."""
+
+import gzip
+import os
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from whyred.ci.history import bot_log, writing
+from whyred.ci.history.database import Store
+from whyred.ci.history.model import KeptDiagnosis
+from whyred.ci.history.reading import Reader
+from whyred.core.errors import UsageError
+from whyred.core.files import encoding_of, replacing
+from whyred.core.secrets.masking import masked
+from whyred.reports.contents import Contents, Label, Run
+
+FORMAT, LONGEST_LINE = 1, 2**30
+HINT = "pass a file that `whyred store export` wrote"
+
+
+class Start(Struct, tag="whyred history"):
+    format: int
+
+
+class File(Struct, tag="file"):
+    run: Run
+    contents: Contents
+    digest: Label
+
+
+class Diagnosis(Struct, tag="diagnosis"):
+    kept: KeptDiagnosis
+
+
+class Noted(Struct, tag="ledger"):
+    row: bot_log.Row
+
+
+class End(Struct, tag="end"):
+    pass
+
+
+Line = Start | File | Diagnosis | Noted | End
+
+
+def export(store: Store, path: Path) -> int:
+    """Returns the number of files and diagnoses. The file appears whole or not at all."""
+    if os.path.lexists(path):
+        raise UsageError(f"{path} exists", "remove it, or name another file")
+    lines, is_packed = 0, path.suffix == ".gz"
+    with replacing(path) as new, gzip.open(new, "wb", 3) if is_packed else new.open("wb") as file:
+        for line in _lines(store):
+            file.write(msgspec.json.encode(line) + b"\n")
+            lines += isinstance(line, File | Diagnosis)
+    return lines
+
+
+def _lines(store: Store) -> Iterator[Line]:
+    yield Start(FORMAT)
+    with store.reading() as connection:
+        reader = Reader(connection)
+        yield from (File(*each) for each in reader.whole_files())
+        yield from map(Diagnosis, reader.kept())
+        yield from map(Noted, bot_log.rows(connection))
+    yield End()
+
+
+def import_(store: Store, path: Path) -> tuple[int, int]:
+    """Returns how many files and diagnoses were new, and how many were there already."""
+    outcomes, number, line = [0, 0], 0, None
+    try:
+        with _opened(path) as file:
+            while text := file.readline(LONGEST_LINE):
+                number += 1
+                if not text.isspace():
+                    is_first, line = line is None, msgspec.json.decode(text, type=Line)
+                    if (is_new := _take(store, line, path, is_first)) is not None:
+                        outcomes[not is_new] += 1
+    except (msgspec.MsgspecError, RecursionError) as error:
+        kept = "; what precedes it was imported" * bool(sum(outcomes))
+        raise UsageError(f"line {number} of {path} is not history ({error}){kept}", HINT) from None
+    except (OSError, EOFError, UnicodeError, zlib.error) as error:
+        why = getattr(error, "strerror", None) or error
+        raise UsageError(f"cannot read {path}: {why}", HINT) from None
+    if not isinstance(line, End):
+        raise UsageError(f"{path} is cut off after line {number}; that much was imported", HINT)
+    return outcomes[0], outcomes[1]
+
+
+def _take(store: Store, line: Line, path: Path, is_first: bool) -> bool | None:
+    if is_first and not isinstance(line, Start):
+        raise UsageError(f"{path} does not start as an exported history does", HINT)
+    match line:
+        case Start(found) if found > FORMAT:
+            raise UsageError(f"{path} has format {found}, and we read {FORMAT}", "upgrade whyred")
+        case File(run, contents, digest):
+            return writing.add_file(store, run, contents, digest)
+        case Diagnosis(kept):
+            return writing.add_diagnosis(store, kept)
+        case Noted(row) if row.kind in bot_log.BOOKS:
+            value = msgspec.json.decode(row.document, type=bot_log.BOOKS[row.kind].shape)
+            if row.kind == bot_log.TICKETS.kind:  # Its replies quote tests and their errors.
+                row = replace(row, document=msgspec.json.encode(masked(value)).decode())
+            bot_log.put_row(store, row, replace=False)
+    return None
+
+
+def _opened(path: Path) -> IO[str]:
+    with path.open("rb") as file:
+        start = file.read(2)
+    if start == b"\x1f\x8b":
+        return gzip.open(path, "rt", encoding="utf-8-sig")
+    return path.open(encoding=encoding_of(start))

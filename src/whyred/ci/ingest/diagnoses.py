@@ -1,0 +1,39 @@
+"""Keep diagnoses beside their tests."""
+
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from whyred.ci.history import pending_diagnoses
+from whyred.ci.history.model import KeptDiagnosis
+from whyred.core import origin
+from whyred.core.origin.stated import Origin
+from whyred.core.settings import own_folder
+from whyred.reports.signatures import storable_json
+from whyred.trials.replays import saved_replay
+
+
+def keep(project: Path, address: str | None, documents: Iterable[dict[str, Any]]) -> None:
+    """Only confirmed ones are worth it."""
+    confirmed = [storable_json(each) for each in documents if each["confirmed"]]
+    commit = (origin.origin(project, Origin()).commit or "") if confirmed else ""
+    kept = [
+        KeptDiagnosis(d["test"], commit, time.time(), d, _replay(project, d)) for d in confirmed
+    ]
+    if address and kept:
+        from whyred.ci.history.opening import opened  # Slow to import
+        from whyred.ci.history.writing import add_diagnosis
+
+        with opened(address, project, create=True) as store:
+            for each in kept:
+                add_diagnosis(store, each)
+    else:
+        for each in kept:
+            pending_diagnoses.put(project, each)
+
+
+def _replay(project: Path, document: dict[str, Any]) -> Any:
+    return msgspec.to_builtins(saved_replay(own_folder(project), document["replay"] or ""))

@@ -1,0 +1,31 @@
+"""The confirmed diagnoses in what `diagnose`, `hunt` or `run` printed with --json."""
+
+import json
+from typing import Any
+
+from whyred.core.errors import UsageError
+from whyred.core.files import UNREADABLE
+from whyred.diagnosis.document import explanation
+from whyred.reports import text
+from whyred.reports.signatures import storable_json
+from whyred.reports.sources import Source
+
+LARGEST, MOST = 64 * 2**20, 1000
+
+
+def read_diagnoses(source: Source) -> list[dict[str, Any]]:
+    """None, for any other file."""
+    if not source.name.lower().endswith(".json") or source.size > LARGEST:
+        return []
+    try:
+        with source.open() as file:
+            document = json.loads(text.decoded(bytearray(file.read(LARGEST)), source.name))
+        found = document.get("findings") or document.get("diagnoses") or [document]
+        return list(filter(_is_confirmed, storable_json(found[:MOST])))
+    except (OSError, *UNREADABLE, AttributeError, TypeError, UsageError):
+        return []
+
+
+def _is_confirmed(document: Any) -> bool:
+    found = explanation(document)
+    return bool(found and found.confirmed)

@@ -1,0 +1,90 @@
+"""From the user's paths to stored files. One that is bad does not keep the others out."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from whyred.ci.history.model import Ingested, Refusal, Upload
+from whyred.ci.history.runs import make_run, overridden
+from whyred.ci.ingest.destinations import Destination, TooLarge, in_store, on_server
+from whyred.ci.ingest.diagnosis_files import read_diagnoses
+from whyred.core.errors import UsageError
+from whyred.core.origin.stated import Origin
+from whyred.core.settings import Settings
+from whyred.reports.contents import Contents, Run, Summary
+from whyred.reports.endings import Rule
+from whyred.reports.naming import Namer
+from whyred.reports.signatures import storable
+from whyred.reports.sources import NoReport, Source, read_contents, sources
+
+
+def ingest(
+    project: Path,
+    settings: Settings,
+    given: Origin,
+    arguments: Sequence[str],
+    server: str | None = None,
+) -> Iterator[Ingested | Refusal]:
+    with on_server(server) if server else in_store(settings.db, project) as put:
+        intake = _Intake(put, project, given, log_rules(settings))
+        for argument in arguments:
+            is_empty = True
+            for outcome in filter(None, map(intake.take, sources(argument))):
+                is_empty = False
+                yield outcome
+            if is_empty:
+                why = "holds no report or log" if os.path.exists(argument) else "matches no report"
+                yield intake.refuse(argument, UsageError(f"{argument} {why}", "check the path"))
+
+
+class _Intake:
+    def __init__(
+        self, put: Destination, project: Path, given: Origin, rules: Sequence[Rule]
+    ) -> None:
+        self.put, self.project, self.given, self.rules = put, project, given, rules
+        self.namer = Namer(project)
+
+    @cached_property
+    def run(self) -> Run:
+        return make_run(self.project, self.given)
+
+    def take(self, source: Source) -> Ingested | Refusal | None:
+        if documents := read_diagnoses(source):
+            new = [self.put(Upload(self.run, diagnosis=each)) for each in documents]
+            summary = Summary(storable(source.name), "diagnoses")
+            return Ingested(self.run, summary, any(new), len(documents))
+        try:
+            contents = read_contents(source, self.namer, self.rules)
+        except NoReport as error:
+            return self.refuse(source.name, error) if source.is_named else None
+        except UsageError as error:
+            return self._lose(self.run, source, error)
+        run = overridden(self.project, contents.run, self.given) if contents.run else self.run
+        try:
+            return Ingested(run, contents.summary, self.put(Upload(run, contents)))
+        except TooLarge as error:
+            return self._lose(run, source, UsageError(f"{source.name}: {error}", error.hint))
+
+    def _lose(self, run: Run, source: Source, error: UsageError) -> Refusal:
+        self.put(Upload(run, unreadable(source.name)))
+        return self.refuse(source.name, error)
+
+    @staticmethod
+    def refuse(name: str, error: UsageError) -> Refusal:
+        return Refusal(storable(name), storable(str(error)), error.hint)
+
+
+def unreadable(name: str) -> Contents:
+    """Without this mark, triage would take the files beside it for the whole job."""
+    summary = Summary(storable(name), "unreadable", is_complete=False, gap="could not be read")
+    return Contents(summary)
+
+
+def log_rules(settings: Settings) -> list[Rule]:
+    try:
+        return [Rule(each.kind, re.compile(each.pattern), True) for each in settings.log_rules]
+    except re.error as error:
+        message = f"{error.pattern!r} in log-rules is not a regular expression: {error}"
+        raise UsageError(message, "correct it in the settings") from None

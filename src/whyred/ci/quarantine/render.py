@@ -1,0 +1,77 @@
+"""The quarantine's entries, and how each stands."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from whyred.ci.quarantine.model import Quarantined, Standing
+from whyred.core.text import Row, count, plain, table
+
+EMPTY = "No test is quarantined. `whyred quarantine suggest` looks for candidates."
+
+
+def standings_as_text(standings: Sequence[Standing]) -> str:
+    blocks = [_block(each.entry, ("State", [_state(each)])) for each in standings]
+    return "\n\n".join(blocks) or EMPTY
+
+
+def standings_as_document(standings: Sequence[Standing]) -> dict[str, Any]:
+    tests = [
+        entry_document(each.entry)
+        | {"state": each.state, "stale": each.is_stale, "relapsed": each.has_relapsed}
+        | {"passes": each.passes, "needed": each.needed, "note": each.note or None}
+        for each in standings
+    ]
+    return {"format": 1, "tests": tests}
+
+
+def suggestions_as_text(entries: Sequence[Quarantined], more: int, *, applied: bool) -> str:
+    if not entries:
+        return (
+            "Nothing to suggest: no test outside the quarantine is flaky on trunk, and not broken."
+        )
+    step = (
+        f"Added {count(len(entries), 'test')}; commit the file."
+        if applied
+        else "--apply adds them."
+    )
+    left = f" The cap leaves {more:,} more for another time." * bool(more)
+    return "\n\n".join([*map(_block, entries), step + left])
+
+
+def entries_as_document(entries: Sequence[Quarantined], **more: Any) -> dict[str, Any]:
+    return {"format": 1, "tests": list(map(entry_document, entries)), **more}
+
+
+def entry_document(entry: Quarantined) -> dict[str, Any]:
+    values: dict[str, Any] = msgspec.to_builtins(msgspec.structs.asdict(entry))
+    return {"test": values.pop("id"), **values, "replay": bool(entry.replay)}
+
+
+def _block(entry: Quarantined, *more: Row) -> str:
+    told = {
+        "Reason": entry.reason,
+        "Owner": entry.owner,
+        "Only on": ", ".join(entry.platforms),
+        "Link": entry.link,
+    }
+    rows = [(label, [value] * bool(value)) for label, value in told.items()]
+    return f"{plain(entry.id)}\n{table([*rows, *more])}"
+
+
+def _state(each: Standing) -> str:
+    entry = each.entry
+    if each.is_stale:
+        return "stale: its test seems to be gone, so remove it"
+    if each.has_relapsed:
+        return "failed on probation; if it is flaky again, `whyred quarantine suggest` puts it back"
+    if each.state == "served":
+        return "has served its probation, and may go"
+    if each.state == "probation":
+        return f"{'released, ' * bool(each.note)}on probation until {entry.probation_until}"
+    progress = f"{min(each.passes, each.needed):,} of {each.needed:,} passes toward its release"
+    progress = each.note or ("skipped, so it gathers no passes" if entry.skip else progress)
+    if each.state == "expired":
+        return f"expired on {entry.expires}, so it can fail jobs again; {progress}"
+    return progress + f"; expires on {entry.expires}" * bool(entry.expires)

@@ -1,0 +1,222 @@
+"""List, add, remove, suggest and release."""
+
+import json
+import os
+from collections.abc import Callable, Iterator, Sequence
+from datetime import timedelta
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from whyred.ci.history.model import KeptDiagnosis, Record
+from whyred.ci.history.reading import Reader
+from whyred.ci.quarantine import rules
+from whyred.ci.quarantine.file import (
+    edit_quarantine,
+    quarantine_paths,
+    read_quarantine,
+    today,
+    without_secrets,
+)
+from whyred.ci.quarantine.model import Quarantined, Standing
+from whyred.ci.quarantine.reminders import is_gone
+from whyred.ci.trends import rules as flakiness
+from whyred.ci.trends import workflow as trends
+from whyred.ci.trends.model import Flakiness
+from whyred.core.errors import UsageError
+from whyred.core.files import UNREADABLE
+from whyred.core.ids import function_of, identity
+from whyred.core.secrets.aliases import is_same_test, tagged, untagged
+from whyred.core.settings import project_of
+from whyred.trials.model.trial import Outcome
+from whyred.trials.replays import Replay
+
+RECENT_COMMITS, MOST_CASES = 10, 10_000
+Replayer = Callable[[Replay], Outcome]
+
+
+class Keeper:
+    def __init__(self, scope: trends.Scope) -> None:
+        self.scope, self.rules = scope, scope.settings.quarantine
+        paths = quarantine_paths(scope.project, scope.settings)
+        self.path, self.files = paths[0], {path: read_quarantine(path) for path in paths}
+        self.entries = tuple(entry for entries in self.files.values() for entry in entries)
+
+    def file_of(self, entry: Quarantined) -> Path:
+        """Return the file that lists this test already, or else the one for new entries."""
+        key = entry.id, entry.platforms
+        listing = (
+            p for p, some in self.files.items() if key in ((e.id, e.platforms) for e in some)
+        )
+        return next(listing, self.path)
+
+    def _edit(self, put: Sequence[Quarantined] = (), remove: Sequence[Quarantined] = ()) -> None:
+        for path, entries in self.files.items():
+            new = [entry for entry in put if self.file_of(entry) == path]
+            old = [entry for entry in entries if entry in remove]
+            if new or old:
+                edit_quarantine(path, new, old)
+
+    def standings(self) -> list[Standing]:
+        if not self.entries:
+            return []
+        # Passes toward a release count however old they are.
+        with trends.window(trends.Scope(self.scope.project, self.scope.settings, 1e9)) as (
+            reader,
+            runs,
+        ):
+            trunk = set(trends.trunk_commits(self.scope, runs))
+            runs = [run for run in runs[::-1] if run.commit in trunk]
+            covered = [_covered(reader, entry) for entry in self.entries]
+            records = reader.records(
+                runs, {k: name for some in covered for k, name in some.items()}
+            )
+        recent = list(dict.fromkeys(record.run.commit for record in records[::-1]))[:RECENT_COMMITS]
+        seen = {test for r in records if r.run.commit in recent for test in r.entries}
+        found = []
+        for entry, tests in zip(self.entries, covered, strict=True):
+            has_left = bool(tests and recent) and len(recent) == RECENT_COMMITS
+            is_stale = seen.isdisjoint(tests.values()) and (
+                has_left or is_gone(entry, self.scope.project)
+            )
+            found.append(rules.standing(entry, records, today(), self.rules, is_stale=is_stale))
+        return found
+
+    def add(self, entry: Quarantined) -> Quarantined:
+        with trends.window(self.scope) as (reader, _):
+            ids = [replace(entry, id=each) for each in self._ids_for(entry.id)]
+            entry = next((each for each in ids if _covered(reader, each)), ids[0])
+            known = _covered(reader, entry)
+            kept = reader.diagnoses(known)
+        if not known and (is_gone(entry, self.scope.project) or not _is_an_id(entry.id)):
+            raise UsageError(f"there is no test {entry.id}", "give its id, as pytest prints it")
+        if any(identity(name) == identity(untagged(entry.id)) for name in known.values()):
+            # The history knows no other case that is masked alike, so it needs no tag.
+            entry = replace(entry, id=untagged(entry.id))
+        entry = without_secrets(self._dated(replace(entry, replay=_saved_replay(kept))))
+        self._edit(put=[entry])
+        return entry
+
+    def remove(self, test: str) -> list[Quarantined]:
+        self._edit(remove=(found := self._entries_of(test)))
+        return found
+
+    def _ids_for(self, typed: str) -> list[str]:
+        """Return what a path as typed can stand for: an id in the file's project, or in this."""
+        path, colons, name = typed.partition("::")
+        if not os.path.isfile(path):
+            return [typed]
+        folders = (
+            project_of(Path(os.path.abspath(path)).parent) or self.scope.project,
+            self.scope.project,
+        )
+        return [Path(os.path.relpath(path, each)).as_posix() + colons + name for each in folders]
+
+    def _entries_of(self, test: str) -> list[Quarantined]:
+        for name in (test, *self._ids_for(test)):
+            if found := [entry for entry in self.entries if is_same_test(entry.id, tagged(name))]:
+                return found
+        raise UsageError(f"{test} is not in {self.path.name}", "`whyred quarantine` lists the ids")
+
+    def suggest(
+        self, owner: str, most: int | None, *, apply: bool
+    ) -> tuple[list[Quarantined], int]:
+        """The dearest first, and how many more the cap leaves for another time."""
+        policy, found = self.scope.settings.triage, []
+        # One flake on probation is enough.
+        relapsed = [each.entry for each in self.standings() if each.has_relapsed]
+        listed = rules.in_force(self.entries, today())
+        with trends.window(self.scope) as (reader, runs):
+            line = trends.trunk_line(self.scope, runs)
+            trunk, landed = line.commits, set(line.commits)
+            runs = [run for run in runs if run.commit in landed]
+            names = trends.flaky_tests(reader, runs, line)
+            records, kept = reader.records(runs, names), reader.diagnoses(names)
+        measured = filter(None, (flakiness.measure(test, records, line) for test in names.values()))
+        for each in sorted(measured, key=lambda each: (-each.seconds_lost, each.test)):
+            old = next((entry for entry in relapsed if rules.covers(entry.id, each.test)), None)
+            is_listed = any(rules.covers(entry.id, each.test) for entry in listed)
+            is_flaky = old or (
+                each.commits >= policy.flaky_commits and not self._has_healed(each, records)
+            )
+            if is_flaky and not is_listed and not rules.is_broken(each.test, records, trunk):
+                reason = (
+                    f"flaky: its first try failed in {each.failed} of {each.runs} runs on trunk"
+                )
+                replay = _saved_replay([k for k in kept if k.test == each.test])
+                entry = old or Quarantined(each.test, reason, owner, replay=replay)
+                found.append(self._dated(replace(entry, expires=None, probation_until=None)))
+                listed.append(entry)
+        chosen = found[: most or self.rules.most_suggested]
+        if apply and chosen:
+            self._edit(put=chosen)
+        return chosen, len(found) - len(chosen)
+
+    def _has_healed(self, flaky: Flakiness, records: Sequence[Record]) -> bool:
+        """Else a test would be put back for the very flakes that it was released from."""
+        entry = Quarantined(flaky.test, "flaky")
+        standing = rules.standing(entry, records, today(), self.rules, is_stale=False)
+        return standing.passes >= standing.needed
+
+    def release(self, test: str | None, replayer: Replayer, *, apply: bool) -> list[Standing]:
+        """Those that have earned it go on probation, and those that have served that leave."""
+        wanted = self._entries_of(test) if test else self.entries
+        standings = [each for each in self.standings() if each.entry in wanted]
+        done = list(self._judged(standings, replayer))
+        put, served = changes_of(standings, done)
+        if apply and (put or served):
+            self._edit(put, served)
+        return done
+
+    def _judged(self, standings: Sequence[Standing], replayer: Replayer) -> Iterator[Standing]:
+        for each in standings:
+            if each.entry.probation_until or each.passes < each.needed:
+                yield each
+            elif obstacle := self._replayed(each.entry, replayer):
+                yield replace(each, note=obstacle)
+            else:
+                until = today() + timedelta(self.rules.probation_days)
+                entry = replace(each.entry, probation_until=until, expires=None, skip=False)
+                yield replace(each, entry=entry, state="probation", note="released")
+
+    def _replayed(self, entry: Quarantined, replayer: Replayer) -> str:
+        """What keeps it in, if anything. Passes in place may lack the order that fails."""
+        with trends.window(self.scope) as (reader, _):
+            text = entry.replay or _saved_replay(reader.diagnoses(_covered(reader, entry)))
+        try:
+            outcome = replayer(msgspec.json.decode(text, type=Replay)) if text else None
+        except (UsageError, *UNREADABLE) as error:
+            return f"its replay cannot run: {error}"
+        return (
+            f"its replay still does not pass ({outcome.ending})"
+            if outcome and not outcome.passed
+            else ""
+        )
+
+    def _dated(self, entry: Quarantined) -> Quarantined:
+        expires = entry.expires or today() + timedelta(self.rules.days)
+        return replace(entry, since=today(), expires=expires)
+
+
+def changes_of(
+    before: Sequence[Standing], after: Sequence[Standing]
+) -> tuple[list[Quarantined], list[Quarantined]]:
+    """The entries that a release puts on probation, and those that it removes."""
+    put = [new.entry for old, new in zip(before, after, strict=True) if new.entry != old.entry]
+    return put, [each.entry for each in after if each.state == "served" and not each.has_relapsed]
+
+
+def _covered(reader: Reader, entry: Quarantined) -> dict[int, str]:
+    is_case = function_of(entry.id) != entry.id
+    named = reader.tests_named(entry.id, MOST_CASES)
+    named |= {} if is_case else reader.tests_named(f"{entry.id}[", MOST_CASES)
+    return {key: name for key, name in named.items() if rules.covers(tagged(entry.id), name)}
+
+
+def _is_an_id(text: str) -> bool:
+    return "::" in text or text.endswith(".py")
+
+
+def _saved_replay(kept: Sequence[KeptDiagnosis]) -> str:
+    return next((json.dumps(each.replay) for each in kept if each.replay), "")

@@ -1,0 +1,71 @@
+"""Say how a process ended, or why we ended it."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from whyred.exits import codes, stacks
+from whyred.exits.memory import KILLED, MemoryKills
+from whyred.reports.model import LoggedFailure, Symptom
+from whyred.reports.run_record import Problem
+from whyred.reports.signatures import of_python
+from whyred.trials.model.conditions import size_in_words
+
+RUNNERS = tuple(f"{os.sep}{name}{os.sep}" for name in ("_pytest", "pluggy"))
+
+
+@dataclass(frozen=True)
+class Death:
+    symptom: Symptom
+    headline: str  # The same each time, since the history compares it
+    stacks: Sequence[stacks.Stack]
+    detail: str = ""
+
+    def problem(self, root: str, output: str = "") -> Problem:
+        shown = [stack._replace(frames=_of_the_test(stack.frames)) for stack in self.stacks]
+        inside = os.path.join(root, "")
+        frames = shown[0].frames[::-1] if shown else ()
+        own = [f for f in frames if f.path.startswith(inside) and "site-packages" not in f.path]
+        places = tuple((frame.path.removeprefix(inside), frame.line) for frame in own)
+        statement = own[0].code if own else ""
+        failure = LoggedFailure(self.symptom, None, None, self.headline, places, statement)
+        last_words = f"Its last output:\n{output.rstrip()}" if output.strip() else ""
+        parts = (
+            self.headline,
+            self.detail,
+            stacks.as_text(shown).replace(f"({inside}", "("),
+            last_words,
+        )
+        return Problem(failure, of_python(failure), self.headline, "\n\n".join(filter(None, parts)))
+
+
+def by_itself(code: int | None, found: Sequence[stacks.Stack], kills: MemoryKills) -> Death:
+    if code == KILLED and kills.happened:
+        return Death("out-of-memory", f"Out of memory: {kills.explain()}", found)
+    if code is None:
+        return Death("crash", "Crash: its process died", found)
+    if codes.signal_of(code):
+        how = kills.explain() if code == KILLED else codes.explain(code)
+        return Death("crash", f"Crash: its process was {how}", found)
+    detail = f"That is {codes.explain(code)}, as from os._exit() or C's exit()."
+    return Death("crash", f"Crash: its process exited with status {code}", found, detail)
+
+
+def by_timeout(seconds: float, found: Sequence[stacks.Stack]) -> Death:
+    return Death("hang", f"Hang: killed at the timeout of {seconds:g} s", found)
+
+
+def by_memory(limit: int, before: int, peak: int, found: Sequence[stacks.Stack]) -> Death:
+    headline = f"Out of memory: killed at the memory limit of {size_in_words(limit)}"
+    detail = f"Its process had reached {size_in_words(peak)}, with its children."
+    detail += f" It held {size_in_words(before)} before this test." * bool(before)
+    return Death("out-of-memory", headline, found, detail)
+
+
+def _of_the_test(frames: tuple[stacks.Frame, ...]) -> tuple[stacks.Frame, ...]:
+    """Without our own, and without pytest's from where it called the test."""
+    frames = tuple(frame for frame in frames if "_whyred_escort" not in frame.path)
+    runs = [any(name in frame.path for name in RUNNERS) for frame in frames]
+    if not any(runs) or all(runs[: runs.index(True) + 1]):
+        return frames
+    return frames[: runs.index(True)]

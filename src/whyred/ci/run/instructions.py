@@ -1,0 +1,61 @@
+"""What one start of pytest is to do, and the command for it."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from whyred.core.processes import Brood
+from whyred.trials.processes.probe import PROBE
+
+PLUGINS = PROBE.with_name("plugins")
+Reports = dict[int, list[dict[str, Any]]]  # By slot, as pytest serialises them
+
+
+@dataclass(frozen=True)
+class Orders:
+    python: Path
+    arguments: Sequence[str]
+    hash_seed: str
+    timeout: float | None
+    memory_limit: int | None
+    output: Any  # As for `subprocess`
+    slots: Sequence[int] | None = None  # None is all.
+    failed: int = 0  # So far, toward --maxfail
+    only_file: str | None = None  # For a retry alone
+    lines: Mapping[str, Sequence[int]] | None = None  # For a repeat: each process's own slots
+    retried: Collection[int] = ()  # The slots whose results count, in a retry or a repeat
+
+    @property
+    def is_retry(self) -> bool:
+        return bool(self.only_file or self.lines)
+
+    def start(self, brood: Brood, folder: Path, reports: Reports) -> "subprocess.Popen[bytes]":
+        """`folder` is for the plugin's files, and `reports` are those of earlier starts."""
+        again = set(self.slots or ())
+        told = {
+            "earlier": [r for slot, some in reports.items() if slot not in again for r in some],
+            "failed": self.failed,
+            "only_file": self.only_file,
+            "memory_limit": self.memory_limit,
+            "hides_hash_seed": "PYTHONHASHSEED" not in os.environ,
+        }
+        (folder / "orders.json").write_text(json.dumps(told))
+        path = os.pathsep.join(filter(None, [str(PLUGINS), os.environ.get("PYTHONPATH")]))
+        variables = os.environ | {"PYTHONPATH": path, "PYTHONHASHSEED": self.hash_seed}
+        ours = "-p", "_whyred_escort", f"--whyred-launch={folder}"
+        command = [str(self.python), "-m", "pytest", *ours, *self.arguments]
+        errors = self.output if self.output == subprocess.DEVNULL else None
+        sys.stdout.flush()
+        return brood.start(command, variables, stdout=self.output, stderr=errors)
+
+
+def hash_seed() -> str:
+    """We draw it ourselves, so that it can be recorded."""
+    given = os.environ.get("PYTHONHASHSEED", "")
+    return given if given.isdigit() else str(random.randrange(1, 2**32))

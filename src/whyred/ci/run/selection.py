@@ -1,0 +1,124 @@
+"""The tests that a run is to run, and which of them each new process gets."""
+
+import hashlib
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from whyred.ci.quarantine.rules import Quarantine
+from whyred.ci.run.events import Case
+from whyred.ci.shards import rules
+from whyred.ci.shards.model import Plan
+from whyred.core.ids import function_of, identity
+from whyred.core.secrets import masking
+from whyred.core.secrets.aliases import Collected, aliases_of
+from whyred.reports.contents import Sharding, Slowness
+from whyred.reports.ids import without_group
+
+Key = Callable[[Case], Hashable]
+
+
+@dataclass(frozen=True)
+class Selection:
+    quarantine: Quarantine
+    shard: tuple[int, int] | None = None  # Its number, from 1, and their count
+    plan: Plan | None = None
+    slowness: Slowness | None = None
+
+
+@dataclass
+class Roster:
+    """A test's *slot* is its place in `tests`, which the first collection fixes."""
+
+    selection: Selection
+    tests: list[str] = field(default_factory=list)
+    cases: list[Case] = field(default_factory=list)  # Of all, as first collected
+    slots: dict[int, int] = field(default_factory=dict)  # By the index in `cases`
+    by_slot: list[Case] = field(default_factory=list)
+    twins: set[str] = field(default_factory=set)  # Digests that several cases have
+    skips: dict[int, str] = field(default_factory=dict)
+    excuses: dict[int, str] = field(default_factory=dict)
+    collected: list[str] | None = None  # All, before the selection
+    sharding: Sharding | None = None
+    has_strays: bool = False  # The latest collection has tests that the first had not.
+
+    def slots_of(self, collection: Sequence[Case]) -> list[int | None]:
+        cases = [replace(case, test=without_group(case.test)) for case in collection]
+        if self.collected is None:
+            self._choose(cases)
+        matches = _matches(self.cases, cases)
+        self.has_strays = len(matches) < len(cases)
+        return [self.slots.get(matches.get(index, -1)) for index in range(len(cases))]
+
+    def is_same_case(self, slot: int, case: Case) -> bool:
+        """Whether the values, or else an id that is more than a number, prove it the slot's own."""
+        own = self.by_slot[slot]
+        if own.digest and own.digest == case.digest and own.digest not in self.twins:
+            return True
+        return not own.is_numbered and own.test == without_group(case.test)
+
+    def id_for(self, slot: int, case: Case) -> str:
+        """A case that has moved keeps its first id, so that all processes report it alike."""
+        if not case.digest or case.digest != self.by_slot[slot].digest:
+            return case.test
+        return self.tests[slot] + case.test.removeprefix(without_group(case.test))
+
+    def _choose(self, cases: list[Case]) -> None:
+        selection, slowness = self.selection, self.selection.slowness
+        self.cases, self.collected = cases, [case.test for case in cases]
+        self.twins = {digest for digest, n in Counter(c.digest for c in cases).items() if n > 1}
+        found = [(case.test, index) for index, case in enumerate(cases)]
+        masking.learn_aliases(aliases_of(self.collected))
+        local = Collected(self.collected)
+        slow = set(map(identity, local.ids(slowness.tests if slowness else ())))
+        quarantine = selection.quarantine.among(local)
+        if slowness and slowness.mode == "only":
+            found = [each for each in found if identity(each[0]) in slow]
+        if selection.shard:
+            number, count = selection.shard
+            tests = [test for test, _ in found]
+            numbers = rules.assign(tests, selection.plan and _for(local, selection.plan), count)
+            found = [each for each, n in zip(found, numbers, strict=True) if n == number - 1]
+            shares = sorted(Counter(zip(map(function_of, tests), numbers, strict=True)).items())
+            digest = hashlib.sha256(ascii(shares).encode()).hexdigest()[:12]
+            self.sharding = Sharding(number, count, digest)
+        self.tests, self.by_slot = [test for test, _ in found], [cases[index] for _, index in found]
+        self.slots = {index: slot for slot, (_, index) in enumerate(found)}
+        for slot, test in enumerate(self.tests):
+            if entry := quarantine.entry_for(test):
+                self.excuses[slot] = entry.reason
+            if entry and entry.skip:
+                self.skips[slot] = f"quarantined: {entry.reason}"
+            elif slow and slowness and slowness.mode == "skip" and identity(test) in slow:
+                self.skips[slot] = "slow: left to the job with --slow only"
+
+
+def _matches(first: Sequence[Case], later: Sequence[Case]) -> dict[int, int]:
+    """Return the index in `first` for each index in `later` that has a counterpart.
+
+    The values count before the id, and an id that is new at each collection is known by its place.
+    """
+    keys: list[Key] = [
+        lambda case: (case.test, case.digest),
+        lambda case: case.digest or case.test,
+        lambda case: case.test,
+        lambda case: (function_of(case.test), case.place),
+    ]
+    found: dict[int, int] = {}
+    for key in keys:
+        free, taken = defaultdict[Hashable, deque[int]](deque), set(found.values())
+        for index, case in enumerate(first):
+            if index not in taken:
+                free[key(case)].append(index)
+        for index, case in enumerate(later):
+            if index not in found and free.get(key(case)):
+                found[index] = free[key(case)].popleft()
+    return found
+
+
+def _for(local: Collected, plan: Plan) -> Plan:
+    """The plan, with the collected ids in place of masked ones."""
+    planned = (replace(shard, units=(*local.ids(shard.units),)) for shard in plan.shards)
+    return replace(plan, shards=(*planned,))

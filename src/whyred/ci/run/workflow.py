@@ -1,0 +1,231 @@
+"""From the user's request to a finished, recorded run."""
+
+import os
+import shlex
+import sys
+import threading
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from whyred.ci.history import jobs
+from whyred.ci.history.runs import make_run
+from whyred.ci.quarantine.file import quarantine_of, today
+from whyred.ci.quarantine.model import Quarantined
+from whyred.ci.quarantine.reminders import warnings
+from whyred.ci.quarantine.rules import Quarantine, in_force
+from whyred.ci.run.instructions import Orders, hash_seed
+from whyred.ci.run.junit import as_junit
+from whyred.ci.run.selection import Roster, Selection
+from whyred.ci.run.supervision import Listener, Retries, Supervisor
+from whyred.ci.shards.model import PLAN_FILE, Plan, SlowMode
+from whyred.ci.triage import settings as rules
+from whyred.ci.triage.lineage import find_base
+from whyred.core import git
+from whyred.core import origin as ci
+from whyred.core.errors import UsageError
+from whyred.core.files import read_document, write_file
+from whyred.core.origin.stated import Origin
+from whyred.core.processes import uninterrupted
+from whyred.core.secrets import masking
+from whyred.core.settings import Settings, own_folder, repository_of
+from whyred.reports.contents import Run, Slowness
+from whyred.reports.recordings import LAST_RUN, contents_of, without_secrets
+from whyred.reports.run_record import Precedent, Problem, Recording, Result
+from whyred.reports.signatures import storable, storable_json
+from whyred.trials.model.suite import Setup
+
+UNFINISHED = Problem.of("The run was interrupted: whyred was killed before it could report")
+
+
+@dataclass(frozen=True)
+class Request:
+    origin: Origin
+    timeout: float | None = None
+    retries: int = 0
+    fail_on_flaky: bool = False
+    slow: SlowMode = "include"
+    shard: tuple[int, int] | None = None
+    plan: Path | None = None
+    junit: Path | None = None
+    record: Path | None = None
+    is_quiet: bool = False  # Standard output is ours, so pytest's goes to standard error.
+
+
+@dataclass(frozen=True)
+class Done:
+    recording: Recording
+    blocks: bool
+    was_interrupted: bool
+    junit: Path
+    record: Path
+    notes: list[str] = field(default_factory=list)
+
+
+def run(setup: Setup, settings: Settings, request: Request, listener: Listener) -> Done:
+    project, folder = setup.project, own_folder(setup.project)
+    this = _this_run(project, request)
+    masking.learn_arguments(setup.arguments)
+    entries, edits = _quarantine(project, settings, request, this)
+    plan, notes = _plan(request, folder)
+    notes += edits
+    slowness = _slowness(project, settings, request, plan, this)
+    quarantine = Quarantine(in_force(entries, today()), this.job, sys.platform)
+    roster = Roster(Selection(quarantine, request.shard, plan, slowness))
+    junit, record = request.junit or folder / "junit.xml", request.record or folder / LAST_RUN
+    # Should we be killed outright, these say so, and no earlier run's files stand for this one.
+    _write(Recording(run=this, trouble=UNFINISHED), request, {junit}, {record, folder / LAST_RUN})
+
+    output = sys.stderr if request.is_quiet else None
+    orders = Orders(
+        setup.python, setup.arguments, hash_seed(), request.timeout, setup.memory_limit, output
+    )
+    warming = threading.Thread(target=_warm_up, args=(project, settings), daemon=True)
+
+    def look_up(failures: Mapping[int, Result]) -> dict[int, Precedent]:
+        warming.join()
+        from whyred.ci.run.trunk_results import precedents
+
+        return precedents(project, settings, this.job, failures)
+
+    supervisor = Supervisor(this, orders, roster, Retries(request.retries, look_up), listener)
+    warming.start()
+    try:
+        supervisor.supervise(folder)
+    finally:
+        with uninterrupted():
+            within = "/".join(project.relative_to(repository_of(project)).parts)
+            recording, reports = replace(supervisor.recording(), folder=storable(within)), {junit}
+            theirs = supervisor.options.get("xmlpath")
+            if theirs and (supervisor.launches[1:] or _has_deaths(supervisor) or recording.trouble):
+                reports.add(Path(os.path.expanduser(os.path.expandvars(str(theirs)))))
+            recording = _write(recording, request, reports, {record, folder / LAST_RUN})
+    warming.join()
+    if recording.workers or recording.trouble:
+        notes += _store(project, settings, recording, record)
+    notes += supervisor.notes + warnings(entries, project, roster.collected or ())
+    shared = _shared_with_trunk(project, settings, request, recording)
+    notes += [
+        f"{test} does not block, since trunk has it too. {why}" for test, why in shared.items()
+    ]
+    blocks = _blocks(recording, request, shared)
+    return Done(recording, blocks, supervisor.was_interrupted, junit, record, notes)
+
+
+def add_diagnoses(project: Path, done: Done, documents: Sequence[dict[str, Any]]) -> None:
+    """Write them into the record, which is often all that leaves the runner."""
+    confirmed = masking.masked([storable_json(each) for each in documents if each["confirmed"]])
+    data = msgspec.json.encode(replace(done.recording, diagnosed=(*confirmed,))) + b"\n"
+    for path in {done.record, own_folder(project) / LAST_RUN}:
+        write_file(path, data)
+
+
+def _this_run(project: Path, request: Request) -> Run:
+    run = make_run(project, request.origin, default_commit="none")
+    if request.shard:
+        run = replace(run, job=jobs.with_shard(run.job, *request.shard))
+    # At a desk, each run is a new try. On a CI service that we do not know, it may be another leg.
+    is_local = not (run.build or request.origin.attempt or os.environ.get("CI"))
+    return replace(run, build=f"local {run.at}") if is_local else run
+
+
+def _quarantine(
+    project: Path, settings: Settings, request: Request, this: Run
+) -> tuple[tuple[Quarantined, ...], tuple[str, ...]]:
+    """Return the entries, and a note if a pull request adds some: those do not count yet."""
+    entries = quarantine_of(project, settings)
+    if not (entries and this.pull_request):
+        return entries, ()
+    where = ci.origin(project, request.origin)
+    tip = git.trunk_tip(project, where.target or settings.trunk or where.trunk)
+    base = rules.without_change(project, settings, find_base(project, where, tip), this.commit)
+    return base.quarantine, base.notes
+
+
+def _shared_with_trunk(
+    project: Path, settings: Settings, request: Request, recording: Recording
+) -> dict[str, str]:
+    """Return the failures that depend on the order and are not the change's own, with evidence."""
+    tests = [result.test for result in recording.results if result.depends_on_order]
+    if not tests or request.fail_on_flaky:
+        return {}
+    from whyred.ci.run.trunk_results import shared_with_trunk
+
+    return shared_with_trunk(project, settings, request.origin, recording.run, tests)
+
+
+def _blocks(recording: Recording, request: Request, excused: Collection[str]) -> bool:
+    blocking = {"failed", "not-run", *["flaky"] * request.fail_on_flaky}
+    labels = (each.label for each in recording.results if each.test not in excused)
+    return bool(recording.trouble) or not blocking.isdisjoint(labels)
+
+
+def _has_deaths(supervisor: Supervisor) -> bool:
+    return any(launch.has_deaths for launch in supervisor.launches)
+
+
+def _write(
+    recording: Recording, request: Request, reports: set[Path], records: set[Path]
+) -> Recording:
+    recording = without_secrets(recording)
+    for path in reports:
+        write_file(path, as_junit(recording, fail_on_flaky=request.fail_on_flaky))
+    for path in records:
+        write_file(path, msgspec.json.encode(recording) + b"\n")
+    return recording
+
+
+def _plan(request: Request, folder: Path) -> tuple[Plan | None, list[str]]:
+    """Never made here: each shard might see another history, and then tests would be lost."""
+    path = request.plan or folder / PLAN_FILE
+    if not (request.plan or (request.shard and path.exists())):
+        return None, []
+    plan = read_document(path, Plan, "a plan", "write it with `whyred plan --output FILE`")
+    if not request.shard or len(plan.shards) == request.shard[1]:
+        return plan, []
+    message = f"the number of shards in {path} is {len(plan.shards)}, not {request.shard[1]}"
+    if request.plan:
+        raise UsageError(message, "plan again, or correct --shard")
+    return None, [f"{message}, so the tests were shared out by their number."]
+
+
+def _slowness(
+    project: Path, settings: Settings, request: Request, plan: Plan | None, this: Run
+) -> Slowness | None:
+    if request.slow == "include":
+        return None
+    if plan:
+        return Slowness(request.slow, plan.slow)
+    if request.shard and request.slow == "only":
+        message = "shards must agree on the slow list, so --slow only needs a plan with --shard"
+        raise UsageError(message, "run `whyred plan --slow only` first, and pass its --plan")
+    from whyred.ci.shards.workflow import slow_tests
+
+    return Slowness(request.slow, slow_tests(project, settings, this.job, request.slow))
+
+
+def _warm_up(project: Path, settings: Settings) -> None:
+    """Opening the history takes half a second, which need not come after the tests."""
+    from whyred.ci.history.opening import opened
+
+    with suppress(UsageError), opened(settings.db, project, create=True):
+        pass
+
+
+def _store(project: Path, settings: Settings, recording: Recording, path: Path) -> list[str]:
+    """A history that is out of reach must not fail the tests."""
+    from whyred.ci.history.opening import opened
+    from whyred.ci.history.writing import add_file
+
+    try:
+        with opened(settings.db, project, create=True) as store:
+            add_file(store, recording.run, contents_of(recording, os.path.relpath(path)))
+    except UsageError as error:
+        command = shlex.join(["whyred", "ingest", str(path)])
+        return [f"The run is not in the history: {error}. Later, run: {command}"]
+    return []

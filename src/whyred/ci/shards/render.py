@@ -1,0 +1,64 @@
+"""A plan of shards, with its slow list and its warnings."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from whyred.ci.shards.model import Misfit, Plan
+from whyred.core.text import Row, count, duration, styled, table, wrapped
+from whyred.trials.model.conditions import size_in_words
+
+MOST_SHOWN = 15
+
+
+def as_text(
+    plan: Plan,
+    path: str,
+    slow: Mapping[str, float | None],
+    misfits: Sequence[Misfit],
+    notes: Sequence[str],
+) -> str:
+    longest, total = max(shard.seconds for shard in plan.shards), len(plan.shards)
+    bound = duration(plan.lower_bound)
+    times = f" The longest should take {duration(longest)}; no plan can beat {bound}."
+    heading = styled(f"  {'Shard':>9}  {'Time':>8}  {'Memory':>9}  {'Tests':>8}", bold=True)
+    lines = [
+        f"  {f'{n}/{total}':>9}  {duration(shard.seconds):>8}"
+        f"  {size_in_words(shard.memory) if shard.memory else 'unknown':>9}  {shard.tests:>8,}"
+        for n, shard in enumerate(plan.shards, 1)
+    ]
+    slowest = sorted(slow, key=lambda test: -(slow[test] or 0))
+    rows: list[Row] = [
+        (
+            "Slow",
+            _some([f"{t}   {duration(s) if (s := slow[t]) else ''}".rstrip() for t in slowest]),
+        ),
+        *(
+            ("Warning", _some(_misfits(job, misfits)))
+            for job in dict.fromkeys(m.job for m in misfits)
+        ),
+        *(("Note", wrapped(note)) for note in notes),
+        ("Next", [f"whyred run --shard 1/{total} --plan {path}, and so on"]),
+    ]
+    shards = ["\n".join([heading, *lines])] * bool(longest)
+    return "\n\n".join([f"{count(total, 'shard')}.{times * bool(longest)}", *shards, table(rows)])
+
+
+def as_document(
+    plan: Plan, path: str, misfits: Sequence[Misfit], notes: Sequence[str]
+) -> dict[str, Any]:
+    more = {"path": path, "warnings": msgspec.to_builtins(misfits), "notes": notes}
+    return {**msgspec.to_builtins(plan), **more}
+
+
+def _misfits(job: str, misfits: Sequence[Misfit]) -> list[str]:
+    own = [each for each in misfits if each.job == job]
+    tests = (f"{m.test}   {size_in_words(m.memory)}, measured in {m.measured_in}" for m in own)
+    return [f"The job {job!r} has {size_in_words(own[0].size)}, and will not fit:", *tests]
+
+
+def _some(lines: list[str]) -> list[str]:
+    return lines[:MOST_SHOWN] + [f"and {len(lines) - MOST_SHOWN:,} more"] * (
+        len(lines) > MOST_SHOWN
+    )

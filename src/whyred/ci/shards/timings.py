@@ -1,0 +1,90 @@
+"""Times and memory from the history; the slow list; and tests that will not fit a runner."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from statistics import median
+
+from whyred.ci.history import jobs
+from whyred.ci.history.model import Record
+from whyred.ci.shards.model import Misfit, Timing
+from whyred.core.ids import identity
+from whyred.reports.contents import Entry, Status
+
+SAMPLES = 3  # The median of so many stands up to one odd run.
+LATEST_COMMITS = 3  # A test that none of these has run is gone.
+SLOW_WORDS = {"slow", "fast"}
+
+
+def variant(job: str) -> str:
+    """`test`, `test 2/4` and `test (slow)` share their times, and so their slow list."""
+    return " ".join(word for word in jobs.family(job).split() if word not in SLOW_WORDS)
+
+
+def timings(records: Sequence[Record]) -> dict[str, Timing]:
+    """`records` are oldest first. A skip is no measurement, and a failure only a last resort."""
+    commits = defaultdict[str, dict[str, None]](dict)
+    for record in records[::-1]:
+        commits[jobs.family(record.run.job)][record.run.commit] = None
+    recent = {(job, c) for job, some in commits.items() for c in list(some)[:LATEST_COMMITS]}
+    fresh = (r for r in records if (jobs.family(r.run.job), r.run.commit) in recent)
+    present = {test for record in fresh for test in record.entries}
+    return {
+        test: Timing(
+            median(
+                _passing(entries)[-SAMPLES:] or [max(e.seconds / max(e.tries, 1) for e in entries)]
+            ),
+            max(([entry.memory for entry in entries if entry.memory] or [0])[-SAMPLES:]),
+        )
+        for test, entries in _by_test(records).items()
+        if test in present
+    }
+
+
+def slow_list(
+    records: Sequence[Record], enter: float, leave: float, start: Iterable[str] | None = None
+) -> set[str]:
+    """A test leaves only when it is measured to be quick, so each run hands its list on."""
+    lists = [file.slowness.tests for r in records for file in r.files if file.slowness]
+    slow = {
+        identity(test): test
+        for test in (start if start is not None else lists[-1] if lists else ())
+    }
+    for test, entries in _by_test(records).items():
+        times = _passing(entries)
+        for end in range(min(SAMPLES, len(times)), len(times) + 1) if times else ():
+            if (seconds := median(times[max(end - SAMPLES, 0) : end])) > enter:
+                slow[identity(test)] = test
+            elif seconds < leave:
+                slow.pop(identity(test), None)
+    return set(slow.values())
+
+
+def misfits(sizes: Mapping[str, int], by_job: Mapping[str, Sequence[Record]]) -> Iterator[Misfit]:
+    """A job that has not run a test yet, as a nightly one may not have, goes by the others."""
+    measured = {job: timings(records) for job, records in by_job.items()}
+    worst: dict[str, tuple[int, str]] = {}
+    for job, some in measured.items():
+        for test, timing in some.items():
+            worst[test] = max(worst.get(test, (0, "")), (timing.memory, job))
+    for pattern, size in sizes.items():
+        own = [job for job in by_job if jobs.matches(job, [pattern])]
+        entries = _by_test(record for job in own for record in by_job[job])
+        for test in sorted(worst, key=worst.__getitem__, reverse=True):
+            peaks = [(measured[job][test].memory, job) for job in own if test in measured[job]]
+            memory, source = max(peaks) if any(peak for peak, _ in peaks) else worst[test]
+            is_skipped = test in entries and all(e.status == Status.SKIPPED for e in entries[test])
+            if memory > size and not is_skipped:
+                yield Misfit(pattern, size, test, memory, source)
+
+
+def _by_test(records: Iterable[Record]) -> dict[str, list[Entry]]:
+    found = defaultdict(list)
+    for record in records:
+        for test, entry in record.entries.items():
+            found[test].append(entry)
+    return found
+
+
+def _passing(entries: Iterable[Entry]) -> list[float]:
+    """pytest's log gives no times, and so says 0."""
+    return [e.seconds for e in entries if e.status == Status.PASSED and e.seconds]

@@ -1,0 +1,156 @@
+"""Read the latest times of each job, and hand them to the rules."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from whyred.ci.history import jobs
+from whyred.ci.history.model import Record
+from whyred.ci.history.opening import opened
+from whyred.ci.history.reading import Reader
+from whyred.ci.shards import rules, slow_file, timings
+from whyred.ci.shards.model import Misfit, Plan, SlowMode, Timing
+from whyred.ci.shards.slow_file import SlowLists
+from whyred.core import git
+from whyred.core.errors import UsageError
+from whyred.core.ids import identity
+from whyred.core.settings import Settings, parse_duration, parse_size
+from whyred.reports.contents import Run
+
+MOST_RUNS, COMMITS = 5000, 6  # The second is for each job.
+
+
+@dataclass(frozen=True)
+class Planned:
+    plan: Plan
+    slow: dict[str, float | None]  # With their seconds
+    misfits: list[Misfit]
+    notes: list[str]
+
+
+def plan(
+    project: Path,
+    settings: Settings,
+    job: str | None,
+    mode: SlowMode,
+    *,
+    count: int | None,
+    target: float | None,
+) -> Planned:
+    sizes = {name: parse_size(size) for name, size in settings.runners.items()}
+    by_job = _recent(project, settings, None if sizes or mode == "only" else job)
+    own, notes = _records_for(job, by_job)
+    measured, slow = timings.timings(own), _slow(project, by_job, own, settings, job, mode)
+    keys, times = set(map(identity, slow)), dict(measured)
+    if mode == "only":
+        measured = timings.timings(_merged(by_job)) | measured
+        times = {test: timing for test, timing in measured.items() if identity(test) in keys}
+    elif mode == "skip":
+        times |= {test: Timing(0) for test in measured if identity(test) in keys}
+    made = rules.plan_for_target(times, target) if target else rules.make_plan(times, count or 1)
+    if target and (longest := max(times, key=lambda t: times[t].seconds, default=None)):
+        notes += [f"{longest} alone takes longer than the target."] * (
+            times[longest].seconds > target
+        )
+    if sizes and not any(
+        t.memory for some in by_job.values() for t in timings.timings(some).values()
+    ):
+        notes.append("The history has no memory to check runners by: only `whyred run` records it.")
+    listed = {test: measured[test].seconds if test in measured else None for test in slow}
+    return Planned(replace(made, slow=slow), listed, list(timings.misfits(sizes, by_job)), notes)
+
+
+def slow_tests(project: Path, settings: Settings, job: str, mode: SlowMode) -> tuple[str, ...]:
+    by_job = _recent(project, settings, None if mode == "only" else job)
+    return _slow(project, by_job, _records_for(job, by_job)[0], settings, job, mode)
+
+
+def latest_timings(project: Path, settings: Settings) -> dict[str, dict[str, Timing]]:
+    """By job, with its shards as one, and by test."""
+    by_job = _recent(project, settings, None)
+    return {jobs.whole(job): timings.timings(records) for job, records in by_job.items()}
+
+
+def measured_slow_lists(project: Path, settings: Settings, old: SlowLists) -> SlowLists:
+    """`old`, with what trunk has measured since."""
+    by_job, lists = _recent(project, settings, None), dict(old)
+    for variant in {timings.variant(job) for job in by_job}:
+        landed = [r for r in _records_for(variant, by_job)[0] if r.run.branch == settings.trunk]
+        slow = timings.slow_list(landed, *_thresholds(settings), old.get(variant, ()))
+        lists[variant] = tuple(sorted(slow))
+    return {variant: tests for variant, tests in lists.items() if tests}
+
+
+def _thresholds(settings: Settings) -> tuple[float, float]:
+    enter = parse_duration(settings.slow.enter)
+    leave = parse_duration(settings.slow.leave) if settings.slow.leave else 0.75 * enter
+    if leave > enter:
+        raise UsageError("slow.leave is longer than slow.enter", "correct it in the settings")
+    return enter, leave
+
+
+def _slow(
+    project: Path,
+    by_job: Mapping[str, Sequence[Record]],
+    own: Sequence[Record],
+    settings: Settings,
+    job: str | None,
+    mode: SlowMode,
+) -> tuple[str, ...]:
+    """`only` takes in every job's list, so that what one of them skips is never left unrun."""
+    if settings.slow.file:
+        lists = slow_file.read(project / settings.slow.file).items()
+        chosen = (
+            tests for name, tests in lists if mode == "only" or not job or _is_variant(name, job)
+        )
+        return tuple(sorted({test for tests in chosen for test in tests}))
+    enter, leave = _thresholds(settings)
+    variants = {timings.variant(job) for job in by_job} if mode == "only" else ()
+    groups = [own, *(_records_for(each, by_job)[0] for each in variants)]
+    return tuple(sorted(set().union(*(timings.slow_list(each, enter, leave) for each in groups))))
+
+
+def _recent(project: Path, settings: Settings, job: str | None) -> dict[str, list[Record]]:
+    """By one name of each family, oldest first: all families, unless that job has a history."""
+    with opened(settings.db, project) as store, store.reading() as connection:
+        reader, families = Reader(connection), defaultdict[str, list[Run]](list)
+        for run in reader.latest_runs(MOST_RUNS):
+            families[jobs.family(run.job)].append(run)
+        own = [some for some in families.values() if job and _is_variant(some[0].job, job)]
+        trunk = git.trunk_names(project, settings.trunk)
+        chosen = (_latest_on_trunk(some, trunk) for some in own or families.values())
+        return {runs[0].job: reader.whole_records(runs[::-1]) for runs in chosen}
+
+
+def _latest_on_trunk(runs: Sequence[Run], names: Sequence[str]) -> list[Run]:
+    """A change under review must not slow down, or skip, the tests of others."""
+    landed = [run for run in runs if run.pull_request is None]
+    runs = [run for run in landed if run.branch in names] or landed or runs
+    commits = list(dict.fromkeys(run.commit for run in runs))[:COMMITS]
+    return [run for run in runs if run.commit in commits]
+
+
+def _records_for(
+    job: str | None, by_job: Mapping[str, Sequence[Record]]
+) -> tuple[list[Record], list[str]]:
+    own = {
+        name: some for name, some in by_job.items() if job is not None and _is_variant(name, job)
+    }
+    if not by_job:
+        return [], [
+            "The history has no times yet, so each run shares out its tests by their number."
+        ]
+    is_mixed = not own and (job or len({*map(timings.variant, by_job)}) > 1)
+    lack = f"The history has no job {job!r}" if job else "No --job is named"
+    return _merged(own or by_job), [f"{lack}, so the times are from all jobs."] * bool(is_mixed)
+
+
+def _is_variant(one: str, other: str) -> bool:
+    return timings.variant(one) == timings.variant(other)
+
+
+def _merged(by_job: Mapping[str, Sequence[Record]]) -> list[Record]:
+    return sorted((record for some in by_job.values() for record in some), key=lambda r: r.run.at)

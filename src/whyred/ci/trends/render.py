@@ -1,0 +1,185 @@
+"""The history's answers, as text and as JSON."""
+
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from whyred.ci.history.model import KeptDiagnosis
+from whyred.ci.trends.model import Complaint, Flakiness, Onset, Past, Ranking
+from whyred.ci.triage.model import short
+from whyred.core.text import Row, count, duration, percent, plain, styled, table, wrapped
+from whyred.reports.contents import Run, Status
+
+MARKS = {
+    Status.PASSED: ".",
+    Status.FAILED: "F",
+    Status.FLAKY: "R",
+    Status.REPEATED: "R",
+    Status.SKIPPED: "s",
+}
+MOST_MARKS, MOST_JOBS, MOST_COMPLAINTS = 50, 12, 5
+EMPTY = "The history has no such runs. CI fills it with: whyred ingest junit.xml"
+
+
+def ranking_as_text(ranking: Ranking, limit: int) -> str:
+    if not ranking.tests:
+        none = f"No test has been flaky in {count(ranking.runs, 'run')}."
+        return none if ranking.runs else EMPTY
+    heading = f"  {'Fails':>6}  {'95% interval':14}  {'Runs':>11}  {'CI time':>8}  Test"
+    lines = [
+        f"  {percent(each.failed / each.runs):>6}  {_interval(each):14}"
+        f"  {f'{each.failed:,} of {each.runs:,}':>11}  {duration(each.seconds_lost):>8}"
+        f"  {plain(each.test)}{f'   ({_cause(each.diagnosis)})' if each.diagnosis else ''}"
+        for each in ranking.tests[:limit]
+    ]
+    lines += [f"  And {len(ranking.tests) - limit:,} more."] * (len(ranking.tests) > limit)
+    title = f"{count(len(ranking.tests), 'flaky test')} in {count(ranking.runs, 'run')}."
+    step = table([("Next", [f"whyred history {shlex.quote(ranking.tests[0].test)}"])])
+    return "\n".join([title, "", styled(heading, bold=True), *lines, "", step])
+
+
+def ranking_as_document(ranking: Ranking, limit: int) -> dict[str, Any]:
+    tests = [
+        {
+            "test": each.test,
+            **_flakiness(each),
+            "diagnosis": each.diagnosis and each.diagnosis.document,
+        }
+        for each in ranking.tests[:limit]
+    ]
+    return {"format": 1, "runs": ranking.runs, "tests": tests}
+
+
+def past_as_text(past: Past, way: str = "") -> str:
+    """`way` is the `cd` that leads to the test's project."""
+    statuses = Counter(each.entry.status for each in past.occurrences)
+    words = {Status.FLAKY: "passed on a retry", Status.REPEATED: "failed and then passed"}
+    told = ", ".join(f"{n:,} {words.get(s, s.name.lower())}" for s, n in statuses.most_common())
+    marks = defaultdict(list)
+    for each in past.occurrences:
+        marks[each.run.job + ", off trunk" * (not each.is_on_trunk)].append(
+            MARKS[each.entry.status]
+        )
+    jobs = sorted(marks, key=lambda job: (not {*marks[job]} & {"F", "R"}, job))[:MOST_JOBS]
+    width = min(max(map(len, marks.values()), default=0), MOST_MARKS)
+    rows: list[Row] = [
+        ("Runs", [f"{''.join(marks[job][-MOST_MARKS:]):>{width}}   {job}" for job in jobs]),
+        ("Flaky", wrapped(in_words(past.flakiness)) if past.flakiness else []),
+        ("Began", wrapped(_onset(past.onset)) if past.onset else []),
+        *(row for each in past.complaints[:MOST_COMPLAINTS] for row in _complaint(each)),
+        *(row for kept in past.diagnoses[:1] for row in _diagnosis(kept, way)),
+    ]
+    rows += [("Next", [step]) for step in [next_step(past, way)] if step]
+    return f"{plain(past.test)}: {told or 'no runs in this period'}.\n\n{table(rows)}".rstrip()
+
+
+def next_step(past: Past, way: str = "") -> str | None:
+    is_mended = past.onset and past.onset.state == "mended" and not past.flakiness
+    is_due = past.complaints and not is_mended and not past.diagnoses and ".py::" in past.test
+    return f"{way}whyred diagnose {shlex.quote(past.test)}" if is_due else None
+
+
+def story(past: Past) -> list[str]:
+    flaky = [in_words(past.flakiness)] if past.flakiness else []
+    return [*flaky, _onset(past.onset)] if past.onset else flaky
+
+
+def past_as_document(past: Past) -> dict[str, Any]:
+    return {
+        "format": 1,
+        "test": past.test,
+        "flaky": past.flakiness and _flakiness(past.flakiness),
+        "began": msgspec.to_builtins(past.onset),
+        "errors": [_complaint_document(each) for each in past.complaints],
+        "runs": [
+            {
+                **msgspec.to_builtins(each.run),
+                "status": each.entry.status.name.lower(),
+                "seconds": each.entry.seconds,
+                "memory": each.entry.memory or None,
+                "on_trunk": each.is_on_trunk,
+                "tries": each.entry.tries,
+            }
+            for each in past.occurrences
+        ],
+        "diagnoses": [k.document | {"commit": k.commit, "at": k.at} for k in past.diagnoses],
+    }
+
+
+def search_as_text(found: Sequence[Complaint], limit: int) -> str:
+    parts = [f"{plain(each.test)}\n{table(_complaint(each))}" for each in found[:limit]]
+    parts += [f"And {len(found) - limit:,} more."] * (len(found) > limit)
+    return "\n\n".join(parts) or "No failure in this period has that text."
+
+
+def search_as_document(found: Sequence[Complaint], limit: int) -> dict[str, Any]:
+    return {"format": 1, "errors": [_complaint_document(each) for each in found[:limit]]}
+
+
+def _interval(each: Flakiness) -> str:
+    return " to ".join(map(percent, each.interval))
+
+
+def in_words(each: Flakiness) -> str:
+    return (
+        f"It flaked on {count(each.commits, 'commit')}. It fails {each.failed:,} of "
+        f"{each.runs:,} runs ({_interval(each)}), which has cost {duration(each.seconds_lost)}."
+    )
+
+
+def _flakiness(each: Flakiness) -> dict[str, Any]:
+    return {
+        "commits": each.commits,
+        "failed": each.failed,
+        "runs": each.runs,
+        "rate": each.failed / each.runs,
+        "low": each.interval[0],
+        "high": each.interval[1],
+        "seconds_lost": round(each.seconds_lost, 3),
+        "last_at": each.last_at,
+    }
+
+
+def _onset(onset: Onset) -> str:
+    verb = {"broken": "broke", "flaky": "turned flaky", "mended": "last broke"}[onset.state]
+    where = (
+        f"in {short(onset.good)}..{short(onset.bad)}" if onset.good else f"by {short(onset.bad)}"
+    )
+    doubt = "; the history is too short to say from when" * (not onset.good)
+    mended = f", and passes again from {short(onset.mended)}" if onset.mended else ""
+    return f"On trunk it {verb} {where}{mended}{doubt}."
+
+
+def _when(run: Run | KeptDiagnosis) -> str:
+    return f"{datetime.fromtimestamp(run.at, UTC):%Y-%m-%d} ({short(run.commit) or 'no commit'})"
+
+
+def _complaint(each: Complaint) -> list[Row]:
+    span = f"first {_when(each.first)}, last " * (each.count > 1) + _when(each.last)
+    error = wrapped(str(each.signature)) or ["(the report does not say)"]
+    return [("Error", [*error, f"{count(each.count, 'time')}: {span}"])]
+
+
+def _complaint_document(each: Complaint) -> dict[str, Any]:
+    first, last = map(msgspec.to_builtins, (each.first, each.last))
+    error = msgspec.structs.asdict(each.signature)
+    del error["digest"]
+    return {"test": each.test, **error, "count": each.count, "first": first, "last": last}
+
+
+def _cause(kept: KeptDiagnosis) -> str:
+    return plain(str(kept.document.get("cause")))
+
+
+def _diagnosis(kept: KeptDiagnosis, way: str) -> list[Row]:
+    document = kept.document
+    return [
+        ("Cause", [f"{_cause(kept)}, diagnosed {_when(kept)}"]),
+        ("Culprit", [str(each) for each in document.get("culprits") or ()]),
+        ("State", [str(each.get("name")) for each in document.get("state") or ()]),
+        ("Replay", [way + str(document["replay"])] if document.get("replay") else []),
+    ]

@@ -1,0 +1,152 @@
+"""How flaky a test is, what that costs, and where it began."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
+
+from msgspec.structs import replace
+
+from whyred.ci.history import jobs
+from whyred.ci.history.commit_results import (
+    Showing,
+    has_finished,
+    lapses,
+    showings,
+    without_namesakes,
+)
+from whyred.ci.history.model import Record
+from whyred.ci.trends.model import Complaint, Flakiness, Line, Occurrence, Onset
+from whyred.core.search import odds
+from whyred.reports.contents import Signature, Status
+from whyred.reports.similarity import is_generic, shape
+
+BROKEN = 3  # Commits in a row without a pass, even for a flaky test
+LAPSES = 3  # Failures between passes that make a test flaky
+
+
+def by_commit(records: Iterable[Record]) -> dict[str, list[Record]]:
+    found = defaultdict(list)
+    for record in records:
+        found[record.run.commit].append(record)
+    return found
+
+
+def flakes(test: str, records: Iterable[Record]) -> list[Showing]:
+    """Where one job both passed and failed it on one commit."""
+    return [each for each in _showings(test, records) if each.has_passed and each.signatures]
+
+
+def recurring_lapses(test: str, records: Iterable[Record], trunk: Line) -> list[Showing]:
+    """Where one error has come and gone on trunk, often enough to show a flake with no retries."""
+    by_family = defaultdict[str, dict[str, Showing]](dict)
+    for each in sorted(_showings(test, records), key=lambda each: not each.has_passed):
+        by_family[jobs.family(each.job)][each.commit] = each
+    by_error = defaultdict[object, list[Showing]](list)
+    for shown in by_family.values():
+        for each in lapses([shown[c] for c in trunk.commits if c in shown], trunk.mended):
+            for signature in each.signatures[:1]:
+                by_error[kind_of(signature)] += [] if is_generic(signature) else [each]
+    recurring = (some for some in by_error.values() if len({e.commit for e in some}) >= LAPSES)
+    return [each for some in recurring for each in some]
+
+
+def measure(test: str, records: Sequence[Record], trunk: Line) -> Flakiness | None:
+    """Only runs on trunk, and on commits where it flaked, count: a change may have broken it."""
+    if not (proved := [*flakes(test, records), *recurring_lapses(test, records, trunk)]):
+        return None
+    kinds = {kind_of(signature) for each in proved for signature in each.signatures}
+    families, commits = {jobs.family(each.job) for each in proved}, {e.commit for e in proved}
+    counted = commits.union(trunk.commits)
+    kin = [r for r in records if jobs.family(r.run.job) in families and r.run.commit in counted]
+    named = (record for record in kin if test in record.entries)
+    hits = [record for record in named if kinds & {*map(kind_of, record.entries[test].signatures)}]
+    passes = sum(e.status == Status.PASSED for each in _showings(test, kin) for e in each.entries)
+    tally = odds.Tally(len(hits), len(hits) + passes)
+    return Flakiness(
+        test,
+        len(commits),
+        tally.hits,
+        tally.runs,
+        odds.interval(tally),
+        sum(_seconds_lost(test, record) for record in hits),
+        max(record.run.at for record in hits),
+    )
+
+
+def _showings(test: str, records: Iterable[Record]) -> list[Showing]:
+    commits = by_commit(records).values()
+    return without_namesakes([each for some in commits for each in showings(some, test).values()])
+
+
+def complaints(occurrences: Iterable[Occurrence]) -> list[Complaint]:
+    """The commonest first."""
+    groups = defaultdict[object, list[tuple[Occurrence, Signature]]](list)
+    for each in sorted(occurrences, key=lambda each: each.run.at):
+        for kind, signature in {kind_of(s): s for s in each.entry.signatures}.items():
+            groups[each.entry.test, kind].append((each, signature))
+    found = (
+        Complaint(last.entry.test, signature, len(group), group[0][0].run, last.run)
+        for group in groups.values()
+        for last, signature in group[-1:]
+    )
+    return sorted(found, key=lambda each: (-each.count, -each.last.at))
+
+
+def onset(test: str, records: Sequence[Record], trunk: Line) -> Onset | None:
+    """Only jobs in which the test has failed on trunk count."""
+    commits = by_commit(records)
+    shown = [[*showings(commits[c], test).values()] for c in trunk.commits if c in commits]
+    families = {jobs.family(each.job) for some in shown for each in some if each.signatures}
+    found = _onset(shown, families, recurring_lapses(test, records, trunk))
+    if found and not found.good and found.state != "flaky":  # It may have failed from its start.
+        earlier = trunk.commits[trunk.commits.index(found.bad) + 1 :]
+        runs = (
+            r for c in earlier for r in commits.get(c, ()) if jobs.family(r.run.job) in families
+        )
+        return replace(found, good=next((r.run.commit for r in runs if has_finished(r)), None))
+    return found
+
+
+def _onset(shown: list[list[Showing]], families: set[str], lapsed: list[Showing]) -> Onset | None:
+    kept = ([each for each in some if jobs.family(each.job) in families] for some in shown)
+    line = [
+        Showing(some[0].commit, "", tuple(e for each in failing or some for e in each.entries))
+        for some in filter(None, kept)
+        for failing in [[each for each in some if each.signatures]]
+    ]
+    flakes = (*(each for each in line if each.has_passed), *lapsed)
+    flaky = {kind_of(signature) for each in flakes for signature in each.signatures}
+    streak = list(takewhile(lambda each: not each.has_passed, line))
+    if len(streak) >= BROKEN or (streak and flaky.isdisjoint(map(kind_of, streak[0].signatures))):
+        return _stretch(line, 0)
+    hits = [n for n, each in enumerate(line) if not flaky.isdisjoint(map(kind_of, each.signatures))]
+    if hits:  # Passes before the first failure may have been luck.
+        lucky = hits[-1] + odds.runs_to_find(min(len(hits) / (hits[-1] + 1), 0.5))
+        return Onset(
+            "flaky", line[lucky].commit if lucky < len(line) else None, line[hits[-1]].commit
+        )
+    latest = next((n for n, each in enumerate(line) if not each.has_passed), None)
+    return None if latest is None else _stretch(line, latest)
+
+
+def _stretch(line: Sequence[Showing], latest: int) -> Onset:
+    end = latest + len(list(takewhile(lambda each: not each.has_passed, line[latest:])))
+    good, bad = line[end].commit if end < len(line) else None, line[end - 1].commit
+    return (
+        Onset("mended", good, bad, line[latest - 1].commit)
+        if latest
+        else Onset("broken", good, bad)
+    )
+
+
+def kind_of(signature: Signature) -> tuple[str, str]:
+    return signature.exception, shape(signature.message)
+
+
+def _seconds_lost(test: str, record: Record) -> float:
+    """A red run must be repeated, and its failures share that. A retry costs only the test."""
+    entry = record.entries[test]
+    if entry.status != Status.FAILED:
+        return entry.seconds * (1 - 1 / max(entry.tries, 2))
+    seconds = record.total(lambda file: file.seconds)
+    return seconds / max(record.total(lambda file: file.counts.failed + file.counts.error), 1)

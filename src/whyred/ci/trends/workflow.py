@@ -1,0 +1,154 @@
+"""Rank the flaky tests, tell one test's past, and search by error."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from whyred.ci.history import jobs
+from whyred.ci.history.corrections import mended_commits
+from whyred.ci.history.model import DAY, Record
+from whyred.ci.history.opening import opened
+from whyred.ci.history.reading import Reader
+from whyred.ci.history.schema import test_id
+from whyred.ci.trends import rules
+from whyred.ci.trends.model import Complaint, Flakiness, Line, Occurrence, Past, Ranking
+from whyred.core import git
+from whyred.core.errors import UsageError
+from whyred.core.settings import Settings
+from whyred.reports.contents import Run
+
+DAYS, FEWEST_RUNS, MOST_RUNS = 30, 500, 20_000
+MOST_NAMESAKES = 10
+
+
+@dataclass(frozen=True)
+class Scope:
+    project: Path
+    settings: Settings
+    since: float | None = None  # Seconds; by default, a window of days and of runs
+    jobs: tuple[str, ...] = ()
+    depth: int = MOST_RUNS  # Of trunk's commits
+
+
+def rank(scope: Scope, *, by_cost: bool) -> Ranking:
+    """A rate is ranked by the low end of its interval, so that one bad day does not lead."""
+    with window(scope) as (reader, runs):
+        names = flaky_tests(reader, runs, trunk := trunk_line(scope, runs))
+        records = reader.records(runs, names)
+        latest = {kept.test: kept for kept in reversed(reader.diagnoses(names))}
+    measured = filter(None, (rules.measure(test, records, trunk) for test in names.values()))
+
+    def weight(each: Flakiness) -> tuple[float, float, str]:
+        return -each.seconds_lost * by_cost, -each.interval[0], each.test
+
+    ranked = (
+        replace(each, diagnosis=latest.get(each.test)) for each in sorted(measured, key=weight)
+    )
+    return Ranking(tuple(ranked), len(runs))
+
+
+def flaky_tests(reader: Reader, runs: Sequence[Run], trunk: Line) -> dict[int, str]:
+    """Those that have passed on a retry, or may have failed between passes on trunk."""
+    names = reader.failing_tests(runs, then_passed=True) | _lapsing(reader, runs, trunk)
+    attempts = defaultdict(list)
+    for run in runs:
+        attempts[run.commit, run.job].append(run)
+    for repeated in (some for some in attempts.values() if some[1:]):
+        records = reader.records(repeated, failing := reader.failing_tests(repeated))
+        names |= {key: test for key, test in failing.items() if rules.flakes(test, records)}
+    return names
+
+
+def _lapsing(reader: Reader, runs: Sequence[Run], trunk: Line) -> dict[int, str]:
+    """Going by failures alone, since reading every result of every failing test would be slow."""
+    reported = {run.commit for run in runs}
+    places = {commit: n for n, commit in enumerate(c for c in trunk.commits if c in reported)}
+    failed = defaultdict(set)
+    for record in reader.failing_records([run for run in runs if run.commit in places]):
+        for test in record.entries:
+            failed[test].add(places[record.run.commit])
+    alone = {test: sum(not at & {n - 1, n + 1} for n in at) for test, at in failed.items()}
+    return {test_id(test): test for test, count in alone.items() if count >= rules.LAPSES}
+
+
+def past(scope: Scope, text: str, commit: str = "") -> Past:
+    with window(scope) as (reader, runs):
+        names = reader.tests_named(text, MOST_NAMESAKES + 1)
+        test = _only(text, list(names.values()))
+        names = {key: name for key, name in names.items() if name == test}
+        records, kept = reader.records(runs, names), reader.diagnoses(names, commit)
+    trunk = trunk_line(scope, runs)
+    occurrences = _occurrences(records, set(trunk.commits))
+    return Past(
+        test,
+        tuple(occurrences),
+        tuple(rules.complaints(occurrences)),
+        rules.measure(test, records, trunk),
+        rules.onset(test, records, trunk),
+        tuple(kept),
+    )
+
+
+def search(scope: Scope, error: str) -> list[Complaint]:
+    with window(scope) as (reader, runs):
+        found = [Occurrence(run, entry) for run, entry in reader.failures(runs, error)]
+    return rules.complaints(found)
+
+
+@contextmanager
+def window(scope: Scope) -> Iterator[tuple[Reader, list[Run]]]:
+    """Newest first."""
+    with opened(scope.settings.db, scope.project) as store, store.reading() as connection:
+        reader, start = Reader(connection), time.time() - (scope.since or DAYS * DAY)
+        runs = [
+            r
+            for r in reader.latest_runs(MOST_RUNS, since=start if scope.since else 0)
+            if not scope.jobs or jobs.matches(r.job, scope.jobs)
+        ]
+        fewest = 0 if scope.since else FEWEST_RUNS
+        yield reader, [run for n, run in enumerate(runs) if n < fewest or run.at >= start]
+
+
+def _only(text: str, names: Sequence[str]) -> str:
+    ending = [name for name in names if name.endswith(f"::{text}")]
+    if len(names) == 1 or (len(ending) == 1 and len(names) <= MOST_NAMESAKES):
+        return (ending or names)[0]
+    if not names:
+        raise UsageError(f"the history has no test named {text}", "give a part of its name")
+    listed = "".join(f"\n  {name!a}" for name in names[:MOST_NAMESAKES])
+    raise UsageError(f"several tests fit {text}, such as:{listed}", "name one in full")
+
+
+def _occurrences(records: Sequence[Record], trunk: set[str]) -> list[Occurrence]:
+    return [
+        Occurrence(r.run, entry, r.run.commit in trunk)
+        for r in records[::-1]
+        for entry in r.entries.values()
+    ]
+
+
+def trunk_line(scope: Scope, runs: Sequence[Run]) -> Line:
+    commits, reported = trunk_commits(scope, runs), {run.commit for run in runs}
+    depth = max((n + 1 for n, commit in enumerate(commits) if commit in reported), default=0)
+    mended = mended_commits(scope.project, commits[0], depth) if depth else frozenset[str]()
+    return Line(tuple(commits), mended)
+
+
+def trunk_commits(scope: Scope, runs: Sequence[Run]) -> list[str]:
+    """Newest first: by ancestry or, where git lacks the commits, by the time of their runs."""
+    name = scope.settings.trunk
+    tip = git.trunk_tip(scope.project, name)
+    line = (
+        git.lines(scope.project, "rev-list", "--first-parent", f"-{scope.depth}", tip)
+        if tip
+        else []
+    )
+    names = git.trunk_names(scope.project, name)
+    on_branch = [run for run in runs if run.branch in names]
+    by_time = list(dict.fromkeys(r.commit for r in on_branch[::-1] if r.pull_request is None))[::-1]
+    return line if len({*line} & {run.commit for run in runs}) > 1 else by_time

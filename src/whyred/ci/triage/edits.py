@@ -1,0 +1,43 @@
+"""Ask git what a change, or each of trunk's commits, has edited."""
+
+import re
+from pathlib import Path
+
+from whyred.ci.triage.changes import Edit
+from whyred.core import git
+
+PLAIN = ("--no-color", "--no-ext-diff", "--no-renames", "--no-relative")
+
+
+def sides(project: Path, base: str, commit: str) -> list[str] | None:
+    """As `git diff` takes them. None if this clone lacks one."""
+    head = git.without_edits(commit)
+    if not (git.resolved(project, base) and git.resolved(project, head)):
+        return None
+    return [base, head] if head == commit else [base]
+
+
+def edits_between(project: Path, base: str, commit: str) -> tuple[Edit, ...] | None:
+    if not (compared := sides(project, base, commit)):
+        return None
+    options = (*PLAIN, "-U0", "--no-prefix")
+    diff = git.output(project, "-c", "core.quotePath=false", "diff", *options, *compared, "--")
+    return tuple(map(_edit, re.split(r"^diff --git ", diff or "", flags=re.M)[1:]))
+
+
+def paths_by_commit(project: Path, newest: str, most: int) -> dict[str, list[str]]:
+    """Along first parents."""
+    options = (*PLAIN, "--first-parent", "-m", "--name-only", "--format=%x00%H", f"-{most}")
+    log = git.output(project, "-c", "core.quotePath=false", "log", *options, newest, "--") or ""
+    entries = (list(filter(None, entry.split("\n"))) for entry in log.split("\0")[1:])
+    return {commit: paths for commit, *paths in entries}
+
+
+def _edit(diff: str) -> Edit:
+    names, _, rest = diff.partition("\n")
+    header, _, hunks = rest.partition("\n@@")
+    removed, added = (
+        "\n".join(line[1:] for line in hunks.split("\n") if line[:1] == sign) for sign in "-+"
+    )
+    path = names[: len(names) // 2].strip('"')  # The line has it twice.
+    return Edit(path, removed, added, header.startswith("deleted file"))

@@ -1,0 +1,64 @@
+"""Jobs, shards and tests that should have reported, and have not."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from whyred.ci.history import jobs
+from whyred.ci.history.model import Record
+from whyred.ci.triage.changes import Change
+from whyred.ci.triage.model import Ruling, Step, Triaged, short
+from whyred.ci.triage.rules.expected import absent_jobs
+from whyred.ci.triage.rules.lost import unexplained
+from whyred.ci.triage.rules.trunk import Trunk
+from whyred.core.setting_tables import Policy
+
+MOST_NAMED = 10
+
+
+def absences(
+    commit: str,
+    own: Mapping[str, Sequence[Record]],
+    trunks: Mapping[str, Trunk],
+    policy: Policy,
+    change: Change,
+) -> Iterator[Triaged]:
+    def absence(job: str, evidence: str) -> Triaged:
+        return Triaged(job, None, "", Ruling("unknown", evidence, "ingest"))
+
+    required = [pattern for pattern in policy.required_jobs if pattern not in own]
+    for pattern in required:
+        if not any(jobs.matches(job, [pattern]) for job in own):
+            yield absence(pattern, "It has not reported.")
+    if not (own or required):
+        yield absence("", f"The history has no results for {short(commit)}.")
+    now = min((record.run.at for attempts in own.values() for record in attempts), default=0)
+    for job, reason in absent_jobs(own, change.roster, change.edits or (), now):
+        yield absence(job, f"It has not reported. {reason}")
+    for job, some in jobs.missing_shards(own).items():
+        names = {record.run.job for record in trunks[job].nearest_family()}
+        is_usual = len(names) > 1 and not jobs.missing_shards(names)
+        is_planned = any(file.sharding for file in own[job][-1].files)
+        is_asked_alone = job in policy.required_jobs
+        if ((is_usual or is_planned) and not is_asked_alone) or jobs.matches(job, required):
+            yield absence(job, f"Only {some} have reported.")
+    digests = defaultdict[str, dict[str, str]](dict)
+    for job, attempts in own.items():
+        for file in attempts[-1].files:
+            if file.sharding:
+                digests[jobs.without_shard(job)][file.sharding.digest] = job
+    for job in (job for job, found in digests.items() if len(found) > 1):
+        evidence = "Its shards followed different plans, or collected different tests."
+        yield absence(job, f"{evidence} A test may be in none of them.")
+
+
+def lost_tests(change: Change) -> Iterator[Triaged]:
+    for lost in change.lost:
+        if tests := unexplained(lost):
+            named = ", ".join(tests[:MOST_NAMED]) + (", ..." if tests[MOST_NAMED:] else "")
+            what = "1 test" if len(tests) == 1 else f"{len(tests):,} tests"
+            why = "the change does not remove or rename them"
+            if lost.edits is None:
+                why = "git lacks that commit, so we cannot tell whether the change removes them"
+            evidence = f"Its reports are missing {what} of {short(lost.commit)}, and {why}: {named}"
+            step: Step = "fetch" if lost.edits is None else "restore"
+            yield Triaged(lost.job, None, "", Ruling("unknown", evidence, step, (lost.commit,)))

@@ -1,0 +1,79 @@
+"""Which jobs should run on a change, going by those that ran on trunk."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import dropwhile, takewhile
+
+from whyred.ci.history import jobs
+from whyred.ci.triage.changes import Edit, Push, Roster
+
+CI_FILES = re.compile(
+    r"\.(github|gitea|forgejo)/workflows/|\.(circleci|buildkite|woodpecker|gitlab)"
+    r"|(.*/)?(Jenkinsfile|azure-pipelines)"
+)
+PROMPT, UNDER_WAY = 4 * 3600, 3600  # Seconds after a push's first job: a later one was scheduled.
+ALWAYS, USUALLY = 0.9, 0.8  # Shares of pushes, which allow for a lost report
+ENOUGH_CHANGES = 3  # After so many without a job, it is taken to run on trunk alone.
+
+
+def absent_jobs(
+    reported: Collection[str], roster: Roster, edits: Sequence[Edit], now: float
+) -> Iterator[tuple[str, str]]:
+    """Each job that is expected and has not reported, with the reason to expect it."""
+    present = set(map(jobs.whole, reported))
+    areas = _areas(edit.path for edit in edits)
+    for job in sorted({name for push in roster.pushes for name in push.jobs} - present):
+        if _runs_on_changes(job, roster) and not _is_removed(job, edits):
+            pushes = _since_it_began(job, roster.pushes, now)
+            if reason := _why_expected(job, pushes, areas):
+                yield job, reason
+
+
+def _runs_on_changes(job: str, roster: Roster) -> bool:
+    """Without any sign of that, a job with no tests is more likely a deployment."""
+    if any(job in other for other in roster.other_changes):
+        return True
+    return job in roster.with_tests and len(roster.other_changes) < ENOUGH_CHANGES
+
+
+def _is_removed(job: str, edits: Sequence[Edit]) -> bool:
+    """Whether the change takes a word of its name out of CI's own files."""
+    words = [re.compile(rf"(?<![\w.]){re.escape(w)}(?![\w.])") for w in re.findall(r"[\w.]+", job)]
+    return any(
+        len(word.findall(edit.removed)) > len(word.findall(edit.added))
+        for edit in edits
+        if CI_FILES.match(edit.path)
+        for word in words
+    )
+
+
+def _since_it_began(job: str, pushes: Sequence[Push], now: float) -> list[Push]:
+    """Oldest first, and without the newest if the job may still be running there."""
+    known = list(dropwhile(lambda push: job not in push.jobs, reversed(pushes)))
+    if len(known) < len(pushes) and not any(map(CI_FILES.match, known[0].paths)):
+        known = list(reversed(pushes))  # Nothing added it then, so it had merely not been due.
+    without = list(takewhile(lambda push: job not in push.jobs, pushes))
+    if without and any(map(CI_FILES.match, without[-1].paths)):
+        return []  # That push has removed or renamed it.
+    newest = known[-1]
+    may_be_running = job not in newest.jobs and now - newest.at < UNDER_WAY
+    return known[:-1] if may_be_running and known[2:] else known
+
+
+def _why_expected(job: str, pushes: Sequence[Push], areas: frozenset[str]) -> str | None:
+    """A filter by path that lets one push through lets through any change that includes it."""
+    ran = [(_areas(p.paths), p.jobs.get(job, float("inf")) - p.at < PROMPT) for p in pushes]
+    for touched in {touched for touched, did in ran if did and touched and touched <= areas}:
+        alike = [did for other, did in ran if touched <= other]
+        if len(alike) > 1 and sum(alike) >= USUALLY * len(alike) and alike[-1]:
+            return f"It runs on trunk when {min(touched)} changes."
+    is_filtered_out = any(areas and areas <= touched and not did for touched, did in ran)
+    count = sum(did for _, did in ran)
+    if ran and count >= ALWAYS * len(ran) and ran[-1][1] and not is_filtered_out:
+        return f"It ran on {count} of the last {len(ran)} trunk commits that have results."
+    return None
+
+
+def _areas(paths: Iterable[str]) -> frozenset[str]:
+    """The folders, at most two deep, or the files at the top."""
+    return frozenset("/".join(path.split("/")[:-1][:2]) or path for path in paths)

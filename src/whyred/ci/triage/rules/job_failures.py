@@ -1,0 +1,44 @@
+"""The class of a job that failed outside any test. It always blocks: tests may not have run."""
+
+from collections.abc import Sequence
+
+from whyred.ci.history.commit_results import has_finished, telling_file
+from whyred.ci.history.model import Record
+from whyred.ci.triage.model import Ruling, short
+from whyred.ci.triage.rules.trunk import Trunk
+from whyred.reports.contents import ENDINGS, Ending
+from whyred.reports.similarity import says_nothing, steady
+
+BY_CHANCE = ("timeout", "signal", "memory", "test")  # One of these proves nothing of the change.
+
+
+def rule_on_ending(ending: Ending, attempts: Sequence[Record], trunk: Trunk) -> Ruling:
+    what = ENDINGS[ending.kind]
+    if ending.kind == "cancelled" or ending.kind == "infra":
+        return Ruling(ending.kind, f"{what}.", "retry")
+    theirs = trunk.nearest_runs()
+    if not theirs:
+        return Ruling(
+            "unknown", f"{what}. It has no result at or shortly before the base.", "retry"
+        )
+    commit = theirs[0].run.commit
+    is_base = commit == trunk.lineage.base
+    at = f"at the base, {short(commit)}" if is_base else f"at {short(commit)}, before the base"
+    if any(_ends_alike(record, ending) for record in theirs):
+        evidence = f"{what}, as it did {at}. So nothing shows whether the change is sound."
+        return Ruling("unknown", evidence, "await", (commit,))
+    if not any(map(has_finished, theirs)):
+        return Ruling("unknown", f"{what}. It did not finish {at}, either.", "retry", (commit,))
+    repeats = sum(_ends_alike(record, ending) for record in attempts)
+    evidence = f"{what}{f' in {repeats} attempts' * (repeats > 1)}. It ran to its end {at}."
+    is_sure = is_base and ending.kind != "exit" and (repeats > 1 or ending.kind not in BY_CHANCE)
+    return Ruling(
+        "new" if is_sure else "unknown", evidence, "fix" if is_sure else "retry", (commit,)
+    )
+
+
+def _ends_alike(record: Record, ending: Ending) -> bool:
+    other = (file := telling_file(record)) and file.ending
+    if not other or other.kind == "exit" or says_nothing(other.line):
+        return False
+    return (other.kind, steady(other.line)) == (ending.kind, steady(ending.line))

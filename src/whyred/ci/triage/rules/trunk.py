@@ -1,0 +1,128 @@
+"""What code without the change has shown, for one job."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+
+from whyred.ci.history import jobs
+from whyred.ci.history.commit_results import (
+    Showing,
+    has_finished,
+    lapses,
+    showings,
+    without_namesakes,
+)
+from whyred.ci.history.model import DAY, Record
+from whyred.ci.triage.model import Lineage
+from whyred.core.setting_tables import Policy
+from whyred.reports.contents import Run
+
+
+def runs_by_commit(runs: Iterable[Run]) -> dict[str, list[Run]]:
+    found = defaultdict(list)
+    for run in runs:
+        found[run.commit].append(run)
+    return found
+
+
+def in_window(runs: Iterable[Run], lineage: Lineage, policy: Policy, now: float) -> list[Run]:
+    """Those that count as evidence: on the last so many commits of their job, or recent ones."""
+    by_commit = runs_by_commit(runs)
+    near = set(around(lineage, policy))
+    counted, kept = defaultdict[str, set[str]](set), []
+    # The base's past must not be crowded out by what came after it.
+    for side in ((*lineage.before, *lineage.unplaced), lineage.after[::-1]):
+        counted.clear()
+        for run in (run for commit in side for run in by_commit.get(commit, ())):
+            commits = counted[jobs.family(run.job)]
+            commits.add(run.commit)
+            is_recent = run.at > now - policy.window_days * DAY
+            if is_recent or len(commits) <= policy.window_commits or run.commit in near:
+                kept.append(run)
+    return kept
+
+
+def around(lineage: Lineage, policy: Policy) -> tuple[str, ...]:
+    return (*lineage.before[: policy.around + 1], *lineage.after[: policy.around])
+
+
+class Trunk:
+    def __init__(
+        self, job: str, records: Iterable[Record], lineage: Lineage, policy: Policy
+    ) -> None:
+        """`records` are those of the job's family, within the window."""
+        self.job, self.lineage, self.policy = job, lineage, policy
+        self.records: dict[str, list[Record]] = defaultdict(list)
+        self._failing: set[str] = set()  # Tests
+        for record in records:
+            self.records[record.run.commit].append(record)
+            self._failing.update(e.test for e in record.entries.values() if e.signatures)
+        self.before = lineage.before[: policy.around + 1]
+        self.after = lineage.after[: policy.around]
+
+    def showing(self, test: str, commit: str) -> Showing | None:
+        records = self.records.get(commit, [])
+        if any(record.run.job == self.job and test in record.entries for record in records):
+            return showings(records, test).get(self.job)  # Even if it is skipped there
+        job = jobs.same_job(self.job, found := showings(records, test))
+        return found[job] if job else None
+
+    def is_skipped(self, test: str, commit: str) -> bool:
+        own = [r.entries.get(test) for r in self.records.get(commit, ()) if r.run.job == self.job]
+        return any(own) and not self.showing(test, commit)
+
+    def nearest(self, test: str, commits: Iterable[str]) -> Showing | None:
+        return next(filter(None, (self.showing(test, commit) for commit in commits)), None)
+
+    def record_of(self, test: str) -> list[Showing]:
+        """On every commit in the window, if it has failed on any."""
+        commits = self.lineage.commits if test in self._failing else ()
+        return without_namesakes([*filter(None, (self.showing(test, each) for each in commits))])
+
+    def lapses_in(self, record: Iterable[Showing]) -> list[Showing]:
+        lineage, known = self.lineage, {each.commit: each for each in record}
+        line = (*lineage.after[::-1], *lineage.before, *lineage.unplaced)
+        undone = lineage.mended.union(*lineage.reverted)
+        return lapses([known[commit] for commit in line if commit in known], undone)
+
+    def has_whole_run(self, commit: str) -> bool:
+        """Whether a test that the commit's records lack did not exist there."""
+        records = self.records.get(commit, ())
+        names = {record.run.job for record in records}
+        whole = {
+            record.run.job
+            for record in records
+            if has_finished(record) and not self.may_have_stopped(record)
+        }
+        return bool(names) and whole == names and not jobs.missing_shards(names)
+
+    def nearest_family(self) -> list[Record]:
+        """On the base, or on the nearest commit before it that has any."""
+        return next(filter(None, map(self.records.get, self.before)), [])
+
+    def nearest_runs(self) -> list[Record]:
+        """The job's own among `nearest_family`, or else all of those."""
+        records = self.nearest_family()
+        return [record for record in records if record.run.job == self.job] or records
+
+    @cached_property
+    def usual_size(self) -> int:
+        """How many tests the job has when nothing stops it. Of shards, the smallest counts."""
+        most = 0
+        for commit in (*self.lineage.before, *self.lineage.unplaced):
+            whole = [record for record in self.records.get(commit, ()) if record.is_whole]
+            own = [record for record in whole if record.run.job == self.job]
+            largest = {r.run.job: r for r in sorted(own or whole, key=lambda r: r.cases)}
+            if smallest := min(largest.values(), key=lambda record: record.cases, default=None):
+                most = max(most, smallest.cases)
+                if not _ends_on_failure(smallest):
+                    break
+        return most
+
+    def may_have_stopped(self, record: Record) -> bool:
+        """At its first failure, which only a log would say."""
+        return _ends_on_failure(record) and record.cases < self.usual_size
+
+
+def _ends_on_failure(record: Record) -> bool:
+    return any(file.ends_on_failure and file.format != "log" for file in record.files)

@@ -1,0 +1,72 @@
+"""The settings and the quarantine by which a change is judged: never its own edits to them."""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from whyred.ci.quarantine.file import quarantine_of, quarantine_paths, read_quarantine
+from whyred.ci.quarantine.model import Quarantined
+from whyred.ci.triage.edits import PLAIN, sides
+from whyred.core import git
+from whyred.core.errors import UsageError
+from whyred.core.files import write_file
+from whyred.core.setting_tables import Policy
+from whyred.core.settings import Settings, read_settings, repository_of
+
+SETTINGS_FILES = ("whyred.toml", "pyproject.toml")
+
+
+class Rules(NamedTuple):
+    policy: Policy
+    quarantine: tuple[Quarantined, ...]
+    notes: tuple[str, ...] = ()
+    may_be_own: bool = False  # git lacks the base, so we cannot tell.
+
+
+def without_change(project: Path, settings: Settings, base: str | None, commit: str) -> Rules:
+    """What the change does not edit is read from the checkout, since git may not track it."""
+    own = Rules(settings.triage, quarantine_of(project, settings))
+    if not base:
+        return own
+    if not (compared := sides(project, base, commit)):
+        return own._replace(may_be_own=True)
+    top = repository_of(project)
+    with tempfile.TemporaryDirectory(prefix="whyred-") as name:
+        mirror = Path(name)  # It gets the files that count, laid out as in the repository.
+        (mirror / ".git").mkdir()
+        (folder := mirror / project.relative_to(top)).mkdir(parents=True, exist_ok=True)
+
+        def restore(copy: Path) -> bool:
+            """Write that file as it is without the change. Return whether the change edits it."""
+            path = os.path.relpath(copy, mirror)
+            is_edited = bool(git.output(top, "diff", *PLAIN, "--name-only", *compared, "--", path))
+            if not is_edited and (top / path).is_file():
+                write_file(copy, (top / path).read_bytes())
+            elif (text := git.output(top, "cat-file", "blob", f"{base}:./{path}")) is not None:
+                write_file(copy, os.fsencode(text))
+            return is_edited
+
+        try:
+            copies = {each / file for each in (mirror, folder) for file in SETTINGS_FILES}
+            if any([*map(restore, copies)]):
+                settings = read_settings(folder)
+            listed: tuple[Quarantined, ...] = ()
+            for path in quarantine_paths(folder, settings):
+                if (path := Path(os.path.normpath(path))).is_relative_to(mirror):
+                    restore(path)
+                else:  # No change can edit a file outside the repository.
+                    path = project / settings.quarantine.file
+                listed += read_quarantine(path)
+        except UsageError:  # The change may be mending that very file.
+            return own._replace(may_be_own=True)
+    edited = [
+        what
+        for what, differs in (
+            ("the settings of triage", settings.triage != own.policy),
+            ("the quarantine", listed != own.quarantine),
+        )
+        if differs
+    ]
+    note = f"This change edits {' and '.join(edited)}. That counts only once it has landed."
+    return Rules(settings.triage, listed, (note,) if edited else ())

@@ -1,0 +1,179 @@
+"""Small changes to one function and its file."""
+
+import re
+import textwrap
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import libcst as cst
+
+from whyred.core.code.source import Source, import_group, is_import
+
+
+@dataclass
+class Edit:
+    """All code is text, indented by four spaces."""
+
+    parameters: list[str] = field(default_factory=list)
+    decorators: list[str] = field(default_factory=list)
+    prologue: list[str] = field(default_factory=list)
+    teardown: list[str] = field(default_factory=list)  # After a fixture's `yield`
+    definitions: list[str] = field(default_factory=list)  # At the top level, above the function
+    replaced: list[tuple[cst.CSTNode, str]] = field(default_factory=list)  # Statements, decorators
+
+    def __add__(self, other: "Edit") -> "Edit":
+        merged: Any = (getattr(self, f.name) + getattr(other, f.name) for f in fields(self))
+        return Edit(*merged)
+
+    def text(self) -> str:
+        parts = self.decorators + self.prologue + self.teardown + self.definitions
+        return "\n".join([*parts, *(code for _, code in self.replaced)])
+
+
+def apply(source: Source, function: cst.FunctionDef | None, edit: Edit) -> bytes:
+    module = source.module.visit(_Editor(source, function, edit))
+    for name, statement in source.wanted.items():
+        if re.search(rf"(?<![\w.]){re.escape(name)}\b", edit.text()):
+            module = with_import(module, statement)
+    return module.bytes
+
+
+def indented(*lines: str) -> str:
+    return textwrap.indent("\n".join(lines), "    ")
+
+
+def statements(code: str) -> list[Any]:
+    """They take the indentation and the line ends of the file that they are put in."""
+    parsed = cst.parse_module(f"{code}\n").visit(_BareBlankLines())
+    body = list(parsed.body)
+    return [body[0].with_changes(leading_lines=parsed.header), *body[1:]] if body else []
+
+
+class _BareBlankLines(cst.CSTTransformer):
+    def leave_EmptyLine(self, _: cst.EmptyLine, updated_node: cst.EmptyLine) -> cst.EmptyLine:
+        return updated_node.with_changes(indent=updated_node.comment is not None)
+
+
+class _Editor(cst.CSTTransformer):
+    def __init__(self, source: Source, function: cst.FunctionDef | None, edit: Edit) -> None:
+        self.source, self.function, self.edit = source, function, edit
+        self.replaced = dict(edit.replaced)
+        self.top = source.top_level_of(function) if function else None
+
+    def on_leave(self, original_node: Any, updated_node: Any) -> Any:
+        node = updated_node
+        if original_node in self.replaced:
+            return self._replace(node, self.replaced[original_node])
+        if original_node is self.function:
+            node = self._edit_function(node)
+        known = self.source.module.code.replace("\r\n", "\n") if original_node is self.top else ""
+        new = [code for code in self.edit.definitions if known and code not in known]
+        if not new:
+            return node
+        gap = [cst.EmptyLine(indent=False)] * 2
+        added = [statements(code)[0].with_changes(leading_lines=gap) for code in new]
+        return cst.FlattenSentinel([*added, node])
+
+    def _replace(self, node: Any, code: str) -> Any:
+        if isinstance(node, cst.Decorator):
+            return node.with_changes(decorator=cst.parse_expression(code))
+        if not (new := statements(code)):
+            return cst.RemoveFromParent()
+        gap = [cst.EmptyLine(indent=False)] * 2 if isinstance(new[0], cst.FunctionDef) else []
+        comments = [line for line in node.leading_lines if line.comment or not gap]
+        new[0] = new[0].with_changes(leading_lines=[*gap, *comments, *new[0].leading_lines])
+        if isinstance(new[-1], cst.SimpleStatementLine) and hasattr(node, "trailing_whitespace"):
+            new[-1] = new[-1].with_changes(trailing_whitespace=node.trailing_whitespace)
+        return cst.FlattenSentinel(new)
+
+    def _edit_function(self, function: cst.FunctionDef) -> cst.FunctionDef:
+        edit, block = self.edit, function.body
+        if isinstance(block, cst.SimpleStatementSuite):  # All on one line
+            line = cst.SimpleStatementLine(
+                block.body, trailing_whitespace=block.trailing_whitespace
+            )
+            block = cst.IndentedBlock([line])
+        body: list[Any] = list(block.body)
+        start = function.get_docstring() is not None
+        body[start:start] = statements("\n".join(dict.fromkeys(edit.prologue)))
+        if edit.teardown:
+            body = _yielding(body) + statements("\n".join(edit.teardown))
+        decorators = [
+            cst.Decorator(cst.parse_expression(d)) for d in dict.fromkeys(edit.decorators)
+        ]
+        for name in dict.fromkeys(edit.parameters):
+            if all(parameter.name.value != name for parameter in function.params.params):
+                new = cst.Param(cst.Name(name), annotation=self._annotation(function, name))
+                function = with_parameter(function, new)
+        return function.with_changes(
+            body=block.with_changes(body=body), decorators=[*function.decorators, *decorators]
+        )
+
+    def _annotation(self, function: cst.FunctionDef, name: str) -> cst.Annotation | None:
+        kinds = {"monkeypatch": "MonkeyPatch", "request": "FixtureRequest"}
+        if function.returns and name in kinds and (pytest := self.source.imports.get("pytest")):
+            return cst.Annotation(cst.parse_expression(f"{pytest}.{kinds[name]}"))
+        return None
+
+
+def with_parameter(
+    function: cst.FunctionDef, new: cst.Param, place: int | None = None
+) -> cst.FunctionDef:
+    """By default, after the required ones; one with a default goes last, and by keyword."""
+    signature = function.params
+    has_star = isinstance(signature.star_arg, cst.Param | cst.ParamStar)
+    group = "kwonly_params" if has_star and place is None else "params"
+    parameters = list(getattr(signature, group))
+    if place is None:
+        place = len(parameters) if new.default else sum(p.default is None for p in parameters)
+    if 0 < place == len(parameters):  # It takes over the last one's trailing comma or line break.
+        last, comma = parameters[-1], cst.MaybeSentinel.DEFAULT
+        new = new.with_changes(comma=last.comma, whitespace_after_param=last.whitespace_after_param)
+        if len(parameters) > 1:
+            comma = parameters[-2].comma
+        elif isinstance(last.comma, cst.Comma) and not function.whitespace_before_params.empty:
+            comma = cst.Comma(whitespace_after=function.whitespace_before_params)  # type: ignore[assignment]
+        parameters[-1] = last.with_changes(
+            comma=comma, whitespace_after_param=cst.SimpleWhitespace("")
+        )
+    parameters.insert(place, new)
+    return function.with_changes(params=signature.with_changes(**{group: parameters}))
+
+
+def _yielding(body: list[Any]) -> list[Any]:
+    """A fixture's body, made to yield where it returned."""
+    smalls = [s for line in body if isinstance(line, cst.SimpleStatementLine) for s in line.body]
+    if any(isinstance(getattr(small, "value", None), cst.Yield) for small in smalls):
+        return body
+    if isinstance(body[-1], cst.SimpleStatementLine) and isinstance(smalls[-1], cst.Return):
+        return [*body[:-1], body[-1].with_changes(body=[cst.Expr(cst.Yield(smalls[-1].value))])]
+    return body + statements("yield")
+
+
+def with_import(module: cst.Module, statement: str) -> cst.Module:
+    """In its group among the imports at the top, in alphabetical sequence."""
+    body: list[Any] = list(module.body)
+    start = end = int(module.get_docstring() is not None)
+    while end < len(body) and is_import(body[end]):
+        end += 1
+
+    def key(code: str) -> tuple[int, bool, str]:
+        return import_group(code), code.startswith("from"), code
+
+    keys = [key(module.code_for_node(line.body[0])) for line in body[start:end]]
+    place = max((index + 1 for index, each in enumerate(keys) if each <= key(statement)), default=0)
+    opens_group = bool(place or start) and all(
+        k[0] != import_group(statement) for k in keys[:place]
+    )
+    blank = [cst.EmptyLine(indent=False)]
+    new = statements(statement)[0].with_changes(leading_lines=blank * opens_group)
+    if start + place < len(body):
+        following = body[start + place]
+        if place < len(keys) and keys[place][0] == import_group(statement):
+            kept = [line for line in following.leading_lines if line.comment]
+            body[start + place] = following.with_changes(leading_lines=kept)
+        elif not following.leading_lines:
+            gap = blank * (1 if place < len(keys) else 2)
+            body[start + place] = following.with_changes(leading_lines=gap)
+    body.insert(start + place, new)
+    return module.with_changes(body=body)

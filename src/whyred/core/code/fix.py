@@ -1,0 +1,14 @@
+"""A patch of the user's files."""
+
+from msgspec import Struct
+
+
+class Fix(Struct, frozen=True):
+    """Paths are relative to `root`."""
+
+    root: str
+    originals: dict[str, bytes]
+    patched: dict[str, bytes]
+    diff: str
+    verified: bool
+    applied: bool = False

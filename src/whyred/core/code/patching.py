@@ -1,0 +1,64 @@
+"""A patch as a unified diff, and on disk."""
+
+import difflib
+import os
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from whyred.core.code.fix import Fix
+from whyred.core.errors import UsageError
+from whyred.core.processes import uninterrupted
+from whyred.core.secrets.masking import mask
+
+
+def make_fix(
+    root: str, originals: dict[str, bytes], patched: dict[str, bytes], *, verified: bool
+) -> Fix:
+    originals = {path: originals[path] for path in patched}
+    diff = "".join(_diff(path, originals[path], patched[path]) for path in sorted(patched))
+    return Fix(root, originals, patched, diff, verified)
+
+
+def apply_fix(fix: Fix) -> Fix:
+    """Write all the files or, if one has changed since we read it, none."""
+    hint = "run the command again, or apply the patch above by hand"
+    drafts: dict[Path, Path] = {}
+    try:
+        for name, original in fix.originals.items():
+            path = Path(fix.root, name).resolve()
+            if path.read_bytes() != original:
+                raise UsageError(f"{name} has changed since we read it; nothing was written", hint)
+            descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+            drafts[path] = Path(draft)
+            with open(descriptor, "wb") as file:
+                file.write(fix.patched[name])
+            shutil.copymode(path, draft)
+            if hasattr(os, "geteuid") and os.geteuid() == 0:
+                os.chown(draft, path.stat().st_uid, path.stat().st_gid)
+        with uninterrupted():
+            for path, ready in drafts.items():
+                ready.replace(path)
+    except OSError as error:
+        raise UsageError(f"cannot write {error.filename or path}: {error.strerror}", hint) from None
+    finally:
+        for leftover in drafts.values():
+            leftover.unlink(missing_ok=True)
+    return replace(fix, applied=True)
+
+
+def _diff(path: str, old: bytes, new: bytes) -> str:
+    sides = [re.findall(r"[^\n]*\n|[^\n]+", text.decode(errors="replace")) for text in (old, new)]
+    end = "\t" if " " in path else ""  # `patch` would stop at the space.
+    for context in (3, 2, 1, 0):  # Less, if the lines around the change hold a secret
+        lines = list(
+            difflib.unified_diff(sides[0], sides[1], f"a/{path}{end}", f"b/{path}{end}", n=context)
+        )
+        if all(mask(line) == line for line in lines if line.startswith(" ")):
+            break
+    return "".join(
+        line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines
+    )

@@ -1,0 +1,19 @@
+"""The user's mistakes, kept apart from failing tests (data) and our own bugs (tracebacks)."""
+
+RESET_HINT = "pass --reset with a command that returns the server to its starting state"
+
+
+class UsageError(Exception):
+    """Bad input: one message, the next step, and exit status 2."""
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message)
+        self.hint = hint
+
+
+class OutOfBudget(Exception):
+    """The time for trials is spent; the caller reports its best lead."""
+
+
+class ConnectionRefused(Exception):
+    """An altered trial tried to reach a server that outlives it. Its argument names the server."""

@@ -1,0 +1,69 @@
+"""Write a file whole or not at all, and read one as a person's editor may have saved it."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from whyred.core.errors import UsageError
+
+T = TypeVar("T")
+LARGEST_FILE = 64 << 20
+MARKS = {b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16", b"\xef\xbb": "utf-8-sig"}
+# What decoding JSON or TOML from outside can raise: bad text, deep nesting, the wrong shape.
+UNREADABLE = (ValueError, RecursionError, msgspec.MsgspecError)
+
+
+def encoding_of(start: bytes) -> str:
+    """By its byte order mark, which writing with it keeps."""
+    return MARKS.get(start[:2], "utf-8")
+
+
+def read_text(path: Path, largest: int = LARGEST_FILE) -> tuple[str, str]:
+    """And its encoding. Raises OSError or ValueError."""
+    with path.open("rb") as file:
+        data = file.read(largest + 1)
+    if len(data) > largest:
+        raise ValueError(f"it is larger than the limit of {largest >> 20} MiB")
+    return data.decode(encoding := encoding_of(data)), encoding
+
+
+def read_document(path: Path, kind: type[T], what: str, hint: str) -> T:
+    try:
+        document = json.loads(read_text(path)[0])
+        if isinstance(document, dict) and isinstance(n := document.get("format"), int) and n > 1:
+            raise UsageError(f"{path} has format {n}, and we read format 1", "upgrade whyred")
+        return msgspec.convert(document, kind)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}", hint) from None
+    except UNREADABLE as error:
+        raise UsageError(f"{path} is not {what}: {error}", hint) from None
+
+
+def write_file(path: Path, data: bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(data)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Where to write what then takes its place. A device or a link is written directly."""
+    is_plain = not path.is_symlink() and (path.is_file() or not path.exists())
+    partial = path.with_name(f".{path.name}.{os.getpid()}") if is_plain else path
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield partial
+        if is_plain and path.exists():
+            partial.chmod(path.stat().st_mode)
+        if is_plain:
+            partial.replace(path)
+    except OSError as error:
+        hint = "check its folder, and that the disk has room"
+        raise UsageError(f"cannot write {path}: {error.strerror}", hint) from None
+    finally:
+        if is_plain and os.path.exists(partial):
+            partial.unlink()

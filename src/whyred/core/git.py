@@ -1,0 +1,97 @@
+"""Questions for git."""
+
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from whyred.core.errors import UsageError
+
+ChangedLines = dict[str, list[tuple[int, int]]]  # By real path, each stretch's first and last
+WHOLE_FILE = 1, sys.maxsize
+TRUNK_NAMES = ["main", "master", "trunk"]
+LOCAL_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+SOURCES = ("*.py", "*.txt", "*.rst", "*.md")  # What pytest collects
+
+
+def output(folder: Path, *arguments: str) -> str | None:
+    """None if git fails, or is not installed."""
+    try:
+        done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, input=b"")
+    except OSError:
+        return None
+    return None if done.returncode else os.fsdecode(done.stdout)
+
+
+def without_repository(variables: Mapping[str, str]) -> dict[str, str]:
+    """In a hook, git's own variables would lead a command in another folder back to the user's."""
+    return {name: value for name, value in variables.items() if name not in LOCAL_VARIABLES}
+
+
+def paths(folder: Path, *arguments: str) -> list[str]:
+    return (output(folder, arguments[0], "-z", *arguments[1:]) or "").split("\0")[:-1]
+
+
+def lines(folder: Path, *arguments: str) -> list[str]:
+    return (output(folder, *arguments) or "").split("\n")[:-1]
+
+
+def resolved(folder: Path, revision: str) -> str | None:
+    """The commit's full name, if this clone has it."""
+    wanted = f"{revision}^{{commit}}"
+    found = output(folder, "rev-parse", "--quiet", "--verify", "--end-of-options", wanted)
+    return found and found.strip()
+
+
+def branch(folder: Path) -> str | None:
+    """The one that is checked out, if any is."""
+    found = output(folder, "symbolic-ref", "--quiet", "--short", "HEAD")
+    return found and found.strip()
+
+
+def is_ancestor(folder: Path, older: str, newer: str) -> bool:
+    return output(folder, "merge-base", "--is-ancestor", "--", older, newer) is not None
+
+
+def trunk_names(folder: Path, name: str | None) -> list[str]:
+    """That one; else the remote's default branch; else the usual ones."""
+    found = name or output(folder, "symbolic-ref", "--quiet", "--short", "refs/remotes/origin/HEAD")
+    return [name or found.strip().removeprefix("origin/")] if found else TRUNK_NAMES
+
+
+def trunk_tip(folder: Path, name: str | None) -> str | None:
+    """Of that branch or, without a name, of the default one."""
+    if not name:
+        return next(filter(None, (trunk_tip(folder, n) for n in trunk_names(folder, None))), None)
+    return resolved(folder, f"origin/{name}") or resolved(folder, name)
+
+
+def without_edits(commit: str) -> str:
+    """The history marks a commit with uncommitted edits by a `+` and their digest."""
+    return re.sub(r"(?<=[\da-f]{40})\+\w+$", "", commit)
+
+
+def changed_lines(folder: Path, base: str) -> ChangedLines:
+    """In the working tree, since it left `base`."""
+    if not (top := (output(folder, "rev-parse", "--show-toplevel") or "").removesuffix("\n")):
+        raise UsageError(f"{folder} is not in a git repository", "leave out --changed")
+    root = Path(top)
+    if not (fork := (output(root, "merge-base", "--end-of-options", base, "HEAD") or "").strip()):
+        hint = "name the base, as in --changed origin/main; in CI, fetch the full history"
+        raise UsageError(f"cannot find where HEAD left {base}", hint)
+    found: ChangedLines = {}
+    for name in paths(root, "ls-files", "--others", "--exclude-standard", "--", *SOURCES):
+        found[os.path.realpath(root / name)] = [WHOLE_FILE]
+    fields = iter(paths(root, "diff", "--name-status", "--find-renames", fork, "--", *SOURCES))
+    for status in fields:
+        names = [next(fields) for _ in range(1 + status.startswith("R"))]
+        literal = [f":(literal){name}" for name in names]
+        options = ("-U0", "--find-renames", "--no-color", "--no-ext-diff", "--ignore-cr-at-eol")
+        diff = output(root, "diff", *options, fork, "--", *literal) or ""
+        hunks = re.findall(r"^@@ \S+ \+(\d+)(?:,(\d+))? @@", diff, re.M)
+        # Where lines were only removed, the count is 0, and the lines on either side stand in.
+        spans = [(int(first), int(first) + abs(int(count or 1) - 1)) for first, count in hunks]
+        found[os.path.realpath(root / names[-1])] = [WHOLE_FILE] if status == "A" else spans
+    return found

@@ -1,0 +1,37 @@
+"""Which project of a repository holds a test. A test's id is relative to its own project."""
+
+import os
+import shlex
+from pathlib import Path
+
+from whyred.core import git
+from whyred.core.ids import file_of, function_of
+from whyred.core.settings import repository_of
+
+
+def homes_of(test: str, project: Path) -> list[Path]:
+    """Return the folders from which the id leads to a file with the test's name in it."""
+    file, top = file_of(test), repository_of(project)
+    if _has(project, test):
+        return [project]
+    pattern = "".join(f"[{each}]" if each in "*?[" else each for each in file)
+    paths = git.paths(top, "ls-files", "-co", "--exclude-standard", "--", f"*/{pattern}")
+    folders = [top, *(top / path.removesuffix(file) for path in paths)]
+    return [folder for folder in folders if _has(folder, test)]
+
+
+def way_to(test: str, project: Path, start: Path) -> str:
+    """Return the `cd` that a command about this test needs before it, if it is typed in `start`."""
+    homes = homes_of(test, project)
+    if not homes or homes[0] == start:
+        return ""
+    way = os.path.relpath(homes[0], start)
+    return f"cd {shlex.quote(f'./{way}' if way.startswith('-') else way)} && "
+
+
+def _has(folder: Path, test: str) -> bool:
+    try:
+        source = (folder / file_of(test)).read_text(errors="replace")
+    except (OSError, ValueError):
+        return False
+    return "::" not in test or function_of(test).rpartition("::")[2] in source

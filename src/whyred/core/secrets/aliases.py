@@ -1,0 +1,151 @@
+"""The names under which tests are stored when their ids hold a secret.
+
+A test's *alias* is its id with the secret masked, so it stays the same when the secret changes.
+Where that would give several tests one alias, each gets a *tag*: `test_login[password=***~3fa2]`.
+"""
+
+import hashlib
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cache, cached_property
+
+from whyred.core.ids import function_of, identity
+from whyred.core.secrets import masking
+from whyred.core.secrets.names import is_wordlike
+from whyred.core.secrets.shapes import MASK
+
+TAG_DIGITS, LONG_TAG_DIGITS = 4, 12
+_TAG = re.compile(r"(?<=\*\*\*)~(?:[\da-f]{12}|[\da-f]{4})")
+
+
+def aliases_of(tests: Iterable[str]) -> dict[str, str]:
+    """The alias of each of these tests whose id holds a secret."""
+    groups = defaultdict(list)
+    for test in masking.holding_secrets(list(tests)):
+        groups[untagged(test)].append(test)
+    found: dict[str, str] = {}
+    for bare, group in groups.items():
+        short = {test: tagged(test) if group[1:] else bare for test in group}
+        uses = Counter(short.values())
+        found |= {t: tagged(t, LONG_TAG_DIGITS) if uses[a] > 1 else a for t, a in short.items()}
+    return found
+
+
+def untagged(test: str) -> str:
+    return _with(_TAG.sub("", test), MASK)
+
+
+def tagged(test: str, digits: int = TAG_DIGITS) -> str:
+    """The alias to use where the other tests are unknown. An alias is returned as it is."""
+    if not (found := masking.spans(test)):
+        return test
+    steady = "\0".join(_steady(test[start:end]) for start, end in found)
+    digest = hashlib.sha256(ascii(steady).encode()).hexdigest()[:digits]
+    return _with(test, f"{MASK}~{digest}")
+
+
+def spellings(test: str) -> list[str]:
+    """The names that a store may have for this test, the most exact first."""
+    return list(dict.fromkeys((tagged(test), untagged(test))))
+
+
+def is_same_test(one: str, other: str) -> bool:
+    """Whether two stored names can mean one test. An alias without a tag fits any tag."""
+    ours, theirs = identity(one), identity(other)
+    return ours == theirs or _TAG.sub("", ours) == theirs or _TAG.sub("", theirs) == ours
+
+
+class Collected:
+    """Finds the collected tests that a stored name stands for."""
+
+    def __init__(self, tests: Sequence[str]) -> None:
+        self.tests = tests
+
+    def ids(self, names: Iterable[str]) -> list[str]:
+        """A name that is not masked, or stands for no test, stays as it is."""
+        return [test for name in names for test in self.find(name) or [name]]
+
+    def find(self, name: str) -> list[str]:
+        """Nothing, unless the name is masked or holds a secret."""
+        if MASK not in (alias := tagged(name)):
+            return []
+        if identity(name) in self._exact:
+            return [self._exact[identity(name)]]
+        alike = self._cases.get(identity(untagged(name)), [])
+        if _TAG.search(alias):
+            exact = [t for t in alike if identity(alias) in map(identity, self._tags_of(t))]
+            if exact or alike[1:]:
+                return exact
+        if alike:
+            return alike
+        # Here the value may be a stand-in, or nothing may show that it is a secret.
+        fitting = self.fitting(name)
+        unusual = [test for test in fitting if not is_wordlike(_parameters(test)[1:-1])]
+        return next((some for some in (fitting, unusual) if len(some) == 1), [])
+
+    def fitting(self, name: str) -> list[str]:
+        """The cases of its function that it could be, whatever was masked."""
+        if MASK not in (alias := untagged(name)):
+            return []
+        cases = self._functions.get(identity(function_of(name)), [])
+        return [test for test in cases if _fits(_parameters(test), _parameters(alias).split(MASK))]
+
+    @staticmethod
+    @cache
+    def _tags_of(test: str) -> tuple[str, str]:
+        return tagged(test), tagged(test, LONG_TAG_DIGITS)
+
+    @cached_property
+    def _exact(self) -> dict[str, str]:
+        return {identity(test): test for test in self.tests}
+
+    @cached_property
+    def _cases(self) -> dict[str, list[str]]:
+        cases = defaultdict(list)
+        for test in masking.holding_secrets(self.tests):
+            cases[identity(untagged(test))].append(test)
+        return cases
+
+    @cached_property
+    def _functions(self) -> dict[str, list[str]]:
+        functions = defaultdict(list)
+        for test in self.tests:
+            functions[identity(function_of(test))].append(test)
+        return functions
+
+
+def _parameters(test: str) -> str:
+    return test.removeprefix(function_of(test))
+
+
+def _fits(text: str, pieces: Sequence[str]) -> bool:
+    """Whether the text is those pieces, with anything between them."""
+    at = len(pieces[0])
+    for piece in pieces[1:-1]:
+        if (at := text.find(piece, at)) < 0:
+            return False
+        at += len(piece)
+    return bool(pieces[1:]) and text.startswith(pieces[0]) and text[at:].endswith(pieces[-1])
+
+
+def _with(test: str, first_mask: str) -> str:
+    for number, (start, end) in reversed(list(enumerate(masking.spans(test)))):
+        test = test[:start] + (MASK if number else first_mask) + test[end:]
+    return test
+
+
+def _steady(secret: str) -> str:
+    """A value from the environment counts by its variable's name, which outlasts the value."""
+    for value, name in _variables():
+        secret = secret.replace(value, f"${name}")
+    return secret
+
+
+@cache
+def _variables() -> list[tuple[str, str]]:
+    """Values with their names, the longest first."""
+    found = {value: name for name, value in sorted(os.environ.items()) if not is_wordlike(value)}
+    values = (found | masking.inherited()).items()
+    return sorted((v for v in values if len(v[0]) >= masking.SHORTEST), key=lambda v: -len(v[0]))

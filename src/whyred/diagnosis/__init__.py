@@ -1,0 +1,1 @@
+"""Find out why a test fails, and prove it."""

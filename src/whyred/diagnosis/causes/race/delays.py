@@ -1,0 +1,79 @@
+"""The delays worth trying, from the lines that each thread, task and process ran."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from whyred.trials.model.conditions import Delay, Delayed, Line
+from whyred.trials.model.records import Strand
+
+# A delay must stay short of what a sound test would wait for, or every timeout would be a race.
+BRIEF, LONGEST = 0.03, 5.0
+MARGIN = 1.5  # Over a sleep that the delayed code may be expected to beat
+LONGER = (0.3, 1.2)  # For a test that is known both to pass and to fail
+SHORT_TIMEOUT = re.compile(r"(\.join\(|\.wait\(|timeout=)(0?\.[01]\d*)")
+OFTEN, FLEETING = 50, 0.002  # Times and seconds, for a line that matters late in a loop
+DELAYED: dict[str, Delayed] = {"runs": "thread", "awaits": "task", "starts a child": "child"}
+ALONE = 5  # The tier of a line with nothing running beside it
+
+
+def delays(strands: tuple[Strand, ...], *, is_flaky: bool, alone_too: bool) -> Iterator[Delay]:
+    """The likeliest first. `alone_too`: also in code that has nothing running beside it."""
+    by_line: dict[tuple[Line, str], list[Strand]] = defaultdict(list)
+    for strand in strands:
+        by_line[strand.line, strand.does].append(strand)
+    has_children = any(strand.process for strand in strands)
+    tiers = {key: _tier(group, has_children) for key, group in by_line.items()}
+    worth = [
+        key for key, tier in tiers.items() if key[1] != "sleeps" and (tier < ALONE or alone_too)
+    ]
+    ranked = [by_line[key] for key in sorted(worth, key=tiers.__getitem__)]
+    sleeps = [strand for strand in strands if strand.does == "sleeps"]
+    sleeps += filter(None, map(_as_sleep, strands))
+
+    def delay(group: list[Strand], seconds: float, times: int = 1) -> Delay:
+        return Delay(group[0].line, DELAYED[group[0].does], round(min(seconds, LONGEST), 3), times)
+
+    for group in ranked:
+        runners = {_runner(strand) for strand in group}
+        rivals = [
+            s for s in sleeps if {_runner(s)} != runners or not (s.in_company or has_children)
+        ]
+        each = delay(group, BRIEF + MARGIN * max((s.seconds for s in rivals), default=0))
+        yield each
+        if len({strand.process for strand in group}) > 1:  # Equal delays would keep their order.
+            yield replace(each, once=True)
+    for group in ranked:
+        if len({_runner(strand) for strand in group}) > 1 and group[0].does == "runs":
+            yield delay(group, FLEETING, OFTEN)
+    for seconds in LONGER if is_flaky else ():
+        yield from (delay(group, seconds) for group in ranked)
+
+
+def _as_sleep(strand: Strand) -> Strand | None:
+    """A timeout this short is no safer than a sleep."""
+    match = SHORT_TIMEOUT.search(strand.line.code)
+    return replace(strand, seconds=float(match[2])) if match else None
+
+
+def _runner(strand: Strand) -> tuple[int, int]:
+    return strand.process, strand.thread
+
+
+def _tier(group: list[Strand], has_children: bool) -> int:
+    """Shared lines, then other threads', their starter's, children's, and their parent's."""
+    threads = defaultdict(set)
+    for strand in group:
+        threads[strand.process].add(strand.thread)
+    in_company = any(strand.in_company for strand in group)
+    if group[0].does == "awaits":
+        return 0 if in_company else ALONE
+    if any(len(each) > 1 for each in threads.values()):
+        return 0
+    if in_company and any(strand.thread for strand in group):
+        return 1
+    if in_company or group[0].does == "starts a child":
+        return 2
+    return 3 if any(threads) else 4 if has_children else ALONE

@@ -1,0 +1,206 @@
+"""The victim flips with the timing of its threads, tasks or processes."""
+
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
+from itertools import repeat
+
+from msgspec.structs import replace
+
+from whyred.core.search.odds import Tally, interval
+from whyred.diagnosis.causes.brittle import replay_alone
+from whyred.diagnosis.causes.race import delays
+from whyred.diagnosis.causes.race.shifts import Provoker, Shift
+from whyred.diagnosis.engine.case import ALONE, Inquiry
+from whyred.diagnosis.engine.clues import uses
+from whyred.diagnosis.engine.order_search import fails_like
+from whyred.diagnosis.engine.proof import ordered_forms, tries_for
+from whyred.diagnosis.model import Factor, Rate, Verdict
+from whyred.trials.model.conditions import Conditions, Delay, Line, Timing
+from whyred.trials.model.trial import Failure, Outcome, Trial
+from whyred.trials.replays import replay_command
+
+EXPERIMENT = "with disturbed timing"
+NATURAL_RUNS, FEWEST_NATURAL = 30, 6
+DELAY_RUNS, PRESSURE_RUNS, SURVEYS = 2, 4, 3
+MOST_LINES, MORE_TRIES = 3, 12  # To name, and delays to try once one is proved
+QUICK_TEST, SLOW_TEST = 0.2, 1.0  # Seconds; for a slow one, a second line is not worth the wait.
+SWITCHING = Timing(switch_interval=1e-6)
+PRESSURES = (Timing(one_core=True), Timing(one_core=True, load=True))
+
+
+def is_possible(inquiry: Inquiry, failure: Failure | None) -> bool:
+    """With one thread it must have passed: any test that expects a wait passes after a delay."""
+    footprint = inquiry.footprint
+    is_timed = uses(footprint, "timer") and (failure or inquiry.logged or uses(footprint, "sleep"))
+    return bool(footprint.started or (is_timed and inquiry.passes))
+
+
+def explain(inquiry: Inquiry, failure: Failure | None) -> Verdict | None:
+    search = _Search(inquiry, failure)
+    provoker = Provoker[Timing](search.runs, search.natural())
+    found = None
+    share = 0.5 if search.is_flaky else 0.15
+    for shift in provoker.shifts(inquiry.for_a_share(share, search.timings())):
+        search.shifts.append(shift)
+        if verdict := search.verdict(provoker.tallies):
+            inquiry.lead = found = verdict
+            if inquiry.quick or inquiry.seconds_alone > SLOW_TEST:
+                break
+    return found
+
+
+class _Search:
+    def __init__(self, inquiry: Inquiry, failure: Failure | None) -> None:
+        self.inquiry, self.failure = inquiry, failure
+        self.is_flaky = bool((failure or inquiry.logged) and inquiry.passes)
+        self.shifts: list[Shift[Timing]] = []
+        self.delays: list[Delay] = []
+        self.confirmed: dict[Timing, Trial | None] = {}
+
+    def natural(self) -> Tally:
+        inquiry = self.inquiry
+        wanted = repeat(None, NATURAL_RUNS - len(inquiry.baseline))
+        share = 0.08 if self.is_flaky else 0.02
+        list(self.runs(inquiry.for_a_share(share, wanted, FEWEST_NATURAL - len(inquiry.baseline))))
+        hit = fails_like(self.failure) if self.failure else lambda _: False
+        return Tally(sum(map(hit, inquiry.baseline)), len(inquiry.baseline))
+
+    def runs(
+        self, values: Iterable[Timing | None]
+    ) -> Generator[tuple[Timing | None, bool | None], None, None]:
+        inquiry = self.inquiry
+        with closing(inquiry.lab.race(map(self._trial, values))) as results:
+            for trial, outcome in results:
+                timing = trial.conditions.timing
+                inquiry.count(EXPERIMENT if timing else ALONE, outcome)
+                inquiry.lab.progress(f"looking for a race: {_in_words(timing)}")
+                inquiry.baseline += [] if timing else [outcome]
+                if not self.failure and inquiry.is_the_logged_failure(outcome):
+                    self.failure = outcome.failure
+                hit = self.failure is not None and fails_like(self.failure)(outcome)
+                yield timing, hit or (False if outcome.passed else None)
+
+    def timings(self) -> Iterator[tuple[Timing, int]]:
+        """Delays come first: they name a line, and mostly decide the outcome."""
+        inquiry, footprint = self.inquiry, self.inquiry.footprint
+        survey = Trial((inquiry.victim,), record="strands")
+        for _ in range(SURVEYS):  # A crash or a hang loses the record.
+            if strands := (traced := inquiry.run("alone, traced", survey)).strands:
+                break
+        if strands and self._is_upset_by_us(traced, strands[0].line):
+            inquiry.note("Merely watching its threads and children changes its outcome.")
+            return
+        alone_too = uses(footprint, "timer") and not footprint.started
+        self.delays = list(delays.delays(strands, is_flaky=self.is_flaky, alone_too=alone_too))
+        spare_tries, pressed = MORE_TRIES, False
+        for delay in self.delays:
+            named = {timing.delay.line for timing in self._proved() if timing.delay}
+            spare_tries -= bool(named)
+            is_long = delay.times > 1 or delay.seconds in delays.LONGER
+            if named and (is_long or not spare_tries or len(named) >= MOST_LINES):
+                return
+            if is_long and not pressed:
+                pressed = True
+                yield from self._pressures()
+            if delay.line not in named:
+                yield Timing(delay=delay), DELAY_RUNS if inquiry.seconds_alone < QUICK_TEST else 1
+        if not (pressed or self.shifts):
+            yield from self._pressures()
+
+    def verdict(self, tallies: dict[Timing | None, Tally]) -> Verdict | None:
+        inquiry, failure = self.inquiry, self.failure
+        assert failure
+        raising = [shift.high for shift in self.shifts if shift.high]
+        raising.sort(key=lambda timing: -tallies[timing].rate)
+        failing = next(filter(None, (self._confirm(t, tallies[t]) for t in raising)), None)
+        if raising and not failing:
+            return None
+        if steady := failing or self._despite_the_cure():
+            replay = replay_command(inquiry.lab, steady)
+        else:
+            replay = replay_alone(inquiry, failure, tries_for(tallies[None]))
+        rates = (_rate(timing, tallies[timing]) for timing in (None, *self._proved()))
+        return Verdict(
+            "race",
+            failure,
+            proof="Only the timing differed between those runs, and chance cannot give that gap.",
+            replay=replay,
+            factors=tuple(factor for shift in self.shifts for factor in _factors(shift)),
+            rates=tuple(rates),
+            failing=failing if not tallies[None].hits else None,
+        )
+
+    def _despite_the_cure(self) -> Trial | None:
+        """What a pressure cures depends on the load, so a plain command may never show it again."""
+        cure = next((each.low for each in self.shifts if each.low and not each.low.delay), None)
+        for delay in self.delays[:MORE_TRIES] if cure else ():
+            timing = replace(cure or Timing(), delay=delay)
+            with closing(self.runs([timing] * SURVEYS)) as results:
+                is_steady = all(hit for _, hit in results)
+            if is_steady and (trial := self._confirm(timing, Tally(SURVEYS, SURVEYS))):
+                return trial
+        return None
+
+    def _is_upset_by_us(self, traced: Outcome, line: Line) -> bool:
+        """Whether the means of a delay, such as a variable for children, flip it with no delay."""
+        natural = {outcome.status for outcome in self.inquiry.baseline}
+        if traced.status in natural:
+            return False
+        control = self._trial(Timing(delay=Delay(line, "thread", 0)))
+        with closing(self.inquiry.race("alone, traced", [control] * SURVEYS)) as results:
+            return all(outcome.status not in natural for _, outcome in results)
+
+    def _proved(self) -> list[Timing]:
+        return list(dict.fromkeys(filter(None, (t for s in self.shifts for t in (s.high, s.low)))))
+
+    def _pressures(self) -> Iterator[tuple[Timing, int]]:
+        switching = [SWITCHING] if self.inquiry.footprint.started & {"thread", "process"} else []
+        for timing in (*switching, *PRESSURES):
+            if self.inquiry.passes and not self.shifts:
+                yield timing, PRESSURE_RUNS
+
+    def _trial(self, timing: Timing | None) -> Trial:
+        if not timing:
+            return self.inquiry.solo
+        return Trial((self.inquiry.victim,), Conditions(timing=timing))
+
+    def _confirm(self, timing: Timing, tally: Tally) -> Trial | None:
+        """In a fresh process."""
+        inquiry, failure = self.inquiry, self.failure
+        assert failure
+        if timing not in self.confirmed:
+            forms = ordered_forms(inquiry.lab, self._trial(timing))
+            trials = (form for form in forms for _ in range(tries_for(tally)))
+            experiment = f"{EXPERIMENT}, in a fresh process"
+            runs = ((trial, inquiry.run(experiment, trial)) for trial in trials)
+            self.confirmed[timing] = next((t for t, o in runs if fails_like(failure)(o)), None)
+        return self.confirmed[timing]
+
+
+def _rate(timing: Timing | None, tally: Tally) -> Rate:
+    low, high = (round(bound, 3) for bound in interval(tally))
+    return Rate(_in_words(timing), tally.hits, tally.runs, low, high)
+
+
+def _factors(shift: Shift[Timing]) -> list[Factor]:
+    """One for each line at which a delay took part."""
+    lines = [timing.delay.line for timing in shift[::-1] if timing and timing.delay]
+    fails, passes = _in_words(shift.high), _in_words(shift.low)
+    factor = Factor("timing", fails, passes)
+    return [replace(factor, used_at=line) for line in lines] or [factor]
+
+
+def _in_words(timing: Timing | None) -> str:
+    if not timing:
+        return "as it is"
+    if timing.delay:
+        return _delay_in_words(timing.delay)
+    if timing.switch_interval:
+        return "threads switching as often as they can"
+    return "on one core, shared with busy processes" if timing.load else "on one core"
+
+
+def _delay_in_words(delay: Delay) -> str:
+    where = {"thread": "before", "task": "in the await at", "child": "in the child started at"}
+    times = f", {delay.times} times" if delay.times > 1 else ", in one process" * delay.once
+    return f"a delay of {delay.seconds * 1000:,.0f} ms {where[delay.of]} {delay.line}{times}"

@@ -1,0 +1,168 @@
+"""Ask, of one candidate after another, whether it brings about one particular outcome."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from itertools import chain
+
+from msgspec.structs import replace
+
+from whyred.core.ids import Order
+from whyred.core.search.odds import Tally, differs, tries_to_clear
+from whyred.core.search.shrinking import isolate, shrink
+from whyred.core.search.turns import in_turns
+from whyred.diagnosis.engine.case import ALONE, ALONE_FRESH, ByChance, Inquiry, Unproved
+from whyred.trials.model.trial import Failure, Outcome, Start, Trial
+
+Hit = Callable[[Outcome], bool]
+STEADINESS_CHECKS = 3
+MANY = 4  # Parts of an order, each of which is needed
+
+
+class ManyNeeded(Exception):
+    """Cutting such an order down takes long, so look for what its tests have in common first."""
+
+
+def fails_like(failure: Failure) -> Hit:
+    return lambda seen: seen.failure is not None and seen.failure.signature == failure.signature
+
+
+def passes(outcome: Outcome) -> bool:
+    return outcome.passed
+
+
+class Chase:
+    """Candidates are tests to run before the victim, unless `trial_of` makes something else."""
+
+    def __init__(
+        self, inquiry: Inquiry, hit: Hit, trial_of: Callable[[Order], Trial] | None = None
+    ) -> None:
+        self.inquiry, self.hit = inquiry, hit
+        self.trial_of = trial_of or (lambda tests: Trial((*tests, inquiry.victim)))
+        self.pool = inquiry.others  # Where to look, when no order is known to hit
+        self.blockers: set[str] = set()  # Tests that crash or hang before the victim's turn
+        self.misses: Counter[int] = Counter()  # By hash, since candidates can be long
+        self.strays: list[tuple[Order, Outcome]] = []  # Other failures than the one that we chase
+        self.latest = Outcome("not-run")
+        self.known: Order = ()  # The smallest candidate that has hit
+        self.tries = 1
+        self.checks = 0
+        self.stops_at_many = False  # Whether `narrow` raises ManyNeeded, once
+        self.on_progress: Callable[[Order], None] = lambda _: None
+
+    def first(
+        self, candidates: Iterable[Order], experiment: str = "search", *, pause: bool = False
+    ) -> Order | None:
+        """Try each candidate once."""
+        asked: list[Order] = []
+
+        def trials() -> Iterable[Trial]:
+            for candidate in candidates:
+                asked.append(candidate)
+                yield self._trial(candidate, pause)
+
+        with closing(self.inquiry.race(experiment, trials())) as results:
+            for index, (_, outcome) in enumerate(results):
+                candidate = asked[index]
+                while outcome.blocker and outcome.blocker not in self.blockers:
+                    self.blockers.add(outcome.blocker)
+                    outcome = self.inquiry.run(experiment, self._trial(candidate, pause))
+                if outcome.blocker and len(candidate) > 2:  # It began before we knew of that one.
+                    outcome = self.inquiry.run(experiment, self._trial(candidate, pause))
+                if self.judge(candidate, outcome):
+                    return candidate
+        return None
+
+    def judge(self, candidate: Order, outcome: Outcome) -> bool:
+        self.latest = outcome
+        if self.hit(outcome):
+            return True
+        self.misses[hash(candidate)] += 1
+        if outcome.failure:
+            self.strays.append((candidate, outcome))
+        return False
+
+    def narrow(self, cleared: Order, suspects: Order) -> Order:
+        """A minimal part of `cleared + suspects`, which has hit."""
+        self._advance(cleared + suspects)
+        return isolate(cleared, suspects, self._first_of_enough_tries)
+
+    def narrow_again(self, culprits: Order, record: Tally) -> Order:
+        """Check that each is needed, with as many tries as the culprits' own record calls for."""
+        self.tries, self.checks = max(self.tries, tries_to_clear(record)), STEADINESS_CHECKS
+        return shrink(culprits, self._first_of_enough_tries)
+
+    def compare(
+        self, culprits: Order, experiment: str, start: Start = "collected", head_start: int = 0
+    ) -> tuple[Tally, Tally]:
+        """Run with and without them, until chance is ruled out. Raises ByChance if it is not."""
+        return self.weigh(*self.sides(culprits, start), experiment, head_start)
+
+    def sides(self, culprits: Order, start: Start = "collected") -> tuple[Trial, Trial]:
+        """Without them, and with them."""
+        after = replace(self._trial(culprits, False), start=start, resume=False)
+        return self.inquiry.lab.begun_like(replace(self.trial_of(()), start=start), after), after
+
+    def weigh(
+        self, without: Trial, after: Trial, experiment: str, head_start: int = 0
+    ) -> tuple[Tally, Tally]:
+        """`head_start` hits of `after` are expected from elsewhere, and counted in advance."""
+        inquiry = self.inquiry
+        is_baseline = without == Trial((inquiry.victim,))
+        baseline, suspect = Tally(), Tally(head_start, head_start)
+        # Earlier runs count only against the claim: something may have drifted since.
+        if is_baseline and any(hits := list(map(self.hit, inquiry.baseline))):
+            baseline = Tally(sum(hits), len(hits))
+        trials = chain([without] * 2 * head_start, in_turns(after, without))
+
+        inquiry.lab.progress(experiment)
+        with closing(inquiry.lab.race(trials)) as results:
+            while (verdict := differs(baseline, suspect)) is None:
+                trial, outcome = next(results)
+                if outcome.refused or (trial is without and outcome.status == "not-run"):
+                    raise Unproved(f"We could not compare the two orders: {outcome.reason}.")
+                alone = ALONE_FRESH if without.proof else ALONE
+                inquiry.count(alone if trial is without else experiment, outcome)
+                (baseline if trial is without else suspect).add(self.hit(outcome))
+                if trial is without and is_baseline:
+                    inquiry.baseline.append(outcome)
+        if not verdict:
+            hit, runs = suspect.hits - head_start, suspect.runs - head_start
+            if self.hit is passes:
+                baseline, hit = baseline.inverse, runs - hit
+            raise ByChance(
+                f"It failed {baseline.hits} of {baseline.runs} times alone, and {hit} of {runs} "
+                "times with the best suspects. Chance could give that."
+            )
+        return baseline, suspect
+
+    def _first_of_enough_tries(self, candidates: Iterable[Order]) -> Order | None:
+        waiting = list(candidates)
+        parts = len(waiting)
+        while waiting := [c for c in waiting if self.misses[hash(c)] < self.tries]:
+            if found := self.first(waiting):
+                return self._advance(found)
+            self._check_steadiness()
+        if self.stops_at_many and parts >= MANY:
+            self.stops_at_many = False
+            raise ManyNeeded
+        return None
+
+    def _check_steadiness(self) -> None:
+        """Misses mean little if even the known order hits only at times."""
+        if self.checks < STEADINESS_CHECKS:
+            self.checks += 1
+            if not self.first([self.known]):
+                self.checks = STEADINESS_CHECKS
+                self.tries = tries_to_clear(self.compare(self.known, "after the suspects")[1])
+
+    def _advance(self, known: Order) -> Order:
+        self.known = known
+        self.on_progress(known)
+        return known
+
+    def _trial(self, candidate: Order, pause: bool) -> Trial:
+        if self.blockers and len(candidate) > 2:
+            candidate = tuple(test for test in candidate if test not in self.blockers)
+        # Tries from one checkpoint would all share the same luck before it.
+        return replace(self.trial_of(candidate), pause=pause, resume=self.tries == 1)

@@ -1,0 +1,131 @@
+"""How the victim's processes end, and where they hang."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from itertools import repeat
+
+from msgspec.structs import replace
+
+from whyred.core.errors import OutOfBudget
+from whyred.diagnosis.engine.case import ALONE, Inquiry
+from whyred.diagnosis.model import Verdict
+from whyred.trials.model.processes import Descendant, Ending
+from whyred.trials.model.trial import Outcome, Trial
+
+FOLLOWED = "with its processes followed"
+RUNS_FOR_RATES, MOST_TRIES = 20, 8
+SHARE = 0.15  # Of the budget, for each kind of run
+_VOLATILE = re.compile(r"\S*[/\\]\S*|\d{4,}")  # Temporary paths, ports and process ids
+
+
+def follow_processes(inquiry: Inquiry) -> None:
+    """Adds `processes` and `endings` to `inquiry.lead`. The verdict survives the budget's end."""
+    recall_processes(inquiry)
+    with suppress(OutOfBudget):
+        if _has_processes(inquiry):
+            _count_endings(inquiry)
+            _follow(inquiry)
+            _look_closer(inquiry)
+    recall_processes(inquiry)
+
+
+def recall_processes(inquiry: Inquiry) -> None:
+    """The same, from `inquiry.baseline` and with no trial."""
+    lead = inquiry.lead
+    showing = (o.processes for o in inquiry.baseline if o.processes and _shows(lead, o))
+    processes = lead.processes or next(showing, ())
+    inquiry.lead = replace(lead, processes=processes, endings=_endings(_sample(inquiry)))
+
+
+def _has_processes(inquiry: Inquiry) -> bool:
+    failure = inquiry.lead.failure
+    if failure and (failure.exit_code is not None or failure.symptom == "hang"):
+        return True
+    if any(outcome.processes for outcome in inquiry.baseline):
+        return True
+    return "process" in inquiry.footprint.started
+
+
+def _count_endings(inquiry: Inquiry) -> None:
+    """More runs are worth their time only for a test that has ended in several ways."""
+    if len({outcome.ending for outcome in inquiry.baseline}) < 2 and not inquiry.lead.endings:
+        return
+    missing = RUNS_FOR_RATES - len(_sample(inquiry))
+    trials = repeat(Trial((inquiry.victim,), family="exact"), missing)
+    for _, outcome in inquiry.race(ALONE, inquiry.for_a_share(SHARE, trials)):
+        inquiry.baseline.append(outcome)
+    recall_processes(inquiry)
+
+
+def _follow(inquiry: Inquiry) -> None:
+    is_to_be_seen = inquiry.lead.failure or any(outcome.passed for outcome in inquiry.baseline)
+    if is_to_be_seen and not inquiry.lead.processes:
+        _take(inquiry, repeat(replace(_trial(inquiry), family="exact"), MOST_TRIES))
+
+
+def _look_closer(inquiry: Inquiry) -> None:
+    """py-spy cannot attach to what we trace, so native frames take a run of their own."""
+    if inquiry.quick or not any(process.opaque for process in inquiry.lead.processes):
+        return
+    from whyred.trials.processes.member import find_py_spy  # psutil is slow to import.
+
+    if find_py_spy(inquiry.lab.setup.python):
+        _take(inquiry, [replace(_trial(inquiry), family="native")])
+
+
+def _trial(inquiry: Inquiry) -> Trial:
+    """With no time of the victim's to go by, only a proof waits for its hang to set in."""
+    trial = inquiry.lead.failing or Trial((inquiry.victim,))
+    is_timed = any(outcome.passed for outcome in inquiry.baseline)
+    return replace(trial, proof=not is_timed, pause=False, resume=False)
+
+
+def _take(inquiry: Inquiry, trials: Iterable[Trial]) -> None:
+    """The processes of the first run that shows the verdict, and the hangs that we know of."""
+    known = _hangs(inquiry.lead.processes)
+    with closing(inquiry.race(FOLLOWED, inquiry.for_a_share(SHARE, trials))) as results:
+        for _, outcome in results:
+            if _shows(inquiry.lead, outcome) and _hangs(outcome.processes) >= known:
+                inquiry.lead = replace(inquiry.lead, processes=outcome.processes)
+                return
+
+
+def _hangs(processes: tuple[Descendant, ...]) -> Counter[object]:
+    hung = [process for process in processes if process.hung]
+    lines = [process.places[0].lines[:1] for process in hung if process.stack and process.places]
+    return Counter([*(["hung"] * len(hung)), *lines])
+
+
+def _shows(verdict: Verdict, outcome: Outcome) -> bool:
+    if not verdict.failure:
+        return outcome.passed
+    return bool(outcome.failure and outcome.failure.signature == verdict.failure.signature)
+
+
+def _sample(inquiry: Inquiry) -> list[Outcome]:
+    """Where the victim has children, a run that lists none was not followed."""
+    runs = [outcome for outcome in inquiry.baseline if outcome.status in ("passed", "failed")]
+    if any(not process.is_pytest for outcome in runs for process in outcome.processes):
+        return [outcome for outcome in runs if outcome.processes]
+    return runs if any(outcome.processes for outcome in runs) else []
+
+
+def _endings(runs: list[Outcome]) -> tuple[Ending, ...]:
+    """The commonest first; none if all runs ended alike."""
+    groups: dict[object, list[tuple[str, Descendant | None]]] = defaultdict(list)
+    for outcome in runs:
+        process = _decisive(outcome.processes)
+        how = process and (_VOLATILE.sub("", process.command), process.hung or process.exit_code)
+        groups[outcome.ending, how].append((outcome.ending, process))
+    ranked = sorted(groups.values(), key=len, reverse=True) if len(groups) > 1 else []
+    return tuple(Ending(group[0][0], len(group), len(runs), group[0][1]) for group in ranked)
+
+
+def _decisive(processes: tuple[Descendant, ...]) -> Descendant | None:
+    """How the later ones end only follows from it, and would split one ending into many."""
+    children = [process for process in processes if not process.is_pytest]
+    return next((p for p in children if p.died), None) or next(
+        (p for p in children if p.hung), None
+    )

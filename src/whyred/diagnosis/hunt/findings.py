@@ -1,0 +1,95 @@
+"""What comes after the causes: the leaked state, groups that share a cause, and one patch."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager
+
+from msgspec.structs import replace
+
+from whyred.core.code.fix import Fix
+from whyred.core.ids import function_of
+from whyred.diagnosis.engine.case import Inquiry
+from whyred.diagnosis.fixes.verifier import Mender, name_the_state
+from whyred.diagnosis.hunt.diagnosing import allowance, inquiring
+from whyred.diagnosis.hunt.model import Sighting
+from whyred.diagnosis.model import Diagnosis
+from whyred.trials.executor import Lab
+
+
+def with_state(lab: Lab, diagnosis: Diagnosis) -> Diagnosis:
+    with _reopened(lab, diagnosis, allowance(lab)) as inquiry:
+        inquiry.lead = diagnosis.verdict
+        name_the_state(inquiry)
+    return replace(diagnosis, verdict=inquiry.lead, notes=(*diagnosis.notes, *inquiry.notes))
+
+
+def groups(findings: Sequence[Diagnosis]) -> list[int]:
+    """A number for each, from 1. Those with the same culprits, state or line share one."""
+    owners = list(range(len(findings)))
+    firsts: dict[Hashable, int] = {}
+
+    def root(index: int) -> int:
+        while owners[index] != index:
+            index = owners[index]
+        return index
+
+    for index, finding in enumerate(findings):
+        for mark in _marks(finding):
+            one, other = sorted((root(firsts.setdefault(mark, index)), root(index)))
+            owners[other] = one
+    numbers = {each: n for n, each in enumerate(dict.fromkeys(map(root, owners)), 1)}
+    return [numbers[root(index)] for index in range(len(findings))]
+
+
+def _marks(finding: Diagnosis) -> Iterator[Hashable]:
+    verdict = finding.verdict
+    yield verdict.cause, function_of(finding.test)
+    if verdict.cause != "second-run":
+        yield from ((verdict.cause, effect.culprits) for effect in verdict.effects)
+    if verdict.cause == "collision":
+        yield frozenset((finding.test, *verdict.culprits))
+    yield from ((verdict.cause, leak.change.name) for leak in verdict.leaks)
+    yield from ((verdict.cause, factor.used_at) for factor in verdict.factors if factor.used_at)
+
+
+class Patcher:
+    """Grows one patch. After each step it cures all of `fixed`, and breaks no other test."""
+
+    def __init__(self, lab: Lab) -> None:
+        self.lab = lab
+        self.fix: Fix | None = None
+        self.fixed: list[Diagnosis] = []
+        self.notes: list[str] = []
+
+    def add(self, diagnosis: Diagnosis) -> None:
+        with _reopened(self.lab, diagnosis, self.lab.seconds_left) as inquiry:
+            inquiry.lead = diagnosis.verdict
+            mender = Mender(inquiry, self.fix)
+            if self.fix and mender.cures(self.fix):
+                self.fixed.append(diagnosis)
+            elif inquiry.lead.leaks:
+                mender.mend()
+                self._accept(inquiry.lead.fix, diagnosis)
+        self.notes += [f"{diagnosis.test}: {note}" for note in inquiry.notes]
+
+    def _accept(self, fix: Fix | None, diagnosis: Diagnosis) -> None:
+        if not (fix and fix.verified):
+            return
+        if undone := next((each for each in self.fixed if not self._cures(fix, each)), None):
+            self.notes.append(
+                f"{diagnosis.test}: its patch was not shown to keep {undone.test} cured."
+            )
+        else:
+            self.fix, self.fixed = fix, [*self.fixed, diagnosis]
+
+    def _cures(self, fix: Fix, diagnosis: Diagnosis) -> bool:
+        with _reopened(self.lab, diagnosis, self.lab.seconds_left) as inquiry:
+            inquiry.lead = diagnosis.verdict
+            return Mender(inquiry).cures(fix)
+        return False
+
+
+def _reopened(lab: Lab, diagnosis: Diagnosis, seconds: float) -> AbstractContextManager[Inquiry]:
+    verdict = diagnosis.verdict
+    return inquiring(
+        lab, Sighting(diagnosis.test, "order", verdict.order, len(verdict.order)), seconds
+    )

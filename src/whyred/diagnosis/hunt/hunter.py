@@ -1,0 +1,167 @@
+"""Take turns between looking for failures and explaining them."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from whyred.core.errors import OutOfBudget
+from whyred.core.ids import Order, file_of, files_of
+from whyred.diagnosis.causes.collision.sharing import sharers
+from whyred.diagnosis.hunt import diagnosing
+from whyred.diagnosis.hunt import findings as depth
+from whyred.diagnosis.hunt.experiments import Planner
+from whyred.diagnosis.hunt.model import Coverage, Sighting
+from whyred.diagnosis.hunt.observations import Ledger
+from whyred.diagnosis.hunt.scheduler import Scouts, recorded_pass
+from whyred.diagnosis.model import Diagnosis
+from whyred.trials.executor import Lab
+from whyred.trials.model.conditions import Conditions
+from whyred.trials.model.records import Traits
+from whyred.trials.model.trial import Trial
+
+HEAD_START = 5.0  # Seconds of explaining
+EXPLAINING, EXPLAINING_AGAIN = 1.5, 0.6  # Seconds of that for each one of looking
+FOR_STATE, FOR_FIX = 0.12, 0.45  # Of the budget, kept back once there is a finding to use it
+MOST_SUSPECTED = 8  # Of collisions
+
+
+class Hunter:
+    """If `run` is cut short, the ledger holds what has been found."""
+
+    def __init__(
+        self, lab: Lab, seed: int, focus: Order | None, announce: Callable[[Diagnosis], None]
+    ) -> None:
+        self.lab, self.seed, self.focus, self.announce = lab, seed, focus, announce
+        self.ledger, self.patcher = Ledger(), depth.Patcher(lab)
+        self.scouts: Scouts | None = None
+        self.traits: dict[str, Traits] = {}
+        self.suspects: Order = ()  # Of collisions
+        self.is_complete = False
+        self.looking = self.explaining = 0.0  # Seconds
+
+    def run(self, *, fix: bool) -> None:
+        lab, ledger = self.lab, self.ledger
+        self._recall()
+        self.traits = recorded_pass(lab, ledger, self.focus or ())
+        self.scouts = Scouts(lab, ledger, Planner(lab, ledger, self.traits, self.seed, self.focus))
+        self._suspect_collisions()
+        with suppress(OutOfBudget):
+            self._search(self.scouts, (FOR_FIX if fix else FOR_STATE) * lab.setup.budget)
+        for pending in self.scouts.running:
+            pending.cancel()
+        self._go_deeper(fix=fix)
+
+    @property
+    def findings(self) -> list[Diagnosis]:
+        return list(filter(self._is_in_focus, self.ledger.findings))
+
+    @property
+    def coverage(self) -> tuple[Coverage, ...]:
+        tried = sum(angle == "collision" for _, angle in +self.ledger.attempts)
+        rows = [
+            Coverage("the recorded pass", len(self.traits), len({*self.lab.suite.tests}), "tests"),
+            *(each.coverage for each in (self.scouts.experiments if self.scouts else ())),
+            Coverage(
+                "beside a test with the same file or port", tried, len(self.suspects), "tests"
+            ),
+        ]
+        return tuple(row for row in rows if row.planned)
+
+    @property
+    def notes(self) -> list[str]:
+        obstacles = self.scouts.obstacles.items() if self.scouts else ()
+        return [
+            *(f"A trial of {name} ran no test: {why}." for name, why in obstacles),
+            *self.patcher.notes,
+        ]
+
+    def _search(self, scouts: Scouts, reserve: float) -> None:
+        has_more = True
+        while (left := self._seconds_left(reserve)) > 0:
+            began, waiting = time.monotonic(), self.ledger.waiting()
+            if waiting and (not has_more or self._is_time_to_explain(waiting, left)):
+                scouts.make_way()
+                began = time.monotonic()
+                self._explain(self.ledger.take())
+                self.explaining += time.monotonic() - began
+            elif has_more:
+                has_more = scouts.advance()
+                self.looking += time.monotonic() - began
+            else:
+                self.is_complete = True
+                return
+
+    def _seconds_left(self, reserve: float) -> float:
+        has_leak = any(each.verdict.effects for each in self.findings)
+        return self.lab.seconds_left - reserve * has_leak
+
+    def _is_time_to_explain(self, waiting: list[Sighting], left: float) -> bool:
+        """Near the end, new failures would only join those that are waiting."""
+        novel = sum(map(self.ledger.is_novel, waiting))
+        needed = len(waiting) * self.explaining / max(self.ledger.attempts.total(), 1)
+        is_last_call = needed > left and self.looking > 3 * left
+        share = EXPLAINING if novel else EXPLAINING_AGAIN
+        return is_last_call or self.explaining < HEAD_START + share * self.looking
+
+    def _explain(self, sighting: Sighting) -> None:
+        if not self._may_be_in_focus(sighting):
+            return
+        diagnosis = diagnosing.diagnose(self.lab, self.ledger, sighting)
+        if diagnosis.verdict.confirmed:
+            self.lab.remember("findings", diagnosis)
+        if sighting.failure or diagnosis.verdict.confirmed:
+            self._conclude(diagnosis)
+
+    def _conclude(self, diagnosis: Diagnosis) -> None:
+        if self.ledger.conclude(diagnosis) and self._is_in_focus(diagnosis):
+            self.announce(diagnosis)
+
+    def _recall(self) -> None:
+        """What an unfinished hunt found, on the same code."""
+        for diagnosis in self.lab.recall("findings", Diagnosis):
+            self._conclude(diagnosis)
+
+    def _suspect_collisions(self) -> None:
+        """No order shows them, so the tests that share a file or a port are tried on suspicion."""
+        if "-n0" not in self.lab.configuration.flags:
+            return
+        groups = sharers(touch for each in self.traits.values() for touch in each.touches)
+        focus = set(self.focus or self.traits)
+        suspects = (test for group in groups if not focus.isdisjoint(group) for test in group)
+        self.suspects = tuple(dict.fromkeys(suspects))
+        for test in sorted(self.suspects, key=lambda test: test not in focus)[:MOST_SUSPECTED]:
+            self.ledger.add(Sighting(test, "collision"))
+
+    def _go_deeper(self, *, fix: bool) -> None:
+        """The first of each group has its turn before the second of any."""
+        findings = [each for each in self.findings if each.verdict.effects]
+        numbers = depth.groups(findings)
+        turns = sorted(range(len(findings)), key=lambda n: numbers[:n].count(numbers[n]))
+        for diagnosis in (findings[n] for n in turns):
+            found = self.ledger.found[diagnosis.test]
+            found[found.index(diagnosis)] = deeper = depth.with_state(self.lab, diagnosis)
+            if not deeper.verdict.confirmed:
+                found.remove(deeper)
+                self.ledger.conclude(deeper)
+            elif fix:
+                self.patcher.add(deeper)
+            if self.lab.seconds_left <= 0:
+                raise OutOfBudget
+
+    def _is_in_focus(self, diagnosis: Diagnosis) -> bool:
+        verdict = diagnosis.verdict
+        involved = {diagnosis.test, *verdict.culprits}.union(*verdict.other_culprits)
+        return self.focus is None or not involved.isdisjoint({*self.focus, *files_of(self.focus)})
+
+    def _may_be_in_focus(self, sighting: Sighting) -> bool:
+        """An old test matters only if a changed one makes it fail, by running or by its import."""
+        victim, focus = sighting.victim, self.focus
+        if focus is None or victim in focus or not sighting.failure:
+            return True
+        without = tuple(test for test in sighting.before if test not in focus)
+        if without != sighting.before and self.lab.run(Trial((*without, victim))).passed:
+            return True
+        changed = set(files_of(focus)) - {file_of(victim)}
+        files = tuple(file for file in self.lab.suite.files if file not in changed)
+        may_be_import = bool(changed) and victim in self.ledger.fails_alone
+        return may_be_import and self.lab.run(Trial((victim,), Conditions(files))).passed

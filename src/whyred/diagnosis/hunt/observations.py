@@ -1,0 +1,151 @@
+"""What a hunt has seen: which tests passed and failed, and which failures still need a cause."""
+
+from collections import Counter, defaultdict
+
+from msgspec.structs import replace
+
+from whyred.core.ids import Order, file_of, function_of
+from whyred.diagnosis.hunt.model import Angle, Sighting
+from whyred.diagnosis.model import Diagnosis, Verdict
+from whyred.trials.model.trial import Outcome, Trial
+
+MOST_KEPT, MOST_ATTEMPTS = 6, 3  # Of one victim from one angle
+ANGLES: dict[str, tuple[Angle, ...]] = {
+    "hash-seed": ("sets",),
+    "clock": ("clock", "zone"),
+    "timezone": ("clock", "zone"),
+    "locale": ("locale",),
+    "random": ("random",),
+    "race": ("race",),
+}
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.passed: set[str] = set()
+        self.failed: dict[str, None] = {}
+        self.failed_when_traced: list[str] = []
+        self.finished_orders: list[Order] = []  # Have run to their end beside the recorded pass
+        self.fails_alone: set[str] = set()
+        self.fatal: set[str] = set()  # Have crashed or hung
+        self.seconds: dict[str, float] = {}
+        self.sightings: dict[tuple[str, Angle], list[Sighting]] = defaultdict(list)
+        self.attempts: Counter[tuple[str, Angle]] = Counter()
+        self.found: dict[str, list[Diagnosis]] = defaultdict(list)  # By victim
+        self.leads: dict[str, Diagnosis] = {}
+        self.known: Counter[object] = Counter()  # What the findings so far have in common
+
+    def note(self, trial: Trial, outcome: Outcome, angle: Angle) -> Order:
+        """Returns the tests that a crash, a hang or a refused connection kept from running."""
+        for index, (test, result) in enumerate(zip(trial.order, outcome.results, strict=False)):
+            self.seconds[test] = min(result.seconds, self.seconds.get(test, result.seconds))
+            if result.status == "passed":
+                self.passed.add(test)
+            elif result.failure and trial.record:  # Tracing may be to blame.
+                self.failed_when_traced.append(test)
+            elif result.failure:
+                before = trial.order[max(index - 1, 0) : index]
+                repeats = trial.conditions.after_itself or test in before
+                its = "repeat" if repeats else "order" if angle == "repeat" else angle
+                self.add(Sighting(test, its, trial.order, index, trial.conditions, result.failure))
+        if outcome.refused:  # The rest of that test's file would most likely be refused too.
+            rest = trial.order[len(outcome.results) :]
+            return tuple(test for test in rest if file_of(test) != file_of(rest[0]))
+        last = outcome.results[-1].failure if outcome.results else None
+        return trial.order[len(outcome.results) :] if last and last.symptom != "failure" else ()
+
+    def add(self, sighting: Sighting) -> None:
+        victim, failure = sighting.victim, sighting.failure
+        if failure:
+            self.failed[victim] = None
+            if failure.symptom != "failure":
+                self.fatal.add(victim)
+            if sighting.angle == "order" and not sighting.place:
+                self.fails_alone.add(victim)
+        kept = self.sightings[victim, sighting.angle]
+        is_shorter = len(kept) < MOST_KEPT or sighting.place < kept[-1].place
+        if is_shorter and sighting not in kept and not self._is_old(sighting):
+            kept[:] = sorted([*kept, sighting], key=lambda each: each.place)[:MOST_KEPT]
+
+    def waiting(self) -> list[Sighting]:
+        """One for each victim and angle. A test that has never passed is not known to be flaky."""
+        return [
+            kept[0]
+            for key, kept in self.sightings.items()
+            if kept and key[0] in self.passed and self.attempts[key] < MOST_ATTEMPTS
+        ]
+
+    def take(self) -> Sighting:
+        """The one least like what has been diagnosed, since that is likeliest to be a new cause."""
+        sighting = min(self.waiting(), key=self._likeness)
+        self.sightings[sighting.victim, sighting.angle].remove(sighting)
+        self.attempts[sighting.victim, sighting.angle] += 1
+        self.known.update(self._marks(sighting))
+        return sighting
+
+    def is_novel(self, sighting: Sighting) -> bool:
+        """Whether no case of its function has been pursued from that angle."""
+        return not self.known[self._marks(sighting)[0]]
+
+    def is_explained(self, test: str, angle: Angle) -> bool:
+        return any(angle in ANGLES.get(each.verdict.cause, ()) for each in self.found.get(test, ()))
+
+    def conclude(self, diagnosis: Diagnosis) -> bool:
+        """Returns whether it is a new finding. Further culprits join an earlier one."""
+        victim, verdict = diagnosis.test, diagnosis.verdict
+        if not verdict.confirmed or verdict.cause == "broken":
+            self.leads.setdefault(victim, diagnosis)
+            return False
+        found = self.found[victim]
+        place = next((n for n, d in enumerate(found) if d.verdict.cause == verdict.cause), None)
+        if place is None:
+            found.append(diagnosis)
+        elif verdict.cause == "polluted":
+            old = found[place].verdict
+            sets = [set(effect.culprits) for effect in old.effects]
+            new = [effect for effect in verdict.effects if set(effect.culprits) not in sets]
+            found[place] = replace(found[place], verdict=replace(old, effects=(*old.effects, *new)))
+        for (test, _), kept in self.sightings.items():
+            kept[:] = [each for each in kept if test != victim or not self._is_old(each)]
+        return place is None
+
+    @property
+    def findings(self) -> list[Diagnosis]:
+        return [diagnosis for found in self.found.values() for diagnosis in found]
+
+    @property
+    def undiagnosed(self) -> Order:
+        """Seen both to pass and to fail, and so far without a finding or a lead."""
+        flaky = (test for test in self.failed if test in self.passed)
+        return tuple(test for test in flaky if not self.found.get(test) and test not in self.leads)
+
+    @property
+    def failing(self) -> Order:
+        return tuple(test for test in self.failed if test not in self.passed)
+
+    def _likeness(self, sighting: Sighting) -> tuple[int, ...]:
+        attempts = self.attempts[sighting.victim, sighting.angle]
+        function, site, file = (self.known[mark] for mark in self._marks(sighting))
+        return attempts, function, not sighting.failure, site + file, sighting.place
+
+    def _marks(self, sighting: Sighting) -> tuple[object, ...]:
+        victim, angle, failure = sighting.victim, sighting.angle, sighting.failure
+        site = failure and (failure.exception, failure.frames[-1:])
+        return (function_of(victim), angle), (site, angle), (file_of(victim), angle)
+
+    def _is_old(self, sighting: Sighting) -> bool:
+        found = self.found.get(sighting.victim, ())
+        return any(self._explains(each.verdict, sighting) for each in found)
+
+    def _explains(self, verdict: Verdict, sighting: Sighting) -> bool:
+        ours, theirs = verdict.failure, sighting.failure
+        if verdict.cause == "second-run":
+            return sighting.angle == "repeat"
+        if verdict.cause == "polluted":
+            return any({*effect.culprits} <= {*sighting.before} for effect in verdict.effects)
+        if verdict.cause == "collision" or not (ours and theirs):
+            return verdict.cause == sighting.angle
+        is_chance = verdict.cause in ("random", "race") or sighting.victim in self.fails_alone
+        if verdict.cause in ANGLES and not is_chance:
+            return sighting.angle in ANGLES[verdict.cause]
+        return ours.signature == theirs.signature

@@ -1,0 +1,159 @@
+"""Keep the lab busy with the experiments' trials, giving each experiment its share of the time."""
+
+import time
+from collections import deque
+from concurrent.futures import FIRST_COMPLETED, CancelledError, wait
+from dataclasses import dataclass
+from itertools import zip_longest
+
+from msgspec.structs import replace
+
+from whyred.core.errors import OutOfBudget
+from whyred.core.ids import Order, files_of
+from whyred.diagnosis.hunt.experiments import Experiment, Planner
+from whyred.diagnosis.hunt.observations import Ledger
+from whyred.trials.executor import Lab, Pending
+from whyred.trials.model.records import Traits
+from whyred.trials.model.trial import Outcome, Trial
+
+RECORDING = 0.3  # Of the budget
+FORK = 0.02  # Seconds
+
+
+@dataclass
+class Step:
+    experiment: Experiment
+    left: int  # Trials
+
+
+@dataclass
+class Task:
+    trial: Trial
+    step: Step
+    seconds: float  # Expected
+
+    @property
+    def lateness(self) -> float:
+        return (self.step.experiment.seconds + self.seconds) / self.step.experiment.weight
+
+
+def recorded_pass(lab: Lab, ledger: Ledger, focus: Order) -> dict[str, Traits]:
+    """The default order, traced; then those of `focus` that it did not get to."""
+    lab.progress(f"recording what {len(lab.suite.tests):,} tests use and change")
+    seconds, limits = RECORDING * lab.setup.budget, lab.engine.limits
+    # On another core: the tests' true times, and then the order that shows the most failures
+    tests = lab.suite.tests
+    plain = Trial(tests, reports_all=True, stop_after=seconds)
+    first = lab.submit(replace(plain, record="traits"))
+    orders = [tests, tests[::-1]] if lab.width > 1 and not lab.takes_turns else [tests]
+    beside = [lab.submit(replace(plain, order=order)) for order in orders]
+    traits = _record(lab, ledger, first)
+    wait([each.future for each in beside], timeout=0.5)
+    for pending in beside:
+        ledger.note(pending.trial, outcome := pending.outcome_so_far(), "order")
+        if len(outcome.results) == len(tests):
+            ledger.finished_orders.append(pending.trial.order)
+    missed = tuple(test for test in focus if test not in traits and test not in ledger.fatal)
+    if missed:
+        again = replace(first.trial, order=missed, stop_after=seconds / 2)
+        traits |= _record(lab, ledger, lab.submit(again))
+    for test, taken in ledger.seconds.items():
+        if test not in ledger.fatal:
+            limits.measured(test, taken)
+    limits.floor = 2 * limits.slowest
+    return traits
+
+
+def _record(lab: Lab, ledger: Ledger, pending: Pending) -> dict[str, Traits]:
+    """After a crash or a hang, it goes on from the next test."""
+    traits, seconds = dict[str, Traits](), pending.trial.stop_after or 0
+    deadline = time.monotonic() + seconds
+    while True:
+        outcome = pending.outcome()
+        traits |= {each.test: each for each in outcome.traits}
+        rest = ledger.note(pending.trial, outcome, "order")
+        if not rest or time.monotonic() > deadline:
+            return traits
+        seconds = max(seconds - sum(result.seconds for result in outcome.results), 1)
+        pending = lab.submit(replace(pending.trial, order=rest, stop_after=seconds))
+
+
+class Scouts:
+    def __init__(self, lab: Lab, ledger: Ledger, planner: Planner) -> None:
+        self.lab, self.ledger, self.planner = lab, ledger, planner
+        self.experiments = planner.experiments()
+        self.ready: dict[str, deque[Task]] = {each.name: deque() for each in self.experiments}
+        self.obstacles: dict[str, str] = {}  # By experiment, why a trial ran no test
+        self.running: dict[Pending, Task] = {}
+
+    def advance(self) -> bool:
+        """Until a trial has ended. False once there is none left."""
+        while len(self.running) < self.lab.width and (task := self._next()):
+            task.step.experiment.seconds += task.seconds
+            self.running[self.lab.submit(task.trial)] = task
+        return self._wait()
+
+    def make_way(self) -> None:
+        """Where trials take turns or queue, a diagnosis would spend its budget behind ours."""
+        while (self.lab.takes_turns or self.lab.setup.scheduler) and self._wait():
+            pass
+
+    def _next(self) -> Task | None:
+        """The one that leaves its experiment least over its share, so that cheap ones go first."""
+        heads = [ready[0] for each in self.experiments if (ready := self._filled(each))]
+        best = min(heads, key=lambda task: task.lateness, default=None)
+        return best and self.ready[best.step.experiment.name].popleft()
+
+    def _filled(self, experiment: Experiment) -> deque[Task]:
+        ready = self.ready[experiment.name]
+        while not ready and (trials := next(experiment.steps, None)) is not None:
+            step = Step(experiment, len(trials))
+            ready.extend(self._task(trial, step) for trial in trials)
+            experiment.done += not trials
+        return ready
+
+    def _task(self, trial: Trial, step: Step) -> Task:
+        is_fork = self.lab.engine.start_of(trial) == "collected"
+        seconds = self.planner.seconds(trial.order) + (
+            FORK if is_fork else self.lab.collection_seconds
+        )
+        return Task(trial, step, seconds * (1 + trial.conditions.after_itself))
+
+    def _wait(self) -> bool:
+        ended, _ = wait([each.future for each in self.running], return_when=FIRST_COMPLETED)
+        for pending in [each for each in self.running if each.future in ended]:
+            self._take(pending, self.running.pop(pending))
+        return bool(ended)
+
+    def _take(self, pending: Pending, task: Task) -> None:
+        trial, step, experiment = task.trial, task.step, task.step.experiment
+        try:
+            outcome = pending.outcome()
+        except (CancelledError, OutOfBudget):  # A diagnosis beside it has ended all trials.
+            if self.lab.seconds_left <= 0:
+                raise OutOfBudget from None
+            self.ready[experiment.name].append(task)
+            return
+        ran = sum(result.seconds for result in outcome.results)
+        experiment.seconds += max(ran - task.seconds, 0)
+        if trial.glance and any(result.failure for result in outcome.results):
+            # It may have failed only because its imports saw another clock.
+            self.ready[experiment.name].appendleft(self._task(_in_earnest(trial, outcome), step))
+        elif rest := self.ledger.note(trial, outcome, experiment.angle):
+            self.ready[experiment.name].append(self._task(replace(trial, order=rest), step))
+        elif outcome.refused:
+            pass  # The lab's notes tell of it, and the step stays undone.
+        elif not outcome.results:
+            self.obstacles.setdefault(experiment.name, outcome.reason)
+        else:
+            step.left -= 1
+            experiment.done += not step.left
+        self.lab.progress(f"{experiment.name}: {experiment.done:,} of {experiment.planned:,}")
+
+
+def _in_earnest(glance: Trial, outcome: Outcome) -> Trial:
+    """The tests that failed or did not get to run, with the conditions set from the start."""
+    results = zip_longest(glance.order, outcome.results)
+    order = tuple(test for test, result in results if not result or result.failure)
+    conditions = replace(glance.conditions, files=files_of(order))
+    return replace(glance, order=order, conditions=conditions, start="imported", glance=False)

@@ -1,0 +1,111 @@
+"""From the user's request to a finished hunt."""
+
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from whyred.core import git, origin
+from whyred.core.errors import UsageError
+from whyred.core.ids import function_of
+from whyred.diagnosis.hunt import baseline
+from whyred.diagnosis.hunt import findings as depth
+from whyred.diagnosis.hunt.changes import changed_tests
+from whyred.diagnosis.hunt.hunter import Hunter
+from whyred.diagnosis.hunt.model import Finding, Hunt
+from whyred.diagnosis.model import STOPS, Diagnosis, Stop, why_stopped
+from whyred.trials.executor import Lab, Progress
+from whyred.trials.model.suite import Setup
+
+CLOSING = 2.0  # Seconds of the budget, to end the trials and to report
+
+
+@dataclass(frozen=True)
+class Request:
+    seed: int = 0
+    fix: bool = False
+    changed: str | None = None  # The base; "" to find it
+    baseline: Path | None = None
+    update_baseline: bool = False
+
+
+def hunt(
+    setup: Setup, request: Request, progress: Progress, announce: Callable[[Diagnosis], None]
+) -> Hunt:
+    """Ctrl-C and the budget end it with what it has; the next call goes on from there."""
+    known, path = baseline.Known(), request.baseline
+    if request.update_baseline and not path:
+        raise UsageError("--update-baseline needs a file", "add --baseline FILE")
+    if path and (path.exists() or not request.update_baseline):
+        known = baseline.read_baseline(path)
+    elif path and not os.access(path.parent, os.W_OK):  # Not only after the whole budget
+        raise UsageError(f"cannot write in {path.parent}", "make that folder, or name another file")
+    base = origin.base_of_change(setup.project) if request.changed == "" else request.changed
+    lines = git.changed_lines(setup.project, base) if base else None
+    hunter: Hunter | None = None
+    stopped: Stop | None = None
+    budget = setup.budget - min(CLOSING, setup.budget / 20)
+    with Lab(replace(setup, budget=budget, definitions=True), progress) as lab:
+        try:
+            if not lab.collect().tests:
+                raise UsageError("pytest collected no tests", "put pytest's arguments after --")
+            focus = None if lines is None else changed_tests(lab, lines)
+            hunter = Hunter(lab, request.seed, focus, announce)
+            if focus != ():
+                hunter.run(fix=request.fix)
+                stopped = None if hunter.is_complete else "budget"
+        except STOPS as stop:
+            stopped = why_stopped(stop)
+            lab.notes += [str(stop)] if stopped == "server" else []
+        if not stopped:  # Whoever asks again wants new trials.
+            lab.forget_saved_trials()
+    if not hunter:
+        raise UsageError("the hunt was stopped before pytest had collected", "raise --budget")
+    if path and request.update_baseline:  # A hunt can miss, so nothing is taken out.
+        known |= set(map(baseline.key, hunter.findings))
+        baseline.write_baseline(path, known)
+    return _summed_up(hunter, known, stopped)
+
+
+def with_fix_applied(done: Hunt) -> Hunt:
+    from whyred.core.code.patching import apply_fix
+
+    return replace(done, fix=done.fix and apply_fix(done.fix))
+
+
+def _summed_up(hunter: Hunter, known: baseline.Known, stopped: Stop | None) -> Hunt:
+    lab, ledger, found = hunter.lab, hunter.ledger, hunter.findings
+    findings = [
+        Finding(
+            each,
+            lab.suite.definitions.get(function_of(each.test)),
+            group,
+            is_known=baseline.key(each) in known,
+            is_fixed=each in hunter.patcher.fixed,
+        )
+        for each, group in zip(found, depth.groups(found), strict=True)
+    ]
+
+    def is_open(test: str) -> bool:
+        return not ledger.found.get(test) and (hunter.focus is None or test in hunter.focus)
+
+    return Hunt(
+        tuple(sorted(findings, key=lambda finding: finding.group)),
+        tuple(lead for test, lead in ledger.leads.items() if is_open(test)),
+        tuple(filter(is_open, ledger.undiagnosed)),
+        tuple(filter(is_open, ledger.failing)),
+        (git.output(Path(lab.configuration.root), "rev-parse", "--show-prefix") or "").strip(),
+        len(lab.suite.tests),
+        hunter.focus,
+        hunter.coverage if hunter.focus != () else (),
+        hunter.patcher.fix,
+        hunter.seed,
+        (*hunter.notes, *lab.notes),
+        stopped,
+        lab.trials,
+        lab.saved_trials,
+        time.monotonic() - lab.began,
+    )

@@ -1,0 +1,153 @@
+"""The answer to "why does this test fail?"."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from whyred.core.code.fix import Fix
+from whyred.core.errors import OutOfBudget
+from whyred.core.ids import Order
+from whyred.reports.model import LoggedFailure, Symptom
+from whyred.trials.model.conditions import Line, Resource
+from whyred.trials.model.costs import Account
+from whyred.trials.model.processes import Descendant, Ending
+from whyred.trials.model.state import Change, Leak
+from whyred.trials.model.trial import Failure, Trial
+from whyred.trials.resources.servers.drift import ServerChanged
+
+Cause = Literal[
+    "polluted",
+    "brittle",
+    "second-run",
+    "import-time",
+    "accumulation",
+    "collision",
+    "hash-seed",
+    "random",
+    "clock",
+    "timezone",
+    "locale",
+    "race",
+    "broken",
+    "not-reproduced",
+    "inconclusive",
+]
+Stop = Literal["budget", "interrupt", "server"]
+STOPS = (OutOfBudget, KeyboardInterrupt, ServerChanged)  # Each ends a search with what it has.
+
+
+def why_stopped(stop: BaseException) -> Stop:
+    if isinstance(stop, ServerChanged):
+        return "server"
+    return "budget" if isinstance(stop, OutOfBudget) else "interrupt"
+
+
+class Evidence(Struct, frozen=True):
+    experiment: str
+    runs: int
+    endings: dict[str, int]
+
+
+class Effect(Struct, frozen=True):
+    """One set of culprits, shown to decide the victim's outcome."""
+
+    culprits: Order
+    trial: Trial  # With the culprits, as confirmed in a fresh process
+    failure: Failure  # After them; for a brittle test, without them
+    tries: int  # How many runs in a row without that effect show that it is gone
+    is_steady: bool
+    control: Trial | None = None  # Without the culprits; None once fresh runs alone have proved it
+
+
+class Finding(Struct, frozen=True):
+    """Tests after which the victim fails too, though they did not run before it in the log."""
+
+    culprits: Order
+    failure: Failure
+    replay: str
+
+
+class Factor(Struct, frozen=True):
+    """A condition with which the victim's outcome flips."""
+
+    name: str
+    fails: str
+    passes: str
+    used_at: Line | None = None
+
+
+class Rate(Struct, frozen=True):
+    """How often it failed, with a confidence interval."""
+
+    experiment: str
+    failed: int
+    runs: int
+    low: float
+    high: float
+
+
+class Contributor(Struct, frozen=True):
+    test: str
+    resource: Resource
+    amount: int  # That it left behind
+
+
+class Verdict(Struct, frozen=True):
+    cause: Cause
+    failure: Failure | None = None
+    culprits: Order = ()  # When inconclusive, the suspects that are left
+    effects: tuple[Effect, ...] = ()  # The first is that of `culprits`; others are independent.
+    order: Order = ()  # What ran before the victim in the order that led us to them
+    among: str = ""  # What the culprits were picked from, such as "1,262 earlier tests"
+    proof: str = ""  # The experiments, or the best lead, in words
+    replay: str | None = None
+    leaks: tuple[Leak, ...] = ()
+    suspects: tuple[Change, ...] = ()  # When no leak could be proved
+    fix: Fix | None = None
+    factors: tuple[Factor, ...] = ()
+    rates: tuple[Rate, ...] = ()
+    contributors: tuple[Contributor, ...] = ()  # The largest first
+    failing: Trial | None = None  # Shows the failure; without it, the victim alone does.
+    processes: tuple[Descendant, ...] = ()
+    endings: tuple[Ending, ...] = ()
+
+    @property
+    def other_culprits(self) -> tuple[Order, ...]:
+        return tuple(effect.culprits for effect in self.effects[1:])
+
+    @property
+    def symptom(self) -> Symptom | None:
+        """A test that gives up on its hung children fails, but the trouble is the hang."""
+        if self.failure and any(process.hung for process in self.processes):
+            return "hang"
+        return self.failure.symptom if self.failure else None
+
+    @property
+    def confirmed(self) -> bool:
+        return self.cause not in ("not-reproduced", "inconclusive")
+
+
+class Difference(Struct, frozen=True):
+    """Between the run in the `--from` file and this machine."""
+
+    name: str
+    logged: str
+    local: str
+
+
+class Diagnosis(Struct, frozen=True):
+    test: str
+    verdict: Verdict
+    evidence: tuple[Evidence, ...]
+    differences: tuple[Difference, ...] = ()
+    notes: tuple[str, ...] = ()
+    logged: LoggedFailure | None = None
+    knows_order: bool = False  # Whether a file gave the exact order of the failing run
+    other_findings: tuple[Finding, ...] = ()
+    needs_reset: bool = False  # Whether a server kept us from some trials
+    stopped: Stop | None = None
+    account: Account | None = None  # Of its time and memory, when it runs out of either
+    fixing: bool = False  # Whether a patch was asked for
+    trials: int = 0
+    saved_trials: int = 0  # Those of `trials` that an earlier call had run
+    seconds: float = 0

@@ -1,0 +1,44 @@
+"""A kept diagnosis, in Markdown."""
+
+from whyred.core.markdown import block, code, escaped
+from whyred.core.text import printable
+from whyred.diagnosis.document import Explanation
+from whyred.diagnosis.render.report import HEADLINES, VERBS
+
+MOST, LONGEST, LONGEST_BLOCK = 5, 300, 10_000
+
+
+def headline(found: Explanation) -> str:
+    """To follow the test's name."""
+    text = HEADLINES.get(found.cause, "{fails}.")
+    return text.format(fails=VERBS.get(found.symptom or "", "fails"))
+
+
+def as_lines(found: Explanation) -> list[str]:
+    def named(text: str | None) -> str:
+        return code((text or "")[:LONGEST])
+
+    def at(verb: str, place: str | None) -> str:
+        return f", {verb} at {named(place)}" if place else ""
+
+    is_short = found.replay and len(found.replay) < 4 * LONGEST  # Half a command is of no use.
+    return [
+        f"**Diagnosis:** it {headline(found)}",
+        *(f"Culprit: {named(test)}" for test in found.culprits[:MOST]),
+        *(f"State: {named(p.name)}{at('written', p.written_at)}" for p in found.state[:MOST]),
+        *(
+            f"Fails with {named(f'{each.name} {each.fails}')}{at('used', each.used_at)}"
+            for each in found.factors[:MOST]
+        ),
+        *([f"Replay: {code(found.replay or '')}"] if is_short else []),
+    ]
+
+
+def as_section(found: Explanation) -> str:
+    parts = ["\\\n".join(as_lines(found)), escaped((found.proof or "")[:LONGEST_BLOCK])]
+    if found.fix and found.fix.verified and len(found.fix.diff) < LONGEST_BLOCK:
+        lines = (
+            "\t".join(map(printable, line.split("\t"))) for line in found.fix.diff.splitlines()
+        )
+        parts += ["This patch is verified:", block("\n".join(lines), "diff")]
+    return "\n\n".join(filter(None, parts))

@@ -1,0 +1,262 @@
+"""A diagnosis as a report for people, and as a JSON document."""
+
+from typing import Any
+
+import msgspec
+
+from whyred.core.errors import RESET_HINT
+from whyred.core.ids import Order
+from whyred.core.text import Row, coloured_diff, count, plain, styled, table, wrapped
+from whyred.diagnosis.model import Diagnosis, Finding, Verdict
+from whyred.diagnosis.render import conditions, processes, state
+from whyred.performance.profile import render_test
+from whyred.reports.model import LoggedFailure
+from whyred.trials.model.costs import Account
+from whyred.trials.model.trial import Failure
+
+MOST_LISTED = 8
+VERBS = {
+    "failure": "fails",
+    "crash": "crashes",
+    "hang": "hangs",
+    "out-of-memory": "runs out of memory",
+}
+HEADLINES = {
+    "polluted": "{fails} because an earlier test leaves state behind.",
+    "brittle": "{fails} because it relies on set-up that is not its own.",
+    "second-run": "{fails} when it has run before: it leaves state behind.",
+    "import-time": "{fails} because importing another file changes state.",
+    "accumulation": "{fails} because many earlier tests each leak a little.",
+    "collision": "{fails} when another test runs at the same time, in another worker.",
+    "hash-seed": "{fails} with some hash seeds: it relies on the order or hash of strings.",
+    "random": "{fails} with some random numbers.",
+    "clock": "{fails} at some dates or times.",
+    "timezone": "{fails} in some time zones.",
+    "locale": "{fails} in some locales.",
+    "race": "{fails} because of a race: its outcome depends on timing.",
+    "broken": "is broken: it {fails} whatever we vary.",
+    "not-reproduced": "did not fail here.",
+    "inconclusive": "has no proved cause yet.",
+}
+NEXT = {
+    "polluted": "make the culprit undo its change, then run the replay",
+    "brittle": "give the test that set-up itself, then run the replay",
+    "second-run": "make the test undo its change, then run the replay",
+    "import-time": "move that change into a fixture that undoes it, then run the replay",
+    "accumulation": "release what that line takes, then run the replay",
+    "collision": "give each test its own: tmp_path for a file, port 0 for a socket",
+    "hash-seed": "sort the set, or use a list, a dict or hashlib; then run the replay",
+    "random": "make the code right for any value, or seed the test; then run the replay",
+    "clock": "make the code right at that moment, or fix the test's clock; then run the replay",
+    "timezone": "name the zone where that line relies on the local one, then run the replay",
+    "locale": "name the encoding or format where that line relies on it, then run the replay",
+    "race": "guard what is shared with a lock, or wait for the event itself; then run the replay",
+    "broken": "debug it as any other failure",
+    "not-reproduced": "compare `whyred env` here and where it failed",
+    "inconclusive": "follow the lead",
+}
+ASK_FOR_LOG = "try again with --from and a -v log of the failing run"
+SEPARATE_FINDING = (
+    "After that it fails in the same way, so that is a leak too. But it did not run first in the "
+    "log, and so is not why that run failed. To see it:"
+)
+LABELS = {"inconclusive": "Lead", "not-reproduced": "Tried"}
+CURES = {  # By whether the test is brittle, and whether there are several pieces
+    (False, False): "With that one piece of state put back: passes.",
+    (False, True): "With that state put back: passes.",
+    (True, False): "With only that one piece of state supplied: passes.",
+    (True, True): "With only that state supplied: passes.",
+}
+STOPPED = {
+    "budget": "the budget ran out; run it again, with a larger --budget, to resume",
+    "interrupt": "interrupted; run it again to resume",
+    "server": f"to let the search go on, {RESET_HINT}",
+}
+
+
+def as_text(diagnosis: Diagnosis) -> str:
+    verdict = diagnosis.verdict
+    saved = f" ({diagnosis.saved_trials} from an earlier call)" if diagnosis.saved_trials else ""
+    steps: list[Row] = [
+        ("Replay", [verdict.replay] if verdict.replay else []),
+        ("Next", [_next_step(diagnosis)]),
+        ("Took", [f"{count(diagnosis.trials, 'trial')}{saved} in {diagnosis.seconds:.1f} s"]),
+    ]
+    patch = f"{coloured_diff(verdict.fix.diff)}\n" if verdict.fix else ""
+    return f"\n{title(diagnosis)}\n\n{table(rows(diagnosis))}\n\n{patch}{table(steps)}"
+
+
+def title(diagnosis: Diagnosis) -> str:
+    verdict, name = diagnosis.verdict, styled(plain(diagnosis.test), bold=True)
+    return f"{name} {styled(headline(verdict), colour='green' if verdict.confirmed else 'yellow')}"
+
+
+def headline(verdict: Verdict) -> str:
+    text = HEADLINES[verdict.cause].format(fails=VERBS[verdict.symptom or "failure"])
+    if len(verdict.culprits) > 1:
+        return text.replace("an earlier test leaves", "earlier tests together leave")
+    return text
+
+
+def rows(diagnosis: Diagnosis) -> list[Row]:
+    verdict = diagnosis.verdict
+    differences = [
+        f"{d.name}: {d.logged} in the log, {d.local} here" for d in diagnosis.differences
+    ]
+    document = as_document(diagnosis)
+    logged = None if verdict.confirmed else diagnosis.logged
+    cure = (
+        CURES[verdict.cause == "brittle", len(document["state"]) > 1]
+        if verdict.leaks and verdict.effects
+        else ""
+    )
+    state_rows = state.rows(document["state"], document["suspects"])
+    if verdict.cause == "collision":
+        state_rows = [("Shared", state.shared_lines(each)) for each in document["state"]]
+    return [
+        ("Differs", [] if verdict.confirmed else differences),
+        ("Logged", failure_lines(_as_failure(logged)) if logged else []),
+        ("Failure", failure_lines(verdict.failure) if verdict.failure else []),
+        *_culprit_rows(verdict),
+        *conditions.rows(verdict),
+        *state_rows,
+        *processes.rows(verdict.processes, verdict.endings),
+        (LABELS.get(verdict.cause, "Proof"), wrapped(_proof(verdict, cure))),
+        *(_account_rows(diagnosis.account) if diagnosis.account else []),
+        *(("Besides", _finding_lines(each)) for each in diagnosis.other_findings),
+        *(("Note", wrapped(note)) for note in diagnosis.notes),
+    ]
+
+
+def failure_lines(failure: Failure) -> list[str]:
+    kind = failure.exception or failure.ending
+    what = f"{kind}: {failure.message}" if failure.message else kind
+    during = f", in {failure.phase}" if failure.phase in ("setup", "teardown") else ""
+    return [what, *(f"at {path}:{line}{during}" for path, line in failure.frames[-1:])]
+
+
+def as_document(diagnosis: Diagnosis) -> dict[str, Any]:
+    verdict = diagnosis.verdict
+    fix = verdict.fix
+    logged = diagnosis.logged
+    lead = {"summary": verdict.proof, "tests": verdict.culprits}
+    return {
+        "format": 1,
+        "test": diagnosis.test,
+        "cause": verdict.cause,
+        "symptom": verdict.symptom,
+        "confirmed": verdict.confirmed,
+        "failure": failure_document(verdict.failure),
+        "logged_failure": logged and failure_document(_as_failure(logged)),
+        "culprits": verdict.culprits if verdict.confirmed else [],
+        "other_culprits": verdict.other_culprits if verdict.confirmed else [],
+        "proof": verdict.proof if verdict.cause != "inconclusive" else None,
+        "lead": lead if verdict.cause == "inconclusive" else None,
+        "state": [state.leak_document(leak) for leak in state.summarised(verdict.leaks)],
+        "suspects": [state.change_document(change) for change in verdict.suspects],
+        **conditions.as_document(verdict),
+        "evidence": msgspec.to_builtins(diagnosis.evidence),
+        "processes": [processes.as_document(process) for process in verdict.processes],
+        "endings": [processes.ending_document(ending) for ending in verdict.endings],
+        "profile": diagnosis.account and render_test.as_document(diagnosis.account),
+        "replay": verdict.replay,
+        "fix": fix and {"diff": fix.diff, "verified": fix.verified, "applied": fix.applied},
+        "other_findings": [
+            {
+                "culprits": each.culprits,
+                "failure": failure_document(each.failure),
+                "replay": each.replay,
+            }
+            for each in diagnosis.other_findings
+        ],
+        "next": _next_step(diagnosis),
+        "differences": msgspec.to_builtins(diagnosis.differences),
+        "notes": diagnosis.notes,
+        "stopped": diagnosis.stopped,
+        "trials": diagnosis.trials,
+        "saved_trials": diagnosis.saved_trials,
+        "seconds": round(diagnosis.seconds, 2),
+    }
+
+
+def failure_document(failure: Failure | None) -> dict[str, Any] | None:
+    if failure is None:
+        return None
+    return {
+        "ending": failure.ending,
+        "phase": failure.phase,
+        "exception": failure.exception,
+        "message": failure.message,
+        "raised_at": "{}:{}".format(*failure.frames[-1]) if failure.frames else None,
+    }
+
+
+def _as_failure(logged: LoggedFailure) -> Failure:
+    return Failure(logged.symptom, logged.phase, logged.exception, logged.message, logged.frames)
+
+
+def _finding_lines(finding: Finding) -> list[str]:
+    return [
+        *_listed(finding.culprits),
+        *wrapped(SEPARATE_FINDING),
+        finding.replay,
+    ]
+
+
+def _account_rows(costs: Account) -> list[Row]:
+    return [("Cost", [f"It {render_test.headline(costs)}"]), *render_test.rows(costs)]
+
+
+def _proof(verdict: Verdict, cure: str) -> str:
+    confirmed = "Confirmed in fresh processes." if verdict.confirmed and verdict.effects else ""
+    return " ".join(filter(None, (verdict.proof.removeprefix("Tried: "), cure, confirmed)))
+
+
+def _next_step(diagnosis: Diagnosis) -> str:
+    verdict, fix = diagnosis.verdict, diagnosis.verdict.fix
+    if diagnosis.stopped:
+        return STOPPED[diagnosis.stopped]
+    if fix and fix.verified and any(leak.library for leak in verdict.leaks):
+        return (
+            f"report it to the library; the patch{', now written,' * fix.applied} works around it"
+        )
+    if fix and fix.applied:
+        return f"the patch is verified and written; review {', '.join(fix.patched)}"
+    if fix:
+        return (
+            "the patch is verified; --apply writes it"
+            if fix.verified
+            else "the patch is not verified; see the notes"
+        )
+    if verdict.leaks and verdict.effects and not diagnosis.fixing:
+        return "add --fix for a verified patch"
+    if diagnosis.account and diagnosis.account.advice:
+        return "follow the advice"
+    if not verdict.confirmed and diagnosis.needs_reset:
+        return f"{NEXT[verdict.cause]}, or {RESET_HINT}"
+    if not verdict.confirmed and not diagnosis.knows_order:
+        return f"{NEXT[verdict.cause]}, or {ASK_FOR_LOG}"
+    return NEXT[verdict.cause]
+
+
+def _culprit_rows(verdict: Verdict) -> list[Row]:
+    culprits = verdict.culprits
+    if not verdict.confirmed:
+        return [("Suspects", _listed(culprits))]
+    if verdict.contributors:
+        return []
+    if verdict.cause == "second-run":
+        return [("Culprit", ["the test itself"])]
+    lines = _listed(culprits)
+    if len(culprits) == 1:
+        lines[0] += f"   1 of {verdict.among}"
+    elif culprits:
+        lines.append(f"{len(culprits)} of {verdict.among}, in this order; each is needed")
+    label = "Needs" if verdict.cause == "brittle" else "Culprits" if culprits[1:] else "Culprit"
+    return [(label, lines), *(("Also", _listed(other)) for other in verdict.other_culprits)]
+
+
+def _listed(tests: Order) -> list[str]:
+    if len(tests) <= MOST_LISTED:
+        return list(tests)
+    return [f"{len(tests) - MOST_LISTED:,} tests (--json lists them), then", *tests[-MOST_LISTED:]]

@@ -1,0 +1,54 @@
+"""Rerun a saved order and its conditions, on the code as it now is."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from whyred.core.errors import RESET_HINT, OutOfBudget, UsageError
+from whyred.core.secrets.aliases import Collected
+from whyred.core.secrets.arguments import restored
+from whyred.reports.model import Shuffle
+from whyred.trials.executor import Lab, Progress
+from whyred.trials.model.suite import Setup
+from whyred.trials.model.trial import Outcome, Trial
+from whyred.trials.replays import Replay, read_replay
+
+
+def replay(setup: Setup, path: Path, progress: Progress) -> tuple[str, Outcome]:
+    """The victim, and what became of it in a fresh process."""
+    saved = read_replay(path)
+    return saved.order[-1], run_replay(setup, saved, str(path), progress)
+
+
+def run_replay(setup: Setup, saved: Replay, name: str, progress: Progress) -> Outcome:
+    victim = saved.order[-1]
+    setup = replace(
+        setup,
+        arguments=restored(saved.pytest_args, setup.arguments, name),
+        shuffle=Shuffle(saved.randomly_seed),
+        memory_limit=saved.memory_limit,
+        fork=False,
+    )
+    with Lab(setup, progress) as lab:
+        try:
+            local = Collected(lab.collect(whole=False).tests)
+            found = {test: local.find(test) for test in saved.order}
+            ids = {test: cases[0] for test, cases in found.items() if len(cases) == 1}
+            order = tuple(ids.get(test, test) for test in saved.order)
+            lab.require_collected(order)
+            lab.engine.addresses |= {test: (test, *place) for test, place in saved.places.items()}
+            if saved.seconds is not None:
+                lab.engine.limits.measured(order[-1], saved.seconds)
+            progress("replaying")
+            outcome = lab.run(Trial(order, saved.conditions, "fresh", proof=True))
+        except OutOfBudget:
+            outcome = Outcome("not-run", reason="the budget ran out", blocker=victim)
+    if outcome.refused:
+        what = Trial(saved.order, saved.conditions).alteration
+        raise UsageError(
+            f"{name} runs with {what}, so it may not reach {outcome.refused}", RESET_HINT
+        )
+    if outcome.status == "not-run" and not outcome.blocker:
+        hint = "run this where the file was made, or diagnose the test again"
+        raise UsageError(f"cannot replay {name}: {outcome.reason}", hint)
+    return outcome

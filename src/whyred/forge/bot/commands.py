@@ -1,0 +1,78 @@
+"""Carry each open command as far as it can go now."""
+
+from whyred.core.markdown import escaped
+from whyred.forge.bot import landing, merging, rebasing, reverting, triage_comment
+from whyred.forge.bot.admission import check_rights
+from whyred.forge.bot.context import Desk, Refused, Rejected
+from whyred.forge.bot.model import Ticket
+from whyred.forge.bot.render import replies
+from whyred.forge.bot.render.triage_comment import summary
+from whyred.forge.bot.tickets import Tickets
+from whyred.forge.clients.api import ForgeError
+from whyred.forge.clients.mirror import Conflict
+from whyred.forge.model import Pull
+
+
+def advance(desk: Desk, tickets: Tickets, ticket: Ticket) -> None:
+    """If the forge fails in a way that may pass, the ticket stays open."""
+    tickets.on(ticket.pull)
+    if not (ticket := tickets.known[ticket.id]).result:
+        try:
+            _step(desk, tickets, ticket, desk.forge.pull(ticket.pull))
+        except Rejected as rejected:
+            _refuse(tickets, ticket, str(rejected), rejected.summary)
+        except Refused as refusal:
+            _refuse(tickets, ticket, str(refusal))
+        except Conflict as conflict:
+            _refuse(tickets, ticket, replies.conflict(conflict.paths))
+        except ForgeError as error:
+            # Once it may have merged, only the forge can say how it ended.
+            if not error.is_refusal or tickets.known[ticket.id].is_landing:
+                raise
+            _refuse(tickets, ticket, replies.forge_refused(str(error)))
+    if (ticket := tickets.known[ticket.id]).result and not ticket.is_announced:
+        if ticket.is_landing and ticket.result in ("refused", "cancelled"):
+            landing.withdraw(desk, ticket.pull)
+        tickets.announce(ticket)
+
+
+def _refuse(tickets: Tickets, ticket: Ticket, why: str, rejection: str = "") -> None:
+    reply = replies.refusal(ticket.command, why)
+    tickets.end(tickets.known[ticket.id], "refused", reply, rejection=rejection)
+
+
+def _step(desk: Desk, tickets: Tickets, ticket: Ticket, pull: Pull) -> Ticket:
+    verb = ticket.command.verb
+    if verb == "help":
+        return tickets.end(ticket, "answered", replies.usage(ticket.command, desk.rules.name))
+    if verb == "triage":
+        found = triage_comment.refresh(desk, tickets, pull)
+        return tickets.end(
+            ticket, "answered", escaped(summary(found)) if found else "It is closed."
+        )
+    if verb == "cancel":
+        return tickets.end(ticket, "answered", replies.cancelled(pull))
+    if verb == "merge" and pull.state == "merged":
+        return merging.landed(tickets, ticket, pull)
+    if verb == "merge" and tickets.is_superseded(ticket):
+        return tickets.end(ticket, "cancelled", replies.SUPERSEDED)
+    if desk.is_overdue(ticket) and not (verb == "revert" and ticket.candidate):
+        found = triage_comment.refresh(desk, tickets, pull)
+        raise Refused(replies.timed_out(desk.rules.timeout, ticket, found))
+    check_rights(desk, ticket, pull)
+    if verb == "revert":
+        return reverting.revert(desk, tickets, ticket, pull)
+    _check_unchanged(ticket, pull)
+    if verb == "merge":
+        return merging.merge(desk, tickets, ticket, pull)
+    ticket = rebasing.rebase(desk, tickets, ticket, pull)
+    return tickets.end(ticket, "rebased", replies.rebased(ticket))
+
+
+def _check_unchanged(ticket: Ticket, pull: Pull) -> None:
+    if pull.state != "open":
+        raise Refused("It is closed.")
+    if pull.head not in (ticket.head, ticket.rebased):
+        raise Refused(replies.moved(pull.head))
+    if pull.target != ticket.target:
+        raise Refused(replies.RETARGETED)

@@ -1,0 +1,147 @@
+"""All that the bot works with, and the one door for what it changes on the forge."""
+
+import os
+import time
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from whyred.ci.history import bot_log
+from whyred.ci.history.database import Store
+from whyred.ci.history.model import DAY
+from whyred.ci.history.reading import Reader
+from whyred.ci.history.schema import test_id
+from whyred.ci.triage.workflow import Evidence
+from whyred.core import git
+from whyred.core.settings import parse_duration
+from whyred.diagnosis.document import Explanation, explanation
+from whyred.forge.bot.assessment import assess
+from whyred.forge.bot.evidence import evidence_on
+from whyred.forge.bot.merge_rules import held_back, unproven
+from whyred.forge.bot.model import Assessment, Deed, Ticket
+from whyred.forge.bot.settings import last_usable
+from whyred.forge.clients.forge import Forge
+from whyred.forge.clients.mirror import Mirror
+from whyred.forge.model import Comment, Head, Snapshot
+from whyred.forge.sync.puller import Puller
+
+T = TypeVar("T")
+
+
+class Refused(Exception):
+    """It ends a command. Its text is Markdown."""
+
+
+class Rejected(Refused):
+    """The merged result is at fault, so the status must go on saying `summary`."""
+
+    def __init__(self, text: str, summary: str) -> None:
+        super().__init__(text)
+        self.summary = summary
+
+
+class Desk:
+    def __init__(
+        self,
+        forge: Forge,
+        store: Store,
+        mirror: Mirror,
+        db: str,
+        tell: Callable[[Deed], None],
+        *,
+        is_dry: bool,
+    ) -> None:
+        self.forge, self.store, self.mirror, self.db = forge, store, mirror, db
+        self.tell, self.is_dry = tell, is_dry
+        self._comments: dict[int, list[Comment]] = {}
+        self.rerun_builds: set[int] = set()  # The forge may not show these as running yet.
+        self._read_trunk()
+
+    def fetch(self) -> None:
+        self.mirror.fetch()
+        self._read_trunk()
+
+    def _read_trunk(self) -> None:
+        """Settings and the quarantine are trunk's, so that no pull request sets its own rules."""
+        settings, self.mistake = last_usable(self.mirror)
+        self.settings = replace(settings, db=self.db, trunk=self.forge.trunk)
+        self.rules, self.timeout = self.settings.bot, parse_duration(self.settings.bot.timeout)
+        own_workflow = os.environ.get("GITHUB_WORKFLOW", "")
+        self.puller = Puller(self.forge, self.store, self.mirror.path, self.settings, own_workflow)
+
+    def do(self, what: str, pull: int | None, action: Callable[[], T]) -> T | None:
+        result = None if self.is_dry else action()
+        self.tell(Deed(what, pull))
+        return result
+
+    def is_overdue(self, ticket: Ticket) -> bool:
+        return time.time() > ticket.at + self.timeout
+
+    def own_comments(self, number: int) -> list[Comment]:
+        if number not in self._comments:
+            self._comments[number] = self.forge.comments(number)
+        return [each for each in self._comments[number] if each.author == self.forge.login]
+
+    def write(self, what: str, number: int, body: str, old: Comment | None) -> None:
+        """A new comment, or a change to that one."""
+        if old and is_same_text(old.body, body):
+            return
+        self._comments.pop(number, None)
+        if old:
+            self.do(f"update {what}", number, lambda: self.forge.edit_comment(old, body))
+        else:
+            self.do(f"post {what}", number, lambda: self.forge.comment(number, body))
+
+    def snapshot(self, head: Head, *, is_urgent: bool = True) -> Snapshot:
+        """Unless it is urgent, one whose jobs had all ended will do."""
+        with self.store.reading() as connection:
+            known = bot_log.SNAPSHOTS.get(connection, head.commit)
+        if known and not is_urgent and known.checks and not known.pending:
+            return known
+        found = self.puller.pull_commit(head)
+        bot_log.SNAPSHOTS.put(self.store, head.commit, found, found.at)
+        return found
+
+    def assess(self, head: Head, target: str) -> Assessment:
+        self.mirror.obtain(head.commit)
+        snapshot = self.snapshot(head)
+        evidence, is_busy = self.evidence(snapshot, target), False
+        done = evidence.triage()
+        if done.base and any(each.test or each.error for each in done.failures):
+            base = self.snapshot(Head(done.base, target), is_urgent=False)
+            is_busy = any(c.conclusion == "pending" and _is_recent(c.started) for c in base.checks)
+            done = (evidence := self.evidence(snapshot, target)).triage()
+        found = assess(done, snapshot, self.settings.triage)
+        doubtful = unproven(found.triage, evidence.records)
+        if not doubtful:  # Else a rerun may yet let the skipped jobs run.
+            failures = (*held_back(done, snapshot), *found.triage.failures)
+            found = replace(found, triage=replace(found.triage, failures=failures))
+        return replace(found, is_base_busy=is_busy, unproven=doubtful)
+
+    def evidence(self, snapshot: Snapshot, target: str) -> Evidence:
+        return evidence_on(self.store, self.mirror.path, self.settings, snapshot, target)
+
+    def diagnoses(self, tests: Iterable[str], head: str = "") -> dict[str, Explanation]:
+        """The latest of each, from trunk or that commit: another change's may be a stranger's."""
+        names, found = {test_id(test): test for test in tests}, dict[str, Explanation]()
+        with self.store.reading() as connection:
+            kept = Reader(connection).diagnoses(names, head)
+        tip = self.mirror.tip(self.forge.trunk) or ""
+        for each in kept:
+            test, commit = names[test_id(each.test)], git.resolved(self.mirror.path, each.commit)
+            is_trusted = commit and (
+                commit == head or git.is_ancestor(self.mirror.path, commit, tip)
+            )
+            if test not in found and is_trusted and (read := explanation(each.document)):
+                found[test] = read
+        return found
+
+
+def is_same_text(one: str, other: str) -> bool:
+    """Forges trim what they store."""
+    return one.split() == other.split()
+
+
+def _is_recent(started: float) -> bool:
+    return not started or time.time() - started < DAY

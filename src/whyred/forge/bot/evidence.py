@@ -1,0 +1,29 @@
+"""The evidence on a commit whose checks a forge has shown."""
+
+from pathlib import Path
+
+from whyred.ci.history.database import Store
+from whyred.ci.triage.workflow import Evidence, collect
+from whyred.core import git
+from whyred.core.origin.stated import Origin
+from whyred.core.settings import Settings
+from whyred.forge.model import Snapshot
+
+
+def evidence_on(
+    store: Store, project: Path, settings: Settings, snapshot: Snapshot, target: str | None
+) -> Evidence:
+    where = Origin(snapshot.commit, target=target)
+    return collect(store, project, settings, where, _merged_into(project, snapshot, target))
+
+
+def _merged_into(project: Path, snapshot: Snapshot, target: str | None) -> str | None:
+    """A trial merge holds what trunk had mended by then, which so cannot excuse its failure."""
+    tip = snapshot.merged_at and git.trunk_tip(project, target)
+    if not tip or git.is_ancestor(project, snapshot.commit, tip):
+        return None
+    before = f"--before=@{snapshot.merged_at:.0f}"
+    since_it_left = git.lines(
+        project, "rev-list", "-1", "--first-parent", before, tip, f"^{snapshot.commit}"
+    )
+    return next(iter(since_it_left), None)

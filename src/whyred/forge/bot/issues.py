@@ -1,0 +1,114 @@
+"""One issue for each cause of flakiness on trunk. Its first line says which tests it is about."""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from whyred.ci.quarantine.model import Quarantined, Standing
+from whyred.ci.quarantine.rules import covers
+from whyred.ci.trends.model import Flakiness
+from whyred.core.ids import function_of, identity
+from whyred.core.projects import way_to
+from whyred.diagnosis.document import Explanation
+from whyred.forge.bot.context import Desk, is_same_text
+from whyred.forge.bot.render import issues as render
+from whyred.forge.model import Issue
+
+MARKER = re.compile(r"<!-- whyred flaky ([\w+ ]*) -->")  # A + marks a test in quarantine.
+
+
+@dataclass
+class Tracker:
+    desk: Desk
+    issues: Sequence[Issue]
+    standings: Sequence[Standing]
+    flakiness: Sequence[Flakiness]
+    links: dict[str, str] = field(default_factory=dict)  # By test, of its issue
+
+    def __post_init__(self) -> None:
+        self.marks = {i: m[1].split() for i in self.issues if (m := MARKER.match(i.body))}
+        self.held = {s.entry.id: s for s in self.standings if not s.entry.probation_until}
+
+    def unsettled(self, suggested: Sequence[Quarantined]) -> list[Quarantined]:
+        """Without those that were let out, or whose issue was closed, since they last flaked."""
+
+        def is_settled(test: str) -> bool:
+            return any(
+                (issue.closed or 0) > self._last_flake(test)
+                or (f"+{_mark(test)}" in self.marks[issue] and test not in self.held)
+                for issue in self._about([test])
+            )
+
+        return [entry for entry in suggested if not is_settled(entry.id)]
+
+    def update(self, suggested: Sequence[Quarantined], most: int) -> list[Quarantined]:
+        """Returns the dearest suggestions, each with the link to its issue."""
+        tracked = [e for n, e in enumerate(suggested) if n < most or self._about([e.id])]
+        tests = list(dict.fromkeys([*(entry.id for entry in tracked), *self.held]))
+        diagnoses, groups = self.desk.diagnoses(tests), defaultdict(list)
+        for test in tests:
+            groups[diagnoses[test].root if test in diagnoses else function_of(test)].append(test)
+        spare, room = dict(self.marks), most
+        for group in groups.values():
+            issue = next((each for each in self._about(group) if each in spare), None)
+            spare = {each: marks for each, marks in spare.items() if each != issue}
+            room -= not issue
+            if issue or room >= 0:
+                self._write(issue, group, diagnoses)
+        for issue in (each for each in spare if not each.closed):
+            self._close(issue)
+        return [replace(e, link=self.links.get(e.id, e.link)) for e in suggested[:most]]
+
+    def _write(
+        self, issue: Issue | None, tests: list[str], diagnoses: Mapping[str, Explanation]
+    ) -> None:
+        forge, found = self.desk.forge, diagnoses.get(tests[0])
+        marks = " ".join("+" * (test in self.held) + _mark(test) for test in tests[:1000])
+        rates = {each.test: each for each in self.flakiness}
+        way = way_to(tests[0], self.desk.mirror.path, self.desk.mirror.path)
+        title, text = render.issue(tests, found, rates, self.held, self.desk.rules, way)
+        body = f"<!-- whyred flaky {marks} -->\n\n{text}"
+        if not issue:
+            issue = self.desk.do(
+                f"open an issue: {title}", None, lambda: forge.open_issue(title, body)
+            )
+        elif issue.closed and issue.closed > max(map(self._last_flake, tests)):
+            return
+        elif issue.closed or not is_same_text(issue.body, body):
+            number, what = issue.number, "reopen" if issue.closed else "update"
+            self.desk.do(
+                f"{what} the issue",
+                number,
+                lambda: forge.edit_issue(number, title, body, is_open=True),
+            )
+        self.links |= dict.fromkeys(tests, issue.link) if issue else {}
+
+    def _close(self, issue: Issue) -> None:
+        marks = [mark.removeprefix("+") for mark in self.marks[issue]]
+        moved = next((link for test, link in self.links.items() if _mark(test) in marks), "")
+        kept = issue.body.partition("-->")[2].strip()
+        marker = f"<!-- whyred flaky {'' if moved else ' '.join(marks)} -->"
+        body = f"{marker}\n\n{render.closing(moved, marks != self.marks[issue])}\n\n{kept}"
+        self.desk.do(
+            "close the issue",
+            issue.number,
+            lambda: self.desk.forge.edit_issue(issue.number, issue.title, body, is_open=False),
+        )
+
+    def _about(self, tests: Sequence[str]) -> list[Issue]:
+        """The open ones first, and then the oldest."""
+        wanted = {prefix + _mark(test) for test in tests for prefix in ("", "+")}
+        found = [issue for issue, marks in self.marks.items() if not wanted.isdisjoint(marks)]
+        return sorted(found, key=lambda issue: bool(issue.closed))
+
+    def _last_flake(self, test: str) -> float:
+        own = (each for each in self.flakiness if covers(test, each.test))
+        return max((each.last_at for each in own), default=0)
+
+
+def _mark(test: str) -> str:
+    return hashlib.sha256(identity(test).encode()).hexdigest()[:12]

@@ -1,0 +1,100 @@
+"""Apply trunk's merge rules to a pull request. The status and the merge both go by this."""
+
+from functools import cache, cached_property
+
+from msgspec.structs import replace
+
+from whyred.core.setting_tables import MergeRule
+from whyred.forge.bot import rebasing, reruns
+from whyred.forge.bot.assessment import assess
+from whyred.forge.bot.context import Desk, Refused
+from whyred.forge.bot.merge_rules import Approval, Decision, Waiver, decide, held_back, waiver
+from whyred.forge.bot.model import Assessment, Ticket
+from whyred.forge.bot.render import replies
+from whyred.forge.bot.tickets import Tickets
+from whyred.forge.model import Pull
+
+
+class Judge:
+    """`ticket` is the merge command, if there is one; it may waive failures."""
+
+    def __init__(
+        self, desk: Desk, tickets: Tickets, pull: Pull, ticket: Ticket | None = None
+    ) -> None:
+        self.desk, self.tickets, self.pull, self.ticket = desk, tickets, pull, ticket
+        desk.mirror.obtain(pull.head)
+        self.tip = rebasing.target_tip(desk, pull)
+        self.paths = desk.mirror.changed_paths(pull.head, self.tip)
+
+    def decide(self, found: Assessment, *, skips_checks: bool = False) -> Decision:
+        """`found` is of its head, or of a merged result. This may rerun a job."""
+        is_forced = skips_checks or bool(self.ticket and self.ticket.command.is_forced)
+        rules, waived = self.desk.rules.rules, set() if is_forced else self._waived
+        decision = decide(rules, self.paths, self._approval, found, waived, is_forced=is_forced)
+        return reruns.arrange(self.desk, self.pull.number, found.snapshot, decision)
+
+    @cached_property
+    def _approval(self) -> Approval:
+        """A sweep judges many pull requests, so this asks the forge only what can matter."""
+        forge, pull = self.desk.forge, self.pull
+        may_write = cache(forge.may_write)
+
+        @cache
+        def may_approve(user: str, rule: MergeRule) -> bool:
+            if not rule.approvers:
+                return may_write(user)
+            names = [name.removeprefix("@").lower() for name in rule.approvers]
+            teams = (name for name in names if "/" in name)
+            return user.lower() in names or any(forge.is_member(team, user) for team in teams)
+
+        reviews, since, commits = forge.reviews(pull), 0.0, {pull.head}
+        if any(each.kind == "approval" for each in reviews):
+            since = forge.retargeted(pull.number)
+            commits = rebasing.approvable(self.desk, self.tickets, pull)
+        needs_none = any(not rule.approvals for rule in self.desk.rules.rules)
+        fewest = needs_none and not may_write(self.ticket.user if self.ticket else pull.author)
+        return Approval(reviews, pull.head, commits, since, pull.author, may_approve, int(fewest))
+
+    @cached_property
+    def _waived(self) -> set[Waiver]:
+        """The failures that its user could see. The forge gives the time in whole seconds."""
+        if not (self.ticket and self.ticket.command.ignores):
+            return set()
+        desk, until = self.desk, self.ticket.at + 1
+        desk.mirror.obtain(self.ticket.head)
+        now = desk.snapshot(replace(self.pull.as_head(), commit=self.ticket.head))
+        then = replace(now, checks=tuple(each for each in now.checks if 0 < each.ended < until))
+        done = desk.evidence(now, self.pull.target).until(until).triage()
+        failures = assess(done, then, desk.settings.triage).triage.failures
+        return {waiver(each) for each in (*failures, *held_back(done, then))}
+
+
+def standing(desk: Desk, tickets: Tickets, pull: Pull, found: Assessment) -> Assessment:
+    """Return `found` with the verdict that a `merge` would get now."""
+    reverts = (each for each in tickets.open() if each.command.verb == "revert" and not each.result)
+    if revert := next((each for each in reverts if each.candidate == pull.head), None):
+        return replace(found, verdict="success", remark=replies.revert_for(revert))
+    merges = [
+        each
+        for each in tickets.on(pull.number)
+        if each.command.verb == "merge"
+        and (each.rebased or each.head, each.target) == (pull.head, pull.target)
+    ]
+    landing = next((each for each in merges if each.is_landing and not each.result), None)
+    try:
+        decision = Judge(desk, tickets, pull, landing).decide(found)
+    except Refused as refusal:
+        return replace(found, verdict="failure", remark=str(refusal))
+    rejections = [each.rejection for each in merges if each.rejection]
+    if rejections and not landing and decision.state != "failure":
+        is_retried = not merges[-1].result
+        return replace(found, verdict="pending" if is_retried else "failure", remark=rejections[-1])
+    return with_decision(found, decision, landing)
+
+
+def with_decision(found: Assessment, decision: Decision, ticket: Ticket | None) -> Assessment:
+    remarks = [decision.why, decision.unapproved]
+    if ticket and decision.answer == "go" and (decision.overridden or decision.waiting):
+        remarks = [replies.decided(ticket)]
+    remark = " ".join(filter(None, remarks))
+    return replace(found, waiting=decision.waiting, verdict=decision.state, remark=remark)

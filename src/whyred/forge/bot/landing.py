@@ -1,0 +1,54 @@
+"""Ask the forge to merge a pull request, and find out what came of it."""
+
+import re
+from dataclasses import dataclass
+
+from whyred.ci.triage.model import short
+from whyred.forge.bot import triage_comment
+from whyred.forge.bot.context import Desk, Refused
+from whyred.forge.bot.render import replies
+from whyred.forge.clients.api import ForgeError
+from whyred.forge.model import Pull
+
+# A required check may not have reported yet, or the forge may not have noticed that it has.
+_MAY_PASS = re.compile(r"try .*again|in progress|expected|pending|not all required status", re.I)
+_HAS_FAILED = re.compile(r"failing|errored", re.I)
+
+
+@dataclass(frozen=True)
+class Landing:
+    merged: Pull | None = None
+    is_queued: bool = False
+    delay: str = ""  # The forge's reason for a refusal that may pass
+
+
+def land(desk: Desk, pull: Pull, title: str, message: str) -> Landing:
+    """Only the pull request's state afterwards shows whether the call arrived."""
+    forge, method, refusal, is_queued = desk.forge, desk.rules.method, None, None
+    try:
+        is_queued = desk.do(
+            f"merge {short(pull.head)} into {pull.target}",
+            pull.number,
+            lambda: forge.merge(pull, method, title, message) == "queued",
+        )
+    except ForgeError as error:
+        if not error.is_refusal:
+            raise
+        refusal = error
+    if (after := forge.pull(pull.number)).state == "merged":
+        triage_comment.remember(desk, after)
+        desk.fetch()
+        return Landing(after)
+    if not refusal:
+        return Landing(is_queued=bool(is_queued))
+    if after.head != pull.head:
+        raise Refused(replies.moved(after.head))
+    if not _MAY_PASS.search(refusal.said) or _HAS_FAILED.search(refusal.said):
+        raise Refused(replies.forge_refused(refusal.said or str(refusal)))
+    return Landing(delay=refusal.said)
+
+
+def withdraw(desk: Desk, number: int) -> None:
+    """The forge's own queue would go on to merge what a command no longer asks for."""
+    if desk.forge.is_queued(number):
+        desk.do("take it out of the merge queue", number, lambda: desk.forge.dequeue(number))

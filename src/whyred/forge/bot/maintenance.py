@@ -1,0 +1,70 @@
+"""From trunk's history to issues, and to changes of the quarantine and the slow list."""
+
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from whyred.ci.quarantine.file import edit_quarantine
+from whyred.ci.quarantine.model import Quarantined, Standing
+from whyred.ci.quarantine.workflow import Keeper, changes_of
+from whyred.ci.shards import slow_file
+from whyred.ci.shards.workflow import measured_slow_lists
+from whyred.ci.trends import workflow as trends
+from whyred.core.errors import UsageError
+from whyred.forge.bot.context import Desk
+from whyred.forge.bot.issues import Tracker
+from whyred.forge.bot.proposals import Proposal, propose
+
+MOST_SUGGESTED = 1000
+
+
+def keep_up(desk: Desk) -> None:
+    if not (desk.rules.issues or desk.rules.proposals):
+        return
+    keeper = Keeper(scope := trends.Scope(desk.mirror.path, desk.settings))
+    issues, standings, most = (
+        desk.forge.own_issues(),
+        keeper.standings(),
+        keeper.rules.most_suggested,
+    )
+    tracker = Tracker(desk, issues, standings, trends.rank(scope, by_cost=True).tests)
+    suggested = tracker.unsettled(keeper.suggest("", MOST_SUGGESTED, apply=False)[0])
+    suggested = tracker.update(suggested, most) if desk.rules.issues else suggested[:most]
+    if desk.rules.proposals:
+        judged = keeper.release(None, _never_replay, apply=False)
+        propose(desk, _of_quarantine(keeper, suggested, standings, judged), issues)
+        if name := desk.settings.slow.file:
+            propose(desk, _of_slow_list(desk, name), issues)
+
+
+def _never_replay(_: object) -> NoReturn:
+    raise UsageError("the bot holds a token, so it runs no test")
+
+
+def _of_quarantine(
+    keeper: Keeper,
+    suggested: Sequence[Quarantined],
+    standings: Sequence[Standing],
+    judged: Sequence[Standing],
+) -> Proposal:
+    released, served = changes_of(standings, judged)
+    with tempfile.TemporaryDirectory(prefix="whyred-") as folder:
+        copy = Path(folder, keeper.path.name)
+        if keeper.path.exists():
+            shutil.copy(keeper.path, copy)
+        edit_quarantine(copy, [*released, *suggested], served)
+        data = copy.read_bytes()
+    kinds = {"Quarantine": suggested, "Put on probation": released, "Remove": served}
+    changes = [(what, entry.id) for what, entries in kinds.items() for entry in entries]
+    return Proposal("quarantine", "Update the quarantine", keeper.rules.file, data, changes)
+
+
+def _of_slow_list(desk: Desk, name: str) -> Proposal:
+    old = slow_file.read(desk.mirror.path / name)
+    new = measured_slow_lists(desk.mirror.path, desk.settings, old)
+    before, after = ({(job, t) for job, tests in s.items() for t in tests} for s in (old, new))
+    changes = [(f"Slow in {job}", test) for job, test in sorted(after - before)]
+    changes += [(f"No longer slow in {job}", test) for job, test in sorted(before - after)]
+    return Proposal("slow", "Update the list of slow tests", name, slow_file.encoded(new), changes)

@@ -1,0 +1,164 @@
+"""Whether a pull request may merge: its rule, its approvals, and its failures."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from whyred.ci.history import jobs
+from whyred.ci.history.model import Record
+from whyred.ci.triage.model import Ruling, Triage, Triaged, short
+from whyred.core.setting_tables import MergeRule
+from whyred.forge.bot.model import Assessment, State
+from whyred.forge.model import FAILURES, Review, Snapshot
+from whyred.reports.contents import Status
+from whyred.reports.similarity import says_nothing, steady
+
+Waiver = tuple[str, str, str]
+WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+Answer = Literal["go", "wait", "refuse"]
+ANSWERS = ("go", "wait", "refuse")
+
+
+@dataclass(frozen=True)
+class Decision:
+    checks: Answer  # What the answer would be if it were approved
+    why: str = ""
+    blocking: tuple[Triaged, ...] = ()
+    overridden: tuple[Triaged, ...] = ()
+    waiting: tuple[str, ...] = ()
+    unproven: tuple[Triaged, ...] = ()  # These flaky tests must pass once first.
+    approvers: tuple[str, ...] = ()
+    unapproved: str = ""  # Why its approvals are not enough
+
+    @property
+    def answer(self) -> Answer:
+        return "refuse" if self.unapproved else self.checks
+
+    @property
+    def state(self) -> State:
+        """A missing approval refuses a command, but is no failure of the change."""
+        if self.checks == "refuse":
+            return "failure"
+        return "success" if self.answer == "go" else "pending"
+
+
+@dataclass(frozen=True)
+class Approval:
+    """Of one pull request, as it is now."""
+
+    reviews: Sequence[Review]  # Oldest first
+    head: str
+    commits: Collection[str]  # The head, and what the bot has rebased it from
+    since: float  # Before then, it was aimed at another branch.
+    author: str
+    may_approve: Callable[[str, MergeRule], bool]
+    fewest: int = 0  # Whatever the rule says
+
+    def under(self, rule: MergeRule) -> tuple[tuple[str, ...], str]:
+        """Return who has approved it, and why that is not enough, if it is not."""
+        latest = {each.author: each for each in self.reviews if each.author != self.author}
+        counted = [each for user, each in latest.items() if self.may_approve(user, rule)]
+        if objectors := [each.author for each in counted if each.kind == "objection"]:
+            return (), f"{', '.join(objectors)} asked for changes."
+        approving = [each for each in counted if each.kind == "approval"]
+        valid = [r.author for r in approving if r.commit in self.commits and r.at > self.since]
+        if len(valid) >= (needed := max(rule.approvals, self.fewest)):
+            return tuple(valid), ""
+        whom = ", ".join(rule.approvers) or "people with write access"
+        why = f"{short(self.head)} needs approval from {whom}: it has {len(valid)} of {needed}."
+        stale = " An approval of another commit, or for another branch, does not count."
+        return (), why + stale * (len(approving) > len(valid))
+
+
+def decide(
+    rules: Sequence[MergeRule],
+    paths: Collection[str],
+    approval: Approval,
+    found: Assessment,
+    waived: Collection[Waiver],
+    *,
+    is_forced: bool,
+) -> Decision:
+    """One rule must cover every path. Of several that refuse, the nearest miss speaks."""
+    decisions = []
+    for rule in (rule for rule in rules if all(covers(rule, path) for path in paths)):
+        approvers, unapproved = approval.under(rule)
+        checked = _check(rule, found, waived, is_forced)
+        decisions.append(replace(checked, approvers=approvers, unapproved=unapproved))
+    if decisions:
+        return min(decisions, key=lambda each: (bool(each.unapproved), ANSWERS.index(each.checks)))
+    nearest = max(rules, key=lambda rule: sum(covers(rule, path) for path in paths))
+    left = next(path for path in paths if not covers(nearest, path))
+    why = f"No merge rule covers all of its files. The nearest, {nearest.name}, leaves out {left}."
+    return Decision("refuse", why)
+
+
+def covers(rule: MergeRule, path: str) -> bool:
+    def fits(glob: str) -> bool:
+        parts = re.split(r"(\*\*/|\*\*|[*?])", glob + "**" * glob.endswith("/"))
+        return bool(
+            re.fullmatch("".join(WILDCARDS.get(p) or re.escape(p) for p in parts), path, re.S)
+        )
+
+    excluded = any(fits(glob[1:]) for glob in rule.paths if glob.startswith("-"))
+    return not excluded and any(fits(glob) for glob in rule.paths if not glob.startswith("-"))
+
+
+def waiver(failure: Triaged) -> Waiver:
+    """A test that fails in the same way is the same failure, whatever its job is called."""
+    is_telling = failure.test and failure.error and not says_nothing(failure.error)
+    return failure.test or "", steady(failure.error), "" if is_telling else failure.job
+
+
+def unproven(done: Triage, records: Iterable[Record]) -> tuple[Triaged, ...]:
+    """Until a flaky test has passed on the commit, the change may have made it fail always."""
+    passed = {
+        (record.run.job, test)
+        for record in records
+        if record.run.commit == done.commit
+        for test, entry in record.entries.items()
+        if Status.SKIPPED < entry.status < Status.FAILED
+    }
+    flaky = (each for each in done.failures if each.ruling.kind == "flaky")
+    return tuple(each for each in flaky if (each.job, each.test) not in passed)
+
+
+def held_back(done: Triage, snapshot: Snapshot) -> tuple[Triaged, ...]:
+    """Return a failure for each expected job that was skipped in a build where another failed.
+
+    That other failure may be excused, and the change would then merge without this job's tests.
+    """
+    failed = {each.build for each in snapshot.checks if each.build and each.conclusion in FAILURES}
+    busy = {each.build for each in snapshot.checks if each.conclusion == "pending"}
+    skipped = [c for c in snapshot.checks if c.conclusion == "skipped" and c.build in failed - busy]
+    expected = [each.job for each in done.failures if each.ruling.step == "ingest" and each.job]
+    ruling = Ruling("unknown", "It was skipped, and another job of its build failed.", "retry")
+    return tuple(
+        Triaged(c.name, None, "", ruling) for c in skipped if jobs.matches(c.name, expected)
+    )
+
+
+def _check(
+    rule: MergeRule, found: Assessment, waived: Collection[Waiver], is_forced: bool
+) -> Decision:
+    failures = found.triage.failures
+    red = [f for f in failures if f.blocks or not (rule.excuses or f.ruling.kind == "unstable")]
+    doubtful = found.unproven if rule.excuses else ()
+    overridden = tuple(each for each in (*red, *doubtful) if is_forced or waiver(each) in waived)
+    blocking, doubtful = (tuple(f for f in some if f not in overridden) for some in (red, doubtful))
+    reported = {*found.triage.jobs, *(each.name for each in found.snapshot.checks)}
+    waiting = tuple(dict.fromkeys((*found.waiting, *absent(rule.required_jobs, reported))))
+    facts = blocking, overridden, waiting
+    may_clear = found.is_base_busy and all(each.ruling.kind == "unknown" for each in blocking)
+    if blocking and not may_clear:
+        strict = f"The rule {rule.name} excuses no failure." * any(not f.blocks for f in blocking)
+        return Decision("refuse", strict, *facts)
+    if blocking:
+        return Decision("wait", "Its base is still being tested, and may fail alike.", *facts)
+    must_wait = doubtful or (waiting and not is_forced)
+    return Decision("wait" if must_wait else "go", "", *facts, doubtful)
+
+
+def absent(required: Iterable[str], reported: Collection[str]) -> list[str]:
+    return [each for each in required if not any(jobs.matches(job, [each]) for job in reported)]

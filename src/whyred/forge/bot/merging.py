@@ -1,0 +1,138 @@
+"""One step of a merge. Each begins again from what the forge shows, so it may stop anywhere."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from whyred.ci.triage.model import Triaged
+from whyred.core.markdown import code
+from whyred.forge.bot import queue, rebasing, triage_comment
+from whyred.forge.bot.admission import admit_new
+from whyred.forge.bot.context import Desk, Refused, Rejected
+from whyred.forge.bot.judging import Judge, with_decision
+from whyred.forge.bot.landing import land
+from whyred.forge.bot.merge_rules import Decision
+from whyred.forge.bot.model import Assessment, Ticket
+from whyred.forge.bot.render import replies
+from whyred.forge.bot.settings import mistake_in
+from whyred.forge.bot.tickets import Tickets
+from whyred.forge.clients.mirror import Conflict
+from whyred.forge.model import Pull
+from whyred.reports.signatures import storable
+
+MOST_RECORDED, LONGEST_BODY = 20, 10_000
+_KEPT = re.compile(r"^This reverts commit [\da-f]{40}|^Co-authored-by: .+", re.M | re.I)
+
+
+def merge(desk: Desk, tickets: Tickets, ticket: Ticket, pull: Pull) -> Ticket:
+    if pull.is_draft:
+        raise Refused("It is a draft.")
+    judge, command = Judge(desk, tickets, pull, ticket), ticket.command
+    found, tip = desk.assess(pull.as_head(), pull.target), judge.tip
+    if command.rebases and ticket.rebased != pull.head:
+        _decided(judge, found, skips_checks=True)  # Without approval, nothing is pushed either.
+        if (ticket := rebasing.rebase(desk, tickets, ticket, pull)).rebased != pull.head:
+            return ticket
+    decision = _decided(judge, found)
+    if ticket.is_queued:
+        return _follow_queue(desk, tickets, ticket)
+    if decision.answer == "wait":
+        return tickets.report(ticket, replies.waiting(pull.head), **_facts(decision, found))
+    candidate = _merged_result(judge, ticket)
+    if desk.rules.test_merge and not command.is_forced:
+        if holder := queue.holder(desk, tickets, ticket):
+            return tickets.report(ticket, replies.queued(pull.head, holder.pull))
+        ticket, tested = queue.test(desk, tickets, ticket, candidate, found)
+        if _decided(judge, tested).answer != "go":
+            return ticket
+        desk.fetch()
+        if desk.mirror.tip(pull.target) != tip:  # The next step tests it again.
+            return tickets.save(ticket, candidate="")
+    # The turn may have been long, and a `cancel` may have come meanwhile.
+    if pull.number in admit_new(desk, tickets):
+        return ticket
+    if tickets.is_superseded(ticket):
+        return tickets.end(ticket, "cancelled", replies.SUPERSEDED)
+    progress, facts = replies.landing(pull.head, ticket.delay), _facts(decision, found)
+    ticket = tickets.report(ticket, progress, is_landing=True, **facts)
+    # Branch protection may require our status, which must then say what we have decided.
+    triage_comment.publish(desk, pull, with_decision(found, decision, ticket))
+    done = land(desk, pull, f"{pull.title} (#{pull.number})", _message(desk, ticket, pull, tip))
+    if done.merged:
+        return landed(tickets, ticket, done.merged)
+    if done.is_queued:
+        return tickets.report(ticket, replies.enqueued(pull.head), is_queued=True, delay="")
+    return tickets.report(ticket, replies.landing(pull.head, done.delay), delay=done.delay)
+
+
+def landed(tickets: Tickets, ticket: Ticket, pull: Pull) -> Ticket:
+    if ticket.is_landing and pull.head == (ticket.rebased or ticket.head):
+        return tickets.end(ticket, "merged", replies.merged(ticket, pull), landed=pull.landed)
+    return tickets.end(ticket, "answered", replies.merged_already(pull))
+
+
+def _decided(judge: Judge, found: Assessment, *, skips_checks: bool = False) -> Decision:
+    decision, head = judge.decide(found, skips_checks=skips_checks), judge.pull.head
+    if decision.unapproved:
+        raise Refused(replies.blocked(decision.unapproved, (), found, head))
+    if decision.answer == "refuse":
+        why, commit = (
+            replies.blocked(decision.why, decision.blocking, found, head),
+            found.triage.commit,
+        )
+        raise Refused(why) if commit == head else Rejected(why, replies.rejected(commit))
+    return decision
+
+
+def _merged_result(judge: Judge, ticket: Ticket) -> str:
+    """It is made even if it will not be tested, since that names the files that conflict."""
+    mirror = judge.desk.mirror
+    try:
+        candidate = mirror.merged(judge.tip, judge.pull.head, queue.message(ticket), ticket.at)
+    except Conflict as conflict:
+        raise Rejected(replies.conflict(conflict.paths), replies.CONFLICTS) from None
+    if not ticket.command.is_forced and any(path.endswith(".toml") for path in judge.paths):
+        with mirror.scratch(candidate) as folder:
+            if mistake := mistake_in(folder):
+                why = replies.SPOILS_SETTINGS
+                raise Rejected(f"{why}: {code(mistake)}", f"{why}.")
+    return candidate
+
+
+def _follow_queue(desk: Desk, tickets: Tickets, ticket: Ticket) -> Ticket:
+    if desk.forge.is_queued(ticket.pull):
+        return ticket
+    if (pull := desk.forge.pull(ticket.pull)).state == "merged":
+        return landed(tickets, ticket, pull)
+    raise Rejected(replies.DEQUEUED, replies.DEQUEUED)
+
+
+def _facts(decision: Decision, found: Assessment) -> dict[str, Any]:
+    def listed(failures: Iterable[Triaged]) -> tuple[str, ...]:
+        return tuple(replies.in_a_line(each) for each in failures)[:MOST_RECORDED]
+
+    unrelated = (each for each in found.triage.failures if not each.blocks)
+    return {
+        "base": found.triage.base or "",
+        "approvers": decision.approvers,
+        "excused": listed(each for each in unrelated if each not in decision.overridden),
+        "overridden": listed(decision.overridden),
+        "pending": decision.waiting[:MOST_RECORDED] if decision.answer == "go" else (),
+    }
+
+
+def _message(desk: Desk, ticket: Ticket, pull: Pull, tip: str) -> str:
+    """A squash would lose who wrote its commits, and what they revert."""
+    commits = "--no-merges", f"{tip}..{pull.head}"
+    authors = dict.fromkeys(desk.mirror.log("Co-authored-by: %an <%ae>", *commits))
+    kept = _KEPT.findall("\n".join(desk.mirror.log("%B", *commits)))
+    reverts, credits = ([k for k in kept if k.startswith("This") == side] for side in (True, False))
+    trailers = [
+        f"Pull-request: {pull.link}",
+        f"Merged-by: {ticket.user}",
+        *(f"Approved-by: {user}" for user in ticket.approvers),
+        *[f"Forced: {ticket.command.reason}"] * ticket.command.is_forced,
+        *dict.fromkeys([*(authors if len(authors) > 1 else ()), *credits]),
+    ]
+    parts = pull.body[:LONGEST_BODY].strip(), "\n".join(reverts), "\n".join(trailers)
+    return storable("\n\n".join(filter(None, parts)))

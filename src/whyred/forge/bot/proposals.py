@@ -1,0 +1,66 @@
+"""A change to one of trunk's files, as a pull request that is kept up to date."""
+
+import hashlib
+import re
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from whyred.ci.history.model import DAY
+from whyred.core.errors import UsageError
+from whyred.forge.bot.context import Desk
+from whyred.forge.bot.render import issues as render
+from whyred.forge.clients.forge import MayNotOpen
+from whyred.forge.clients.mirror import EMAIL
+from whyred.forge.model import Issue
+
+DECLINED_FOR = 30 * DAY
+
+
+@dataclass(frozen=True)
+class Proposal:
+    topic: str
+    title: str
+    file: str
+    data: bytes
+    changes: Sequence[tuple[str, str]]  # What happens, and to which test
+
+
+def propose(desk: Desk, proposal: Proposal, issues: Sequence[Issue]) -> None:
+    """It is pushed again only when its changes differ: each push costs its approvals."""
+    forge, mirror, start = desk.forge, desk.mirror, f"<!-- whyred proposal {proposal.topic} "
+    if not (path := mirror.path / proposal.file).resolve().is_relative_to(mirror.path.resolve()):
+        raise UsageError(f"{proposal.file} is outside the repository", "correct it in the settings")
+    facts = repr(sorted(proposal.changes)).encode() + (path.read_bytes() if path.exists() else b"")
+    marker = f"{start}{hashlib.sha256(facts).hexdigest()[:16]} -->"
+    ours = [each for each in issues if each.body.startswith(start)]
+    recent = (each for each in ours if (each.closed or time.time()) > time.time() - DECLINED_FOR)
+    old = next((each for each in ours if not each.closed), None)
+    branch, body = f"whyred/{proposal.topic}", f"{marker}\n\n{render.proposal(proposal.changes)}"
+    tip = mirror.tip(branch)
+    if old and tip and mirror.log("%ce", "-1", tip) != [EMAIL]:  # Somebody has taken it over.
+        return
+    if proposal.changes:
+        if any(each.body.startswith(marker) for each in recent):
+            return
+        trunk = mirror.tip(forge.trunk) or ""
+        made = mirror.with_file(trunk, proposal.file, proposal.data, proposal.title, time.time())
+        desk.do(f"push {branch}", None, lambda: mirror.push(made or trunk, branch, tip))
+
+    def as_issue() -> str:
+        return f"{body}\n\n{render.invitation(forge.opening_link(branch, forge.trunk))}"
+
+    if old:
+        text = as_issue() if proposal.changes and re.search(r"/issues/\d+$", old.link) else body
+        is_open, number = bool(proposal.changes), old.number
+        what = f"{'update' if is_open else 'close'} the proposal"
+        desk.do(
+            what, number, lambda: forge.edit_issue(number, proposal.title, text, is_open=is_open)
+        )
+    elif proposal.changes:
+        try:
+            what = f"open a pull request: {proposal.title}"
+            desk.do(what, None, lambda: forge.open_pull(branch, forge.trunk, proposal.title, body))
+        except MayNotOpen:
+            what = f"open an issue: {proposal.title}"
+            desk.do(what, None, lambda: forge.open_issue(proposal.title, as_issue()))

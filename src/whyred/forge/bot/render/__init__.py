@@ -1,0 +1,1 @@
+"""The texts that the bot posts, in Markdown."""

@@ -1,0 +1,226 @@
+"""What the bot answers to a command, in Markdown; and what it tells its own log."""
+
+import re
+import shlex
+from collections.abc import Sequence
+
+from whyred.ci.triage.model import Triaged, short
+from whyred.core.markdown import block, code, escaped, link
+from whyred.core.text import count, plain
+from whyred.forge.bot.model import REVERT_CLASSES, Assessment, Command, Deed, Ticket
+from whyred.forge.model import Pull
+
+MOST_NAMED, LONGEST = 5, 200
+SUPERSEDED = "This merge gave way to a later command."
+RETARGETED = "It was aimed at another branch after that command. Give it again."
+DEQUEUED = "It was taken out of the forge's merge queue."
+CONFLICTS = "It conflicted with its target."
+SPOILS_SETTINGS = "It would leave a mistake in the settings"
+FLAKY_RULE = "a flaky test is excused only once it has passed on this commit"
+COMMANDS = {
+    "merge": "Merge once its checks have ended. Excused failures do not block.",
+    "merge -i": "The same, and waive the failures that it has now.",
+    'merge -f "reason"': "Merge at once, whatever its checks say. It still needs approval.",
+    "merge -r [BRANCH]": "Rebase first.",
+    "cancel": "Call off a merge that is waiting.",
+    "rebase [-b BRANCH]": "Rebase; by default onto the known-good branch.",
+    'revert -m "why" -c CLASS': "Take it back out.",
+    "triage": "Refresh the triage.",
+}
+NOT_DONE = {"merge": "Not merged", "rebase": "Not rebased", "revert": "Not reverted"}
+
+
+def addressed(user: str, text: str) -> str:
+    return f"{_mention(user)} {text}".lstrip()
+
+
+def usage(command: Command, name: str) -> str:
+    opening = (
+        f"That is no command: {code(command.mistake[:500])}" if command.mistake else "Commands:"
+    )
+    rows = "".join(f"| `/{name} {typed}` | {what} |\n" for typed, what in COMMANDS.items())
+    classes = "; ".join(f"`{kind}`: {what}" for kind, what in REVERT_CLASSES.items())
+    return f"{opening}\n\n| Comment | To |\n| --- | --- |\n{rows}\nA revert's class is {classes}."
+
+
+def refusal(command: Command, why: str) -> str:
+    return f"**{NOT_DONE.get(command.verb, 'Not done')}.** {why}"
+
+
+def no_right(may_author: bool) -> str:
+    return f"That is for people with write access{', and for its author' * may_author}."
+
+
+def moved(head: str) -> str:
+    return f"Its head has moved to {_commit(head)} since that command. Give it again."
+
+
+def unpinned(head: str) -> str:
+    return (
+        f"Its head {_commit(head)} was pushed after that command, or the forge cannot show when. "
+        f"Give it again, or add {code(f'--head {head}')} to it."
+    )
+
+
+def no_branch(name: str) -> str:
+    return f"There is no branch {code(name[:LONGEST])}."
+
+
+def conflict(paths: Sequence[str]) -> str:
+    return f"It conflicts in {_some(paths)}."
+
+
+def forge_refused(said: str) -> str:
+    return f"The forge refused: {code(said[:600])}"
+
+
+def timed_out(timeout: str, ticket: Ticket, found: Assessment | None) -> str:
+    left = f" It was waiting for {_some(found.waiting)}." if found and found.waiting else ""
+    return f"It could not be done within {escaped(timeout)}.{left}{_delay(ticket.delay)}"
+
+
+def blocked(why: str, failures: Sequence[Triaged], found: Assessment, head: str) -> str:
+    where = (
+        ""
+        if found.triage.commit == head
+        else f"Merged with its branch, as {_commit(found.triage.commit)}: "
+    )
+    told = f"{'It has failures that block. ' * bool(failures)}{escaped(why[:1000])}".strip()
+    way = "\n\nMend them, or waive them with `merge -i`." * (bool(failures) and not where)
+    return where + told + _listed("", [in_a_line(each) for each in failures]) + way
+
+
+def rejected(candidate: str) -> str:
+    """For the status."""
+    return f"Merged with its target, as {short(candidate)}, it had failures that block."
+
+
+def rerunning(jobs: Sequence[str]) -> str:
+    return f"It awaits a rerun of {_in_plain(jobs)}: {FLAKY_RULE}."
+
+
+def must_rerun(jobs: Sequence[str]) -> str:
+    return f"A person must rerun {_in_plain(jobs)}: {FLAKY_RULE}."
+
+
+def in_a_line(failure: Triaged) -> str:
+    subject = " in ".join(name[:LONGEST] for name in (failure.test, failure.job) if name)
+    return f"{failure.ruling.kind}: {subject}"
+
+
+def waiting(head: str) -> str:
+    return f"{_commit(head)} will merge once its checks allow. A push calls that off."
+
+
+def queued(head: str, behind: int) -> str:
+    return f"{_commit(head)} is in the queue, behind #{behind}."
+
+
+def testing(candidate: str, branch: str) -> str:
+    return f"Testing the merged result, {_commit(candidate)}, on {code(branch)}."
+
+
+def landing(head: str, delay: str) -> str:
+    return f"Merging {_commit(head)}.{_delay(delay)}"
+
+
+def enqueued(head: str) -> str:
+    return f"{_commit(head)} is in the forge's merge queue."
+
+
+def decided(ticket: Ticket) -> str:
+    """For the status."""
+    how = "by force" if ticket.command.is_forced else "with its failures waived"
+    return f"{ticket.user} is merging it {how}."
+
+
+def merged(ticket: Ticket, pull: Pull) -> str:
+    forced = f" By force: {escaped(ticket.command.reason)}" * ticket.command.is_forced
+    lists = {
+        "Overridden": ticket.overridden,
+        "Not awaited": ticket.pending,
+        "Excused": ticket.excused,
+    }
+    told = "".join(_listed(f"\n\n{title}:", items) for title, items in lists.items() if items)
+    return f"**Merged** into {code(pull.target)} as {pull.landed}.{forced}{told}"
+
+
+def merged_already(pull: Pull) -> str:
+    return f"It is merged already, as {pull.landed}."
+
+
+def cancelled(pull: Pull) -> str:
+    return merged_already(pull) if pull.state == "merged" else "No merge of it is waiting now."
+
+
+def rebasing(head: str, onto: str) -> str:
+    return f"Rebasing {_commit(head)} onto {_commit(onto)}."
+
+
+def rebased(ticket: Ticket) -> str:
+    if ticket.rebased == ticket.head:
+        return f"It is on {_commit(ticket.onto)} already."
+    return (
+        f"**Rebased** onto {_commit(ticket.onto)}, as {_commit(ticket.rebased)}. "
+        "Before you push to it again, run `git pull --rebase`."
+    )
+
+
+def reverting(landed: str) -> str:
+    return f"Reverting {_commit(landed)}."
+
+
+def revert_for(ticket: Ticket) -> str:
+    """For the status."""
+    return f"It is a revert, for {ticket.user}."
+
+
+def revert_unopened(url: str) -> str:
+    opening = link("Open the revert", url) or "Open the revert"
+    return f"The bot may not open pull requests here. {opening} from the branch that it pushed."
+
+
+def revert_body(ticket: Ticket) -> str:
+    asked = link("asked", ticket.link) or "asked"
+    why = f"{escaped(ticket.command.reason)} ({ticket.command.kind})"
+    return f"This reverts #{ticket.pull}, as {escaped(ticket.user)} {asked}: {why}"
+
+
+def reverted(pull: Pull, undoing: Pull) -> str:
+    branch = shlex.join(["git", "switch", "-c", f"reland-{pull.number}", f"origin/{pull.target}"])
+    steps = f"git fetch origin\n{plain(branch)}\ngit revert --no-edit -m 1 {undoing.landed}"
+    return (
+        f"**Reverted** by #{undoing.number}, as {undoing.landed}. {_mention(pull.author)}\n\n"
+        "A merged pull request cannot be reopened. To land it again, bring it back, "
+        f"add the fix, and open a new one:\n\n{block(steps, 'sh')}"
+    )
+
+
+def deed(done: Deed, *, is_dry: bool) -> str:
+    return plain(f"#{done.pull}: " * bool(done.pull) + "would " * is_dry + done.what)
+
+
+def _delay(said: str) -> str:
+    return f" The forge is not ready: {code(said[:600])}" * bool(said)
+
+
+def _in_plain(names: Sequence[str]) -> str:
+    return names[0][:LONGEST] + f" and {count(len(names) - 1, 'other job')}" * (len(names) > 1)
+
+
+def _mention(user: str) -> str:
+    return f"@{user}" if re.fullmatch(r"[\w.-]+", user) else ""
+
+
+def _commit(commit: str) -> str:
+    return code(short(commit))
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {count(len(names) - MOST_NAMED, 'other')}" * (len(names) > MOST_NAMED)
+    return ", ".join(code(name[:LONGEST]) for name in names[:MOST_NAMED]) + more
+
+
+def _listed(title: str, items: Sequence[str]) -> str:
+    lines = [f"\n- {code(item[: 2 * LONGEST + 30])}" for item in items[:MOST_NAMED]]
+    return title + "".join(lines) + "\n- And more." * (len(items) > MOST_NAMED)

@@ -1,0 +1,126 @@
+"""Take a merged pull request back out, through a pull request, so that branch protection holds."""
+
+import re
+from contextlib import suppress
+from itertools import takewhile
+
+from whyred.ci.triage.model import short
+from whyred.core import git
+from whyred.forge.bot import triage_comment
+from whyred.forge.bot.context import Desk, Refused
+from whyred.forge.bot.landing import land
+from whyred.forge.bot.model import Ticket
+from whyred.forge.bot.rebasing import target_tip
+from whyred.forge.bot.render import replies
+from whyred.forge.bot.tickets import Tickets
+from whyred.forge.clients.api import ForgeError
+from whyred.forge.clients.forge import MayNotOpen
+from whyred.forge.model import Pull, Snapshot
+from whyred.reports.signatures import storable
+
+_IS_EARLY = re.compile("check|expected|approv|review", re.I)  # Branch protection may yet be met.
+
+
+def revert(desk: Desk, tickets: Tickets, ticket: Ticket, pull: Pull) -> Ticket:
+    if pull.state != "merged":
+        raise Refused("It has not been merged.")
+    marker, commits = f"<!-- whyred revert {ticket.id} -->", _landed_commits(desk, pull)
+    title, message = f'Revert "{pull.title}"', _message(ticket, pull, commits)
+    ours = [each for each in desk.forge.own_issues() if each.body.startswith(marker)]
+    undoing = desk.forge.pull(ours[0].number) if ours else None
+    if desk.is_overdue(ticket) and not (undoing and undoing.state == "merged"):
+        left = f" It is in #{undoing.number}." if undoing else ""
+        raise Refused(f"The revert has not merged within {desk.rules.timeout}.{left}")
+    if not undoing:
+        made = desk.mirror.reverted(
+            target_tip(desk, pull), commits, storable(f"{title}\n\n{message}"), ticket.at
+        )
+        if not made:
+            raise Refused("Nothing of it is left to revert.")
+        ticket = tickets.report(ticket, replies.reverting(pull.landed), candidate=made)
+        branch, body = f"whyred/revert-{ticket.id}", f"{marker}\n\n{replies.revert_body(ticket)}"
+        old = desk.mirror.tip(branch)
+        desk.do(
+            f"push {short(made)} to {branch}",
+            pull.number,
+            lambda: desk.mirror.push(made, branch, old),
+        )
+        try:
+            undoing = desk.do(
+                "open its revert",
+                pull.number,
+                lambda: desk.forge.open_pull(branch, pull.target, title, body),
+            )
+        except MayNotOpen:
+            url = desk.forge.opening_link(branch, pull.target)
+            raise Refused(replies.revert_unopened(url)) from None
+    if undoing and undoing.state != "merged":
+        subject = f"{title} (#{undoing.number})"
+        undoing = _land(desk, tickets, ticket, undoing, commits, subject, message)
+    if not undoing:
+        return ticket
+    done = undoing
+    if desk.mirror.tip(done.branch) == done.head:
+        with suppress(ForgeError):
+            what = f"delete {done.branch}"
+            desk.do(what, pull.number, lambda: desk.mirror.push("", done.branch, done.head))
+    return tickets.end(ticket, "reverted", replies.reverted(pull, done), landed=done.landed)
+
+
+def _land(
+    desk: Desk,
+    tickets: Tickets,
+    ticket: Ticket,
+    undoing: Pull,
+    commits: list[str],
+    title: str,
+    message: str,
+) -> Pull | None:
+    """It needs no approval, so it must hold the revert and nothing else."""
+    desk.mirror.obtain(undoing.head)
+    base = desk.mirror.fork_point(undoing.head, target_tip(desk, undoing))
+    again = desk.mirror.reverted(base, commits, "Again", ticket.at) or base
+    try:
+        if undoing.state != "open" or desk.mirror.log("%T", "-1", again) != desk.mirror.log(
+            "%T", "-1", undoing.head
+        ):
+            raise Refused("It was closed or changed meanwhile.")
+        head = Snapshot(undoing.head, 0)
+        triage_comment.set_status(desk, undoing, head, "success", replies.revert_for(ticket))
+        return land(desk, undoing, title, message).merged
+    except Refused as refusal:
+        if _IS_EARLY.search(str(refusal)):
+            return None
+        tickets.save(ticket, candidate="")  # Its status no longer comes from this command.
+        triage_comment.refresh(desk, tickets, desk.forge.pull(undoing.number))
+        raise Refused(
+            f"The revert is in #{undoing.number}, which has not merged. {refusal}"
+        ) from None
+
+
+def _landed_commits(desk: Desk, pull: Pull) -> list[str]:
+    """Newest first. A merge or a squash is one, and a rebase is as many as it had."""
+    path, mirror = desk.mirror.path, desk.mirror
+    if not git.resolved(path, pull.landed):
+        desk.fetch()
+    if not (pull.landed and git.is_ancestor(path, pull.landed, target_tip(desk, pull))):
+        raise Refused("What it landed is not on that branch.")
+    if git.resolved(path, f"{pull.landed}^2"):
+        return [pull.landed]
+    mirror.obtain(pull.head)
+    identity, count = "%at %ae %s", desk.forge.commit_count(pull.number)
+    own = set(mirror.log(identity, f"-{count}", pull.head))
+    line = [
+        each.split(" ", 1)
+        for each in mirror.log(f"%H {identity}", "--first-parent", f"-{count}", pull.landed)
+    ]
+    return [commit for commit, _ in takewhile(lambda each: each[1] in own, line)] or [pull.landed]
+
+
+def _message(ticket: Ticket, pull: Pull, commits: list[str]) -> str:
+    """Triage reads its first lines, so as not to take the reverted code for a flake."""
+    reverts = "".join(f"This reverts commit {commit}.\n" for commit in commits)
+    return (
+        f"{reverts}\n{ticket.command.reason}\n\nReverts: {pull.link}\n"
+        f"Revert-class: {ticket.command.kind}\nReverted-by: {ticket.user}"
+    )

@@ -1,0 +1,114 @@
+"""The bot in a server: a turn on each event, and by the clock for the events that were lost."""
+
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from whyred.core.errors import UsageError
+from whyred.forge.bot.render import replies
+from whyred.forge.bot.workflow import Turn, mirror_path, take_turn
+from whyred.forge.clients.finding import Address, connected
+from whyred.forge.clients.forge import Forge
+from whyred.forge.model import Event
+
+SWEEP_EVERY, LONGEST_STOP = 900, 5  # Seconds
+
+
+class _Stopped(BaseException):
+    pass
+
+
+class Watch:
+    """A context manager. Events that come during a turn share the next one."""
+
+    def __init__(
+        self,
+        address: Address,
+        project: Path,
+        db: str | None,
+        log: Callable[[str], None],
+        *,
+        poll: float,
+        is_dry: bool,
+    ) -> None:
+        self.address, self.project, self.db, self.log = address, project, db, log
+        self.poll, self.is_dry, self.mirror = poll, is_dry, mirror_path(project, address)
+        self.has_trouble = False  # In its last turn
+        self._events: set[Event] = set()
+        self._news, self._ending = threading.Condition(), threading.Event()
+        self._thread = threading.Thread(target=self._keep_watch, daemon=True)
+
+    def __enter__(self) -> None:
+        with connected(self.address, self._pause) as forge:
+            if not forge.api.token():
+                raise UsageError("the bot has no token", "set WHYRED_TOKEN")
+        self._thread.start()
+
+    def __exit__(self, *_: object) -> None:
+        """A turn may be cut short anywhere, but its git must not outlive us."""
+        self._ending.set()
+        with self._news:
+            self._news.notify()
+        deadline = time.monotonic() + LONGEST_STOP
+        while self._thread.is_alive() and time.monotonic() < deadline:
+            self._thread.join(0.1)
+            for child in psutil.Process().children(recursive=True):
+                with suppress(psutil.Error):
+                    child.terminate()
+
+    def notify(self, event: Event) -> None:
+        with self._news:
+            self._events.add(event)
+            self._news.notify()
+
+    def _keep_watch(self) -> None:
+        with suppress(_Stopped):
+            while True:
+                with connected(self.address, self._pause, self._go_on) as forge:
+                    next_sweep = time.monotonic() + SWEEP_EVERY
+                    self._turn(forge, Turn(sweeps=True, is_dry=self.is_dry))
+                    while (left := next_sweep - time.monotonic()) > 0:
+                        self._turn(forge, Turn(self._wait(left), is_dry=self.is_dry))
+
+    def _wait(self, longest: float) -> set[Event]:
+        with self._news:
+            self._news.wait_for(
+                lambda: self._events or self._ending.is_set(), min(self.poll, longest)
+            )
+            events, self._events = self._events, set()
+        return events
+
+    def _turn(self, forge: Forge, turn: Turn) -> None:
+        self._go_on()
+        try:
+            errors = take_turn(
+                forge,
+                self.mirror,
+                self.project,
+                self.db,
+                turn,
+                lambda deed: self.log(replies.deed(deed, is_dry=self.is_dry)),
+            )
+            told = [f"{error}; {error.hint}" for error in errors]
+        except UsageError as error:
+            told = [f"{error}; {error.hint}"]
+        except Exception:  # The next turn may go better.
+            told = ["this is our bug; please report it", *traceback.format_exc().splitlines()]
+        self._go_on()
+        self.has_trouble = bool(told)
+        for line in told:
+            self.log(line)
+
+    def _pause(self, seconds: float, why: str) -> None:
+        self.log(f"waiting {seconds:.0f} s for the forge, after {why}")
+        self._ending.wait(seconds)
+        self._go_on()
+
+    def _go_on(self) -> None:
+        if self._ending.is_set():
+            raise _Stopped

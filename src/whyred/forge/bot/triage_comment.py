@@ -1,0 +1,50 @@
+"""The one comment on a pull request, and the status that says the same."""
+
+from whyred.ci.history.bot_log import PULLS
+from whyred.ci.triage.model import short
+from whyred.forge.bot.context import Desk, is_same_text
+from whyred.forge.bot.judging import standing
+from whyred.forge.bot.model import Assessment, State
+from whyred.forge.bot.render import triage_comment as render
+from whyred.forge.bot.tickets import Tickets
+from whyred.forge.clients.shapes import conclusion
+from whyred.forge.model import Pull, Snapshot
+
+MARKER = "<!-- whyred triage -->"
+LONGEST_DESCRIPTION = 140
+
+
+def refresh(desk: Desk, tickets: Tickets, pull: Pull) -> Assessment | None:
+    remember(desk, pull)
+    if pull.state != "open":
+        return None
+    found = standing(desk, tickets, pull, desk.assess(pull.as_head(), pull.target))
+    diagnoses = desk.diagnoses(filter(None, (f.test for f in found.triage.failures)), pull.head)
+    body = f"{MARKER}\n\n{render.comment(found, diagnoses, pull, desk.rules)}"
+    old = (each for each in desk.own_comments(pull.number) if each.body.startswith(MARKER))
+    # The status first: a locked conversation must not leave it green.
+    publish(desk, pull, found)
+    desk.write("the triage", pull.number, body, next(old, None))
+    return found
+
+
+def remember(desk: Desk, pull: Pull) -> None:
+    PULLS.put(desk.store, pull.number, pull, pull.updated, pull.head, is_open=pull.state == "open")
+
+
+def publish(desk: Desk, pull: Pull, found: Assessment) -> None:
+    set_status(desk, pull, found.snapshot, found.state, render.summary(found))
+
+
+def set_status(desk: Desk, pull: Pull, on: Snapshot, state: State, text: str) -> None:
+    old = on.ours
+    if old and old.conclusion == conclusion(state) and is_same_text(old.description, _cut(text)):
+        return
+    link = render.page_of(pull, desk.rules) or pull.link
+    what = f"set the status{f' of {short(on.commit)}' * (on.commit != pull.head)} to {state}"
+    desk.do(what, pull.number, lambda: desk.forge.set_status(on.commit, state, _cut(text), link))
+
+
+def _cut(text: str) -> str:
+    """GitHub refuses a description with a character of four bytes, such as a job's emoji."""
+    return "".join(each for each in text if each <= "\uffff")[:LONGEST_DESCRIPTION]

@@ -1,0 +1,161 @@
+"""One turn of the bot. An event only says where to look first, so a lost one is made up later."""
+
+import hashlib
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from whyred.ci.history.bot_log import PULLS, SNAPSHOTS
+from whyred.ci.history.database import default_address
+from whyred.ci.history.model import DAY
+from whyred.ci.history.opening import opened
+from whyred.core import git
+from whyred.core.errors import OutOfBudget, UsageError
+from whyred.core.settings import own_folder
+from whyred.forge.bot import commands, groups, triage_comment
+from whyred.forge.bot.admission import admit_new
+from whyred.forge.bot.context import Desk
+from whyred.forge.bot.maintenance import keep_up
+from whyred.forge.bot.model import Deed, Ticket
+from whyred.forge.bot.promotion import promote
+from whyred.forge.bot.tickets import Tickets
+from whyred.forge.clients.api import FATAL, ForgeError
+from whyred.forge.clients.finding import Address
+from whyred.forge.clients.forge import Forge
+from whyred.forge.clients.mirror import Mirror
+from whyred.forge.model import Event, Head, Pull
+from whyred.forge.sync import workflow as syncing
+
+QUIET_AFTER, MOST_REFRESHED = 7 * DAY, 25  # In a sweep; each costs six requests or more.
+OVERDUE_AFTER, MOST_OVERDUE = 600, 5  # In any turn
+MOST_ROUNDS = 5
+LONGEST_SYNC, MOST_BUILDS = 180, 40  # A workflow's token has 1,000 requests an hour.
+
+
+@dataclass(frozen=True)
+class Turn:
+    events: Collection[Event] = ()
+    sweeps: bool = False
+    is_dry: bool = False
+
+
+def mirror_path(project: Path, address: Address) -> Path:
+    name = hashlib.sha256(f"{address.url} {address.repository}".encode()).hexdigest()[:12]
+    return own_folder(project) / "mirrors" / name / "trunk"
+
+
+def take_turn(
+    forge: Forge,
+    folder: Path,
+    project: Path,
+    db: str | None,
+    turn: Turn,
+    tell: Callable[[Deed], None],
+) -> list[UsageError]:
+    """Returns what went wrong without keeping it from the rest. `folder` is for the mirror."""
+    if not forge.api.token():
+        raise UsageError("the bot has no token", "set WHYRED_TOKEN")
+    with opened(db, project, create=True) as store, store.bots_turn():
+        (mirror := Mirror(folder, forge)).open()
+        desk = Desk(forge, store, mirror, db or default_address(project), tell, is_dry=turn.is_dry)
+        return _Work(desk).do(turn)
+
+
+class _Work:
+    def __init__(self, desk: Desk) -> None:
+        self.desk, self.forge, self.errors = desk, desk.forge, list[UsageError]()
+
+    def do(self, turn: Turn) -> list[UsageError]:
+        desk, tickets = self.desk, Tickets(self.desk)
+        self.errors += filter(None, [desk.mistake, *admit_new(desk, tickets).values()])
+        if turn.sweeps:
+            with self._apart():
+                self._sync()
+        numbers = {each.pull for each in tickets.open() if not each.result}
+        self._serve(tickets)
+        for group in groups.waiting(desk):
+            with self._apart():
+                groups.refresh(desk, tickets, group)
+        commits = {event.commit for event in turn.events if event.commit}
+        tip = desk.mirror.tip(self.forge.trunk) or ""
+        on_trunk = {each for each in commits if git.is_ancestor(desk.mirror.path, each, tip)}
+        for commit in on_trunk:
+            with self._apart():
+                desk.snapshot(Head(commit, self.forge.trunk))
+        numbers |= {event.pull for event in turn.events if event.pull} | self._overdue()
+        if commits or turn.sweeps:
+            numbers |= self._affected(commits, is_sweep=turn.sweeps)
+        for number in sorted(numbers):
+            with self._apart():
+                triage_comment.refresh(desk, tickets, self.forge.pull(number))
+        for step in [promote] * bool(on_trunk or turn.sweeps) + [keep_up] * turn.sweeps:
+            with self._apart():
+                step(desk)
+        return self.errors
+
+    def _sync(self) -> None:
+        """A first sync of a busy repository may take several turns, so each has only so long."""
+        puller, began = self.desk.puller, time.time()
+
+        def check_budget() -> None:
+            if time.time() > began + LONGEST_SYNC or puller.done.builds > MOST_BUILDS:
+                raise OutOfBudget
+
+        syncing.catch_up(puller, check_budget)
+
+    def _serve(self, tickets: Tickets) -> None:
+        """One that ends may make room for another."""
+        failed: set[int] = set()
+        for _ in range(MOST_ROUNDS):
+            before = [each for each in tickets.open() if each.id not in failed]
+            for ticket in before:
+                failed.add(ticket.id)
+                with self._apart():
+                    commands.advance(self.desk, tickets, ticket)
+                    failed.remove(ticket.id)
+            if not any(_makes_room(each, tickets.known[each.id]) for each in before):
+                return
+
+    def _affected(self, commits: Collection[str], *, is_sweep: bool) -> set[int]:
+        """Pull requests with those heads; in a sweep, the lively ones and the newly closed."""
+        pulls = sorted(self.forge.pulls(), key=lambda pull: -pull.updated)
+        found = {pull.number for pull in pulls if pull.head in commits}
+        if is_sweep:
+            with self.desk.store.reading() as connection:
+                known = {pull.number for pull in PULLS.find(connection, is_open=True)}
+                lively = [pull for pull in pulls if pull.updated > time.time() - QUIET_AFTER]
+                seen = {s.commit: s.at for s in SNAPSHOTS.among(connection, _heads(lively))}
+            lively.sort(key=lambda pull: seen.get(pull.head, 0))
+            found |= {pull.number for pull in lively[:MOST_REFRESHED]}
+            found |= known - {pull.number for pull in pulls}
+        return found
+
+    def _overdue(self) -> set[int]:
+        """Those whose jobs were running some time ago: the event of their end may be lost."""
+        with self.desk.store.reading() as connection:
+            pulls = PULLS.find(connection, time.time() - DAY, is_open=True)
+            waiting = [s for s in SNAPSHOTS.among(connection, _heads(pulls)) if s.pending]
+        late = sorted((s.at, s.commit) for s in waiting if s.at < time.time() - OVERDUE_AFTER)
+        commits = {commit for _, commit in late[:MOST_OVERDUE]}
+        return {pull.number for pull in pulls if pull.head in commits}
+
+    @contextmanager
+    def _apart(self) -> Iterator[None]:
+        """One pull request's trouble must not hold up the others, unless the forge is down."""
+        try:
+            yield
+        except UsageError as error:
+            if isinstance(error, ForgeError) and error.status in FATAL:
+                raise
+            self.errors.append(error)
+
+
+def _heads(pulls: Collection[Pull]) -> list[str]:
+    return [pull.head for pull in pulls]
+
+
+def _makes_room(before: Ticket, after: Ticket) -> bool:
+    has_lost_its_test = bool(before.candidate) and not after.candidate
+    return has_lost_its_test or (before.command.verb == "merge" and bool(after.result))

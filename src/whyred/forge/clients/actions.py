@@ -1,0 +1,188 @@
+"""GitHub Actions: builds, their jobs, and what those leave."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from itertools import islice
+from typing import IO
+
+from msgspec import Struct
+
+from whyred.forge.clients.api import Api, ForgeError
+from whyred.forge.clients.shapes import Repository, conclusion, moment
+from whyred.forge.model import FAILURES, Artifact, Build, Check, Head
+
+OWN_NAME = ("schedule", "workflow_dispatch")
+# And pull requests. Other events give trunk's commit as their own, whatever code they test.
+EVENTS = ("push", "merge_group", *OWN_NAME)
+GATES = ("push", "merge_group", "pull_request_target", "pull_request")  # The last counts most.
+PAGE, MOST_FOUND = 100, 1000  # GitHub ends a search after the second.
+
+
+class _Numbered(Struct):
+    number: int
+
+
+class _Run(Struct):
+    id: int
+    event: str
+    head_sha: str
+    created_at: datetime
+    updated_at: datetime
+    html_url: str = ""
+    workflow_id: int = 0
+    status: str | None = None
+    conclusion: str | None = None
+    name: str | None = None
+    display_title: str | None = None
+    path: str = ""
+    head_branch: str | None = None
+    repository: Repository | None = None
+    head_repository: Repository | None = None
+    pull_requests: list[_Numbered] | None = None
+
+    @property
+    def branch(self) -> str:
+        source = self.head_repository.full_name if self.head_repository else "a fork"
+        is_own = self.repository and source == self.repository.full_name
+        return f"{source.partition('/')[0]}:" * (not is_own) + (self.head_branch or "")
+
+    def as_build(self, workflow: str, is_evidence: bool) -> Build:
+        pulls = self.pull_requests if self.event == "pull_request" else None
+        head = Head(self.head_sha, self.branch, pulls[0].number if pulls else None)
+        # A nightly run of a workflow often does more than its other runs.
+        suffix = f" ({self.event})" * (self.event in OWN_NAME)
+        title = self.name + suffix if self.name and self.name != workflow else ""
+        times = self.created_at.timestamp(), self.updated_at.timestamp()
+        ending = conclusion(self.conclusion), self.status == "completed"
+        name, link, file = workflow + suffix, self.html_url, self.workflow_id
+        return Build(
+            self.id, name, head, self.event, *times, *ending, is_evidence, link, file, title
+        )
+
+
+class _Search(Struct):
+    total_count: int
+    workflow_runs: list[_Run]
+
+
+class _Workflow(Struct):
+    name: str
+
+
+class App(Struct):
+    slug: str = ""
+
+
+class Job(Struct):
+    """Or a check run."""
+
+    id: int
+    name: str
+    conclusion: str | None = None
+    started_at: datetime | None = None
+    completed_at: datetime | None = None
+    run_attempt: int = 1
+    html_url: str | None = None
+    app: App | None = None
+
+    def as_check(self) -> Check:
+        start, verdict = self.started_at or self.completed_at, conclusion(self.conclusion)
+        started = start.timestamp() if start else 0.0
+        ended = self.completed_at.timestamp() if self.completed_at else started
+        times = started, ended * (verdict != "pending")
+        return Check(self.id, self.name, verdict, *times, self.run_attempt, self.html_url or "")
+
+
+class _Artifact(Struct):
+    id: int
+    name: str
+    created_at: datetime | None = None
+
+
+class Actions:
+    def __init__(self, api: Api, root: str, trunk: str) -> None:
+        self.api, self.root, self.trunk = api, f"{root}/actions", trunk
+        self._names: dict[int, str] = {}
+
+    def builds(self, since: float, until: float | None = None) -> Iterator[list[Build]]:
+        """Yield the builds of one search at a time, newest first."""
+        seen: set[int] = set()
+        while until is None or until >= since:
+            span = f"{moment(since)}..{moment(until)}" if until else f">={moment(since)}"
+            found = islice(self._search(is_counted=False, created=span), MOST_FOUND)
+            if not (runs := [run for run in found if run.id not in seen]):
+                return
+            yield self._builds(runs)
+            seen |= {run.id for run in runs}
+            until = min(run.created_at.timestamp() for run in runs)
+
+    def builds_on(self, commit: str) -> list[Build]:
+        """Return those that decide whether the commit is good."""
+        first = self.api.get(f"{self.root}/runs", _Search, head_sha=commit, per_page=PAGE)
+        runs = first.workflow_runs
+        # Each run that a schedule or a comment starts counts for trunk's tip, so it has thousands.
+        if len(runs) < first.total_count:
+            runs = [run for event in GATES for run in self._search(head_sha=commit, event=event)]
+        return self._builds([run for run in runs if run.event in GATES])
+
+    def jobs(self, build: Build) -> list[Check]:
+        """Of all attempts. A later attempt may list the jobs that it did not rerun, too."""
+        path = f"{self.root}/runs/{build.id}/jobs"
+        listed = self.api.pages(path, Job, "jobs", filter="all", per_page=PAGE)
+        found = sorted((job.as_check() for job in listed), key=lambda job: -job.attempt)
+        first = {(job.name, job.started, job.conclusion): job.attempt for job in found}
+        return [j for j in found if j.attempt == first[j.name, j.started, j.conclusion]]
+
+    def artifacts(self, build: Build) -> list[Artifact]:
+        path = f"{self.root}/runs/{build.id}/artifacts"
+        return [
+            Artifact(each.id, each.name, each.created_at.timestamp() if each.created_at else 0)
+            for each in self.api.pages(path, _Artifact, "artifacts", per_page=PAGE)
+        ]
+
+    def save_log(self, job: Check, file: IO[bytes], limit: int) -> None:
+        self.api.download(f"{self.root}/jobs/{job.id}/logs", file, limit)
+
+    def save_artifact(self, artifact: Artifact, file: IO[bytes], limit: int) -> None:
+        self.api.download(f"{self.root}/artifacts/{artifact.id}/zip", file, limit)
+
+    def rerun(self, job: Check) -> None:
+        """A build takes one request at a time, so all of its failed jobs are rerun together."""
+        has_failed = job.conclusion in FAILURES
+        path = f"runs/{job.build}/rerun-failed-jobs" if has_failed else f"jobs/{job.id}/rerun"
+        try:
+            self.api.send("POST", f"{self.root}/{path}", object)
+        except ForgeError as error:
+            if "already running" not in error.said:
+                raise
+
+    def _search(self, *, is_counted: bool = True, **query: str) -> Iterator[_Run]:
+        path, key = f"{self.root}/runs", "workflow_runs"
+        return self.api.pages(path, _Run, key, is_counted=is_counted, per_page=PAGE, **query)
+
+    def _builds(self, runs: Sequence[_Run]) -> list[Build]:
+        landed = {run.head_sha for run in runs if run.event == "push" and run.branch == self.trunk}
+        merged = {(run.workflow_id, run.head_sha) for run in runs if run.event == "pull_request"}
+
+        def is_evidence(run: _Run) -> bool:
+            # A pull request's run tests a merge, which is other code than that of a push.
+            if run.event == "pull_request":
+                return run.head_sha not in landed and run.branch != self.trunk
+            is_doubled = run.event == "push" and (run.workflow_id, run.head_sha) in merged
+            return run.event in EVENTS and (run.branch == self.trunk or not is_doubled)
+
+        return [run.as_build(self._workflow_of(run), is_evidence(run)) for run in runs]
+
+    def _workflow_of(self, run: _Run) -> str:
+        """With `run-name`, a run's name is its title, and only its workflow has the real name."""
+        if not run.name or run.name != run.display_title:
+            return run.name or ""
+        if run.workflow_id not in self._names:
+            try:
+                name = self.api.get(f"{self.root}/workflows/{run.workflow_id}", _Workflow).name
+            except ForgeError as error:
+                if not error.is_refusal:
+                    raise
+                name = run.path.partition("@")[0]  # It is gone, or in another repository.
+            self._names[run.workflow_id] = name
+        return self._names[run.workflow_id]

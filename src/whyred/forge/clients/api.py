@@ -1,0 +1,186 @@
+"""A REST API with pages and rate limits, which now and then fails."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from itertools import count
+from typing import IO, Any, TypeVar
+
+import httpx2
+import msgspec
+
+from whyred import __version__
+from whyred.core.errors import UsageError
+from whyred.core.files import UNREADABLE
+
+T = TypeVar("T")
+Pause = Callable[[float, str], None]  # Waits that long, for that reason
+Token = Callable[[], str | None]
+TRIES, LONGEST_WAIT = 5, 900  # The second is in seconds.
+MOST_PAGES, BAD_REPLY = 2000, 502
+FATAL = (0, 401)  # Statuses after which nothing else would work either
+HINTS = {
+    401: "check the token in WHYRED_TOKEN",
+    403: "give the token in WHYRED_TOKEN the rights that the manual lists",
+    404: "check --repository, and that the token in WHYRED_TOKEN can see it",
+}
+
+
+class ForgeError(UsageError):
+    """`status` is 0 if nothing answered, or a rate limit did; `said` is the forge's own message."""
+
+    def __init__(
+        self, message: str, hint: str = "try again later", status: int = 0, said: str = ""
+    ) -> None:
+        super().__init__(message, HINTS.get(status, hint))
+        self.status, self.said = status, said
+
+    @property
+    def is_refusal(self) -> bool:
+        """Whether the forge has surely not done it, and will not on another try."""
+        return 400 <= self.status < 500 and self.status != 401
+
+
+class Api:
+    def __init__(self, url: str, token: Token, pause: Pause, spacing: float = 0) -> None:
+        """Writes are `spacing` seconds apart."""
+        headers = {"User-Agent": f"whyred/{__version__}", "Accept": "application/json"}
+        # The client keeps the token from any other host that a reply redirects to.
+        self._client = httpx2.Client(headers=headers, timeout=60)
+        self.url, self.token, self.pause = url, token, pause
+        self._spacing, self._last_write = spacing, -spacing
+
+    def close(self) -> None:
+        self._client.close()
+
+    def get(self, path: str, kind: type[T], **query: Any) -> T:
+        return _decoded(self._answer("GET", self._at(path, query)), kind)
+
+    def send(self, method: str, path: str, kind: type[T], **body: Any) -> T:
+        time.sleep(max(self._last_write + self._spacing - time.monotonic(), 0))
+        try:
+            return _decoded(self._answer(method, self._at(path), body=body), kind)
+        finally:
+            self._last_write = time.monotonic()
+
+    def pages(
+        self,
+        path: str,
+        kind: type[T],
+        key: str | None = None,
+        *,
+        is_counted: bool = True,
+        **query: Any,
+    ) -> Iterator[T]:
+        """To the last page. Where a page is an object, `key` holds the list, beside its count."""
+        url: httpx2.URL | None = self._at(path, query)
+        seen, missing = set[httpx2.URL](), 0
+        while url:
+            if url in seen:
+                raise ForgeError(f"the pages of {url.path} go round in a circle", status=BAD_REPLY)
+            response = self._answer("GET", url)
+            if key and is_counted and not seen:
+                missing = _decoded(response, int, "total_count")
+            seen.add(url)
+            yield from (items := _decoded(response, list[kind], key))  # type: ignore[valid-type]
+            missing -= len(items)
+            link = response.links.get("next", {}).get("url")
+            # Only its query: behind a proxy, a forge may name a host that must not get the token.
+            url = url.copy_with(query=httpx2.URL(link).query) if link else None
+        if missing > 0:
+            message = f"the list at {path} is partial: it lacks {missing} of its count"
+            raise ForgeError(message, status=BAD_REPLY)
+
+    def numbered_pages(self, path: str, kind: type[T], **query: Any) -> Iterator[T]:
+        """For a list that does not link to its next page."""
+        for page in count(1):
+            if not (items := self.get(path, list[kind], page=page, **query)):  # type: ignore[valid-type]
+                return
+            if page > MOST_PAGES:
+                raise ForgeError(f"the pages of {path} do not end", status=BAD_REPLY)
+            yield from items
+
+    def download(self, path: str, file: IO[bytes], limit: int) -> None:
+        def save(response: httpx2.Response) -> None:
+            file.seek(0)
+            file.truncate()
+            for chunk in response.iter_bytes():
+                if file.write(chunk) and file.tell() > limit:
+                    raise ForgeError(f"it is larger than {limit >> 20} MiB", status=413)
+
+        self._answer("GET", self._at(path), save)
+        file.flush()
+
+    def _at(self, path: str, query: Mapping[str, Any] | None = None) -> httpx2.URL:
+        url = httpx2.URL(path if "://" in path[:8] else f"{self.url}{path}")
+        return url.copy_merge_params(query) if query else url
+
+    def _answer(
+        self,
+        method: str,
+        url: httpx2.URL,
+        take: Callable[[httpx2.Response], object] = httpx2.Response.read,
+        body: Mapping[str, Any] | None = None,
+    ) -> httpx2.Response:
+        """What must not happen twice is tried again only if it surely did not arrive.
+
+        No message quotes a redirect, which is signed.
+        """
+        is_repeatable = method in ("GET", "PATCH")
+        for tries in range(1, TRIES + 1):
+            wait, status, said, may_retry = 2.0 ** (tries - 1), 0, "", is_repeatable
+            headers = {"Authorization": f"Bearer {token}"} if (token := self.token()) else {}
+            try:
+                with self._client.stream(
+                    method, url, headers=headers, json=body, follow_redirects=method == "GET"
+                ) as response:
+                    if response.is_success:
+                        take(response)
+                        return response
+                    status, said = response.status_code, _message(response, token)
+                why = f"status {status}" + f" ({said})" * bool(said)
+                if limited := _rate_limit(status, response.headers, said, tries):
+                    wait, why, status, may_retry = limited, "its rate limit", 0, True
+                elif status < 500:
+                    break
+            except httpx2.HTTPError as error:
+                why = type(error).__name__
+                if isinstance(error, httpx2.RequestError) and error.request.url.host != url.host:
+                    status = BAD_REPLY  # The storage that it redirected to
+                may_retry |= isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)
+            if wait > LONGEST_WAIT:
+                raise ForgeError(f"the rate limit of {url.host} holds for {wait / 60:.0f} minutes")
+            if not may_retry or tries == TRIES:
+                break
+            self.pause(wait, why)
+        message = f"cannot {method.lower()} {url.path} at {url.host}: {why}"
+        raise ForgeError(message, status=status, said=said)
+
+
+def _message(response: httpx2.Response, token: str | None) -> str:
+    data = response.read()[:10_000]
+    try:
+        said = str(msgspec.json.decode(data)["message"])
+    except (*UNREADABLE, KeyError, TypeError):
+        said = "rate limit" * (b"rate limit" in data.lower())
+    return " ".join((said.replace(token, "***") if token else said).split())[:300]
+
+
+def _rate_limit(status: int, headers: Mapping[str, str], said: str, tries: int) -> float | None:
+    """How long to wait, if that is why we were refused."""
+    if status not in (403, 429):
+        return None
+    if (seconds := headers.get("retry-after", "")).isdecimal():
+        return max(int(seconds), 1)
+    reset = headers.get("x-ratelimit-reset", "")
+    if headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
+        return max(int(reset) - time.time(), 0) + 1
+    return 60 * 2.0 ** (tries - 1) if status == 429 or "rate limit" in said.lower() else None
+
+
+def _decoded(response: httpx2.Response, kind: type[T], key: str | None = None) -> T:
+    try:
+        value = msgspec.json.decode(response.content or b"null")
+        return msgspec.convert(value[key] if key else [] if value is None else value, kind)
+    except (*UNREADABLE, KeyError, TypeError) as error:
+        message = f"{response.url.path} did not answer as a forge does: {error}"
+        raise ForgeError(message, "check --forge and --forge-url", BAD_REPLY) from None

@@ -1,0 +1,169 @@
+"""What we ask of a forge, and the part of it that GitHub and Gitea answer alike."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any, ClassVar, Literal
+from urllib.parse import quote
+
+from whyred.core.setting_tables import Method
+from whyred.forge.clients import shapes
+from whyred.forge.clients.api import Api, ForgeError
+from whyred.forge.model import STATUS_NAME, Check, Comment, Head, Issue, Pull, Review
+
+NOT_FOUND = 404
+LONGEST_TITLE = 250
+Merged = Literal["merged", "queued"]
+
+
+class MayNotOpen(ForgeError):
+    """The repository does not let a workflow's own token open pull requests."""
+
+
+class Forge(ABC):
+    """Of one repository."""
+
+    PAGE: ClassVar[dict[str, Any]]  # The query for the largest pages
+    CREATOR: ClassVar[str]  # The query's word for an issue's author
+    SPACING: ClassVar[float] = 0  # Seconds between writes
+
+    def __init__(self, api: Api, repository: str) -> None:
+        self.api, self.repository, self.root = api, repository, f"/repos/{repository}"
+
+    @cached_property
+    def trunk(self) -> str:
+        return self.api.get(self.root, shapes.Repository).default_branch
+
+    @cached_property
+    def login(self) -> str:
+        """Our own."""
+        return self.api.get("/user", shapes.User).login
+
+    @abstractmethod
+    def clone_url(self, repository: str) -> str: ...
+
+    @abstractmethod
+    def statuses(self, commit: str) -> list[Check]:
+        """Ours, and those of services other than GitHub Actions, with their earlier states."""
+
+    @abstractmethod
+    def reviews(self, pull: Pull) -> list[Review]:
+        """Oldest first, each with the commit that its author saw."""
+
+    @abstractmethod
+    def had_its_head(self, pull: Pull, comment: Comment) -> bool:
+        """Whether the forge shows that its present head was pushed before that comment."""
+
+    @abstractmethod
+    def retargeted(self, number: int) -> float:
+        """When it was last aimed at another branch, or 0."""
+
+    @abstractmethod
+    def is_member(self, team: str, user: str) -> bool:
+        """`team` is "organisation/name"."""
+
+    @abstractmethod
+    def merge(self, pull: Pull, method: Method, title: str, message: str) -> Merged:
+        """The forge refuses if its head has moved. A merge queue, if required, gets it instead."""
+
+    @abstractmethod
+    def is_queued(self, number: int) -> bool:
+        """Whether it is in the forge's own merge queue."""
+
+    @abstractmethod
+    def dequeue(self, number: int) -> None: ...
+
+    def heads(self, since: float) -> Iterator[Head]:
+        """Trunk's commits since then, and the head of each open pull request."""
+        query = {"sha": self.trunk, "since": shapes.moment(since)}
+        yield from (Head(c.sha, self.trunk) for c in self._all("/commits", shapes.Commit, **query))
+        yield from (pull.as_head() for pull in self.pulls())
+
+    def pulls(self) -> list[Pull]:
+        """The open ones."""
+        return [each.as_value() for each in self._all("/pulls", shapes.Pull, state="open")]
+
+    def pull(self, number: int) -> Pull:
+        return self.api.get(f"{self.root}/pulls/{number}", shapes.Pull).as_value()
+
+    def commit_count(self, number: int) -> int:
+        return sum(1 for _ in self._all(f"/pulls/{number}/commits", shapes.Commit))
+
+    def open_pull(self, branch: str, target: str, title: str, body: str) -> Pull:
+        fields = {"head": branch, "base": target, "title": title[:LONGEST_TITLE], "body": body}
+        try:
+            return self.api.send("POST", f"{self.root}/pulls", shapes.Pull, **fields).as_value()
+        except ForgeError as error:
+            if "not permitted to create" in error.said:
+                raise MayNotOpen(str(error), status=error.status, said=error.said) from None
+            raise
+
+    def opening_link(self, branch: str, target: str) -> str:
+        """Return the page on which a person opens that pull request."""
+        page = self.api.get(self.root, shapes.Repository).html_url
+        return f"{page}/compare/{quote(target)}...{quote(branch)}?expand=1"
+
+    def comments(self, number: int) -> list[Comment]:
+        return self._comments(f"/issues/{number}/comments")
+
+    def comments_since(self, since: float) -> list[Comment]:
+        """Made or edited, on any issue or pull request."""
+        return self._comments("/issues/comments", since=shapes.moment(since))
+
+    def comment(self, number: int, body: str) -> None:
+        self.api.send("POST", f"{self.root}/issues/{number}/comments", object, body=body)
+
+    def edit_comment(self, comment: Comment, body: str) -> None:
+        self.api.send("PATCH", f"{self.root}/issues/comments/{comment.id}", object, body=body)
+
+    def set_status(self, commit: str, state: str, description: str, link: str) -> None:
+        fields = {"context": STATUS_NAME, "description": description}
+        path = f"{self.root}/statuses/{commit}"
+        self.api.send("POST", path, object, state=state, target_url=link, **fields)
+
+    def own_issues(self) -> list[Issue]:
+        """Oldest first, with our pull requests."""
+        found = self._all("/issues", shapes.Issue, state="all", **{self.CREATOR: self.login})
+        own = (each.as_value() for each in found if shapes.login(each.user) == self.login)
+        return sorted(own, key=lambda each: each.number)
+
+    def open_issue(self, title: str, body: str) -> Issue:
+        path, title = f"{self.root}/issues", title[:LONGEST_TITLE]
+        return self.api.send("POST", path, shapes.Issue, title=title, body=body).as_value()
+
+    def edit_issue(self, number: int, title: str, body: str, *, is_open: bool) -> None:
+        fields = {"title": title[:LONGEST_TITLE], "state": "open" if is_open else "closed"}
+        self.api.send("PATCH", f"{self.root}/issues/{number}", object, body=body, **fields)
+
+    def may_write(self, user: str) -> bool:
+        path = f"{self.root}/collaborators/{quoted(user)}/permission"
+        rights = ("write", "admin", "owner")
+        return bool(user) and holds(
+            lambda: self.api.get(path, shapes.Permission).permission in rights
+        )
+
+    def _all(self, path: str, kind: Any, key: str | None = None, **query: Any) -> Iterator[Any]:
+        return self.api.pages(self.root + path, kind, key, **self.PAGE, **query)
+
+    def _comments(self, path: str, **query: Any) -> list[Comment]:
+        found = {each.id: each.as_value() for each in self._all(path, shapes.Comment, **query)}
+        return [found[key] for key in sorted(found)]
+
+    def _statuses(self, commit: str, **query: Any) -> list[Check]:
+        # One that arrives meanwhile moves another to the next page.
+        listed = self._all(f"/commits/{commit}/statuses", shapes.Status, **query)
+        return [*{each.id: each.as_value() for each in listed}.values()]
+
+
+def holds(question: Callable[[], bool]) -> bool:
+    """What is not there does not."""
+    try:
+        return question()
+    except ForgeError as error:
+        if error.status != NOT_FOUND:
+            raise
+        return False
+
+
+def quoted(name: str) -> str:
+    return quote(name, safe="")

@@ -1,0 +1,109 @@
+"""Gitea. Its Actions report through commit statuses."""
+
+from contextlib import suppress
+from datetime import datetime
+from typing import Any, ClassVar
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from whyred.core.files import UNREADABLE
+from whyred.core.setting_tables import Method
+from whyred.forge.clients import shapes
+from whyred.forge.clients.api import ForgeError
+from whyred.forge.clients.forge import Forge, Merged, holds, quoted
+from whyred.forge.model import Check, Comment, Pull, Review
+
+BUSY_TRIES = 10  # For some seconds after a push, it cannot say whether a merge is possible.
+
+
+class _Happening(Struct):
+    id: int  # Comments share this sequence, so it orders them within a second too.
+    type: str
+    created_at: datetime
+    body: str = ""
+
+
+class _Push(Struct):
+    commit_ids: list[str] | None = None
+
+
+class _Team(Struct):
+    id: int
+    name: str
+
+
+class Gitea(Forge):
+    PAGE: ClassVar[dict[str, Any]] = {"limit": 50}
+    CREATOR = "created_by"
+
+    def clone_url(self, repository: str) -> str:
+        """Not the one that it gives, which behind a proxy may be out of our reach."""
+        return f"{self.api.url.removesuffix('/api/v1')}/{repository}.git"
+
+    def statuses(self, commit: str) -> list[Check]:
+        """Its Actions add the event to a job's name, which would part trunk from pull requests."""
+        # By time, which is its default, pages repeat and lose those of the same second.
+        found = self._statuses(commit, sort="leastindex")
+        names = {each.name for each in found}
+
+        def plain(name: str) -> str:
+            job = name.removesuffix(" (push)")
+            is_doubled = f"{job} (pull_request)" in names
+            return name if is_doubled else job.removesuffix(" (pull_request)")
+
+        return [replace(each, name=plain(each.name)) for each in found]
+
+    def reviews(self, pull: Pull) -> list[Review]:
+        path = f"{self.root}/pulls/{pull.number}/reviews"
+        found = sorted(
+            self.api.numbered_pages(path, shapes.Review, **self.PAGE), key=lambda r: r.id
+        )
+        return [*filter(None, (each.as_value() for each in found))]
+
+    def had_its_head(self, pull: Pull, comment: Comment) -> bool:
+        """A push shows in the timeline a little after it has moved the head."""
+        for push in self._timeline(pull.number, "pull_push")[-1:]:
+            with suppress(*UNREADABLE):
+                commits = msgspec.json.decode(push.body, type=_Push).commit_ids
+                return push.id < comment.id and pull.head in (commits or ())[-1:]
+        return False
+
+    def retargeted(self, number: int) -> float:
+        changes = self._timeline(number, "change_target_branch")
+        return changes[-1].created_at.timestamp() if changes else 0
+
+    def is_member(self, team: str, user: str) -> bool:
+        organisation, _, name = team.partition("/")
+
+        def is_listed() -> bool:
+            teams = self.api.numbered_pages(f"/orgs/{quoted(organisation)}/teams", _Team)
+            paths = (f"/teams/{t.id}/members/" for t in teams if t.name.lower() == name.lower())
+            return any(self.api.get(path + quoted(user), shapes.User) for path in paths)
+
+        return holds(is_listed)
+
+    def merge(self, pull: Pull, method: Method, title: str, message: str) -> Merged:
+        path = f"{self.root}/pulls/{pull.number}/merge"
+        fields = {"Do": method, "MergeTitleField": title, "MergeMessageField": message}
+        for left in range(BUSY_TRIES, -1, -1):
+            try:
+                self.api.send("POST", path, object, head_commit_id=pull.head, **fields)
+                break
+            except ForgeError as error:
+                if not (left and "try again" in error.said.lower()):
+                    raise
+                self.api.pause(BUSY_TRIES // (left + 1) + 1, "a recent push")
+        return "merged"
+
+    def is_queued(self, number: int) -> bool:
+        return False
+
+    def dequeue(self, number: int) -> None:
+        """Gitea has no merge queue."""
+
+    def _timeline(self, number: int, kind: str) -> list[_Happening]:
+        path = f"{self.root}/issues/{number}/timeline"
+        found = self.api.numbered_pages(path, _Happening, **self.PAGE)
+        return sorted((each for each in found if each.type == kind), key=lambda each: each.id)

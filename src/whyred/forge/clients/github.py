@@ -1,0 +1,199 @@
+"""GitHub."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from functools import cached_property
+from typing import Any, ClassVar, TypeVar
+
+from msgspec import Struct, ValidationError, convert
+from msgspec.structs import replace
+
+from whyred.core.setting_tables import Method
+from whyred.forge.clients import shapes
+from whyred.forge.clients.actions import Actions, Job
+from whyred.forge.clients.api import BAD_REPLY, ForgeError
+from whyred.forge.clients.forge import Forge, Merged, holds, quoted
+from whyred.forge.model import Check, Comment, Pull, Review
+
+T = TypeVar("T")
+FORBIDDEN, UNPROCESSABLE = 403, 422
+# The second happens when the branch that it was aimed at is merged and deleted.
+RETARGETINGS = ("base_ref_changed", "automatic_base_change_succeeded")
+EXPECTED_TRIES = 2  # A status that was just set takes a moment to count.
+ENTRY = """query($owner: String!, $name: String!, $number: Int!) {
+repository(owner: $owner, name: $name) {pullRequest(number: $number) {id mergeQueueEntry {id}}}}"""
+ENQUEUE = """mutation($id: ID!, $head: GitObjectID!) {
+enqueuePullRequest(input: {pullRequestId: $id, expectedHeadOid: $head}) {clientMutationId}}"""
+DEQUEUE = "mutation($id: ID!) {dequeuePullRequest(input: {id: $id}) {clientMutationId}}"
+
+
+class _Activity(Struct):
+    after: str
+    timestamp: datetime
+
+
+class _Happening(Struct):
+    event: str
+    created_at: datetime
+
+
+class _Membership(Struct):
+    state: str
+
+
+class _Viewing(Struct):
+    viewer: shapes.User
+
+
+class _Signature(Struct):
+    date: datetime
+
+
+class _Commit(Struct):
+    committer: _Signature
+
+
+class _Queueing(Struct, rename="camel"):
+    id: str
+    merge_queue_entry: dict[str, str] | None = None
+
+
+class _Repository(Struct, rename="camel"):
+    pull_request: _Queueing
+
+
+class _Found(Struct):
+    repository: _Repository
+
+
+class _Error(Struct):
+    message: str
+
+
+class _Answer(Struct):
+    data: Any = None
+    errors: list[_Error] = []
+
+
+class GitHub(Forge):
+    PAGE: ClassVar[dict[str, Any]] = {"per_page": 100}
+    CREATOR, SPACING = "creator", 1
+
+    @cached_property
+    def actions(self) -> Actions:
+        return Actions(self.api, self.root, self.trunk)
+
+    @cached_property
+    def login(self) -> str:
+        """The token of an App, and so a workflow's too, is told only through GraphQL."""
+        try:
+            return self.api.get("/user", shapes.User).login
+        except ForgeError as error:
+            if error.status != FORBIDDEN:
+                raise
+        name = self._ask("{viewer{login}}", _Viewing).viewer.login
+        return name.removesuffix("[bot]") + "[bot]"
+
+    def clone_url(self, repository: str) -> str:
+        return self.api.get(f"/repos/{repository}", shapes.Repository).clone_url
+
+    def statuses(self, commit: str) -> list[Check]:
+        runs = self._all(f"/commits/{commit}/check-runs", Job, "check_runs", filter="all")
+        others = (each for each in runs if not (each.app and each.app.slug == "github-actions"))
+        return [*self._statuses(commit), *(each.as_check() for each in others)]
+
+    def reviews(self, pull: Pull) -> list[Review]:
+        listed = self._all(f"/pulls/{pull.number}/reviews", shapes.Review)
+        found = sorted(filter(None, (each.as_value() for each in listed)), key=lambda r: r.at)
+        pushes, oldest = [], next((each.at for each in found if each.kind == "approval"), None)
+        for push in self._pushes(pull) if oldest is not None else ():
+            pushes.append(push)
+            if push.timestamp.timestamp() < (oldest or 0):
+                break
+        return [self._as_given(each, pull, pushes) for each in found]
+
+    def had_its_head(self, pull: Pull, comment: Comment) -> bool:
+        """A commit's own dates are its author's to choose, so it goes by the branch's last push."""
+        last = next(self._pushes(pull), None)
+        return bool(
+            last and last.after == pull.head and last.timestamp.timestamp() < comment.created
+        )
+
+    def retargeted(self, number: int) -> float:
+        listed = self._all(f"/issues/{number}/events", _Happening)
+        changes = (each for each in listed if each.event in RETARGETINGS)
+        return max((each.created_at.timestamp() for each in changes), default=0)
+
+    def is_member(self, team: str, user: str) -> bool:
+        organisation, _, name = map(quoted, team.partition("/"))
+        path = f"/orgs/{organisation}/teams/{name}/memberships/{quoted(user)}"
+        return holds(lambda: self.api.get(path, _Membership).state == "active")
+
+    def merge(self, pull: Pull, method: Method, title: str, message: str) -> Merged:
+        path = f"{self.root}/pulls/{pull.number}/merge"
+        fields = {"merge_method": method, "commit_title": title, "commit_message": message}
+        for left in range(EXPECTED_TRIES, -1, -1):
+            try:
+                self.api.send("PUT", path, object, sha=pull.head, **fields)
+                break
+            except ForgeError as error:
+                if "merge queue" in error.said.lower():
+                    if not (found := self._queueing(pull.number)).merge_queue_entry:
+                        self._ask(ENQUEUE, object, id=found.id, head=pull.head)
+                    return "queued"
+                if not (left and "expected" in error.said):
+                    raise
+                self.api.pause(1, "a required status that it still expects")
+        return "merged"
+
+    def is_queued(self, number: int) -> bool:
+        try:
+            return bool(self._queueing(number).merge_queue_entry)
+        except ForgeError as error:
+            if "mergeQueueEntry" not in error.said:
+                raise
+            return False  # This server is older than merge queues.
+
+    def dequeue(self, number: int) -> None:
+        self._ask(DEQUEUE, object, id=self._queueing(number).id)
+
+    def _queueing(self, number: int) -> _Queueing:
+        owner, _, name = self.repository.partition("/")
+        found = self._ask(ENTRY, _Found, owner=owner, name=name, number=number)
+        return found.repository.pull_request
+
+    def _pushes(self, pull: Pull) -> Iterator[_Activity]:
+        """Yield the pushes to its branch, newest first. A private fork shows none."""
+        query: dict[str, Any] = {"ref": f"refs/heads/{pull.branch}", "direction": "desc"}
+        try:
+            yield from self.api.pages(
+                f"/repos/{pull.source}/activity", _Activity, **self.PAGE, **query
+            )
+        except ForgeError as error:
+            if not error.is_refusal:
+                raise
+
+    def _as_given(self, review: Review, pull: Pull, pushes: list[_Activity]) -> Review:
+        """After "Update branch", GitHub may show an old approval as one of the new head."""
+        if review.kind != "approval":
+            return review
+        earlier = [each.after for each in pushes if each.timestamp.timestamp() < review.at]
+        if any(each.after == review.commit for each in pushes[: len(pushes) - len(earlier)]):
+            return replace(review, commit=earlier[0] if earlier else "")
+        if review.commit == pull.head and review.commit not in earlier:
+            # Its push is not shown, but the commit of "Update branch" is dated by GitHub.
+            made = self.api.get(f"{self.root}/git/commits/{pull.head}", _Commit).committer.date
+            return review if made.timestamp() < review.at else replace(review, commit="")
+        return review
+
+    def _ask(self, query: str, kind: type[T], **variables: str | int) -> T:
+        """GraphQL reports a refusal in the body of a successful reply."""
+        url = f"{self.api.url.removesuffix('/v3')}/graphql"
+        answer = self.api.send("POST", url, _Answer, query=query, variables=variables)
+        if said := " ".join(each.message for each in answer.errors)[:300]:
+            raise ForgeError(f"GitHub refused: {said}", status=UNPROCESSABLE, said=said)
+        try:
+            return convert(answer.data, kind)
+        except ValidationError as error:
+            message = f"{url} did not answer as GitHub does: {error}"
+            raise ForgeError(message, status=BAD_REPLY) from None

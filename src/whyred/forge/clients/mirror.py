@@ -1,0 +1,206 @@
+"""Our own clone of the repository, with trunk checked out. Nothing in it is ever run."""
+
+import base64
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+from whyred.core import git
+from whyred.core.errors import UsageError
+from whyred.forge.clients.api import ForgeError
+from whyred.forge.clients.forge import Forge
+
+PATIENCE = 1800  # Seconds for one command
+EMAIL = "whyred@example.invalid"
+SETTINGS = {
+    "core.hooksPath": os.devnull,
+    "core.autocrlf": "false",
+    "commit.gpgSign": "false",
+    "credential.helper": "",
+    "gc.autoDetach": "false",  # It would outlive us.
+    "maintenance.autoDetach": "false",
+    "rerere.enabled": "false",
+}
+REFUSALS = ("[rejected]", "[remote rejected]", "403", "denied")
+
+
+class GitError(ForgeError):
+    pass
+
+
+class Conflict(Exception):
+    def __init__(self, paths: Sequence[str]) -> None:
+        self.paths = paths
+
+
+class Mirror:
+    """For one bot at a time. Its commits take a given date, so that they can be remade."""
+
+    def __init__(self, path: Path, forge: Forge) -> None:
+        self.path, self.forge, self._url = path, forge, cache(forge.clone_url)
+
+    def open(self) -> None:
+        if not self.path.exists():
+            partial = self.path.with_name("partial")
+            shutil.rmtree(partial, ignore_errors=True)
+            partial.mkdir(parents=True)
+            self._git("init", "--template=", folder=partial)
+            partial.rename(self.path)
+        top = self.path / ".git"
+        for lock in (*top.glob("*.lock"), *top.glob("refs/**/*.lock")):  # Left by a kill
+            lock.unlink()
+        self.fetch()
+
+    def fetch(self) -> None:
+        self._fetch("--prune", "+refs/heads/*:refs/remotes/origin/*")
+        if not (tip := self.tip(self.forge.trunk)):
+            raise UsageError(f"{self.forge.repository} has no commit yet", "push one")
+        trunk = f"refs/remotes/origin/{self.forge.trunk}"
+        self._git("symbolic-ref", "refs/remotes/origin/HEAD", trunk)
+        self.check_out(tip)
+
+    def check_out(self, commit: str) -> None:
+        self._git("checkout", "--quiet", "--force", "--detach", commit)
+        self._git("clean", "-fdq")
+
+    def before_changes(self, most: int, paths: str) -> list[str]:
+        """The commit before each of the latest that changed those paths."""
+        parents = self._git("log", "--first-parent", f"-{most}", "--format=%P", "--", paths)
+        return [line.split()[0] for line in parents.splitlines() if line]
+
+    def obtain(self, commit: str) -> None:
+        """A fork's commit is on no branch of ours."""
+        if not git.resolved(self.path, commit):
+            self._fetch(f"+{commit}:refs/kept/{commit}")
+
+    def tip(self, branch: str) -> str | None:
+        """The name may come from a comment, so it must not be read as a revision."""
+        found = git.output(
+            self.path, "show-ref", "--verify", "--hash", f"refs/remotes/origin/{branch}"
+        )
+        return found and found.strip()
+
+    def branches(self, folder: str) -> dict[str, str]:
+        """Return the tip of each branch whose name starts with that folder."""
+        form = "--format=%(refname:lstrip=3) %(objectname)"
+        listed = self._git("for-each-ref", form, f"refs/remotes/origin/{folder}/")
+        return dict(line.split(" ") for line in listed.split("\n") if line)
+
+    def fork_point(self, commit: str, other: str) -> str:
+        return (git.output(self.path, "merge-base", commit, other) or "").strip()
+
+    def changed_paths(self, head: str, target: str) -> list[str]:
+        """A forge's own list of them may be cut short."""
+        options = "-z", "--name-only", "--no-renames", "--ignore-submodules=none"
+        return self._git("diff", *options, f"{target}...{head}").split("\0")[:-1]
+
+    def log(self, form: str, *revisions: str) -> list[str]:
+        return self._git("log", "-z", f"--format={form}", *revisions, "--").split("\0")[:-1]
+
+    def rebased(self, head: str, target: str, onto: str, at: float) -> str:
+        """Only its own commits, since `onto` may lag behind its target."""
+        fork = self.fork_point(head, target)
+        if fork == onto:
+            return head
+        with self.scratch(head) as folder:
+            self._combine(folder, at, "rebase", "--no-autosquash", "--onto", onto, fork or onto)
+            return self._head(folder)
+
+    def merged(self, tip: str, head: str, message: str, at: float) -> str:
+        with self.scratch(tip) as folder:
+            self._combine(folder, at, "merge", "--no-ff", "-m", message, head)
+            return self._head(folder)
+
+    def reverted(self, tip: str, commits: Sequence[str], message: str, at: float) -> str | None:
+        """`commits` are newest first. None if nothing of them is left."""
+        with self.scratch(tip) as folder:
+            self._combine(folder, at, "revert", "--no-commit", "--mainline=1", *commits)
+            return self._commit(folder, message, at)
+
+    def with_file(self, tip: str, name: str, data: bytes, message: str, at: float) -> str | None:
+        with self.scratch(tip) as folder:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).unlink(missing_ok=True)  # It may be a link.
+            (folder / name).write_bytes(data)
+            self._git("add", "--force", "--", name, folder=folder)
+            return self._commit(folder, message, at)
+
+    def push(self, commit: str, branch: str, lease: str | None, repository: str = "") -> None:
+        """Only if the branch is still at `lease`, or absent. Without a commit, it deletes."""
+        ref, url = f"refs/heads/{branch}", self._url(repository or self.forge.repository)
+        guard = f"--force-with-lease={ref}:{lease or ''}"
+        self._git("push", "--no-verify", "--no-follow-tags", guard, url, f"{commit}:{ref}", url=url)
+        if repository in ("", self.forge.repository):
+            change = [f"refs/remotes/origin/{branch}", commit]
+            self._git("update-ref", *(change if commit else ["-d", change[0]]))
+
+    def _fetch(self, *arguments: str) -> None:
+        url = self._url(self.forge.repository)
+        self._git(
+            "fetch", "--quiet", "--no-tags", "--no-recurse-submodules", url, *arguments, url=url
+        )
+
+    @contextmanager
+    def scratch(self, commit: str) -> Iterator[Path]:
+        folder = self.path.with_name("scratch")
+        shutil.rmtree(folder, ignore_errors=True)
+        shutil.rmtree(self.path / ".git" / "worktrees", ignore_errors=True)
+        self._git("worktree", "add", "--quiet", "--detach", str(folder), commit)
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def _combine(self, folder: Path, at: float, *arguments: str) -> None:
+        try:
+            self._git(*arguments, folder=folder, at=at)
+        except GitError:
+            if paths := git.paths(folder, "diff", "--name-only", "--diff-filter=U"):
+                raise Conflict(paths) from None
+            raise
+
+    def _commit(self, folder: Path, message: str, at: float) -> str | None:
+        if not self._git("diff", "--cached", "--name-only", folder=folder):
+            return None
+        self._git("commit", "--quiet", "--cleanup=whitespace", "-m", message, folder=folder, at=at)
+        return self._head(folder)
+
+    def _head(self, folder: Path) -> str:
+        return self._git("rev-parse", "HEAD", folder=folder).strip()
+
+    def _git(
+        self, *arguments: str, folder: Path | None = None, url: str = "", at: float = 0
+    ) -> str:
+        """The token goes through the environment, and only toward `url`."""
+        settings, variables = dict(SETTINGS), git.without_repository(os.environ)
+        if url and (token := self.forge.api.token()):
+            basic = base64.b64encode(f"x-access-token:{token}".encode()).decode()
+            settings[f"http.{url}.extraHeader"] = f"Authorization: Basic {basic}"
+        variables |= {"GIT_TERMINAL_PROMPT": "0", "GIT_LFS_SKIP_SMUDGE": "1", "LC_ALL": "C"}
+        variables |= {"GIT_CONFIG_COUNT": str(len(settings))}
+        for n, (key, value) in enumerate(settings.items()):
+            variables |= {f"GIT_CONFIG_KEY_{n}": key, f"GIT_CONFIG_VALUE_{n}": value}
+        facts = {"NAME": "whyred", "EMAIL": EMAIL, "DATE": f"@{at:.0f} +0000"}
+        for who in ("AUTHOR", "COMMITTER") if at else ():
+            variables |= {f"GIT_{who}_{what}": value for what, value in facts.items()}
+        try:
+            done = subprocess.run(
+                ["git", *arguments],
+                cwd=folder or self.path,
+                env=variables,
+                input=b"",
+                capture_output=True,
+                timeout=PATIENCE,
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise GitError(f"cannot run git {arguments[0]}: {error}", "check git") from None
+        if done.returncode:
+            said = " ".join(done.stderr.decode(errors="replace").replace(url or "\0", "").split())
+            is_final = any(word in said for word in REFUSALS) if url else bool(at)
+            message = f"git {arguments[0]} failed: {said[:500]}"
+            raise GitError(message, status=409 if is_final else 500, said=said[:500])
+        return os.fsdecode(done.stdout)

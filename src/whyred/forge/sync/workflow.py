@@ -1,0 +1,74 @@
+"""Pull all that is new. What is done is marked last, so a sync may stop anywhere."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from whyred.ci.history import marks
+from whyred.ci.history.model import DAY
+from whyred.ci.history.opening import opened
+from whyred.core.errors import OutOfBudget
+from whyred.core.settings import Settings
+from whyred.forge.clients.forge import Forge
+from whyred.forge.model import Synced
+from whyred.forge.sync.puller import Puller
+
+RERUNS, LATE_STATUSES = 30 * DAY, 3 * DAY  # For how long each may come
+FULL_SYNC_EVERY = DAY / 4
+
+
+def sync(
+    forge: Forge,
+    project: Path,
+    settings: Settings,
+    age: float | None,
+    progress: Callable[[str], None],
+) -> Synced:
+    with opened(settings.db, project, create=True) as store:
+        puller = Puller(forge, store, project, settings)
+        for build in puller.pull_builds(time.time() - (age or RERUNS)):
+            progress(f"builds: {build.workflow} on {build.head.commit[:8]}")
+        _pull_statuses(puller, age, progress)
+        return puller.done
+
+
+def catch_up(puller: Puller, check_budget: Callable[[], None]) -> None:
+    """Pull the last day's builds, and go on with the rest from where the last call stopped.
+
+    `check_budget` may raise OutOfBudget. It is called only after a step, so each call advances.
+    """
+    store, now, place = puller.store, time.time(), f"{_key(puller.forge)} reached"
+    with suppress(OutOfBudget):
+        for _ in puller.pull_builds(now - DAY):
+            check_budget()
+    if _last_sync(puller) > now - FULL_SYNC_EVERY:
+        return
+    with suppress(OutOfBudget):
+        for build in puller.pull_builds(now - RERUNS, marks.get(store, place) or now - DAY):
+            if build.created != marks.get(store, place):  # Else the next call would repeat this.
+                marks.put(store, place, build.created)
+                check_budget()
+        _pull_statuses(puller, None, lambda _: check_budget())
+        marks.put(store, place, 0)
+
+
+def _pull_statuses(puller: Puller, age: float | None, progress: Callable[[str], None]) -> None:
+    forge, store, now, last = puller.forge, puller.store, time.time(), _last_sync(puller)
+    since = now - (age or RERUNS) if age or not last else last - LATE_STATUSES
+    for head in forge.heads(since):
+        # A sync that stopped a short while ago may have read it already.
+        if (marks.get(store, head.commit) or 0) <= max(last, now - DAY):
+            puller.pull_statuses(head)
+            marks.put(store, head.commit, time.time())
+            progress(f"statuses: {head.commit[:8]}")
+    if not last or since <= last:  # Else the time between the two is still to be read.
+        marks.put(store, _key(forge), time.time())
+
+
+def _last_sync(puller: Puller) -> float:
+    return marks.get(puller.store, _key(puller.forge)) or 0
+
+
+def _key(forge: Forge) -> str:
+    return f"sync {forge.api.url}{forge.root}"

@@ -1,0 +1,114 @@
+"""Parse, call, print. Each command imports what it needs when it runs, to keep `--help` quick."""
+
+import errno
+import gc
+import io
+import signal
+import sys
+from typing import NoReturn
+
+import click
+
+from whyred import __version__
+from whyred.core.errors import UsageError
+from whyred.frontends.cli.commands import diagnose, env, profile, replay, split
+from whyred.frontends.cli.forge import bot, sync
+from whyred.frontends.cli.history import history, ingest, store
+from whyred.frontends.cli.hunt import hunt
+from whyred.frontends.cli.output import INTERRUPTED, complain, escape_unencodable
+from whyred.frontends.cli.quarantine import quarantine
+from whyred.frontends.cli.run import plan, run
+from whyred.frontends.cli.serve import serve
+from whyred.frontends.cli.triage import triage
+
+MISUSE, OUR_BUG = 2, 3
+MACHINE_FAULTS = {  # With the next step
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "free some space on that disk"),
+    **dict.fromkeys((errno.EROFS, errno.EACCES), "check who may read and write there"),
+    errno.EMFILE: "raise `ulimit -n`, or lower --jobs",
+}
+
+
+@click.group(
+    commands=[
+        diagnose,
+        replay,
+        hunt,
+        profile,
+        split,
+        run,
+        plan,
+        quarantine,
+        ingest,
+        sync,
+        triage,
+        bot,
+        serve,
+        history,
+        store,
+        env,
+    ],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(__version__, prog_name="whyred")
+def whyred() -> None:
+    """Find out why a test fails, and prove it by experiment.
+
+    Start with:  whyred diagnose --from ci.log
+    """
+
+
+def main() -> NoReturn:
+    try:
+        escape_unencodable()
+        for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+            number = getattr(signal, name, None)
+            if number and (name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN):
+                signal.signal(number, signal.default_int_handler)  # Each ends as Ctrl-C does.
+        status = _run()
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    except KeyboardInterrupt:
+        status = INTERRUPTED
+    gc.freeze()  # A last collection of all that we imported can take a fifth of a second.
+    sys.exit(status)
+
+
+def _run() -> int | None:
+    try:
+        status: int | None = whyred(prog_name="whyred", standalone_mode=False)
+    except UsageError as error:
+        complain(error)
+        return MISUSE
+    except click.ClickException as error:
+        from whyred.core.secrets.masking import mask
+
+        error.show(told := io.StringIO())  # It may quote an argument that was meant for pytest.
+        click.echo(mask(told.getvalue()), err=True, nl=False)
+        return MISUSE
+    except click.Abort:
+        return INTERRUPTED
+    except Exception as error:
+        return _explain(error)
+    return status
+
+
+def _explain(error: Exception) -> int:
+    cause: BaseException | None = error
+    while cause:  # Python and libraries wrap an interrupt that comes at a bad moment.
+        if isinstance(cause, KeyboardInterrupt):
+            return INTERRUPTED
+        cause = cause.__cause__
+    if isinstance(error, OSError) and error.errno in MACHINE_FAULTS:
+        message = f"cannot use {error.filename or 'a file'}: {error.strerror}"
+        complain(UsageError(message, MACHINE_FAULTS[error.errno]))
+        return MISUSE
+    if isinstance(error, FileNotFoundError) and "No usable temporary directory" in str(error):
+        complain(UsageError(str(error.strerror), "free some space on its disk, or set TMPDIR"))
+        return MISUSE
+    import traceback
+
+    from whyred.core.secrets.masking import mask
+
+    click.echo(mask("".join(traceback.format_exception(error))), err=True, nl=False)
+    click.echo("whyred: this is our bug. Please report it, with `whyred env`.", err=True)
+    return OUR_BUG

@@ -1,0 +1,89 @@
+"""The routes, and what every reply has in common."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from http import HTTPStatus
+
+from starlette.applications import Starlette
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.gzip import GZipMiddleware
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, JSONResponse, Response
+from starlette.routing import BaseRoute, Mount, Route
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from whyred.ci.history.address import StoreError
+from whyred.ci.history.opening import opened
+from whyred.core.errors import UsageError
+from whyred.frontends.web import html
+from whyred.frontends.web.overview import NotFound
+from whyred.frontends.web.pages import Pages
+from whyred.frontends.web.sites import Site
+from whyred.frontends.web.uploads import Uploads
+from whyred.frontends.web.webhooks import Webhooks
+
+FOR_PROGRAMS = re.compile(r"(?:/r/[^/]+)?/(?:api|webhooks)/")
+STATUSES: dict[type, int] = {NotFound: 404, StoreError: 503}
+
+
+def make_app(pages: Sequence[Pages]) -> Starlette:
+    """Each repository is under /r/NAME, and the first is at the top too."""
+    sites = [each.site for each in pages]
+    own = [
+        [*each.routes(), Route("/api/upload", Uploads(each.site).receive, methods=["POST"])]
+        for each in pages
+    ]
+    routes: list[BaseRoute] = [
+        Route("/healthz", partial(_health, sites)),
+        Route("/webhooks/{forge}", Webhooks(sites).receive, methods=["POST"]),
+        *(Mount(f"/r/{site.name}", routes=some) for site, some in zip(sites, own, strict=True)),
+        *own[0],
+    ]
+    middleware = [Middleware(_guarded), Middleware(GZipMiddleware, compresslevel=3)]
+    handlers = dict.fromkeys((HTTPException, UsageError), _refuse)
+    return Starlette(routes=routes, middleware=middleware, exception_handlers=handlers)
+
+
+def _health(sites: Sequence[Site], _: Request) -> Response:
+    """It needs no token, so it names nothing."""
+    stores = "ok"
+    try:
+        for site in sites:
+            with opened(site.db, site.project):
+                pass
+    except UsageError:
+        stores = "failing"
+    watches = [site.watch for site in sites if site.watch]
+    bots = "failing" if any(each.has_trouble for each in watches) else "ok" if watches else "off"
+    return JSONResponse({"format": 1, "store": stores, "bot": bots}, 200 if stores == "ok" else 503)
+
+
+def _guarded(app: ASGIApp) -> ASGIApp:
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        async def with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                policy = f"{html.content_policy()}; frame-ancestors 'none'"
+                headers.update({"Content-Security-Policy": policy, "Cache-Control": "no-store"})
+                headers["X-Content-Type-Options"] = "nosniff"
+            await send(message)
+
+        await app(scope, receive, with_headers)
+
+    return guarded
+
+
+def _refuse(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        status, text, headers = error.status_code, error.detail, error.headers
+    else:
+        usual = 400 if request.url.path.startswith("/webhooks/") else 500  # Such as a bad setting
+        status, text, headers = STATUSES.get(type(error), usual), str(error), None
+    hint = getattr(error, "hint", "")
+    if FOR_PROGRAMS.match(request.url.path):
+        return JSONResponse({"format": 1, "error": text, "hint": hint or None}, status, headers)
+    values = {"status": HTTPStatus(status).phrase, "root": request.scope["root_path"]}
+    return HTMLResponse(html.page("error", error=text, hint=hint, **values), status, headers)

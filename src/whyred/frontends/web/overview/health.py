@@ -1,0 +1,107 @@
+"""How trunk has fared."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from math import ceil
+
+from whyred.ci.history import bot_log
+from whyred.ci.history.model import DAY, Record
+from whyred.ci.trends.workflow import Scope
+from whyred.forge.bot.model import REVERT_CLASSES, Ticket
+from whyred.frontends.web.overview import Document
+from whyred.frontends.web.overview.commits import board_of, known_good, line, reading
+from whyred.frontends.web.overview.model import Board, Commit
+from whyred.frontends.web.overview.rules import worst
+
+DAYS, MOST_COMMITS = 30, 3000
+COLOURS = {"failed": "red", "infra": "red", "flaky": "flaky", "excused": "green", "passed": "green"}
+
+
+def health(scope: Scope, days: int = DAYS) -> Document:
+    start = time.time() - days * DAY
+    with reading(scope) as reader:
+        commits = line(reader, scope, MOST_COMMITS)
+        runs = reader.runs_on(each.commit for each in commits if (each.at or start) >= start - DAY)
+        ran = {run.commit: run.at for run in runs}  # Its first run, as the oldest come last
+        names = [each.commit for each in commits if ran.get(each.commit, 0) >= start]
+        records = reader.failing_records([run for run in runs if ran[run.commit] >= start])
+        board, good = board_of(reader, scope, names, records), known_good(reader, scope)
+        tickets = bot_log.TICKETS.find(reader.connection, start)
+    colours = _colours(board)
+    by_day = {_day(start + n * DAY): Counter[str]() for n in range(days + 1)}
+    for commit, colour in colours.items():
+        by_day.setdefault(_day(ran[commit]), Counter())[colour] += 1
+    return {
+        "days": days,
+        "commits": _tally(Counter(colours.values())),
+        "by_day": [{"day": day, **_tally(counts)} for day, counts in by_day.items()],
+        **_signals(commits, records, colours),
+        **_commands(tickets),
+        "known_good": _lag(commits, good, ran),
+    }
+
+
+def _colours(board: Board) -> dict[str, str]:
+    """Of the commits that have a verdict."""
+    states = {commit: worst([*row.values()]).state for commit, row in board.items() if row}
+    return {commit: COLOURS[state] for commit, state in states.items() if state in COLOURS}
+
+
+def _tally(counts: Counter[str]) -> Document:
+    return {colour: counts[colour] for colour in ("red", "flaky", "green")}
+
+
+def _signals(
+    commits: Sequence[Commit], records: Iterable[Record], colours: dict[str, str]
+) -> Document:
+    """From a commit's date to the first end of all its jobs, or to its first failure."""
+    made = {each.commit: each.at for each in commits if each.at and each.commit in colours}
+    ends, red = defaultdict[str, dict[str, float]](dict), dict[str, float]()
+    for record in sorted(records, key=lambda record: record.run.at):
+        run = record.run
+        if run.commit in made and not run.job.partition(" / ")[0].endswith("(schedule)"):
+            ends[run.commit].setdefault(run.job, run.at - made[run.commit])
+            has_failed = record.has_failures or any(file.ending for file in record.files)
+            if has_failed and colours[run.commit] == "red":
+                red.setdefault(run.commit, run.at - made[run.commit])
+    return {
+        "time_to_signal": _spread(max(each.values()) for each in ends.values()),
+        "time_to_red": _spread(red.values()),
+    }
+
+
+def _spread(values: Iterable[float]) -> Document | None:
+    if not (ordered := sorted(each for each in values if each >= 0)):
+        return None
+    shares = {"median": 0.5, "p90": 0.9}
+    return {name: ordered[ceil(share * len(ordered)) - 1] for name, share in shares.items()}
+
+
+def _commands(tickets: Sequence[Ticket]) -> Document:
+    merges = [each for each in tickets if each.result == "merged"]
+    forced = [each for each in merges if each.command.is_forced]
+    reverts = Counter(each.command.kind for each in tickets if each.result == "reverted")
+    return {
+        "merges": {
+            "all": len(merges),
+            "forced": len(forced),
+            "forced_over_failures": sum(bool(each.overridden) for each in forced),
+            "waived": sum(each.command.ignores and bool(each.overridden) for each in merges),
+        },
+        "reverts": {kind: reverts[kind] for kind in REVERT_CLASSES},
+    }
+
+
+def _lag(commits: Sequence[Commit], good: str | None, ran: dict[str, float]) -> Document | None:
+    """How many commits it lacks, and how much older it is than trunk's newest."""
+    if good not in (names := [each.commit for each in commits]):
+        return {"commit": good, "behind": None, "seconds": None} if good else None
+    behind = names.index(good or "")
+    newest, own = (each.at or ran.get(each.commit, 0) for each in (commits[0], commits[behind]))
+    return {"commit": good, "behind": behind, "seconds": max(newest - own, 0)}
+
+
+def _day(at: float) -> str:
+    return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d}"

@@ -1,0 +1,155 @@
+"""One state for each job on each commit, and since when a job has been red."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby, takewhile
+
+from msgspec.structs import replace
+
+from whyred.ci.history import jobs
+from whyred.ci.history.commit_results import telling_file
+from whyred.ci.history.model import Record
+from whyred.ci.quarantine.model import Quarantined
+from whyred.ci.quarantine.rules import Quarantine
+from whyred.ci.trends.rules import BROKEN, kind_of
+from whyred.core.setting_tables import Policy
+from whyred.forge.model import Check, Snapshot
+from whyred.frontends.web.overview.model import STATES, VERDICTS, Board, Breakage, Cell, State
+from whyred.reports.contents import Entry, Status
+
+Attempts = Mapping[tuple[str, str], Sequence[Record]]  # By commit and job, oldest first
+ENDINGS: dict[str, State] = {"cancelled": "cancelled", "infra": "infra"}
+
+
+def board(
+    commits: Sequence[str],
+    records: Iterable[Record],
+    policy: Policy,
+    quarantine: Sequence[Quarantined],
+) -> Board:
+    """The records need only the entries that have failed."""
+    groups = defaultdict(list)
+    for record in records:
+        groups[record.run.commit, record.run.job].append(record)
+    attempts = {key: _without_cancelled(jobs.in_sequence(some)) for key, some in groups.items()}
+    found: Board = {commit: {} for commit in commits}
+    for (commit, job), some in attempts.items():
+        cell = _cell(some, quarantine)
+        is_excused = cell.state == "failed" and jobs.matches(job, policy.unstable_jobs)
+        found[commit][job] = replace(cell, state="excused") if is_excused else cell
+    for commit, job in list(_unretried_flakes(found, attempts)):
+        found[commit][job] = replace(found[commit][job], state="flaky")
+    return found
+
+
+def without_ended(snapshot: Snapshot, records: Iterable[Record]) -> Snapshot:
+    """Less the jobs that were running then, and have reported since."""
+    ends = [(r.run.job, r.run.at) for r in records if r.run.commit == snapshot.commit]
+
+    def has_ended(check: Check) -> bool:
+        since = check.started or snapshot.at
+        return any(job == check.name and at > since for job, at in ends)
+
+    kept = (c for c in snapshot.checks if c.conclusion != "pending" or not has_ended(c))
+    return replace(snapshot, checks=tuple(kept))
+
+
+def unsettled(found: Board) -> list[str]:
+    """The jobs whose last run to end says nothing of the code."""
+    last = {
+        job: c.state
+        for row in reversed(found.values())
+        for job, c in row.items()
+        if c.state != "pending"
+    }
+    return sorted(job for job, state in last.items() if state not in VERDICTS)
+
+
+def by_whole_jobs(split: Board) -> Board:
+    """Shards become one job."""
+    found: Board = {}
+    for commit, row in split.items():
+        shards = defaultdict(list)
+        for job, cell in row.items():
+            shards[jobs.whole(job)].append(cell)
+        for job in jobs.missing_shards(row):
+            shards[jobs.whole(job)].append(Cell("unknown", error="Not all shards have reported."))
+        found[commit] = {job: worst(cells) for job, cells in shards.items()}
+    return found
+
+
+def worst(cells: Sequence[Cell]) -> Cell:
+    first = min(cells, key=lambda cell: STATES.index(cell.state))
+    tests = (test for cell in cells if cell.state == first.state for test in cell.tests)
+    return replace(first, tests=tuple(dict.fromkeys(tests)))
+
+
+def breakages(found: Board) -> list[Breakage]:
+    """The longest first."""
+    broken = []
+    for job in sorted({job for row in found.values() for job in row}):
+        line = _verdicts(found, job)
+        if red := list(takewhile(lambda each: each[1].state == "failed", line)):
+            good, latest = next((c for c, _ in line[len(red) :]), None), red[0][1]
+            broken.append(Breakage(job, red[-1][0], good, len(red), latest.tests, latest.error))
+    return sorted(broken, key=lambda each: -each.commits)
+
+
+def _verdicts(found: Board, job: str) -> list[tuple[str, Cell]]:
+    return [(c, row[job]) for c, row in found.items() if job in row and row[job].state in VERDICTS]
+
+
+def _without_cancelled(records: list[Record]) -> list[Record]:
+    return [each for each in records if _ending(each)[0] != "cancelled"] or records
+
+
+def _ending(record: Record) -> tuple[State | None, str]:
+    """What went wrong beside its tests."""
+    if (file := telling_file(record)) and file.ending and not record.is_green:
+        return ENDINGS.get(file.ending.kind, "failed"), file.ending.line
+    if record.gaps and not record.is_green:
+        return "unknown", f"{record.gaps[0].path} {record.gaps[0].gap}"
+    return None, ""
+
+
+def _failed(record: Record) -> list[Entry]:
+    return [entry for entry in record.entries.values() if entry.status == Status.FAILED]
+
+
+def _cell(attempts: Sequence[Record], quarantine: Sequence[Quarantined]) -> Cell:
+    def of(state: State, entries: Sequence[Entry], error: str = "") -> Cell:
+        errors = (str(signature) for entry in entries for signature in entry.signatures)
+        return Cell(state, tuple(dict.fromkeys(e.test for e in entries)), next(errors, error))
+
+    *earlier, last = attempts
+    failed, (state, line) = _failed(last), _ending(last)
+    held = Quarantine(quarantine if failed else (), last.run.job, last.platform)
+    if own := [entry for entry in failed if not held.entry_for(entry.test)]:
+        return of("failed", own)
+    if state or failed:
+        return Cell(state, error=line) if state else of("excused", failed)
+    retried = [entry for record in attempts for entry in record.entries.values()]
+    deaths = [line for state, line in map(_ending, earlier) if state == "failed"]
+    return of("flaky", retried, "".join(deaths[:1])) if retried or deaths else Cell("passed")
+
+
+def _unretried_flakes(found: Board, attempts: Attempts) -> Iterator[tuple[str, str]]:
+    """Failed jobs whose every failure a retry has cured elsewhere, unless it has come to stay."""
+
+    def kinds(entries: Iterable[Entry]) -> set[object]:
+        return {(entry.test, kind_of(s)) for entry in entries for s in entry.signatures}
+
+    cured = kinds(
+        entry
+        for (commit, job), some in attempts.items()
+        if found[commit][job].state == "flaky"
+        for record in some
+        for entry in record.entries.values()
+    )
+    for job in {job for _, job in attempts}:
+        for is_red, stretch in groupby(_verdicts(found, job), lambda e: e[1].state == "failed"):
+            commits = [commit for commit, _ in stretch]
+            for commit in commits if is_red and len(commits) < BROKEN else ():
+                last = attempts[commit, job][-1]
+                if (own := kinds(_failed(last))) and own <= cured and not _ending(last)[0]:
+                    yield commit, job

@@ -1,0 +1,108 @@
+"""The flaky, the slow and the quarantined tests; one test; and a search."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+
+from whyred.ci.history import jobs
+from whyred.ci.history.model import DAY
+from whyred.ci.history.reading import Reader
+from whyred.ci.history.schema import test_id
+from whyred.ci.quarantine import render as render_quarantine
+from whyred.ci.quarantine.file import quarantine_of, today
+from whyred.ci.quarantine.rules import Quarantine, in_force
+from whyred.ci.quarantine.workflow import Keeper
+from whyred.ci.shards.workflow import latest_timings
+from whyred.ci.trends import render, rules
+from whyred.ci.trends import workflow as trends
+from whyred.ci.trends.model import Occurrence
+from whyred.ci.trends.workflow import Scope
+from whyred.core.projects import way_to
+from whyred.frontends.web.overview import Document, NotFound
+from whyred.frontends.web.overview.commits import reading, trunk_names
+
+MOST_LISTED, COMMITS, DEPTH = 100, 50, 500
+LATEST_FAILURES, SEARCHED_FAILURES = 200, 5000
+
+
+def flaky(scope: Scope) -> Document:
+    ranking = trends.rank(scope, by_cost=True)
+    found, held = render.ranking_as_document(ranking, MOST_LISTED), _quarantine(scope)
+    for each in found["tests"]:
+        each["quarantined"] = bool(held.entry_for(each["test"]))
+    return found | {"count": len(ranking.tests)}
+
+
+def slow(scope: Scope) -> Document:
+    """Each test in the job where it is worst."""
+    rows: list[Document] = [
+        {"test": test, "job": job, "seconds": timing.seconds, "memory": timing.memory}
+        for job, timings in latest_timings(scope.project, scope.settings).items()
+        for test, timing in timings.items()
+    ]
+
+    def worst(key: str) -> list[Document]:
+        first: dict[object, Document] = {}
+        for row in sorted((row for row in rows if row[key]), key=lambda r: r[key], reverse=True):
+            first.setdefault(row["test"], row)
+        return list(first.values())[: MOST_LISTED // 4]
+
+    return {"slowest": worst("seconds"), "largest": worst("memory")}
+
+
+def quarantined(scope: Scope) -> Document:
+    return render_quarantine.standings_as_document(Keeper(scope).standings())
+
+
+def one(scope: Scope, test: str, days: int | None = None, commit: str = "") -> Document:
+    """By default since trunk's last commits, but with its latest errors however old they are."""
+    with reading(scope) as reader:
+        names = reader.tests_named(test, 1)
+        if test_id(test) not in names:
+            raise NotFound(f"the history has no test {test}", "search for a part of its name")
+        oldest = reader.first_runs(trunk_names(scope), COMMITS)[COMMITS - 1 :]
+        latest = [Occurrence(*each) for each in reader.latest_failures(LATEST_FAILURES, test=test)]
+    if days or not oldest:
+        scope = replace(scope, since=days and days * DAY)
+    else:
+        scope = replace(scope, since=time.time() - oldest[0].at + 1, depth=DEPTH)
+    past = trends.past(scope, test, commit)
+    errors = past.complaints if days else rules.complaints(latest)
+    entry = _quarantine(scope).entry_for(past.test)
+    document = render.past_as_document(past)
+    return {
+        **document,
+        "runs": [run | {"whole_job": jobs.whole(run["job"])} for run in document["runs"]],
+        **render.search_as_document(errors, MOST_LISTED // 10),
+        "days": days,
+        "story": render.story(past),
+        "next": render.next_step(past, way_to(past.test, scope.project, scope.project)),
+        "quarantine": entry and entry.reason,
+    }
+
+
+def search(scope: Scope, text: str) -> Document:
+    if not text:
+        return {"text": text, "tests": [], "errors": []}
+    with reading(scope) as reader:
+        names = reader.tests_named(text, MOST_LISTED // 2)
+        found = reader.latest_failures(LATEST_FAILURES, text=text, among_last=SEARCHED_FAILURES)
+        errors = rules.complaints(Occurrence(*each) for each in found)
+    listed = render.search_as_document(errors, MOST_LISTED // 2)
+    return {"text": text, "tests": list(names.values()), **listed}
+
+
+def diagnoses_of(reader: Reader, tests: Iterable[str], commit: str = "") -> Document:
+    """The latest of each."""
+    names = {test_id(test): test for test in tests}
+    return {names[test_id(k.test)]: k.document for k in reader.diagnoses(names, commit)[::-1]}
+
+
+def causes_of(reader: Reader, tests: Iterable[str]) -> Document:
+    return {test: found.get("cause") for test, found in diagnoses_of(reader, tests).items()}
+
+
+def _quarantine(scope: Scope) -> Quarantine:
+    """Of any platform."""
+    entries = in_force(quarantine_of(scope.project, scope.settings), today())
+    return Quarantine(entries, None, "")

@@ -1,0 +1,65 @@
+"""Commits by jobs."""
+
+from msgspec.structs import asdict, replace
+
+from whyred.ci.history import jobs
+from whyred.ci.trends.workflow import Scope
+from whyred.frontends.web.overview import Document, rules
+from whyred.frontends.web.overview.commits import board_of, known_good, line, reading
+from whyred.frontends.web.overview.model import Board
+from whyred.frontends.web.overview.tests import causes_of
+
+COMMITS, MOST_TESTS = 50, 5
+
+
+def trunk(
+    scope: Scope,
+    start: str = "",
+    branch: str = "",
+    job: str = "",
+    *,
+    hides_green: bool = False,
+    shows_shards: bool = False,
+) -> Document:
+    with reading(scope) as reader:
+        commits = line(reader, scope, COMMITS + 1, start, branch)
+        names = [each.commit for each in commits[:COMMITS]]
+        runs = reader.runs_on(names)
+        split = board_of(reader, scope, names, reader.failing_records(runs))
+        whole = rules.by_whole_jobs(split)
+        broken = [replace(each, tests=each.tests[:MOST_TESTS]) for each in rules.breakages(whole)]
+        causes = causes_of(reader, [test for each in broken for test in each.tests])
+        good, is_empty = known_good(reader, scope), not (runs or reader.latest_runs(1))
+    board, first_run = split if shows_shards else whole, {r.commit: r.at for r in runs}
+    shown = _columns(board, job, hides_green)
+    rows = [
+        {
+            **asdict(each),
+            "at": each.at or first_run.get(each.commit),
+            "known_good": each.commit == good,
+            "jobs": {
+                name: replace(cell, tests=cell.tests[:MOST_TESTS])
+                for name in shown
+                if (cell := board[each.commit].get(name))
+            },
+        }
+        for each in commits[:COMMITS]
+    ]
+    return {
+        "empty": is_empty,
+        "branch": branch or None,
+        "runs": len(runs),
+        "broken": broken,
+        "unsettled": rules.unsettled(whole),
+        "causes": causes,
+        "jobs": shown,
+        "commits": rows,
+        "next": next((each.commit for each in commits[COMMITS:]), None),
+    }
+
+
+def _columns(board: Board, text: str, hides_green: bool) -> list[str]:
+    cells = ((job, cell) for row in board.values() for job, cell in row.items())
+    names = {job for job, cell in cells if not (hides_green and cell.state == "passed")}
+    fitting = (name for name in names if text.lower() in name.lower())
+    return sorted(fitting, key=lambda name: (jobs.whole(name), len(name), name))

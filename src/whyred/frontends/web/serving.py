@@ -1,0 +1,61 @@
+"""Listen until Ctrl-C, with each repository's bot at work beside."""
+
+import socket
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+
+import psutil
+import uvicorn
+
+from whyred.ci.history.opening import opened
+from whyred.core.errors import UsageError
+from whyred.frontends.web.app import make_app
+from whyred.frontends.web.pages import Pages
+from whyred.frontends.web.sites import Site, check_apart
+
+LONGEST_STOP = 10  # Seconds for the requests in hand
+
+
+def serve(sites: Sequence[Site], host: str, port: int, ready: Callable[[str], None]) -> None:
+    """`ready` is told its URL."""
+    check_apart(sites)
+    pages = [Pages(site, sites) for site in sites]
+    with ExitStack() as stack:
+        listener = stack.enter_context(_listen(host, port))
+        for site in sites:  # A bad store or setting is told now.
+            with opened(site.db, site.project, create=bool(site.watch or site.access.upload)):
+                site.scope()
+        stack.callback(_end_children)
+        config = uvicorn.Config(
+            make_app(pages),
+            log_level="warning",
+            lifespan="off",
+            server_header=False,
+            timeout_graceful_shutdown=LONGEST_STOP,
+        )
+        for watch in filter(None, (site.watch for site in sites)):
+            stack.enter_context(watch)
+        for each in pages:
+            each.prepare()
+        name = f"[{host}]" if ":" in host else host
+        ready(f"http://{name}:{listener.getsockname()[1]}/")
+        uvicorn.Server(config).run([listener])
+
+
+def _end_children() -> None:
+    """A page that is still being worked out may have a git running."""
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            child.kill()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except (OSError, TypeError) as error:
+        why = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        raise UsageError(f"cannot listen on {host}:{port}: {why}", "try another --port") from None
+    # Or a short page waits 40 ms for the reader to acknowledge its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

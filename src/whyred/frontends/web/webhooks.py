@@ -1,0 +1,47 @@
+"""Signed webhooks. They are answered at once, and only tell the bot where to look."""
+
+import hashlib
+from collections.abc import Sequence
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from whyred.forge.clients import events
+from whyred.frontends.web.access import WEBHOOK, body_of
+from whyred.frontends.web.sites import Site
+
+MOST_REMEMBERED = 10_000
+
+
+class Webhooks:
+    def __init__(self, sites: Sequence[Site]) -> None:
+        self.listeners = [
+            (s.watch, s.access.webhook) for s in sites if s.watch and s.access.webhook
+        ]
+        self._seen: dict[bytes, None] = {}
+
+    async def receive(self, request: Request) -> Response:
+        kind = request.path_params["forge"]
+        if not (listeners := [(w, key) for w, key in self.listeners if w.address.kind == kind]):
+            raise HTTPException(404, f"Webhooks need --bot for that forge, and {WEBHOOK}.")
+        signature = request.headers.get("x-hub-signature-256", "")
+        body = await body_of(request, events.LARGEST) if signature else b""
+        if not (watches := [w for w, key in listeners if events.is_signed(body, signature, key)]):
+            raise HTTPException(401, f"That is not signed with {WEBHOOK}.")
+        event = events.parse(body)
+        about = [w for w in watches if event and event.is_about(w.address.repository)]
+        if not (event and about):
+            return _answer("ignored")
+        # By its body: the header that names a delivery is not signed.
+        if (digest := hashlib.sha256(body).digest()) in self._seen:
+            return _answer("duplicate")
+        self._seen[digest] = None
+        if len(self._seen) > MOST_REMEMBERED:
+            del self._seen[next(iter(self._seen))]
+        about[0].notify(event)
+        return _answer("accepted", 202)
+
+
+def _answer(status: str, code: int = 200) -> Response:
+    return JSONResponse({"format": 1, "status": status}, code)

@@ -1,0 +1,1 @@
+"""Find where tests spend time and memory, and split their loops."""

@@ -1,0 +1,1 @@
+"""Analyse the loops in a test's source."""

@@ -1,0 +1,89 @@
+"""From measured iterations to the whole test, to the same cases split, and on to advice."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+
+from msgspec.structs import replace
+
+from whyred.trials.model.costs import Account, Advice, Cost, Iteration, Loop, Whole
+
+MIB = 1 << 20
+NOTABLE = 16 * MIB  # Less growth than this may be the allocator's own doing.
+MANY_CASES, SLOW = 8, 1.0  # Iterations and seconds, from which splitting pays
+LARGE = 1 << 30
+HEADROOM = 1.2
+
+
+def slope(iterations: Sequence[Iteration]) -> float:
+    """Bytes an iteration, by least squares. The first fifth is left out, as it warms up."""
+    ends = list(accumulate(iteration.count for iteration in iterations))
+    points = list(zip(ends, (each.memory for each in iterations), strict=True))[len(ends) // 5 :]
+    if len(points) < 2:
+        return 0.0
+    x_mean, y_mean = (sum(column) / len(points) for column in zip(*points, strict=True))
+    spread = sum((x - x_mean) ** 2 for x, _ in points)
+    return max(sum((x - x_mean) * (y - y_mean) for x, y in points) / spread, 0.0)
+
+
+def grows(loop: Loop) -> bool:
+    return loop.slope * (loop.total or loop.seen) >= NOTABLE
+
+
+def whole(measured: Whole, loop: Loop) -> Whole | None:
+    if not loop.total or (left := loop.total - loop.seen) <= 0:
+        return None
+    steady = loop.iterations[len(loop.iterations) > 2 :]
+    each = sum(i.seconds for i in steady) / sum(i.count for i in steady)
+    peak = max(iteration.peak for iteration in loop.iterations) + int(left * loop.slope)
+    return Whole(measured.seconds + left * each, max(peak, measured.peak))
+
+
+def when_split(loop: Loop, runs: Sequence[Cost], size: int, inside: float) -> Whole:
+    """`runs` each took `size` iterations, in one process; `inside` is their time in the loop."""
+    around = max(sum(run.seconds for run in runs) - inside, 0) / len(runs)
+    longest = max(iteration.seconds / iteration.count for iteration in loop.iterations)
+    ends = [Iteration(0, None, size, "", 0, run.start, 0) for run in runs[1:]]
+    left = (loop.total or loop.seen) - size * len(runs)
+    # Measured from few runs, it is noisy; and no split makes it steeper than the loop's.
+    growth = min(slope(ends), loop.slope) * max(left, 0)
+    return Whole(around + longest, max(run.peak for run in runs) + int(growth))
+
+
+def _is_lowered(account: Account) -> bool:
+    """Whether splitting saves at least half of what the loop adds."""
+    loop, split, full = account.loop, account.split, account.projected or account.measured
+    if not (loop and split):
+        return False
+    return full.peak - split.peak >= loop.slope * (loop.total or loop.seen) / 2
+
+
+def concluded(account: Account) -> Account:
+    is_growing = bool(account.loop and grows(account.loop))
+    account = replace(
+        account,
+        grows=is_growing,
+        is_lowered_by_split=is_growing and _is_lowered(account),
+        runner=_runner_for((account.projected or account.measured).peak),
+    )
+    return replace(account, advice=tuple(_advice(account)))
+
+
+def _advice(account: Account) -> Iterator[Advice]:
+    loop, full = account.loop, account.projected or account.measured
+    is_held = sum(holder.freed for holder in account.growth.holders) >= NOTABLE
+    if account.is_lowered_by_split:
+        yield "split"
+    else:
+        if (account.grows and (account.split or account.growth.holders)) or is_held:
+            yield "empty"
+        is_long = loop and (loop.total or loop.seen) >= MANY_CASES and full.seconds >= SLOW
+        if is_long and account.split:  # Its cases have passed apart.
+            yield "split"
+    if full.peak >= (account.limit or LARGE) or account.ending == "out-of-memory":
+        yield "runner"
+
+
+def _runner_for(peak: int) -> int:
+    """With headroom, rounded up to a size that one might rent."""
+    step = LARGE if peak * HEADROOM > LARGE else 128 * MIB
+    return -(-int(peak * HEADROOM) // step) * step

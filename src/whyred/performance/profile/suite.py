@@ -1,0 +1,96 @@
+"""One pass through a suite, for the cost of each test and fixture."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+
+from msgspec.structs import replace
+
+from whyred.core.errors import UsageError
+from whyred.core.ids import file_of, function_of
+from whyred.performance.loops import finding
+from whyred.performance.profile.projection import MANY_CASES
+from whyred.performance.profile.test import read_module
+from whyred.trials.executor import Lab
+from whyred.trials.model.conditions import Line
+from whyred.trials.model.costs import Cost, HiddenCases, SuiteProfile
+from whyred.trials.model.trial import Outcome, Trial
+
+RESERVE = 0.5  # Seconds of the budget, so that the pass can end by itself and report
+
+
+class Survey:
+    def __init__(self, lab: Lab) -> None:
+        self.lab = lab
+        self.costs: list[Cost] = []
+        self.hidden: list[HiddenCases] = []
+        self.cut_short: dict[str, str] = {}
+        self.failed = 0
+        self.left = lab.suite.tests
+
+    def run(self) -> None:
+        """After a crash or a hang, a new process goes on from the next test."""
+        lab = self.lab
+        if not self.left:
+            raise UsageError("pytest collected no tests", "put pytest's arguments after --")
+        while self.left and lab.seconds_left > RESERVE:
+            lab.progress(f"measuring {len(self.left):,} tests")
+            seconds = lab.seconds_left - RESERVE
+            pending = lab.submit(Trial(self.left, proof=True, record="costs", stop_after=seconds))
+            try:
+                self.hidden = self.hidden or list(self._hidden_cases())  # On another core
+                pending.outcome()
+            except KeyboardInterrupt:
+                self._take(pending.outcome_so_far())
+                raise
+            if not self._take(pending.outcome()):
+                break
+
+    @property
+    def result(self) -> SuiteProfile:
+        tests = tuple(cost for cost in self.costs if not cost.scope)
+        seconds = {cost.name: cost.seconds for cost in tests}
+        hidden = sorted(self.hidden, key=lambda each: -seconds.get(each.test, float("inf")))
+        fixtures = _added_up([cost for cost in self.costs if cost.scope])
+        return SuiteProfile(
+            tests, fixtures, tuple(hidden), self.cut_short, self.failed, len(self.left)
+        )
+
+    def _take(self, outcome: Outcome) -> bool:
+        """Returns whether there is a next test to go on from."""
+        self.costs += outcome.costs
+        self.failed += len(outcome.also_failed) + (outcome.status == "failed")
+        done = sum(not cost.scope for cost in outcome.costs)
+        self.left = self.left[done:]
+        if not (self.left and (failure := outcome.blocked_by or outcome.failure)):
+            return False
+        test, self.left = self.left[0], self.left[1:]
+        self.cut_short[test] = failure.message if failure.symptom == "hang" else failure.ending
+        self.costs.append(Cost(test, outcome.seconds, outcome.start, outcome.peak, 0))
+        return True
+
+    def _hidden_cases(self) -> Iterator[HiddenCases]:
+        read = cache(lambda file: read_module(self.lab, file))
+        for test in {function_of(test): test for test in reversed(self.left)}.values():
+            if not (found := read(file_of(test))):
+                continue
+            nests = finding.nests(found[1].of_test(test))
+            nest = max(nests, key=lambda each: each.cases or 0, default=None)
+            if nest and (cases := nest.cases or 0) >= MANY_CASES:
+                yield HiddenCases(test, Line(file_of(test), nest.line, nest.header), cases)
+
+
+def _added_up(costs: list[Cost]) -> tuple[Cost, ...]:
+    """All set-ups and teardowns of each fixture, with the peak of the one that rose most."""
+    groups = defaultdict(list)
+    for cost in costs:
+        groups[cost.name, cost.scope].append(cost)
+    return tuple(
+        replace(
+            max(group, key=lambda cost: cost.rise),
+            seconds=sum(cost.seconds for cost in group),
+            kept=sum(cost.kept for cost in group),
+            uses=sum(cost.uses for cost in group),
+        )
+        for group in groups.values()
+    )

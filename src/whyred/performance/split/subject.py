@@ -1,0 +1,138 @@
+"""The function that is to be split, and all the tests that it defines."""
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from whyred.core.errors import UsageError
+from whyred.core.ids import Order, function_of
+from whyred.performance.loops import finding
+from whyred.performance.loops.scopes import Function, Scope, name_of
+from whyred.performance.split.rewriting.dialects import SIGNS
+from whyred.performance.split.rewriting.text import with_bodies_on_own_lines
+from whyred.trials.executor import Lab
+from whyred.trials.finding import find_test, from_rootdir
+from whyred.trials.model.conditions import Line
+from whyred.trials.model.state import Definition
+
+LARGEST_FILE = 16 << 20
+
+
+@dataclass
+class Subject:
+    lab: Lab
+    name: str  # Its id, without parameters
+    definition: Definition
+
+    def __post_init__(self) -> None:
+        self.path, known = self.definition.path, self.lab.suite.definitions
+        self.tests: Order = tuple(
+            test for test in self.lab.suite.tests if known.get(function_of(test)) == self.definition
+        )
+        file = Path(self.lab.configuration.root, self.path)
+        if file.stat().st_size > LARGEST_FILE:
+            raise UsageError(
+                f"{self.path} is larger than 16 MiB", "move the test to a smaller file"
+            )
+        self.original = file.read_bytes()
+        scope = self._parse(self.original, self.definition.line)
+        functions = [nest.scope.node for nest in finding.nests(scope)]
+        self.source, self.broken = with_bodies_on_own_lines(self.original, functions)
+        line = self.definition.line + sum(each < self.definition.line for each in self.broken)
+        self.scope = self._parse(self.source, line) if self.broken else scope
+
+    @property
+    def function(self) -> Function:
+        assert isinstance(self.scope.node, Function)
+        return self.scope.node
+
+    def line(self, number: int, code: str = "") -> Line:
+        """From a line of `source` to that of the user's file."""
+        number -= sum(line + index < number for index, line in enumerate(self.broken))
+        lines, _ = finding.decoded(self.original)
+        return Line(self.path, number, code or lines[number - 1].strip())
+
+    def callers_of(self, helper: str) -> Order:
+        """The other tests that mention it, or that mention a function which does."""
+        mentions = self.lab.suite.mentions
+        names = {helper, *(name for name, used in mentions.helpers.items() if helper in used)}
+        return tuple(
+            test
+            for test in self.lab.suite.tests
+            if test not in self.tests and not names.isdisjoint(mentions.tests[function_of(test)])
+        )
+
+    def use_elsewhere(self) -> int | None:
+        """The line at which other code calls the test by name."""
+        kind = ast.Attribute if self.scope.owner else ast.Name
+        nodes = (node for node in ast.walk(self.scope.module.node) if isinstance(node, ast.Call))
+        calls = (node.func for node in nodes if isinstance(node.func, kind))
+        return next((node.lineno for node in calls if name_of(node) == self.function.name), None)
+
+    def importers(self) -> list[str]:
+        """Test files that were not collected, and that may inherit the test or call its helper."""
+        names = {name_of(each.node) for each in (self.scope.owner, self.scope) if each}
+        names |= {name_of(nest.scope.node) for nest in finding.nests(self.scope)}
+        stem = re.escape(Path(self.path).stem)
+        module = re.compile(rf"^\s*(from|import)\b[^\n]*\b{stem}\b".encode(), re.M)
+        member = re.compile(rf"\b({'|'.join(names)})\b".encode())
+        known = {Path(self.lab.configuration.root, f) for f in (self.path, *self.lab.suite.files)}
+        return [
+            str(path)
+            for path, text in self._test_files()
+            if path not in known and module.search(text) and member.search(text)
+        ]
+
+    @cached_property
+    def dialects(self) -> list[str]:
+        """To try in turn: for unittest, what this file uses, else what the project does."""
+        if not self.definition.is_unittest:
+            return ["pytest"]
+        used = [name for name, sign in SIGNS.items() if sign.search(self.source)]
+        if not used and b"class for_each:" not in self.source:
+            found = {
+                n for _, text in self._test_files() for n, s in SIGNS.items() if s.search(text)
+            }
+            used = [name for name in SIGNS if name in found]
+        return [*used, "plain"]
+
+    def _test_files(self) -> Iterator[tuple[Path, bytes]]:
+        for name, (size, _) in self.lab.project_files().items():
+            path = Path(name)
+            if re.fullmatch(r"test.*\.py|.*_tests?\.py", path.name) and size <= LARGEST_FILE:
+                try:
+                    yield path, path.read_bytes()
+                except OSError:
+                    continue
+
+    def _parse(self, source: bytes, line: int) -> Scope:
+        try:
+            scope = Scope(ast.parse(source)).of_line(line)
+        except (SyntaxError, ValueError, RecursionError) as error:
+            hint = "install whyred with a Python as new as that of your tests"
+            raise UsageError(f"cannot read {self.path}: {error}", hint) from None
+        if not scope:
+            raise _not_written(self.name)
+        return scope
+
+
+def find_subject(test: str, lab: Lab) -> Subject:
+    """TEST may name a function, one of its cases, or a method from which cases are generated."""
+    wanted, known = function_of(from_rootdir(test, lab)), lab.suite.definitions
+    generated = {known[name] for name in known if name.startswith(f"{wanted}_")}
+    if wanted not in known and len(generated) == 1:
+        subject = Subject(lab, wanted, generated.pop())
+        if wanted.endswith(f"::{subject.function.name}"):
+            return subject
+    name = wanted if wanted in known else function_of(find_test(test, lab))
+    if name not in known:
+        raise _not_written(name)
+    return Subject(lab, name, known[name])
+
+
+def _not_written(test: str) -> UsageError:
+    message = f"{test} is not a Python function in this project"
+    return UsageError(message, "name a test whose code is under pytest's rootdir")

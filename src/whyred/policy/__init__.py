@@ -1,1 +1,0 @@
-"""Pure rules over the history: no I/O, so that every caller gets the same answer."""

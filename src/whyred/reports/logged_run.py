@@ -1,0 +1,138 @@
+"""Pick the victim and its session from a report, and say what ran before it."""
+
+from collections.abc import Callable, Collection, Sequence
+from functools import cache
+from shlex import quote
+
+from whyred.core.errors import UsageError
+from whyred.core.spelling import nearest
+from whyred.reports.ids import without_group
+from whyred.reports.matching import Matches, Suite
+from whyred.reports.model import Recollection
+from whyred.reports.orders import Orders
+from whyred.reports.results import Attempt, Report
+
+_MAX_LISTED = 10
+_MAX_EXAMPLES = 3
+
+MatchesOf = Callable[[int], Matches]  # By the session's index.
+
+
+def guess_victim(report: Report) -> str | None:
+    """The id as printed, if the file holds exactly one failing test and states its id."""
+    suspects = _suspects(report)
+    tests = {without_group(attempt.test) for _, attempt in suspects}
+    stated = all(report.sessions[n].states_ids for n, _ in suspects)
+    return tests.pop() if stated and len(tests) == 1 else None
+
+
+def recall(
+    report: Report,
+    collected: Sequence[str],
+    test: str | None,
+    *,
+    unstable: Callable[[], Collection[str]],
+) -> Recollection:
+    """The run of `test`, or else of the file's one failing test, in the ids of `collected`.
+
+    `unstable` gives the collected ids that differ at each collection. It is called at most once,
+    and only when that could explain a missing id.
+    """
+    suite = Suite(collected, unstable, junit=report.format == "junit")
+    matches_of = cache(lambda n: Matches(suite, report.sessions[n], test))
+    victim = test or _only_victim(report, matches_of, collected)
+    n, at = _find(report, matches_of, victim)
+    session = report.sessions[n]
+    attempt = None if at is None else session.results[at]
+    orders = Orders(report, session, matches_of(n), collected)
+    order = orders.before(victim, at)
+    is_logged = attempt and attempt.failed and report.format != "list"
+
+    notes = list(session.notes)
+    if len(report.sessions) > 1 and report.format != "run":
+        notes.append(f"{report.name} holds {len(report.sessions)} sessions; used number {n + 1}.")
+    if attempt is None:
+        notes.append(f"{report.name} does not mention {victim}.")
+    elif attempt.outcome in ("passed", "skipped"):
+        notes.append(f"{report.name} shows {victim} as {attempt.outcome}, not failed.")
+    elif attempt.outcome == "rerun" and report.format == "junit":
+        notes.append(f"{report.name} repeats {victim}, which is read as a failure and its rerun.")
+    notes += order.doubts
+    if order.dropped:
+        notes.append(_dropped_note(order.dropped))
+    return Recollection(
+        victim=victim,
+        before=tuple(order.tests),
+        exact=not order.doubts and (attempt is not None or report.format == "list"),
+        failure=attempt.failure if attempt else None,
+        later=tuple(orders.later(victim, at, order)) if is_logged and at is not None else (),
+        parallel=session.parallel,
+        notes=tuple(notes),
+    )
+
+
+def _suspects(report: Report) -> list[tuple[int, Attempt]]:
+    """The failures with their sessions. One that a rerun cured counts only if it is alone."""
+    if report.format == "list":
+        return [(0, report.main.attempts[-1])]
+    failures = [(n, failed) for n, each in enumerate(report.sessions) for failed in each.failures]
+    return [(n, attempt) for n, attempt in failures if attempt.outcome == "failed"] or failures
+
+
+def _only_victim(report: Report, matches_of: MatchesOf, collected: Sequence[str]) -> str:
+    found = {(n, attempt.test): matches_of(n)[attempt.test] for n, attempt in _suspects(report)}
+    tests = list(dict.fromkeys(t for (_, test), local in found.items() for t in local or [test]))
+    name_it = f"name the test: whyred diagnose TEST --from {report.name}"
+    if not tests:
+        context = "".join(f"\n{note}" for note in report.main.notes)
+        raise UsageError(f"{report.name} names no failing test{context}", name_it)
+    if len(tests) > 1:
+        count = f"{len(tests):,}"
+        what = f"{count} failing tests" if len(found) > 1 else f"a failure that fits {count} tests"
+        first = f"one leak often breaks many, so add the first to the command: {quote(tests[0])}"
+        raise UsageError(f"{report.name} holds {what}:{_listing(tests)}", first)
+    if not any(found.values()):
+        near = nearest(tests[0], collected)
+        raise UsageError(
+            f"{tests[0]}, the failing test in {report.name}, was not collected here",
+            f"name one of the nearest tests:{_listing(near)}"
+            if near
+            else "check out the commit that failed, and run whyred in that project",
+        )
+    return tests[0]
+
+
+def _find(report: Report, matches_of: MatchesOf, victim: str) -> tuple[int, int | None]:
+    """The session, and the index in its results, of the attempt to explain."""
+
+    def places(n: int) -> list[int]:
+        matches, results = matches_of(n), report.sessions[n].results
+        return [at for at, attempt in enumerate(results) if victim in matches[attempt.test]]
+
+    if report.format == "list":
+        return 0, max(places(0), default=None)
+    for n, session in enumerate(report.sessions):
+        results = session.results
+        for at in places(n) if session.failures else ():
+            if results[at].failed:
+                return n, at
+    for n in range(len(report.sessions)):
+        for at in places(n):
+            return n, at
+    return report.sessions.index(report.main), None
+
+
+def _listing(tests: Sequence[str]) -> str:
+    more = [f"and {len(tests) - _MAX_LISTED:,} more"] if len(tests) > _MAX_LISTED else []
+    lines = [*tests[:_MAX_LISTED], *more]
+    return "".join(f"\n  {line}" for line in lines)
+
+
+def _dropped_note(dropped: Sequence[str]) -> str:
+    """They may have been removed, or merely not selected."""
+    what = "1 earlier test" if len(dropped) == 1 else f"{len(dropped):,} earlier tests"
+    more = ", ..." if len(dropped) > _MAX_EXAMPLES else "."
+    examples = ", ".join(dropped[:_MAX_EXAMPLES])
+    return (
+        f"Left out {what} that pytest does not collect here with these arguments: {examples}{more}"
+    )

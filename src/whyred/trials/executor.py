@@ -1,0 +1,374 @@
+"""The one door for trials. It holds the budget, runs them side by side, and saves outcomes."""
+
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+from itertools import islice
+from typing import TYPE_CHECKING, Self, TypeVar
+
+from msgspec.structs import replace
+
+from whyred.core.errors import OutOfBudget, UsageError
+from whyred.core.ids import Order
+from whyred.core.processes import uninterrupted
+from whyred.core.secrets import masking
+from whyred.core.secrets.aliases import aliases_of
+from whyred.trials.model.suite import Configuration, Setup, Suite
+from whyred.trials.model.trial import STARTS, Outcome, Patch, Trial
+from whyred.trials.resources.servers.usage import Servers
+from whyred.trials.runners.pytest import commands
+from whyred.trials.runners.pytest.runner import ERROR_LINES, Engine
+from whyred.trials.saved import Listing, SavedTrials, fingerprint, list_files, mask_again
+from whyred.trials.workspace import Workspace
+
+if TYPE_CHECKING:
+    from whyred.trials.cluster.client import Cluster
+
+T = TypeVar("T")
+MOST_IN_FLIGHT = 1024  # Trials, each with a thread here
+Progress = Callable[[str], None]
+SPARE_PAYS_UNTIL = 3.0  # Seconds of collection; on larger suites its memory matters more.
+
+
+class Pending:
+    """A trial that is under way."""
+
+    def __init__(self, trial: Trial, future: Future[Outcome], stop: threading.Event) -> None:
+        self.trial, self.future, self.stop = trial, future, stop
+
+    def outcome(self) -> Outcome:
+        return self.future.result()
+
+    def outcome_so_far(self) -> Outcome:
+        """Stop it now. One with `stop_after` still gives what it has recorded."""
+        self.stop.set()
+        with suppress(CancelledError, OutOfBudget):
+            return self.outcome()
+        return Outcome("not-run")
+
+    def cancel(self) -> None:
+        self.stop.set()
+        self.future.cancel()
+
+
+class Lab:
+    """A context manager: on leaving it, no process is left and the user's files are as before."""
+
+    suite: Suite
+
+    def __init__(self, setup: Setup, progress: Progress) -> None:
+        self.setup, self.progress = setup, progress
+        self.began, self.budget = time.monotonic(), setup.budget
+        self.trials = self.saved_trials = 0
+        self.notes: list[str] = []
+        masking.learn_arguments(setup.arguments)
+        self.workspace = Workspace(setup.project, setup.python)
+        self.engine = Engine(setup, self.workspace, self.began + setup.budget)
+        # One more than the cores, for a fresh process that mostly waits for its imports
+        room = setup.jobs + (setup.jobs > 1)
+        self._here = threading.Semaphore(room)
+        self._pool = ThreadPoolExecutor(MOST_IN_FLIGHT if setup.scheduler else room)
+        self._cluster: Cluster | None = None
+        self._pending: set[Pending] = set()
+        self._counting = threading.Lock()
+        self._saved: SavedTrials | None = None
+        self.servers = Servers(disposable=bool(setup.reset))
+
+    def __enter__(self) -> Self:
+        self.notes += self.workspace.open(self.engine.deadline, self.progress)
+        self._files = self._pool.submit(list_files, self.setup.project)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with uninterrupted():
+            if any(visit.servers for visit in list(self.engine.nursery.connections.active)):
+                self.progress("waiting for a trial to clean up on its server")
+            self._settle()
+            self._pool.shutdown()
+            if self._cluster:
+                self._cluster.close()
+                self.notes += self._cluster.notes
+            self.engine.nursery.clear()
+            mask_again(self.workspace.folder / "trials.jsonl")
+            self.notes += [*self.servers.notes, *self.workspace.close()]
+            if reason := self.engine.stepped_down:
+                how = "ran in fresh processes" if self.engine.start == "fresh" else "each collected"
+                self.notes.append(f"Trials {how}, which is slower: {reason}.")
+            if not (self.engine.nursery.overlay or self.engine.nursery.traced):
+                self._note_untraced_changes()
+
+    @property
+    def configuration(self) -> Configuration:
+        return self.engine.configuration
+
+    @property
+    def seconds_left(self) -> float:
+        return self.engine.deadline - time.monotonic()
+
+    @property
+    def collection_seconds(self) -> float:
+        return self.engine.limits.collection
+
+    @property
+    def width(self) -> int:
+        """How many trials to have under way."""
+        if self._cluster and self._cluster.threads:
+            return min(self._cluster.width, MOST_IN_FLIGHT - self.setup.jobs - 1)
+        return 1 if self.engine.gate.everyone else self.setup.jobs
+
+    @property
+    def takes_turns(self) -> bool:
+        return self.engine.gate.everyone or bool(self.engine.gate.sharing)
+
+    @property
+    def is_parallel(self) -> bool:
+        return self.width > 1
+
+    @property
+    def forks_after_collection(self) -> bool:
+        return self.engine.start == "collected"
+
+    @property
+    def can_unmount(self) -> bool:
+        """Whether trials run in overlays, and the journal would undo just as much."""
+        return self.engine.nursery.overlay is not None and self.engine.nursery.traced
+
+    @property
+    def hash_seed(self) -> str:
+        return self.engine.hash_seed
+
+    @property
+    def varies_hash_seed(self) -> bool:
+        """Whether a plain command gets another seed each time."""
+        return os.environ.get("PYTHONHASHSEED") != self.hash_seed
+
+    def is_only_case(self, test: str) -> bool:
+        return self.engine.addresses.get(test) == (test, 0, 1)
+
+    def begun_like(self, control: Trial, trial: Trial) -> Trial:
+        """Forks after collection share what was drawn at import, so they are no fair control."""
+        start = self.engine.start_of(trial)
+        return control if self.engine.start_of(control) == start else replace(control, start=start)
+
+    def warm_up(self, *, plain: bool = True) -> None:
+        """Prepare for one fresh trial, on a core that would be idle."""
+        if self.setup.jobs > 1:
+            self.engine.nursery.add_spare(None if plain else self.hash_seed)
+
+    def collect(
+        self, on_configured: Callable[[], None] = lambda: None, *, whole: bool = True
+    ) -> Suite:
+        """Trials can be submitted from `on_configured` on; only fresh ones start that early.
+
+        Unless the `whole` suite is needed, files that cannot be collected are left out.
+        """
+        self.progress("collecting")
+        suite = self.engine.collect(on_configured)
+        if suite.errors and (whole or not suite.tests):
+            raise self.uncollected(suite.errors)
+        if suite.errors:
+            more = f" and {len(suite.errors) - 1:,} more" if suite.errors[1:] else ""
+            self.notes.append(
+                f"We left out {suite.errors[0][0]}{more}, which pytest cannot collect."
+            )
+        self.suite = suite
+        if self.collection_seconds > SPARE_PAYS_UNTIL:
+            self.engine.nursery.drop_spares()
+        self.engine.know(suite)
+        masking.learn_aliases(aliases_of(suite.tests))
+        if (files := self._files.result()) is not None:
+            state = fingerprint(self.setup, suite, files)
+            self._saved = SavedTrials(self.workspace.folder / "trials.jsonl", state)
+        if self.setup.scheduler:
+            self._join(self.setup.scheduler)
+        return suite
+
+    def uncollected(self, errors: Sequence[tuple[str, str]]) -> UsageError:
+        name, text = errors[0]
+        more = f" and {len(errors) - 1} more" if errors[1:] else ""
+        detail = "\n".join(text.strip().splitlines()[-ERROR_LINES:])
+        hint = "fix that, or leave it out: end the command with -- "
+        hint += commands.quoted([f"--ignore={commands.argument(name, self.configuration)}"])
+        if more:
+            hint = "set the variables that your tests need, and give pytest's arguments after --"
+        return UsageError(f"pytest cannot collect {name}{more}\n{detail}", hint)
+
+    def require_collected(self, tests: Iterable[str]) -> None:
+        """Raises UsageError with pytest's own error, if one of them is in what failed."""
+        places = {f"{test}::".replace("::", "/") for test in tests}
+        for name, text in self.suite.errors:
+            if any(place.startswith(f"{name.replace('::', '/')}/") for place in places):
+                error = self.uncollected([(name, text)])
+                raise UsageError(str(error), "fix that first, or set what its import needs")
+
+    def use_patch(self, patch: Patch, preload: Order = ()) -> None:
+        """For all later trials. Their parent collects with it, and imports those modules."""
+        if patch != self.engine.patch:
+            self._settle()
+            self._saved = None
+            self.engine.nursery.clear()
+            self.engine.patch, self.engine.preload, self.engine.addresses = patch, preload, {}
+
+    def project_files(self) -> Listing:
+        return self._files.result() or {}
+
+    def collect_again(self) -> Suite:
+        """`suite` stays as it is, and errors are the caller's to look at."""
+        return self.engine.collect()
+
+    def unstable_ids(self) -> set[str]:
+        """The suite's ids that a second collection does not give again."""
+        return set(self.suite.tests) - set(self.collect_again().tests)
+
+    def submit(self, trial: Trial) -> Pending:
+        stop = threading.Event()
+        pending = Pending(trial, self._pool.submit(self._run, trial, stop), stop)
+        self._pending.add(pending)
+        pending.future.add_done_callback(lambda _: self._pending.discard(pending))
+        return pending
+
+    def run(self, trial: Trial) -> Outcome:
+        return self.submit(trial).outcome()
+
+    def race(self, trials: Iterable[Trial]) -> Generator[tuple[Trial, Outcome], None, None]:
+        """Outcomes in the sequence asked. Later trials start early, and closing cancels them."""
+        trials, running = iter(trials), deque[Pending]()
+        try:
+            while True:
+                room = self.width - len(running)
+                running.extend(map(self.submit, islice(trials, max(room, 0))))
+                if not running:
+                    return
+                outcome = running[0].outcome()
+                yield running.popleft().trial, outcome
+        finally:
+            for pending in running:
+                pending.cancel()
+
+    @contextmanager
+    def within(self, seconds: float, subject: str) -> Iterator[None]:
+        """A budget of its own for one inquiry, whose doubts about forks then end with it."""
+        engine, progress = self.engine, self.progress
+        before = self.budget, engine.deadline, engine.start, engine.stepped_down
+        saved, self._saved = self._saved, None  # Nor can it make us forget them.
+        self.budget = max(min(seconds, self.seconds_left), 0)
+        engine.deadline = time.monotonic() + self.budget
+        self.progress = lambda text: progress(f"{subject}: {text}")
+        try:
+            yield
+        finally:
+            self.budget, engine.deadline, engine.start, engine.stepped_down = before
+            self.progress, self._saved = progress, saved
+
+    def remember(self, subject: str, value: object) -> None:
+        """For as long as the saved trials hold."""
+        if self._saved:
+            self._saved.add(subject, value)
+
+    def recall(self, subject: str, kind: type[T]) -> Iterator[T]:
+        while self._saved and (value := self._saved.take(subject, kind)):
+            yield value
+
+    def step_down(self, reason: str) -> bool:
+        """Trust forks less from now on. False if all trials are fresh already."""
+        self._settle()
+        self.forget_saved_trials()
+        self.engine.nursery.make_room(None)
+        if self.engine.start == "fresh":
+            return False
+        self.engine.step_down(STARTS[STARTS.index(self.engine.start) + 1], reason)
+        return True
+
+    @contextmanager
+    def unmounted(self) -> Iterator[None]:
+        """Run fresh trials on the real files, under the journal. Paused parents stay."""
+        self._settle()
+        nursery, gate = self.engine.nursery, self.engine.gate
+        before = nursery.overlay, nursery.spares, gate.everyone
+        nursery.overlay, nursery.spares, gate.everyone = None, [], True
+        try:
+            yield
+        finally:
+            self._settle()
+            nursery.overlay, nursery.spares, gate.everyone = before
+
+    def stop_mounting(self) -> None:
+        self._settle()
+        self.forget_saved_trials()
+        self.engine.stop_mounting()
+
+    def forget_saved_trials(self) -> None:
+        if self._saved:
+            self._saved.forget()
+
+    def _run(self, trial: Trial, stop: threading.Event) -> Outcome:
+        if stop.is_set():
+            raise CancelledError
+        # What an inspection sees may hold secrets, so it stays off the disk.
+        saving = None if trial.proof or trial.inspection else self._saved
+        self.servers.check()
+        if refusal := self.servers.foresee_refusal(trial):
+            return refusal
+        saved = saving.take(trial, Outcome) if saving else None
+        if not saved and self.seconds_left <= 0:
+            raise OutOfBudget
+        outcome = saved or self._carry_out(trial, stop)
+        for change in outcome.findings.changes if outcome.findings else ():
+            masking.learn_state(change.name, change.before, change.after)
+        if saving and not (saved or stop.is_set() or self.servers.may_have_decided(outcome)):
+            saving.add(trial, outcome)
+        with self._counting:
+            self.trials += 1
+            self.saved_trials += bool(saved)
+        if control := self.servers.note(trial, outcome):
+            self._run(replace(control, proof=True), stop)
+        return outcome
+
+    def _carry_out(self, trial: Trial, stop: threading.Event) -> Outcome:
+        engine = self.engine
+        if self._cluster and not self._stays_here(trial):
+            sent = replace(trial, start=engine.start_of(trial))
+            if outcome := self._cluster.run(sent, stop):
+                return outcome
+        with self._here:
+            return engine.run(trial, stop)
+
+    def _stays_here(self, trial: Trial) -> bool:
+        """A proof must hold on this machine, and a checkpoint is only here."""
+        if self.setup.reset or self.servers.reached:  # Other machines would not take turns with us.
+            return True
+        if trial.proof or trial.inspection or trial.conditions.locale or trial.pause:
+            return True
+        return bool(trial.resume and self.engine.nursery.checkpoint_for(trial))
+
+    def _join(self, address: str) -> None:
+        try:
+            from whyred.trials.cluster.client import Cluster
+        except ModuleNotFoundError as error:
+            hint = "install whyred with its `dask` extra"
+            raise UsageError(f"--scheduler needs {error.name}", hint) from None
+        self.progress("checking the cluster's workers")
+        self._settle()  # The gate is about to change its lock.
+        self._cluster = Cluster(address, self.engine)
+        self._cluster.join(self.suite, self.project_files())
+
+    def _settle(self) -> None:
+        """Cancel all trials, and wait until they are gone."""
+        pending = list(self._pending)
+        for each in pending:
+            each.cancel()
+        wait([each.future for each in pending if not each.future.cancelled()])
+
+    def _note_untraced_changes(self) -> None:
+        before = {} if self._files.cancelled() else self._files.result() or {}
+        after = list_files(self.setup.project) if before else None
+        if after and (changed := sorted({path for path, _ in before.items() ^ after.items()})):
+            self.notes.append(
+                f"{len(changed)} of the project's files changed meanwhile, such as {changed[0]}. "
+                "We could not trace that to a trial, so we left it; if a test's child process or "
+                "C code did it, later trials saw it too."
+            )

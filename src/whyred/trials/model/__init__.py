@@ -1,0 +1,1 @@
+"""The values that describe a trial and its outcome."""

@@ -1,0 +1,81 @@
+"""What the probe can record of a trial besides its outcome."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from whyred.trials.model.conditions import Conditions, Line, Resource
+
+Record = Literal[
+    "steps", "strands", "touches", "gauges", "births", "traits", "costs", "growth", "loop growth"
+]
+
+
+class Footprint(Struct, frozen=True):
+    names: frozenset[str] = frozenset()  # Mentioned by the project's code that the victim ran
+    library_names: frozenset[str] = frozenset()  # The same, with installed libraries' code
+    calls: frozenset[str] = frozenset()  # By that code, such as "time.time" or "datetime.now"
+    kinds: frozenset[str] = frozenset()  # Of the values in the project's code; and "hash"
+    started: frozenset[str] = frozenset()  # "thread", "task" and "process"
+    hosts: tuple[str, ...] = ()  # That it looked up or connected to, other than its own servers
+
+
+class Step(Struct, frozen=True, array_like=True):
+    """A stretch of one line of the user's code: up to the next line, or to a return."""
+
+    path: str
+    line: int
+    values: int  # A digest of the variables afterwards
+
+
+class Switch(Struct, frozen=True):
+    """Change the seed, the clock or the zone part way through."""
+
+    step: int
+    to: Conditions
+
+
+class Strand(Struct, frozen=True):
+    """One line, as one thread or task of one process ran it."""
+
+    line: Line
+    does: Literal["runs", "awaits", "starts a child", "sleeps"]
+    process: int  # 0 is pytest's.
+    thread: int  # 0 is the main one.
+    in_company: bool  # Whether another thread or task was under way in that process
+    seconds: float = 0  # Of a sleep
+
+
+class Touch(Struct, frozen=True):
+    """One use of a file or a socket address."""
+
+    test: str
+    name: str  # Such as "file out.xml" or "socket 127.0.0.1:8000"
+    verb: str  # "reads", "writes", "removes", "binds" or "connects to"; or it "sleeps"
+    line: Line
+    ordinal: int  # Among that line's touches in that test
+
+
+class Traits(Struct, frozen=True):
+    """What one test uses and changes. Quick tests can be given their neighbours' changes."""
+
+    test: str
+    footprint: Footprint
+    touches: tuple[Touch, ...]
+    changes: dict[str, tuple[str, ...]]  # Their names, by owner
+
+
+class Gauge(Struct, frozen=True):
+    """How much of a resource the process held."""
+
+    start: int
+    added: tuple[int, ...]  # By each test before the victim
+
+
+class Birth(Struct, frozen=True):
+    """What one line added to a resource, and was still there when its test had ended."""
+
+    resource: Resource
+    line: Line
+    amount: int
+    example: str = ""  # A file's path, or a thread's name

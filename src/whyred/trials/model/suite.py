@@ -1,0 +1,58 @@
+"""How to run the user's tests, and what pytest makes of them."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from whyred.core.ids import Order
+from whyred.reports.model import Shuffle, Toolchain
+from whyred.trials.model.state import Definition
+
+
+class Setup(Struct, frozen=True):
+    project: Path
+    python: Path
+    arguments: tuple[str, ...] = ()  # pytest's own
+    budget: float = 600.0  # Seconds
+    jobs: int = 1
+    fork: bool = True
+    mount: bool = True
+    memory_limit: int | None = None  # Bytes, for each trial with its child processes
+    overlay_limit: int | None = None  # Bytes that each trial may write under overlays
+    reset: str | None = None  # A shell command that resets the servers, which are then disposable
+    scheduler: str | None = None  # The address of a Dask cluster
+    shuffle: Shuffle = Shuffle()
+    hash_seed: str | None = None  # That of the failing run
+    outputs: tuple[str, ...] = ()  # Files that we write, which are no change to the project
+    definitions: bool = False  # Whether collection finds where each test is defined
+
+
+class Configuration(Struct, frozen=True):
+    """Known before collection."""
+
+    root: str
+    ini: str
+    paths: tuple[str, ...]  # What pytest collects
+    options: tuple[str, ...]  # The user's arguments without those paths, and `flags`
+    flags: tuple[str, ...]  # Ours, against shuffling, workers, reruns and early stops
+    toolchain: Toolchain
+
+
+class Mentions(Struct, frozen=True):
+    """The names that code mentions."""
+
+    tests: dict[str, tuple[str, ...]]  # By test function
+    helpers: dict[str, tuple[str, ...]]  # By the bare name of any other function
+
+
+class Suite(Struct, frozen=True):
+    tests: Order  # In the default order
+    source_order: Order  # As collected, before any plugin moved them
+    files: tuple[str, ...]  # All that were collected, with or without tests
+    conftests: tuple[str, ...]
+    errors: tuple[tuple[str, str], ...]  # What could not be collected, and why
+    mentions: Mentions
+    heavy: tuple[str, ...]  # Installed packages that are worth importing only once
+    imports_from: tuple[str, ...]
+    definitions: dict[str, Definition] = {}  # By test function
+    options: tuple[str, ...] | None = None  # The configuration's, with no plugin that retries

@@ -1,0 +1,170 @@
+"""One run of an order under conditions, and what came of it."""
+
+import re
+import signal
+from collections.abc import Iterable
+from typing import Literal, Self
+
+from msgspec import Struct
+
+from whyred.core.ids import Order
+from whyred.core.secrets.masking import mask
+from whyred.reports.model import Symptom
+from whyred.trials.model.conditions import Conditions
+from whyred.trials.model.costs import Cost, Growth, Iteration, Slices
+from whyred.trials.model.processes import Descendant
+from whyred.trials.model.records import (
+    Birth,
+    Footprint,
+    Gauge,
+    Record,
+    Step,
+    Strand,
+    Switch,
+    Touch,
+    Traits,
+)
+from whyred.trials.model.splits import Body, Watched
+from whyred.trials.model.state import Findings, Inspection
+
+Patch = tuple[tuple[str, bytes], ...]  # New contents for files, by path from the rootdir
+
+# Where a trial starts: a fork after collection, a fork before it, or a new interpreter
+Start = Literal["collected", "imported", "fresh"]
+STARTS: tuple[Start, ...] = ("collected", "imported", "fresh")
+
+OVERDUE = "no end after"  # Starts the message of a hang that is only our own time limit
+
+_VOLATILE = re.compile(
+    r"""'[^']*'|"[^"]*"|<[^<>]*>|\[[^][]*]|\{[^{}]*}|[^\s/\\]*[/\\]\S*|\w*\d\w*""", re.ASCII
+)
+
+
+def steady_part(message: str) -> str:
+    """A message without its values, paths and addresses."""
+    return _VOLATILE.sub("_", message)
+
+
+class Trial(Struct, frozen=True):
+    """The last test of the order is the victim."""
+
+    order: Order
+    conditions: Conditions = Conditions()
+    start: Start = "collected"  # The lab may step down from this.
+    plain: tuple[str, ...] | None = None  # Arguments with which pytest itself picks the order
+    proof: bool = False  # Never answered from saved trials, and patient with a hang
+    pause: bool = False  # Keep a checkpoint before the victim, where that is safe.
+    resume: bool = False  # May start from a checkpoint.
+    glance: bool = False  # The clock and the zone may be set after collection: quick, but a hint.
+    footprint: bool = False  # Record the names that the victim uses.
+    reports_all: bool = False  # Give a result for every test, not only for the victim.
+    record: Record | None = None
+    switch: Switch | None = None
+    # Follow the victim's processes. "native" gives up their exact endings for py-spy's frames.
+    family: Literal["exact", "native"] | None = None
+    give_up_after: float | None = None  # Seconds that the earlier tests may take
+    stop_after: float | None = None  # Seconds after which it ends with what it has recorded
+    slices: Slices | None = None
+    body: Body | None = None  # Watch these lines.
+    inspection: Inspection | None = None
+    patch: Patch = ()
+
+    @classmethod
+    def afresh(cls, order: Order, patch: Iterable[tuple[str, bytes]] = ()) -> Self:
+        return cls(order, start="fresh", proof=True, patch=tuple(patch))
+
+    @property
+    def alteration(self) -> str:
+        """How it differs from what a plain run could be, if it does. Seeds and timing do not."""
+        conditions, look = self.conditions, self.inspection
+        found = {
+            "a patch": self.patch,
+            "state put back": (look and (look.put_back or look.ends))
+            or "growth" in (self.record or ""),
+            "another date": conditions.clock,
+            "another time zone": conditions.zone,
+            "another locale": conditions.locale,
+            "a resource used up": conditions.ballast,
+            "part of a loop": self.slices,
+        }
+        return next((name for name, is_so in found.items() if is_so), "")
+
+    @property
+    def is_slowed(self) -> bool:
+        """Whether its times say nothing of the tests themselves."""
+        meddling = self.conditions.timing or self.conditions.overlap or self.switch
+        return bool(self.footprint or self.inspection or self.record or self.body or meddling)
+
+
+class Failure(Struct, frozen=True):
+    symptom: Symptom = "failure"
+    phase: str | None = None
+    exception: str | None = None
+    message: str = ""
+    frames: tuple[tuple[str, int], ...] = ()  # In the project's own code, outermost first
+    exit_code: int | None = None  # Of a crash; negative for a signal
+
+    @property
+    def signature(self) -> tuple[object, ...]:
+        if self.symptom == "hang":
+            return (self.symptom,)
+        # An assertion's message shows the leaked values, which differ from culprit to culprit.
+        message = "" if self.exception == "AssertionError" else steady_part(mask(self.message))
+        sites = self.frames[:1] + (self.frames[-1:] if self.exception != "RecursionError" else ())
+        return self.symptom, self.phase, self.exception, self.exit_code, sites, message
+
+    @property
+    def ending(self) -> str:
+        if self.exit_code is None:
+            return "failed" if self.symptom == "failure" else self.symptom
+        if -self.exit_code in set(signal.Signals):
+            return signal.Signals(-self.exit_code).name
+        return f"exit {self.exit_code}"
+
+
+class Result(Struct, frozen=True, array_like=True):
+    status: Literal["passed", "failed", "skipped"]
+    seconds: float
+    failure: Failure | None = None
+
+
+class Outcome(Struct, frozen=True, omit_defaults=True):
+    """What became of the victim."""
+
+    status: Literal["passed", "failed", "skipped", "not-run"]
+    failure: Failure | None = None
+    reason: str = ""  # Why it did not run
+    blocker: str | None = None  # The earlier test that crashed or hung
+    blocked_by: Failure | None = None  # How
+    servers: tuple[str, ...] = ()  # That it reached, and that outlive it
+    refused: str = ""  # The server that it was not allowed to reach, so it decides nothing
+    also_failed: Order = ()
+    also_skipped: Order = ()
+    results: tuple[Result, ...] = ()  # Of the order's first tests; of all, unless one was fatal
+    traits: tuple[Traits, ...] = ()
+    paused: bool = False  # A checkpoint was kept, so a longer order costs only its extra tests.
+    footprint: Footprint | None = None
+    findings: Findings | None = None
+    steps: tuple[Step, ...] = ()
+    strands: tuple[Strand, ...] = ()
+    touches: tuple[Touch, ...] = ()
+    gauges: dict[str, Gauge] = {}  # By resource
+    births: tuple[Birth, ...] = ()
+    clock_reads: int = 0  # By the victim, when the clock is set
+    costs: tuple[Cost, ...] = ()
+    iterations: tuple[Iteration, ...] = ()
+    growth: Growth = Growth()
+    watched: tuple[Watched, ...] = ()
+    # With costs, of the last test that began: its time, and its memory at the start and the peak
+    seconds: float = 0
+    start: int = 0
+    peak: int = 0
+    processes: tuple[Descendant, ...] = ()  # In order of death
+
+    @property
+    def passed(self) -> bool:
+        return self.status == "passed"
+
+    @property
+    def ending(self) -> str:
+        return self.failure.ending if self.failure else self.status.replace("not-", "did not ")

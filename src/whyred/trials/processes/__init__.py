@@ -1,0 +1,1 @@
+"""Start, follow and measure the processes of trials."""

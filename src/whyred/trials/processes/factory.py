@@ -1,0 +1,188 @@
+"""Where a trial's process comes from: a fork of a paused one where that is safe, else a launch."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from whyred.core.errors import UsageError
+from whyred.core.ids import Order
+from whyred.core.settings import usable_memory
+from whyred.trials.interpreter import HINT
+from whyred.trials.model.suite import Setup
+from whyred.trials.model.trial import Trial
+from whyred.trials.processes.probe import Forked, Launched, Process, probe_spec
+from whyred.trials.resources.servers.connections import Connections
+from whyred.trials.workspace import Workspace
+
+OUTER_RUN = ("PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "PYTEST_VERSION")
+OVERLAY_SHARE = 8  # By default, one trial's files may take this part of the memory.
+
+Job = dict[str, Any]
+Variables = tuple[tuple[str, str], ...]
+
+
+@dataclass(eq=False)
+class Parent:
+    """A paused probe that forks on request."""
+
+    process: Process
+    mark: int  # The journal's height when it paused
+    ran: Order = ()
+    setting: object = None  # All else that a trial must share with a checkpoint to resume from it
+    children: list[Forked] = field(default_factory=list)
+
+
+class Nursery:
+    def __init__(self, setup: Setup, workspace: Workspace) -> None:
+        self.setup, self.workspace = setup, workspace
+        self.overlay_limit = setup.overlay_limit or usable_memory() // OVERLAY_SHARE
+        self.overlay = workspace.overlay(self.overlay_limit) if setup.mount else None
+        self.connections = Connections()
+        self.traced = True  # Whether the journal can see what C code and child processes change
+        self.lock = threading.RLock()
+        self.parents: dict[str, Parent] = {}  # "collected", "bare" and "preloaded"
+        self.checkpoints: list[Parent] = []
+        self.spares: list[tuple[str | None, Launched]] = []  # Each with its hash seed
+        self.launched: set[Launched] = set()
+
+    @property
+    def can_fork(self) -> bool:
+        return self.setup.fork and sys.platform == "linux"
+
+    def launch(
+        self, hash_seed: str | None, variables: Variables = (), *, preload: Order | None = None
+    ) -> Launched:
+        """With `preload` it serves forks. A seed of None is whatever the user's shell gives."""
+        environment = {k: v for k, v in os.environ.items() if not k.startswith(OUTER_RUN)}
+        environment |= variables
+        if hash_seed is not None:
+            environment["PYTHONHASHSEED"] = hash_seed
+        spec = probe_spec(self.connections.contact) | {
+            "overlay": self.overlay,
+            "journal": str(self.workspace.journal.log),
+            "lock": self.workspace.lock,
+            "forks": preload is not None,
+            "preload": preload or (),
+        }
+        try:
+            process = Launched(self.setup.python, environment, spec, self.workspace.run)
+        except OSError as error:
+            raise UsageError(f"cannot start {self.setup.python}: {error.strerror}", HINT) from None
+        self.launched.add(process)
+        return process
+
+    def add_spare(self, hash_seed: str | None = None) -> None:
+        """Start an interpreter now, so that a fresh trial need not wait for pytest's import."""
+        spare = hash_seed, self.launch(hash_seed)
+        with self.lock:  # A trial may be taking another just now.
+            self.spares.append(spare)
+
+    def drop_spares(self) -> None:
+        with self.lock:
+            spares, self.spares = self.spares, []
+        for _, spare in spares:
+            self.end(spare)
+
+    def fresh(self, hash_seed: str | None, job: Job, variables: Variables = ()) -> Launched:
+        with self.lock:
+            fitting = (each for each in self.spares if each[0] == hash_seed and not variables)
+            spare = next(fitting, None)
+            self.spares = [each for each in self.spares if each is not spare]
+        process = spare[1] if spare else self.launch(hash_seed, variables)
+        process.send("run", job)
+        return process
+
+    def fork(self, parent: Parent, job: Job) -> Forked:
+        with self.lock:
+            finished = [child for child in parent.children if child.ended and child.is_dead]
+            job = job | {"reap": [child.pid for child in finished if child.pid]}
+            child = Forked(parent.process, job, self.workspace.run)
+            parent.children = [*(c for c in parent.children if c not in finished), child]
+        return child
+
+    def checkpoint_for(self, trial: Trial) -> Parent | None:
+        with self.lock:
+            alike = [c for c in self.checkpoints if c.setting == _setting(trial)]
+        fitting = [c for c in alike if trial.order[:-1][: len(c.ran)] == c.ran]
+        return max(fitting, key=lambda checkpoint: len(checkpoint.ran), default=None)
+
+    def keep(
+        self, process: Process, floor: int, *, name: str = "", trial: Trial | None = None
+    ) -> Parent:
+        """Take a process that has paused. `floor` is the journal's height when it began."""
+        journal = self.workspace.journal
+        if not self.overlay and journal.is_harmless(floor):
+            self.workspace.rewind(floor)
+        elif not self.overlay:
+            journal.hold()
+        parent = Parent(process, 0 if self.overlay else journal.mark())
+        if isinstance(process, Launched) and process.reached_outside:
+            process.family |= process.adopted()
+        with self.lock:
+            if trial:
+                parent.ran, parent.setting = trial.order[:-1], _setting(trial)
+                self.checkpoints.append(parent)
+            else:
+                self.parents[name] = parent
+        return parent
+
+    def make_room(self, origin: Parent | None) -> None:
+        """Before a new checkpoint: each holds its own copy of the memory that its tests changed."""
+        with self.lock:
+            idle = [c for c in self.checkpoints if c is not origin and not self._is_busy(c)]
+            self._drop(lambda parent: parent in idle)
+
+    def rewind(self, mark: int) -> None:
+        """Put the files back, and drop the parents that depended on them."""
+        if self.workspace.journal.mark() > mark:
+            self._drop(lambda parent: parent.mark > mark)
+            self.workspace.rewind(mark, traced=self.traced)
+
+    def end(self, process: Process) -> None:
+        process.end()
+        if isinstance(process, Launched):
+            self.launched.discard(process)
+        elif isinstance(process, Forked) and (process.reached_outside or not self.overlay):
+            process.await_death()
+            if process.reached_outside:
+                process.ancestor.end_strays()
+
+    def clear(self) -> None:
+        """End every process, and put the files back."""
+        for parent in self.parents.values():
+            if parent.process.reached_outside:
+                parent.process.wind_down(interrupt=True)
+        for process in self.launched:
+            process.cut_lifeline()
+        self._drop(lambda _: True)
+        for process in list(self.launched):
+            self.end(process)
+        self.spares.clear()
+        self.connections.close()
+        self.rewind(0)
+
+    def _is_busy(self, parent: Parent) -> bool:
+        paused = {checkpoint.process for checkpoint in self.checkpoints}
+        return any(not child.ended and child not in paused for child in parent.children)
+
+    def _drop(self, unwanted: Callable[[Parent], bool]) -> None:
+        with self.lock:
+            dropped = list(filter(unwanted, [*self.checkpoints, *self.parents.values()]))
+            gone = {parent.process for parent in dropped}
+            dropped += [
+                checkpoint
+                for checkpoint in self.checkpoints
+                if getattr(checkpoint.process, "ancestor", None) in gone
+            ]
+            self.checkpoints = [c for c in self.checkpoints if c not in dropped]
+            self.parents = {name: p for name, p in self.parents.items() if p not in dropped}
+        for parent in dropped:
+            self.end(parent.process)
+
+
+def _setting(trial: Trial) -> object:
+    look = trial.inspection
+    return trial.conditions, trial.start, trial.patch, look and (look.test, look.watch)

@@ -1,0 +1,1 @@
+"""What trials share outside their own processes: files and servers."""

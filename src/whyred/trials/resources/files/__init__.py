@@ -1,0 +1,1 @@
+"""Undo what trials do to files."""

@@ -1,0 +1,259 @@
+"""Undo what trials did to files. The probe writes the journal; see `whyred.probe.journal`."""
+
+import filecmp
+import io
+import marshal
+import os
+import shutil
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from whyred.trials.resources.files.authors import Authors, Use
+from whyred.trials.resources.files.backups import Shelf
+
+CLOCK_SLACK = 0.1  # Seconds by which a trial's last write may follow the last sign of life
+
+
+class Entry(NamedTuple):
+    """A path as it was before a change."""
+
+    path: str
+    kind: str  # "absent", "file", "folder" or "link"
+    mode: int
+    modified: int
+    content: str  # The name of a file's backup, or a link's target
+
+
+class Journal:
+    """A stack of changes. A mark is a height to which it can be rewound."""
+
+    def __init__(self, log: Path, shelf: Shelf, is_scratch: Callable[[Use], bool]) -> None:
+        self.log, self.shelf, self.is_scratch = log, shelf, is_scratch
+        self.authors, self.heard = Authors(is_scratch), 0
+        self.problems: dict[str, str] = {}  # By path, why it is not as it was
+        self.displaced: dict[str, None] = {}  # Paths that we put back, and whose versions we kept
+        self.left: dict[str, None] = {}  # Paths that another program has written too
+
+    def mark(self) -> int:
+        return self.log.stat().st_size
+
+    def is_harmless(self, mark: int) -> bool:
+        """Whether all changes above the mark have cancelled out."""
+        return all(map(self._holds, _earliest(self._entries(mark).values())))
+
+    def look(self, pid: int | None, *, sees_all: bool) -> None:
+        """To be called now and then while a trial runs."""
+        self.authors.look(self._listen(), pid, sees_all=sees_all)
+
+    def look_at_logs(self, pid: int | None) -> None:
+        """To be called just before a trial ends: only its descriptors tell what it appended."""
+        self._listen()
+        if self.authors.has_open_logs:
+            self.look(pid, sees_all=False)
+
+    def hold(self) -> None:
+        """The trial has paused, and its changes stay for now."""
+        self.authors.hold(self._listen())
+
+    def rewind(self, mark: int, disposable: Callable[[str], bool] = lambda _: False) -> None:
+        """`disposable`: whether a folder that a trial made may go with untraced contents."""
+        if self.mark() <= mark:
+            return
+        entries = self._entries(mark)
+        own, foreign = self._by_author(entries)
+        for entry in foreign:
+            self._leave(entry)
+        self._restore([entry for entry in own if self._keep_displaced(entry)], disposable)
+        self.shelf.make_room()
+        os.truncate(self.log, mark)
+        self.heard = mark
+        self.authors.rewound((entry.path for entry in entries.values()), mark)
+        for entry in entries.values():
+            if entry.kind == "file" and entry.path not in self.problems:
+                (self.log.parent / entry.content).unlink(missing_ok=True)
+
+    def recover(self, shelf: Shelf) -> tuple[int, list[str]]:
+        """Undo a killed run's changes. Returns how many paths, and those that we left alone.
+
+        The user may have edited a file since, so one that changed after the run is left. Whichever
+        version does not end up in place goes to the shelf.
+        """
+        ended = self.log.stat().st_mtime + CLOCK_SLACK
+        own, left = self._by_author(self._entries(0))
+        changed = [entry for entry in own if not self._holds(entry)]
+        left += [entry for entry in changed if _changed_after(entry.path, ended)]
+        paths = {entry.path for entry in left}
+        undone = [entry for entry in changed if entry.path not in paths]
+        for entry in (*left, *undone):
+            spare = self.log.parent / entry.content if entry.path in paths else Path(entry.path)
+            if (entry.kind == "file" or entry.path not in paths) and spare.is_file():
+                with suppress(OSError):
+                    shelf.keep(entry.path, spare)
+        self._restore(undone, lambda _: False)
+        self.authors, self.heard = Authors(self.is_scratch), 0
+        return len(undone), sorted(paths)
+
+    def _by_author(self, entries: dict[int, Entry]) -> tuple[list[Entry], list[Entry]]:
+        """One entry for each path: those to put back, and those that others have written since."""
+        self.authors.check({entry.path for entry in entries.values()}, self._listen())
+        own = _earliest(e for at, e in entries.items() if not self.authors.is_foreign(e.path, at))
+        paths = {entry.path for entry in own}
+        others = _earliest(entry for entry in entries.values() if entry.path not in paths)
+        return own, [entry for entry in others if not self._holds(entry)]
+
+    def _leave(self, entry: Entry) -> None:
+        if entry.kind == "file" and entry.path not in self.left:
+            with suppress(OSError):
+                self.shelf.keep(entry.path, self.log.parent / entry.content, is_original=True)
+        self.left[entry.path] = None
+
+    def _keep_displaced(self, entry: Entry) -> bool:
+        """Whether it may be put back. We cannot rule out a write by another in the same moment."""
+        if entry.path in self.authors.scratch or not _is_regular(entry.path) or self._holds(entry):
+            return True
+        try:
+            if not os.access(entry.path, os.R_OK):
+                os.chmod(entry.path, os.stat(entry.path).st_mode | stat.S_IRUSR)
+            self.shelf.keep(entry.path, entry.path, may_move=entry.kind == "absent")
+        except OSError as error:
+            self._note_problem(entry, f"we could not keep a copy first ({error.strerror})")
+            return False
+        self.displaced[entry.path] = None
+        return True
+
+    def _note_problem(self, entry: Entry, why: str | None) -> None:
+        backup = f"; the original is {self.log.parent / entry.content}"
+        self.problems[entry.path] = f"{why}{backup if entry.kind == 'file' else ''}"
+
+    def _listen(self) -> int:
+        """Tell `authors` of new uses. Returns the height up to which it knows them."""
+        for start, end, record in self._records(self.heard) if self.mark() > self.heard else ():
+            self.heard = end
+            if isinstance(record, Use):
+                self.authors.hear(record, start)
+        return self.heard
+
+    def _entries(self, mark: int) -> dict[int, Entry]:
+        """By height."""
+        return {at: record for at, _, record in self._records(mark) if isinstance(record, Entry)}
+
+    def _records(self, mark: int) -> Iterator[tuple[int, int, Entry | Use]]:
+        """Each with its start and its end."""
+        with self.log.open("rb") as log:
+            log.seek(mark)
+            stream = io.BytesIO(log.read())
+        with suppress(EOFError, ValueError, TypeError):
+            while True:  # A record that is cut short was never followed by its change.
+                start, fields = mark + stream.tell(), marshal.load(stream)
+                record = Use(*fields) if len(fields) == len(Use._fields) else Entry(*fields)
+                yield start, mark + stream.tell(), record
+
+    def _holds(self, entry: Entry) -> bool:
+        try:
+            now = os.lstat(entry.path)
+            if entry.kind == "link":
+                return os.readlink(entry.path) == entry.content
+            if entry.kind == "absent" or stat.S_IMODE(now.st_mode) != entry.mode:
+                return False
+            if entry.kind == "folder":
+                return stat.S_ISDIR(now.st_mode)
+            filecmp.clear_cache()
+            backup = self.log.parent / entry.content
+            return now.st_mtime_ns == entry.modified and filecmp.cmp(entry.path, backup, False)
+        except OSError:
+            return entry.kind == "absent"
+
+    def _restore(self, entries: list[Entry], disposable: Callable[[str], bool]) -> None:
+        """The entries are in the sequence of their changes, one for each path."""
+        downwards = sorted(entries, key=lambda entry: len(entry.path))
+        for entry in entries:
+            self.problems.pop(entry.path, None)
+        steps: list[tuple[Callable[[Entry], None], Iterable[Entry]]] = [
+            (_unlock_folder, downwards),
+            (lambda entry: _clear_away(entry, disposable(entry.path)), reversed(downwards)),
+            (_make_folder_or_link, downwards),
+            (self._put_file_back, reversed(entries)),  # Hard links share one file's history.
+            (_restore_folder_mode, reversed(downwards)),
+        ]
+        for step, sequence in steps:
+            for entry in sequence:
+                try:
+                    step(entry)
+                except OSError as error:
+                    self._note_problem(entry, error.strerror)
+
+    def _put_file_back(self, entry: Entry) -> None:
+        if entry.kind != "file" or self._holds(entry):
+            return
+        path = Path(entry.path)
+        if path.exists() and not os.access(path, os.W_OK):
+            path.chmod(entry.mode | stat.S_IWUSR)
+        # In place, since a paused process may have it open and hard links share it.
+        shutil.copyfile(self.log.parent / entry.content, path)
+        if stat.S_IMODE(path.stat().st_mode) != entry.mode:
+            path.chmod(entry.mode)
+        with suppress(PermissionError):  # Someone else's file, which we may only write
+            os.utime(path, ns=(entry.modified, entry.modified))
+
+
+def _earliest(entries: Iterable[Entry]) -> list[Entry]:
+    first: dict[str, Entry] = {}
+    for entry in entries:
+        first.setdefault(entry.path, entry)
+    return list(first.values())
+
+
+def _kind(path: str) -> str:
+    try:
+        mode = os.lstat(path).st_mode
+    except (FileNotFoundError, NotADirectoryError):
+        return "absent"
+    return "folder" if stat.S_ISDIR(mode) else "link" if stat.S_ISLNK(mode) else "file"
+
+
+def _is_regular(path: str) -> bool:
+    return os.path.isfile(path) and not os.path.islink(path)
+
+
+def _unlock_folder(entry: Entry) -> None:
+    if _kind(entry.path) == "folder" and not os.access(entry.path, os.R_OK | os.W_OK | os.X_OK):
+        with suppress(PermissionError):
+            os.chmod(entry.path, os.stat(entry.path).st_mode | stat.S_IRWXU)
+
+
+def _clear_away(entry: Entry, disposable: bool) -> None:
+    now = _kind(entry.path)
+    # Below a link that a trial put in a folder's place lies somebody else's file.
+    if now == "absent" or os.path.realpath(above := os.path.dirname(entry.path)) != above:
+        return
+    if now == entry.kind and (now != "link" or os.readlink(entry.path) == entry.content):
+        return
+    if now != "folder":
+        return os.unlink(entry.path)
+    doomed = entry.path if disposable else os.path.join(entry.path, "__pycache__")
+    shutil.rmtree(doomed, ignore_errors=True)
+    with suppress(FileNotFoundError):
+        os.rmdir(entry.path)
+
+
+def _make_folder_or_link(entry: Entry) -> None:
+    if entry.kind == "folder" and _kind(entry.path) == "absent":
+        os.mkdir(entry.path)
+    elif entry.kind == "link" and _kind(entry.path) == "absent":
+        os.symlink(entry.content, entry.path)
+
+
+def _restore_folder_mode(entry: Entry) -> None:
+    if entry.kind == "folder" and stat.S_IMODE(os.stat(entry.path).st_mode) != entry.mode:
+        os.chmod(entry.path, entry.mode)
+
+
+def _changed_after(path: str, moment: float) -> bool:
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return False
+    return not stat.S_ISDIR(status.st_mode) and max(status.st_mtime, status.st_ctime) > moment

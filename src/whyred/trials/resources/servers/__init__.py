@@ -1,0 +1,1 @@
+"""Guard the servers that outlive a trial."""

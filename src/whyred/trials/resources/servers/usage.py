@@ -1,0 +1,56 @@
+"""What a lab knows of the servers that outlive its trials, such as a development database."""
+
+from collections.abc import Iterator
+
+from whyred.core.errors import RESET_HINT
+from whyred.core.ids import Order
+from whyred.trials.model.trial import Outcome, Trial
+from whyred.trials.resources.servers.drift import Drift, ServerChanged
+
+
+class Servers:
+    def __init__(self, *, disposable: bool) -> None:
+        """`disposable`: the user's command resets them before each trial."""
+        self.disposable, self.drift = disposable, Drift()
+        self.reached: dict[str, None] = {}
+        self.used_by: dict[str, tuple[str, ...]] = {}  # By test, those that it reached when alone
+        self.refusals: dict[tuple[Order, str], Outcome] = {}  # By the order and its alteration
+        self.change: ServerChanged | None = None
+
+    def check(self) -> None:
+        if self.change:
+            raise self.change
+
+    def foresee_refusal(self, trial: Trial) -> Outcome | None:
+        """Where plain trials connect too, another value of that alteration would not help."""
+        is_foreseen = self.refusals and self.reached
+        return self.refusals.get((trial.order, trial.alteration)) if is_foreseen else None
+
+    def may_have_decided(self, outcome: Outcome) -> bool:
+        """Whether the outcome may rest on what a server held at the time."""
+        return bool(outcome.refused or (outcome.servers and not self.disposable))
+
+    def note(self, trial: Trial, outcome: Outcome) -> Trial | None:
+        """Raises ServerChanged. Returns a trial that must now be run again."""
+        if outcome.refused:
+            self.refusals[trial.order, trial.alteration] = outcome
+        if not outcome.servers or self.disposable:
+            return None
+        self.reached |= dict.fromkeys(outcome.servers)
+        if len(trial.order) == 1:
+            self.used_by[trial.order[0]] = outcome.servers
+        try:
+            return self.drift.note(trial, outcome)
+        except ServerChanged as change:
+            self.change = self.change or change
+            raise
+
+    @property
+    def notes(self) -> Iterator[str]:
+        if self.refusals:
+            alterations = " or ".join(dict.fromkeys(what or "a patch" for _, what in self.refusals))
+            servers = " and ".join(dict.fromkeys(each.refused for each in self.refusals.values()))
+            yield (
+                f"Trials with {alterations} were stopped as they tried to reach {servers}. Such a "
+                f"trial could act on other data than pytest does. To allow them, {RESET_HINT}."
+            )

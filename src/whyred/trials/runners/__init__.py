@@ -1,0 +1,1 @@
+"""A runner collects a suite and carries out its trials."""

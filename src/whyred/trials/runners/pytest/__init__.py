@@ -1,0 +1,1 @@
+"""The runner for pytest, which works through the probe."""

@@ -1,0 +1,88 @@
+"""pytest's command line for a trial, and the shell commands that we hand to the user."""
+
+import os
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+from whyred.core.errors import UsageError
+from whyred.core.ids import file_of
+from whyred.trials import locales
+from whyred.trials.model.conditions import Conditions
+from whyred.trials.model.suite import Configuration
+from whyred.trials.model.trial import Trial
+
+
+def argument(test: str, configuration: Configuration) -> str:
+    """An id or a file, which we keep relative to the rootdir, as pytest wants it from here."""
+    path, separator, rest = test.partition("::")
+    relative = os.path.relpath(os.path.join(configuration.root, path))
+    return f"./{relative}{separator}{rest}" if relative[0] in "-@" else relative + separator + rest
+
+
+def plain_arguments(
+    tests: tuple[str, ...], files: tuple[str, ...], configuration: Configuration
+) -> tuple[str, ...]:
+    """Arguments to run just these tests, and to collect the files, if any, in their sequence."""
+    arguments, deselected = [], []
+    for file in files:
+        if file == file_of(tests[-1]):
+            arguments += [argument(test, configuration) for test in tests]
+        else:
+            arguments.append(argument(file, configuration))
+            deselected.append(f"--deselect={file}")
+    if not files:
+        arguments = [argument(test, configuration) for test in tests]
+    repeats = ["--keep-duplicates"] if len(set(tests)) < len(tests) else []
+    return (*arguments, *deselected, *repeats)
+
+
+def pytest_arguments(
+    trial: Trial, given: tuple[str, ...], configuration: Configuration
+) -> list[str]:
+    files = trial.conditions.files
+    if trial.conditions.overlap:  # The probe's plugin is `probe/varying/overlap.py`.
+        tests = [argument(test, configuration) for test in trial.order]
+        arguments = [*tests, *configuration.options, "-n2", "-p", "_whyred_overlap"]
+    elif trial.plain is not None:
+        arguments = [*trial.plain, *configuration.options]
+    elif files is not None:
+        arguments = [*(argument(file, configuration) for file in files), *configuration.options]
+    else:
+        arguments = [*given, *configuration.flags]
+    seed = trial.conditions.randomly_seed
+    return arguments if seed is None else [*arguments, f"--randomly-seed={seed}"]
+
+
+def variables(conditions: Conditions, workspace: Path) -> tuple[tuple[str, str], ...]:
+    """The conditions that an environment can express."""
+    found = {"PYTHONHASHSEED": conditions.hash_seed, "TZ": conditions.zone}
+    if conditions.locale:
+        if not (locale := locales.variables(conditions.locale, workspace)):
+            raise UsageError(f"this machine has no locale {conditions.locale}", "install it")
+        found |= locale
+    return tuple((name, value) for name, value in found.items() if value is not None)
+
+
+def shell_command(
+    python: Path, arguments: list[str], conditions: Conditions, workspace: Path
+) -> str:
+    """`python -m pytest`, as the trials ran it: that puts the working folder on `sys.path`."""
+    on_path = shutil.which("python")
+    is_default = on_path and Path(os.path.abspath(on_path)).parent == python.parent
+    is_default = is_default and os.path.samefile(str(on_path), python)
+    command = quoted(["python" if is_default else short_path(python), "-m", "pytest", *arguments])
+    for name, value in reversed(variables(conditions, workspace)):
+        value = short_path(Path(value)) if name == "LOCPATH" else value
+        command = f"{name}={shlex.quote(value)} {command}"
+    return f"{command}; {command}" if conditions.after_itself else command
+
+
+def quoted(words: list[str]) -> str:
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+
+
+def short_path(path: Path) -> str:
+    nearby = path.is_relative_to(Path.cwd()) and path.parent != Path.cwd()
+    return os.path.relpath(path) if nearby else str(path)

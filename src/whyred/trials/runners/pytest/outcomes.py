@@ -1,0 +1,283 @@
+"""Follow a probe's events to the outcome of its trial."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from whyred.core.errors import ConnectionRefused
+from whyred.core.ids import Order
+from whyred.exits import codes
+from whyred.exits.memory import KILLED, MemoryKills
+from whyred.reports.model import Symptom
+from whyred.trials.limits import Limits
+from whyred.trials.model.conditions import size_in_words
+from whyred.trials.model.costs import Cost, Iteration
+from whyred.trials.model.records import Traits
+from whyred.trials.model.splits import Watched
+from whyred.trials.model.trial import OVERDUE, Failure, Outcome, Result, Trial
+from whyred.trials.processes.deadlock import waits_forever
+from whyred.trials.processes.probe import Event, Patience
+from whyred.trials.resources.lock import Crowded, Ticket
+from whyred.trials.resources.servers.connections import Visit
+
+if TYPE_CHECKING:
+    from whyred.trials.processes.family import Family
+    from whyred.trials.processes.meter import Meter
+
+TICK = 0.02
+LOOK_EVERY = 0.25  # Seconds between looks for a deadlock
+DEADLOCK = "every thread waits for a lock, with no timeout"
+# The probe fills these fields of an outcome by sending events of the same names.
+REPORTED = (
+    "footprint",
+    "findings",
+    "steps",
+    "strands",
+    "touches",
+    "gauges",
+    "births",
+    "clock_reads",
+    "growth",
+)
+STREAMED = {  # These come in parts.
+    "costs": Cost,
+    "iterations": Iteration,
+    "watched": Watched,
+    "results": Result,
+    "traits": Traits,
+}
+REPORTS = {f.name: f.type for f in msgspec.structs.fields(Outcome) if f.name in REPORTED}
+NOTHING: Event = ("", None)
+PYTEST_TIMEOUT_BANNER = "+ Timeout +"
+
+
+class UnfitForFork(Exception):
+    """A fork could not be set up."""
+
+
+class OverlayFull(Exception):
+    """A trial has written as much as its overlay may hold."""
+
+
+class Watch:
+    """One process at work. Iterating yields its events, or ("overdue", None)."""
+
+    def __init__(
+        self, visit: Visit, ticket: Ticket, stop: threading.Event, pulse: Callable[[], None]
+    ) -> None:
+        assert visit.process
+        self.process, self.visit = visit.process, visit
+        self.ticket, self.stop, self.pulse = ticket, stop, pulse
+        self.test: str | None = None
+        self.deadline = float("inf")
+        self.next_look = time.monotonic() + LOOK_EVERY
+        self.waiting: str | None = None
+        self.reports: dict[str, Any] = {}
+        self.family: Family | None = None
+        self.memory = MemoryKills()
+        self.meter: Meter | None = None
+        self.memory_limit: int | None = None
+        self.stop_at = float("inf")
+        self.began = 0.0  # The current test
+        self.streams: dict[str, list[Any]] = {name: [] for name in STREAMED}
+        self.exited = self.finished = self.paused = False
+        self.patience = Patience()
+
+    def __iter__(self) -> Iterator[Event]:
+        while not self.stop.is_set():
+            event = self.process.next_event(TICK)
+            self.pulse()
+            if self.family and not event:
+                self.family.tick()
+            if self.meter and self.meter.sample() > (self.memory_limit or float("inf")):
+                yield "over the limit", None
+            if time.monotonic() > self.stop_at:
+                yield "not-run", "the time was up"
+            kind, value = event or NOTHING
+            if kind == "shared":
+                what, testing = value
+                self.ticket.claim(what, (self.test or "") if testing else None)
+                self.process.reached_outside = True
+                self.process.send("go")
+            elif kind == "used a server":
+                self.process.send("go", bool(self.visit.servers))
+            elif kind == "crowded":
+                raise Crowded
+            elif kind == "refused":
+                raise ConnectionRefused(value)
+            elif kind == "overlay full":
+                raise OverlayFull
+            elif kind == "family":
+                self._serve_family(*value)
+            elif kind == "bug":
+                raise RuntimeError(f"the probe failed:\n{value}")
+            elif kind == "unfit":
+                raise UnfitForFork(value)
+            elif event:
+                self.exited |= kind == "exit"
+                yield event
+            elif time.monotonic() > self.deadline:
+                yield "overdue", None
+            elif self._is_deadlocked():
+                yield "overdue", DEADLOCK
+        if self.stop_at < float("inf"):
+            yield "not-run", "it was stopped"
+        raise CancelledError
+
+    def wind_down(self) -> None:
+        """Before the process is killed: let it clean up what it has used outside itself."""
+        used_a_server = not self.visit.may_be_killed()
+        if used_a_server and not self.exited:
+            self.process.finish(self.patience)
+        elif self.process.reached_outside and not self.exited:
+            self.process.wind_down(interrupt=not self.finished)
+
+    def _serve_family(self, kind: str, *values: Any) -> None:
+        began = time.monotonic()
+        if kind == "begins" and self.process.pid:
+            from whyred.trials.processes.family import (
+                Family,  # psutil and ctypes are slow to import.
+            )
+
+            self.family = Family(self.process.pid, *values)
+        elif self.family:
+            self.family.hear(kind, *values)
+        self.process.send("go", self.family and self.family.spec)
+        self.deadline += time.monotonic() - began
+
+    def _is_deadlocked(self) -> bool:
+        if not (self.test and self.process.pid) or time.monotonic() < self.next_look:
+            return False
+        self.next_look = time.monotonic() + LOOK_EVERY
+        earlier, self.waiting = self.waiting, waits_forever(self.process.pid)
+        return bool(earlier) and earlier == self.waiting
+
+    def outcome(self, trial: Trial, tests: Order, limits: Limits, root: str) -> Outcome | None:
+        """`tests` is the part of the order that this process runs. None means that it paused."""
+        self.memory_limit = limits.for_memory(trial)
+        self.stop_at = time.monotonic() + (trial.stop_after or float("inf"))
+        try:
+            outcome = self._follow(trial, tests, limits)
+        except ConnectionRefused as server:
+            reason = f"we refused its connection to {server}"
+            outcome = Outcome("not-run", reason=reason, refused=str(server))
+        self.reports |= {name: tuple(parts) for name, parts in self.streams.items()}
+        if self.meter and trial.record == "costs":
+            self.reports |= self.meter.report(
+                self.began, self.streams["costs"], self.streams["iterations"]
+            )
+        if outcome and self.family and outcome.status != "not-run":
+            from whyred.trials.processes.exit_report import describe
+
+            is_killed = outcome.failure and codes.signal_of(outcome.failure.exit_code)
+            self.family.close(self.process.printed() if is_killed else "")
+            self.reports["processes"] = describe(self.family, outcome.failure, self.memory, root)
+        return outcome and msgspec.structs.replace(outcome, **self.reports)
+
+    def _follow(self, trial: Trial, tests: Order, limits: Limits) -> Outcome | None:
+        self.deadline = time.monotonic() + limits.for_collection()
+        is_slowed = trial.is_slowed
+        began = first_began = 0.0
+        is_victim = False
+        for kind, value in self:
+            now = time.monotonic()
+            if kind in ("test", "paused") and self.test and not is_slowed:
+                limits.measured(self.test, now - began)
+            if kind == "test" and value is not None:
+                self.test, is_victim = tests[value], value == len(tests) - 1
+                began, first_began = now, first_began or now
+                self._begin_test(trial)
+                limit = (
+                    limits.for_victim(trial) if is_victim else limits.for_earlier_test(self.test)
+                )
+                limit = limits.for_any(self.test, trial) if trial.reports_all else limit
+                self.deadline = now + limit
+                if trial.give_up_after and not is_victim:
+                    self.deadline = min(self.deadline, first_began + trial.give_up_after)
+                    if now > self.deadline:
+                        return Outcome("not-run", reason="it takes too long")
+            elif kind == "test":
+                self.deadline = now + limits.for_collection()
+            elif kind in STREAMED:
+                self.streams[kind] += [msgspec.convert(each, STREAMED[kind]) for each in value]
+                if self.meter:
+                    self.meter.settle()
+            elif kind in REPORTS:
+                self.reports[kind] = msgspec.convert(value, REPORTS[kind])
+            elif kind == "paused" and value is None:
+                return None
+            elif kind == "ended":
+                self.finished = True
+                return _ended(tests, *value)
+            elif kind in ("not-run", "no-mount", "no-pytest"):
+                return Outcome("not-run", reason=value)
+            elif kind == "overdue" and trial.give_up_after and not (is_victim or value):
+                return Outcome("not-run", reason="it takes too long")
+            elif kind in ("exit", "overdue", "aborted", "over the limit"):
+                if kind == "over the limit" or value == DEADLOCK:
+                    self.patience = Patience(0, 0)
+                elif kind == "overdue" and self.test in limits.hung:
+                    self.patience = Patience(test=0)
+                if kind == "overdue" and self.test and not is_slowed:
+                    limits.hung.add(self.test)
+                if kind == "overdue" and self.family:
+                    self.family.look_at_hang()
+                failure = self._failure(kind, value, now - began)
+                if trial.reports_all and self.test:
+                    self.streams["results"].append(Result("failed", 0, failure))
+                return self._cut_short(failure, is_victim)
+        raise AssertionError("unreachable")
+
+    def _begin_test(self, trial: Trial) -> None:
+        self.began = time.monotonic()
+        if not self.meter and self.process.pid and (self.memory_limit or trial.record == "costs"):
+            from whyred.trials.processes.meter import Meter  # psutil is slow to import.
+
+            self.meter = Meter(self.process.pid)
+            self.meter.sample()
+
+    def _failure(self, kind: str, value: Any, seconds: float) -> Failure:
+        if kind == "over the limit":
+            limit = size_in_words(self.memory_limit or 0)
+            return Failure("out-of-memory", message=f"it went past --memory-limit, {limit}")
+        if kind == "overdue":
+            return Failure("hang", message=value or f"{OVERDUE} {seconds:.0f} s")
+        if kind == "aborted":
+            exception, _, message = value.partition(": ")
+            return Failure("crash", exception=exception, message=message)
+        if value == 1 and PYTEST_TIMEOUT_BANNER in self.process.printed():
+            return Failure("hang", message="pytest-timeout ended the process")
+        if value == KILLED:
+            symptom: Symptom = "out-of-memory" if self.memory.happened else "crash"
+            return Failure(
+                symptom, message=f"pytest's process was {self.memory.explain()}", exit_code=value
+            )
+        return Failure("crash", message=_crash_message(value), exit_code=value)
+
+    def _cut_short(self, failure: Failure, is_victim: bool) -> Outcome:
+        if is_victim:
+            return Outcome("failed", failure)
+        reason = f"{self.test or 'collection'} ended early ({failure.ending})"
+        return Outcome("not-run", reason=reason, blocker=self.test, blocked_by=failure)
+
+
+def _crash_message(code: int | None) -> str:
+    if code is None:
+        return "pytest's process vanished"
+    if codes.signal_of(code):
+        return f"pytest's process was {codes.explain(code)}"
+    return f"pytest's process ended during the test: {codes.explain(code)}"
+
+
+def _ended(tests: Order, statuses: list[Any], failure: Any) -> Outcome:
+    earlier = list(zip(tests[:-1], statuses, strict=False))
+    return Outcome(
+        statuses[-1],
+        msgspec.convert(failure, Failure) if failure else None,
+        also_failed=tuple(test for test, status in earlier if status == "failed"),
+        also_skipped=tuple(test for test, status in earlier if status == "skipped"),
+    )

@@ -1,0 +1,339 @@
+"""Collect a suite, and carry out one trial at a time in the cheapest way that is safe."""
+
+import os
+import re
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+from functools import partial
+
+import msgspec
+from msgspec.structs import replace
+
+from whyred.core.errors import OutOfBudget, UsageError
+from whyred.core.ids import Order, function_of
+from whyred.trials.interpreter import HINT
+from whyred.trials.limits import Limits
+from whyred.trials.model.conditions import Conditions, size_in_words
+from whyred.trials.model.suite import Configuration, Setup, Suite
+from whyred.trials.model.trial import STARTS, Outcome, Patch, Start, Trial
+from whyred.trials.processes.factory import Job, Nursery, Parent
+from whyred.trials.processes.probe import Process
+from whyred.trials.resources.lock import Crowded, Gate, Ticket
+from whyred.trials.resources.servers.connections import Visit
+from whyred.trials.resources.servers.reset import reset_servers
+from whyred.trials.runners.pytest import commands
+from whyred.trials.runners.pytest.outcomes import OverlayFull, UnfitForFork, Watch
+from whyred.trials.workspace import Workspace
+
+HEARTBEAT = 0.05
+INTERRUPTED, INTERRUPTED_TRIES = re.compile("InterruptedError|Interrupted system call"), 4
+ERROR_LINES = 12
+Address = tuple[str, int, int]  # See whyred.probe.items
+
+
+class CannotMount(Exception):
+    pass
+
+
+class Engine:
+    def __init__(self, setup: Setup, workspace: Workspace, deadline: float) -> None:
+        self.setup, self.workspace, self.deadline = setup, workspace, deadline
+        given = os.environ.get("PYTHONHASHSEED", "")
+        # The same in all trials, so that only what we vary differs between them
+        self.hash_seed = given if given.isdigit() else setup.hash_seed or "0"
+        self.nursery = Nursery(setup, workspace)
+        self.gate = Gate()
+        self.gate.everyone = bool(setup.reset) or not self.nursery.overlay
+        self.limits = Limits(setup.budget, setup.memory_limit)
+        self.start: Start = "collected" if self.nursery.can_fork else "fresh"
+        self.stepped_down = ""  # Why `start` is not "collected", on a system that can fork
+        self.configuration: Configuration
+        self.heavy: Order = ()
+        self.patch: Patch = ()  # For collection, and for each trial that has none of its own
+        self.preload: Order = ()  # Modules that each fork after collection would import anyway
+        self.addresses: dict[str, Address] = {}
+        self.starting_parent = threading.Lock()
+        self.last_pulse = self.last_look = 0.0
+        self.repeats_interrupted = False  # Whether trials repeat a call that a signal interrupts
+
+    def collect(self, on_configured: Callable[[], None] = lambda: None) -> Suite:
+        """List the suite in a new process, which stays as the parent of forks if one is wanted."""
+        while True:
+            try:
+                with self.gate.ticket(()) as ticket:
+                    return self._collect(ticket, threading.Event(), on_configured)
+            except Crowded:
+                pass
+            except CannotMount:
+                self.stop_mounting()
+
+    def know(self, suite: Suite) -> None:
+        """Take the ids of this collection as the ones that trials use."""
+        self.heavy = suite.heavy
+        sizes = Counter(map(function_of, suite.source_order))
+        seen: Counter[str] = Counter()
+        for test in suite.source_order:
+            if (function := function_of(test)) != test:
+                self.addresses[test] = (test, seen[function], sizes[function])
+                seen[function] += 1
+
+    def stop_mounting(self) -> None:
+        """Go on with the journal alone. No trial may be running."""
+        spares = len(self.nursery.spares)
+        self.nursery.clear()
+        self.nursery.overlay = None
+        self.gate.everyone = True
+        for _ in range(spares):
+            self.nursery.add_spare()
+
+    def step_down(self, start: Start, reason: str) -> None:
+        if STARTS.index(start) > STARTS.index(self.start):
+            self.start, self.stepped_down = start, reason
+
+    def run(self, trial: Trial, stop: threading.Event) -> Outcome:
+        """A signal can make a call fail that the keeper holds, so such a failure must repeat."""
+        connections, earlier = self.nursery.connections, None
+        for _ in range(INTERRUPTED_TRIES):
+            count, outcome = connections.interruptions, self._run_in_turn(trial, stop)
+            failure = outcome.failure
+            is_invented = failure and self.nursery.traced and INTERRUPTED.search(str(failure))
+            is_doubtful = connections.interruptions > count and (failure or outcome.also_failed)
+            result = failure and failure.signature, outcome.also_failed
+            if not is_invented and (not is_doubtful or result == earlier):
+                return outcome
+            earlier, self.repeats_interrupted = result, True
+        reason = "signals keep interrupting the calls that we trace; set WHYRED_NO_SECCOMP=1"
+        return Outcome("not-run", reason=reason) if is_invented else outcome
+
+    def _run_in_turn(self, trial: Trial, stop: threading.Event) -> Outcome:
+        while True:
+            try:
+                with self.gate.ticket(("", *trial.order)) as ticket:
+                    return self._run(trial, ticket, stop)
+            except Crowded:
+                pass
+            except UnfitForFork as error:
+                lower = STARTS[min(STARTS.index(self.start_of(trial)) + 1, len(STARTS) - 1)]
+                self.step_down(lower, str(error).strip().rpartition("\n")[2])
+            except OverlayFull:
+                limit = size_in_words(self.nursery.overlay_limit)
+                message = f"a trial ran out of room for its files, of which it may write {limit}"
+                hint = "pass --no-mount to write them to the disk, or raise `overlay-limit`"
+                raise UsageError(message, hint) from None
+
+    def start_of(self, trial: Trial) -> Start:
+        conditions, start = trial.conditions, trial.start
+        other_seed = conditions.hash_seed not in (None, self.hash_seed)
+        before_pytest = replace(
+            conditions, hash_seed=None, random_seed=None, timing=None, ballast=None
+        )
+        if trial.glance:
+            before_pytest = replace(before_pytest, clock=None, zone=None)
+        if trial.plain is not None or other_seed or conditions.locale or conditions.overlap:
+            start = "fresh"
+        elif trial.patch or before_pytest != Conditions():
+            start = max(start, "imported", key=STARTS.index)
+        return max(start, self.start, key=STARTS.index)
+
+    def _run(self, trial: Trial, ticket: Ticket, stop: threading.Event) -> Outcome:
+        parent = self._parent(trial, ticket, stop)
+        tests = trial.order[len(parent.ran) if parent else 0 :]
+        pause = trial.pause and len(tests) > 1 and self.start_of(trial) != "fresh"
+        arguments = commands.pytest_arguments(trial, self.setup.arguments, self.configuration)
+        mode = "plain" if trial.plain else "ordered"
+        job = {
+            "mode": "overlap" if trial.conditions.overlap else mode,
+            "arguments": arguments,
+            "order": [self.addresses.get(test) or (test, 0, 0) for test in tests],
+            "after_itself": trial.conditions.after_itself,
+            "footprint": trial.footprint,
+            "conditions": msgspec.to_builtins(trial.conditions),
+            "reports_all": trial.reports_all,
+            "record": trial.record,
+            "switch": msgspec.to_builtins(trial.switch),
+            "slices": msgspec.to_builtins(trial.slices),
+            "body": msgspec.to_builtins(trial.body),
+            "family": trial.family,
+            "scratch": str(self.workspace.run),
+            "repeat_interrupted": self.repeats_interrupted,
+            "pause": pause,
+            "inspection": msgspec.to_builtins(trial.inspection),
+            "root": self.configuration.root,
+            "patch": trial.patch or self.patch,
+        }
+        if pause:
+            self.nursery.make_room(parent)
+
+        def start() -> Process:
+            if parent:
+                return self.nursery.fork(parent, job)
+            seed = trial.conditions.hash_seed or (self.hash_seed if trial.plain is None else None)
+            variables = commands.variables(
+                replace(trial.conditions, hash_seed=None), self.workspace.folder
+            )
+            return self.nursery.fresh(seed, job, variables)
+
+        floor = self._rewind(parent.mark if parent else 0, ticket)
+        is_altered = bool(trial.alteration or self.patch)
+        with self._watching(start, ticket, stop, floor, is_altered=is_altered) as watch:
+            outcome = watch.outcome(trial, tests, self.limits, self.configuration.root)
+            watch.paused = outcome is None
+        if outcome:
+            return replace(outcome, servers=tuple(watch.visit.servers))
+        self.nursery.keep(watch.process, floor, trial=trial)
+        rest = replace(trial, pause=False, resume=True)
+        return replace(self._run(rest, ticket, stop), paused=True)
+
+    def _parent(self, trial: Trial, ticket: Ticket, stop: threading.Event) -> Parent | None:
+        while (start := self.start_of(trial)) != "fresh":
+            if trial.resume and (checkpoint := self.nursery.checkpoint_for(trial)):
+                return checkpoint
+            # A package imported beforehand would hide what collecting a file does.
+            conditions = trial.conditions
+            preload = self.heavy if conditions.files is None or conditions.sets_a_factor else ()
+            name = start if start == "collected" else "preloaded" if preload else "bare"
+            with self.starting_parent:
+                if parent := self.nursery.parents.get(name):
+                    return parent
+                if start == "collected":
+                    self._collect(ticket, stop)
+                elif start == self.start_of(trial):
+                    self._import(name, preload, ticket, stop)
+        return None
+
+    def _import(self, name: str, preload: Order, ticket: Ticket, stop: threading.Event) -> None:
+        floor = self._rewind(0, ticket)
+        start = partial(self.nursery.launch, self.hash_seed, preload=preload)
+        with self._watching(start, ticket, stop, floor) as watch:
+            kind, obstacle = next(event for event in watch if event[0] in ("paused", "exit"))
+            watch.paused = kind == "paused" and obstacle is None
+        if watch.paused:
+            self.nursery.keep(watch.process, floor, name=name)
+        elif preload:
+            self.heavy = ()
+        else:
+            self.step_down("fresh", str(obstacle))
+
+    def _collect(
+        self,
+        ticket: Ticket,
+        stop: threading.Event,
+        on_configured: Callable[[], None] = lambda: None,
+    ) -> Suite:
+        pause = self.start == "collected" and "collected" not in self.nursery.parents
+        job: Job = {
+            "mode": "list",
+            "arguments": list(self.setup.arguments),
+            "shuffle": msgspec.structs.asdict(self.setup.shuffle),
+            "pause": pause,
+            "definitions": self.setup.definitions,
+            "preload": self.preload if pause else (),
+            "scratch": str(self.workspace.run),
+        }
+        if self.patch:
+            job |= {"patch": self.patch, "root": self.configuration.root}
+        began, suite = time.monotonic(), None
+        floor = self._rewind(0, ticket)
+        start = partial(self.nursery.fresh, self.hash_seed, job)
+        with self._watching(start, ticket, stop, floor, is_altered=bool(self.patch)) as watch:
+            for kind, value in watch:
+                if kind == "ready":
+                    self.nursery.traced = value
+                elif kind == "configured":
+                    self.configuration = msgspec.convert(value, Configuration)
+                    on_configured()
+                elif kind == "collected":
+                    suite = msgspec.convert(value, Suite)
+                    if suite.options is not None:
+                        self.configuration = replace(self.configuration, options=suite.options)
+                    self.limits.collection = time.monotonic() - began
+                    if not pause:
+                        break
+                elif kind == "paused":
+                    watch.paused = value is None
+                    if value:
+                        self.step_down("imported", f"after collection, {value}")
+                    break
+                elif kind == "no-mount":
+                    raise CannotMount
+                else:
+                    raise self._refusal(kind, value, watch.process)
+            watch.finished = True
+        if watch.paused:
+            self.nursery.keep(watch.process, floor, name="collected")
+        assert suite
+        return suite
+
+    def _refusal(self, kind: str, value: object, process: Process) -> UsageError:
+        python = commands.short_path(self.setup.python)
+        if kind == "no-pytest":
+            hint = f"install pytest 7.4 or later there, or {HINT}"
+            return UsageError(f"{python} cannot run pytest ({value})", hint)
+        printed = "\n".join(process.printed().strip().splitlines()[-ERROR_LINES:])
+        if process.pid is None:
+            return UsageError(f"{python} is not a working Python 3.10 or later\n{printed}", HINT)
+        command = commands.quoted([python, "-m", "pytest", "--collect-only", *self.setup.arguments])
+        message = f"pytest ended before it had collected the tests (status {value})\n{printed}"
+        return UsageError(message, f"make this work first: {command}")
+
+    def _rewind(self, mark: int, ticket: Ticket) -> int:
+        if ticket.held:  # Only the holder of the turn can have changed a real file.
+            self.nursery.rewind(mark)
+        return mark
+
+    @contextmanager
+    def _watching(
+        self,
+        start: Callable[[], Process],
+        ticket: Ticket,
+        stop: threading.Event,
+        floor: int,
+        *,
+        is_altered: bool = False,
+    ) -> Iterator[Watch]:
+        """Afterwards the process is gone and its changes are undone, unless it has paused."""
+
+        def claim() -> bool:
+            with suppress(Crowded):
+                ticket.claim("socket", None)
+                process.reached_outside = True
+            return ticket.held
+
+        if stop.is_set():
+            raise CancelledError
+        reset_servers(self.setup, self.deadline, stop)
+        visit = Visit(is_allowed=bool(self.setup.reset) or not is_altered, claim=claim)
+        with self.nursery.connections.following(visit):
+            visit.process = process = start()
+            watch = Watch(visit, ticket, stop, partial(self._pulse, ticket, process))
+            try:
+                yield watch
+            finally:
+                if not watch.paused:
+                    self._end(watch)
+                    self._rewind(floor, ticket)
+
+    def _end(self, watch: Watch) -> None:
+        try:
+            if watch.ticket.held:
+                self.workspace.journal.look_at_logs(watch.process.pid)
+            watch.wind_down()
+        finally:
+            self.nursery.end(watch.process)
+
+    def _pulse(self, ticket: Ticket, process: Process) -> None:
+        now = time.monotonic()
+        if now > self.deadline:
+            raise OutOfBudget
+        if now - self.last_pulse > HEARTBEAT:
+            self.last_pulse = now
+            self.workspace.show_life()
+        if ticket.held and now - self.last_look > HEARTBEAT:
+            is_traced = self.nursery.traced and not self.nursery.overlay
+            sees_all = is_traced or not process.reached_outside  # Else a child may write unseen.
+            self.workspace.journal.look(process.pid, sees_all=sees_all)
+            self.last_look = time.monotonic()
