@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 from msgspec.structs import replace
 
-from whyred.trials.executor import Lab
+from whyred.trials.executor import TrialExecutor
 from whyred.trials.model.suite import Setup
 from whyred.trials.model.trial import Trial
 
@@ -36,11 +36,11 @@ def start(stack: ExitStack, role: str, *arguments: str) -> psutil.Process:
 
 def rate(setup: Setup, test: str, *counted: psutil.Process) -> tuple[float, ...]:
     """Trials a second, then each process's milliseconds of computing for one."""
-    with Lab(setup, lambda _: None) as lab:
-        lab.collect()
-        lab.forget_saved_trials()
+    with TrialExecutor(setup, lambda _: None) as executor:
+        executor.collect()
+        executor.forget_saved_trials()
         began, before = time.monotonic(), [sum(each.cpu_times()[:2]) for each in counted]
-        assert all(outcome.passed for _, outcome in lab.race([Trial((test,))] * TRIALS))
+        assert all(outcome.passed for _, outcome in executor.race([Trial((test,))] * TRIALS))
         used = (sum(each.cpu_times()[:2]) - old for each, old in zip(counted, before, strict=True))
         return TRIALS / (time.monotonic() - began), *(1000 * each / TRIALS for each in used)
 

@@ -22,22 +22,22 @@ from whyred.ci.history.database import Store
 WHYRED = """
 import itertools, os, signal
 from whyred import cli
-from whyred.bot.desk import Desk
+from whyred.forge.bot.context import BotContext
 from whyred.forges.github import GitHub
 
 def step(steps=itertools.count()):
     if str(next(steps)) == os.environ.get("KILL_AT"):
         os.kill(os.getpid(), signal.SIGKILL)
 
-def do(desk, what, pull, action, do=Desk.do):
+def do(context, what, pull, action, do=BotContext.do):
     step()
     if what.startswith("merge "):
         os.system(os.environ.get("BEFORE_MERGE", ""))
-    result = do(desk, what, pull, action)
+    result = do(context, what, pull, action)
     step()
     return result
 
-Desk.do, GitHub.SPACING = do, 0
+BotContext.do, GitHub.SPACING = do, 0
 cli.main()
 """
 TIMES = "created_at", "updated_at"

@@ -6,7 +6,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from whyred.ci.triage.model import Ruling, Triage, Triaged
-from whyred.core.setting_tables import BotRules, MergeRule, Policy
+from whyred.core.setting_tables import BotRules, MergeRule, TriageRules
 from whyred.diagnosis.document import Explanation, Patch, Piece
 from whyred.forge.bot.assessment import assess, is_green
 from whyred.forge.bot.merge_rules import Approval, covers, decide, waiver
@@ -74,7 +74,7 @@ def snapshot(**states):
 
 
 def assessed(*failures, **states):
-    return assess(Triage("c", "b", ("test",), failures), snapshot(**states), Policy())
+    return assess(Triage("c", "b", ("test",), failures), snapshot(**states), TriageRules())
 
 
 def answer(found, rule=None, reviews=(("reviewer", "approval"),), waived=()):
@@ -112,11 +112,11 @@ def test_paths_of_a_rule():
 
 
 def test_known_good_needs_a_pass_of_each_required_job():
-    assert is_green(snapshot(test="passed", docs="failed"), ["test"], Policy())
-    assert not is_green(snapshot(test="passed"), ["test", "docs"], Policy())
-    assert not is_green(snapshot(test="passed", docs="skipped"), ["test", "docs"], Policy())
+    assert is_green(snapshot(test="passed", docs="failed"), ["test"], TriageRules())
+    assert not is_green(snapshot(test="passed"), ["test", "docs"], TriageRules())
+    assert not is_green(snapshot(test="passed", docs="skipped"), ["test", "docs"], TriageRules())
     for states in ({}, {"test": "skipped"}, {"test 1/2": "passed"}):
-        assert not is_green(snapshot(**states), [], Policy())
+        assert not is_green(snapshot(**states), [], TriageRules())
 
 
 def test_what_tests_print_stays_text_and_fits():

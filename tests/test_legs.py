@@ -11,7 +11,7 @@ from whyred.ci.history.model import Record
 from whyred.ci.trends.rules import flakes
 from whyred.ci.triage.model import Lineage
 from whyred.ci.triage.rules.classify import triage
-from whyred.core.setting_tables import Policy
+from whyred.core.setting_tables import TriageRules
 from whyred.reports.contents import Counts, Ending, Entry, Run, Signature, Status, Summary
 from whyred.reports.legs import interpreter_name, leg_of
 from whyred.reports.model import Toolchain
@@ -40,7 +40,7 @@ def attempt(commit, **legs):
 
 
 def classes(*records):
-    done = triage("head", Lineage(("base", "older")), records, Policy())
+    done = triage("head", Lineage(("base", "older")), records, TriageRules())
     return [each.ruling.kind for each in done.failures]
 
 

@@ -18,13 +18,13 @@ from conftest import VICTIM
 
 import whyred
 from whyred.diagnosis.causes import second_run
-from whyred.diagnosis.engine.case import ByChance, Inquiry
+from whyred.diagnosis.engine.case import ByChance, Case
 from whyred.diagnosis.engine.processes import follow_processes
 from whyred.diagnosis.model import Verdict
 from whyred.diagnosis.render import processes as rendering
 from whyred.exits import memory, waits
-from whyred.reports.model import Recollection
-from whyred.trials.executor import Lab
+from whyred.reports.model import LoggedRun
+from whyred.trials.executor import TrialExecutor
 from whyred.trials.model.suite import Setup
 from whyred.trials.model.trial import Trial
 from whyred.trials.processes import family
@@ -171,7 +171,7 @@ def test_plain():
 
 
 @pytest.fixture
-def open_lab(project, monkeypatch):
+def open_executor(project, monkeypatch):
     project.write({"pytest.ini": "[pytest]\nmarkers = timeout"}, test_z=TESTS)
     for name, value in project.environment.items():
         monkeypatch.setenv(name, value)
@@ -179,22 +179,24 @@ def open_lab(project, monkeypatch):
     short = tempfile.TemporaryDirectory(dir="/tmp")
     monkeypatch.setenv("TMPDIR", short.name)
     monkeypatch.chdir(project.path)
-    labs = []
+    executors = []
 
-    def open_lab(python=sys.executable, **settings):
-        labs.append(Lab(Setup(project.path, Path(python), **settings), lambda _: None).__enter__())
-        labs[-1].collect()
-        return labs[-1]
+    def open_executor(python=sys.executable, **settings):
+        executors.append(
+            TrialExecutor(Setup(project.path, Path(python), **settings), lambda _: None).__enter__()
+        )
+        executors[-1].collect()
+        return executors[-1]
 
-    yield open_lab
-    for lab in labs:
-        lab.__exit__()
+    yield open_executor
+    for executor in executors:
+        executor.__exit__()
     short.cleanup()
     assert not project.processes()
 
 
-def run(lab, name, mode="exact"):
-    return lab.run(Trial((f"test_z.py::test_{name}",), family=mode))
+def run(executor, name, mode="exact"):
+    return executor.run(Trial((f"test_z.py::test_{name}",), family=mode))
 
 
 def documents(outcome, *keys):
@@ -231,81 +233,83 @@ def check_gives_up(outcome):
 
 
 @pytest.mark.parametrize("python", [sys.executable, *MATRIX])
-def test_children_of_each_start_method(open_lab, python):
-    lab = open_lab(python)
+def test_children_of_each_start_method(open_executor, python):
+    executor = open_executor(python)
     for method in ("spawn", "fork", "forkserver"):
-        check_ranks(outcome := run(lab, f"ranks[{method}]"))
+        check_ranks(outcome := run(executor, f"ranks[{method}]"))
     assert "rank_main(rank=0, token=***) died first" in report(outcome.processes)
-    check_gives_up(run(lab, "gives_up"))
-    spawning = lab.run(Trial(("test_z.py::test_ranks[spawn]",), footprint=True))
+    check_gives_up(run(executor, "gives_up"))
+    spawning = executor.run(Trial(("test_z.py::test_ranks[spawn]",), footprint=True))
     assert "process" in spawning.footprint.started
 
 
 @pytest.mark.parametrize("settings", [{"mount": False}, {"mount": False, "fork": False}])
-def test_other_ways_to_run_trials(open_lab, settings, monkeypatch):
+def test_other_ways_to_run_trials(open_executor, settings, monkeypatch):
     if "fork" in settings:
         monkeypatch.setenv("WHYRED_NO_SECCOMP", "1")
-    lab = open_lab(**settings)
-    check_ranks(run(lab, "ranks[spawn]"))
-    check_gives_up(run(lab, "gives_up"))
+    executor = open_executor(**settings)
+    check_ranks(run(executor, "ranks[spawn]"))
+    check_gives_up(run(executor, "gives_up"))
 
 
-def test_without_ptrace(open_lab, monkeypatch):
+def test_without_ptrace(open_executor, monkeypatch):
     monkeypatch.setattr(family, "trace", lambda *_: False)
-    lab = open_lab()
-    assert {*documents(run(lab, "ranks[spawn]"), "command", "exit_code")} == {
+    executor = open_executor()
+    assert {*documents(run(executor, "ranks[spawn]"), "command", "exit_code")} == {
         ("rank_main(rank=0, token=***)", -6),
         ("rank_main(rank=1, token=***)", 1),
     }
-    check_gives_up(run(lab, "gives_up"))
-    (shell,) = run(lab, "pretender").processes[-1:]
+    check_gives_up(run(executor, "gives_up"))
+    (shell,) = run(executor, "pretender").processes[-1:]
     assert (shell.command, shell.exit_code) == ("sh -c 'exit 134'", 134)
 
 
-def test_a_shell_is_said_to_relay_only_a_signal_that_we_saw(open_lab):
-    lab = open_lab()
-    python, shell = run(lab, "shell").processes
+def test_a_shell_is_said_to_relay_only_a_signal_that_we_saw(open_executor):
+    executor = open_executor()
+    python, shell = run(executor, "shell").processes
     assert (python.exit_code, shell.exit_code) == (-6, 134)
     assert "report of the real SIGABRT" in shell.explanation
     assert "hunter22" not in repr((python, shell))
-    (pretender,) = run(lab, "pretender").processes
+    (pretender,) = run(executor, "pretender").processes
     assert "no signal killed it, but a shell gives" in pretender.explanation
-    assert documents(run(lab, "from_a_thread"), "exit_code") == [(-11,), (0,)]
+    assert documents(run(executor, "from_a_thread"), "exit_code") == [(-11,), (0,)]
 
 
-def test_only_what_was_waited_for_is_hung(open_lab):
-    lab = open_lab()
+def test_only_what_was_waited_for_is_hung(open_executor):
+    executor = open_executor()
     keys = "command", "hung", "state"
     for name in ("run_times_out", "task_times_out"):
-        assert documents(run(lab, name), *keys) == [("sleep 600", True, waits.SLEEP)]
-    assert sorted(documents(run(lab, "pool"), "hung", "at"))[1:] == [(True, line_of("items.get"))]
-    outcome = run(lab, "servers")
+        assert documents(run(executor, name), *keys) == [("sleep 600", True, waits.SLEEP)]
+    assert sorted(documents(run(executor, "pool"), "hung", "at"))[1:] == [
+        (True, line_of("items.get"))
+    ]
+    outcome = run(executor, "servers")
     assert documents(outcome, "hung", "killed_by") == [(False, "the test")] * 3
-    assert run(lab, "stops_and_continues").passed
+    assert run(executor, "stops_and_continues").passed
 
 
-def test_native_frames(open_lab):
-    check_gives_up(outcome := run(open_lab(), "gives_up", "native"))
+def test_native_frames(open_executor):
+    check_gives_up(outcome := run(open_executor(), "gives_up", "native"))
     assert "ffi_call" in outcome.processes[1].stack
 
 
-def test_pytests_own_crash_and_deadlock(open_lab):
-    lab = open_lab()
-    crash = run(lab, "crashes")
+def test_pytests_own_crash_and_deadlock(open_executor):
+    executor = open_executor()
+    crash = run(executor, "crashes")
     assert documents(crash, "command", "signal", "at") == [
         ("pytest", "SIGSEGV", line_of("string_at"))
     ]
-    assert crash.failure == run(lab, "crashes", None).failure
+    assert crash.failure == run(executor, "crashes", None).failure
     assert "invalid memory access" in crash.failure.message
-    (hung,) = run(lab, "deadlocks").processes
+    (hung,) = run(executor, "deadlocks").processes
     assert [place.waits for place in hung.places] == [waits.THREAD, waits.LOCK]
     assert f"another thread waits for a lock at {line_of('lock.acquire')}" in report((hung,))
-    assert run(lab, "plain").processes == ()
+    assert run(executor, "plain").processes == ()
 
 
 @pytest.mark.parametrize("method", ["signal", "thread"])
-def test_stacks_are_taken_before_pytest_timeout_strikes(open_lab, method):
-    lab = open_lab(
+def test_stacks_are_taken_before_pytest_timeout_strikes(open_executor, method):
+    executor = open_executor(
         arguments=(
             "-p",
             "pytest_timeout",
@@ -314,7 +318,7 @@ def test_stacks_are_taken_before_pytest_timeout_strikes(open_lab, method):
             f"--timeout-method={method}",
         )
     )
-    found = documents(run(lab, "timeout_plugin"), "command", "hung", "state")
+    found = documents(run(executor, "timeout_plugin"), "command", "hung", "state")
     assert sorted(each[1:] for each in found) == [
         (False, waits.EVENT),
         (True, waits.CHILD),
@@ -324,43 +328,41 @@ def test_stacks_are_taken_before_pytest_timeout_strikes(open_lab, method):
 
 
 @pytest.mark.parametrize("rises", [False, True])
-def test_a_kill_for_lack_of_memory(open_lab, project, monkeypatch, rises):
+def test_a_kill_for_lack_of_memory(open_executor, project, monkeypatch, rises):
     (counter := project.top / "proc" / "vmstat").parent.mkdir()
     counter.write_text("oom_kill 0")
     monkeypatch.setattr(memory, "ROOT", project.top)
     monkeypatch.setenv("COUNTER", str(counter) * rises)
-    failure = run(open_lab(mount=False), "killed", None).failure
+    failure = run(open_executor(mount=False), "killed", None).failure
     assert (failure.symptom, failure.ending) == ("out-of-memory" if rises else "crash", "SIGKILL")
 
 
-def inquire(lab, name, baseline):
+def open_case(executor, name, baseline):
     victim = f"test_z.py::test_{name}"
-    alone = lab.submit(Trial((victim,)))
-    inquiry = Inquiry(
-        lab, Recollection(victim, (), exact=False), alone, order_name="it", quick=False
-    )
-    inquiry.baseline = [alone.outcome(), *(run(lab, name) for _ in range(baseline))]
-    failure = next(outcome.failure for outcome in inquiry.baseline if outcome.failure)
-    inquiry.lead = Verdict("broken", failure)
-    assert inquiry.footprint
-    return inquiry
+    alone = executor.submit(Trial((victim,)))
+    case = Case(executor, LoggedRun(victim, (), exact=False), alone, order_name="it", quick=False)
+    case.baseline = [alone.outcome(), *(run(executor, name) for _ in range(baseline))]
+    failure = next(outcome.failure for outcome in case.baseline if outcome.failure)
+    case.lead = Verdict("broken", failure)
+    assert case.footprint
+    return case
 
 
-def test_trials_are_added_only_where_they_tell_something(open_lab):
-    lab = open_lab()
+def test_trials_are_added_only_where_they_tell_something(open_executor):
+    executor = open_executor()
     for name, baseline, added in [("plain", 0, 0), ("shell", 1, 0), ("shell", 0, 1)]:
-        inquiry = inquire(lab, name, baseline)
-        before = lab.trials
-        follow_processes(inquiry)
-        assert lab.trials - before == added
-        assert (bool(inquiry.lead.processes), inquiry.lead.endings) == (name == "shell", ())
-    inquiry = inquire(lab, "shell", 0)
-    lab.engine.deadline = 0
-    follow_processes(inquiry)
-    assert (inquiry.lead.cause, inquiry.lead.processes) == ("broken", ())
+        case = open_case(executor, name, baseline)
+        before = executor.trials
+        follow_processes(case)
+        assert executor.trials - before == added
+        assert (bool(case.lead.processes), case.lead.endings) == (name == "shell", ())
+    case = open_case(executor, "shell", 0)
+    executor.runner.deadline = 0
+    follow_processes(case)
+    assert (case.lead.cause, case.lead.processes) == ("broken", ())
 
 
-def test_endings_are_grouped_with_their_rates(open_lab, project):
+def test_endings_are_grouped_with_their_rates(open_executor, project):
     with socket.socket(type=socket.SOCK_DGRAM) as dealer:
         dealer.bind(("127.0.0.1", 0))
 
@@ -382,17 +384,17 @@ def test_endings_are_grouped_with_their_rates(open_lab, project):
         )
         (thread := threading.Thread(target=deal)).start()
         try:
-            follow_processes(inquiry := inquire(open_lab(), "flips", 4))
+            follow_processes(case := open_case(open_executor(), "flips", 4))
         finally:
             dealer.sendto(b"!", dealer.getsockname()), thread.join()
-    found = [rendering.ending_document(ending) for ending in inquiry.lead.endings]
+    found = [rendering.ending_document(ending) for ending in case.lead.endings]
     assert [(e["outcome"], e["exit_code"], e["signal"]) for e in found] == [
         ("passed", -6, "SIGABRT"),
         ("failed", 10, None),
     ]
     assert [(e["runs"], e["rate"]) for e in found] == [(15, 0.75), (5, 0.25)]
-    assert [process.exit_code for process in inquiry.lead.processes] == [10]
-    assert "5 of 20 runs (25%)   failed   exit 10" in report((), inquiry.lead.endings)
+    assert [process.exit_code for process in case.lead.processes] == [10]
+    assert "5 of 20 runs (25%)   failed   exit 10" in report((), case.lead.endings)
 
 
 HANGS_WHEN_POLLUTED = """
@@ -465,11 +467,11 @@ def test_nothing_stays_stopped_or_running_when_whyred_is_ended(project, witness,
     """
     project.plant(victim=victim, imports="import signal, subprocess")
     drive = (
-        "from pathlib import Path; from whyred.trials.lab import *\n"
+        "from pathlib import Path; from whyred.trials.executor import *\n"
         # A shell's background job inherits an ignored SIGINT.
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        f"with Lab(Setup(Path.cwd(), Path({sys.executable!r})), print) as lab:\n"
-        f"    lab.collect(); lab.run(Trial(({VICTIM!r},), family='exact'))"
+        f"with TrialExecutor(Setup(Path.cwd(), Path({sys.executable!r})), print) as executor:\n"
+        f"    executor.collect(); executor.run(Trial(({VICTIM!r},), family='exact'))"
     )
     driver = project.start(sys.executable, "-c", drive)
     project.wait_for(witness.lines)
@@ -478,19 +480,19 @@ def test_nothing_stays_stopped_or_running_when_whyred_is_ended(project, witness,
     project.wait_for(lambda: not project.processes())
 
 
-def test_a_spare_is_kept_though_the_others_are_taken_while_it_starts(open_lab, monkeypatch):
-    nursery = open_lab().engine.nursery
-    launch = nursery.launch
-    monkeypatch.setattr(nursery, "launch", lambda seed: nursery.drop_spares() or launch(seed))
-    nursery.add_spare()
-    assert len(nursery.spares) == 1
+def test_a_spare_is_kept_though_the_others_are_taken_while_it_starts(open_executor, monkeypatch):
+    factory = open_executor().runner.factory
+    launch = factory.launch
+    monkeypatch.setattr(factory, "launch", lambda seed: factory.drop_spares() or launch(seed))
+    factory.add_spare()
+    assert len(factory.spares) == 1
 
 
-def test_what_is_drawn_at_import_is_not_blamed_on_an_earlier_run(open_lab, project):
+def test_what_is_drawn_at_import_is_not_blamed_on_an_earlier_run(open_executor, project):
     luck = "import os\nLUCK = os.getpid()\ndef test_it(): assert LUCK != os.getpid()"
     project.write(test_luck=luck)  # Only a fork after collection is lucky.
-    lab, victim = open_lab(), "test_luck.py::test_it"
-    alone = lab.submit(Trial((victim,)))
-    inquiry = Inquiry(lab, Recollection(victim, (), exact=False), alone, order_name="", quick=True)
+    executor, victim = open_executor(), "test_luck.py::test_it"
+    alone = executor.submit(Trial((victim,)))
+    case = Case(executor, LoggedRun(victim, (), exact=False), alone, order_name="", quick=True)
     with pytest.raises(ByChance):
-        second_run.explain(inquiry)
+        second_run.explain(case)

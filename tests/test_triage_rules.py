@@ -16,12 +16,12 @@ from whyred.ci.triage.model import Lineage
 from whyred.ci.triage.rules.classify import triage
 from whyred.ci.triage.rules.expected import absent_jobs
 from whyred.ci.triage.rules.lost import unexplained
-from whyred.core.setting_tables import Policy
+from whyred.core.setting_tables import TriageRules
 from whyred.reports.contents import Counts, Ending, Entry, Run, Sharding, Signature, Status, Summary
 
 FLAKE, BUG = Signature("TimeoutError", "no reply"), Signature("KeyError", "'total'")
 TRUNK = Lineage(("base", *(f"b{n}" for n in range(1, 400))), ("a1", "a2"))
-POLICY, CLOCK = Policy(), count()
+POLICY, CLOCK = TriageRules(), count()
 
 
 def ran(commit, job="test", attempt=1, *, file=(), at=None, **tests):
@@ -92,7 +92,7 @@ def test_a_run_that_stopped_at_its_first_failure_is_not_excused():
 def test_a_green_run_of_far_fewer_tests_blocks():
     base, few = ran("base", x=None, file={"counts": Counts(100)}), ran("head", attempt=2, x=None)
     assert classes(base, few) == ["unknown"]
-    assert classes(base, few, policy=Policy(least_share=0)) == []
+    assert classes(base, few, policy=TriageRules(least_share=0)) == []
     for gap, expected in (("is cut off", ["unknown"]), ("", [])):
         first = ran("head", x=FLAKE, file={"counts": Counts(99, 1), "gap": gap})
         assert classes(base, first, few) == expected
@@ -101,7 +101,7 @@ def test_a_green_run_of_far_fewer_tests_blocks():
 def test_a_shard_that_has_not_reported_blocks():
     base, head = [ran("base", f"t {n}/2", x=None) for n in (1, 2)], ran("head", "t 2/2", x=None)
     assert classes(*base, head) == ["unknown"]
-    assert classes(*base, head, policy=Policy(required_jobs=("t 2/2",))) == []
+    assert classes(*base, head, policy=TriageRules(required_jobs=("t 2/2",))) == []
     plans = (
         ran("head", f"t {n}/2", x=None, file={"sharding": Sharding(n, 2, str(n))}) for n in (1, 2)
     )
@@ -166,14 +166,14 @@ def test_missing_evidence_blocks():
     assert classes(*flaked("b1", "b2"), ran("head", x=FLAKE), lineage=Lineage()) == ["unknown"]
     assert classes(ran("base", x=None)) == ["unknown"]
     assert classes(ran("base", x=None), ran("head")) == ["unknown"]
-    required = Policy(required_jobs=("test", "lint"))
+    required = TriageRules(required_jobs=("test", "lint"))
     assert classes(ran("head", "test 1/2", x=None), policy=required) == ["unknown", "unknown"]
     whole = (ran("head", job, x=None) for job in ("test 1/2", "test 2/2", "lint"))
     assert classes(*whole, policy=required) == []
 
 
 def test_a_change_cannot_excuse_itself():
-    policy = Policy(unstable_jobs=("edge*",))
+    policy = TriageRules(unstable_jobs=("edge*",))
     own = ran("head", "edge", x=BUG), ran("head", x=BUG)
     assert classes(ran("base", x=None), *own, policy=policy) == ["new", "unstable"]
     earlier_pushes = flaked("push 1", "push 2")
@@ -329,7 +329,7 @@ def test_a_test_that_the_base_lacks_is_new_but_only_if_the_base_ran_whole():
 def test_flaky_takes_two_commits_that_both_passed_and_failed():
     head = ran("head", x=FLAKE)
     assert classes(*flaked("base"), head) == ["unknown"]
-    assert classes(*flaked("base"), head, policy=Policy(flaky_commits=1)) == ["flaky"]
+    assert classes(*flaked("base"), head, policy=TriageRules(flaky_commits=1)) == ["flaky"]
     retried = Entry("x", Status.FLAKY, signatures=(FLAKE,))
     assert classes(ran("base", x=retried), *flaked("b7"), head) == ["flaky"]
 
@@ -337,7 +337,7 @@ def test_flaky_takes_two_commits_that_both_passed_and_failed():
 def test_windows_count_runs_as_well_as_days():
     year = 365 * 86400
     past = [*flaked("b5", "b6"), *(ran(c, x=None) for c in TRUNK.before[:5])]
-    narrow = Policy(window_commits=3, around=1)
+    narrow = TriageRules(window_commits=3, around=1)
     assert classes(*past, ran("head", x=FLAKE, at=year)) == ["flaky"]
     assert classes(*past, ran("head", x=FLAKE, at=year), policy=narrow) == ["new"]
     assert classes(*past, ran("head", x=FLAKE), policy=narrow) == ["flaky"]

@@ -17,7 +17,7 @@ from typing import Any, Self
 POSIX = os.name == "posix"
 
 
-class Brood:
+class ProcessGroup:
     """A context manager. A mark in the environment gives away even a daemon."""
 
     def __enter__(self) -> Self:

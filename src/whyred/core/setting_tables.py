@@ -14,7 +14,7 @@ Kind = Literal[
 Positive = Annotated[int, Meta(ge=1)]
 
 
-class Policy(Struct, frozen=True, forbid_unknown_fields=True, rename="kebab"):
+class TriageRules(Struct, frozen=True, forbid_unknown_fields=True, rename="kebab"):
     flaky_commits: Positive = 2  # On trunk, that both passed and failed
     window_days: Positive = 14
     window_commits: Positive = 200  # On which the job ran; these count however old they are.
@@ -30,7 +30,7 @@ class SlowRules(Struct, frozen=True, forbid_unknown_fields=True):
     file: str | None = None  # A reviewed list, in place of the one that the history gives
 
 
-class Rules(Struct, frozen=True, forbid_unknown_fields=True, rename="kebab"):
+class QuarantineRules(Struct, frozen=True, forbid_unknown_fields=True, rename="kebab"):
     file: str = "whyred-quarantine.toml"
     days: Annotated[int, Meta(ge=1, le=10_000)] = 90  # Until a new entry expires
     most_suggested: Annotated[int, Meta(ge=1)] = 5

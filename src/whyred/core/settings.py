@@ -15,10 +15,10 @@ from whyred.core.setting_tables import (
     BotRules,
     LogRule,
     MergeRule,
-    Policy,
     Positive,
-    Rules,
+    QuarantineRules,
     SlowRules,
+    TriageRules,
 )
 
 PROJECT_MARKERS = (
@@ -43,13 +43,13 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="
     trunk: str | None = None
     log_rules: tuple[LogRule, ...] = ()
     artifacts: tuple[str, ...] = ("*junit*", "*test*", "*report*", "*result*", "*whyred*")
-    triage: Policy = Policy()
+    triage: TriageRules = TriageRules()
     timeout: str | float | None = None
     retries: Annotated[int, msgspec.Meta(ge=0, le=100)] = 0
     fail_on_flaky: bool = False
     runners: dict[str, str] = {}  # By job, its memory
     slow: SlowRules = SlowRules()
-    quarantine: Rules = Rules()
+    quarantine: QuarantineRules = QuarantineRules()
     bot: BotRules = BotRules()
 
 
@@ -111,7 +111,11 @@ def _settings_in(project: Path) -> Settings:
         table = document.get("tool", {}).get("whyred", document if path == own else {})
         settings = msgspec.convert(table, Settings)
     except (OSError, AttributeError, *UNREADABLE) as error:
-        tables: dict[str, Any] = {"triage": Policy, "slow": SlowRules, "quarantine": Rules}
+        tables: dict[str, Any] = {
+            "triage": TriageRules,
+            "slow": SlowRules,
+            "quarantine": QuarantineRules,
+        }
         tables |= {"bot.rules[": MergeRule, "bot": BotRules}
         kind = next((each for name, each in tables.items() if f"$.{name}" in str(error)), Settings)
         keys = ", ".join(kind.__struct_encode_fields__)

@@ -8,8 +8,8 @@ from whyred.core.code.fix import Fix
 from whyred.core.errors import OutOfBudget
 from whyred.core.ids import Order
 from whyred.reports.model import LoggedFailure, Symptom
-from whyred.trials.model.conditions import Line, Resource
-from whyred.trials.model.costs import Account
+from whyred.trials.model.conditions import Consumable, Line
+from whyred.trials.model.costs import TestCosts
 from whyred.trials.model.processes import Descendant, Ending
 from whyred.trials.model.state import Change, Leak
 from whyred.trials.model.trial import Failure, Trial
@@ -88,7 +88,7 @@ class Rate(Struct, frozen=True):
 
 class Contributor(Struct, frozen=True):
     test: str
-    resource: Resource
+    resource: Consumable
     amount: int  # That it left behind
 
 
@@ -146,7 +146,7 @@ class Diagnosis(Struct, frozen=True):
     other_findings: tuple[Finding, ...] = ()
     needs_reset: bool = False  # Whether a server kept us from some trials
     stopped: Stop | None = None
-    account: Account | None = None  # Of its time and memory, when it runs out of either
+    account: TestCosts | None = None  # Of its time and memory, when it runs out of either
     fixing: bool = False  # Whether a patch was asked for
     trials: int = 0
     saved_trials: int = 0  # Those of `trials` that an earlier call had run

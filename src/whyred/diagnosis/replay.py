@@ -8,7 +8,7 @@ from whyred.core.errors import RESET_HINT, OutOfBudget, UsageError
 from whyred.core.secrets.aliases import Collected
 from whyred.core.secrets.arguments import restored
 from whyred.reports.model import Shuffle
-from whyred.trials.executor import Lab, Progress
+from whyred.trials.executor import Progress, TrialExecutor
 from whyred.trials.model.suite import Setup
 from whyred.trials.model.trial import Outcome, Trial
 from whyred.trials.replays import Replay, read_replay
@@ -29,18 +29,20 @@ def run_replay(setup: Setup, saved: Replay, name: str, progress: Progress) -> Ou
         memory_limit=saved.memory_limit,
         fork=False,
     )
-    with Lab(setup, progress) as lab:
+    with TrialExecutor(setup, progress) as executor:
         try:
-            local = Collected(lab.collect(whole=False).tests)
+            local = Collected(executor.collect(whole=False).tests)
             found = {test: local.find(test) for test in saved.order}
             ids = {test: cases[0] for test, cases in found.items() if len(cases) == 1}
             order = tuple(ids.get(test, test) for test in saved.order)
-            lab.require_collected(order)
-            lab.engine.addresses |= {test: (test, *place) for test, place in saved.places.items()}
+            executor.require_collected(order)
+            executor.runner.addresses |= {
+                test: (test, *place) for test, place in saved.places.items()
+            }
             if saved.seconds is not None:
-                lab.engine.limits.measured(order[-1], saved.seconds)
+                executor.runner.limits.measured(order[-1], saved.seconds)
             progress("replaying")
-            outcome = lab.run(Trial(order, saved.conditions, "fresh", proof=True))
+            outcome = executor.run(Trial(order, saved.conditions, "fresh", proof=True))
         except OutOfBudget:
             outcome = Outcome("not-run", reason="the budget ran out", blocker=victim)
     if outcome.refused:

@@ -10,18 +10,18 @@ from whyred.core.errors import UsageError
 from whyred.core.secrets.arguments import restored
 from whyred.core.settings import own_folder
 from whyred.diagnosis.causes import not_reproduced
-from whyred.diagnosis.engine.case import Inquiry
+from whyred.diagnosis.engine.case import Case
 from whyred.diagnosis.engine.processes import follow_processes, recall_processes
 from whyred.diagnosis.engine.proof import plain_trial
 from whyred.diagnosis.engine.reasoning import checked_against_log, reach_verdict
-from whyred.diagnosis.fixes.verifier import Mender, name_the_state
+from whyred.diagnosis.fixes.verifier import PatchVerifier, name_the_state
 from whyred.diagnosis.model import STOPS, Diagnosis, Difference, Stop, Verdict, why_stopped
 from whyred.diagnosis.scope import logged_files
-from whyred.performance.profile.test import Accountant
+from whyred.performance.profile.test import TestProfiler
 from whyred.reports import Report, guess_victim, read_report, recall
-from whyred.reports.model import Recollection, Toolchain
+from whyred.reports.model import LoggedRun, Toolchain
 from whyred.reports.recordings import LAST_RUN
-from whyred.trials.executor import Lab, Pending, Progress
+from whyred.trials.executor import Pending, Progress, TrialExecutor
 from whyred.trials.finding import find_test, from_rootdir
 from whyred.trials.model.suite import Setup
 from whyred.trials.model.trial import Trial
@@ -44,62 +44,62 @@ def diagnose(
         report, test = _last_run(setup)
     setup = _as_it_ran(setup, report) if report else setup
     files = logged_files(report, setup.arguments, test) if report else ()
-    lab = Lab(replace(setup, arguments=(*files, *setup.arguments)), progress)
+    executor = TrialExecutor(replace(setup, arguments=(*files, *setup.arguments)), progress)
     if files:
-        lab.notes.append(
+        executor.notes.append(
             "Only the files that the log ran were collected, and used to check a patch."
         )
-    inquiry, told = None, None
-    accountant: Accountant | None = None
+    case, told = None, None
+    profiler: TestProfiler | None = None
     stopped: Stop | None = None
     verdict = Verdict("inconclusive", proof="The suite had not been collected yet.")
-    with lab:
+    with executor:
         try:
-            told, alone = _open_case(lab, test, report)
+            told, alone = _open_case(executor, test, report)
             name = "the given order" if report else "the default order"
-            inquiry = Inquiry(lab, told, alone, order_name=name, quick=quick)
-            inquiry.lead = reach_verdict(inquiry)
-            follow_processes(inquiry)
-            verdict = inquiry.lead
+            case = Case(executor, told, alone, order_name=name, quick=quick)
+            case.lead = reach_verdict(case)
+            follow_processes(case)
+            verdict = case.lead
             if not verdict.confirmed:  # Whoever asks again wants new trials.
-                lab.forget_saved_trials()
+                executor.forget_saved_trials()
             elif fix or not quick:
-                inquiry.lead = verdict = checked_against_log(inquiry, verdict)
-                _go_deeper(inquiry, fix=fix)
-                verdict = inquiry.lead
+                case.lead = verdict = checked_against_log(case, verdict)
+                _go_deeper(case, fix=fix)
+                verdict = case.lead
             if not quick and _runs_out(verdict):
-                accountant = Accountant(lab, inquiry.victim)
-                if accountant.nests or verdict.symptom != "hang":  # Else there is only the wait.
-                    accountant.run()
+                profiler = TestProfiler(executor, case.victim)
+                if profiler.nests or verdict.symptom != "hang":  # Else there is only the wait.
+                    profiler.run()
         except STOPS as stop:
             stopped = why_stopped(stop)
-            if inquiry:
+            if case:
                 if isinstance(stop, ServerChanged):
-                    inquiry.saw_server_change(stop)
-                not_reproduced.withdraw_if_it_failed(inquiry)
-                recall_processes(inquiry)
-                verdict = inquiry.lead
-    if inquiry:
+                    case.saw_server_change(stop)
+                not_reproduced.withdraw_if_it_failed(case)
+                recall_processes(case)
+                verdict = case.lead
+    if case:
         if verdict.cause == "not-reproduced":
-            verdict = replace(verdict, proof=not_reproduced.explain(inquiry).proof)
-        not_reproduced.note_the_uncontrolled(inquiry, verdict)
-    local = lab.configuration.toolchain if inquiry else Toolchain()
+            verdict = replace(verdict, proof=not_reproduced.explain(case).proof)
+        not_reproduced.note_the_uncontrolled(case, verdict)
+    local = executor.configuration.toolchain if case else Toolchain()
     return Diagnosis(
         test=told.victim if told else test or (report and guess_victim(report)) or "",
-        verdict=checked_against_log(inquiry, verdict) if inquiry else verdict,
-        evidence=inquiry.evidence if inquiry else (),
+        verdict=checked_against_log(case, verdict) if case else verdict,
+        evidence=case.evidence if case else (),
         differences=tuple(_differences(report.toolchain, local)) if report else (),
-        notes=(*(told.notes if told else ()), *(inquiry.notes if inquiry else ()), *lab.notes),
+        notes=(*(told.notes if told else ()), *(case.notes if case else ()), *executor.notes),
         logged=told.failure if told else None,
         knows_order=bool(told and told.exact),
-        other_findings=tuple(inquiry.findings) if inquiry else (),
-        needs_reset=bool(lab.servers.refusals or lab.servers.reached),
+        other_findings=tuple(case.findings) if case else (),
+        needs_reset=bool(executor.servers.refusals or executor.servers.reached),
         stopped=stopped,
-        account=accountant.result if accountant else None,
+        account=profiler.result if profiler else None,
         fixing=fix,
-        trials=lab.trials,
-        saved_trials=lab.saved_trials,
-        seconds=time.monotonic() - lab.began,
+        trials=executor.trials,
+        saved_trials=executor.saved_trials,
+        seconds=time.monotonic() - executor.began,
     )
 
 
@@ -146,42 +146,44 @@ def _runs_out(verdict: Verdict) -> bool:
     return failure.symptom in ("hang", "out-of-memory") and not is_stuck
 
 
-def _go_deeper(inquiry: Inquiry, *, fix: bool) -> None:
-    if not inquiry.lead.confirmed:
+def _go_deeper(case: Case, *, fix: bool) -> None:
+    if not case.lead.confirmed:
         return
-    name_the_state(inquiry)
-    if fix and inquiry.lead.effects:
-        Mender(inquiry).mend()
-    elif fix and inquiry.lead.confirmed:
-        inquiry.note("There is no patch for this cause: the fix is a decision about your code.")
+    name_the_state(case)
+    if fix and case.lead.effects:
+        PatchVerifier(case).mend()
+    elif fix and case.lead.confirmed:
+        case.note("There is no patch for this cause: the fix is a decision about your code.")
 
 
-def _open_case(lab: Lab, test: str | None, report: Report | None) -> tuple[Recollection, Pending]:
+def _open_case(
+    executor: TrialExecutor, test: str | None, report: Report | None
+) -> tuple[LoggedRun, Pending]:
     """Collect the suite, while a plain `pytest VICTIM` already runs."""
     guess = test or (report and guess_victim(report))
     early: dict[str, Pending] = {}
 
     def run_alone(victim: str) -> Pending:
         if victim not in early:
-            early[victim] = lab.submit(plain_trial(lab, Trial((victim,))))
+            early[victim] = executor.submit(plain_trial(executor, Trial((victim,))))
         return early[victim]
 
     def on_configured() -> None:
         if guess and "::" in guess and not early:
-            run_alone(from_rootdir(guess, lab))
-            lab.warm_up()
+            run_alone(from_rootdir(guess, executor))
+            executor.warm_up()
 
-    lab.warm_up()
-    suite = lab.collect(on_configured, whole=False)
+    executor.warm_up()
+    suite = executor.collect(on_configured, whole=False)
     while early and suite.options is not None:  # It began with a plugin that retries.
         early.popitem()[1].cancel()
-    victim = find_test(test, lab) if test else None
+    victim = find_test(test, executor) if test else None
     if report:
-        lab.require_collected([guess] if guess and not test else [])
-        told = recall(report, suite.tests, victim, unstable=lab.unstable_ids)
+        executor.require_collected([guess] if guess and not test else [])
+        told = recall(report, suite.tests, victim, unstable=executor.unstable_ids)
     else:
         assert victim
-        told = Recollection(victim, suite.tests[: suite.tests.index(victim)], exact=False)
+        told = LoggedRun(victim, suite.tests[: suite.tests.index(victim)], exact=False)
     return told, run_alone(told.victim)
 
 

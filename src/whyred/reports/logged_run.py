@@ -8,7 +8,7 @@ from whyred.core.errors import UsageError
 from whyred.core.spelling import nearest
 from whyred.reports.ids import without_group
 from whyred.reports.matching import Matches, Suite
-from whyred.reports.model import Recollection
+from whyred.reports.model import LoggedRun
 from whyred.reports.orders import Orders
 from whyred.reports.results import Attempt, Report
 
@@ -32,7 +32,7 @@ def recall(
     test: str | None,
     *,
     unstable: Callable[[], Collection[str]],
-) -> Recollection:
+) -> LoggedRun:
     """The run of `test`, or else of the file's one failing test, in the ids of `collected`.
 
     `unstable` gives the collected ids that differ at each collection. It is called at most once,
@@ -60,7 +60,7 @@ def recall(
     notes += order.doubts
     if order.dropped:
         notes.append(_dropped_note(order.dropped))
-    return Recollection(
+    return LoggedRun(
         victim=victim,
         before=tuple(order.tests),
         exact=not order.doubts and (attempt is not None or report.format == "list"),

@@ -37,7 +37,7 @@ class LoggedFailure(Struct, frozen=True):
     detail: str = ""  # The lines below a message that is empty or abridged
 
 
-class Recollection(Struct, frozen=True):
+class LoggedRun(Struct, frozen=True):
     """One test's run, in the ids of a fresh collection."""
 
     victim: str

@@ -1,1 +1,1 @@
-"""Running trials: processes, private files, time limits. `lab.Lab` is the one door."""
+"""Running trials: processes, private files, time limits. `executor.Lab` is the one door."""

@@ -21,7 +21,7 @@ from whyred.trials.model.suite import Configuration, Setup, Suite
 from whyred.trials.model.trial import STARTS, Outcome, Patch, Trial
 from whyred.trials.resources.servers.usage import Servers
 from whyred.trials.runners.pytest import commands
-from whyred.trials.runners.pytest.runner import ERROR_LINES, Engine
+from whyred.trials.runners.pytest.runner import ERROR_LINES, PytestRunner
 from whyred.trials.saved import Listing, SavedTrials, fingerprint, list_files, mask_again
 from whyred.trials.workspace import Workspace
 
@@ -55,7 +55,7 @@ class Pending:
         self.future.cancel()
 
 
-class Lab:
+class TrialExecutor:
     """A context manager: on leaving it, no process is left and the user's files are as before."""
 
     suite: Suite
@@ -67,7 +67,7 @@ class Lab:
         self.notes: list[str] = []
         masking.learn_arguments(setup.arguments)
         self.workspace = Workspace(setup.project, setup.python)
-        self.engine = Engine(setup, self.workspace, self.began + setup.budget)
+        self.runner = PytestRunner(setup, self.workspace, self.began + setup.budget)
         # One more than the cores, for a fresh process that mostly waits for its imports
         room = setup.jobs + (setup.jobs > 1)
         self._here = threading.Semaphore(room)
@@ -79,50 +79,50 @@ class Lab:
         self.servers = Servers(disposable=bool(setup.reset))
 
     def __enter__(self) -> Self:
-        self.notes += self.workspace.open(self.engine.deadline, self.progress)
+        self.notes += self.workspace.open(self.runner.deadline, self.progress)
         self._files = self._pool.submit(list_files, self.setup.project)
         return self
 
     def __exit__(self, *_: object) -> None:
         with uninterrupted():
-            if any(visit.servers for visit in list(self.engine.nursery.connections.active)):
+            if any(visit.servers for visit in list(self.runner.factory.connections.active)):
                 self.progress("waiting for a trial to clean up on its server")
             self._settle()
             self._pool.shutdown()
             if self._cluster:
                 self._cluster.close()
                 self.notes += self._cluster.notes
-            self.engine.nursery.clear()
+            self.runner.factory.clear()
             mask_again(self.workspace.folder / "trials.jsonl")
             self.notes += [*self.servers.notes, *self.workspace.close()]
-            if reason := self.engine.stepped_down:
-                how = "ran in fresh processes" if self.engine.start == "fresh" else "each collected"
+            if reason := self.runner.stepped_down:
+                how = "ran in fresh processes" if self.runner.start == "fresh" else "each collected"
                 self.notes.append(f"Trials {how}, which is slower: {reason}.")
-            if not (self.engine.nursery.overlay or self.engine.nursery.traced):
+            if not (self.runner.factory.overlay or self.runner.factory.traced):
                 self._note_untraced_changes()
 
     @property
     def configuration(self) -> Configuration:
-        return self.engine.configuration
+        return self.runner.configuration
 
     @property
     def seconds_left(self) -> float:
-        return self.engine.deadline - time.monotonic()
+        return self.runner.deadline - time.monotonic()
 
     @property
     def collection_seconds(self) -> float:
-        return self.engine.limits.collection
+        return self.runner.limits.collection
 
     @property
     def width(self) -> int:
         """How many trials to have under way."""
         if self._cluster and self._cluster.threads:
             return min(self._cluster.width, MOST_IN_FLIGHT - self.setup.jobs - 1)
-        return 1 if self.engine.gate.everyone else self.setup.jobs
+        return 1 if self.runner.gate.everyone else self.setup.jobs
 
     @property
     def takes_turns(self) -> bool:
-        return self.engine.gate.everyone or bool(self.engine.gate.sharing)
+        return self.runner.gate.everyone or bool(self.runner.gate.sharing)
 
     @property
     def is_parallel(self) -> bool:
@@ -130,16 +130,16 @@ class Lab:
 
     @property
     def forks_after_collection(self) -> bool:
-        return self.engine.start == "collected"
+        return self.runner.start == "collected"
 
     @property
     def can_unmount(self) -> bool:
         """Whether trials run in overlays, and the journal would undo just as much."""
-        return self.engine.nursery.overlay is not None and self.engine.nursery.traced
+        return self.runner.factory.overlay is not None and self.runner.factory.traced
 
     @property
     def hash_seed(self) -> str:
-        return self.engine.hash_seed
+        return self.runner.hash_seed
 
     @property
     def varies_hash_seed(self) -> bool:
@@ -147,17 +147,17 @@ class Lab:
         return os.environ.get("PYTHONHASHSEED") != self.hash_seed
 
     def is_only_case(self, test: str) -> bool:
-        return self.engine.addresses.get(test) == (test, 0, 1)
+        return self.runner.addresses.get(test) == (test, 0, 1)
 
     def begun_like(self, control: Trial, trial: Trial) -> Trial:
         """Forks after collection share what was drawn at import, so they are no fair control."""
-        start = self.engine.start_of(trial)
-        return control if self.engine.start_of(control) == start else replace(control, start=start)
+        start = self.runner.start_of(trial)
+        return control if self.runner.start_of(control) == start else replace(control, start=start)
 
     def warm_up(self, *, plain: bool = True) -> None:
         """Prepare for one fresh trial, on a core that would be idle."""
         if self.setup.jobs > 1:
-            self.engine.nursery.add_spare(None if plain else self.hash_seed)
+            self.runner.factory.add_spare(None if plain else self.hash_seed)
 
     def collect(
         self, on_configured: Callable[[], None] = lambda: None, *, whole: bool = True
@@ -167,7 +167,7 @@ class Lab:
         Unless the `whole` suite is needed, files that cannot be collected are left out.
         """
         self.progress("collecting")
-        suite = self.engine.collect(on_configured)
+        suite = self.runner.collect(on_configured)
         if suite.errors and (whole or not suite.tests):
             raise self.uncollected(suite.errors)
         if suite.errors:
@@ -177,8 +177,8 @@ class Lab:
             )
         self.suite = suite
         if self.collection_seconds > SPARE_PAYS_UNTIL:
-            self.engine.nursery.drop_spares()
-        self.engine.know(suite)
+            self.runner.factory.drop_spares()
+        self.runner.know(suite)
         masking.learn_aliases(aliases_of(suite.tests))
         if (files := self._files.result()) is not None:
             state = fingerprint(self.setup, suite, files)
@@ -207,18 +207,18 @@ class Lab:
 
     def use_patch(self, patch: Patch, preload: Order = ()) -> None:
         """For all later trials. Their parent collects with it, and imports those modules."""
-        if patch != self.engine.patch:
+        if patch != self.runner.patch:
             self._settle()
             self._saved = None
-            self.engine.nursery.clear()
-            self.engine.patch, self.engine.preload, self.engine.addresses = patch, preload, {}
+            self.runner.factory.clear()
+            self.runner.patch, self.runner.preload, self.runner.addresses = patch, preload, {}
 
     def project_files(self) -> Listing:
         return self._files.result() or {}
 
     def collect_again(self) -> Suite:
         """`suite` stays as it is, and errors are the caller's to look at."""
-        return self.engine.collect()
+        return self.runner.collect()
 
     def unstable_ids(self) -> set[str]:
         """The suite's ids that a second collection does not give again."""
@@ -252,7 +252,7 @@ class Lab:
     @contextmanager
     def within(self, seconds: float, subject: str) -> Iterator[None]:
         """A budget of its own for one inquiry, whose doubts about forks then end with it."""
-        engine, progress = self.engine, self.progress
+        engine, progress = self.runner, self.progress
         before = self.budget, engine.deadline, engine.start, engine.stepped_down
         saved, self._saved = self._saved, None  # Nor can it make us forget them.
         self.budget = max(min(seconds, self.seconds_left), 0)
@@ -277,29 +277,29 @@ class Lab:
         """Trust forks less from now on. False if all trials are fresh already."""
         self._settle()
         self.forget_saved_trials()
-        self.engine.nursery.make_room(None)
-        if self.engine.start == "fresh":
+        self.runner.factory.make_room(None)
+        if self.runner.start == "fresh":
             return False
-        self.engine.step_down(STARTS[STARTS.index(self.engine.start) + 1], reason)
+        self.runner.step_down(STARTS[STARTS.index(self.runner.start) + 1], reason)
         return True
 
     @contextmanager
     def unmounted(self) -> Iterator[None]:
         """Run fresh trials on the real files, under the journal. Paused parents stay."""
         self._settle()
-        nursery, gate = self.engine.nursery, self.engine.gate
-        before = nursery.overlay, nursery.spares, gate.everyone
-        nursery.overlay, nursery.spares, gate.everyone = None, [], True
+        factory, gate = self.runner.factory, self.runner.gate
+        before = factory.overlay, factory.spares, gate.everyone
+        factory.overlay, factory.spares, gate.everyone = None, [], True
         try:
             yield
         finally:
             self._settle()
-            nursery.overlay, nursery.spares, gate.everyone = before
+            factory.overlay, factory.spares, gate.everyone = before
 
     def stop_mounting(self) -> None:
         self._settle()
         self.forget_saved_trials()
-        self.engine.stop_mounting()
+        self.runner.stop_mounting()
 
     def forget_saved_trials(self) -> None:
         if self._saved:
@@ -329,7 +329,7 @@ class Lab:
         return outcome
 
     def _carry_out(self, trial: Trial, stop: threading.Event) -> Outcome:
-        engine = self.engine
+        engine = self.runner
         if self._cluster and not self._stays_here(trial):
             sent = replace(trial, start=engine.start_of(trial))
             if outcome := self._cluster.run(sent, stop):
@@ -343,7 +343,7 @@ class Lab:
             return True
         if trial.proof or trial.inspection or trial.conditions.locale or trial.pause:
             return True
-        return bool(trial.resume and self.engine.nursery.checkpoint_for(trial))
+        return bool(trial.resume and self.runner.factory.checkpoint_for(trial))
 
     def _join(self, address: str) -> None:
         try:
@@ -353,7 +353,7 @@ class Lab:
             raise UsageError(f"--scheduler needs {error.name}", hint) from None
         self.progress("checking the cluster's workers")
         self._settle()  # The gate is about to change its lock.
-        self._cluster = Cluster(address, self.engine)
+        self._cluster = Cluster(address, self.runner)
         self._cluster.join(self.suite, self.project_files())
 
     def _settle(self) -> None:

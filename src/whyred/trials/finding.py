@@ -7,36 +7,36 @@ from whyred.core.errors import UsageError
 from whyred.core.ids import file_of, function_of
 from whyred.core.secrets.aliases import Collected
 from whyred.core.spelling import nearest
-from whyred.trials.executor import Lab
+from whyred.trials.executor import TrialExecutor
 
 
-def from_rootdir(test: str, lab: Lab) -> str:
+def from_rootdir(test: str, executor: TrialExecutor) -> str:
     """People type ids from where they are; pytest's own start at its rootdir."""
     path, separator, rest = test.partition("::")
     if os.path.exists(path):
-        path = os.path.relpath(path, lab.configuration.root)
+        path = os.path.relpath(path, executor.configuration.root)
     return path.replace(os.sep, "/") + separator + rest
 
 
-def find_test(test: str, lab: Lab) -> str:
-    tests, wanted = lab.suite.tests, from_rootdir(test, lab)
+def find_test(test: str, executor: TrialExecutor) -> str:
+    tests, wanted = executor.suite.tests, from_rootdir(test, executor)
     if exact := next((name for name in (wanted, test) if name in tests), None):
         return exact
     if len(masked := Collected(tests).find(wanted)) == 1:
         return masked[0]
-    lab.require_collected([wanted])
+    executor.require_collected([wanted])
     cases = [name for name in tests if function_of(name) == function_of(wanted)]
-    if len(cases) == 1 and (wanted == function_of(wanted) or cases[0] in lab.unstable_ids()):
+    if len(cases) == 1 and (wanted == function_of(wanted) or cases[0] in executor.unstable_ids()):
         return cases[0]
     if len(cases) > 1 and wanted != function_of(wanted):
-        changing = lab.unstable_ids().intersection(cases)
+        changing = executor.unstable_ids().intersection(cases)
         if alike := nearest(wanted, sorted(changing)):
-            lab.notes.append(f"This test's ids change at each collection; we took {alike[0]}.")
+            executor.notes.append(f"This test's ids change at each collection; we took {alike[0]}.")
             return alike[0]
     if cases and wanted == function_of(wanted):
         raise UsageError(f"{test} has {len(cases):,} cases", f"name one, such as {cases[0]}")
     file = file_of(wanted)
-    if file not in lab.suite.files and Path(lab.configuration.root, file).is_file():
+    if file not in executor.suite.files and Path(executor.configuration.root, file).is_file():
         hint = (
             f"name what to collect: end the command with -- {os.path.dirname(file_of(test)) or '.'}"
         )

@@ -10,10 +10,10 @@ from whyred.core.errors import OutOfBudget
 from whyred.core.processes import uninterrupted
 from whyred.trials.model.suite import Setup
 from whyred.trials.processes.probe import Launched, Patience, probe_spec
-from whyred.trials.resources.lock import Gate
+from whyred.trials.resources.lock import SharedLock
 from whyred.trials.resources.servers.connections import Connections, Visit
 from whyred.trials.resources.servers.reset import reset_servers
-from whyred.trials.runners.pytest.outcomes import Watch
+from whyred.trials.runners.pytest.outcomes import OutcomeReader
 
 
 def run_pytest(
@@ -30,12 +30,12 @@ def run_pytest(
     reset_servers(setup, deadline, stop)
     with (
         tempfile.TemporaryDirectory(prefix="whyred-") as scratch,
-        Gate().ticket(()) as ticket,
+        SharedLock().ticket(()) as ticket,
         connections.following(visit),
     ):
         spec = probe_spec(connections.contact)
         visit.process = process = Launched(setup.python, variables, spec, Path(scratch), folder)
-        watch = Watch(visit, ticket, stop, pulse)
+        watch = OutcomeReader(visit, ticket, stop, pulse)
         try:
             process.send("run", {"mode": "bare", "arguments": list(arguments)})
             status: int | None = next(value for kind, value in watch if kind == "exit")

@@ -15,7 +15,7 @@ from whyred.core.files import read_document, write_file
 from whyred.core.ids import Order
 from whyred.core.secrets.masking import masked
 from whyred.core.secrets.replays import masked_replay
-from whyred.trials.executor import Lab
+from whyred.trials.executor import TrialExecutor
 from whyred.trials.interpreter import find_python
 from whyred.trials.model.conditions import Conditions
 from whyred.trials.model.trial import Trial
@@ -35,9 +35,9 @@ class Replay(msgspec.Struct, frozen=True):
     )
 
 
-def replay_command(lab: Lab, trial: Trial) -> str:
+def replay_command(executor: TrialExecutor, trial: Trial) -> str:
     """Its file is saved even for a plain command: the quarantine asks for it by that command."""
-    setup, addresses = lab.setup, lab.engine.addresses
+    setup, addresses = executor.setup, executor.runner.addresses
     replay = Replay(
         format=1,
         order=trial.order,
@@ -46,18 +46,18 @@ def replay_command(lab: Lab, trial: Trial) -> str:
         randomly_seed=setup.shuffle.randomly_seed,
         places={test: addresses[test][1:] for test in trial.order if test in addresses},
         memory_limit=setup.memory_limit,
-        seconds=lab.engine.limits.longest.get(trial.order[-1]),
+        seconds=executor.runner.limits.longest.get(trial.order[-1]),
     )
     command = None
     if trial.plain is not None and not setup.memory_limit:
-        arguments = commands.pytest_arguments(trial, setup.arguments, lab.configuration)
+        arguments = commands.pytest_arguments(trial, setup.arguments, executor.configuration)
         command = commands.shell_command(
-            setup.python, arguments, trial.conditions, lab.workspace.folder
+            setup.python, arguments, trial.conditions, executor.workspace.folder
         )
         if masked((command, arguments)) != (command, arguments):
             command = None  # With a mask in it, it would not run.
     document = masked_replay(msgspec.to_builtins(replay))
-    path = _path(lab.workspace.folder, command or ascii(masked((trial, setup.arguments))))
+    path = _path(executor.workspace.folder, command or ascii(masked((trial, setup.arguments))))
     write_file(path, msgspec.json.format(msgspec.json.encode(document)) + b"\n")
     words = [*_our_command(), "replay", commands.short_path(path)]
     words += _python_flag(setup.python, setup.project)

@@ -15,7 +15,7 @@ from typing import Any
 from whyred.core.errors import UsageError
 from whyred.core.settings import own_folder
 from whyred.trials.resources.files.authors import Use
-from whyred.trials.resources.files.backups import Shelf
+from whyred.trials.resources.files.backups import Backups
 from whyred.trials.resources.files.journal import Journal
 from whyred.trials.runners.pytest.commands import short_path
 from whyred.trials.saved import NOT_SOURCES
@@ -36,7 +36,7 @@ class Workspace:
         self.folder.mkdir(parents=True, exist_ok=True)
         self.run = self.folder / "run"
         self.temporary, self.top = Path(tempfile.gettempdir()).resolve(), project.resolve()
-        shelf = Shelf(self.folder / "displaced", project)
+        shelf = Backups(self.folder / "displaced", project)
         self.journal = Journal(self.run / "journal", shelf, self._is_scratch)
         self.lock = os.open(self.folder / "lock", os.O_RDWR | os.O_CREAT, 0o666)
         self.roots = _roots(project, python)
@@ -132,7 +132,7 @@ class Workspace:
         return self._is_temporary(use.path) and (use.before == () or OF_PYTEST in use.path)
 
     def _recover(self) -> list[str]:
-        recovered = Shelf(self.folder / "recovered", self.project)
+        recovered = Backups(self.folder / "recovered", self.project)
         undone, left = self.journal.recover(recovered)
         notes, shelf = [], recovered.folder
         if undone:

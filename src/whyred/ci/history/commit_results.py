@@ -14,7 +14,7 @@ from whyred.reports.contents import Ending, Entry, Signature, Status, Summary
 _WORD = re.compile(r"\w+")
 
 
-class Showing(Struct, frozen=True):
+class CommitResults(Struct, frozen=True):
     """One test in one job on one commit, over all attempts."""
 
     commit: str
@@ -30,7 +30,7 @@ class Showing(Struct, frozen=True):
         return any(entry.status != Status.FAILED for entry in self.entries)
 
 
-def showings(records: Sequence[Record], test: str) -> dict[str, Showing]:
+def showings(records: Sequence[Record], test: str) -> dict[str, CommitResults]:
     """By job, from one commit's records. A skip shows nothing."""
     named, silent = defaultdict[str, list[Record]](list), defaultdict[str, list[Record]](list)
     for record in records:
@@ -40,18 +40,18 @@ def showings(records: Sequence[Record], test: str) -> dict[str, Showing]:
         elif not entry and passes_unnamed(record):
             silent[record.run.job].append(record)
 
-    def showing(job: str) -> Showing:
+    def showing(job: str) -> CommitResults:
         """The leg that did worst speaks for the job, since another's pass is no retry."""
         found = (of_leg(job, tries) for tries in legs.tries_by_leg(named[job]).values())
         return max(found, key=lambda each: (not each.has_passed, bool(each.signatures)))
 
-    def of_leg(job: str, tries: list[Record]) -> Showing:
+    def of_leg(job: str, tries: list[Record]) -> CommitResults:
         passes = [each for each in silent[job] if all(got_as_far(each, r) for r in tries)]
         entries = [
             *(r.entries[test] for r in tries),
             *[Entry(test, Status.PASSED)] * len(passes),
         ]
-        return Showing(records[0].run.commit, job, tuple(entries))
+        return CommitResults(records[0].run.commit, job, tuple(entries))
 
     # Where nothing names the test, any shard that lists no passes may have run it.
     return {job: showing(job) for job in list(named or silent)}
@@ -75,7 +75,7 @@ def shares_its_name(entries: Iterable[Entry]) -> bool:
     return any(entry.status == Status.PASSED and entry.tries > 1 for entry in entries)
 
 
-def without_namesakes(record: Sequence[Showing]) -> list[Showing]:
+def without_namesakes(record: Sequence[CommitResults]) -> list[CommitResults]:
     """Where several cases share a name, the pass of one is no retry of another."""
 
     def strictly(entry: Entry) -> Entry:
@@ -86,7 +86,7 @@ def without_namesakes(record: Sequence[Showing]) -> list[Showing]:
     return [replace(each, entries=tuple(map(strictly, each.entries))) for each in record]
 
 
-def lapses(line: Sequence[Showing], undone: Collection[str]) -> list[Showing]:
+def lapses(line: Sequence[CommitResults], undone: Collection[str]) -> list[CommitResults]:
     """Where it failed on one commit alone, between passes. `line` follows trunk.
 
     `undone` holds the commits that were reverted or mended, which would explain that.

@@ -16,7 +16,7 @@ from whyred.core.ids import function_of, identity
 from whyred.core.search.odds import CONFIDENCE
 from whyred.core.secrets.aliases import Collected, is_same_test
 from whyred.core.secrets.shapes import MASK
-from whyred.core.setting_tables import Rules
+from whyred.core.setting_tables import QuarantineRules
 from whyred.reports.contents import Status
 
 PLATFORMS = {"linux": "linux", "darwin": "macos", "win32": "windows"}
@@ -69,13 +69,18 @@ def applies(entry: Quarantined, job: str, platform: str) -> bool:
     )
 
 
-def passes_needed(rules: Rules) -> int:
+def passes_needed(rules: QuarantineRules) -> int:
     """So many in a row would hardly happen at that failure rate."""
     return ceil(log(1 - CONFIDENCE) / log(1 - rules.release_rate))
 
 
 def standing(
-    entry: Quarantined, records: Sequence[Record], today: date, rules: Rules, *, is_stale: bool
+    entry: Quarantined,
+    records: Sequence[Record],
+    today: date,
+    rules: QuarantineRules,
+    *,
+    is_stale: bool,
 ) -> Standing:
     """`records` are trunk's. Of several tests, the one with the fewest passes counts."""
     records = [r for r in records if applies(entry, r.run.job, r.platform)]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from whyred.core.processes import Brood
+from whyred.core.processes import ProcessGroup
 from whyred.trials.processes.probe import PROBE
 
 PLUGINS = PROBE.with_name("plugins")
@@ -35,7 +35,9 @@ class Orders:
     def is_retry(self) -> bool:
         return bool(self.only_file or self.lines)
 
-    def start(self, brood: Brood, folder: Path, reports: Reports) -> "subprocess.Popen[bytes]":
+    def start(
+        self, group: ProcessGroup, folder: Path, reports: Reports
+    ) -> "subprocess.Popen[bytes]":
         """`folder` is for the plugin's files, and `reports` are those of earlier starts."""
         again = set(self.slots or ())
         told = {
@@ -52,7 +54,7 @@ class Orders:
         command = [str(self.python), "-m", "pytest", *ours, *self.arguments]
         errors = self.output if self.output == subprocess.DEVNULL else None
         sys.stdout.flush()
-        return brood.start(command, variables, stdout=self.output, stderr=errors)
+        return group.start(command, variables, stdout=self.output, stderr=errors)
 
 
 def hash_seed() -> str:

@@ -16,9 +16,9 @@ from msgspec.structs import replace
 from whyred.ci.run import events, exit_report
 from whyred.ci.run.exit_report import Death
 from whyred.ci.run.instructions import Orders, Reports
-from whyred.ci.run.process import Running, Seat, executions_of, problem_of, stacks_now
+from whyred.ci.run.process import Running, SupervisedProcess, executions_of, problem_of, stacks_now
 from whyred.ci.run.selection import Roster
-from whyred.core.processes import Brood, uninterrupted
+from whyred.core.processes import ProcessGroup, uninterrupted
 from whyred.exits.memory import MemoryKills
 from whyred.reports.run_record import Execution, Problem, Worker
 
@@ -41,18 +41,20 @@ class Launch:
     has_deaths: bool = False
     trouble: Problem | None = None  # Outside any test
     was_interrupted: bool = False
-    seats: dict[str, Seat] = field(default_factory=dict)
-    buried: dict[Seat, Running | None] = field(default_factory=dict)  # With the test to blame
+    seats: dict[str, SupervisedProcess] = field(default_factory=dict)
+    buried: dict[SupervisedProcess, Running | None] = field(
+        default_factory=dict
+    )  # With the test to blame
     concluded: set[int] = field(default_factory=set)  # Slots
     unmatched: set[int] = field(default_factory=set)  # Slots to retry, whose case it did not find
     kills: MemoryKills = field(default_factory=MemoryKills)
     heard_at: float = field(default_factory=time.monotonic)  # The latest sign of progress
 
-    def run(self, brood: Brood, scratch: Path) -> None:
+    def run(self, group: ProcessGroup, scratch: Path) -> None:
         """An interrupt ends it too, with all that it has."""
         with tempfile.TemporaryDirectory(prefix="launch-", dir=scratch) as folder:
             self.folder = Path(folder)
-            self.main = self.orders.start(brood, self.folder, self.reports)
+            self.main = self.orders.start(group, self.folder, self.reports)
             try:
                 while self.main.poll() is None:
                     self._listen()
@@ -66,7 +68,7 @@ class Launch:
                     self._interrupt()
             finally:
                 with uninterrupted():
-                    brood.end()
+                    group.end()
                     for seat in self.seats.values():
                         seat.close()
 
@@ -91,11 +93,11 @@ class Launch:
     def _listen(self) -> None:
         for name in os.listdir(self.folder):
             if name.endswith(".events") and name not in self.seats:
-                self.seats[name] = Seat(self.folder / name)
+                self.seats[name] = SupervisedProcess(self.folder / name)
         for seat in self.seats.values():
             self._hear_from(seat)
 
-    def _hear_from(self, seat: Seat) -> None:
+    def _hear_from(self, seat: SupervisedProcess) -> None:
         for event in seat.news():
             running, self.heard_at = seat.running, time.monotonic()
             match event:
@@ -132,7 +134,7 @@ class Launch:
                 case events.Finished():
                     self.finished = event
 
-    def _selection(self, seat: Seat, collected: events.Collected) -> dict[str, Any]:
+    def _selection(self, seat: SupervisedProcess, collected: events.Collected) -> dict[str, Any]:
         roster = self.roster
         seat.slots = roster.slots_of(collected.tests)
         numbers = {slot: number for number, slot in enumerate(seat.slots) if slot is not None}
@@ -157,7 +159,7 @@ class Launch:
             "excuses": {numbers[s]: why for s, why in roster.excuses.items() if s in numbers},
         }
 
-    def _end(self, seat: Seat, running: Running, end: events.End) -> None:
+    def _end(self, seat: SupervisedProcess, running: Running, end: events.End) -> None:
         running.peak = max(running.peak, end.peak) or seat.memory
         found = executions_of(running, sum(seconds for _, seconds in end.phases))
         has_run = (end.phases or running.reports) and not end.was_stopped
@@ -167,7 +169,9 @@ class Launch:
             self.deaths_in_a_row = 0
         seat.running = None
 
-    def _conclude(self, seat: Seat, found: list[Execution], more: list[dict[str, Any]]) -> None:
+    def _conclude(
+        self, seat: SupervisedProcess, found: list[Execution], more: list[dict[str, Any]]
+    ) -> None:
         """`more` is the reports that the plugin has not sent in full."""
         running = seat.running
         assert running
@@ -223,12 +227,14 @@ class Launch:
         self.main.kill()
         self.main.wait()
 
-    def _kill_for_memory(self, seat: Seat, running: Running, *, has_stack: bool) -> None:
+    def _kill_for_memory(
+        self, seat: SupervisedProcess, running: Running, *, has_stack: bool
+    ) -> None:
         limit, found = self.orders.memory_limit or 0, seat.stacks(ask=True) if has_stack else []
         death = exit_report.by_memory(limit, running.memory_before, running.peak, found)
         self._kill(seat, running, death)
 
-    def _kill(self, seat: Seat, accused: Running, death: Death) -> None:
+    def _kill(self, seat: SupervisedProcess, accused: Running, death: Death) -> None:
         self.buried[seat], self.has_deaths = None, True
         seat.kill()
         self._hear_from(seat)
@@ -236,7 +242,7 @@ class Launch:
             self._bury(seat, death)
         seat.running = None  # Else it ended at the last moment, and the next test is run again.
 
-    def _bury(self, seat: Seat, death: Death) -> None:
+    def _bury(self, seat: SupervisedProcess, death: Death) -> None:
         running = seat.running
         assert running
         seconds, excuse = time.monotonic() - running.since, self.roster.excuses.get(running.slot)

@@ -35,7 +35,7 @@ class Running:
     reports: list[events.Report] = field(default_factory=list)
 
 
-class Seat:
+class SupervisedProcess:
     def __init__(self, journal: Path) -> None:
         self.journal, self.pid = journal, int(journal.stem)
         self.file, self.rest = journal.open("rb"), b""

@@ -16,7 +16,7 @@ from whyred.ci.run.instructions import Orders, Reports
 from whyred.ci.run.launch import MOST_DEATHS, Launch
 from whyred.ci.run.selection import Roster
 from whyred.core.ids import file_of
-from whyred.core.processes import Brood
+from whyred.core.processes import ProcessGroup
 from whyred.reports.contents import Run
 from whyred.reports.legs import interpreter_name
 from whyred.reports.model import Shuffle, Toolchain
@@ -56,7 +56,7 @@ class Supervisor:
 
     def supervise(self, scratch: Path) -> None:
         try:
-            with Brood() as self.brood:
+            with ProcessGroup() as self.group:
                 self.scratch = scratch
                 self._run_all()
         except KeyboardInterrupt:
@@ -95,7 +95,7 @@ class Supervisor:
         launch = Launch(orders, self.roster, self.reports, self.listener.died, deaths)
         self.launches.append(launch)
         try:
-            launch.run(self.brood, self.scratch)
+            launch.run(self.group, self.scratch)
         finally:
             self.workers += launch.workers(len(self.launches))
         if launch.was_interrupted:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from whyred.ci.history import jobs
 from whyred.ci.history.commit_results import (
-    Showing,
+    CommitResults,
     has_finished,
     lapses,
     showings,
@@ -31,17 +31,17 @@ def by_commit(records: Iterable[Record]) -> dict[str, list[Record]]:
     return found
 
 
-def flakes(test: str, records: Iterable[Record]) -> list[Showing]:
+def flakes(test: str, records: Iterable[Record]) -> list[CommitResults]:
     """Where one job both passed and failed it on one commit."""
     return [each for each in _showings(test, records) if each.has_passed and each.signatures]
 
 
-def recurring_lapses(test: str, records: Iterable[Record], trunk: Line) -> list[Showing]:
+def recurring_lapses(test: str, records: Iterable[Record], trunk: Line) -> list[CommitResults]:
     """Where one error has come and gone on trunk, often enough to show a flake with no retries."""
-    by_family = defaultdict[str, dict[str, Showing]](dict)
+    by_family = defaultdict[str, dict[str, CommitResults]](dict)
     for each in sorted(_showings(test, records), key=lambda each: not each.has_passed):
         by_family[jobs.family(each.job)][each.commit] = each
-    by_error = defaultdict[object, list[Showing]](list)
+    by_error = defaultdict[object, list[CommitResults]](list)
     for shown in by_family.values():
         for each in lapses([shown[c] for c in trunk.commits if c in shown], trunk.mended):
             for signature in each.signatures[:1]:
@@ -73,7 +73,7 @@ def measure(test: str, records: Sequence[Record], trunk: Line) -> Flakiness | No
     )
 
 
-def _showings(test: str, records: Iterable[Record]) -> list[Showing]:
+def _showings(test: str, records: Iterable[Record]) -> list[CommitResults]:
     commits = by_commit(records).values()
     return without_namesakes([each for some in commits for each in showings(some, test).values()])
 
@@ -107,10 +107,14 @@ def onset(test: str, records: Sequence[Record], trunk: Line) -> Onset | None:
     return found
 
 
-def _onset(shown: list[list[Showing]], families: set[str], lapsed: list[Showing]) -> Onset | None:
+def _onset(
+    shown: list[list[CommitResults]], families: set[str], lapsed: list[CommitResults]
+) -> Onset | None:
     kept = ([each for each in some if jobs.family(each.job) in families] for some in shown)
     line = [
-        Showing(some[0].commit, "", tuple(e for each in failing or some for e in each.entries))
+        CommitResults(
+            some[0].commit, "", tuple(e for each in failing or some for e in each.entries)
+        )
         for some in filter(None, kept)
         for failing in [[each for each in some if each.signatures]]
     ]
@@ -129,7 +133,7 @@ def _onset(shown: list[list[Showing]], families: set[str], lapsed: list[Showing]
     return None if latest is None else _stretch(line, latest)
 
 
-def _stretch(line: Sequence[Showing], latest: int) -> Onset:
+def _stretch(line: Sequence[CommitResults], latest: int) -> Onset:
     end = latest + len(list(takewhile(lambda each: not each.has_passed, line[latest:])))
     good, bad = line[end].commit if end < len(line) else None, line[end - 1].commit
     return (

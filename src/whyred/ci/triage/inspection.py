@@ -14,14 +14,14 @@ from whyred.ci.triage.edits import edits_between, paths_by_commit
 from whyred.ci.triage.model import Lineage
 from whyred.ci.triage.rules.lost import without_successors
 from whyred.ci.triage.rules.trunk import runs_by_commit
-from whyred.core.setting_tables import Policy
+from whyred.core.setting_tables import TriageRules
 from whyred.reports.contents import Run
 
 MOST_PUSHES, MOST_COMMITS, MOST_OTHER_RUNS = 20, 200, 2000
 
 
 def inspect(
-    reader: Reader, project: Path, records: Sequence[Record], lineage: Lineage, policy: Policy
+    reader: Reader, project: Path, records: Sequence[Record], lineage: Lineage, policy: TriageRules
 ) -> Change:
     """`records` are the commit's own, which come first, and its evidence."""
     if not records:

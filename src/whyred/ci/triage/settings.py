@@ -11,14 +11,14 @@ from whyred.ci.triage.edits import PLAIN, sides
 from whyred.core import git
 from whyred.core.errors import UsageError
 from whyred.core.files import write_file
-from whyred.core.setting_tables import Policy
+from whyred.core.setting_tables import TriageRules
 from whyred.core.settings import Settings, read_settings, repository_of
 
 SETTINGS_FILES = ("whyred.toml", "pyproject.toml")
 
 
 class Rules(NamedTuple):
-    policy: Policy
+    policy: TriageRules
     quarantine: tuple[Quarantined, ...]
     notes: tuple[str, ...] = ()
     may_be_own: bool = False  # git lacks the base, so we cannot tell.

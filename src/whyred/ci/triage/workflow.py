@@ -29,7 +29,7 @@ from whyred.core import git, origin
 from whyred.core.errors import UsageError
 from whyred.core.origin.stated import Origin
 from whyred.core.projects import homes_of, way_to
-from whyred.core.setting_tables import Policy
+from whyred.core.setting_tables import TriageRules
 from whyred.core.settings import Settings
 from whyred.reports.contents import Run
 
@@ -66,7 +66,7 @@ class Evidence:
     commit: str
     lineage: Lineage
     records: list[Record]
-    policy: Policy
+    policy: TriageRules
     quarantine: list[Quarantined]
     notes: list[str]
     change: Change
@@ -148,7 +148,7 @@ def collect(
     return Evidence(commit, lineage, records, policy, listed, notes, change, project, start)
 
 
-def gather(reader: Reader, own: list[Run], lineage: Lineage, policy: Policy) -> list[Record]:
+def gather(reader: Reader, own: list[Run], lineage: Lineage, policy: TriageRules) -> list[Record]:
     """No more than the rules will look at, so that the size of the store does not matter."""
     failing = reader.failing_tests(own)
     found = reader.records(own, failing)

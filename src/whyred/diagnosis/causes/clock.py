@@ -7,7 +7,7 @@ from itertools import islice
 
 from whyred.diagnosis.engine import lines, moments
 from whyred.diagnosis.engine import sweep as factor
-from whyred.diagnosis.engine.case import Inquiry
+from whyred.diagnosis.engine.case import Case
 from whyred.diagnosis.engine.clues import uses
 from whyred.diagnosis.model import Factor, Verdict
 from whyred.trials.model.conditions import Clock, Conditions
@@ -18,25 +18,25 @@ MOST_CROSSINGS = 8
 FEW = ("on an ordinary day", "on a 31st, before a shorter month", "on the last day of a year")
 
 
-def explain(inquiry: Inquiry, failure: Failure | None, likely: bool) -> Verdict | None:
+def explain(case: Case, failure: Failure | None, likely: bool) -> Verdict | None:
     now = datetime.now().replace(microsecond=0)
-    kinds = moments_around(now, likely=likely, ahead=not failure or inquiry.is_unsteady)
-    sweep = factor.Sweep(inquiry, failure, EXPERIMENT)
-    values = sorted(map(at, kinds), key=lambda each: each.clock != inquiry.hint.clock)
+    kinds = moments_around(now, likely=likely, ahead=not failure or case.is_unsteady)
+    sweep = factor.Sweep(case, failure, EXPERIMENT)
+    values = sorted(map(at, kinds), key=lambda each: each.clock != case.hint.clock)
     if not (flip := sweep.find(values, 0.15 if likely else factor.GLANCE)):
         return None
     fails, passes = (_moment(trial.conditions) for trial in (flip.failing, flip.passing))
     why = f"It fails {kinds[fails]}."
     if change := _lasting_change(sweep, fails, passes):
-        if uses(inquiry.footprint, "other clocks") or "process" in inquiry.footprint.started:
-            inquiry.note(
+        if uses(case.footprint, "other clocks") or "process" in case.footprint.started:
+            case.note(
                 "Its outcome changes once the clock is far enough off, but it also sees clocks "
                 "that we cannot shift, such as a file's time, so that proves nothing."
             )
             return None
         why = change
-    factor.verdict(inquiry, "clock", flip, Factor("clock", str(fails), str(passes)), why=why)
-    return lines.by_switching(inquiry, flip)
+    factor.verdict(case, "clock", flip, Factor("clock", str(fails), str(passes)), why=why)
+    return lines.by_switching(case, flip)
 
 
 def at(moment: datetime, zone: str | None = None, crossing: int = 0) -> Conditions:
@@ -80,13 +80,13 @@ def _lasting_change(sweep: factor.Sweep, fails: datetime, passes: datetime) -> s
     return f"It {'fails' if later_fails else 'passes'} from {first.date()} on{since}."
 
 
-def explain_crossing(inquiry: Inquiry, failure: Failure | None) -> Verdict | None:
+def explain_crossing(case: Case, failure: Failure | None) -> Verdict | None:
     """Two reads of the clock can lie either side of midnight, or just of a second."""
-    sweep = factor.Sweep(inquiry, failure, EXPERIMENT)
+    sweep = factor.Sweep(case, failure, EXPERIMENT)
     boundaries = moments.boundaries(date.today())
     midway = boundaries["a second"].replace(microsecond=500_000)
-    reads = inquiry.run(EXPERIMENT, sweep.trial(at(midway))).clock_reads
-    for read in inquiry.for_a_share(0.05, range(2, min(reads, MOST_CROSSINGS) + 1)):
+    reads = case.run(EXPERIMENT, sweep.trial(at(midway))).clock_reads
+    for read in case.for_a_share(0.05, range(2, min(reads, MOST_CROSSINGS) + 1)):
         if not sweep.fails(at(boundaries["a year"], crossing=read)):
             continue
         # The control is held and let go just the same, with no boundary there.
@@ -97,6 +97,6 @@ def explain_crossing(inquiry: Inquiry, failure: Failure | None) -> Verdict | Non
                 continue
             found = Factor("clock", f"reaching {fails} at its read number {read}", str(midway))
             why = f"It fails when {kinds[at(fails, crossing=read)]} ends between two reads."
-            factor.verdict(inquiry, "clock", flip, found, why=why)
-            return lines.by_switching(inquiry, flip, [at(fails - timedelta(seconds=0.9))])
+            factor.verdict(case, "clock", flip, found, why=why)
+            return lines.by_switching(case, flip, [at(fails - timedelta(seconds=0.9))])
     return None

@@ -7,7 +7,7 @@ from zoneinfo import TZPATH
 from whyred.diagnosis.causes.clock import at
 from whyred.diagnosis.engine import lines, moments
 from whyred.diagnosis.engine import sweep as factor
-from whyred.diagnosis.engine.case import Inquiry
+from whyred.diagnosis.engine.case import Case
 from whyred.diagnosis.engine.clues import uses
 from whyred.diagnosis.model import Factor, Verdict
 from whyred.trials.model.conditions import Conditions
@@ -17,36 +17,36 @@ EXPERIMENT = "in other time zones"
 FEW = 3
 
 
-def explain(inquiry: Inquiry, failure: Failure | None, likely: bool) -> Verdict | None:
+def explain(case: Case, failure: Failure | None, likely: bool) -> Verdict | None:
     now = datetime.now().replace(microsecond=0)
     zones = [spelled(zone) for zone in moments.ZONES][: None if likely else FEW]
-    zones[1:] = sorted(zones[1:], key=lambda zone: zone != inquiry.hint.zone)
-    sweep = factor.Sweep(inquiry, failure, EXPERIMENT)
+    zones[1:] = sorted(zones[1:], key=lambda zone: zone != case.hint.zone)
+    sweep = factor.Sweep(case, failure, EXPERIMENT)
     flip = sweep.find(
         (Conditions(zone=zone) for zone in zones), 0.05 if likely else factor.GLANCE, FEW
     )
     seasons = list(moments.seasons(now.date()))
     # A replay that sets only the zone must fail whenever it is run.
     if flip and all(sweep.fails(at(m, flip.failing.conditions.zone)) for m, _ in seasons):
-        factor.verdict(inquiry, "timezone", flip, _zone_factor(flip))
-        return lines.by_switching(inquiry, flip)
-    if not (flip or (likely and uses(inquiry.footprint, "clock"))):
+        factor.verdict(case, "timezone", flip, _zone_factor(flip))
+        return lines.by_switching(case, flip)
+    if not (flip or (likely and uses(case.footprint, "clock"))):
         return None
     tries = [(moment, words, zones) for moment, words in seasons]
     for zone in moments.CHANGES:
         pair = [zones[0], spelled(zone)]
         tries += [(*each, pair) for each in moments.clock_changes(now.date(), zone)]
     tries += [(now, "at this date and time", zones)]
-    tries.sort(key=lambda each: at(each[0]).clock != inquiry.hint.clock)
-    for moment, words, among in inquiry.for_a_share(0.15, tries):
+    tries.sort(key=lambda each: at(each[0]).clock != case.hint.clock)
+    for moment, words, among in case.for_a_share(0.15, tries):
         if timed := sweep.find([at(moment, zone) for zone in among], 0.05, len(among)):
             factors = [_zone_factor(timed), *_clock_factor(sweep, timed, moment)]
-            factor.verdict(inquiry, "timezone", timed, *factors, why=f"It fails there {words}.")
-            return lines.by_switching(inquiry, timed)
+            factor.verdict(case, "timezone", timed, *factors, why=f"It fails there {words}.")
+            return lines.by_switching(case, timed)
     if flip:  # Shifting the clock spoils it, as when it compares ours with a child's.
-        factor.verdict(inquiry, "timezone", flip, _zone_factor(flip))
-        inquiry.note("The replay may fail only at some times of the day or the year.")
-        return lines.by_switching(inquiry, flip)
+        factor.verdict(case, "timezone", flip, _zone_factor(flip))
+        case.note("The replay may fail only at some times of the day or the year.")
+        return lines.by_switching(case, flip)
     return None
 
 

@@ -12,8 +12,8 @@ from typing import TypeVar
 from whyred.core.ids import Order
 from whyred.diagnosis.engine.ranking import rank
 from whyred.diagnosis.model import Evidence, Finding, Verdict
-from whyred.reports.model import LoggedFailure, Recollection
-from whyred.trials.executor import Lab, Pending
+from whyred.reports.model import LoggedFailure, LoggedRun
+from whyred.trials.executor import Pending, TrialExecutor
 from whyred.trials.model.conditions import Conditions
 from whyred.trials.model.records import Footprint
 from whyred.trials.model.trial import Failure, Outcome, Trial, steady_part
@@ -36,18 +36,24 @@ class ForksMislead(Exception):
     """Fresh processes do not do what forks did."""
 
 
-class Inquiry:
+class Case:
     def __init__(
-        self, lab: Lab, told: Recollection, alone: Pending, *, order_name: str, quick: bool
+        self,
+        executor: TrialExecutor,
+        told: LoggedRun,
+        alone: Pending,
+        *,
+        order_name: str,
+        quick: bool,
     ):
-        self.lab, self.quick = lab, quick
+        self.executor, self.quick = executor, quick
         self.victim, self.before, self.logged = told.victim, told.before, told.failure
         self.order_name = order_name
         self.later = told.later
         self.findings: list[Finding] = []
         self.contradictions = 0  # Fresh runs that did not do what forks had done
         self.hint = Conditions()  # Under which a hunt saw it fail
-        self.is_parallel = told.parallel or "-n0" in lab.configuration.flags  # The failing run
+        self.is_parallel = told.parallel or "-n0" in executor.configuration.flags  # The failing run
         self.is_unsteady = False  # Whether it has both passed and failed with nothing varied
         self.may_follow = True  # Whether following its processes leaves its outcome as it is
         self.failures: dict[str, set[Failure]] = defaultdict(set)  # By experiment
@@ -61,13 +67,13 @@ class Inquiry:
 
     @property
     def others(self) -> Order:
-        return tuple(test for test in self.lab.suite.tests if test != self.victim)
+        return tuple(test for test in self.executor.suite.tests if test != self.victim)
 
     @cached_property
     def alone(self) -> Outcome:
         """Of a plain `pytest VICTIM`."""
         if self._alone.stop.is_set():
-            self._alone = self.lab.submit(self._alone.trial)
+            self._alone = self.executor.submit(self._alone.trial)
         return self.count(ALONE_FRESH, self._alone.outcome())
 
     @property
@@ -78,19 +84,19 @@ class Inquiry:
 
     @property
     def seconds_alone(self) -> float:
-        return self.lab.engine.limits.longest.get(self.victim, 0.0)
+        return self.executor.runner.limits.longest.get(self.victim, 0.0)
 
     @property
     def is_short_of_time(self) -> bool:
         """Whether one more brief experiment could leave none for the verdict."""
-        return self.lab.seconds_left < RESERVE * self.lab.budget + 3 * self.seconds_alone
+        return self.executor.seconds_left < RESERVE * self.executor.budget + 3 * self.seconds_alone
 
     @property
     def forks_disagree(self) -> bool:
         return {"passed", "failed"} <= {outcome.status for outcome in self.baseline}
 
     def begin_footprint(self) -> None:
-        self._traced = self.lab.submit(Trial((self.victim,), footprint=True))
+        self._traced = self.executor.submit(Trial((self.victim,), footprint=True))
 
     @cached_property
     def footprint(self) -> Footprint:
@@ -105,17 +111,17 @@ class Inquiry:
         return vars(self).get("footprint")
 
     def ranked(self, candidates: Order) -> Order:
-        return rank(candidates, self.victim, self.footprint, self.lab.suite.mentions)
+        return rank(candidates, self.victim, self.footprint, self.executor.suite.mentions)
 
     def run(self, experiment: str, trial: Trial) -> Outcome:
         self._say(experiment)
-        return self.count(experiment, self.lab.run(trial))
+        return self.count(experiment, self.executor.run(trial))
 
     def race(
         self, experiment: str, trials: Iterable[Trial]
     ) -> Generator[tuple[Trial, Outcome], None, None]:
         self._say(experiment)
-        with closing(self.lab.race(trials)) as results:
+        with closing(self.executor.race(trials)) as results:
             for trial, outcome in results:
                 self._say(experiment)
                 yield trial, self.count(experiment, outcome)
@@ -128,7 +134,7 @@ class Inquiry:
 
     def for_a_share(self, share: float, things: Iterable[T], at_least: int = 1) -> Iterator[T]:
         """Stop early, once that share of the budget has gone by, or little is left."""
-        budget, left = self.lab.budget, self.lab.seconds_left
+        budget, left = self.executor.budget, self.executor.seconds_left
         deadline = time.monotonic() + min(share * budget, left - RESERVE * budget)
         for index, thing in enumerate(things):
             if index >= at_least and time.monotonic() > deadline:
@@ -160,7 +166,9 @@ class Inquiry:
 
     def source(self, path: str, line: int, patched: bytes | None = None) -> str:
         with suppress(OSError, IndexError):
-            lines = (patched or Path(self.lab.configuration.root, path).read_bytes()).splitlines()
+            lines = (
+                patched or Path(self.executor.configuration.root, path).read_bytes()
+            ).splitlines()
             return lines[line - 1].decode("utf-8-sig", "replace").strip()
         return ""
 
@@ -188,7 +196,7 @@ class Inquiry:
         left = len(self.lead.culprits) if not self.lead.confirmed else 0
         runs = self.endings[experiment].total()
         detail = f": {left:,} suspects left" if left > 1 else f": {runs:,} runs" * (runs > 1)
-        self.lab.progress(experiment + detail)
+        self.executor.progress(experiment + detail)
 
 
 def is_same_kind(failure: Failure, logged: LoggedFailure) -> bool:

@@ -6,7 +6,7 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
-from whyred.diagnosis.engine.case import Inquiry
+from whyred.diagnosis.engine.case import Case
 from whyred.diagnosis.engine.sweep import Flip
 from whyred.diagnosis.model import Verdict
 from whyred.trials.model.conditions import Conditions, Line
@@ -17,17 +17,17 @@ EXPERIMENT = "finding the line"
 MOST_STEPS = 30_000  # That the probe records
 
 
-def by_switching(inquiry: Inquiry, flip: Flip, cures: Sequence[Conditions] = ()) -> Verdict:
+def by_switching(case: Case, flip: Flip, cures: Sequence[Conditions] = ()) -> Verdict:
     """The last step before which a change to the passing value still cures the victim.
 
     A seed that passes from the start need not do so from the middle, so there can be more `cures`.
     """
-    steps = _steps(inquiry, flip.failing) or _steps(inquiry, flip.passing)
+    steps = _steps(case, flip.failing) or _steps(case, flip.passing)
 
     def is_too_late(step: int) -> bool:
         switches = (Switch(step, cure) for cure in (flip.passing.conditions, *cures))
         trials = (replace(flip.failing, switch=switch) for switch in switches)
-        with closing(inquiry.race(EXPERIMENT, trials)) as results:
+        with closing(case.race(EXPERIMENT, trials)) as results:
             return not any(outcome.passed for _, outcome in results)
 
     # From the end, since an early switch can be undone, as by a plugin that reseeds.
@@ -35,15 +35,15 @@ def by_switching(inquiry: Inquiry, flip: Flip, cures: Sequence[Conditions] = ())
     while late and is_too_late(early := max(late - reach, 0)):
         late, reach = early, reach * 2
     if not late:
-        return inquiry.lead
+        return case.lead
     late = bisect_left(range(late), True, lo=early + 1, key=is_too_late)
-    return _used_at(inquiry, steps[late - 1] if late < MOST_STEPS else None)
+    return _used_at(case, steps[late - 1] if late < MOST_STEPS else None)
 
 
-def by_comparing(inquiry: Inquiry, flip: Flip) -> Verdict:
+def by_comparing(case: Case, flip: Flip) -> Verdict:
     """For what cannot change in a running process: the step after which the runs stay apart."""
     failing, passing, again = (
-        _steps(inquiry, replace(trial, conditions=replace(trial.conditions, random_seed=0)))
+        _steps(case, replace(trial, conditions=replace(trial.conditions, random_seed=0)))
         for trial in (flip.failing, flip.passing, flip.passing)
     )
     found = None
@@ -54,17 +54,17 @@ def by_comparing(inquiry: Inquiry, flip: Flip) -> Verdict:
             break
         is_apart = ours.values != theirs.values
         found = (found if found and found[1] else (ours, True)) if is_apart else (ours, False)
-    return _used_at(inquiry, found[0] if found and (found[1] or passing == again) else None)
+    return _used_at(case, found[0] if found and (found[1] or passing == again) else None)
 
 
-def _steps(inquiry: Inquiry, trial: Trial) -> tuple[Step, ...]:
-    return inquiry.run(EXPERIMENT, replace(trial, record="steps")).steps
+def _steps(case: Case, trial: Trial) -> tuple[Step, ...]:
+    return case.run(EXPERIMENT, replace(trial, record="steps")).steps
 
 
-def _used_at(inquiry: Inquiry, step: Step | None) -> Verdict:
+def _used_at(case: Case, step: Step | None) -> Verdict:
     """Adds the line to the lead's factors."""
     if step:
-        line = Line(step.path, step.line, inquiry.source(step.path, step.line))
-        factors = tuple(replace(factor, used_at=line) for factor in inquiry.lead.factors)
-        inquiry.lead = replace(inquiry.lead, factors=factors)
-    return inquiry.lead
+        line = Line(step.path, step.line, case.source(step.path, step.line))
+        factors = tuple(replace(factor, used_at=line) for factor in case.lead.factors)
+        case.lead = replace(case.lead, factors=factors)
+    return case.lead

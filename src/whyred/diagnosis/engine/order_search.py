@@ -11,7 +11,7 @@ from whyred.core.ids import Order
 from whyred.core.search.odds import Tally, differs, tries_to_clear
 from whyred.core.search.shrinking import isolate, shrink
 from whyred.core.search.turns import in_turns
-from whyred.diagnosis.engine.case import ALONE, ALONE_FRESH, ByChance, Inquiry, Unproved
+from whyred.diagnosis.engine.case import ALONE, ALONE_FRESH, ByChance, Case, Unproved
 from whyred.trials.model.trial import Failure, Outcome, Start, Trial
 
 Hit = Callable[[Outcome], bool]
@@ -31,15 +31,15 @@ def passes(outcome: Outcome) -> bool:
     return outcome.passed
 
 
-class Chase:
+class OrderSearch:
     """Candidates are tests to run before the victim, unless `trial_of` makes something else."""
 
     def __init__(
-        self, inquiry: Inquiry, hit: Hit, trial_of: Callable[[Order], Trial] | None = None
+        self, case: Case, hit: Hit, trial_of: Callable[[Order], Trial] | None = None
     ) -> None:
-        self.inquiry, self.hit = inquiry, hit
-        self.trial_of = trial_of or (lambda tests: Trial((*tests, inquiry.victim)))
-        self.pool = inquiry.others  # Where to look, when no order is known to hit
+        self.case, self.hit = case, hit
+        self.trial_of = trial_of or (lambda tests: Trial((*tests, case.victim)))
+        self.pool = case.others  # Where to look, when no order is known to hit
         self.blockers: set[str] = set()  # Tests that crash or hang before the victim's turn
         self.misses: Counter[int] = Counter()  # By hash, since candidates can be long
         self.strays: list[tuple[Order, Outcome]] = []  # Other failures than the one that we chase
@@ -61,14 +61,14 @@ class Chase:
                 asked.append(candidate)
                 yield self._trial(candidate, pause)
 
-        with closing(self.inquiry.race(experiment, trials())) as results:
+        with closing(self.case.race(experiment, trials())) as results:
             for index, (_, outcome) in enumerate(results):
                 candidate = asked[index]
                 while outcome.blocker and outcome.blocker not in self.blockers:
                     self.blockers.add(outcome.blocker)
-                    outcome = self.inquiry.run(experiment, self._trial(candidate, pause))
+                    outcome = self.case.run(experiment, self._trial(candidate, pause))
                 if outcome.blocker and len(candidate) > 2:  # It began before we knew of that one.
-                    outcome = self.inquiry.run(experiment, self._trial(candidate, pause))
+                    outcome = self.case.run(experiment, self._trial(candidate, pause))
                 if self.judge(candidate, outcome):
                     return candidate
         return None
@@ -101,31 +101,31 @@ class Chase:
     def sides(self, culprits: Order, start: Start = "collected") -> tuple[Trial, Trial]:
         """Without them, and with them."""
         after = replace(self._trial(culprits, False), start=start, resume=False)
-        return self.inquiry.lab.begun_like(replace(self.trial_of(()), start=start), after), after
+        return self.case.executor.begun_like(replace(self.trial_of(()), start=start), after), after
 
     def weigh(
         self, without: Trial, after: Trial, experiment: str, head_start: int = 0
     ) -> tuple[Tally, Tally]:
         """`head_start` hits of `after` are expected from elsewhere, and counted in advance."""
-        inquiry = self.inquiry
-        is_baseline = without == Trial((inquiry.victim,))
+        case = self.case
+        is_baseline = without == Trial((case.victim,))
         baseline, suspect = Tally(), Tally(head_start, head_start)
         # Earlier runs count only against the claim: something may have drifted since.
-        if is_baseline and any(hits := list(map(self.hit, inquiry.baseline))):
+        if is_baseline and any(hits := list(map(self.hit, case.baseline))):
             baseline = Tally(sum(hits), len(hits))
         trials = chain([without] * 2 * head_start, in_turns(after, without))
 
-        inquiry.lab.progress(experiment)
-        with closing(inquiry.lab.race(trials)) as results:
+        case.executor.progress(experiment)
+        with closing(case.executor.race(trials)) as results:
             while (verdict := differs(baseline, suspect)) is None:
                 trial, outcome = next(results)
                 if outcome.refused or (trial is without and outcome.status == "not-run"):
                     raise Unproved(f"We could not compare the two orders: {outcome.reason}.")
                 alone = ALONE_FRESH if without.proof else ALONE
-                inquiry.count(alone if trial is without else experiment, outcome)
+                case.count(alone if trial is without else experiment, outcome)
                 (baseline if trial is without else suspect).add(self.hit(outcome))
                 if trial is without and is_baseline:
-                    inquiry.baseline.append(outcome)
+                    case.baseline.append(outcome)
         if not verdict:
             hit, runs = suspect.hits - head_start, suspect.runs - head_start
             if self.hit is passes:

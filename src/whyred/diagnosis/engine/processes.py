@@ -9,7 +9,7 @@ from itertools import repeat
 from msgspec.structs import replace
 
 from whyred.core.errors import OutOfBudget
-from whyred.diagnosis.engine.case import ALONE, Inquiry
+from whyred.diagnosis.engine.case import ALONE, Case
 from whyred.diagnosis.model import Verdict
 from whyred.trials.model.processes import Descendant, Ending
 from whyred.trials.model.trial import Outcome, Trial
@@ -20,75 +20,75 @@ SHARE = 0.15  # Of the budget, for each kind of run
 _VOLATILE = re.compile(r"\S*[/\\]\S*|\d{4,}")  # Temporary paths, ports and process ids
 
 
-def follow_processes(inquiry: Inquiry) -> None:
-    """Adds `processes` and `endings` to `inquiry.lead`. The verdict survives the budget's end."""
-    recall_processes(inquiry)
+def follow_processes(case: Case) -> None:
+    """Adds `processes` and `endings` to `case.lead`. The verdict survives the budget's end."""
+    recall_processes(case)
     with suppress(OutOfBudget):
-        if _has_processes(inquiry):
-            _count_endings(inquiry)
-            _follow(inquiry)
-            _look_closer(inquiry)
-    recall_processes(inquiry)
+        if _has_processes(case):
+            _count_endings(case)
+            _follow(case)
+            _look_closer(case)
+    recall_processes(case)
 
 
-def recall_processes(inquiry: Inquiry) -> None:
-    """The same, from `inquiry.baseline` and with no trial."""
-    lead = inquiry.lead
-    showing = (o.processes for o in inquiry.baseline if o.processes and _shows(lead, o))
+def recall_processes(case: Case) -> None:
+    """The same, from `case.baseline` and with no trial."""
+    lead = case.lead
+    showing = (o.processes for o in case.baseline if o.processes and _shows(lead, o))
     processes = lead.processes or next(showing, ())
-    inquiry.lead = replace(lead, processes=processes, endings=_endings(_sample(inquiry)))
+    case.lead = replace(lead, processes=processes, endings=_endings(_sample(case)))
 
 
-def _has_processes(inquiry: Inquiry) -> bool:
-    failure = inquiry.lead.failure
+def _has_processes(case: Case) -> bool:
+    failure = case.lead.failure
     if failure and (failure.exit_code is not None or failure.symptom == "hang"):
         return True
-    if any(outcome.processes for outcome in inquiry.baseline):
+    if any(outcome.processes for outcome in case.baseline):
         return True
-    return "process" in inquiry.footprint.started
+    return "process" in case.footprint.started
 
 
-def _count_endings(inquiry: Inquiry) -> None:
+def _count_endings(case: Case) -> None:
     """More runs are worth their time only for a test that has ended in several ways."""
-    if len({outcome.ending for outcome in inquiry.baseline}) < 2 and not inquiry.lead.endings:
+    if len({outcome.ending for outcome in case.baseline}) < 2 and not case.lead.endings:
         return
-    missing = RUNS_FOR_RATES - len(_sample(inquiry))
-    trials = repeat(Trial((inquiry.victim,), family="exact"), missing)
-    for _, outcome in inquiry.race(ALONE, inquiry.for_a_share(SHARE, trials)):
-        inquiry.baseline.append(outcome)
-    recall_processes(inquiry)
+    missing = RUNS_FOR_RATES - len(_sample(case))
+    trials = repeat(Trial((case.victim,), family="exact"), missing)
+    for _, outcome in case.race(ALONE, case.for_a_share(SHARE, trials)):
+        case.baseline.append(outcome)
+    recall_processes(case)
 
 
-def _follow(inquiry: Inquiry) -> None:
-    is_to_be_seen = inquiry.lead.failure or any(outcome.passed for outcome in inquiry.baseline)
-    if is_to_be_seen and not inquiry.lead.processes:
-        _take(inquiry, repeat(replace(_trial(inquiry), family="exact"), MOST_TRIES))
+def _follow(case: Case) -> None:
+    is_to_be_seen = case.lead.failure or any(outcome.passed for outcome in case.baseline)
+    if is_to_be_seen and not case.lead.processes:
+        _take(case, repeat(replace(_trial(case), family="exact"), MOST_TRIES))
 
 
-def _look_closer(inquiry: Inquiry) -> None:
+def _look_closer(case: Case) -> None:
     """py-spy cannot attach to what we trace, so native frames take a run of their own."""
-    if inquiry.quick or not any(process.opaque for process in inquiry.lead.processes):
+    if case.quick or not any(process.opaque for process in case.lead.processes):
         return
     from whyred.trials.processes.member import find_py_spy  # psutil is slow to import.
 
-    if find_py_spy(inquiry.lab.setup.python):
-        _take(inquiry, [replace(_trial(inquiry), family="native")])
+    if find_py_spy(case.executor.setup.python):
+        _take(case, [replace(_trial(case), family="native")])
 
 
-def _trial(inquiry: Inquiry) -> Trial:
+def _trial(case: Case) -> Trial:
     """With no time of the victim's to go by, only a proof waits for its hang to set in."""
-    trial = inquiry.lead.failing or Trial((inquiry.victim,))
-    is_timed = any(outcome.passed for outcome in inquiry.baseline)
+    trial = case.lead.failing or Trial((case.victim,))
+    is_timed = any(outcome.passed for outcome in case.baseline)
     return replace(trial, proof=not is_timed, pause=False, resume=False)
 
 
-def _take(inquiry: Inquiry, trials: Iterable[Trial]) -> None:
+def _take(case: Case, trials: Iterable[Trial]) -> None:
     """The processes of the first run that shows the verdict, and the hangs that we know of."""
-    known = _hangs(inquiry.lead.processes)
-    with closing(inquiry.race(FOLLOWED, inquiry.for_a_share(SHARE, trials))) as results:
+    known = _hangs(case.lead.processes)
+    with closing(case.race(FOLLOWED, case.for_a_share(SHARE, trials))) as results:
         for _, outcome in results:
-            if _shows(inquiry.lead, outcome) and _hangs(outcome.processes) >= known:
-                inquiry.lead = replace(inquiry.lead, processes=outcome.processes)
+            if _shows(case.lead, outcome) and _hangs(outcome.processes) >= known:
+                case.lead = replace(case.lead, processes=outcome.processes)
                 return
 
 
@@ -104,9 +104,9 @@ def _shows(verdict: Verdict, outcome: Outcome) -> bool:
     return bool(outcome.failure and outcome.failure.signature == verdict.failure.signature)
 
 
-def _sample(inquiry: Inquiry) -> list[Outcome]:
+def _sample(case: Case) -> list[Outcome]:
     """Where the victim has children, a run that lists none was not followed."""
-    runs = [outcome for outcome in inquiry.baseline if outcome.status in ("passed", "failed")]
+    runs = [outcome for outcome in case.baseline if outcome.status in ("passed", "failed")]
     if any(not process.is_pytest for outcome in runs for process in outcome.processes):
         return [outcome for outcome in runs if outcome.processes]
     return runs if any(outcome.processes for outcome in runs) else []

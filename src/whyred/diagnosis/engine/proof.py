@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from whyred.core.ids import Order, files_of, function_of
 from whyred.core.search.odds import Tally, tries_to_clear
-from whyred.diagnosis.engine.case import ALONE, ALONE_FRESH, ForksMislead, Inquiry
-from whyred.diagnosis.engine.order_search import Chase, Hit
+from whyred.diagnosis.engine.case import ALONE, ALONE_FRESH, Case, ForksMislead
+from whyred.diagnosis.engine.order_search import Hit, OrderSearch
 from whyred.diagnosis.engine.ranking import draws_random_numbers
 from whyred.diagnosis.model import Effect
-from whyred.trials.executor import Lab, Pending
+from whyred.trials.executor import Pending, TrialExecutor
 from whyred.trials.model.conditions import Conditions
 from whyred.trials.model.trial import Failure, Outcome, Trial
 from whyred.trials.runners.pytest.commands import plain_arguments
@@ -34,63 +34,69 @@ class Proof(NamedTuple):
         return Effect(self.culprits, self.trial, failure, tries, is_steady, self.control)
 
 
-def plain_trial(lab: Lab, trial: Trial, ids: Order | None = None) -> Trial:
+def plain_trial(executor: TrialExecutor, trial: Trial, ids: Order | None = None) -> Trial:
     """The trial as a pytest command that a user could type."""
-    arguments = plain_arguments(ids or trial.order, trial.conditions.files or (), lab.configuration)
+    arguments = plain_arguments(
+        ids or trial.order, trial.conditions.files or (), executor.configuration
+    )
     return replace(trial, plain=arguments, start="fresh", proof=True)
 
 
-def prove(chase: Chase, culprits: Order, experiment: str = AFTER, *, minimal: bool = True) -> Proof:
+def prove(
+    search: OrderSearch, culprits: Order, experiment: str = AFTER, *, minimal: bool = True
+) -> Proof:
     """Raises Unproved or ForksMislead."""
-    inquiry, lab = chase.inquiry, chase.inquiry.lab
-    early = lab.submit(plain_trial(lab, chase.trial_of(culprits)))
+    case, executor = search.case, search.case.executor
+    early = executor.submit(plain_trial(executor, search.trial_of(culprits)))
     try:
-        without, after = chase.compare(culprits, experiment, head_start=1)
-        if minimal and culprits[1:] and (fewer := chase.narrow_again(culprits, after)) != culprits:
+        without, after = search.compare(culprits, experiment, head_start=1)
+        if minimal and culprits[1:] and (fewer := search.narrow_again(culprits, after)) != culprits:
             early.cancel()
-            return prove(chase, fewer, experiment)
-        contradictions = inquiry.contradictions
+            return prove(search, fewer, experiment)
+        contradictions = case.contradictions
         trial, outcome = confirm(
-            inquiry, chase.trial_of(culprits), chase.hit, experiment, tries_for(after), early
+            case, search.trial_of(culprits), search.hit, experiment, tries_for(after), early
         )
     finally:
         early.cancel()
-    _confirm_baseline(chase)
-    if lab.forks_after_collection and draws_random_numbers(inquiry.footprint):
+    _confirm_baseline(search)
+    if executor.forks_after_collection and draws_random_numbers(case.footprint):
         # Forks inherit the state of the user's own generators, so they are not independent.
-        without, after = chase.compare(culprits, experiment, "imported")
-    control: Trial | None = chase.trial_of(())
-    if lab.engine.start == "fresh":
+        without, after = search.compare(culprits, experiment, "imported")
+    control: Trial | None = search.trial_of(())
+    if executor.runner.start == "fresh":
         control = None
-    elif control and inquiry.contradictions > contradictions and not after.misses:
+    elif control and case.contradictions > contradictions and not after.misses:
         # We took the best of several fresh runs, which chance alone can supply.
-        without, after = compare_afresh(chase, trial, control, experiment)
+        without, after = compare_afresh(search, trial, control, experiment)
         control = None
-    _end_without_culprits(chase, culprits, experiment, without)
+    _end_without_culprits(search, culprits, experiment, without)
     return Proof(culprits, without, after, trial, outcome, control)
 
 
 def compare_afresh(
-    chase: Chase, confirmed: Trial, control: Trial, experiment: str = AFTER
+    search: OrderSearch, confirmed: Trial, control: Trial, experiment: str = AFTER
 ) -> tuple[Tally, Tally]:
     """Rule out chance by fresh processes alone, alike on both sides. Raises Unproved."""
     conditions = confirmed.conditions
     files = conditions.files or (files_of(confirmed.order) if confirmed.plain else None)
-    alike = replace(conditions, files=files, hash_seed=chase.inquiry.lab.hash_seed)
+    alike = replace(conditions, files=files, hash_seed=search.case.executor.hash_seed)
     after = replace(confirmed, plain=None, conditions=alike)
     alike = replace(alike, files=control.conditions.files or files, after_itself=False)
     without = replace(after, order=control.order, conditions=alike)
-    return chase.weigh(without, after, f"{experiment}, in a fresh process")
+    return search.weigh(without, after, f"{experiment}, in a fresh process")
 
 
-def _end_without_culprits(chase: Chase, culprits: Order, experiment: str, record: Tally) -> None:
+def _end_without_culprits(
+    search: OrderSearch, culprits: Order, experiment: str, record: Tally
+) -> None:
     """Had something drifted during the proof, this last run would hit too."""
-    inquiry, (without, _) = chase.inquiry, chase.sides(culprits)
-    outcome = inquiry.run(ALONE, without)
-    if chase.hit(outcome) and not record.hits:
-        inquiry.baseline += [outcome] if without == Trial((inquiry.victim,)) else []
-        chase.compare(culprits, experiment)
-    record.add(chase.hit(outcome))
+    case, (without, _) = search.case, search.sides(culprits)
+    outcome = case.run(ALONE, without)
+    if search.hit(outcome) and not record.hits:
+        case.baseline += [outcome] if without == Trial((case.victim,)) else []
+        search.compare(culprits, experiment)
+    record.add(search.hit(outcome))
 
 
 def tries_for(record: Tally) -> int:
@@ -98,7 +104,7 @@ def tries_for(record: Tally) -> int:
 
 
 def confirm(
-    inquiry: Inquiry,
+    case: Case,
     trial: Trial,
     hit: Hit,
     experiment: str,
@@ -107,60 +113,60 @@ def confirm(
 ) -> tuple[Trial, Outcome]:
     """The plainest form of the trial that hits in a fresh process."""
     experiment += ", in a fresh process"
-    for form in _forms(inquiry.lab, trial):
+    for form in _forms(case.executor, trial):
         for attempt in repeat(form, tries):
             if early and early.trial == attempt:
-                inquiry.lab.progress(experiment)
-                outcome, early = inquiry.count(experiment, early.outcome()), None
+                case.executor.progress(experiment)
+                outcome, early = case.count(experiment, early.outcome()), None
             else:
-                outcome = inquiry.run(experiment, attempt)
+                outcome = case.run(experiment, attempt)
             if hit(outcome):
                 return form, outcome
             if outcome.status == "not-run":
                 break
-            inquiry.contradictions += 1
+            case.contradictions += 1
     raise ForksMislead
 
 
-def _forms(lab: Lab, trial: Trial) -> Iterator[Trial]:
+def _forms(executor: TrialExecutor, trial: Trial) -> Iterator[Trial]:
     if len(trial.order) > MOST_IDS:
-        yield from ordered_forms(lab, trial)
+        yield from ordered_forms(executor, trial)
         return
-    plain = plain_trial(lab, trial)
+    plain = plain_trial(executor, trial)
     yield plain
-    bare = tuple(function_of(test) if lab.is_only_case(test) else test for test in trial.order)
+    bare = tuple(function_of(test) if executor.is_only_case(test) else test for test in trial.order)
     if bare != trial.order:  # An id may change at each collection.
-        plain = plain_trial(lab, trial, (*bare[:-1], trial.order[-1]))
+        plain = plain_trial(executor, trial, (*bare[:-1], trial.order[-1]))
         yield plain
-        yield plain_trial(lab, trial, bare)
-    if lab.varies_hash_seed:
-        seed = trial.conditions.hash_seed or lab.hash_seed
+        yield plain_trial(executor, trial, bare)
+    if executor.varies_hash_seed:
+        seed = trial.conditions.hash_seed or executor.hash_seed
         yield replace(plain, conditions=replace(trial.conditions, hash_seed=seed))
-    yield from ordered_forms(lab, trial)
+    yield from ordered_forms(executor, trial)
 
 
-def ordered_forms(lab: Lab, trial: Trial) -> Iterator[Trial]:
+def ordered_forms(executor: TrialExecutor, trial: Trial) -> Iterator[Trial]:
     """In a fresh process where the probe picks the order: with few files collected, then all."""
-    seeded = replace(trial.conditions, hash_seed=trial.conditions.hash_seed or lab.hash_seed)
+    seeded = replace(trial.conditions, hash_seed=trial.conditions.hash_seed or executor.hash_seed)
     ordered = replace(trial, start="fresh", proof=True, conditions=seeded, plain=None)
     if seeded.files is None:
         files = files_of(trial.order)
-        in_sequence = tuple(file for file in lab.suite.files if file in files)
+        in_sequence = tuple(file for file in executor.suite.files if file in files)
         yield replace(ordered, conditions=replace(seeded, files=in_sequence or files))
     yield ordered
 
 
-def _confirm_baseline(chase: Chase) -> None:
+def _confirm_baseline(search: OrderSearch) -> None:
     """Without the culprits, a fresh process must not hit."""
-    inquiry = chase.inquiry
-    if _is_clear(chase.hit, inquiry.alone):
+    case = search.case
+    if _is_clear(search.hit, case.alone):
         return
-    inquiry.contradictions += chase.hit(inquiry.alone)
-    without = chase.trial_of(())
-    conditions = Conditions(without.conditions.files, inquiry.lab.hash_seed)
+    case.contradictions += search.hit(case.alone)
+    without = search.trial_of(())
+    conditions = Conditions(without.conditions.files, case.executor.hash_seed)
     for _ in range(3):  # The comparison has shown that it hits far less often, if ever.
         trial = replace(without, conditions=conditions, start="fresh", proof=True)
-        if _is_clear(chase.hit, inquiry.run(ALONE_FRESH, trial)):
+        if _is_clear(search.hit, case.run(ALONE_FRESH, trial)):
             return
     raise ForksMislead
 

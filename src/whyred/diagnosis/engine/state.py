@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from whyred.core.ids import function_of
 from whyred.core.search.shrinking import shrink
-from whyred.diagnosis.engine.case import Inquiry
+from whyred.diagnosis.engine.case import Case
 from whyred.diagnosis.engine.order_search import fails_like
 from whyred.diagnosis.engine.proof import ordered_forms
 from whyred.diagnosis.engine.ranking import rank_changes
@@ -28,28 +28,28 @@ PATCHING = {"monkeypatch", "mocker", "patch", "environ", "setattr"}
 
 
 def locate(
-    inquiry: Inquiry, effect: Effect, *, brittle: bool, known: Changes = (), patch: Patch = ()
+    case: Case, effect: Effect, *, brittle: bool, known: Changes = (), patch: Patch = ()
 ) -> tuple[tuple[Leak, ...], Changes]:
     """The proved leaks, or else a few suspects. `known` cured another set of culprits.
 
     Without any one culprit the effect is gone, so each one's own changes must hold a cure.
     """
     last = len(effect.culprits) - 1
-    search = _Search(inquiry, effect, last, brittle, patch)
+    search = _Search(case, effect, last, brittle, patch)
     leaks = (known and search.same_as(known)) or search.leaks(thorough=True)
     if not leaks:
         return (), search.suspects
     if not leaks[0].library:
         for index in reversed(range(last if last < MOST_LEAKS else 0)):
-            more = _Search(inquiry, effect, index, brittle, patch).leaks(thorough=False)
+            more = _Search(case, effect, index, brittle, patch).leaks(thorough=False)
             if len(leaks) + len(more) <= MOST_LEAKS:
                 leaks = more + leaks
     return leaks, ()
 
 
-def locate_holders(inquiry: Inquiry, effect: Effect) -> tuple[Leak, ...]:
+def locate_holders(case: Case, effect: Effect) -> tuple[Leak, ...]:
     """The one container or object through which all the culprits together keep a resource."""
-    search = _Search(inquiry, effect, 0, brittle=False, patch=(), through=len(effect.culprits) - 1)
+    search = _Search(case, effect, 0, brittle=False, patch=(), through=len(effect.culprits) - 1)
     return search.holder()
 
 
@@ -58,14 +58,14 @@ class _Search:
 
     def __init__(
         self,
-        inquiry: Inquiry,
+        case: Case,
         effect: Effect,
         index: int,
         brittle: bool,
         patch: Patch,
         through: int | None = None,
     ):
-        self.inquiry, self.effect, self.brittle = inquiry, effect, brittle
+        self.case, self.effect, self.brittle = case, effect, brittle
         self.culprit = effect.culprits[index]
         self.experiment = "state: supplying it" if brittle else "state: putting it back"
         self.pool: Changes = ()  # For a brittle test, all that is put back unless it is kept
@@ -83,19 +83,19 @@ class _Search:
         self.trial = Trial(confirmed.order, conditions, pause=reuse, resume=reuse, patch=patch)
 
     def leaks(self, *, thorough: bool) -> tuple[Leak, ...]:
-        tiers = rank_changes(self._list_changes(), self.inquiry.footprint)
+        tiers = rank_changes(self._list_changes(), self.case.footprint)
         likely = (c for c in tiers[0] + tiers[1] + tiers[2] if c.root != "pytestconfig")
         self.suspects = tuple(islice(likely, MOST_SUSPECTS))
         if self.brittle and not self._choose_pool(tiers):
             return ()
-        guesses = _guesses(tiers, self.inquiry.for_a_share) if thorough else _own(tiers[0])
+        guesses = _guesses(tiers, self.case.for_a_share) if thorough else _own(tiers[0])
         if not (found := self._first(guesses)):
             return ()
         # Shrinking prefers what comes last.
         return self._confirm(shrink(found[::-1], self._first)[::-1])
 
     def holder(self) -> tuple[Leak, ...]:
-        tiers = rank_changes(self._list_changes(), self.inquiry.footprint)
+        tiers = rank_changes(self._list_changes(), self.case.footprint)
         owners: dict[str, list[Change]] = {}
         for change in sum(tiers[:3], ()):
             is_variable = change.kind == "attribute" or change.root_kind == "process"
@@ -106,7 +106,7 @@ class _Search:
     def same_as(self, known: Changes) -> tuple[Leak, ...]:
         trial = replace(self._trial_of(known, watch=known), pause=False, resume=False)
         tries = 1 if self.effect.is_steady else self.effect.tries
-        outcomes = [outcome for _, outcome in self.inquiry.race(self.experiment, [trial] * tries)]
+        outcomes = [outcome for _, outcome in self.case.race(self.experiment, [trial] * tries)]
         findings = outcomes[0].findings
         names = {change.name for change in findings.changes} if findings else set()
         if findings and all(o.passed for o in outcomes) and names == {c.name for c in known}:
@@ -117,7 +117,7 @@ class _Search:
         """From a run in which looking alone made no difference."""
         trial = replace(self.trial, inspection=replace(self.window, listing=True))
         for _ in range(1 if self.effect.is_steady else self.effect.tries):
-            outcome = self.inquiry.run("state: only looking", trial)
+            outcome = self.case.run("state: only looking", trial)
             if outcome.findings and (outcome.passed if self.brittle else outcome.failure):
                 return outcome.findings.changes
         return ()
@@ -126,7 +126,7 @@ class _Search:
         """With nothing supplied, it must fail as it does alone. Undoing more can break it worse."""
         for count in (2, 1, 3, 4):
             self.pool = sum(tiers[:count], ())
-            outcome = self.inquiry.run("state: supplying nothing", self._trial_of(()))
+            outcome = self.case.run("state: supplying nothing", self._trial_of(()))
             if fails_like(self.effect.failure)(outcome):
                 del tiers[count:]
                 tiers += [()] * (4 - count)
@@ -147,7 +147,7 @@ class _Search:
                 asked.append(candidate)
                 yield self._trial_of(candidate)
 
-        with closing(self.inquiry.race(self.experiment, trials())) as results:
+        with closing(self.case.race(self.experiment, trials())) as results:
             for index, (trial, outcome) in enumerate(results):
                 if outcome.passed and (self.effect.is_steady or self._always_passes(trial)):
                     return asked[index]
@@ -156,31 +156,31 @@ class _Search:
     def _always_passes(self, trial: Trial) -> bool:
         # Twice the tries, since many candidates get the chance to be lucky
         tries = 0 if self.brittle else self.effect.tries * (1 if self.effect.is_steady else 2)
-        with closing(self.inquiry.race(self.experiment, repeat(trial, tries))) as results:
+        with closing(self.case.race(self.experiment, repeat(trial, tries))) as results:
             return all(outcome.passed for _, outcome in results)
 
     def _confirm(self, changes: Changes) -> tuple[Leak, ...]:
         """In a fresh process, which also watches for the lines that write them."""
-        lab, inquiry = self.inquiry.lab, self.inquiry
+        executor, case = self.case.executor, self.case
         if self._ending_fixtures_cures(changes):
             return ()
         watched = replace(
             self._trial_of(changes, changes[:MOST_WATCHED]), pause=False, resume=False
         )
-        forms = list(ordered_forms(lab, watched))
+        forms = list(ordered_forms(executor, watched))
         if self.effect.trial.plain is None and self.effect.trial.conditions.files is None:
             del forms[:-1]  # The effect itself needed the whole suite collected.
-        early = lab.submit(forms[0])
+        early = executor.submit(forms[0])
         try:
             if self.effect.is_steady and not self._always_passes(self._trial_of(changes)):
                 return ()
             experiment = f"{self.experiment}, in a fresh process"
-            outcome = inquiry.count(experiment, early.outcome())
+            outcome = case.count(experiment, early.outcome())
         finally:
             early.cancel()
         retries = forms[1:] + forms[-1:] * (0 if self.effect.is_steady else self.effect.tries)
         while not self._is_cured(outcome) and retries:
-            outcome = inquiry.run(experiment, retries.pop(0))
+            outcome = case.run(experiment, retries.pop(0))
         if not (self._is_cured(outcome) and outcome.findings):
             return ()
         return self._leaks_of(
@@ -192,7 +192,7 @@ class _Search:
         names = tuple(dict.fromkeys(change.fixture for change in changes if change.fixture))
         trial = replace(self.trial, inspection=replace(self.window, ends=names))
         tries = 1 if self.effect.is_steady else self.effect.tries
-        runs = (self.inquiry.run("state: ending its fixture", trial) for _ in range(tries))
+        runs = (self.case.run("state: ending its fixture", trial) for _ in range(tries))
         return bool(names) and not self.brittle and not any(each.failure for each in runs)
 
     def _is_cured(self, outcome: Outcome) -> bool:
@@ -217,7 +217,7 @@ class _Search:
             return {}
         inspection = Inspection(test=0, watch=changes)
         trial = Trial(self.trial.order * 2, inspection=inspection, patch=self.trial.patch)
-        findings = self.inquiry.run("state: only looking", trial).findings
+        findings = self.case.run("state: only looking", trial).findings
         return findings.writes if findings else {}
 
     def _inside_with_block(self, change: Change, write: Write) -> Write:
@@ -229,13 +229,13 @@ class _Search:
         return replace(write, frames=(*write.frames[:-1], replace(last, line=write.line_before)))
 
     def _source(self, frame: Frame) -> str:
-        return self.inquiry.source(frame.path, frame.line, dict(self.trial.patch).get(frame.path))
+        return self.case.source(frame.path, frame.line, dict(self.trial.patch).get(frame.path))
 
     def _library_at_fault(self, change: Change, write: Write | None) -> str | None:
         """A library's private cache must not change its results, unless a test tampered."""
         is_private = change.origin == "library" and "._" in change.name
         is_cache = change.is_weak or "cache" in change.kind or CACHE_LIKE.search(change.name)
-        mentions = self.inquiry.lab.suite.mentions.tests.get(function_of(self.culprit), ())
+        mentions = self.case.executor.suite.mentions.tests.get(function_of(self.culprit), ())
         by_user = write is not None and write.inside is None
         if is_private and is_cache and not (self.brittle or by_user or PATCHING & {*mentions}):
             return change.root.partition(".")[0]

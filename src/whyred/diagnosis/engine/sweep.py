@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from whyred.core.ids import file_of
 from whyred.core.search.flips import REPEATS, Unsteady, find_flip
-from whyred.diagnosis.engine.case import Inquiry
+from whyred.diagnosis.engine.case import Case
 from whyred.diagnosis.engine.clues import uses
 from whyred.diagnosis.engine.order_search import Hit, fails_like
 from whyred.diagnosis.engine.proof import plain_trial
@@ -31,22 +31,22 @@ class Flip(NamedTuple):
 class Sweep:
     """Runs the victim alone under one set of conditions after another."""
 
-    def __init__(self, inquiry: Inquiry, failure: Failure | None, experiment: str) -> None:
+    def __init__(self, case: Case, failure: Failure | None, experiment: str) -> None:
         """Without a failure to go by, the first that fits the log is the one to explain."""
-        self.inquiry, self.experiment = inquiry, experiment
-        self.hit: Hit = fails_like(failure) if failure else inquiry.is_the_logged_failure
+        self.case, self.experiment = case, experiment
+        self.hit: Hit = fails_like(failure) if failure else case.is_the_logged_failure
         self.outcomes: dict[Conditions, Outcome] = {}
         self.latest, self.is_unsteady = failure, False
         self.start: Start = "imported"  # So that what is read at import sees the conditions too
 
     def trial(self, conditions: Conditions) -> Trial:
-        victim = self.inquiry.victim
+        victim = self.case.victim
         return Trial((victim,), replace(conditions, files=(file_of(victim),)), self.start)
 
     def runs(
         self, values: Iterable[Conditions]
     ) -> Generator[tuple[Conditions, bool | None], None, None]:
-        with closing(self.inquiry.race(self.experiment, map(self.trial, values))) as results:
+        with closing(self.case.race(self.experiment, map(self.trial, values))) as results:
             for trial, outcome in results:
                 conditions = replace(trial.conditions, files=None)
                 self.outcomes[conditions] = outcome
@@ -62,10 +62,10 @@ class Sweep:
         if self.is_unsteady:  # Each further check would give chance another go.
             return None
         try:
-            found = find_flip(self.inquiry.for_a_share(share, values, at_least), self.runs)
+            found = find_flip(self.case.for_a_share(share, values, at_least), self.runs)
         except Unsteady:
             self.is_unsteady = True
-            self.inquiry.saw_by_chance(self.latest)
+            self.case.saw_by_chance(self.latest)
             return None
         if not found:
             return None
@@ -77,45 +77,45 @@ class Sweep:
         return self.find([*found, *self.outcomes], share)
 
     def _confirm(self, failing: Conditions, passing: Conditions) -> Flip | None:
-        inquiry, experiment = self.inquiry, f"{self.experiment}, in a fresh process"
+        case, experiment = self.case, f"{self.experiment}, in a fresh process"
         failure = self.outcomes[failing].failure
         assert failure
-        for form in _forms(inquiry, self.trial(failing)):
+        for form in _forms(case, self.trial(failing)):
             trials = [form] * (1 if form.plain is None else PLAIN_RUNS)
-            with closing(inquiry.race(experiment, trials)) as results:
+            with closing(case.race(experiment, trials)) as results:
                 if not all(self.hit(outcome) for _, outcome in results):
                     continue
             control = replace(self.trial(passing), start="fresh", proof=True)
-            if inquiry.run(experiment, control).passed:
+            if case.run(experiment, control).passed:
                 return Flip(self.trial(failing), self.trial(passing), failure, form)
             break
         return None
 
 
-def _forms(inquiry: Inquiry, trial: Trial) -> Iterable[Trial]:
+def _forms(case: Case, trial: Trial) -> Iterable[Trial]:
     """The plainest first. Only the probe can set a clock or all seeds."""
-    conditions, lab = trial.conditions, inquiry.lab
-    seeded = replace(conditions, hash_seed=conditions.hash_seed or lab.hash_seed)
-    by_plugin = conditions.randomly_seed is not None and not uses(inquiry.footprint, "entropy")
+    conditions, executor = trial.conditions, case.executor
+    seeded = replace(conditions, hash_seed=conditions.hash_seed or executor.hash_seed)
+    by_plugin = conditions.randomly_seed is not None and not uses(case.footprint, "entropy")
     if not conditions.clock and (by_plugin or conditions.random_seed is None):
         for each in dict.fromkeys([conditions, seeded]):
             plain = replace(each, files=None, random_seed=None)
-            yield plain_trial(lab, replace(trial, conditions=plain))
+            yield plain_trial(executor, replace(trial, conditions=plain))
     yield replace(trial, conditions=seeded, start="fresh", proof=True)
 
 
-def verdict(inquiry: Inquiry, cause: Cause, flip: Flip, *factors: Factor, why: str = "") -> Verdict:
+def verdict(case: Case, cause: Cause, flip: Flip, *factors: Factor, why: str = "") -> Verdict:
     """Also becomes the lead, so that a search for the line can be cut short."""
     proof = (
         f"With the failing value: fails {REPEATS} of {REPEATS}. With the passing one: passes "
         f"{REPEATS} of {REPEATS}. Confirmed in fresh processes."
     )
-    inquiry.lead = Verdict(
+    case.lead = Verdict(
         cause,
         flip.failure,
         proof=f"{why} {proof}".strip(),
-        replay=replay_command(inquiry.lab, flip.replay),
+        replay=replay_command(case.executor, flip.replay),
         factors=factors,
         failing=flip.replay,
     )
-    return inquiry.lead
+    return case.lead

@@ -10,8 +10,8 @@ from whyred.core.code.fix import Fix
 from whyred.core.errors import ConnectionRefused
 from whyred.core.ids import Order, file_of
 from whyred.diagnosis.engine import orders, state
-from whyred.diagnosis.engine.case import ForksMislead, Inquiry, Unproved
-from whyred.diagnosis.engine.order_search import Chase, fails_like, passes
+from whyred.diagnosis.engine.case import Case, ForksMislead, Unproved
+from whyred.diagnosis.engine.order_search import OrderSearch, fails_like, passes
 from whyred.diagnosis.engine.proof import compare_afresh, plain_trial, prove
 from whyred.diagnosis.model import Effect, Verdict
 from whyred.trials.model.state import Leak
@@ -21,30 +21,30 @@ MOST_ROUNDS = 20  # Of one culprit each
 MOST_CANDIDATES, MOST_CURES = 12, 4  # In a round: patches tried, and checked against other tests
 
 
-def name_the_state(inquiry: Inquiry) -> None:
-    """Adds to `inquiry.lead` as it goes, so that an interruption loses little."""
-    brittle = inquiry.lead.cause == "brittle"
-    if inquiry.lead.effects and inquiry.lab.forks_after_collection:
-        inquiry.lab.warm_up(plain=False)
-    for effect in inquiry.lead.effects:
-        lead = inquiry.lead
+def name_the_state(case: Case) -> None:
+    """Adds to `case.lead` as it goes, so that an interruption loses little."""
+    brittle = case.lead.cause == "brittle"
+    if case.lead.effects and case.executor.forks_after_collection:
+        case.executor.warm_up(plain=False)
+    for effect in case.lead.effects:
+        lead = case.lead
         if len({leak.change.name for leak in lead.leaks}) >= state.MOST_LEAKS:
             break
         known = tuple(leak.change for leak in lead.leaks if leak.culprit == lead.culprits[-1])
-        leaks, suspects = state.locate(inquiry, effect, brittle=brittle, known=known)
-        inquiry.lead = replace(lead, leaks=lead.leaks + leaks, suspects=lead.suspects or suspects)
-        if not leaks and _holds_afresh(inquiry, effect):
-            inquiry.note(f"Putting state back proved nothing for {effect.culprits[-1]}.")
-        if not inquiry.lead.confirmed:
+        leaks, suspects = state.locate(case, effect, brittle=brittle, known=known)
+        case.lead = replace(lead, leaks=lead.leaks + leaks, suspects=lead.suspects or suspects)
+        if not leaks and _holds_afresh(case, effect):
+            case.note(f"Putting state back proved nothing for {effect.culprits[-1]}.")
+        if not case.lead.confirmed:
             return
 
 
-def _holds_afresh(inquiry: Inquiry, effect: Effect) -> bool:
+def _holds_afresh(case: Case, effect: Effect) -> bool:
     """With no state to show for it, fresh processes alone must prove the effect, or it goes."""
     if not effect.control:
         return True
-    lead = inquiry.lead
-    chase = Chase(inquiry, passes if lead.cause == "brittle" else fails_like(effect.failure))
+    lead = case.lead
+    search = OrderSearch(case, passes if lead.cause == "brittle" else fails_like(effect.failure))
 
     def without_it(why: str) -> Verdict:
         if effect.culprits != lead.culprits:
@@ -52,34 +52,34 @@ def _holds_afresh(inquiry: Inquiry, effect: Effect) -> bool:
         proof = f"Forks point to these tests, but no state that we can put back does. {why}"
         return Verdict("inconclusive", lead.failure, lead.culprits, proof=proof)
 
-    if not inquiry.quick:  # In case this is cut short; a hunt has already reported its finding.
-        inquiry.lead = without_it("Fresh processes had not yet ruled out chance.")
+    if not case.quick:  # In case this is cut short; a hunt has already reported its finding.
+        case.lead = without_it("Fresh processes had not yet ruled out chance.")
     try:
-        compare_afresh(chase, effect.trial, effect.control)
+        compare_afresh(search, effect.trial, effect.control)
     except Unproved as reason:
-        inquiry.lead = without_it(f"Nor do fresh processes agree. {reason}")
+        case.lead = without_it(f"Nor do fresh processes agree. {reason}")
         return False
-    inquiry.lead = lead
+    case.lead = lead
     return True
 
 
-class Mender:
+class PatchVerifier:
     """Builds one patch, a culprit at a time. Every check runs in fresh processes."""
 
-    def __init__(self, inquiry: Inquiry, base: Fix | None = None) -> None:
+    def __init__(self, case: Case, base: Fix | None = None) -> None:
         """The patch includes `base`."""
-        self.inquiry, self.verdict = inquiry, inquiry.lead
+        self.case, self.verdict = case, case.lead
         self.base = base.patched if base else {}
-        self.root = inquiry.lab.configuration.root
+        self.root = case.executor.configuration.root
         self.brittle = self.verdict.cause == "brittle"
-        self.original = (*self.verdict.order, inquiry.victim)
+        self.original = (*self.verdict.order, case.victim)
         self.originals = dict(base.originals) if base else {}
         self.patched: dict[str, bytes] = {}
         self.latest: dict[str, bytes] = {}  # The last patch that was tried
         self.runs: dict[Trial, Outcome] = {}
 
     def mend(self) -> None:
-        """Leaves a fix, or a note on why there is none, on `inquiry.lead`."""
+        """Leaves a fix, or a note on why there is none, on `case.lead`."""
         # Culprits can hide each other's harm, so first try mending all before checking other tests.
         for one_by_one in (False, True):
             self.patched = self.base
@@ -92,7 +92,7 @@ class Mender:
                 break
             if not reason:
                 return self._offer(verified=True)
-        self.inquiry.note(f"There is no verified fix: {reason}.")
+        self.case.note(f"There is no verified fix: {reason}.")
 
     def cures(self, fix: Fix) -> bool:
         """In the minimal orders, and in the original one."""
@@ -125,8 +125,8 @@ class Mender:
 
         if not (leaks := self._leaks(effect)):
             return False
-        self.inquiry.lab.progress("fix: writing patches")
-        candidates = patches(leaks, self.inquiry.victim, self.brittle, self.root, self._contents)
+        self.case.executor.progress("fix: writing patches")
+        candidates = patches(leaks, self.case.victim, self.brittle, self.root, self._contents)
         whole = (self.patched | dict([patch]) for patch in islice(candidates, MOST_CANDIDATES))
         for patched in islice((p for p in whole if self._is_cured(effect, p)), MOST_CURES):
             if not check_others or self._does_no_harm(patched):
@@ -141,7 +141,7 @@ class Mender:
             return found
         known = tuple(leak.change for leak in found or self.verdict.leaks)
         patch = tuple(self.patched.items())
-        return state.locate(self.inquiry, effect, brittle=self.brittle, known=known, patch=patch)[0]
+        return state.locate(self.case, effect, brittle=self.brittle, known=known, patch=patch)[0]
 
     def _contents(self, path: str) -> bytes:
         if path not in self.originals:
@@ -153,15 +153,15 @@ class Mender:
         self.latest = patched
         trial = effect.trial
         if self.brittle:
-            trial = plain_trial(self.inquiry.lab, Trial((self.inquiry.victim,)))
+            trial = plain_trial(self.case.executor, Trial((self.case.victim,)))
         trials = [replace(trial, patch=tuple(patched.items()))]
         trials *= 1 if effect.is_steady else effect.tries
-        with closing(self.inquiry.race("fix: the minimal order", trials)) as results:
+        with closing(self.case.race("fix: the minimal order", trials)) as results:
             return all(_decided(outcome).passed for _, outcome in results)
 
     def _does_no_harm(self, patched: dict[str, bytes]) -> bool:
         """To the tests that the patched files can affect directly, and in the original order."""
-        tests = self.inquiry.lab.suite.tests
+        tests = self.case.executor.suite.tests
         affected = tuple(test for test in tests if file_of(test) in patched)
         if set(map(file_of, affected)) != set(patched):  # A conftest.py, or the product's own code
             affected = tests
@@ -170,26 +170,26 @@ class Mender:
     def _breaks_nothing(self, order: Order, patched: dict[str, bytes]) -> bool:
         before, after = (_not_passing(order, o) for o in self._run(order, {}, patched))
         # The victim's own failures are for `_next_culprits` to pursue.
-        if not (broken := after - before - {self.inquiry.victim}):
+        if not (broken := after - before - {self.case.victim}):
             return True
-        again = self.inquiry.run("fix: other tests", Trial.afresh(order, patched.items()))
+        again = self.case.run("fix: other tests", Trial.afresh(order, patched.items()))
         return broken.isdisjoint(_not_passing(order, again))  # Then they were merely flaky.
 
     def _run(self, order: Order, *patches: dict[str, bytes]) -> list[Outcome]:
         """Side by side, and once each."""
         trials = [Trial.afresh(order, patched.items()) for patched in patches]
         new = [trial for trial in trials if trial not in self.runs]
-        self.runs.update(self.inquiry.race("fix: other tests", new))
+        self.runs.update(self.case.race("fix: other tests", new))
         return [_decided(self.runs[trial]) for trial in trials]
 
     def _next_culprits(self) -> list[Effect]:
         """If the victim still fails in the original order. Raises Unproved or ForksMislead."""
-        inquiry, first, patch = self.inquiry, self.verdict.effects[0], tuple(self.patched.items())
+        case, first, patch = self.case, self.verdict.effects[0], tuple(self.patched.items())
         _, outcome = self._run(self.original, {}, self.patched)
         repeats = [Trial.afresh(self.original, self.patched.items())] * (
             0 if first.is_steady else first.tries
         )
-        with closing(inquiry.race("fix: the original order", repeats)) as results:
+        with closing(case.race("fix: the original order", repeats)) as results:
             outcome = next((each for _, each in results if not each.passed), outcome)
         if outcome.passed:
             return []
@@ -197,29 +197,29 @@ class Mender:
             raise Unproved
 
         def trial_of(tests: Order) -> Trial:
-            return Trial((*tests, inquiry.victim), patch=patch)
+            return Trial((*tests, case.victim), patch=patch)
 
-        inquiry.harmless.clear()
-        chase = Chase(inquiry, fails_like(outcome.failure), trial_of)
-        found = orders.within(chase, self.verdict.order, "fix: the original order")
-        culprits = chase.narrow(*(found or ((), self.verdict.order)))
-        return [prove(chase, culprits).effect(outcome.failure)]
+        case.harmless.clear()
+        search = OrderSearch(case, fails_like(outcome.failure), trial_of)
+        found = orders.within(search, self.verdict.order, "fix: the original order")
+        culprits = search.narrow(*(found or ((), self.verdict.order)))
+        return [prove(search, culprits).effect(outcome.failure)]
 
     def _offer(self, *, verified: bool) -> None:
         from whyred.core.code.patching import make_fix
         from whyred.diagnosis.fixes.accessors import is_private
 
         fix = make_fix(self.root, self.originals, self.patched, verified=verified)
-        self.inquiry.lead = replace(self.inquiry.lead, fix=fix)
+        self.case.lead = replace(self.case.lead, fix=fix)
         culprits = {file_of(test) for effect in self.verdict.effects for test in effect.culprits}
         if (
             verified
             and not self.brittle
             and {*self.patched} == {file_of(self.original[-1])} - culprits
         ):
-            self.inquiry.note("The patch shields the victim; the culprit still leaves its state.")
+            self.case.note("The patch shields the victim; the culprit still leaves its state.")
         if verified and any(is_private(leak.change, fix.diff) for leak in self.verdict.leaks):
-            self.inquiry.note("The patch uses a library's private names; prefer a public call.")
+            self.case.note("The patch uses a library's private names; prefer a public call.")
 
 
 def _decided(outcome: Outcome) -> Outcome:

@@ -7,12 +7,12 @@ from pathlib import Path
 from whyred.core import git
 from whyred.core.ids import Order, file_of, function_of
 from whyred.performance.profile.test import read_module
-from whyred.trials.executor import Lab
+from whyred.trials.executor import TrialExecutor
 
 
-def changed_tests(lab: Lab, lines: git.ChangedLines) -> Order:
-    root, suite = lab.configuration.root, lab.suite
-    read = cache(lambda path: read_module(lab, path))
+def changed_tests(executor: TrialExecutor, lines: git.ChangedLines) -> Order:
+    root, suite = executor.configuration.root, executor.suite
+    read = cache(lambda path: read_module(executor, path))
 
     def is_changed(test: str) -> bool:
         definition = suite.definitions.get(function_of(test))

@@ -16,10 +16,10 @@ from whyred.diagnosis.causes.race import search
 from whyred.diagnosis.engine import moments
 from whyred.diagnosis.engine.clues import Source, uses
 from whyred.diagnosis.hunt.model import Angle, Coverage
-from whyred.diagnosis.hunt.observations import Ledger
+from whyred.diagnosis.hunt.observations import Observations
 from whyred.diagnosis.hunt.pairs import Aim, in_turns, tuscan_row, tuscan_rows, varied_first
 from whyred.trials import locales
-from whyred.trials.executor import Lab
+from whyred.trials.executor import TrialExecutor
 from whyred.trials.model.conditions import Conditions
 from whyred.trials.model.records import Traits
 from whyred.trials.model.trial import Start, Trial
@@ -55,11 +55,16 @@ class Experiment:
 
 class Planner:
     def __init__(
-        self, lab: Lab, ledger: Ledger, traits: Mapping[str, Traits], seed: int, focus: Order | None
+        self,
+        executor: TrialExecutor,
+        ledger: Observations,
+        traits: Mapping[str, Traits],
+        seed: int,
+        focus: Order | None,
     ) -> None:
         """With `focus`, only those tests are tried as victims and as culprits."""
-        self.lab, self.ledger, self.traits, self.seed = lab, ledger, traits, seed
-        self.everything = tuple(dict.fromkeys(lab.suite.tests))
+        self.executor, self.ledger, self.traits, self.seed = executor, ledger, traits, seed
+        self.everything = tuple(dict.fromkeys(executor.suite.tests))
         self.is_focused, self.tests = focus is not None, focus or self.everything
         self.focus, self.aim = set(self.tests), Aim(traits)
         known = sorted(ledger.seconds.values()) or [0.0]
@@ -100,7 +105,7 @@ class Planner:
         yield Experiment("each test alone", "tests", "order", 4, len(alone), steps)
 
         by_file = defaultdict(list)
-        for test in self.tests if self.lab.suite.files[1:] else ():
+        for test in self.tests if self.executor.suite.files[1:] else ():
             by_file[file_of(test)].append(test)
         steps = (self._with_own_file(tuple(tests)) for tests in by_file.values())
         yield Experiment("each file alone", "files", "order", 0.5, len(by_file), steps)
@@ -144,7 +149,7 @@ class Planner:
     def _of_conditions(self) -> Iterator[Experiment]:
         first = self.seed * SEEDS_OF_A_HUNT + 1
         seeds, today = range(first, first + SEEDS), date.today()
-        reseeds = "randomly" in (self.lab.configuration.toolchain.plugins or {})
+        reseeds = "randomly" in (self.executor.configuration.toolchain.plugins or {})
         hashes = [Conditions(hash_seed=str(seed % 2**32)) for seed in seeds]
         yield from self._sweep("hash seeds", "sets", hashes, self._using("sets"), FEW_SEEDS)
         draws = [Conditions(random_seed=n, randomly_seed=n if reseeds else None) for n in seeds]
@@ -162,12 +167,12 @@ class Planner:
         yield from self._sweep("disturbed timing", "race", timings * RACE_RUNS, busy, 0)
 
     def _locales(self) -> Experiment:
-        helpers = self.lab.suite.mentions.helpers.values()
+        helpers = self.executor.suite.mentions.helpers.values()
         asks = any("setlocale" in names for names in helpers) or any(
             not locale.TELLING.isdisjoint(each.footprint.names) for each in self.traits.values()
         )
         names = [locales.ASCII, *locale.FOREIGN * asks] if os.name == "posix" else []
-        folder = self.lab.workspace.folder
+        folder = self.executor.workspace.folder
         usable = (name for name in names if locales.variables(name, folder))
         steps = (self._parts(self.tests, Conditions(locale=name)) for name in usable)
         return Experiment("locales", "values", "locale", 0.3, len(names), steps)
@@ -184,7 +189,7 @@ class Planner:
 
         # Each hash seed takes a fresh process, so few would get their turn.
         planned, weight = len(values) * bool(sensitive), 4 if angle == "sets" else 1.5
-        if angle in ("clock", "zone") and self.lab.engine.start == "collected":
+        if angle in ("clock", "zone") and self.executor.runner.start == "collected":
             runs = (self._parts(unexplained(), value) for value in values)
             glances = ([replace(trial, glance=True) for trial in trials] for trials in runs)
             yield Experiment(name, "values", angle, 2 * weight, planned, glances)
@@ -238,7 +243,7 @@ class Planner:
         """A test that has crashed or hung would cut many orders short, so it only runs alone."""
         spared = self.ledger.fatal if len({*order}) > 1 else ()
         parts: list[list[str]] = [[]]
-        left = longest = LONGEST_TRIAL * self.lab.setup.budget
+        left = longest = LONGEST_TRIAL * self.executor.setup.budget
         for test in (test for test in order if test not in spared):
             if left < 0 and test != parts[-1][-1]:
                 parts.append([])

@@ -7,19 +7,19 @@ from msgspec.structs import replace
 
 from whyred.core.code.fix import Fix
 from whyred.core.ids import function_of
-from whyred.diagnosis.engine.case import Inquiry
-from whyred.diagnosis.fixes.verifier import Mender, name_the_state
+from whyred.diagnosis.engine.case import Case
+from whyred.diagnosis.fixes.verifier import PatchVerifier, name_the_state
 from whyred.diagnosis.hunt.diagnosing import allowance, inquiring
-from whyred.diagnosis.hunt.model import Sighting
+from whyred.diagnosis.hunt.model import ObservedFailure
 from whyred.diagnosis.model import Diagnosis
-from whyred.trials.executor import Lab
+from whyred.trials.executor import TrialExecutor
 
 
-def with_state(lab: Lab, diagnosis: Diagnosis) -> Diagnosis:
-    with _reopened(lab, diagnosis, allowance(lab)) as inquiry:
-        inquiry.lead = diagnosis.verdict
-        name_the_state(inquiry)
-    return replace(diagnosis, verdict=inquiry.lead, notes=(*diagnosis.notes, *inquiry.notes))
+def with_state(executor: TrialExecutor, diagnosis: Diagnosis) -> Diagnosis:
+    with _reopened(executor, diagnosis, allowance(executor)) as case:
+        case.lead = diagnosis.verdict
+        name_the_state(case)
+    return replace(diagnosis, verdict=case.lead, notes=(*diagnosis.notes, *case.notes))
 
 
 def groups(findings: Sequence[Diagnosis]) -> list[int]:
@@ -54,22 +54,22 @@ def _marks(finding: Diagnosis) -> Iterator[Hashable]:
 class Patcher:
     """Grows one patch. After each step it cures all of `fixed`, and breaks no other test."""
 
-    def __init__(self, lab: Lab) -> None:
-        self.lab = lab
+    def __init__(self, executor: TrialExecutor) -> None:
+        self.executor = executor
         self.fix: Fix | None = None
         self.fixed: list[Diagnosis] = []
         self.notes: list[str] = []
 
     def add(self, diagnosis: Diagnosis) -> None:
-        with _reopened(self.lab, diagnosis, self.lab.seconds_left) as inquiry:
-            inquiry.lead = diagnosis.verdict
-            mender = Mender(inquiry, self.fix)
-            if self.fix and mender.cures(self.fix):
+        with _reopened(self.executor, diagnosis, self.executor.seconds_left) as case:
+            case.lead = diagnosis.verdict
+            verifier = PatchVerifier(case, self.fix)
+            if self.fix and verifier.cures(self.fix):
                 self.fixed.append(diagnosis)
-            elif inquiry.lead.leaks:
-                mender.mend()
-                self._accept(inquiry.lead.fix, diagnosis)
-        self.notes += [f"{diagnosis.test}: {note}" for note in inquiry.notes]
+            elif case.lead.leaks:
+                verifier.mend()
+                self._accept(case.lead.fix, diagnosis)
+        self.notes += [f"{diagnosis.test}: {note}" for note in case.notes]
 
     def _accept(self, fix: Fix | None, diagnosis: Diagnosis) -> None:
         if not (fix and fix.verified):
@@ -82,14 +82,18 @@ class Patcher:
             self.fix, self.fixed = fix, [*self.fixed, diagnosis]
 
     def _cures(self, fix: Fix, diagnosis: Diagnosis) -> bool:
-        with _reopened(self.lab, diagnosis, self.lab.seconds_left) as inquiry:
-            inquiry.lead = diagnosis.verdict
-            return Mender(inquiry).cures(fix)
+        with _reopened(self.executor, diagnosis, self.executor.seconds_left) as case:
+            case.lead = diagnosis.verdict
+            return PatchVerifier(case).cures(fix)
         return False
 
 
-def _reopened(lab: Lab, diagnosis: Diagnosis, seconds: float) -> AbstractContextManager[Inquiry]:
+def _reopened(
+    executor: TrialExecutor, diagnosis: Diagnosis, seconds: float
+) -> AbstractContextManager[Case]:
     verdict = diagnosis.verdict
     return inquiring(
-        lab, Sighting(diagnosis.test, "order", verdict.order, len(verdict.order)), seconds
+        executor,
+        ObservedFailure(diagnosis.test, "order", verdict.order, len(verdict.order)),
+        seconds,
     )

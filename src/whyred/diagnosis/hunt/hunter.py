@@ -10,11 +10,11 @@ from whyred.diagnosis.causes.collision.sharing import sharers
 from whyred.diagnosis.hunt import diagnosing
 from whyred.diagnosis.hunt import findings as depth
 from whyred.diagnosis.hunt.experiments import Planner
-from whyred.diagnosis.hunt.model import Coverage, Sighting
-from whyred.diagnosis.hunt.observations import Ledger
-from whyred.diagnosis.hunt.scheduler import Scouts, recorded_pass
+from whyred.diagnosis.hunt.model import Coverage, ObservedFailure
+from whyred.diagnosis.hunt.observations import Observations
+from whyred.diagnosis.hunt.scheduler import ExperimentScheduler, recorded_pass
 from whyred.diagnosis.model import Diagnosis
-from whyred.trials.executor import Lab
+from whyred.trials.executor import TrialExecutor
 from whyred.trials.model.conditions import Conditions
 from whyred.trials.model.records import Traits
 from whyred.trials.model.trial import Trial
@@ -29,25 +29,31 @@ class Hunter:
     """If `run` is cut short, the ledger holds what has been found."""
 
     def __init__(
-        self, lab: Lab, seed: int, focus: Order | None, announce: Callable[[Diagnosis], None]
+        self,
+        executor: TrialExecutor,
+        seed: int,
+        focus: Order | None,
+        announce: Callable[[Diagnosis], None],
     ) -> None:
-        self.lab, self.seed, self.focus, self.announce = lab, seed, focus, announce
-        self.ledger, self.patcher = Ledger(), depth.Patcher(lab)
-        self.scouts: Scouts | None = None
+        self.executor, self.seed, self.focus, self.announce = executor, seed, focus, announce
+        self.ledger, self.patcher = Observations(), depth.Patcher(executor)
+        self.scheduler: ExperimentScheduler | None = None
         self.traits: dict[str, Traits] = {}
         self.suspects: Order = ()  # Of collisions
         self.is_complete = False
         self.looking = self.explaining = 0.0  # Seconds
 
     def run(self, *, fix: bool) -> None:
-        lab, ledger = self.lab, self.ledger
+        executor, ledger = self.executor, self.ledger
         self._recall()
-        self.traits = recorded_pass(lab, ledger, self.focus or ())
-        self.scouts = Scouts(lab, ledger, Planner(lab, ledger, self.traits, self.seed, self.focus))
+        self.traits = recorded_pass(executor, ledger, self.focus or ())
+        self.scheduler = ExperimentScheduler(
+            executor, ledger, Planner(executor, ledger, self.traits, self.seed, self.focus)
+        )
         self._suspect_collisions()
         with suppress(OutOfBudget):
-            self._search(self.scouts, (FOR_FIX if fix else FOR_STATE) * lab.setup.budget)
-        for pending in self.scouts.running:
+            self._search(self.scheduler, (FOR_FIX if fix else FOR_STATE) * executor.setup.budget)
+        for pending in self.scheduler.running:
             pending.cancel()
         self._go_deeper(fix=fix)
 
@@ -59,8 +65,10 @@ class Hunter:
     def coverage(self) -> tuple[Coverage, ...]:
         tried = sum(angle == "collision" for _, angle in +self.ledger.attempts)
         rows = [
-            Coverage("the recorded pass", len(self.traits), len({*self.lab.suite.tests}), "tests"),
-            *(each.coverage for each in (self.scouts.experiments if self.scouts else ())),
+            Coverage(
+                "the recorded pass", len(self.traits), len({*self.executor.suite.tests}), "tests"
+            ),
+            *(each.coverage for each in (self.scheduler.experiments if self.scheduler else ())),
             Coverage(
                 "beside a test with the same file or port", tried, len(self.suspects), "tests"
             ),
@@ -69,23 +77,23 @@ class Hunter:
 
     @property
     def notes(self) -> list[str]:
-        obstacles = self.scouts.obstacles.items() if self.scouts else ()
+        obstacles = self.scheduler.obstacles.items() if self.scheduler else ()
         return [
             *(f"A trial of {name} ran no test: {why}." for name, why in obstacles),
             *self.patcher.notes,
         ]
 
-    def _search(self, scouts: Scouts, reserve: float) -> None:
+    def _search(self, scheduler: ExperimentScheduler, reserve: float) -> None:
         has_more = True
         while (left := self._seconds_left(reserve)) > 0:
             began, waiting = time.monotonic(), self.ledger.waiting()
             if waiting and (not has_more or self._is_time_to_explain(waiting, left)):
-                scouts.make_way()
+                scheduler.make_way()
                 began = time.monotonic()
                 self._explain(self.ledger.take())
                 self.explaining += time.monotonic() - began
             elif has_more:
-                has_more = scouts.advance()
+                has_more = scheduler.advance()
                 self.looking += time.monotonic() - began
             else:
                 self.is_complete = True
@@ -93,9 +101,9 @@ class Hunter:
 
     def _seconds_left(self, reserve: float) -> float:
         has_leak = any(each.verdict.effects for each in self.findings)
-        return self.lab.seconds_left - reserve * has_leak
+        return self.executor.seconds_left - reserve * has_leak
 
-    def _is_time_to_explain(self, waiting: list[Sighting], left: float) -> bool:
+    def _is_time_to_explain(self, waiting: list[ObservedFailure], left: float) -> bool:
         """Near the end, new failures would only join those that are waiting."""
         novel = sum(map(self.ledger.is_novel, waiting))
         needed = len(waiting) * self.explaining / max(self.ledger.attempts.total(), 1)
@@ -103,13 +111,13 @@ class Hunter:
         share = EXPLAINING if novel else EXPLAINING_AGAIN
         return is_last_call or self.explaining < HEAD_START + share * self.looking
 
-    def _explain(self, sighting: Sighting) -> None:
-        if not self._may_be_in_focus(sighting):
+    def _explain(self, observed: ObservedFailure) -> None:
+        if not self._may_be_in_focus(observed):
             return
-        diagnosis = diagnosing.diagnose(self.lab, self.ledger, sighting)
+        diagnosis = diagnosing.diagnose(self.executor, self.ledger, observed)
         if diagnosis.verdict.confirmed:
-            self.lab.remember("findings", diagnosis)
-        if sighting.failure or diagnosis.verdict.confirmed:
+            self.executor.remember("findings", diagnosis)
+        if observed.failure or diagnosis.verdict.confirmed:
             self._conclude(diagnosis)
 
     def _conclude(self, diagnosis: Diagnosis) -> None:
@@ -118,19 +126,19 @@ class Hunter:
 
     def _recall(self) -> None:
         """What an unfinished hunt found, on the same code."""
-        for diagnosis in self.lab.recall("findings", Diagnosis):
+        for diagnosis in self.executor.recall("findings", Diagnosis):
             self._conclude(diagnosis)
 
     def _suspect_collisions(self) -> None:
         """No order shows them, so the tests that share a file or a port are tried on suspicion."""
-        if "-n0" not in self.lab.configuration.flags:
+        if "-n0" not in self.executor.configuration.flags:
             return
         groups = sharers(touch for each in self.traits.values() for touch in each.touches)
         focus = set(self.focus or self.traits)
         suspects = (test for group in groups if not focus.isdisjoint(group) for test in group)
         self.suspects = tuple(dict.fromkeys(suspects))
         for test in sorted(self.suspects, key=lambda test: test not in focus)[:MOST_SUSPECTED]:
-            self.ledger.add(Sighting(test, "collision"))
+            self.ledger.add(ObservedFailure(test, "collision"))
 
     def _go_deeper(self, *, fix: bool) -> None:
         """The first of each group has its turn before the second of any."""
@@ -139,13 +147,13 @@ class Hunter:
         turns = sorted(range(len(findings)), key=lambda n: numbers[:n].count(numbers[n]))
         for diagnosis in (findings[n] for n in turns):
             found = self.ledger.found[diagnosis.test]
-            found[found.index(diagnosis)] = deeper = depth.with_state(self.lab, diagnosis)
+            found[found.index(diagnosis)] = deeper = depth.with_state(self.executor, diagnosis)
             if not deeper.verdict.confirmed:
                 found.remove(deeper)
                 self.ledger.conclude(deeper)
             elif fix:
                 self.patcher.add(deeper)
-            if self.lab.seconds_left <= 0:
+            if self.executor.seconds_left <= 0:
                 raise OutOfBudget
 
     def _is_in_focus(self, diagnosis: Diagnosis) -> bool:
@@ -153,15 +161,15 @@ class Hunter:
         involved = {diagnosis.test, *verdict.culprits}.union(*verdict.other_culprits)
         return self.focus is None or not involved.isdisjoint({*self.focus, *files_of(self.focus)})
 
-    def _may_be_in_focus(self, sighting: Sighting) -> bool:
+    def _may_be_in_focus(self, observed: ObservedFailure) -> bool:
         """An old test matters only if a changed one makes it fail, by running or by its import."""
-        victim, focus = sighting.victim, self.focus
-        if focus is None or victim in focus or not sighting.failure:
+        victim, focus = observed.victim, self.focus
+        if focus is None or victim in focus or not observed.failure:
             return True
-        without = tuple(test for test in sighting.before if test not in focus)
-        if without != sighting.before and self.lab.run(Trial((*without, victim))).passed:
+        without = tuple(test for test in observed.before if test not in focus)
+        if without != observed.before and self.executor.run(Trial((*without, victim))).passed:
             return True
         changed = set(files_of(focus)) - {file_of(victim)}
-        files = tuple(file for file in self.lab.suite.files if file not in changed)
+        files = tuple(file for file in self.executor.suite.files if file not in changed)
         may_be_import = bool(changed) and victim in self.ledger.fails_alone
-        return may_be_import and self.lab.run(Trial((victim,), Conditions(files))).passed
+        return may_be_import and self.executor.run(Trial((victim,), Conditions(files))).passed

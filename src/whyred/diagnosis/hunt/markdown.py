@@ -5,7 +5,7 @@ import re
 from whyred.core.markdown import block
 from whyred.core.text import plain
 from whyred.diagnosis.hunt import render
-from whyred.diagnosis.hunt.model import Finding, Hunt
+from whyred.diagnosis.hunt.model import Hunt, HuntFinding
 from whyred.diagnosis.render import report
 from whyred.diagnosis.render.markdown import _rows, of_diagnosis
 
@@ -29,7 +29,7 @@ def annotations(done: Hunt) -> list[str]:
     return [_annotation(finding, done.folder) for finding in done.new]
 
 
-def _annotation(finding: Finding, folder: str) -> str:
+def _annotation(finding: HuntFinding, folder: str) -> str:
     found, place = finding.diagnosis, finding.definition
     fields = {
         "file": folder + (place.path if place else found.test.partition("::")[0]),

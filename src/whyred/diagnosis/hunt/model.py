@@ -15,7 +15,7 @@ from whyred.trials.model.trial import Failure
 Angle = Literal["order", "repeat", "sets", "random", "clock", "zone", "locale", "race", "collision"]
 
 
-class Sighting(Struct, frozen=True):
+class ObservedFailure(Struct, frozen=True):
     """One failure. For a collision it is only a suspicion, and has none."""
 
     victim: str
@@ -30,7 +30,7 @@ class Sighting(Struct, frozen=True):
         return self.order[: self.place]
 
 
-class Finding(Struct, frozen=True):
+class HuntFinding(Struct, frozen=True):
     diagnosis: Diagnosis
     definition: Definition | None = None
     group: int = 0  # The same for all that share a cause
@@ -46,7 +46,7 @@ class Coverage(Struct, frozen=True):
 
 
 class Hunt(Struct, frozen=True):
-    findings: tuple[Finding, ...]
+    findings: tuple[HuntFinding, ...]
     leads: tuple[Diagnosis, ...]  # Failed at times, for no proved cause
     undiagnosed: Order  # The same, but the budget left no time for them
     failing: Order  # Never passed
@@ -63,5 +63,5 @@ class Hunt(Struct, frozen=True):
     seconds: float
 
     @property
-    def new(self) -> tuple[Finding, ...]:
+    def new(self) -> tuple[HuntFinding, ...]:
         return tuple(finding for finding in self.findings if not finding.is_known)

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from msgspec.structs import replace
 
 from whyred.core.ids import Order, file_of, function_of
-from whyred.diagnosis.hunt.model import Angle, Sighting
+from whyred.diagnosis.hunt.model import Angle, ObservedFailure
 from whyred.diagnosis.model import Diagnosis, Verdict
 from whyred.trials.model.trial import Outcome, Trial
 
@@ -20,7 +20,7 @@ ANGLES: dict[str, tuple[Angle, ...]] = {
 }
 
 
-class Ledger:
+class Observations:
     def __init__(self) -> None:
         self.passed: set[str] = set()
         self.failed: dict[str, None] = {}
@@ -29,7 +29,7 @@ class Ledger:
         self.fails_alone: set[str] = set()
         self.fatal: set[str] = set()  # Have crashed or hung
         self.seconds: dict[str, float] = {}
-        self.sightings: dict[tuple[str, Angle], list[Sighting]] = defaultdict(list)
+        self.observed_failures: dict[tuple[str, Angle], list[ObservedFailure]] = defaultdict(list)
         self.attempts: Counter[tuple[str, Angle]] = Counter()
         self.found: dict[str, list[Diagnosis]] = defaultdict(list)  # By victim
         self.leads: dict[str, Diagnosis] = {}
@@ -47,45 +47,47 @@ class Ledger:
                 before = trial.order[max(index - 1, 0) : index]
                 repeats = trial.conditions.after_itself or test in before
                 its = "repeat" if repeats else "order" if angle == "repeat" else angle
-                self.add(Sighting(test, its, trial.order, index, trial.conditions, result.failure))
+                self.add(
+                    ObservedFailure(test, its, trial.order, index, trial.conditions, result.failure)
+                )
         if outcome.refused:  # The rest of that test's file would most likely be refused too.
             rest = trial.order[len(outcome.results) :]
             return tuple(test for test in rest if file_of(test) != file_of(rest[0]))
         last = outcome.results[-1].failure if outcome.results else None
         return trial.order[len(outcome.results) :] if last and last.symptom != "failure" else ()
 
-    def add(self, sighting: Sighting) -> None:
-        victim, failure = sighting.victim, sighting.failure
+    def add(self, observed: ObservedFailure) -> None:
+        victim, failure = observed.victim, observed.failure
         if failure:
             self.failed[victim] = None
             if failure.symptom != "failure":
                 self.fatal.add(victim)
-            if sighting.angle == "order" and not sighting.place:
+            if observed.angle == "order" and not observed.place:
                 self.fails_alone.add(victim)
-        kept = self.sightings[victim, sighting.angle]
-        is_shorter = len(kept) < MOST_KEPT or sighting.place < kept[-1].place
-        if is_shorter and sighting not in kept and not self._is_old(sighting):
-            kept[:] = sorted([*kept, sighting], key=lambda each: each.place)[:MOST_KEPT]
+        kept = self.observed_failures[victim, observed.angle]
+        is_shorter = len(kept) < MOST_KEPT or observed.place < kept[-1].place
+        if is_shorter and observed not in kept and not self._is_old(observed):
+            kept[:] = sorted([*kept, observed], key=lambda each: each.place)[:MOST_KEPT]
 
-    def waiting(self) -> list[Sighting]:
+    def waiting(self) -> list[ObservedFailure]:
         """One for each victim and angle. A test that has never passed is not known to be flaky."""
         return [
             kept[0]
-            for key, kept in self.sightings.items()
+            for key, kept in self.observed_failures.items()
             if kept and key[0] in self.passed and self.attempts[key] < MOST_ATTEMPTS
         ]
 
-    def take(self) -> Sighting:
+    def take(self) -> ObservedFailure:
         """The one least like what has been diagnosed, since that is likeliest to be a new cause."""
-        sighting = min(self.waiting(), key=self._likeness)
-        self.sightings[sighting.victim, sighting.angle].remove(sighting)
-        self.attempts[sighting.victim, sighting.angle] += 1
-        self.known.update(self._marks(sighting))
-        return sighting
+        observed = min(self.waiting(), key=self._likeness)
+        self.observed_failures[observed.victim, observed.angle].remove(observed)
+        self.attempts[observed.victim, observed.angle] += 1
+        self.known.update(self._marks(observed))
+        return observed
 
-    def is_novel(self, sighting: Sighting) -> bool:
+    def is_novel(self, observed: ObservedFailure) -> bool:
         """Whether no case of its function has been pursued from that angle."""
-        return not self.known[self._marks(sighting)[0]]
+        return not self.known[self._marks(observed)[0]]
 
     def is_explained(self, test: str, angle: Angle) -> bool:
         return any(angle in ANGLES.get(each.verdict.cause, ()) for each in self.found.get(test, ()))
@@ -105,7 +107,7 @@ class Ledger:
             sets = [set(effect.culprits) for effect in old.effects]
             new = [effect for effect in verdict.effects if set(effect.culprits) not in sets]
             found[place] = replace(found[place], verdict=replace(old, effects=(*old.effects, *new)))
-        for (test, _), kept in self.sightings.items():
+        for (test, _), kept in self.observed_failures.items():
             kept[:] = [each for each in kept if test != victim or not self._is_old(each)]
         return place is None
 
@@ -123,29 +125,29 @@ class Ledger:
     def failing(self) -> Order:
         return tuple(test for test in self.failed if test not in self.passed)
 
-    def _likeness(self, sighting: Sighting) -> tuple[int, ...]:
-        attempts = self.attempts[sighting.victim, sighting.angle]
-        function, site, file = (self.known[mark] for mark in self._marks(sighting))
-        return attempts, function, not sighting.failure, site + file, sighting.place
+    def _likeness(self, observed: ObservedFailure) -> tuple[int, ...]:
+        attempts = self.attempts[observed.victim, observed.angle]
+        function, site, file = (self.known[mark] for mark in self._marks(observed))
+        return attempts, function, not observed.failure, site + file, observed.place
 
-    def _marks(self, sighting: Sighting) -> tuple[object, ...]:
-        victim, angle, failure = sighting.victim, sighting.angle, sighting.failure
+    def _marks(self, observed: ObservedFailure) -> tuple[object, ...]:
+        victim, angle, failure = observed.victim, observed.angle, observed.failure
         site = failure and (failure.exception, failure.frames[-1:])
         return (function_of(victim), angle), (site, angle), (file_of(victim), angle)
 
-    def _is_old(self, sighting: Sighting) -> bool:
-        found = self.found.get(sighting.victim, ())
-        return any(self._explains(each.verdict, sighting) for each in found)
+    def _is_old(self, observed: ObservedFailure) -> bool:
+        found = self.found.get(observed.victim, ())
+        return any(self._explains(each.verdict, observed) for each in found)
 
-    def _explains(self, verdict: Verdict, sighting: Sighting) -> bool:
-        ours, theirs = verdict.failure, sighting.failure
+    def _explains(self, verdict: Verdict, observed: ObservedFailure) -> bool:
+        ours, theirs = verdict.failure, observed.failure
         if verdict.cause == "second-run":
-            return sighting.angle == "repeat"
+            return observed.angle == "repeat"
         if verdict.cause == "polluted":
-            return any({*effect.culprits} <= {*sighting.before} for effect in verdict.effects)
+            return any({*effect.culprits} <= {*observed.before} for effect in verdict.effects)
         if verdict.cause == "collision" or not (ours and theirs):
-            return verdict.cause == sighting.angle
-        is_chance = verdict.cause in ("random", "race") or sighting.victim in self.fails_alone
+            return verdict.cause == observed.angle
+        is_chance = verdict.cause in ("random", "race") or observed.victim in self.fails_alone
         if verdict.cause in ANGLES and not is_chance:
-            return sighting.angle in ANGLES[verdict.cause]
+            return observed.angle in ANGLES[verdict.cause]
         return ours.signature == theirs.signature

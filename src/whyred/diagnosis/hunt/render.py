@@ -8,7 +8,7 @@ import msgspec
 from whyred.core.errors import RESET_HINT
 from whyred.core.ids import Order
 from whyred.core.text import Row, coloured_diff, count, plain, styled, table, wrapped
-from whyred.diagnosis.hunt.model import Finding, Hunt
+from whyred.diagnosis.hunt.model import Hunt, HuntFinding
 from whyred.diagnosis.model import Diagnosis
 from whyred.diagnosis.render import report
 
@@ -34,7 +34,7 @@ def headline(hunt: Hunt) -> str:
     )
 
 
-def grouped(findings: tuple[Finding, ...]) -> list[list[Finding]]:
+def grouped(findings: tuple[HuntFinding, ...]) -> list[list[HuntFinding]]:
     """In each, one whose state is known comes first."""
     groups = (list(members) for _, members in groupby(findings, key=lambda each: each.group))
     return [sorted(group, key=lambda each: not each.diagnosis.verdict.leaks) for group in groups]

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from whyred.core.errors import OutOfBudget
 from whyred.core.ids import Order, files_of
 from whyred.diagnosis.hunt.experiments import Experiment, Planner
-from whyred.diagnosis.hunt.observations import Ledger
-from whyred.trials.executor import Lab, Pending
+from whyred.diagnosis.hunt.observations import Observations
+from whyred.trials.executor import Pending, TrialExecutor
 from whyred.trials.model.records import Traits
 from whyred.trials.model.trial import Outcome, Trial
 
@@ -37,17 +37,17 @@ class Task:
         return (self.step.experiment.seconds + self.seconds) / self.step.experiment.weight
 
 
-def recorded_pass(lab: Lab, ledger: Ledger, focus: Order) -> dict[str, Traits]:
+def recorded_pass(executor: TrialExecutor, ledger: Observations, focus: Order) -> dict[str, Traits]:
     """The default order, traced; then those of `focus` that it did not get to."""
-    lab.progress(f"recording what {len(lab.suite.tests):,} tests use and change")
-    seconds, limits = RECORDING * lab.setup.budget, lab.engine.limits
+    executor.progress(f"recording what {len(executor.suite.tests):,} tests use and change")
+    seconds, limits = RECORDING * executor.setup.budget, executor.runner.limits
     # On another core: the tests' true times, and then the order that shows the most failures
-    tests = lab.suite.tests
+    tests = executor.suite.tests
     plain = Trial(tests, reports_all=True, stop_after=seconds)
-    first = lab.submit(replace(plain, record="traits"))
-    orders = [tests, tests[::-1]] if lab.width > 1 and not lab.takes_turns else [tests]
-    beside = [lab.submit(replace(plain, order=order)) for order in orders]
-    traits = _record(lab, ledger, first)
+    first = executor.submit(replace(plain, record="traits"))
+    orders = [tests, tests[::-1]] if executor.width > 1 and not executor.takes_turns else [tests]
+    beside = [executor.submit(replace(plain, order=order)) for order in orders]
+    traits = _record(executor, ledger, first)
     wait([each.future for each in beside], timeout=0.5)
     for pending in beside:
         ledger.note(pending.trial, outcome := pending.outcome_so_far(), "order")
@@ -56,7 +56,7 @@ def recorded_pass(lab: Lab, ledger: Ledger, focus: Order) -> dict[str, Traits]:
     missed = tuple(test for test in focus if test not in traits and test not in ledger.fatal)
     if missed:
         again = replace(first.trial, order=missed, stop_after=seconds / 2)
-        traits |= _record(lab, ledger, lab.submit(again))
+        traits |= _record(executor, ledger, executor.submit(again))
     for test, taken in ledger.seconds.items():
         if test not in ledger.fatal:
             limits.measured(test, taken)
@@ -64,7 +64,7 @@ def recorded_pass(lab: Lab, ledger: Ledger, focus: Order) -> dict[str, Traits]:
     return traits
 
 
-def _record(lab: Lab, ledger: Ledger, pending: Pending) -> dict[str, Traits]:
+def _record(executor: TrialExecutor, ledger: Observations, pending: Pending) -> dict[str, Traits]:
     """After a crash or a hang, it goes on from the next test."""
     traits, seconds = dict[str, Traits](), pending.trial.stop_after or 0
     deadline = time.monotonic() + seconds
@@ -75,12 +75,12 @@ def _record(lab: Lab, ledger: Ledger, pending: Pending) -> dict[str, Traits]:
         if not rest or time.monotonic() > deadline:
             return traits
         seconds = max(seconds - sum(result.seconds for result in outcome.results), 1)
-        pending = lab.submit(replace(pending.trial, order=rest, stop_after=seconds))
+        pending = executor.submit(replace(pending.trial, order=rest, stop_after=seconds))
 
 
-class Scouts:
-    def __init__(self, lab: Lab, ledger: Ledger, planner: Planner) -> None:
-        self.lab, self.ledger, self.planner = lab, ledger, planner
+class ExperimentScheduler:
+    def __init__(self, executor: TrialExecutor, ledger: Observations, planner: Planner) -> None:
+        self.executor, self.ledger, self.planner = executor, ledger, planner
         self.experiments = planner.experiments()
         self.ready: dict[str, deque[Task]] = {each.name: deque() for each in self.experiments}
         self.obstacles: dict[str, str] = {}  # By experiment, why a trial ran no test
@@ -88,14 +88,14 @@ class Scouts:
 
     def advance(self) -> bool:
         """Until a trial has ended. False once there is none left."""
-        while len(self.running) < self.lab.width and (task := self._next()):
+        while len(self.running) < self.executor.width and (task := self._next()):
             task.step.experiment.seconds += task.seconds
-            self.running[self.lab.submit(task.trial)] = task
+            self.running[self.executor.submit(task.trial)] = task
         return self._wait()
 
     def make_way(self) -> None:
         """Where trials take turns or queue, a diagnosis would spend its budget behind ours."""
-        while (self.lab.takes_turns or self.lab.setup.scheduler) and self._wait():
+        while (self.executor.takes_turns or self.executor.setup.scheduler) and self._wait():
             pass
 
     def _next(self) -> Task | None:
@@ -113,9 +113,9 @@ class Scouts:
         return ready
 
     def _task(self, trial: Trial, step: Step) -> Task:
-        is_fork = self.lab.engine.start_of(trial) == "collected"
+        is_fork = self.executor.runner.start_of(trial) == "collected"
         seconds = self.planner.seconds(trial.order) + (
-            FORK if is_fork else self.lab.collection_seconds
+            FORK if is_fork else self.executor.collection_seconds
         )
         return Task(trial, step, seconds * (1 + trial.conditions.after_itself))
 
@@ -130,7 +130,7 @@ class Scouts:
         try:
             outcome = pending.outcome()
         except (CancelledError, OutOfBudget):  # A diagnosis beside it has ended all trials.
-            if self.lab.seconds_left <= 0:
+            if self.executor.seconds_left <= 0:
                 raise OutOfBudget from None
             self.ready[experiment.name].append(task)
             return
@@ -148,7 +148,7 @@ class Scouts:
         else:
             step.left -= 1
             experiment.done += not step.left
-        self.lab.progress(f"{experiment.name}: {experiment.done:,} of {experiment.planned:,}")
+        self.executor.progress(f"{experiment.name}: {experiment.done:,} of {experiment.planned:,}")
 
 
 def _in_earnest(glance: Trial, outcome: Outcome) -> Trial:

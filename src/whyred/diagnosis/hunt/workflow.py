@@ -15,9 +15,9 @@ from whyred.diagnosis.hunt import baseline
 from whyred.diagnosis.hunt import findings as depth
 from whyred.diagnosis.hunt.changes import changed_tests
 from whyred.diagnosis.hunt.hunter import Hunter
-from whyred.diagnosis.hunt.model import Finding, Hunt
+from whyred.diagnosis.hunt.model import Hunt, HuntFinding
 from whyred.diagnosis.model import STOPS, Diagnosis, Stop, why_stopped
-from whyred.trials.executor import Lab, Progress
+from whyred.trials.executor import Progress, TrialExecutor
 from whyred.trials.model.suite import Setup
 
 CLOSING = 2.0  # Seconds of the budget, to end the trials and to report
@@ -48,20 +48,20 @@ def hunt(
     hunter: Hunter | None = None
     stopped: Stop | None = None
     budget = setup.budget - min(CLOSING, setup.budget / 20)
-    with Lab(replace(setup, budget=budget, definitions=True), progress) as lab:
+    with TrialExecutor(replace(setup, budget=budget, definitions=True), progress) as executor:
         try:
-            if not lab.collect().tests:
+            if not executor.collect().tests:
                 raise UsageError("pytest collected no tests", "put pytest's arguments after --")
-            focus = None if lines is None else changed_tests(lab, lines)
-            hunter = Hunter(lab, request.seed, focus, announce)
+            focus = None if lines is None else changed_tests(executor, lines)
+            hunter = Hunter(executor, request.seed, focus, announce)
             if focus != ():
                 hunter.run(fix=request.fix)
                 stopped = None if hunter.is_complete else "budget"
         except STOPS as stop:
             stopped = why_stopped(stop)
-            lab.notes += [str(stop)] if stopped == "server" else []
+            executor.notes += [str(stop)] if stopped == "server" else []
         if not stopped:  # Whoever asks again wants new trials.
-            lab.forget_saved_trials()
+            executor.forget_saved_trials()
     if not hunter:
         raise UsageError("the hunt was stopped before pytest had collected", "raise --budget")
     if path and request.update_baseline:  # A hunt can miss, so nothing is taken out.
@@ -77,11 +77,11 @@ def with_fix_applied(done: Hunt) -> Hunt:
 
 
 def _summed_up(hunter: Hunter, known: baseline.Known, stopped: Stop | None) -> Hunt:
-    lab, ledger, found = hunter.lab, hunter.ledger, hunter.findings
+    executor, ledger, found = hunter.executor, hunter.ledger, hunter.findings
     findings = [
-        Finding(
+        HuntFinding(
             each,
-            lab.suite.definitions.get(function_of(each.test)),
+            executor.suite.definitions.get(function_of(each.test)),
             group,
             is_known=baseline.key(each) in known,
             is_fixed=each in hunter.patcher.fixed,
@@ -97,15 +97,15 @@ def _summed_up(hunter: Hunter, known: baseline.Known, stopped: Stop | None) -> H
         tuple(lead for test, lead in ledger.leads.items() if is_open(test)),
         tuple(filter(is_open, ledger.undiagnosed)),
         tuple(filter(is_open, ledger.failing)),
-        (git.output(Path(lab.configuration.root), "rev-parse", "--show-prefix") or "").strip(),
-        len(lab.suite.tests),
+        (git.output(Path(executor.configuration.root), "rev-parse", "--show-prefix") or "").strip(),
+        len(executor.suite.tests),
         hunter.focus,
         hunter.coverage if hunter.focus != () else (),
         hunter.patcher.fix,
         hunter.seed,
-        (*hunter.notes, *lab.notes),
+        (*hunter.notes, *executor.notes),
         stopped,
-        lab.trials,
-        lab.saved_trials,
-        time.monotonic() - lab.began,
+        executor.trials,
+        executor.saved_trials,
+        time.monotonic() - executor.began,
     )

@@ -11,7 +11,7 @@ from whyred.diagnosis.model import Diagnosis, Finding, Verdict
 from whyred.diagnosis.render import conditions, processes, state
 from whyred.performance.profile import render_test
 from whyred.reports.model import LoggedFailure
-from whyred.trials.model.costs import Account
+from whyred.trials.model.costs import TestCosts
 from whyred.trials.model.trial import Failure
 
 MOST_LISTED = 8
@@ -203,7 +203,7 @@ def _finding_lines(finding: Finding) -> list[str]:
     ]
 
 
-def _account_rows(costs: Account) -> list[Row]:
+def _account_rows(costs: TestCosts) -> list[Row]:
     return [("Cost", [f"It {render_test.headline(costs)}"]), *render_test.rows(costs)]
 
 

@@ -3,7 +3,7 @@
 import time
 
 from whyred.ci.history import marks
-from whyred.forge.bot.context import Desk, Refused
+from whyred.forge.bot.context import BotContext, Refused
 from whyred.forge.bot.model import Command, Ticket
 from whyred.forge.bot.parsing import parse
 from whyred.forge.bot.render import replies
@@ -15,33 +15,33 @@ OVERLAP = 300  # Seconds; a comment may be listed a little after a later one.
 OWN = "<!-- whyred "
 
 
-def admit_new(desk: Desk, tickets: Tickets) -> dict[int, ForgeError]:
+def admit_new(context: BotContext, tickets: Tickets) -> dict[int, ForgeError]:
     """Returns the pull requests with a command that must wait for the next turn, and why."""
-    key = f"comments {desk.forge.api.url}{desk.forge.root}"
-    last = marks.get(desk.store, key) or time.time() - desk.timeout
-    comments, held = desk.forge.comments_since(last - OVERLAP), dict[int, ForgeError]()
+    key = f"comments {context.forge.api.url}{context.forge.root}"
+    last = marks.get(context.store, key) or time.time() - context.timeout
+    comments, held = context.forge.comments_since(last - OVERLAP), dict[int, ForgeError]()
     mark = max([last, *(each.updated for each in comments)])
     for comment in comments:
         # The token may be a person's, so our own are told by their text.
         is_new = comment.created >= last - OVERLAP and not comment.body.startswith(OWN)
-        if not (comment.pull and (command := is_new and parse(comment.body, desk.rules.name))):
+        if not (comment.pull and (command := is_new and parse(comment.body, context.rules.name))):
             continue
         try:
             if all(each.id != comment.id for each in tickets.on(comment.pull)):
-                _admit(desk, tickets, desk.forge.pull(comment.pull), comment, command)
+                _admit(context, tickets, context.forge.pull(comment.pull), comment, command)
         except ForgeError as error:
             if error.status in FATAL:
                 raise
-            if comment.created > time.time() - desk.timeout:
+            if comment.created > time.time() - context.timeout:
                 held[comment.pull], mark = error, min(mark, comment.created)
-    if not desk.is_dry:
-        marks.put(desk.store, key, mark)
+    if not context.is_dry:
+        marks.put(context.store, key, mark)
     return held
 
 
-def check_rights(desk: Desk, ticket: Ticket, pull: Pull) -> None:
+def check_rights(context: BotContext, ticket: Ticket, pull: Pull) -> None:
     """An author without write access can still do a little."""
-    if desk.forge.may_write(ticket.user):
+    if context.forge.may_write(ticket.user):
         return
     command = ticket.command
     rebases = command.verb == "rebase" or command.rebases
@@ -51,7 +51,9 @@ def check_rights(desk: Desk, ticket: Ticket, pull: Pull) -> None:
         raise Refused(replies.no_right(is_ordinary))
 
 
-def _admit(desk: Desk, tickets: Tickets, pull: Pull, comment: Comment, command: Command) -> None:
+def _admit(
+    context: BotContext, tickets: Tickets, pull: Pull, comment: Comment, command: Command
+) -> None:
     ticket = Ticket(comment.id, pull.number, comment.author, command, comment.created, comment.link)
     if command.verb in ("help", "triage"):
         tickets.save(ticket)
@@ -59,9 +61,9 @@ def _admit(desk: Desk, tickets: Tickets, pull: Pull, comment: Comment, command: 
     try:
         if comment.updated > comment.created + 1:  # Others than its author can edit it.
             raise Refused("That comment was edited. Give the command in a new one.")
-        check_rights(desk, ticket, pull)
+        check_rights(context, ticket, pull)
         if command.verb in ("merge", "rebase") and pull.state == "open":
-            _check_unmoved(desk, pull, comment, command)
+            _check_unmoved(context, pull, comment, command)
     except Refused as refusal:
         tickets.end(ticket, "refused", replies.refusal(command, str(refusal)))
     except ForgeError as error:
@@ -72,11 +74,11 @@ def _admit(desk: Desk, tickets: Tickets, pull: Pull, comment: Comment, command: 
         tickets.save(ticket, head=pull.head, target=pull.target)
 
 
-def _check_unmoved(desk: Desk, pull: Pull, comment: Comment, command: Command) -> None:
+def _check_unmoved(context: BotContext, pull: Pull, comment: Comment, command: Command) -> None:
     """We may be reading the comment long after it was made."""
     if command.head and not pull.head.startswith(command.head):
         raise Refused(replies.moved(pull.head))
-    if not (command.head or command.verb == "rebase" or desk.forge.had_its_head(pull, comment)):
+    if not (command.head or command.verb == "rebase" or context.forge.had_its_head(pull, comment)):
         raise Refused(replies.unpinned(pull.head))
-    if desk.forge.retargeted(pull.number) >= comment.created:
+    if context.forge.retargeted(pull.number) >= comment.created:
         raise Refused(replies.RETARGETED)

@@ -6,14 +6,14 @@ from msgspec.structs import replace
 
 from whyred.ci.history import jobs
 from whyred.ci.triage.model import BLOCKING, Ruling, Triage, Triaged
-from whyred.core.setting_tables import Policy
+from whyred.core.setting_tables import TriageRules
 from whyred.forge.bot.model import Assessment
 from whyred.forge.model import FAILURES, Check, Snapshot
 
 ANY_JOB = "a first job"
 
 
-def assess(done: Triage, snapshot: Snapshot, policy: Policy) -> Assessment:
+def assess(done: Triage, snapshot: Snapshot, policy: TriageRules) -> Assessment:
     checks = [each for each in snapshot.checks if not jobs.matches(each.name, policy.unstable_jobs)]
     waiting = [each.name for each in checks if each.conclusion == "pending"]
     pending, shown, failures = set(snapshot.pending), {each.name for each in snapshot.checks}, []
@@ -33,7 +33,7 @@ def assess(done: Triage, snapshot: Snapshot, policy: Policy) -> Assessment:
     return Assessment(ended, tuple(dict.fromkeys(waiting)), snapshot)
 
 
-def is_green(snapshot: Snapshot, required: Sequence[str], policy: Policy) -> bool:
+def is_green(snapshot: Snapshot, required: Sequence[str], policy: TriageRules) -> bool:
     """For a known-good commit, nothing is excused. Without `required`, every job counts."""
     checks = [each for each in snapshot.checks if not jobs.matches(each.name, policy.unstable_jobs)]
     checks = [each for each in checks if not required or jobs.matches(each.name, required)]
@@ -46,7 +46,7 @@ def is_green(snapshot: Snapshot, required: Sequence[str], policy: Policy) -> boo
     )
 
 
-def inherits_red(snapshot: Snapshot, earlier: Iterable[Snapshot], policy: Policy) -> bool:
+def inherits_red(snapshot: Snapshot, earlier: Iterable[Snapshot], policy: TriageRules) -> bool:
     """Whether a job that it did not run, as for a change to docs, had not passed before it."""
     settled = {each.name for each in snapshot.checks if each.conclusion == "passed"}
     for older in earlier:

@@ -3,7 +3,7 @@
 from whyred.core.markdown import escaped
 from whyred.forge.bot import landing, merging, rebasing, reverting, triage_comment
 from whyred.forge.bot.admission import check_rights
-from whyred.forge.bot.context import Desk, Refused, Rejected
+from whyred.forge.bot.context import BotContext, Refused, Rejected
 from whyred.forge.bot.model import Ticket
 from whyred.forge.bot.render import replies
 from whyred.forge.bot.render.triage_comment import summary
@@ -13,12 +13,12 @@ from whyred.forge.clients.mirror import Conflict
 from whyred.forge.model import Pull
 
 
-def advance(desk: Desk, tickets: Tickets, ticket: Ticket) -> None:
+def advance(context: BotContext, tickets: Tickets, ticket: Ticket) -> None:
     """If the forge fails in a way that may pass, the ticket stays open."""
     tickets.on(ticket.pull)
     if not (ticket := tickets.known[ticket.id]).result:
         try:
-            _step(desk, tickets, ticket, desk.forge.pull(ticket.pull))
+            _step(context, tickets, ticket, context.forge.pull(ticket.pull))
         except Rejected as rejected:
             _refuse(tickets, ticket, str(rejected), rejected.summary)
         except Refused as refusal:
@@ -32,7 +32,7 @@ def advance(desk: Desk, tickets: Tickets, ticket: Ticket) -> None:
             _refuse(tickets, ticket, replies.forge_refused(str(error)))
     if (ticket := tickets.known[ticket.id]).result and not ticket.is_announced:
         if ticket.is_landing and ticket.result in ("refused", "cancelled"):
-            landing.withdraw(desk, ticket.pull)
+            landing.withdraw(context, ticket.pull)
         tickets.announce(ticket)
 
 
@@ -41,12 +41,12 @@ def _refuse(tickets: Tickets, ticket: Ticket, why: str, rejection: str = "") -> 
     tickets.end(tickets.known[ticket.id], "refused", reply, rejection=rejection)
 
 
-def _step(desk: Desk, tickets: Tickets, ticket: Ticket, pull: Pull) -> Ticket:
+def _step(context: BotContext, tickets: Tickets, ticket: Ticket, pull: Pull) -> Ticket:
     verb = ticket.command.verb
     if verb == "help":
-        return tickets.end(ticket, "answered", replies.usage(ticket.command, desk.rules.name))
+        return tickets.end(ticket, "answered", replies.usage(ticket.command, context.rules.name))
     if verb == "triage":
-        found = triage_comment.refresh(desk, tickets, pull)
+        found = triage_comment.refresh(context, tickets, pull)
         return tickets.end(
             ticket, "answered", escaped(summary(found)) if found else "It is closed."
         )
@@ -56,16 +56,16 @@ def _step(desk: Desk, tickets: Tickets, ticket: Ticket, pull: Pull) -> Ticket:
         return merging.landed(tickets, ticket, pull)
     if verb == "merge" and tickets.is_superseded(ticket):
         return tickets.end(ticket, "cancelled", replies.SUPERSEDED)
-    if desk.is_overdue(ticket) and not (verb == "revert" and ticket.candidate):
-        found = triage_comment.refresh(desk, tickets, pull)
-        raise Refused(replies.timed_out(desk.rules.timeout, ticket, found))
-    check_rights(desk, ticket, pull)
+    if context.is_overdue(ticket) and not (verb == "revert" and ticket.candidate):
+        found = triage_comment.refresh(context, tickets, pull)
+        raise Refused(replies.timed_out(context.rules.timeout, ticket, found))
+    check_rights(context, ticket, pull)
     if verb == "revert":
-        return reverting.revert(desk, tickets, ticket, pull)
+        return reverting.revert(context, tickets, ticket, pull)
     _check_unchanged(ticket, pull)
     if verb == "merge":
-        return merging.merge(desk, tickets, ticket, pull)
-    ticket = rebasing.rebase(desk, tickets, ticket, pull)
+        return merging.merge(context, tickets, ticket, pull)
+    ticket = rebasing.rebase(context, tickets, ticket, pull)
     return tickets.end(ticket, "rebased", replies.rebased(ticket))
 
 

@@ -19,7 +19,7 @@ from whyred.diagnosis.document import Explanation, explanation
 from whyred.forge.bot.assessment import assess
 from whyred.forge.bot.evidence import evidence_on
 from whyred.forge.bot.merge_rules import held_back, unproven
-from whyred.forge.bot.model import Assessment, Deed, Ticket
+from whyred.forge.bot.model import Action, Assessment, Ticket
 from whyred.forge.bot.settings import last_usable
 from whyred.forge.clients.forge import Forge
 from whyred.forge.clients.mirror import Mirror
@@ -41,14 +41,14 @@ class Rejected(Refused):
         self.summary = summary
 
 
-class Desk:
+class BotContext:
     def __init__(
         self,
         forge: Forge,
         store: Store,
         mirror: Mirror,
         db: str,
-        tell: Callable[[Deed], None],
+        tell: Callable[[Action], None],
         *,
         is_dry: bool,
     ) -> None:
@@ -72,7 +72,7 @@ class Desk:
 
     def do(self, what: str, pull: int | None, action: Callable[[], T]) -> T | None:
         result = None if self.is_dry else action()
-        self.tell(Deed(what, pull))
+        self.tell(Action(what, pull))
         return result
 
     def is_overdue(self, ticket: Ticket) -> bool:

@@ -3,7 +3,7 @@
 import re
 
 from whyred.forge.bot import judging, triage_comment
-from whyred.forge.bot.context import Desk
+from whyred.forge.bot.context import BotContext
 from whyred.forge.bot.tickets import Tickets
 from whyred.forge.model import Head
 
@@ -11,16 +11,16 @@ PREFIX = "gh-readonly-queue"
 _BRANCH = re.compile(rf"{PREFIX}/.+/pr-(\d{{1,9}})-[\da-f]+")
 
 
-def waiting(desk: Desk) -> list[Head]:
+def waiting(context: BotContext) -> list[Head]:
     """Return the commit of each entry in the queue, with the pull request that it adds."""
-    branches = desk.mirror.branches(PREFIX).items()
+    branches = context.mirror.branches(PREFIX).items()
     named = ((commit, _BRANCH.fullmatch(branch)) for branch, commit in branches)
     return [Head(commit, name[0], int(name[1])) for commit, name in named if name]
 
 
-def refresh(desk: Desk, tickets: Tickets, group: Head) -> None:
-    pull = desk.forge.pull(group.pull_request or 0)
+def refresh(context: BotContext, tickets: Tickets, group: Head) -> None:
+    pull = context.forge.pull(group.pull_request or 0)
     if pull.state == "open" and group.branch.startswith(f"{PREFIX}/{pull.target}/pr-"):
         # Without its number, since this commit may become trunk's.
-        found = desk.assess(Head(group.commit, group.branch), pull.target)
-        triage_comment.publish(desk, pull, judging.standing(desk, tickets, pull, found))
+        found = context.assess(Head(group.commit, group.branch), pull.target)
+        triage_comment.publish(context, pull, judging.standing(context, tickets, pull, found))

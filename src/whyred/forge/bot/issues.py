@@ -14,7 +14,7 @@ from whyred.ci.trends.model import Flakiness
 from whyred.core.ids import function_of, identity
 from whyred.core.projects import way_to
 from whyred.diagnosis.document import Explanation
-from whyred.forge.bot.context import Desk, is_same_text
+from whyred.forge.bot.context import BotContext, is_same_text
 from whyred.forge.bot.render import issues as render
 from whyred.forge.model import Issue
 
@@ -23,7 +23,7 @@ MARKER = re.compile(r"<!-- whyred flaky ([\w+ ]*) -->")  # A + marks a test in q
 
 @dataclass
 class Tracker:
-    desk: Desk
+    context: BotContext
     issues: Sequence[Issue]
     standings: Sequence[Standing]
     flakiness: Sequence[Flakiness]
@@ -49,7 +49,7 @@ class Tracker:
         """Returns the dearest suggestions, each with the link to its issue."""
         tracked = [e for n, e in enumerate(suggested) if n < most or self._about([e.id])]
         tests = list(dict.fromkeys([*(entry.id for entry in tracked), *self.held]))
-        diagnoses, groups = self.desk.diagnoses(tests), defaultdict(list)
+        diagnoses, groups = self.context.diagnoses(tests), defaultdict(list)
         for test in tests:
             groups[diagnoses[test].root if test in diagnoses else function_of(test)].append(test)
         spare, room = dict(self.marks), most
@@ -66,21 +66,21 @@ class Tracker:
     def _write(
         self, issue: Issue | None, tests: list[str], diagnoses: Mapping[str, Explanation]
     ) -> None:
-        forge, found = self.desk.forge, diagnoses.get(tests[0])
+        forge, found = self.context.forge, diagnoses.get(tests[0])
         marks = " ".join("+" * (test in self.held) + _mark(test) for test in tests[:1000])
         rates = {each.test: each for each in self.flakiness}
-        way = way_to(tests[0], self.desk.mirror.path, self.desk.mirror.path)
-        title, text = render.issue(tests, found, rates, self.held, self.desk.rules, way)
+        way = way_to(tests[0], self.context.mirror.path, self.context.mirror.path)
+        title, text = render.issue(tests, found, rates, self.held, self.context.rules, way)
         body = f"<!-- whyred flaky {marks} -->\n\n{text}"
         if not issue:
-            issue = self.desk.do(
+            issue = self.context.do(
                 f"open an issue: {title}", None, lambda: forge.open_issue(title, body)
             )
         elif issue.closed and issue.closed > max(map(self._last_flake, tests)):
             return
         elif issue.closed or not is_same_text(issue.body, body):
             number, what = issue.number, "reopen" if issue.closed else "update"
-            self.desk.do(
+            self.context.do(
                 f"{what} the issue",
                 number,
                 lambda: forge.edit_issue(number, title, body, is_open=True),
@@ -93,10 +93,10 @@ class Tracker:
         kept = issue.body.partition("-->")[2].strip()
         marker = f"<!-- whyred flaky {'' if moved else ' '.join(marks)} -->"
         body = f"{marker}\n\n{render.closing(moved, marks != self.marks[issue])}\n\n{kept}"
-        self.desk.do(
+        self.context.do(
             "close the issue",
             issue.number,
-            lambda: self.desk.forge.edit_issue(issue.number, issue.title, body, is_open=False),
+            lambda: self.context.forge.edit_issue(issue.number, issue.title, body, is_open=False),
         )
 
     def _about(self, tests: Sequence[str]) -> list[Issue]:

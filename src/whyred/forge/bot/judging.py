@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from whyred.core.setting_tables import MergeRule
 from whyred.forge.bot import rebasing, reruns
 from whyred.forge.bot.assessment import assess
-from whyred.forge.bot.context import Desk, Refused
+from whyred.forge.bot.context import BotContext, Refused
 from whyred.forge.bot.merge_rules import Approval, Decision, Waiver, decide, held_back, waiver
 from whyred.forge.bot.model import Assessment, Ticket
 from whyred.forge.bot.render import replies
@@ -19,24 +19,24 @@ class Judge:
     """`ticket` is the merge command, if there is one; it may waive failures."""
 
     def __init__(
-        self, desk: Desk, tickets: Tickets, pull: Pull, ticket: Ticket | None = None
+        self, context: BotContext, tickets: Tickets, pull: Pull, ticket: Ticket | None = None
     ) -> None:
-        self.desk, self.tickets, self.pull, self.ticket = desk, tickets, pull, ticket
-        desk.mirror.obtain(pull.head)
-        self.tip = rebasing.target_tip(desk, pull)
-        self.paths = desk.mirror.changed_paths(pull.head, self.tip)
+        self.context, self.tickets, self.pull, self.ticket = context, tickets, pull, ticket
+        context.mirror.obtain(pull.head)
+        self.tip = rebasing.target_tip(context, pull)
+        self.paths = context.mirror.changed_paths(pull.head, self.tip)
 
     def decide(self, found: Assessment, *, skips_checks: bool = False) -> Decision:
         """`found` is of its head, or of a merged result. This may rerun a job."""
         is_forced = skips_checks or bool(self.ticket and self.ticket.command.is_forced)
-        rules, waived = self.desk.rules.rules, set() if is_forced else self._waived
+        rules, waived = self.context.rules.rules, set() if is_forced else self._waived
         decision = decide(rules, self.paths, self._approval, found, waived, is_forced=is_forced)
-        return reruns.arrange(self.desk, self.pull.number, found.snapshot, decision)
+        return reruns.arrange(self.context, self.pull.number, found.snapshot, decision)
 
     @cached_property
     def _approval(self) -> Approval:
         """A sweep judges many pull requests, so this asks the forge only what can matter."""
-        forge, pull = self.desk.forge, self.pull
+        forge, pull = self.context.forge, self.pull
         may_write = cache(forge.may_write)
 
         @cache
@@ -50,8 +50,8 @@ class Judge:
         reviews, since, commits = forge.reviews(pull), 0.0, {pull.head}
         if any(each.kind == "approval" for each in reviews):
             since = forge.retargeted(pull.number)
-            commits = rebasing.approvable(self.desk, self.tickets, pull)
-        needs_none = any(not rule.approvals for rule in self.desk.rules.rules)
+            commits = rebasing.approvable(self.context, self.tickets, pull)
+        needs_none = any(not rule.approvals for rule in self.context.rules.rules)
         fewest = needs_none and not may_write(self.ticket.user if self.ticket else pull.author)
         return Approval(reviews, pull.head, commits, since, pull.author, may_approve, int(fewest))
 
@@ -60,16 +60,16 @@ class Judge:
         """The failures that its user could see. The forge gives the time in whole seconds."""
         if not (self.ticket and self.ticket.command.ignores):
             return set()
-        desk, until = self.desk, self.ticket.at + 1
-        desk.mirror.obtain(self.ticket.head)
-        now = desk.snapshot(replace(self.pull.as_head(), commit=self.ticket.head))
+        context, until = self.context, self.ticket.at + 1
+        context.mirror.obtain(self.ticket.head)
+        now = context.snapshot(replace(self.pull.as_head(), commit=self.ticket.head))
         then = replace(now, checks=tuple(each for each in now.checks if 0 < each.ended < until))
-        done = desk.evidence(now, self.pull.target).until(until).triage()
-        failures = assess(done, then, desk.settings.triage).triage.failures
+        done = context.evidence(now, self.pull.target).until(until).triage()
+        failures = assess(done, then, context.settings.triage).triage.failures
         return {waiver(each) for each in (*failures, *held_back(done, then))}
 
 
-def standing(desk: Desk, tickets: Tickets, pull: Pull, found: Assessment) -> Assessment:
+def standing(context: BotContext, tickets: Tickets, pull: Pull, found: Assessment) -> Assessment:
     """Return `found` with the verdict that a `merge` would get now."""
     reverts = (each for each in tickets.open() if each.command.verb == "revert" and not each.result)
     if revert := next((each for each in reverts if each.candidate == pull.head), None):
@@ -82,7 +82,7 @@ def standing(desk: Desk, tickets: Tickets, pull: Pull, found: Assessment) -> Ass
     ]
     landing = next((each for each in merges if each.is_landing and not each.result), None)
     try:
-        decision = Judge(desk, tickets, pull, landing).decide(found)
+        decision = Judge(context, tickets, pull, landing).decide(found)
     except Refused as refusal:
         return replace(found, verdict="failure", remark=str(refusal))
     rejections = [each.rejection for each in merges if each.rejection]

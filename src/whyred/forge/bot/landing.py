@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from whyred.ci.triage.model import short
 from whyred.forge.bot import triage_comment
-from whyred.forge.bot.context import Desk, Refused
+from whyred.forge.bot.context import BotContext, Refused
 from whyred.forge.bot.render import replies
 from whyred.forge.clients.api import ForgeError
 from whyred.forge.model import Pull
@@ -22,11 +22,11 @@ class Landing:
     delay: str = ""  # The forge's reason for a refusal that may pass
 
 
-def land(desk: Desk, pull: Pull, title: str, message: str) -> Landing:
+def land(context: BotContext, pull: Pull, title: str, message: str) -> Landing:
     """Only the pull request's state afterwards shows whether the call arrived."""
-    forge, method, refusal, is_queued = desk.forge, desk.rules.method, None, None
+    forge, method, refusal, is_queued = context.forge, context.rules.method, None, None
     try:
-        is_queued = desk.do(
+        is_queued = context.do(
             f"merge {short(pull.head)} into {pull.target}",
             pull.number,
             lambda: forge.merge(pull, method, title, message) == "queued",
@@ -36,8 +36,8 @@ def land(desk: Desk, pull: Pull, title: str, message: str) -> Landing:
             raise
         refusal = error
     if (after := forge.pull(pull.number)).state == "merged":
-        triage_comment.remember(desk, after)
-        desk.fetch()
+        triage_comment.remember(context, after)
+        context.fetch()
         return Landing(after)
     if not refusal:
         return Landing(is_queued=bool(is_queued))
@@ -48,7 +48,7 @@ def land(desk: Desk, pull: Pull, title: str, message: str) -> Landing:
     return Landing(delay=refusal.said)
 
 
-def withdraw(desk: Desk, number: int) -> None:
+def withdraw(context: BotContext, number: int) -> None:
     """The forge's own queue would go on to merge what a command no longer asks for."""
-    if desk.forge.is_queued(number):
-        desk.do("take it out of the merge queue", number, lambda: desk.forge.dequeue(number))
+    if context.forge.is_queued(number):
+        context.do("take it out of the merge queue", number, lambda: context.forge.dequeue(number))

@@ -13,30 +13,30 @@ from whyred.ci.shards import slow_file
 from whyred.ci.shards.workflow import measured_slow_lists
 from whyred.ci.trends import workflow as trends
 from whyred.core.errors import UsageError
-from whyred.forge.bot.context import Desk
+from whyred.forge.bot.context import BotContext
 from whyred.forge.bot.issues import Tracker
 from whyred.forge.bot.proposals import Proposal, propose
 
 MOST_SUGGESTED = 1000
 
 
-def keep_up(desk: Desk) -> None:
-    if not (desk.rules.issues or desk.rules.proposals):
+def keep_up(context: BotContext) -> None:
+    if not (context.rules.issues or context.rules.proposals):
         return
-    keeper = Keeper(scope := trends.Scope(desk.mirror.path, desk.settings))
+    keeper = Keeper(scope := trends.Scope(context.mirror.path, context.settings))
     issues, standings, most = (
-        desk.forge.own_issues(),
+        context.forge.own_issues(),
         keeper.standings(),
         keeper.rules.most_suggested,
     )
-    tracker = Tracker(desk, issues, standings, trends.rank(scope, by_cost=True).tests)
+    tracker = Tracker(context, issues, standings, trends.rank(scope, by_cost=True).tests)
     suggested = tracker.unsettled(keeper.suggest("", MOST_SUGGESTED, apply=False)[0])
-    suggested = tracker.update(suggested, most) if desk.rules.issues else suggested[:most]
-    if desk.rules.proposals:
+    suggested = tracker.update(suggested, most) if context.rules.issues else suggested[:most]
+    if context.rules.proposals:
         judged = keeper.release(None, _never_replay, apply=False)
-        propose(desk, _of_quarantine(keeper, suggested, standings, judged), issues)
-        if name := desk.settings.slow.file:
-            propose(desk, _of_slow_list(desk, name), issues)
+        propose(context, _of_quarantine(keeper, suggested, standings, judged), issues)
+        if name := context.settings.slow.file:
+            propose(context, _of_slow_list(context, name), issues)
 
 
 def _never_replay(_: object) -> NoReturn:
@@ -61,9 +61,9 @@ def _of_quarantine(
     return Proposal("quarantine", "Update the quarantine", keeper.rules.file, data, changes)
 
 
-def _of_slow_list(desk: Desk, name: str) -> Proposal:
-    old = slow_file.read(desk.mirror.path / name)
-    new = measured_slow_lists(desk.mirror.path, desk.settings, old)
+def _of_slow_list(context: BotContext, name: str) -> Proposal:
+    old = slow_file.read(context.mirror.path / name)
+    new = measured_slow_lists(context.mirror.path, context.settings, old)
     before, after = ({(job, t) for job, tests in s.items() for t in tests} for s in (old, new))
     changes = [(f"Slow in {job}", test) for job, test in sorted(after - before)]
     changes += [(f"No longer slow in {job}", test) for job, test in sorted(before - after)]

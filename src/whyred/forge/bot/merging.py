@@ -8,7 +8,7 @@ from whyred.ci.triage.model import Triaged
 from whyred.core.markdown import code
 from whyred.forge.bot import queue, rebasing, triage_comment
 from whyred.forge.bot.admission import admit_new
-from whyred.forge.bot.context import Desk, Refused, Rejected
+from whyred.forge.bot.context import BotContext, Refused, Rejected
 from whyred.forge.bot.judging import Judge, with_decision
 from whyred.forge.bot.landing import land
 from whyred.forge.bot.merge_rules import Decision
@@ -24,40 +24,42 @@ MOST_RECORDED, LONGEST_BODY = 20, 10_000
 _KEPT = re.compile(r"^This reverts commit [\da-f]{40}|^Co-authored-by: .+", re.M | re.I)
 
 
-def merge(desk: Desk, tickets: Tickets, ticket: Ticket, pull: Pull) -> Ticket:
+def merge(context: BotContext, tickets: Tickets, ticket: Ticket, pull: Pull) -> Ticket:
     if pull.is_draft:
         raise Refused("It is a draft.")
-    judge, command = Judge(desk, tickets, pull, ticket), ticket.command
-    found, tip = desk.assess(pull.as_head(), pull.target), judge.tip
+    judge, command = Judge(context, tickets, pull, ticket), ticket.command
+    found, tip = context.assess(pull.as_head(), pull.target), judge.tip
     if command.rebases and ticket.rebased != pull.head:
         _decided(judge, found, skips_checks=True)  # Without approval, nothing is pushed either.
-        if (ticket := rebasing.rebase(desk, tickets, ticket, pull)).rebased != pull.head:
+        if (ticket := rebasing.rebase(context, tickets, ticket, pull)).rebased != pull.head:
             return ticket
     decision = _decided(judge, found)
     if ticket.is_queued:
-        return _follow_queue(desk, tickets, ticket)
+        return _follow_queue(context, tickets, ticket)
     if decision.answer == "wait":
         return tickets.report(ticket, replies.waiting(pull.head), **_facts(decision, found))
     candidate = _merged_result(judge, ticket)
-    if desk.rules.test_merge and not command.is_forced:
-        if holder := queue.holder(desk, tickets, ticket):
+    if context.rules.test_merge and not command.is_forced:
+        if holder := queue.holder(context, tickets, ticket):
             return tickets.report(ticket, replies.queued(pull.head, holder.pull))
-        ticket, tested = queue.test(desk, tickets, ticket, candidate, found)
+        ticket, tested = queue.test(context, tickets, ticket, candidate, found)
         if _decided(judge, tested).answer != "go":
             return ticket
-        desk.fetch()
-        if desk.mirror.tip(pull.target) != tip:  # The next step tests it again.
+        context.fetch()
+        if context.mirror.tip(pull.target) != tip:  # The next step tests it again.
             return tickets.save(ticket, candidate="")
     # The turn may have been long, and a `cancel` may have come meanwhile.
-    if pull.number in admit_new(desk, tickets):
+    if pull.number in admit_new(context, tickets):
         return ticket
     if tickets.is_superseded(ticket):
         return tickets.end(ticket, "cancelled", replies.SUPERSEDED)
     progress, facts = replies.landing(pull.head, ticket.delay), _facts(decision, found)
     ticket = tickets.report(ticket, progress, is_landing=True, **facts)
     # Branch protection may require our status, which must then say what we have decided.
-    triage_comment.publish(desk, pull, with_decision(found, decision, ticket))
-    done = land(desk, pull, f"{pull.title} (#{pull.number})", _message(desk, ticket, pull, tip))
+    triage_comment.publish(context, pull, with_decision(found, decision, ticket))
+    done = land(
+        context, pull, f"{pull.title} (#{pull.number})", _message(context, ticket, pull, tip)
+    )
     if done.merged:
         return landed(tickets, ticket, done.merged)
     if done.is_queued:
@@ -86,7 +88,7 @@ def _decided(judge: Judge, found: Assessment, *, skips_checks: bool = False) -> 
 
 def _merged_result(judge: Judge, ticket: Ticket) -> str:
     """It is made even if it will not be tested, since that names the files that conflict."""
-    mirror = judge.desk.mirror
+    mirror = judge.context.mirror
     try:
         candidate = mirror.merged(judge.tip, judge.pull.head, queue.message(ticket), ticket.at)
     except Conflict as conflict:
@@ -99,10 +101,10 @@ def _merged_result(judge: Judge, ticket: Ticket) -> str:
     return candidate
 
 
-def _follow_queue(desk: Desk, tickets: Tickets, ticket: Ticket) -> Ticket:
-    if desk.forge.is_queued(ticket.pull):
+def _follow_queue(context: BotContext, tickets: Tickets, ticket: Ticket) -> Ticket:
+    if context.forge.is_queued(ticket.pull):
         return ticket
-    if (pull := desk.forge.pull(ticket.pull)).state == "merged":
+    if (pull := context.forge.pull(ticket.pull)).state == "merged":
         return landed(tickets, ticket, pull)
     raise Rejected(replies.DEQUEUED, replies.DEQUEUED)
 
@@ -121,11 +123,11 @@ def _facts(decision: Decision, found: Assessment) -> dict[str, Any]:
     }
 
 
-def _message(desk: Desk, ticket: Ticket, pull: Pull, tip: str) -> str:
+def _message(context: BotContext, ticket: Ticket, pull: Pull, tip: str) -> str:
     """A squash would lose who wrote its commits, and what they revert."""
     commits = "--no-merges", f"{tip}..{pull.head}"
-    authors = dict.fromkeys(desk.mirror.log("Co-authored-by: %an <%ae>", *commits))
-    kept = _KEPT.findall("\n".join(desk.mirror.log("%B", *commits)))
+    authors = dict.fromkeys(context.mirror.log("Co-authored-by: %an <%ae>", *commits))
+    kept = _KEPT.findall("\n".join(context.mirror.log("%B", *commits)))
     reverts, credits = ([k for k in kept if k.startswith("This") == side] for side in (True, False))
     trailers = [
         f"Pull-request: {pull.link}",

@@ -88,7 +88,7 @@ class Assessment(Struct, frozen=True):
         return self.verdict or ("failure" if self.triage.blocks else of_checks)
 
 
-class Deed(Struct, frozen=True, rename={"pull": "pull_request"}):
+class Action(Struct, frozen=True, rename={"pull": "pull_request"}):
     """A change on the forge: done or, in a dry run, only meant."""
 
     what: str

@@ -7,7 +7,7 @@ from whyred.ci.triage.model import short
 from whyred.core import git
 from whyred.core.errors import UsageError
 from whyred.forge.bot.assessment import inherits_red, is_green
-from whyred.forge.bot.context import Desk
+from whyred.forge.bot.context import BotContext
 from whyred.forge.bot.model import Promotion
 from whyred.forge.model import Head, Snapshot
 
@@ -15,8 +15,8 @@ MOST_CANDIDATES = 50
 NEWEST = 3  # These are asked about again even if their jobs had ended, as they are often rerun.
 
 
-def promote(desk: Desk) -> None:
-    branch, trunk, mirror = desk.rules.known_good, desk.forge.trunk, desk.mirror
+def promote(context: BotContext) -> None:
+    branch, trunk, mirror = context.rules.known_good, context.forge.trunk, context.mirror
     if not branch or branch == trunk:
         return
     old, tip = mirror.tip(branch), mirror.tip(trunk) or ""
@@ -25,26 +25,26 @@ def promote(desk: Desk) -> None:
             f"{branch} has commits that {trunk} lacks", "delete it, or set bot.known-good"
         )
 
-    required = desk.rules.known_good_jobs or desk.settings.triage.required_jobs
+    required = context.rules.known_good_jobs or context.settings.triage.required_jobs
     span = ["--ancestry-path", f"{old}..{tip}"] if old else [tip]
     commits = mirror.log("%H", "--first-parent", f"-{MOST_CANDIDATES}", *span)
 
     def is_good(snapshot: Snapshot) -> bool:
-        policy, older = desk.settings.triage, commits[commits.index(snapshot.commit) + 1 :]
-        earlier = (desk.snapshot(Head(each, trunk), is_urgent=False) for each in older)
+        policy, older = context.settings.triage, commits[commits.index(snapshot.commit) + 1 :]
+        earlier = (context.snapshot(Head(each, trunk), is_urgent=False) for each in older)
         is_passing = is_green(snapshot, required, policy)
         return is_passing and (bool(required) or not inherits_red(snapshot, earlier, policy))
 
     for n, commit in enumerate(commits):
         head, began = Head(commit, trunk), time.time()
-        seen = desk.snapshot(head, is_urgent=n < NEWEST)
-        if is_good(seen) and (seen.at >= began or is_good(desk.snapshot(head))):
-            return _move(desk, Promotion(commit, branch, time.time()), old)
+        seen = context.snapshot(head, is_urgent=n < NEWEST)
+        if is_good(seen) and (seen.at >= began or is_good(context.snapshot(head))):
+            return _move(context, Promotion(commit, branch, time.time()), old)
 
 
-def _move(desk: Desk, promotion: Promotion, old: str | None) -> None:
+def _move(context: BotContext, promotion: Promotion, old: str | None) -> None:
     def push() -> None:
-        desk.mirror.push(promotion.commit, promotion.branch, old)
-        PROMOTIONS.put(desk.store, promotion.commit, promotion, promotion.at)
+        context.mirror.push(promotion.commit, promotion.branch, old)
+        PROMOTIONS.put(context.store, promotion.commit, promotion, promotion.at)
 
-    desk.do(f"move {promotion.branch} to {short(promotion.commit)}", None, push)
+    context.do(f"move {promotion.branch} to {short(promotion.commit)}", None, push)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from whyred.ci.history.model import DAY
 from whyred.core.errors import UsageError
-from whyred.forge.bot.context import Desk
+from whyred.forge.bot.context import BotContext
 from whyred.forge.bot.render import issues as render
 from whyred.forge.clients.forge import MayNotOpen
 from whyred.forge.clients.mirror import EMAIL
@@ -26,9 +26,9 @@ class Proposal:
     changes: Sequence[tuple[str, str]]  # What happens, and to which test
 
 
-def propose(desk: Desk, proposal: Proposal, issues: Sequence[Issue]) -> None:
+def propose(context: BotContext, proposal: Proposal, issues: Sequence[Issue]) -> None:
     """It is pushed again only when its changes differ: each push costs its approvals."""
-    forge, mirror, start = desk.forge, desk.mirror, f"<!-- whyred proposal {proposal.topic} "
+    forge, mirror, start = context.forge, context.mirror, f"<!-- whyred proposal {proposal.topic} "
     if not (path := mirror.path / proposal.file).resolve().is_relative_to(mirror.path.resolve()):
         raise UsageError(f"{proposal.file} is outside the repository", "correct it in the settings")
     facts = repr(sorted(proposal.changes)).encode() + (path.read_bytes() if path.exists() else b"")
@@ -45,7 +45,7 @@ def propose(desk: Desk, proposal: Proposal, issues: Sequence[Issue]) -> None:
             return
         trunk = mirror.tip(forge.trunk) or ""
         made = mirror.with_file(trunk, proposal.file, proposal.data, proposal.title, time.time())
-        desk.do(f"push {branch}", None, lambda: mirror.push(made or trunk, branch, tip))
+        context.do(f"push {branch}", None, lambda: mirror.push(made or trunk, branch, tip))
 
     def as_issue() -> str:
         return f"{body}\n\n{render.invitation(forge.opening_link(branch, forge.trunk))}"
@@ -54,13 +54,15 @@ def propose(desk: Desk, proposal: Proposal, issues: Sequence[Issue]) -> None:
         text = as_issue() if proposal.changes and re.search(r"/issues/\d+$", old.link) else body
         is_open, number = bool(proposal.changes), old.number
         what = f"{'update' if is_open else 'close'} the proposal"
-        desk.do(
+        context.do(
             what, number, lambda: forge.edit_issue(number, proposal.title, text, is_open=is_open)
         )
     elif proposal.changes:
         try:
             what = f"open a pull request: {proposal.title}"
-            desk.do(what, None, lambda: forge.open_pull(branch, forge.trunk, proposal.title, body))
+            context.do(
+                what, None, lambda: forge.open_pull(branch, forge.trunk, proposal.title, body)
+            )
         except MayNotOpen:
             what = f"open an issue: {proposal.title}"
-            desk.do(what, None, lambda: forge.open_issue(proposal.title, as_issue()))
+            context.do(what, None, lambda: forge.open_issue(proposal.title, as_issue()))

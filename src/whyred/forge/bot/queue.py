@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from whyred.ci.triage.model import short
-from whyred.forge.bot.context import Desk
+from whyred.forge.bot.context import BotContext
 from whyred.forge.bot.model import Assessment, Ticket
 from whyred.forge.bot.render import replies
 from whyred.forge.bot.tickets import Tickets
@@ -18,25 +18,25 @@ def message(ticket: Ticket) -> str:
     return f"Try #{ticket.pull} on {ticket.target}, for comment {ticket.id}"
 
 
-def holder(desk: Desk, tickets: Tickets, ticket: Ticket) -> Ticket | None:
+def holder(context: BotContext, tickets: Tickets, ticket: Ticket) -> Ticket | None:
     """Another merge whose result is being tested there."""
-    tip = desk.mirror.tip(branch(ticket))
-    subject = desk.mirror.log("%s", "-1", tip) if tip else []
+    tip = context.mirror.tip(branch(ticket))
+    subject = context.mirror.log("%s", "-1", tip) if tip else []
     others = (each for each in tickets.open() if each.id != ticket.id and not each.result)
     return next((each for each in others if [message(each)] == subject), None)
 
 
 def test(
-    desk: Desk, tickets: Tickets, ticket: Ticket, candidate: str, own: Assessment
+    context: BotContext, tickets: Tickets, ticket: Ticket, candidate: str, own: Assessment
 ) -> tuple[Ticket, Assessment]:
     """It must hear from each job that ran on both the pull request and its base."""
-    name, old = branch(ticket), desk.mirror.tip(branch(ticket))
+    name, old = branch(ticket), context.mirror.tip(branch(ticket))
     ticket = tickets.report(ticket, replies.testing(candidate, name), candidate=candidate)
     if old != candidate:
         what = f"push {short(candidate)} to {name}"
-        desk.do(what, ticket.pull, lambda: desk.mirror.push(candidate, name, old))
+        context.do(what, ticket.pull, lambda: context.mirror.push(candidate, name, old))
         return ticket, replace(own, waiting=(name,))
-    found = desk.assess(Head(candidate, name), ticket.target)
-    base = desk.snapshot(Head(own.triage.base or candidate, ticket.target), is_urgent=False)
+    found = context.assess(Head(candidate, name), ticket.target)
+    base = context.snapshot(Head(own.triage.base or candidate, ticket.target), is_urgent=False)
     ours, theirs, here = ({c.name for c in s.checks} for s in (own.snapshot, base, found.snapshot))
     return ticket, replace(found, waiting=(*found.waiting, *sorted((ours & theirs) - here)))

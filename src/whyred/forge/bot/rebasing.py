@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from whyred.ci.triage.model import short
 from whyred.core import git
-from whyred.forge.bot.context import Desk, Refused
+from whyred.forge.bot.context import BotContext, Refused
 from whyred.forge.bot.model import Ticket
 from whyred.forge.bot.render import replies
 from whyred.forge.bot.tickets import Tickets
@@ -13,62 +13,62 @@ from whyred.forge.clients.mirror import Conflict
 from whyred.forge.model import Pull
 
 
-def rebase(desk: Desk, tickets: Tickets, ticket: Ticket, pull: Pull) -> Ticket:
+def rebase(context: BotContext, tickets: Tickets, ticket: Ticket, pull: Pull) -> Ticket:
     """Afterwards `rebased` is the new head, though the forge may show the old one for a while."""
     if ticket.rebased == pull.head:
         return ticket
-    _check_branch(desk, pull)
-    desk.mirror.obtain(ticket.head)
-    onto = ticket.onto or _onto(desk, ticket, pull)
-    made = desk.mirror.rebased(ticket.head, target_tip(desk, pull), onto, ticket.at)
+    _check_branch(context, pull)
+    context.mirror.obtain(ticket.head)
+    onto = ticket.onto or _onto(context, ticket, pull)
+    made = context.mirror.rebased(ticket.head, target_tip(context, pull), onto, ticket.at)
     if made == onto:
         raise Refused("None of its commits would be left: the branch has them all already.")
     if made == ticket.head:
         return tickets.save(ticket, onto=onto, rebased=made)
     ticket = tickets.report(ticket, replies.rebasing(ticket.head, onto), onto=onto, rebased=made)
-    desk.do(
+    context.do(
         f"push {short(made)}, rebased onto {short(onto)}",
         pull.number,
-        lambda: desk.mirror.push(made, pull.branch, ticket.head, pull.source),
+        lambda: context.mirror.push(made, pull.branch, ticket.head, pull.source),
     )
     return ticket
 
 
-def approvable(desk: Desk, tickets: Tickets, pull: Pull) -> set[str]:
+def approvable(context: BotContext, tickets: Tickets, pull: Pull) -> set[str]:
     """The head, and each commit that the bot made it from by a rebase onto reviewed code.
 
     Whoever may write can edit a ticket, so each rebase is remade, and must give the same commit.
     """
-    found, tip = {pull.head}, target_tip(desk, pull)
+    found, tip = {pull.head}, target_tip(context, pull)
     for each in tickets.on(pull.number)[::-1]:
-        if each.rebased in found and git.is_ancestor(desk.mirror.path, each.onto, tip):
+        if each.rebased in found and git.is_ancestor(context.mirror.path, each.onto, tip):
             with suppress(Conflict, ForgeError):
-                desk.mirror.obtain(each.head)
-                if desk.mirror.rebased(each.head, tip, each.onto, each.at) == each.rebased:
+                context.mirror.obtain(each.head)
+                if context.mirror.rebased(each.head, tip, each.onto, each.at) == each.rebased:
                     found.add(each.head)
     return found
 
 
-def target_tip(desk: Desk, pull: Pull) -> str:
-    if not (tip := desk.mirror.tip(pull.target)):
+def target_tip(context: BotContext, pull: Pull) -> str:
+    if not (tip := context.mirror.tip(pull.target)):
         raise Refused("The branch that it is aimed at is gone.")
     return tip
 
 
-def _onto(desk: Desk, ticket: Ticket, pull: Pull) -> str:
+def _onto(context: BotContext, ticket: Ticket, pull: Pull) -> str:
     if name := ticket.command.onto:
-        if not (tip := desk.mirror.tip(name)):
+        if not (tip := context.mirror.tip(name)):
             raise Refused(replies.no_branch(name))
         return tip
-    tip, good = target_tip(desk, pull), desk.mirror.tip(desk.rules.known_good)
-    fork = desk.mirror.fork_point(ticket.head, tip)
+    tip, good = target_tip(context, pull), context.mirror.tip(context.rules.known_good)
+    fork = context.mirror.fork_point(ticket.head, tip)
     # Going back would take away what the change may build on.
-    is_ahead = good and good != fork and git.is_ancestor(desk.mirror.path, fork, good)
-    return good if good and is_ahead and pull.target == desk.forge.trunk else tip
+    is_ahead = good and good != fork and git.is_ancestor(context.mirror.path, fork, good)
+    return good if good and is_ahead and pull.target == context.forge.trunk else tip
 
 
-def _check_branch(desk: Desk, pull: Pull) -> None:
+def _check_branch(context: BotContext, pull: Pull) -> None:
     if pull.is_fork and not (pull.source and pull.may_edit):
         raise Refused("Its fork does not allow edits by maintainers.")
-    if not pull.is_fork and pull.branch in (desk.forge.trunk, desk.rules.known_good):
+    if not pull.is_fork and pull.branch in (context.forge.trunk, context.rules.known_good):
         raise Refused("Its branch is one that must never be rewritten.")

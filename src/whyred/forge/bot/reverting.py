@@ -7,7 +7,7 @@ from itertools import takewhile
 from whyred.ci.triage.model import short
 from whyred.core import git
 from whyred.forge.bot import triage_comment
-from whyred.forge.bot.context import Desk, Refused
+from whyred.forge.bot.context import BotContext, Refused
 from whyred.forge.bot.landing import land
 from whyred.forge.bot.model import Ticket
 from whyred.forge.bot.rebasing import target_tip
@@ -21,54 +21,54 @@ from whyred.reports.signatures import storable
 _IS_EARLY = re.compile("check|expected|approv|review", re.I)  # Branch protection may yet be met.
 
 
-def revert(desk: Desk, tickets: Tickets, ticket: Ticket, pull: Pull) -> Ticket:
+def revert(context: BotContext, tickets: Tickets, ticket: Ticket, pull: Pull) -> Ticket:
     if pull.state != "merged":
         raise Refused("It has not been merged.")
-    marker, commits = f"<!-- whyred revert {ticket.id} -->", _landed_commits(desk, pull)
+    marker, commits = f"<!-- whyred revert {ticket.id} -->", _landed_commits(context, pull)
     title, message = f'Revert "{pull.title}"', _message(ticket, pull, commits)
-    ours = [each for each in desk.forge.own_issues() if each.body.startswith(marker)]
-    undoing = desk.forge.pull(ours[0].number) if ours else None
-    if desk.is_overdue(ticket) and not (undoing and undoing.state == "merged"):
+    ours = [each for each in context.forge.own_issues() if each.body.startswith(marker)]
+    undoing = context.forge.pull(ours[0].number) if ours else None
+    if context.is_overdue(ticket) and not (undoing and undoing.state == "merged"):
         left = f" It is in #{undoing.number}." if undoing else ""
-        raise Refused(f"The revert has not merged within {desk.rules.timeout}.{left}")
+        raise Refused(f"The revert has not merged within {context.rules.timeout}.{left}")
     if not undoing:
-        made = desk.mirror.reverted(
-            target_tip(desk, pull), commits, storable(f"{title}\n\n{message}"), ticket.at
+        made = context.mirror.reverted(
+            target_tip(context, pull), commits, storable(f"{title}\n\n{message}"), ticket.at
         )
         if not made:
             raise Refused("Nothing of it is left to revert.")
         ticket = tickets.report(ticket, replies.reverting(pull.landed), candidate=made)
         branch, body = f"whyred/revert-{ticket.id}", f"{marker}\n\n{replies.revert_body(ticket)}"
-        old = desk.mirror.tip(branch)
-        desk.do(
+        old = context.mirror.tip(branch)
+        context.do(
             f"push {short(made)} to {branch}",
             pull.number,
-            lambda: desk.mirror.push(made, branch, old),
+            lambda: context.mirror.push(made, branch, old),
         )
         try:
-            undoing = desk.do(
+            undoing = context.do(
                 "open its revert",
                 pull.number,
-                lambda: desk.forge.open_pull(branch, pull.target, title, body),
+                lambda: context.forge.open_pull(branch, pull.target, title, body),
             )
         except MayNotOpen:
-            url = desk.forge.opening_link(branch, pull.target)
+            url = context.forge.opening_link(branch, pull.target)
             raise Refused(replies.revert_unopened(url)) from None
     if undoing and undoing.state != "merged":
         subject = f"{title} (#{undoing.number})"
-        undoing = _land(desk, tickets, ticket, undoing, commits, subject, message)
+        undoing = _land(context, tickets, ticket, undoing, commits, subject, message)
     if not undoing:
         return ticket
     done = undoing
-    if desk.mirror.tip(done.branch) == done.head:
+    if context.mirror.tip(done.branch) == done.head:
         with suppress(ForgeError):
             what = f"delete {done.branch}"
-            desk.do(what, pull.number, lambda: desk.mirror.push("", done.branch, done.head))
+            context.do(what, pull.number, lambda: context.mirror.push("", done.branch, done.head))
     return tickets.end(ticket, "reverted", replies.reverted(pull, done), landed=done.landed)
 
 
 def _land(
-    desk: Desk,
+    context: BotContext,
     tickets: Tickets,
     ticket: Ticket,
     undoing: Pull,
@@ -77,38 +77,38 @@ def _land(
     message: str,
 ) -> Pull | None:
     """It needs no approval, so it must hold the revert and nothing else."""
-    desk.mirror.obtain(undoing.head)
-    base = desk.mirror.fork_point(undoing.head, target_tip(desk, undoing))
-    again = desk.mirror.reverted(base, commits, "Again", ticket.at) or base
+    context.mirror.obtain(undoing.head)
+    base = context.mirror.fork_point(undoing.head, target_tip(context, undoing))
+    again = context.mirror.reverted(base, commits, "Again", ticket.at) or base
     try:
-        if undoing.state != "open" or desk.mirror.log("%T", "-1", again) != desk.mirror.log(
+        if undoing.state != "open" or context.mirror.log("%T", "-1", again) != context.mirror.log(
             "%T", "-1", undoing.head
         ):
             raise Refused("It was closed or changed meanwhile.")
         head = Snapshot(undoing.head, 0)
-        triage_comment.set_status(desk, undoing, head, "success", replies.revert_for(ticket))
-        return land(desk, undoing, title, message).merged
+        triage_comment.set_status(context, undoing, head, "success", replies.revert_for(ticket))
+        return land(context, undoing, title, message).merged
     except Refused as refusal:
         if _IS_EARLY.search(str(refusal)):
             return None
         tickets.save(ticket, candidate="")  # Its status no longer comes from this command.
-        triage_comment.refresh(desk, tickets, desk.forge.pull(undoing.number))
+        triage_comment.refresh(context, tickets, context.forge.pull(undoing.number))
         raise Refused(
             f"The revert is in #{undoing.number}, which has not merged. {refusal}"
         ) from None
 
 
-def _landed_commits(desk: Desk, pull: Pull) -> list[str]:
+def _landed_commits(context: BotContext, pull: Pull) -> list[str]:
     """Newest first. A merge or a squash is one, and a rebase is as many as it had."""
-    path, mirror = desk.mirror.path, desk.mirror
+    path, mirror = context.mirror.path, context.mirror
     if not git.resolved(path, pull.landed):
-        desk.fetch()
-    if not (pull.landed and git.is_ancestor(path, pull.landed, target_tip(desk, pull))):
+        context.fetch()
+    if not (pull.landed and git.is_ancestor(path, pull.landed, target_tip(context, pull))):
         raise Refused("What it landed is not on that branch.")
     if git.resolved(path, f"{pull.landed}^2"):
         return [pull.landed]
     mirror.obtain(pull.head)
-    identity, count = "%at %ae %s", desk.forge.commit_count(pull.number)
+    identity, count = "%at %ae %s", context.forge.commit_count(pull.number)
     own = set(mirror.log(identity, f"-{count}", pull.head))
     line = [
         each.split(" ", 1)

@@ -23,7 +23,7 @@ class _Stopped(BaseException):
     pass
 
 
-class Watch:
+class BotService:
     """A context manager. Events that come during a turn share the next one."""
 
     def __init__(

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from whyred.ci.history.bot_log import TICKETS
 from whyred.core.files import UNREADABLE
-from whyred.forge.bot.context import Desk
+from whyred.forge.bot.context import BotContext
 from whyred.forge.bot.model import Result, Ticket
 from whyred.forge.bot.render.replies import addressed
 from whyred.forge.clients.api import ForgeError
@@ -26,9 +26,9 @@ LARGEST = 2**20
 
 
 class Tickets:
-    def __init__(self, desk: Desk) -> None:
-        self.desk, self._recalled = desk, set[int]()
-        with desk.store.reading() as connection:
+    def __init__(self, context: BotContext) -> None:
+        self.context, self._recalled = context, set[int]()
+        with context.store.reading() as connection:
             self.known = {each.id: each for each in TICKETS.find(connection, is_open=True)}
 
     def open(self) -> list[Ticket]:
@@ -38,7 +38,7 @@ class Tickets:
     def on(self, number: int) -> list[Ticket]:
         """All of that pull request's, each as its latest copy has it."""
         if number not in self._recalled:
-            with self.desk.store.reading() as connection:
+            with self.context.store.reading() as connection:
                 stored = TICKETS.find(connection, subject=str(number))
             self.known = {each.id: each for each in stored} | self.known
             for _, copy in self._replies(number):
@@ -61,7 +61,7 @@ class Tickets:
         """Before any step that must not be forgotten."""
         ticket = self.save(ticket, progress=progress, **changes)
         old = (c for c, copy in self._replies(ticket.pull) if copy.id == ticket.id)
-        self.desk.write("its progress", ticket.pull, _body(ticket, progress), next(old, None))
+        self.context.write("its progress", ticket.pull, _body(ticket, progress), next(old, None))
         return ticket
 
     def end(self, ticket: Ticket, result: Result, reply: str, **changes: Any) -> Ticket:
@@ -72,7 +72,7 @@ class Tickets:
         done = replace(ticket, is_announced=True)
         body = _body(done, addressed(ticket.user, ticket.reply))
         try:
-            self.desk.write(f"its answer ({ticket.result})", ticket.pull, body, None)
+            self.context.write(f"its answer ({ticket.result})", ticket.pull, body, None)
         except ForgeError as error:
             if error.is_refusal:  # The conversation is locked, or gone.
                 self.save(done)
@@ -81,13 +81,15 @@ class Tickets:
 
     def _keep(self, ticket: Ticket) -> Ticket:
         self.known[ticket.id], is_open = ticket, not ticket.is_announced
-        if not self.desk.is_dry:
-            TICKETS.put(self.desk.store, ticket.id, ticket, ticket.at, ticket.pull, is_open=is_open)
+        if not self.context.is_dry:
+            TICKETS.put(
+                self.context.store, ticket.id, ticket, ticket.at, ticket.pull, is_open=is_open
+            )
         return ticket
 
     def _replies(self, number: int) -> list[tuple[Comment, Ticket]]:
         found = []
-        for comment in self.desk.own_comments(number):
+        for comment in self.context.own_comments(number):
             with suppress(zlib.error, *UNREADABLE):
                 if marker := MARKER.match(comment.body):
                     data = zlib.decompressobj().decompress(base64.b64decode(marker[1]), LARGEST)

@@ -2,7 +2,7 @@
 
 from whyred.ci.history.bot_log import PULLS
 from whyred.ci.triage.model import short
-from whyred.forge.bot.context import Desk, is_same_text
+from whyred.forge.bot.context import BotContext, is_same_text
 from whyred.forge.bot.judging import standing
 from whyred.forge.bot.model import Assessment, State
 from whyred.forge.bot.render import triage_comment as render
@@ -14,35 +14,39 @@ MARKER = "<!-- whyred triage -->"
 LONGEST_DESCRIPTION = 140
 
 
-def refresh(desk: Desk, tickets: Tickets, pull: Pull) -> Assessment | None:
-    remember(desk, pull)
+def refresh(context: BotContext, tickets: Tickets, pull: Pull) -> Assessment | None:
+    remember(context, pull)
     if pull.state != "open":
         return None
-    found = standing(desk, tickets, pull, desk.assess(pull.as_head(), pull.target))
-    diagnoses = desk.diagnoses(filter(None, (f.test for f in found.triage.failures)), pull.head)
-    body = f"{MARKER}\n\n{render.comment(found, diagnoses, pull, desk.rules)}"
-    old = (each for each in desk.own_comments(pull.number) if each.body.startswith(MARKER))
+    found = standing(context, tickets, pull, context.assess(pull.as_head(), pull.target))
+    diagnoses = context.diagnoses(filter(None, (f.test for f in found.triage.failures)), pull.head)
+    body = f"{MARKER}\n\n{render.comment(found, diagnoses, pull, context.rules)}"
+    old = (each for each in context.own_comments(pull.number) if each.body.startswith(MARKER))
     # The status first: a locked conversation must not leave it green.
-    publish(desk, pull, found)
-    desk.write("the triage", pull.number, body, next(old, None))
+    publish(context, pull, found)
+    context.write("the triage", pull.number, body, next(old, None))
     return found
 
 
-def remember(desk: Desk, pull: Pull) -> None:
-    PULLS.put(desk.store, pull.number, pull, pull.updated, pull.head, is_open=pull.state == "open")
+def remember(context: BotContext, pull: Pull) -> None:
+    PULLS.put(
+        context.store, pull.number, pull, pull.updated, pull.head, is_open=pull.state == "open"
+    )
 
 
-def publish(desk: Desk, pull: Pull, found: Assessment) -> None:
-    set_status(desk, pull, found.snapshot, found.state, render.summary(found))
+def publish(context: BotContext, pull: Pull, found: Assessment) -> None:
+    set_status(context, pull, found.snapshot, found.state, render.summary(found))
 
 
-def set_status(desk: Desk, pull: Pull, on: Snapshot, state: State, text: str) -> None:
+def set_status(context: BotContext, pull: Pull, on: Snapshot, state: State, text: str) -> None:
     old = on.ours
     if old and old.conclusion == conclusion(state) and is_same_text(old.description, _cut(text)):
         return
-    link = render.page_of(pull, desk.rules) or pull.link
+    link = render.page_of(pull, context.rules) or pull.link
     what = f"set the status{f' of {short(on.commit)}' * (on.commit != pull.head)} to {state}"
-    desk.do(what, pull.number, lambda: desk.forge.set_status(on.commit, state, _cut(text), link))
+    context.do(
+        what, pull.number, lambda: context.forge.set_status(on.commit, state, _cut(text), link)
+    )
 
 
 def _cut(text: str) -> str:

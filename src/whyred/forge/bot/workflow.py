@@ -16,9 +16,9 @@ from whyred.core.errors import OutOfBudget, UsageError
 from whyred.core.settings import own_folder
 from whyred.forge.bot import commands, groups, triage_comment
 from whyred.forge.bot.admission import admit_new
-from whyred.forge.bot.context import Desk
+from whyred.forge.bot.context import BotContext
 from whyred.forge.bot.maintenance import keep_up
-from whyred.forge.bot.model import Deed, Ticket
+from whyred.forge.bot.model import Action, Ticket
 from whyred.forge.bot.promotion import promote
 from whyred.forge.bot.tickets import Tickets
 from whyred.forge.clients.api import FATAL, ForgeError
@@ -52,52 +52,54 @@ def take_turn(
     project: Path,
     db: str | None,
     turn: Turn,
-    tell: Callable[[Deed], None],
+    tell: Callable[[Action], None],
 ) -> list[UsageError]:
     """Returns what went wrong without keeping it from the rest. `folder` is for the mirror."""
     if not forge.api.token():
         raise UsageError("the bot has no token", "set WHYRED_TOKEN")
     with opened(db, project, create=True) as store, store.bots_turn():
         (mirror := Mirror(folder, forge)).open()
-        desk = Desk(forge, store, mirror, db or default_address(project), tell, is_dry=turn.is_dry)
-        return _Work(desk).do(turn)
+        context = BotContext(
+            forge, store, mirror, db or default_address(project), tell, is_dry=turn.is_dry
+        )
+        return _Work(context).do(turn)
 
 
 class _Work:
-    def __init__(self, desk: Desk) -> None:
-        self.desk, self.forge, self.errors = desk, desk.forge, list[UsageError]()
+    def __init__(self, context: BotContext) -> None:
+        self.context, self.forge, self.errors = context, context.forge, list[UsageError]()
 
     def do(self, turn: Turn) -> list[UsageError]:
-        desk, tickets = self.desk, Tickets(self.desk)
-        self.errors += filter(None, [desk.mistake, *admit_new(desk, tickets).values()])
+        context, tickets = self.context, Tickets(self.context)
+        self.errors += filter(None, [context.mistake, *admit_new(context, tickets).values()])
         if turn.sweeps:
             with self._apart():
                 self._sync()
         numbers = {each.pull for each in tickets.open() if not each.result}
         self._serve(tickets)
-        for group in groups.waiting(desk):
+        for group in groups.waiting(context):
             with self._apart():
-                groups.refresh(desk, tickets, group)
+                groups.refresh(context, tickets, group)
         commits = {event.commit for event in turn.events if event.commit}
-        tip = desk.mirror.tip(self.forge.trunk) or ""
-        on_trunk = {each for each in commits if git.is_ancestor(desk.mirror.path, each, tip)}
+        tip = context.mirror.tip(self.forge.trunk) or ""
+        on_trunk = {each for each in commits if git.is_ancestor(context.mirror.path, each, tip)}
         for commit in on_trunk:
             with self._apart():
-                desk.snapshot(Head(commit, self.forge.trunk))
+                context.snapshot(Head(commit, self.forge.trunk))
         numbers |= {event.pull for event in turn.events if event.pull} | self._overdue()
         if commits or turn.sweeps:
             numbers |= self._affected(commits, is_sweep=turn.sweeps)
         for number in sorted(numbers):
             with self._apart():
-                triage_comment.refresh(desk, tickets, self.forge.pull(number))
+                triage_comment.refresh(context, tickets, self.forge.pull(number))
         for step in [promote] * bool(on_trunk or turn.sweeps) + [keep_up] * turn.sweeps:
             with self._apart():
-                step(desk)
+                step(context)
         return self.errors
 
     def _sync(self) -> None:
         """A first sync of a busy repository may take several turns, so each has only so long."""
-        puller, began = self.desk.puller, time.time()
+        puller, began = self.context.puller, time.time()
 
         def check_budget() -> None:
             if time.time() > began + LONGEST_SYNC or puller.done.builds > MOST_BUILDS:
@@ -113,7 +115,7 @@ class _Work:
             for ticket in before:
                 failed.add(ticket.id)
                 with self._apart():
-                    commands.advance(self.desk, tickets, ticket)
+                    commands.advance(self.context, tickets, ticket)
                     failed.remove(ticket.id)
             if not any(_makes_room(each, tickets.known[each.id]) for each in before):
                 return
@@ -123,7 +125,7 @@ class _Work:
         pulls = sorted(self.forge.pulls(), key=lambda pull: -pull.updated)
         found = {pull.number for pull in pulls if pull.head in commits}
         if is_sweep:
-            with self.desk.store.reading() as connection:
+            with self.context.store.reading() as connection:
                 known = {pull.number for pull in PULLS.find(connection, is_open=True)}
                 lively = [pull for pull in pulls if pull.updated > time.time() - QUIET_AFTER]
                 seen = {s.commit: s.at for s in SNAPSHOTS.among(connection, _heads(lively))}
@@ -134,7 +136,7 @@ class _Work:
 
     def _overdue(self) -> set[int]:
         """Those whose jobs were running some time ago: the event of their end may be lost."""
-        with self.desk.store.reading() as connection:
+        with self.context.store.reading() as connection:
             pulls = PULLS.find(connection, time.time() - DAY, is_open=True)
             waiting = [s for s in SNAPSHOTS.among(connection, _heads(pulls)) if s.pending]
         late = sorted((s.at, s.commit) for s in waiting if s.at < time.time() - OVERDUE_AFTER)

@@ -55,16 +55,16 @@ def bot(event: Path | None, dry_run: bool, db: str | None, as_json: bool, **flag
 
     from whyred.core.settings import find_project
     from whyred.forge.bot import workflow
-    from whyred.forge.bot.model import Deed
+    from whyred.forge.bot.model import Action
     from whyred.forge.bot.render import replies
     from whyred.forge.clients import events
     from whyred.forge.clients.finding import connected, find_address
 
-    def tell(deed: Deed) -> None:
+    def tell(deed: Action) -> None:
         deeds.append(deed)
         click.echo(replies.deed(deed, is_dry=dry_run), err=as_json)
 
-    project, deeds = find_project(), list[Deed]()
+    project, deeds = find_project(), list[Action]()
     address, found = find_address(project, **flags), event and events.read(event)
     turn = workflow.Turn([found] if found else [], sweeps=not found, is_dry=dry_run)
     db, folder = db or options.project_settings(db)[1].db, workflow.mirror_path(project, address)

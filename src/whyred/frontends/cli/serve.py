@@ -46,7 +46,7 @@ def serve(
     if not all(map(importlib.util.find_spec, ("starlette", "uvicorn"))):
         raise UsageError("the server is not installed", "pip install 'whyred[server]'")
     from whyred.core.settings import find_project, parse_duration, read_settings
-    from whyred.forge.bot.service import Watch
+    from whyred.forge.bot.service import BotService
     from whyred.forge.clients.finding import find_address
     from whyred.frontends.web import serving
     from whyred.frontends.web.access import find_access
@@ -69,7 +69,7 @@ def serve(
         name, store, watch = name_of(folder), db or read_settings(folder).db, None
         if has_bot:
             address, log = find_address(folder, **flags), partial(_log, name)
-            watch = Watch(address, folder, store, log, poll=timing, is_dry=dry_run)
+            watch = BotService(address, folder, store, log, poll=timing, is_dry=dry_run)
         sites.append(Site(name, folder, store, find_access(name, host), watch))
     serving.serve(sites, host, port, _say)
     return 0

@@ -11,7 +11,7 @@ from whyred.ci.history.database import default_address
 from whyred.ci.trends.workflow import Scope
 from whyred.core.errors import UsageError
 from whyred.core.settings import read_settings
-from whyred.forge.bot.service import Watch
+from whyred.forge.bot.service import BotService
 from whyred.frontends.web.access import Access
 
 
@@ -21,7 +21,7 @@ class Site:
     project: Path
     db: str | None
     access: Access
-    watch: Watch | None = None
+    watch: BotService | None = None
 
     def scope(self) -> Scope:
         """With a bot, the commits and the settings are trunk's, as it last fetched them."""

@@ -5,7 +5,7 @@ from itertools import accumulate
 
 from msgspec.structs import replace
 
-from whyred.trials.model.costs import Account, Advice, Cost, Iteration, Loop, Whole
+from whyred.trials.model.costs import Advice, Cost, Iteration, Loop, TestCosts, Whole
 
 MIB = 1 << 20
 NOTABLE = 16 * MIB  # Less growth than this may be the allocator's own doing.
@@ -49,7 +49,7 @@ def when_split(loop: Loop, runs: Sequence[Cost], size: int, inside: float) -> Wh
     return Whole(around + longest, max(run.peak for run in runs) + int(growth))
 
 
-def _is_lowered(account: Account) -> bool:
+def _is_lowered(account: TestCosts) -> bool:
     """Whether splitting saves at least half of what the loop adds."""
     loop, split, full = account.loop, account.split, account.projected or account.measured
     if not (loop and split):
@@ -57,7 +57,7 @@ def _is_lowered(account: Account) -> bool:
     return full.peak - split.peak >= loop.slope * (loop.total or loop.seen) / 2
 
 
-def concluded(account: Account) -> Account:
+def concluded(account: TestCosts) -> TestCosts:
     is_growing = bool(account.loop and grows(account.loop))
     account = replace(
         account,
@@ -68,7 +68,7 @@ def concluded(account: Account) -> Account:
     return replace(account, advice=tuple(_advice(account)))
 
 
-def _advice(account: Account) -> Iterator[Advice]:
+def _advice(account: TestCosts) -> Iterator[Advice]:
     loop, full = account.loop, account.projected or account.measured
     is_held = sum(holder.freed for holder in account.growth.holders) >= NOTABLE
     if account.is_lowered_by_split:

@@ -7,7 +7,7 @@ from typing import Any
 from whyred.core.text import Row, count, duration, plain, styled, table, wrapped
 from whyred.performance.profile import render_test
 from whyred.trials.model.conditions import size_in_words
-from whyred.trials.model.costs import Account, Cost, Profile, SuiteProfile
+from whyred.trials.model.costs import Cost, Profile, SuiteProfile, TestCosts
 
 MOST_LISTED, SMALLEST = 5, 1 << 20
 STOPPED = {"budget": "The budget ran out.", "interrupt": "It was interrupted."}
@@ -15,7 +15,7 @@ STOPPED = {"budget": "The budget ran out.", "interrupt": "It was interrupted."}
 
 def as_text(profile: Profile) -> str:
     result = profile.result
-    if isinstance(result, Account):
+    if isinstance(result, TestCosts):
         title = f"{styled(plain(result.test), bold=True)} {render_test.headline(result)}"
         step = [f"whyred split {quote(result.test)}"] * ("split" in result.advice)
         rows = [*render_test.rows(result), ("Next", step)]
@@ -32,7 +32,7 @@ def as_text(profile: Profile) -> str:
 
 def as_document(profile: Profile) -> dict[str, Any]:
     result, found = profile.result, dict[str, Any]()
-    if isinstance(result, Account):
+    if isinstance(result, TestCosts):
         found = render_test.as_document(result)
     elif result:
         found = {

@@ -7,7 +7,7 @@ import msgspec
 from whyred.core.text import Row, count, duration, wrapped
 from whyred.performance.profile import curve
 from whyred.trials.model.conditions import size_in_words
-from whyred.trials.model.costs import Account, Iteration, Loop, Whole
+from whyred.trials.model.costs import Iteration, Loop, TestCosts, Whole
 
 MOST_SLOWEST, MOST_HOLDERS = 3, 3
 ENDINGS = {
@@ -18,7 +18,7 @@ ENDINGS = {
 }
 
 
-def headline(account: Account) -> str:
+def headline(account: TestCosts) -> str:
     whole = account.projected or account.measured
     takes = "would take about" if account.projected else "takes"
     takes = "takes at least" if account.ending in ENDINGS and not account.projected else takes
@@ -27,7 +27,7 @@ def headline(account: Account) -> str:
     return f"{takes} {duration(whole.seconds)} and {size_in_words(whole.peak)}{loop}."
 
 
-def rows(account: Account) -> list[Row]:
+def rows(account: TestCosts) -> list[Row]:
     loop, measured = account.loop, account.measured
     ran = f"{ENDINGS.get(account.ending, account.ending)} after {duration(measured.seconds)}"
     ran += f" and {count(loop.seen, 'iteration')}" if loop and account.ending != "passed" else ""
@@ -48,7 +48,7 @@ def rows(account: Account) -> list[Row]:
     ]
 
 
-def advice(account: Account) -> list[str]:
+def advice(account: TestCosts) -> list[str]:
     holder = next((each.name for each in account.growth.holders), None)
     words = {
         "split": "Split it: that lowers the peak, since each case's memory is let go after it."
@@ -73,7 +73,7 @@ def advice(account: Account) -> list[str]:
     return [words[each] for each in account.advice] or [nothing]
 
 
-def as_document(account: Account) -> dict[str, Any]:
+def as_document(account: TestCosts) -> dict[str, Any]:
     loop = account.loop
     return {
         "test": account.test,
@@ -102,7 +102,7 @@ def as_document(account: Account) -> dict[str, Any]:
     }
 
 
-def _lines(account: Account) -> list[Any]:
+def _lines(account: TestCosts) -> list[Any]:
     """Those that add a telling share."""
     lines = account.growth.lines
     return [(line, added) for line, added in lines if added > 0 and added >= lines[0][1] / 5]

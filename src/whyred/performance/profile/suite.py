@@ -11,7 +11,7 @@ from whyred.core.ids import file_of, function_of
 from whyred.performance.loops import finding
 from whyred.performance.profile.projection import MANY_CASES
 from whyred.performance.profile.test import read_module
-from whyred.trials.executor import Lab
+from whyred.trials.executor import TrialExecutor
 from whyred.trials.model.conditions import Line
 from whyred.trials.model.costs import Cost, HiddenCases, SuiteProfile
 from whyred.trials.model.trial import Outcome, Trial
@@ -20,23 +20,25 @@ RESERVE = 0.5  # Seconds of the budget, so that the pass can end by itself and r
 
 
 class Survey:
-    def __init__(self, lab: Lab) -> None:
-        self.lab = lab
+    def __init__(self, executor: TrialExecutor) -> None:
+        self.executor = executor
         self.costs: list[Cost] = []
         self.hidden: list[HiddenCases] = []
         self.cut_short: dict[str, str] = {}
         self.failed = 0
-        self.left = lab.suite.tests
+        self.left = executor.suite.tests
 
     def run(self) -> None:
         """After a crash or a hang, a new process goes on from the next test."""
-        lab = self.lab
+        executor = self.executor
         if not self.left:
             raise UsageError("pytest collected no tests", "put pytest's arguments after --")
-        while self.left and lab.seconds_left > RESERVE:
-            lab.progress(f"measuring {len(self.left):,} tests")
-            seconds = lab.seconds_left - RESERVE
-            pending = lab.submit(Trial(self.left, proof=True, record="costs", stop_after=seconds))
+        while self.left and executor.seconds_left > RESERVE:
+            executor.progress(f"measuring {len(self.left):,} tests")
+            seconds = executor.seconds_left - RESERVE
+            pending = executor.submit(
+                Trial(self.left, proof=True, record="costs", stop_after=seconds)
+            )
             try:
                 self.hidden = self.hidden or list(self._hidden_cases())  # On another core
                 pending.outcome()
@@ -70,7 +72,7 @@ class Survey:
         return True
 
     def _hidden_cases(self) -> Iterator[HiddenCases]:
-        read = cache(lambda file: read_module(self.lab, file))
+        read = cache(lambda file: read_module(self.executor, file))
         for test in {function_of(test): test for test in reversed(self.left)}.values():
             if not (found := read(file_of(test))):
                 continue

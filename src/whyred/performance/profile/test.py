@@ -10,9 +10,9 @@ from whyred.core.ids import file_of
 from whyred.performance.loops import finding
 from whyred.performance.loops.scopes import Scope
 from whyred.performance.profile import projection
-from whyred.trials.executor import Lab
+from whyred.trials.executor import TrialExecutor
 from whyred.trials.model.conditions import Conditions, Line
-from whyred.trials.model.costs import Account, Growth, Loop, Slices, Whole
+from whyred.trials.model.costs import Growth, Loop, Slices, TestCosts, Whole
 from whyred.trials.model.trial import Outcome, Trial
 
 MEASURING, EACH_EXPERIMENT = 0.55, 0.25  # Of the time that is left
@@ -20,27 +20,27 @@ FEWEST_ITERATIONS, TELLING_GROWTH = 48, 48 << 20  # That an experiment takes, if
 MOST_RUNS, FEWEST_RUNS = 24, 4
 
 
-def read_module(lab: Lab, file: str) -> tuple[bytes, Scope] | None:
+def read_module(executor: TrialExecutor, file: str) -> tuple[bytes, Scope] | None:
     try:
-        source = Path(lab.configuration.root, file).read_bytes()
+        source = Path(executor.configuration.root, file).read_bytes()
         return source, Scope(ast.parse(source))
     except (OSError, SyntaxError, ValueError, RecursionError):  # A doctest, or a newer Python's
         return None
 
 
-class Accountant:
+class TestProfiler:
     """`result` gains with each experiment, so that an interruption loses little."""
 
-    def __init__(self, lab: Lab, test: str) -> None:
-        self.lab, self.test, self.file = lab, test, file_of(test)
-        self.result: Account | None = None
+    def __init__(self, executor: TrialExecutor, test: str) -> None:
+        self.executor, self.test, self.file = executor, test, file_of(test)
+        self.result: TestCosts | None = None
         self.reason = ""  # Why the test did not run
-        self.source, module = read_module(lab, self.file) or (b"", None)
+        self.source, module = read_module(executor, self.file) or (b"", None)
         self.nests = finding.nests(module.of_test(test)) if module else []
 
     def run(self) -> None:
-        self.lab.progress("measuring")
-        pending = self.lab.submit(self._trial(MEASURING))
+        self.executor.progress("measuring")
+        pending = self.executor.submit(self._trial(MEASURING))
         try:
             pending.outcome()
         finally:
@@ -68,7 +68,7 @@ class Accountant:
             slices = Slices(loop.line.number, self._sample_size(loop)) if loop else None
             self._keep(replace(self.result, growth=self._growth(slices, whole=True)))
 
-    def _keep(self, account: Account) -> None:
+    def _keep(self, account: TestCosts) -> None:
         self.result = projection.concluded(account)
 
     def _trial(self, share: float, **fields: object) -> Trial:
@@ -79,12 +79,12 @@ class Accountant:
             "fresh",
             proof=True,
             record="costs",
-            stop_after=share * self.lab.seconds_left,
+            stop_after=share * self.executor.seconds_left,
             patch=patch,
         )
         return replace(trial, **fields)
 
-    def _measured(self, outcome: Outcome) -> Account:
+    def _measured(self, outcome: Outcome) -> TestCosts:
         cost = next((cost for cost in outcome.costs if not cost.scope), None)
         failure = outcome.failure
         ending = outcome.ending if outcome.status != "not-run" else "stopped"
@@ -94,8 +94,14 @@ class Accountant:
         start = cost.start if cost else outcome.start
         loop = self._main_loop(outcome, is_over=outcome.passed)
         projected = projection.whole(measured, loop) if loop else None
-        return Account(
-            self.test, ending, measured, start, projected, loop, limit=self.lab.setup.memory_limit
+        return TestCosts(
+            self.test,
+            ending,
+            measured,
+            start,
+            projected,
+            loop,
+            limit=self.executor.setup.memory_limit,
         )
 
     def _main_loop(self, outcome: Outcome, *, is_over: bool) -> Loop | None:
@@ -120,23 +126,25 @@ class Accountant:
         wanted = max(
             FEWEST_ITERATIONS, TELLING_GROWTH / loop.slope if projection.grows(loop) else 0
         )
-        in_time = EACH_EXPERIMENT / 2 * self.lab.seconds_left / max(each, 1e-6)
+        in_time = EACH_EXPERIMENT / 2 * self.executor.seconds_left / max(each, 1e-6)
         return max(int(min(wanted, in_time, loop.seen)), FEWEST_RUNS)
 
     def _growth(self, slices: Slices | None, *, whole: bool = False) -> Growth:
-        self.lab.progress("finding what holds the memory")
+        self.executor.progress("finding what holds the memory")
         record = "growth" if whole else "loop growth"
-        return self.lab.run(self._trial(2 * EACH_EXPERIMENT, record=record, slices=slices)).growth
+        return self.executor.run(
+            self._trial(2 * EACH_EXPERIMENT, record=record, slices=slices)
+        ).growth
 
     def _split(self, loop: Loop, iterations: int) -> Whole | None:
         """Run the test again and again in one process, each time with the next few iterations."""
         assert self.result
-        self.lab.progress("running its cases as separate tests")
+        self.executor.progress("running its cases as separate tests")
         around = self.result.measured.seconds - sum(each.seconds for each in loop.iterations)
-        affordable = int(EACH_EXPERIMENT * self.lab.seconds_left / max(around, 1e-3))
+        affordable = int(EACH_EXPERIMENT * self.executor.seconds_left / max(around, 1e-3))
         count = max(min(MOST_RUNS, iterations, affordable), FEWEST_RUNS)
         slices = Slices(loop.line.number, iterations // count)
-        outcome = self.lab.run(self._trial(0.8, order=(self.test,) * count, slices=slices))
+        outcome = self.executor.run(self._trial(0.8, order=(self.test,) * count, slices=slices))
         runs = [cost for cost in outcome.costs if not cost.scope]
         if len(runs) < FEWEST_RUNS or not outcome.passed or outcome.also_failed:
             return None

@@ -22,7 +22,7 @@ from whyred.trials.model.trial import Outcome
 
 class Chooser:
     def __init__(self, subject: Subject) -> None:
-        self.subject, self.lab = subject, subject.lab
+        self.subject, self.executor = subject, subject.executor
         self.nests = finding.nests(subject.scope)
         self.before: Pending | None = None
 
@@ -55,8 +55,8 @@ class Chooser:
         subject = self.subject
         independence.check_text(site)
         check_continues(site)
-        self.lab.use_patch(())
-        self.before = self.before or self.lab.submit(measuring(self.lab, subject.tests))
+        self.executor.use_patch(())
+        self.before = self.before or self.executor.submit(measuring(self.executor, subject.tests))
         try:
             iterations = Iterations(subject, site)
         finally:

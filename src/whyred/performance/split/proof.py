@@ -9,7 +9,7 @@ from whyred.core.ids import Order, function_of
 from whyred.performance.profile.projection import NOTABLE
 from whyred.performance.split.subject import Subject
 from whyred.performance.split.watching import Iterations, failed_in, skipped_in
-from whyred.trials.executor import Lab
+from whyred.trials.executor import TrialExecutor
 from whyred.trials.model.conditions import Conditions
 from whyred.trials.model.splits import Body, Figures, Offer, Refused, Turn
 from whyred.trials.model.trial import Outcome, Trial
@@ -18,10 +18,10 @@ from whyred.trials.runners.pytest import commands
 MANY_MODULES = 50  # torch's first `assert_close` imports SymPy, which takes a second.
 
 
-def measuring(lab: Lab, order: Order) -> Trial:
+def measuring(executor: TrialExecutor, order: Order) -> Trial:
     """Plain pytest, given each id. Its hash seed is not that of the collection which gave them."""
-    arguments = tuple(commands.argument(test, lab.configuration) for test in order)
-    conditions = Conditions(hash_seed=str(int(lab.hash_seed) % 1000 + 1))
+    arguments = tuple(commands.argument(test, executor.configuration) for test in order)
+    conditions = Conditions(hash_seed=str(int(executor.hash_seed) % 1000 + 1))
     return Trial(order, conditions, "fresh", plain=arguments, proof=True, record="costs")
 
 
@@ -29,22 +29,22 @@ class Proof:
     """Raises Refused."""
 
     def __init__(self, subject: Subject, iterations: Iterations, before: Outcome) -> None:
-        self.subject, self.lab, self.iterations, self.before = (
+        self.subject, self.executor, self.iterations, self.before = (
             subject,
-            subject.lab,
+            subject.executor,
             iterations,
             before,
         )
         self.site, self.line = iterations.site, iterations.site.line
-        self.others = {function_of(t) for t in self.lab.suite.tests if t not in subject.tests}
+        self.others = {function_of(t) for t in self.executor.suite.tests if t not in subject.tests}
         self.neighbours = subject.callers_of(self.site.function.name) * self.site.is_in_helper
 
     def offer(self, patched: bytes, body: Body) -> Offer:
-        lab, subject = self.lab, self.subject
+        executor, subject = self.executor, self.subject
         cases = self._collect(patched)
-        together = lab.submit(measuring(lab, cases))
+        together = executor.submit(measuring(executor, cases))
         skipped = self._run_alone(cases, body)
-        lab.progress("running the cases together")
+        executor.progress("running the cases together")
         after = together.outcome()
         if after.status == "not-run" and not after.blocker:
             message = f"Split, its cases cannot be selected by id in a new process: {after.reason}."
@@ -65,7 +65,7 @@ class Proof:
             grows,
             grows and old.peak - new.peak >= (old.peak - old.start) / 2,
             make_fix(
-                lab.configuration.root,
+                executor.configuration.root,
                 {subject.path: subject.original},
                 {subject.path: patched},
                 verified=True,
@@ -74,20 +74,20 @@ class Proof:
         )
 
     def _collect(self, patched: bytes) -> Order:
-        self.lab.progress("collecting the split test")
+        self.executor.progress("collecting the split test")
         imported = tuple(name for each in self.iterations.watched for name in each.imported)
         preload = imported if len(imported) >= MANY_MODULES else ()
-        self.lab.use_patch(((self.subject.path, patched),), preload)
-        suite = self.lab.collect_again()
+        self.executor.use_patch(((self.subject.path, patched),), preload)
+        suite = self.executor.collect_again()
         for _, error in suite.errors:
             why = error.strip().rpartition("\n")[2].removeprefix("E").strip()
             raise Refused("fails-split", self.line, f"Split, it cannot be collected: {why}")
         cases = tuple(test for test in suite.tests if function_of(test) not in self.others)
         old = self.subject.tests
         expected = len(old) * max(len(each.turns) for each in self.iterations.watched)
-        if len(cases) != expected or len(suite.tests) - expected != len(self.lab.suite.tests) - len(
-            old
-        ):
+        if len(cases) != expected or len(suite.tests) - expected != len(
+            self.executor.suite.tests
+        ) - len(old):
             message = (
                 f"Split, it gives {len(cases):,} tests, where the loop has {expected:,} cases."
             )
@@ -98,9 +98,11 @@ class Proof:
         """Returns how many were skipped."""
         turns: list[Turn] = []
         skipped = 0
-        with closing(self.lab.race(Trial((c,), proof=True, body=body) for c in cases)) as results:
+        with closing(
+            self.executor.race(Trial((c,), proof=True, body=body) for c in cases)
+        ) as results:
             for number, (trial, outcome) in enumerate(results, 1):
-                self.lab.progress(f"running each case alone: {number:,} of {len(cases):,}")
+                self.executor.progress(f"running each case alone: {number:,} of {len(cases):,}")
                 if failed_in(trial.order, outcome):
                     raise self._fails_alone(trial.order[0], outcome, body)
                 skipped += outcome.status == "skipped"
@@ -133,11 +135,11 @@ class Proof:
     def _check_neighbours(self) -> None:
         if not self.neighbours:
             return
-        self.lab.progress("running the helper's other callers")
+        self.executor.progress("running the helper's other callers")
         trial = Trial(self.neighbours, proof=True)
-        if failed := failed_in(self.neighbours, self.lab.run(trial)):
+        if failed := failed_in(self.neighbours, self.executor.run(trial)):
             unsplit = replace(trial, patch=((self.subject.path, self.subject.original),))
-            if new := set(failed) - set(failed_in(self.neighbours, self.lab.run(unsplit))):
+            if new := set(failed) - set(failed_in(self.neighbours, self.executor.run(unsplit))):
                 message = f"The patch would break {min(new)}, which also calls the helper."
                 raise Refused("fails-split", self.line, message)
 

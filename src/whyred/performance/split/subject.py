@@ -13,7 +13,7 @@ from whyred.performance.loops import finding
 from whyred.performance.loops.scopes import Function, Scope, name_of
 from whyred.performance.split.rewriting.dialects import SIGNS
 from whyred.performance.split.rewriting.text import with_bodies_on_own_lines
-from whyred.trials.executor import Lab
+from whyred.trials.executor import TrialExecutor
 from whyred.trials.finding import find_test, from_rootdir
 from whyred.trials.model.conditions import Line
 from whyred.trials.model.state import Definition
@@ -23,16 +23,18 @@ LARGEST_FILE = 16 << 20
 
 @dataclass
 class Subject:
-    lab: Lab
+    executor: TrialExecutor
     name: str  # Its id, without parameters
     definition: Definition
 
     def __post_init__(self) -> None:
-        self.path, known = self.definition.path, self.lab.suite.definitions
+        self.path, known = self.definition.path, self.executor.suite.definitions
         self.tests: Order = tuple(
-            test for test in self.lab.suite.tests if known.get(function_of(test)) == self.definition
+            test
+            for test in self.executor.suite.tests
+            if known.get(function_of(test)) == self.definition
         )
-        file = Path(self.lab.configuration.root, self.path)
+        file = Path(self.executor.configuration.root, self.path)
         if file.stat().st_size > LARGEST_FILE:
             raise UsageError(
                 f"{self.path} is larger than 16 MiB", "move the test to a smaller file"
@@ -57,11 +59,11 @@ class Subject:
 
     def callers_of(self, helper: str) -> Order:
         """The other tests that mention it, or that mention a function which does."""
-        mentions = self.lab.suite.mentions
+        mentions = self.executor.suite.mentions
         names = {helper, *(name for name, used in mentions.helpers.items() if helper in used)}
         return tuple(
             test
-            for test in self.lab.suite.tests
+            for test in self.executor.suite.tests
             if test not in self.tests and not names.isdisjoint(mentions.tests[function_of(test)])
         )
 
@@ -79,7 +81,10 @@ class Subject:
         stem = re.escape(Path(self.path).stem)
         module = re.compile(rf"^\s*(from|import)\b[^\n]*\b{stem}\b".encode(), re.M)
         member = re.compile(rf"\b({'|'.join(names)})\b".encode())
-        known = {Path(self.lab.configuration.root, f) for f in (self.path, *self.lab.suite.files)}
+        known = {
+            Path(self.executor.configuration.root, f)
+            for f in (self.path, *self.executor.suite.files)
+        }
         return [
             str(path)
             for path, text in self._test_files()
@@ -100,7 +105,7 @@ class Subject:
         return [*used, "plain"]
 
     def _test_files(self) -> Iterator[tuple[Path, bytes]]:
-        for name, (size, _) in self.lab.project_files().items():
+        for name, (size, _) in self.executor.project_files().items():
             path = Path(name)
             if re.fullmatch(r"test.*\.py|.*_tests?\.py", path.name) and size <= LARGEST_FILE:
                 try:
@@ -119,18 +124,18 @@ class Subject:
         return scope
 
 
-def find_subject(test: str, lab: Lab) -> Subject:
+def find_subject(test: str, executor: TrialExecutor) -> Subject:
     """TEST may name a function, one of its cases, or a method from which cases are generated."""
-    wanted, known = function_of(from_rootdir(test, lab)), lab.suite.definitions
+    wanted, known = function_of(from_rootdir(test, executor)), executor.suite.definitions
     generated = {known[name] for name in known if name.startswith(f"{wanted}_")}
     if wanted not in known and len(generated) == 1:
-        subject = Subject(lab, wanted, generated.pop())
+        subject = Subject(executor, wanted, generated.pop())
         if wanted.endswith(f"::{subject.function.name}"):
             return subject
-    name = wanted if wanted in known else function_of(find_test(test, lab))
+    name = wanted if wanted in known else function_of(find_test(test, executor))
     if name not in known:
         raise _not_written(name)
-    return Subject(lab, name, known[name])
+    return Subject(executor, name, known[name])
 
 
 def _not_written(test: str) -> UsageError:

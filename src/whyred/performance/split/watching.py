@@ -19,11 +19,11 @@ class Iterations:
     """Raises Refused if they depend on each other."""
 
     def __init__(self, subject: Subject, site: Site) -> None:
-        self.subject, self.site, self.lab = subject, site, subject.lab
+        self.subject, self.site, self.executor = subject, site, subject.executor
         self.body = site.body(subject.path)
         self.patch: Patch = ((subject.path, subject.source),) if subject.broken else ()
-        self.lab.progress(f"watching the loop at line {subject.line(site.line).number}")
-        outcome = self.lab.run(self._trial())
+        self.executor.progress(f"watching the loop at line {subject.line(site.line).number}")
+        outcome = self.executor.run(self._trial())
         self.watched = outcome.watched
         self.turns = [turn for each in self.watched for turn in each.turns]
         self.labels = {label for each in self.watched for label in each.labels}
@@ -34,8 +34,8 @@ class Iterations:
     def compare(self, cases: list[Turn]) -> None:
         difference = independence.first_difference(self.turns, cases, self.ignored or ())
         if difference and self.ignored is None:
-            self.lab.progress("watching the loop again, for values that change by themselves")
-            again = self.lab.run(replace(self._trial(), start="fresh", patch=self._unsplit()))
+            self.executor.progress("watching the loop again, for values that change by themselves")
+            again = self.executor.run(replace(self._trial(), start="fresh", patch=self._unsplit()))
             turns = [turn for each in again.watched for turn in each.turns]
             self.ignored = independence.volatile(self.turns, turns)
             return self.compare(cases)

@@ -10,7 +10,7 @@ from whyred.core.errors import ConnectionRefused, OutOfBudget
 from whyred.core.ids import file_of
 from whyred.performance.split.choosing import Chooser
 from whyred.performance.split.subject import Subject, find_subject
-from whyred.trials.executor import Lab, Progress
+from whyred.trials.executor import Progress, TrialExecutor
 from whyred.trials.model.conditions import Line
 from whyred.trials.model.splits import Offer, Refusal, Refused, Split
 from whyred.trials.model.suite import Setup
@@ -37,10 +37,10 @@ def _split(setup: Setup, test: str, progress: Progress, *, may_widen: bool) -> S
     subject: Subject | None = None
     result: Offer | Refusal
     importers: list[str] = []
-    with Lab(setup, progress) as lab:
+    with TrialExecutor(setup, progress) as executor:
         try:
-            lab.collect()
-            subject = find_subject(test, lab)
+            executor.collect()
+            subject = find_subject(test, executor)
             importers = subject.importers() if may_widen else []
             if not importers:
                 result = Chooser(subject).offer()
@@ -55,13 +55,17 @@ def _split(setup: Setup, test: str, progress: Progress, *, may_widen: bool) -> S
             result = Refusal("server", _first_line(subject, test), str(change))
         except ConnectionRefused as server:
             result = _not_allowed(str(server), _first_line(subject, test))
-    for outcome in lab.servers.refusals.values():  # Whatever followed from it is unfounded.
+    for outcome in executor.servers.refusals.values():  # Whatever followed from it is unfounded.
         result = _not_allowed(outcome.refused, _first_line(subject, test))
     if importers:
-        wider = replace(setup, arguments=(*importers, *setup.arguments), budget=lab.seconds_left)
+        wider = replace(
+            setup, arguments=(*importers, *setup.arguments), budget=executor.seconds_left
+        )
         return _split(wider, test, progress, may_widen=False)
     name = subject.name if subject else test
-    return Split(name, result, tuple(lab.notes), lab.trials, time.monotonic() - lab.began)
+    return Split(
+        name, result, tuple(executor.notes), executor.trials, time.monotonic() - executor.began
+    )
 
 
 def _first_line(subject: Subject | None, test: str) -> Line:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError
 from typing import Any
 
-from whyred.trials.cluster.worker import Answer, Errand
+from whyred.trials.cluster.worker import Answer, RemoteTrial
 
 SECONDS, LARGEST = 0.5, 16  # Of a batch
 FORK, GATHERING = 0.02, 0.004  # Seconds
@@ -16,7 +16,7 @@ class Batch:
     """Its task is let go, and so cancelled, once no trial waits for it."""
 
     def __init__(self) -> None:
-        self.errands: list[Errand] = []
+        self.errands: list[RemoteTrial] = []
         self.waiting = 0
         self.future: Any = None
         self.is_done, self.fetching = threading.Event(), threading.Lock()
@@ -31,19 +31,19 @@ class Batch:
 
 
 class Batches:
-    def __init__(self, submit: Callable[[list[Errand]], Any]) -> None:
+    def __init__(self, submit: Callable[[list[RemoteTrial]], Any]) -> None:
         self.submit, self.lock = submit, threading.Lock()
         self.open: Batch | None = None
         self.size = 1  # That suited the latest trial
 
-    def join(self, errand: Errand) -> tuple[Batch, int]:
+    def join(self, remote: RemoteTrial) -> tuple[Batch, int]:
         """With the errand's place in it. The first to join waits for others, and sends it."""
-        self.size = size = _size_for(errand)
+        self.size = size = _size_for(remote)
         with self.lock:
             has_room = self.open and len(self.open.errands) < size
             batch = self.open if self.open and has_room else Batch()
             place = len(batch.errands)
-            batch.errands.append(errand)
+            batch.errands.append(remote)
             batch.waiting += 1
             self.open = batch if size > 1 else self.open
         if not place:
@@ -67,8 +67,8 @@ class Batches:
             batch.is_done.set()
 
 
-def _size_for(errand: Errand) -> int:
-    trial, known = errand.trial, errand.limits.longest
+def _size_for(remote: RemoteTrial) -> int:
+    trial, known = remote.trial, remote.limits.longest
     if trial.start != "collected" or not all(test in known for test in trial.order):
         return 1
     seconds = FORK + sum(known[test] for test in trial.order)

@@ -20,7 +20,7 @@ from whyred.trials.cluster.batches import Batch, Batches
 from whyred.trials.model.suite import Suite
 from whyred.trials.model.trial import Outcome, Trial
 from whyred.trials.resources.lock import MachineTurn
-from whyred.trials.runners.pytest.runner import Engine
+from whyred.trials.runners.pytest.runner import PytestRunner
 from whyred.trials.saved import Listing
 
 PATIENCE, TICK, LOOK_EVERY, LOOK_IF_LOST = 10, 0.05, 2, 30  # Seconds
@@ -29,9 +29,9 @@ MISMATCH = "give it the same checkout and packages, and start it in that checkou
 
 
 class Cluster:
-    def __init__(self, address: str, engine: Engine) -> None:
+    def __init__(self, address: str, engine: PytestRunner) -> None:
         logging.getLogger("distributed").setLevel(logging.CRITICAL)  # We say what matters.
-        self.engine, self.name = engine, f"whyred-{uuid.uuid4().hex}"
+        self.runner, self.name = engine, f"whyred-{uuid.uuid4().hex}"
         self.notes: dict[str, None] = {}
         self.threads, self.next_look = 0, 0.0
         self.batches = Batches(self._submit)
@@ -50,22 +50,22 @@ class Cluster:
 
     def join(self, suite: Suite, listing: Listing) -> None:
         """Each worker checks itself against us, and collects."""
-        setup = self.engine.setup
-        plugin = worker.Outpost(
+        setup = self.runner.setup
+        plugin = worker.ClusterWorker(
             self.name,
             setup,
             os.path.relpath(os.getcwd(), setup.project),
-            self.engine.hash_seed,
+            self.runner.hash_seed,
             comparison.file_facts(setup.project, comparison.compared_files(setup.project, listing)),
             comparison.environment_facts(setup.python),
             set(map(function_of, suite.tests)) | set(suite.conftests),
-            self.engine.limits.for_collection(),
+            self.runner.limits.for_collection(),
         )
         try:
             self.client.wait_for_workers(1, timeout=PATIENCE)
         except TimeoutError:
             raise UsageError("the Dask scheduler has no workers", "start `dask worker`") from None
-        seconds = PATIENCE + self.engine.limits.for_collection()
+        seconds = PATIENCE + self.runner.limits.for_collection()
         try:
             _within(PATIENCE, lambda: self.client.register_plugin(plugin, self.name))
             warm_up = partial(self.client.run, worker.warm_up, self.name, on_error="return")
@@ -84,14 +84,14 @@ class Cluster:
 
     def run(self, trial: Trial, stop: threading.Event) -> Outcome | None:
         """None if it has to run here. Dask gives a lost worker's trials to another."""
-        engine = self.engine
+        engine = self.runner
         if not self._count_threads():
             return None
         addresses = {
             test: engine.addresses[test] for test in trial.order if test in engine.addresses
         }
-        errand = worker.Errand(trial, addresses, engine.limits.about(trial.order))
-        batch, place = self.batches.join(errand)
+        remote = worker.RemoteTrial(trial, addresses, engine.limits.about(trial.order))
+        batch, place = self.batches.join(remote)
         try:
             answer = self._await(batch, stop)[place]
         except (CancelledError, OutOfBudget):
@@ -117,15 +117,17 @@ class Cluster:
             _within(3, lambda: self.client.close(timeout=2))
         MachineTurn(self.name).remove()
 
-    def _submit(self, errands: list[worker.Errand]) -> Any:
+    def _submit(self, errands: list[worker.RemoteTrial]) -> Any:
         # Dask would otherwise answer all repeats of a trial with one run.
-        return self.client.submit(worker.run_errands, self.name, worker.Parcel(errands), pure=False)
+        return self.client.submit(
+            worker.run_errands, self.name, worker.TrialBatch(errands), pure=False
+        )
 
     def _await(self, batch: Batch, stop: threading.Event) -> Any:
         while not batch.is_done.wait(TICK):
             if stop.is_set() or not self._count_threads():
                 raise CancelledError
-            if time.monotonic() > self.engine.deadline:
+            if time.monotonic() > self.runner.deadline:
                 raise OutOfBudget
         return batch.answers(PATIENCE)
 

@@ -22,7 +22,7 @@ from whyred.trials.limits import Limits
 from whyred.trials.model.suite import Setup
 from whyred.trials.model.trial import Outcome, Trial
 from whyred.trials.resources.lock import MachineTurn
-from whyred.trials.runners.pytest.runner import Address, Engine
+from whyred.trials.runners.pytest.runner import Address, PytestRunner
 from whyred.trials.workspace import Workspace
 
 Answer = tuple[Outcome, Limits] | str | None
@@ -31,20 +31,20 @@ IDLE = 60.0  # Seconds after which it ends its processes, since the client may h
 
 
 @dataclass
-class Errand:
+class RemoteTrial:
     trial: Trial
     addresses: dict[str, Address]
     limits: Limits
 
 
 @dataclass
-class Parcel:
+class TrialBatch:
     """Dask would search a bare list for tasks."""
 
-    errands: list[Errand]
+    errands: list[RemoteTrial]
 
 
-class Outpost(WorkerPlugin):
+class ClusterWorker(WorkerPlugin):
     """The scheduler gives a copy to each worker, also to one that joins later."""
 
     def __init__(
@@ -62,7 +62,7 @@ class Outpost(WorkerPlugin):
         self.name, self.settings, self.folder, self.hash_seed = name, setup, folder, hash_seed
         self.files, self.environment = files, environment
         self.collected, self.patience = collected, patience
-        self.engine: Engine | None = None
+        self.runner: PytestRunner | None = None
         self.busy, self.last_use = 0, 0.0
 
     def setup(self, worker: Any) -> None:
@@ -72,32 +72,32 @@ class Outpost(WorkerPlugin):
         await asyncio.to_thread(self.close)
         MachineTurn(self.name).remove()
 
-    def run(self, errand: Errand, stop: threading.Event) -> tuple[Outcome, Limits]:
+    def run(self, remote: RemoteTrial, stop: threading.Event) -> tuple[Outcome, Limits]:
         if stop.is_set():
             raise CancelledError
         with self.lock:
             engine = self.open()
             self.busy += 1
         try:
-            engine.addresses |= errand.addresses
-            engine.limits.learn(errand.limits)
-            outcome = engine.run(errand.trial, stop)
-            return outcome, engine.limits.about(errand.trial.order)
+            engine.addresses |= remote.addresses
+            engine.limits.learn(remote.limits)
+            outcome = engine.run(remote.trial, stop)
+            return outcome, engine.limits.about(remote.trial.order)
         finally:
             with self.lock:
                 self.busy, self.last_use = self.busy - 1, time.monotonic()
 
-    def open(self) -> Engine:
+    def open(self) -> PytestRunner:
         """Raises UsageError if this worker's checkout or environment is not the client's."""
         with self.lock:
-            if self.engine:
-                return self.engine
+            if self.runner:
+                return self.runner
             setup = self._own_setup()
             os.chdir(setup.project / self.folder)
             workspaces = (Workspace(setup.project, setup.python, f"workers/{n}") for n in count())
             workspace = next(each for each in workspaces if each.is_free())
             workspace.open(float("inf"), lambda _: None)
-            engine = self.engine = Engine(setup, workspace, time.monotonic() + self.patience)
+            engine = self.runner = PytestRunner(setup, workspace, time.monotonic() + self.patience)
             engine.hash_seed, engine.gate.turn = self.hash_seed, MachineTurn(self.name)
             self.last_use = time.monotonic()
             try:
@@ -113,13 +113,13 @@ class Outpost(WorkerPlugin):
 
     def close(self) -> None:
         with self.lock:
-            engine, self.engine = self.engine, None
+            engine, self.runner = self.runner, None
             if engine:
                 engine.deadline = 0  # It ends the trials that are under way.
         while engine and self.busy:
             time.sleep(0.01)
         if engine:
-            engine.nursery.clear()
+            engine.factory.clear()
             engine.workspace.close()
 
     def _own_setup(self) -> Setup:
@@ -137,12 +137,12 @@ class Outpost(WorkerPlugin):
             raise UsageError(f"in {project}, with {python}:\n" + "\n".join(f"  {x}" for x in found))
         return replace(given, project=project, python=python)
 
-    def _close_when_idle(self, engine: Engine) -> None:
-        while self.engine is engine:
+    def _close_when_idle(self, engine: PytestRunner) -> None:
+        while self.runner is engine:
             time.sleep(1)
             with self.lock:
                 if (
-                    self.engine is engine
+                    self.runner is engine
                     and not self.busy
                     and time.monotonic() > self.last_use + IDLE
                 ):
@@ -160,17 +160,17 @@ class _Cancelled(threading.Event):
         return bool(self.task and self.task.state == "cancelled")
 
 
-def run_errands(name: str, parcel: Parcel) -> list[Answer]:
+def run_errands(name: str, batch: TrialBatch) -> list[Answer]:
     worker = get_worker()
-    return [_answer(worker, name, errand) for errand in parcel.errands]
+    return [_answer(worker, name, remote) for remote in batch.errands]
 
 
-def _answer(worker: Any, name: str, errand: Errand) -> Answer:
+def _answer(worker: Any, name: str, remote: RemoteTrial) -> Answer:
     """A worker that cannot do it says why; a cancelled one returns None."""
     with suppress(KeyError, *ENDED):
         try:
-            outpost: Outpost = worker.plugins[name]
-            return outpost.run(errand, _Cancelled(worker))
+            outpost: ClusterWorker = worker.plugins[name]
+            return outpost.run(remote, _Cancelled(worker))
         except UsageError as error:
             return f"the worker at {worker.address} is not like this machine: {error}"
     return None

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-Resource = Literal["memory", "open files", "threads"]
+Consumable = Literal["memory", "open files", "threads"]
 Delayed = Literal["thread", "task", "child"]
 Seconds = Annotated[float, Meta(ge=0, le=3600)]
 
@@ -61,7 +61,7 @@ class Overlap(_Stored, frozen=True):
 class Ballast(_Stored, frozen=True):
     """Used up before the victim, in place of other tests."""
 
-    resource: Resource
+    resource: Consumable
     amount: int
 
 
@@ -83,7 +83,7 @@ class Conditions(_Stored, frozen=True):
         return self.random_seed is not None or bool(self.clock or self.zone or self.hash_seed)
 
 
-def amount_in_words(resource: Resource, amount: int) -> str:
+def amount_in_words(resource: Consumable, amount: int) -> str:
     if resource != "memory":
         return f"{amount:,} {resource.removesuffix('s' * (amount == 1))}"
     return size_in_words(amount)

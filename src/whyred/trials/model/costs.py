@@ -76,7 +76,7 @@ class Whole(Struct, frozen=True):
     peak: int
 
 
-class Account(Struct, frozen=True):
+class TestCosts(Struct, frozen=True):
     test: str
     ending: str  # Such as "passed", or "stopped" when the budget was short
     measured: Whole
@@ -113,7 +113,7 @@ class SuiteProfile(Struct, frozen=True):
 
 
 class Profile(Struct, frozen=True):
-    result: Account | SuiteProfile | None  # None if it was stopped before anything ran
+    result: TestCosts | SuiteProfile | None  # None if it was stopped before anything ran
     notes: tuple[str, ...]
     stopped: Literal["budget", "interrupt"] | None
     seconds: float

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from whyred.trials.model.conditions import Conditions, Line, Resource
+from whyred.trials.model.conditions import Conditions, Consumable, Line
 
 Record = Literal[
     "steps", "strands", "touches", "gauges", "births", "traits", "costs", "growth", "loop growth"
@@ -35,7 +35,7 @@ class Switch(Struct, frozen=True):
     to: Conditions
 
 
-class Strand(Struct, frozen=True):
+class ThreadStep(Struct, frozen=True):
     """One line, as one thread or task of one process ran it."""
 
     line: Line
@@ -72,10 +72,10 @@ class Gauge(Struct, frozen=True):
     added: tuple[int, ...]  # By each test before the victim
 
 
-class Birth(Struct, frozen=True):
+class Allocation(Struct, frozen=True):
     """What one line added to a resource, and was still there when its test had ended."""
 
-    resource: Resource
+    resource: Consumable
     line: Line
     amount: int
     example: str = ""  # A file's path, or a thread's name

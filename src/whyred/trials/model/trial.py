@@ -14,13 +14,13 @@ from whyred.trials.model.conditions import Conditions
 from whyred.trials.model.costs import Cost, Growth, Iteration, Slices
 from whyred.trials.model.processes import Descendant
 from whyred.trials.model.records import (
-    Birth,
+    Allocation,
     Footprint,
     Gauge,
     Record,
     Step,
-    Strand,
     Switch,
+    ThreadStep,
     Touch,
     Traits,
 )
@@ -146,10 +146,10 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     footprint: Footprint | None = None
     findings: Findings | None = None
     steps: tuple[Step, ...] = ()
-    strands: tuple[Strand, ...] = ()
+    strands: tuple[ThreadStep, ...] = ()
     touches: tuple[Touch, ...] = ()
     gauges: dict[str, Gauge] = {}  # By resource
-    births: tuple[Birth, ...] = ()
+    births: tuple[Allocation, ...] = ()
     clock_reads: int = 0  # By the victim, when the clock is set
     costs: tuple[Cost, ...] = ()
     iterations: tuple[Iteration, ...] = ()

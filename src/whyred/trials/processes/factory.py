@@ -35,7 +35,7 @@ class Parent:
     children: list[Forked] = field(default_factory=list)
 
 
-class Nursery:
+class ProcessFactory:
     def __init__(self, setup: Setup, workspace: Workspace) -> None:
         self.setup, self.workspace = setup, workspace
         self.overlay_limit = setup.overlay_limit or usable_memory() // OVERLAY_SHARE

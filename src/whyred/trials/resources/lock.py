@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 
-class Crowded(Exception):
+class LockBusy(Exception):
     """A trial needs something shared that another one holds. It is run again, on its turn."""
 
 
@@ -41,7 +41,7 @@ class MachineTurn:
             self.path.unlink()
 
 
-class Gate:
+class SharedLock:
     """One trial at a time may use a socket, a child process or an unprotected file."""
 
     def __init__(self) -> None:
@@ -49,16 +49,16 @@ class Gate:
         self.everyone = False  # Whether all trials must take turns
         self.sharing: set[str] = set()  # Tests that are known to need a turn
 
-    def ticket(self, tests: Iterable[str]) -> "Ticket":
-        ticket = Ticket(self)
+    def ticket(self, tests: Iterable[str]) -> "Lease":
+        ticket = Lease(self)
         if self.everyone or not self.sharing.isdisjoint(tests):
             self.turn.acquire()
             ticket.held = True
         return ticket
 
 
-class Ticket:
-    def __init__(self, gate: Gate) -> None:
+class Lease:
+    def __init__(self, gate: SharedLock) -> None:
         self.gate, self.held = gate, False
         self.claiming = threading.Lock()  # Connections are claimed from another thread.
 
@@ -74,9 +74,9 @@ class Ticket:
         with self.claiming:
             self.held = self.held or self.gate.turn.acquire(blocking=False)
         if not self.held:
-            raise Crowded
+            raise LockBusy
 
-    def __enter__(self) -> "Ticket":
+    def __enter__(self) -> "Lease":
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -10,7 +10,7 @@ from whyred.ci.triage.model import Ruling, Step, Triaged, short
 from whyred.ci.triage.rules.expected import absent_jobs
 from whyred.ci.triage.rules.lost import unexplained
 from whyred.ci.triage.rules.trunk import Trunk
-from whyred.core.setting_tables import Policy
+from whyred.core.setting_tables import TriageRules
 
 MOST_NAMED = 10
 
@@ -19,7 +19,7 @@ def absences(
     commit: str,
     own: Mapping[str, Sequence[Record]],
     trunks: Mapping[str, Trunk],
-    policy: Policy,
+    policy: TriageRules,
     change: Change,
 ) -> Iterator[Triaged]:
     def absence(job: str, evidence: str) -> Triaged:

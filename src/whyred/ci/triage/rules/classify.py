@@ -23,7 +23,7 @@ from whyred.ci.triage.rules.absences import absences, lost_tests
 from whyred.ci.triage.rules.job_failures import rule_on_ending
 from whyred.ci.triage.rules.test_failures import rule_on
 from whyred.ci.triage.rules.trunk import Trunk, in_window
-from whyred.core.setting_tables import Policy
+from whyred.core.setting_tables import TriageRules
 from whyred.reports.contents import Entry, Signature, Status
 from whyred.reports.similarity import is_generic, same_as
 
@@ -36,7 +36,7 @@ def triage(
     commit: str,
     lineage: Lineage,
     records: Iterable[Record],
-    policy: Policy,
+    policy: TriageRules,
     quarantine: Sequence[Quarantined] = (),
     reruns: Mapping[str, Rerun] = MappingProxyType({}),
     change: Change = UNKNOWN_CHANGE,

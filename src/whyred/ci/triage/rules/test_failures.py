@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
 
-from whyred.ci.history.commit_results import Showing
+from whyred.ci.history.commit_results import CommitResults
 from whyred.ci.triage.model import BLOCKING, Rerun, Ruling, short
 from whyred.ci.triage.rules.reruns import settled
 from whyred.ci.triage.rules.trunk import Trunk
@@ -33,7 +33,9 @@ def rule_on(
 
 
 class _Question:
-    def __init__(self, test: str, failure: Signature, trunk: Trunk, record: list[Showing]) -> None:
+    def __init__(
+        self, test: str, failure: Signature, trunk: Trunk, record: list[CommitResults]
+    ) -> None:
         self.test, self.failure, self.trunk, self.record = test, failure, trunk, record
         self.same = same_as(failure, {s for each in record for s in each.signatures})
         self.flakes = [each for each in record if each.has_passed and self._shows(each)]
@@ -55,10 +57,10 @@ class _Question:
         broken = None if may_be_chance else self._as_broken()
         return broken or self._as_doubtful() or self._against_base(self.base)
 
-    def _shows(self, showing: Showing) -> bool:
+    def _shows(self, showing: CommitResults) -> bool:
         return not self.same.isdisjoint(showing.signatures)
 
-    def _is_broken(self, showing: Showing | None) -> bool:
+    def _is_broken(self, showing: CommitResults | None) -> bool:
         return showing is not None and not showing.has_passed and self._shows(showing)
 
     def _has_stayed_broken(self) -> bool:
@@ -69,7 +71,7 @@ class _Question:
         known = self._tally(each for each in self.record if each.commit not in commits)
         return len(streak) >= STAYED or odds.tail(odds.Tally(runs, runs), known) < TOO_UNLUCKY
 
-    def _tally(self, showings: Iterable[Showing]) -> odds.Tally:
+    def _tally(self, showings: Iterable[CommitResults]) -> odds.Tally:
         entries = [entry for each in showings for entry in each.entries]
         hits = sum(not self.same.isdisjoint(entry.signatures) for entry in entries)
         return odds.Tally(hits, len(entries))
@@ -129,7 +131,7 @@ class _Question:
             return Ruling("broken-trunk", evidence, "rebase", (witness.commit,))
         return Ruling("broken-trunk", evidence, "await", (witness.commit,))
 
-    def _is_undone(self, showing: Showing) -> bool:
+    def _is_undone(self, showing: CommitResults) -> bool:
         """Whether that commit holds a reverted change which the base does not."""
         spans = self.trunk.lineage.reverted
         return any(showing.commit in span and self.base not in span for span in spans)
@@ -200,7 +202,7 @@ class _Question:
             evidence += " It flaked this way only while a change that was reverted was on trunk."
         return Ruling("new", evidence, "diagnose", (before.commit,))
 
-    def _at(self, showing: Showing) -> str:
+    def _at(self, showing: CommitResults) -> str:
         trunk, commit = self.trunk, showing.commit
         shard = " in another shard" * (showing.job != trunk.job)
         if commit == self.base:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from whyred.ci.history import jobs
 from whyred.ci.history.commit_results import (
-    Showing,
+    CommitResults,
     has_finished,
     lapses,
     showings,
@@ -14,7 +14,7 @@ from whyred.ci.history.commit_results import (
 )
 from whyred.ci.history.model import DAY, Record
 from whyred.ci.triage.model import Lineage
-from whyred.core.setting_tables import Policy
+from whyred.core.setting_tables import TriageRules
 from whyred.reports.contents import Run
 
 
@@ -25,7 +25,7 @@ def runs_by_commit(runs: Iterable[Run]) -> dict[str, list[Run]]:
     return found
 
 
-def in_window(runs: Iterable[Run], lineage: Lineage, policy: Policy, now: float) -> list[Run]:
+def in_window(runs: Iterable[Run], lineage: Lineage, policy: TriageRules, now: float) -> list[Run]:
     """Those that count as evidence: on the last so many commits of their job, or recent ones."""
     by_commit = runs_by_commit(runs)
     near = set(around(lineage, policy))
@@ -42,13 +42,13 @@ def in_window(runs: Iterable[Run], lineage: Lineage, policy: Policy, now: float)
     return kept
 
 
-def around(lineage: Lineage, policy: Policy) -> tuple[str, ...]:
+def around(lineage: Lineage, policy: TriageRules) -> tuple[str, ...]:
     return (*lineage.before[: policy.around + 1], *lineage.after[: policy.around])
 
 
 class Trunk:
     def __init__(
-        self, job: str, records: Iterable[Record], lineage: Lineage, policy: Policy
+        self, job: str, records: Iterable[Record], lineage: Lineage, policy: TriageRules
     ) -> None:
         """`records` are those of the job's family, within the window."""
         self.job, self.lineage, self.policy = job, lineage, policy
@@ -60,7 +60,7 @@ class Trunk:
         self.before = lineage.before[: policy.around + 1]
         self.after = lineage.after[: policy.around]
 
-    def showing(self, test: str, commit: str) -> Showing | None:
+    def showing(self, test: str, commit: str) -> CommitResults | None:
         records = self.records.get(commit, [])
         if any(record.run.job == self.job and test in record.entries for record in records):
             return showings(records, test).get(self.job)  # Even if it is skipped there
@@ -71,15 +71,15 @@ class Trunk:
         own = [r.entries.get(test) for r in self.records.get(commit, ()) if r.run.job == self.job]
         return any(own) and not self.showing(test, commit)
 
-    def nearest(self, test: str, commits: Iterable[str]) -> Showing | None:
+    def nearest(self, test: str, commits: Iterable[str]) -> CommitResults | None:
         return next(filter(None, (self.showing(test, commit) for commit in commits)), None)
 
-    def record_of(self, test: str) -> list[Showing]:
+    def record_of(self, test: str) -> list[CommitResults]:
         """On every commit in the window, if it has failed on any."""
         commits = self.lineage.commits if test in self._failing else ()
         return without_namesakes([*filter(None, (self.showing(test, each) for each in commits))])
 
-    def lapses_in(self, record: Iterable[Showing]) -> list[Showing]:
+    def lapses_in(self, record: Iterable[CommitResults]) -> list[CommitResults]:
         lineage, known = self.lineage, {each.commit: each for each in record}
         line = (*lineage.after[::-1], *lineage.before, *lineage.unplaced)
         undone = lineage.mended.union(*lineage.reverted)

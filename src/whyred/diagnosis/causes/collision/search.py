@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from whyred.core.ids import Order
 from whyred.core.search.flips import REPEATS, Unsteady, find_flip
 from whyred.diagnosis.causes.collision.sharing import closeness, overlaps, rivals
-from whyred.diagnosis.engine.case import Inquiry
+from whyred.diagnosis.engine.case import Case
 from whyred.diagnosis.model import Verdict
 from whyred.trials.model.conditions import Conditions, Overlap
 from whyred.trials.model.records import Touch
@@ -22,23 +22,23 @@ FIRST_BATCH, MOST_RIVALS, MOST_STRANGERS = 30, 12, 4
 IN_TURN = Overlap("culprit")
 
 
-def explain(inquiry: Inquiry) -> Verdict | None:
-    if not inquiry.is_parallel:
+def explain(case: Case) -> Verdict | None:
+    if not case.is_parallel:
         return None
-    if "xdist" not in (inquiry.lab.configuration.toolchain.plugins or {}):
-        inquiry.note("The log's run used xdist. Install it here, so that we can try collisions.")
+    if "xdist" not in (case.executor.configuration.toolchain.plugins or {}):
+        case.note("The log's run used xdist. Install it here, so that we can try collisions.")
         return None
-    ours = _touches(inquiry, (inquiry.victim,))
+    ours = _touches(case, (case.victim,))
     strangers: dict[str, list[Touch]] = {}
-    for batch in inquiry.for_a_share(0.3, _batches(inquiry.ranked(inquiry.others))):
-        sharing, unrelated = rivals(ours, _touches(inquiry, batch))
+    for batch in case.for_a_share(0.3, _batches(case.ranked(case.others))):
+        sharing, unrelated = rivals(ours, _touches(case, batch))
         strangers |= unrelated
-        for culprit, theirs in inquiry.for_a_share(0.2, islice(sharing.items(), MOST_RIVALS)):
-            if verdict := _try(inquiry, culprit, ours, theirs):
+        for culprit, theirs in case.for_a_share(0.2, islice(sharing.items(), MOST_RIVALS)):
+            if verdict := _try(case, culprit, ours, theirs):
                 return verdict
     # Asking whether a file exists, for one, leaves no record.
-    for culprit, theirs in inquiry.for_a_share(0.1, islice(strangers.items(), MOST_STRANGERS)):
-        if verdict := _try(inquiry, culprit, ours, theirs):
+    for culprit, theirs in case.for_a_share(0.1, islice(strangers.items(), MOST_STRANGERS)):
+        if verdict := _try(case, culprit, ours, theirs):
             return verdict
     return None
 
@@ -50,39 +50,37 @@ def _batches(tests: Order) -> Iterator[Order]:
         start, size = start + size, size * 4
 
 
-def _touches(inquiry: Inquiry, tests: Order) -> tuple[Touch, ...]:
+def _touches(case: Case, tests: Order) -> tuple[Touch, ...]:
     """A crash loses the record, so that test is left out."""
-    inquiry.lab.progress(SURVEY)
-    outcome = inquiry.lab.run(Trial(tests, record="touches"))
+    case.executor.progress(SURVEY)
+    outcome = case.executor.run(Trial(tests, record="touches"))
     is_lost = outcome.failure and outcome.failure.symptom != "failure" and not outcome.touches
     if (died := tests[-1] if is_lost else outcome.blocker) and len(tests) > 1:
-        return _touches(inquiry, tuple(test for test in tests if test != died))
+        return _touches(case, tuple(test for test in tests if test != died))
     return outcome.touches
 
 
-def _try(
-    inquiry: Inquiry, culprit: str, ours: tuple[Touch, ...], theirs: list[Touch]
-) -> Verdict | None:
+def _try(case: Case, culprit: str, ours: tuple[Touch, ...], theirs: list[Touch]) -> Verdict | None:
     outcomes: dict[Overlap, Outcome] = {}
 
     def trial_of(overlap: Overlap) -> Trial:
-        conditions = Conditions(hash_seed=inquiry.lab.hash_seed, overlap=overlap)
-        return Trial((culprit, inquiry.victim), conditions, "fresh", proof=True)
+        conditions = Conditions(hash_seed=case.executor.hash_seed, overlap=overlap)
+        return Trial((culprit, case.victim), conditions, "fresh", proof=True)
 
     def runs(values: Iterable[Overlap]) -> Generator[tuple[Overlap, bool | None], None, None]:
-        with closing(inquiry.race(EXPERIMENT, map(trial_of, values))) as results:
+        with closing(case.race(EXPERIMENT, map(trial_of, values))) as results:
             for trial, outcome in results:
                 overlap = trial.conditions.overlap
                 assert overlap
                 outcomes[overlap] = outcome
-                hit = inquiry.is_the_logged_failure(outcome)
+                hit = case.is_the_logged_failure(outcome)
                 yield overlap, hit or (False if outcome.passed else None)
 
-    longest = inquiry.lab.engine.limits.longest
-    patience = max(1.0, 3 * max(longest.get(culprit, 0), inquiry.seconds_alone))
+    longest = case.executor.runner.limits.longest
+    patience = max(1.0, 3 * max(longest.get(culprit, 0), case.seconds_alone))
     stops = overlaps(ours, theirs, round(patience, 1))
     # If it fails after the culprit as well, that is pollution.
-    if not (stops and inquiry.run(EXPERIMENT, trial_of(IN_TURN)).passed):
+    if not (stops and case.run(EXPERIMENT, trial_of(IN_TURN)).passed):
         return None
     found = None
     with suppress(Unsteady):
@@ -91,19 +89,19 @@ def _try(
         return None
     overlap, outcome = found[0], outcomes[found[0]]
     stopped_alone = trial_of(replace(overlap, in_vain=True))
-    if overlap.first == "victim" and not inquiry.run(EXPERIMENT, stopped_alone).passed:
+    if overlap.first == "victim" and not case.run(EXPERIMENT, stopped_alone).passed:
         return None  # It cannot bear the stop itself.
     waits, other = ("it", "the culprit") if overlap.first == "victim" else ("the culprit", "it")
     return Verdict(
         "collision",
         outcome.failure,
         (culprit,),
-        among=f"{len(inquiry.others):,} other tests",
+        among=f"{len(case.others):,} other tests",
         proof=f"In two xdist workers, one after the other: passes {REPEATS} of {REPEATS}. When "
         f"{waits} stops after {overlap.stops_after} while {other} runs: "
         f"fails {REPEATS} of {REPEATS}.",
-        replay=replay_command(inquiry.lab, trial_of(overlap)),
-        leaks=_shared(inquiry.victim, culprit, overlap, outcome.touches),
+        replay=replay_command(case.executor, trial_of(overlap)),
+        leaks=_shared(case.victim, culprit, overlap, outcome.touches),
     )
 
 

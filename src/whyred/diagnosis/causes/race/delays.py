@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from whyred.trials.model.conditions import Delay, Delayed, Line
-from whyred.trials.model.records import Strand
+from whyred.trials.model.records import ThreadStep
 
 # A delay must stay short of what a sound test would wait for, or every timeout would be a race.
 BRIEF, LONGEST = 0.03, 5.0
@@ -19,9 +19,9 @@ DELAYED: dict[str, Delayed] = {"runs": "thread", "awaits": "task", "starts a chi
 ALONE = 5  # The tier of a line with nothing running beside it
 
 
-def delays(strands: tuple[Strand, ...], *, is_flaky: bool, alone_too: bool) -> Iterator[Delay]:
+def delays(strands: tuple[ThreadStep, ...], *, is_flaky: bool, alone_too: bool) -> Iterator[Delay]:
     """The likeliest first. `alone_too`: also in code that has nothing running beside it."""
-    by_line: dict[tuple[Line, str], list[Strand]] = defaultdict(list)
+    by_line: dict[tuple[Line, str], list[ThreadStep]] = defaultdict(list)
     for strand in strands:
         by_line[strand.line, strand.does].append(strand)
     has_children = any(strand.process for strand in strands)
@@ -33,7 +33,7 @@ def delays(strands: tuple[Strand, ...], *, is_flaky: bool, alone_too: bool) -> I
     sleeps = [strand for strand in strands if strand.does == "sleeps"]
     sleeps += filter(None, map(_as_sleep, strands))
 
-    def delay(group: list[Strand], seconds: float, times: int = 1) -> Delay:
+    def delay(group: list[ThreadStep], seconds: float, times: int = 1) -> Delay:
         return Delay(group[0].line, DELAYED[group[0].does], round(min(seconds, LONGEST), 3), times)
 
     for group in ranked:
@@ -52,17 +52,17 @@ def delays(strands: tuple[Strand, ...], *, is_flaky: bool, alone_too: bool) -> I
         yield from (delay(group, seconds) for group in ranked)
 
 
-def _as_sleep(strand: Strand) -> Strand | None:
+def _as_sleep(strand: ThreadStep) -> ThreadStep | None:
     """A timeout this short is no safer than a sleep."""
     match = SHORT_TIMEOUT.search(strand.line.code)
     return replace(strand, seconds=float(match[2])) if match else None
 
 
-def _runner(strand: Strand) -> tuple[int, int]:
+def _runner(strand: ThreadStep) -> tuple[int, int]:
     return strand.process, strand.thread
 
 
-def _tier(group: list[Strand], has_children: bool) -> int:
+def _tier(group: list[ThreadStep], has_children: bool) -> int:
     """Shared lines, then other threads', their starter's, children's, and their parent's."""
     threads = defaultdict(set)
     for strand in group:

@@ -10,7 +10,7 @@ from whyred.core.search.odds import Tally, interval
 from whyred.diagnosis.causes.brittle import replay_alone
 from whyred.diagnosis.causes.race import delays
 from whyred.diagnosis.causes.race.shifts import Provoker, Shift
-from whyred.diagnosis.engine.case import ALONE, Inquiry
+from whyred.diagnosis.engine.case import ALONE, Case
 from whyred.diagnosis.engine.clues import uses
 from whyred.diagnosis.engine.order_search import fails_like
 from whyred.diagnosis.engine.proof import ordered_forms, tries_for
@@ -28,67 +28,67 @@ SWITCHING = Timing(switch_interval=1e-6)
 PRESSURES = (Timing(one_core=True), Timing(one_core=True, load=True))
 
 
-def is_possible(inquiry: Inquiry, failure: Failure | None) -> bool:
+def is_possible(case: Case, failure: Failure | None) -> bool:
     """With one thread it must have passed: any test that expects a wait passes after a delay."""
-    footprint = inquiry.footprint
-    is_timed = uses(footprint, "timer") and (failure or inquiry.logged or uses(footprint, "sleep"))
-    return bool(footprint.started or (is_timed and inquiry.passes))
+    footprint = case.footprint
+    is_timed = uses(footprint, "timer") and (failure or case.logged or uses(footprint, "sleep"))
+    return bool(footprint.started or (is_timed and case.passes))
 
 
-def explain(inquiry: Inquiry, failure: Failure | None) -> Verdict | None:
-    search = _Search(inquiry, failure)
+def explain(case: Case, failure: Failure | None) -> Verdict | None:
+    search = _Search(case, failure)
     provoker = Provoker[Timing](search.runs, search.natural())
     found = None
     share = 0.5 if search.is_flaky else 0.15
-    for shift in provoker.shifts(inquiry.for_a_share(share, search.timings())):
+    for shift in provoker.shifts(case.for_a_share(share, search.timings())):
         search.shifts.append(shift)
         if verdict := search.verdict(provoker.tallies):
-            inquiry.lead = found = verdict
-            if inquiry.quick or inquiry.seconds_alone > SLOW_TEST:
+            case.lead = found = verdict
+            if case.quick or case.seconds_alone > SLOW_TEST:
                 break
     return found
 
 
 class _Search:
-    def __init__(self, inquiry: Inquiry, failure: Failure | None) -> None:
-        self.inquiry, self.failure = inquiry, failure
-        self.is_flaky = bool((failure or inquiry.logged) and inquiry.passes)
+    def __init__(self, case: Case, failure: Failure | None) -> None:
+        self.case, self.failure = case, failure
+        self.is_flaky = bool((failure or case.logged) and case.passes)
         self.shifts: list[Shift[Timing]] = []
         self.delays: list[Delay] = []
         self.confirmed: dict[Timing, Trial | None] = {}
 
     def natural(self) -> Tally:
-        inquiry = self.inquiry
-        wanted = repeat(None, NATURAL_RUNS - len(inquiry.baseline))
+        case = self.case
+        wanted = repeat(None, NATURAL_RUNS - len(case.baseline))
         share = 0.08 if self.is_flaky else 0.02
-        list(self.runs(inquiry.for_a_share(share, wanted, FEWEST_NATURAL - len(inquiry.baseline))))
+        list(self.runs(case.for_a_share(share, wanted, FEWEST_NATURAL - len(case.baseline))))
         hit = fails_like(self.failure) if self.failure else lambda _: False
-        return Tally(sum(map(hit, inquiry.baseline)), len(inquiry.baseline))
+        return Tally(sum(map(hit, case.baseline)), len(case.baseline))
 
     def runs(
         self, values: Iterable[Timing | None]
     ) -> Generator[tuple[Timing | None, bool | None], None, None]:
-        inquiry = self.inquiry
-        with closing(inquiry.lab.race(map(self._trial, values))) as results:
+        case = self.case
+        with closing(case.executor.race(map(self._trial, values))) as results:
             for trial, outcome in results:
                 timing = trial.conditions.timing
-                inquiry.count(EXPERIMENT if timing else ALONE, outcome)
-                inquiry.lab.progress(f"looking for a race: {_in_words(timing)}")
-                inquiry.baseline += [] if timing else [outcome]
-                if not self.failure and inquiry.is_the_logged_failure(outcome):
+                case.count(EXPERIMENT if timing else ALONE, outcome)
+                case.executor.progress(f"looking for a race: {_in_words(timing)}")
+                case.baseline += [] if timing else [outcome]
+                if not self.failure and case.is_the_logged_failure(outcome):
                     self.failure = outcome.failure
                 hit = self.failure is not None and fails_like(self.failure)(outcome)
                 yield timing, hit or (False if outcome.passed else None)
 
     def timings(self) -> Iterator[tuple[Timing, int]]:
         """Delays come first: they name a line, and mostly decide the outcome."""
-        inquiry, footprint = self.inquiry, self.inquiry.footprint
-        survey = Trial((inquiry.victim,), record="strands")
+        case, footprint = self.case, self.case.footprint
+        survey = Trial((case.victim,), record="strands")
         for _ in range(SURVEYS):  # A crash or a hang loses the record.
-            if strands := (traced := inquiry.run("alone, traced", survey)).strands:
+            if strands := (traced := case.run("alone, traced", survey)).strands:
                 break
         if strands and self._is_upset_by_us(traced, strands[0].line):
-            inquiry.note("Merely watching its threads and children changes its outcome.")
+            case.note("Merely watching its threads and children changes its outcome.")
             return
         alone_too = uses(footprint, "timer") and not footprint.started
         self.delays = list(delays.delays(strands, is_flaky=self.is_flaky, alone_too=alone_too))
@@ -103,12 +103,12 @@ class _Search:
                 pressed = True
                 yield from self._pressures()
             if delay.line not in named:
-                yield Timing(delay=delay), DELAY_RUNS if inquiry.seconds_alone < QUICK_TEST else 1
+                yield Timing(delay=delay), DELAY_RUNS if case.seconds_alone < QUICK_TEST else 1
         if not (pressed or self.shifts):
             yield from self._pressures()
 
     def verdict(self, tallies: dict[Timing | None, Tally]) -> Verdict | None:
-        inquiry, failure = self.inquiry, self.failure
+        case, failure = self.case, self.failure
         assert failure
         raising = [shift.high for shift in self.shifts if shift.high]
         raising.sort(key=lambda timing: -tallies[timing].rate)
@@ -116,9 +116,9 @@ class _Search:
         if raising and not failing:
             return None
         if steady := failing or self._despite_the_cure():
-            replay = replay_command(inquiry.lab, steady)
+            replay = replay_command(case.executor, steady)
         else:
-            replay = replay_alone(inquiry, failure, tries_for(tallies[None]))
+            replay = replay_alone(case, failure, tries_for(tallies[None]))
         rates = (_rate(timing, tallies[timing]) for timing in (None, *self._proved()))
         return Verdict(
             "race",
@@ -143,36 +143,36 @@ class _Search:
 
     def _is_upset_by_us(self, traced: Outcome, line: Line) -> bool:
         """Whether the means of a delay, such as a variable for children, flip it with no delay."""
-        natural = {outcome.status for outcome in self.inquiry.baseline}
+        natural = {outcome.status for outcome in self.case.baseline}
         if traced.status in natural:
             return False
         control = self._trial(Timing(delay=Delay(line, "thread", 0)))
-        with closing(self.inquiry.race("alone, traced", [control] * SURVEYS)) as results:
+        with closing(self.case.race("alone, traced", [control] * SURVEYS)) as results:
             return all(outcome.status not in natural for _, outcome in results)
 
     def _proved(self) -> list[Timing]:
         return list(dict.fromkeys(filter(None, (t for s in self.shifts for t in (s.high, s.low)))))
 
     def _pressures(self) -> Iterator[tuple[Timing, int]]:
-        switching = [SWITCHING] if self.inquiry.footprint.started & {"thread", "process"} else []
+        switching = [SWITCHING] if self.case.footprint.started & {"thread", "process"} else []
         for timing in (*switching, *PRESSURES):
-            if self.inquiry.passes and not self.shifts:
+            if self.case.passes and not self.shifts:
                 yield timing, PRESSURE_RUNS
 
     def _trial(self, timing: Timing | None) -> Trial:
         if not timing:
-            return self.inquiry.solo
-        return Trial((self.inquiry.victim,), Conditions(timing=timing))
+            return self.case.solo
+        return Trial((self.case.victim,), Conditions(timing=timing))
 
     def _confirm(self, timing: Timing, tally: Tally) -> Trial | None:
         """In a fresh process."""
-        inquiry, failure = self.inquiry, self.failure
+        case, failure = self.case, self.failure
         assert failure
         if timing not in self.confirmed:
-            forms = ordered_forms(inquiry.lab, self._trial(timing))
+            forms = ordered_forms(case.executor, self._trial(timing))
             trials = (form for form in forms for _ in range(tries_for(tally)))
             experiment = f"{EXPERIMENT}, in a fresh process"
-            runs = ((trial, inquiry.run(experiment, trial)) for trial in trials)
+            runs = ((trial, case.run(experiment, trial)) for trial in trials)
             self.confirmed[timing] = next((t for t, o in runs if fails_like(failure)(o)), None)
         return self.confirmed[timing]
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from whyred.ci.triage.model import Triaged, short
 from whyred.core.markdown import block, code, escaped, link
 from whyred.core.text import count, plain
-from whyred.forge.bot.model import REVERT_CLASSES, Assessment, Command, Deed, Ticket
+from whyred.forge.bot.model import REVERT_CLASSES, Action, Assessment, Command, Ticket
 from whyred.forge.model import Pull
 
 MOST_NAMED, LONGEST = 5, 200
@@ -196,7 +196,7 @@ def reverted(pull: Pull, undoing: Pull) -> str:
     )
 
 
-def deed(done: Deed, *, is_dry: bool) -> str:
+def deed(done: Action, *, is_dry: bool) -> str:
     return plain(f"#{done.pull}: " * bool(done.pull) + "would " * is_dry + done.what)
 
 

@@ -12,7 +12,7 @@ from whyred.ci.history.model import Record
 from whyred.ci.quarantine.model import Quarantined
 from whyred.ci.quarantine.rules import Quarantine
 from whyred.ci.trends.rules import BROKEN, kind_of
-from whyred.core.setting_tables import Policy
+from whyred.core.setting_tables import TriageRules
 from whyred.forge.model import Check, Snapshot
 from whyred.frontends.web.overview.model import STATES, VERDICTS, Board, Breakage, Cell, State
 from whyred.reports.contents import Entry, Status
@@ -24,7 +24,7 @@ ENDINGS: dict[str, State] = {"cancelled": "cancelled", "infra": "infra"}
 def board(
     commits: Sequence[str],
     records: Iterable[Record],
-    policy: Policy,
+    policy: TriageRules,
     quarantine: Sequence[Quarantined],
 ) -> Board:
     """The records need only the entries that have failed."""

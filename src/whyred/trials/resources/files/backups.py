@@ -12,7 +12,7 @@ MOST_BYTES = 1 << 30  # For one call; past it, the oldest of the trials' own ver
 KEPT_FOR = 14 * 86400  # Seconds
 
 
-class Shelf:
+class Backups:
     """A folder that is made when it is first needed. A version is kept once."""
 
     def __init__(self, top: Path, project: Path) -> None:

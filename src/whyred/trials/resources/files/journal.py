@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from whyred.trials.resources.files.authors import Authors, Use
-from whyred.trials.resources.files.backups import Shelf
+from whyred.trials.resources.files.backups import Backups
 
 CLOCK_SLACK = 0.1  # Seconds by which a trial's last write may follow the last sign of life
 
@@ -30,7 +30,7 @@ class Entry(NamedTuple):
 class Journal:
     """A stack of changes. A mark is a height to which it can be rewound."""
 
-    def __init__(self, log: Path, shelf: Shelf, is_scratch: Callable[[Use], bool]) -> None:
+    def __init__(self, log: Path, shelf: Backups, is_scratch: Callable[[Use], bool]) -> None:
         self.log, self.shelf, self.is_scratch = log, shelf, is_scratch
         self.authors, self.heard = Authors(is_scratch), 0
         self.problems: dict[str, str] = {}  # By path, why it is not as it was
@@ -75,7 +75,7 @@ class Journal:
             if entry.kind == "file" and entry.path not in self.problems:
                 (self.log.parent / entry.content).unlink(missing_ok=True)
 
-    def recover(self, shelf: Shelf) -> tuple[int, list[str]]:
+    def recover(self, shelf: Backups) -> tuple[int, list[str]]:
         """Undo a killed run's changes. Returns how many paths, and those that we left alone.
 
         The user may have edited a file since, so one that changed after the run is left. Whichever

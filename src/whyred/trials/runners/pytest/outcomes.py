@@ -21,7 +21,7 @@ from whyred.trials.model.splits import Watched
 from whyred.trials.model.trial import OVERDUE, Failure, Outcome, Result, Trial
 from whyred.trials.processes.deadlock import waits_forever
 from whyred.trials.processes.probe import Event, Patience
-from whyred.trials.resources.lock import Crowded, Ticket
+from whyred.trials.resources.lock import Lease, LockBusy
 from whyred.trials.resources.servers.connections import Visit
 
 if TYPE_CHECKING:
@@ -63,11 +63,11 @@ class OverlayFull(Exception):
     """A trial has written as much as its overlay may hold."""
 
 
-class Watch:
+class OutcomeReader:
     """One process at work. Iterating yields its events, or ("overdue", None)."""
 
     def __init__(
-        self, visit: Visit, ticket: Ticket, stop: threading.Event, pulse: Callable[[], None]
+        self, visit: Visit, ticket: Lease, stop: threading.Event, pulse: Callable[[], None]
     ) -> None:
         assert visit.process
         self.process, self.visit = visit.process, visit
@@ -106,7 +106,7 @@ class Watch:
             elif kind == "used a server":
                 self.process.send("go", bool(self.visit.servers))
             elif kind == "crowded":
-                raise Crowded
+                raise LockBusy
             elif kind == "refused":
                 raise ConnectionRefused(value)
             elif kind == "overlay full":

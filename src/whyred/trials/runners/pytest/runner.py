@@ -20,13 +20,13 @@ from whyred.trials.limits import Limits
 from whyred.trials.model.conditions import Conditions, size_in_words
 from whyred.trials.model.suite import Configuration, Setup, Suite
 from whyred.trials.model.trial import STARTS, Outcome, Patch, Start, Trial
-from whyred.trials.processes.factory import Job, Nursery, Parent
+from whyred.trials.processes.factory import Job, Parent, ProcessFactory
 from whyred.trials.processes.probe import Process
-from whyred.trials.resources.lock import Crowded, Gate, Ticket
+from whyred.trials.resources.lock import Lease, LockBusy, SharedLock
 from whyred.trials.resources.servers.connections import Visit
 from whyred.trials.resources.servers.reset import reset_servers
 from whyred.trials.runners.pytest import commands
-from whyred.trials.runners.pytest.outcomes import OverlayFull, UnfitForFork, Watch
+from whyred.trials.runners.pytest.outcomes import OutcomeReader, OverlayFull, UnfitForFork
 from whyred.trials.workspace import Workspace
 
 HEARTBEAT = 0.05
@@ -39,17 +39,17 @@ class CannotMount(Exception):
     pass
 
 
-class Engine:
+class PytestRunner:
     def __init__(self, setup: Setup, workspace: Workspace, deadline: float) -> None:
         self.setup, self.workspace, self.deadline = setup, workspace, deadline
         given = os.environ.get("PYTHONHASHSEED", "")
         # The same in all trials, so that only what we vary differs between them
         self.hash_seed = given if given.isdigit() else setup.hash_seed or "0"
-        self.nursery = Nursery(setup, workspace)
-        self.gate = Gate()
-        self.gate.everyone = bool(setup.reset) or not self.nursery.overlay
+        self.factory = ProcessFactory(setup, workspace)
+        self.gate = SharedLock()
+        self.gate.everyone = bool(setup.reset) or not self.factory.overlay
         self.limits = Limits(setup.budget, setup.memory_limit)
-        self.start: Start = "collected" if self.nursery.can_fork else "fresh"
+        self.start: Start = "collected" if self.factory.can_fork else "fresh"
         self.stepped_down = ""  # Why `start` is not "collected", on a system that can fork
         self.configuration: Configuration
         self.heavy: Order = ()
@@ -66,7 +66,7 @@ class Engine:
             try:
                 with self.gate.ticket(()) as ticket:
                     return self._collect(ticket, threading.Event(), on_configured)
-            except Crowded:
+            except LockBusy:
                 pass
             except CannotMount:
                 self.stop_mounting()
@@ -83,12 +83,12 @@ class Engine:
 
     def stop_mounting(self) -> None:
         """Go on with the journal alone. No trial may be running."""
-        spares = len(self.nursery.spares)
-        self.nursery.clear()
-        self.nursery.overlay = None
+        spares = len(self.factory.spares)
+        self.factory.clear()
+        self.factory.overlay = None
         self.gate.everyone = True
         for _ in range(spares):
-            self.nursery.add_spare()
+            self.factory.add_spare()
 
     def step_down(self, start: Start, reason: str) -> None:
         if STARTS.index(start) > STARTS.index(self.start):
@@ -96,11 +96,11 @@ class Engine:
 
     def run(self, trial: Trial, stop: threading.Event) -> Outcome:
         """A signal can make a call fail that the keeper holds, so such a failure must repeat."""
-        connections, earlier = self.nursery.connections, None
+        connections, earlier = self.factory.connections, None
         for _ in range(INTERRUPTED_TRIES):
             count, outcome = connections.interruptions, self._run_in_turn(trial, stop)
             failure = outcome.failure
-            is_invented = failure and self.nursery.traced and INTERRUPTED.search(str(failure))
+            is_invented = failure and self.factory.traced and INTERRUPTED.search(str(failure))
             is_doubtful = connections.interruptions > count and (failure or outcome.also_failed)
             result = failure and failure.signature, outcome.also_failed
             if not is_invented and (not is_doubtful or result == earlier):
@@ -114,13 +114,13 @@ class Engine:
             try:
                 with self.gate.ticket(("", *trial.order)) as ticket:
                     return self._run(trial, ticket, stop)
-            except Crowded:
+            except LockBusy:
                 pass
             except UnfitForFork as error:
                 lower = STARTS[min(STARTS.index(self.start_of(trial)) + 1, len(STARTS) - 1)]
                 self.step_down(lower, str(error).strip().rpartition("\n")[2])
             except OverlayFull:
-                limit = size_in_words(self.nursery.overlay_limit)
+                limit = size_in_words(self.factory.overlay_limit)
                 message = f"a trial ran out of room for its files, of which it may write {limit}"
                 hint = "pass --no-mount to write them to the disk, or raise `overlay-limit`"
                 raise UsageError(message, hint) from None
@@ -139,7 +139,7 @@ class Engine:
             start = max(start, "imported", key=STARTS.index)
         return max(start, self.start, key=STARTS.index)
 
-    def _run(self, trial: Trial, ticket: Ticket, stop: threading.Event) -> Outcome:
+    def _run(self, trial: Trial, ticket: Lease, stop: threading.Event) -> Outcome:
         parent = self._parent(trial, ticket, stop)
         tests = trial.order[len(parent.ran) if parent else 0 :]
         pause = trial.pause and len(tests) > 1 and self.start_of(trial) != "fresh"
@@ -166,16 +166,16 @@ class Engine:
             "patch": trial.patch or self.patch,
         }
         if pause:
-            self.nursery.make_room(parent)
+            self.factory.make_room(parent)
 
         def start() -> Process:
             if parent:
-                return self.nursery.fork(parent, job)
+                return self.factory.fork(parent, job)
             seed = trial.conditions.hash_seed or (self.hash_seed if trial.plain is None else None)
             variables = commands.variables(
                 replace(trial.conditions, hash_seed=None), self.workspace.folder
             )
-            return self.nursery.fresh(seed, job, variables)
+            return self.factory.fresh(seed, job, variables)
 
         floor = self._rewind(parent.mark if parent else 0, ticket)
         is_altered = bool(trial.alteration or self.patch)
@@ -184,20 +184,20 @@ class Engine:
             watch.paused = outcome is None
         if outcome:
             return replace(outcome, servers=tuple(watch.visit.servers))
-        self.nursery.keep(watch.process, floor, trial=trial)
+        self.factory.keep(watch.process, floor, trial=trial)
         rest = replace(trial, pause=False, resume=True)
         return replace(self._run(rest, ticket, stop), paused=True)
 
-    def _parent(self, trial: Trial, ticket: Ticket, stop: threading.Event) -> Parent | None:
+    def _parent(self, trial: Trial, ticket: Lease, stop: threading.Event) -> Parent | None:
         while (start := self.start_of(trial)) != "fresh":
-            if trial.resume and (checkpoint := self.nursery.checkpoint_for(trial)):
+            if trial.resume and (checkpoint := self.factory.checkpoint_for(trial)):
                 return checkpoint
             # A package imported beforehand would hide what collecting a file does.
             conditions = trial.conditions
             preload = self.heavy if conditions.files is None or conditions.sets_a_factor else ()
             name = start if start == "collected" else "preloaded" if preload else "bare"
             with self.starting_parent:
-                if parent := self.nursery.parents.get(name):
+                if parent := self.factory.parents.get(name):
                     return parent
                 if start == "collected":
                     self._collect(ticket, stop)
@@ -205,14 +205,14 @@ class Engine:
                     self._import(name, preload, ticket, stop)
         return None
 
-    def _import(self, name: str, preload: Order, ticket: Ticket, stop: threading.Event) -> None:
+    def _import(self, name: str, preload: Order, ticket: Lease, stop: threading.Event) -> None:
         floor = self._rewind(0, ticket)
-        start = partial(self.nursery.launch, self.hash_seed, preload=preload)
+        start = partial(self.factory.launch, self.hash_seed, preload=preload)
         with self._watching(start, ticket, stop, floor) as watch:
             kind, obstacle = next(event for event in watch if event[0] in ("paused", "exit"))
             watch.paused = kind == "paused" and obstacle is None
         if watch.paused:
-            self.nursery.keep(watch.process, floor, name=name)
+            self.factory.keep(watch.process, floor, name=name)
         elif preload:
             self.heavy = ()
         else:
@@ -220,11 +220,11 @@ class Engine:
 
     def _collect(
         self,
-        ticket: Ticket,
+        ticket: Lease,
         stop: threading.Event,
         on_configured: Callable[[], None] = lambda: None,
     ) -> Suite:
-        pause = self.start == "collected" and "collected" not in self.nursery.parents
+        pause = self.start == "collected" and "collected" not in self.factory.parents
         job: Job = {
             "mode": "list",
             "arguments": list(self.setup.arguments),
@@ -238,11 +238,11 @@ class Engine:
             job |= {"patch": self.patch, "root": self.configuration.root}
         began, suite = time.monotonic(), None
         floor = self._rewind(0, ticket)
-        start = partial(self.nursery.fresh, self.hash_seed, job)
+        start = partial(self.factory.fresh, self.hash_seed, job)
         with self._watching(start, ticket, stop, floor, is_altered=bool(self.patch)) as watch:
             for kind, value in watch:
                 if kind == "ready":
-                    self.nursery.traced = value
+                    self.factory.traced = value
                 elif kind == "configured":
                     self.configuration = msgspec.convert(value, Configuration)
                     on_configured()
@@ -264,7 +264,7 @@ class Engine:
                     raise self._refusal(kind, value, watch.process)
             watch.finished = True
         if watch.paused:
-            self.nursery.keep(watch.process, floor, name="collected")
+            self.factory.keep(watch.process, floor, name="collected")
         assert suite
         return suite
 
@@ -280,25 +280,25 @@ class Engine:
         message = f"pytest ended before it had collected the tests (status {value})\n{printed}"
         return UsageError(message, f"make this work first: {command}")
 
-    def _rewind(self, mark: int, ticket: Ticket) -> int:
+    def _rewind(self, mark: int, ticket: Lease) -> int:
         if ticket.held:  # Only the holder of the turn can have changed a real file.
-            self.nursery.rewind(mark)
+            self.factory.rewind(mark)
         return mark
 
     @contextmanager
     def _watching(
         self,
         start: Callable[[], Process],
-        ticket: Ticket,
+        ticket: Lease,
         stop: threading.Event,
         floor: int,
         *,
         is_altered: bool = False,
-    ) -> Iterator[Watch]:
+    ) -> Iterator[OutcomeReader]:
         """Afterwards the process is gone and its changes are undone, unless it has paused."""
 
         def claim() -> bool:
-            with suppress(Crowded):
+            with suppress(LockBusy):
                 ticket.claim("socket", None)
                 process.reached_outside = True
             return ticket.held
@@ -307,9 +307,9 @@ class Engine:
             raise CancelledError
         reset_servers(self.setup, self.deadline, stop)
         visit = Visit(is_allowed=bool(self.setup.reset) or not is_altered, claim=claim)
-        with self.nursery.connections.following(visit):
+        with self.factory.connections.following(visit):
             visit.process = process = start()
-            watch = Watch(visit, ticket, stop, partial(self._pulse, ticket, process))
+            watch = OutcomeReader(visit, ticket, stop, partial(self._pulse, ticket, process))
             try:
                 yield watch
             finally:
@@ -317,15 +317,15 @@ class Engine:
                     self._end(watch)
                     self._rewind(floor, ticket)
 
-    def _end(self, watch: Watch) -> None:
+    def _end(self, watch: OutcomeReader) -> None:
         try:
             if watch.ticket.held:
                 self.workspace.journal.look_at_logs(watch.process.pid)
             watch.wind_down()
         finally:
-            self.nursery.end(watch.process)
+            self.factory.end(watch.process)
 
-    def _pulse(self, ticket: Ticket, process: Process) -> None:
+    def _pulse(self, ticket: Lease, process: Process) -> None:
         now = time.monotonic()
         if now > self.deadline:
             raise OutOfBudget
@@ -333,7 +333,7 @@ class Engine:
             self.last_pulse = now
             self.workspace.show_life()
         if ticket.held and now - self.last_look > HEARTBEAT:
-            is_traced = self.nursery.traced and not self.nursery.overlay
+            is_traced = self.factory.traced and not self.factory.overlay
             sees_all = is_traced or not process.reached_outside  # Else a child may write unseen.
             self.workspace.journal.look(process.pid, sees_all=sees_all)
             self.last_look = time.monotonic()
