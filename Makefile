@@ -1,12 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-services matrix lint benchmark
+.PHONY: demo test test-all test-services matrix lint benchmark
 
 demo: .venv/installed
 	cd examples/shop && ../../$(BIN)/whyred diagnose --from ci.log --fix --python ../../$(BIN)/python
 
 test: .venv/installed
+	$(BIN)/python -m pytest -n auto tests/unit tests/contract tests/smoke
+
+test-all: .venv/installed
 	$(BIN)/python -m pytest -n auto
 
 test-services: .venv/installed

@@ -9,7 +9,7 @@ import sys
 import time
 
 import pytest
-from conftest import VICTIM
+from projects import VICTIM
 from repositories import FLAKE, junit
 
 SOAK = int(os.environ.get("SOAK", "1"))

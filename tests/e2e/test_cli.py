@@ -6,9 +6,9 @@ import pty
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from projects import TOP
 
 from whyred.core.errors import UsageError
 from whyred.core.secrets.masking import mask
@@ -222,7 +222,7 @@ def test_help_imports_nothing_heavy():
 def test_the_bundled_example(project):
     import shutil
 
-    example = Path(__file__).parent.parent / "examples/shop"
+    example = TOP / "examples/shop"
     shutil.copytree(example, project.path / "shop", ignore=shutil.ignore_patterns(".whyred"))
     answer = project.diagnose("--from", "ci.log", test=None, cwd=project.path / "shop")
     assert answer["culprits"] == ["tests/test_invoices.py::test_invoice_for_berlin"]

@@ -4,10 +4,9 @@ import json
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-from conftest import VICTIM
+from projects import SUPPORT, VICTIM
 
 
 class Cluster:
@@ -15,7 +14,7 @@ class Cluster:
         self.project, self.processes = project, []
         self.refused = project.top / "refused hosts"
         project.environment |= {
-            "PYTHONPATH": str(Path(__file__).with_name("loopback")),
+            "PYTHONPATH": str(SUPPORT / "loopback"),
             "REFUSED_HOSTS": str(self.refused),
         }
         file = project.top / "scheduler.json"

@@ -1,19 +1,11 @@
 """Other Pythons, other pytests and common plugins. `make matrix` builds the oldest and newest."""
 
 import json
-import sys
-from pathlib import Path
 
 import pytest
+from projects import CULPRIT, VICTIM
 
-CULPRIT, VICTIM = "test_b.py::test_culprit", "test_z.py::test_victim"
-MATRIX = Path(__file__).parent.parent.glob(".venv/matrix/*/bin/python")
-PYTHONS = {"ours": sys.executable} | {path.parts[-3]: str(path) for path in sorted(MATRIX)}
-
-
-@pytest.fixture(params=PYTHONS, autouse=True)
-def python(request, project):
-    project.python = PYTHONS[request.param]
+pytestmark = pytest.mark.usefixtures("each_python")
 
 
 @pytest.mark.parametrize("flags", [[], ["--no-mount"], ["--no-fork"]])

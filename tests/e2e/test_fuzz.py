@@ -27,7 +27,7 @@ from whyred.trials.replays import read_replay
 
 CULPRIT, VICTIM = "test_b.py::test_culprit", "test_z.py::test_victim"
 # What one `whyred run` of the planted project wrote. A new run's times would move the damage.
-SAMPLES = Path(__file__).with_name("samples")
+SAMPLES = Path(__file__).parents[1] / "support/samples"  # This file also runs as a script.
 ROUNDS = 150 * int(os.environ.get("SOAK", "1"))
 MEMORY, SECONDS = 2**30, 60 + ROUNDS  # Of the processor; a reader past either has run away.
 ODDITIES = (

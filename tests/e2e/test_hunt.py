@@ -5,9 +5,9 @@ import signal
 from itertools import pairwise
 
 import pytest
-from conftest import VICTIM
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from projects import VICTIM
 
 from whyred.diagnosis.hunt.pairs import tuscan_row, tuscan_rows
 

@@ -7,7 +7,7 @@ import zipfile
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from conftest import VICTIM
+from projects import VICTIM
 from repositories import FLAKE, junit
 from sqlalchemy import func, select
 

@@ -3,9 +3,9 @@
 import re
 import shlex
 import shutil
-from pathlib import Path
 
 import pytest
+from projects import TOP
 from repositories import FLAKE, junit
 from servers import served
 
@@ -13,7 +13,6 @@ from whyred.ci.quarantine.file import read_quarantine
 from whyred.core.settings import read_settings
 from whyred.frontends.cli import whyred
 
-TOP = Path(__file__).parents[1]
 PAGES = {path.stem: path for path in (TOP / "README.md", *sorted(TOP.glob("docs/*.md")))}
 # These need a forge or a cluster, which other tests have. Here their arguments are only checked.
 ELSEWHERE = re.compile(r"whyred (sync|serve)|--scheduler")

@@ -14,7 +14,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from conftest import VICTIM
+from projects import MATRIX, VICTIM
 
 import whyred
 from whyred.diagnosis.causes import second_run
@@ -30,7 +30,6 @@ from whyred.trials.model.trial import Trial
 from whyred.trials.processes import family
 
 NOBODY = 65534
-MATRIX = [*map(str, sorted(Path(__file__).parent.parent.glob(".venv/matrix/*/bin/python")))]
 TESTS = """
 import asyncio, ctypes, multiprocessing, os, queue, signal, subprocess, sys, threading, time
 import pytest
@@ -232,7 +231,7 @@ def check_gives_up(outcome):
     assert Verdict("broken", outcome.failure, processes=outcome.processes).symptom == "hang"
 
 
-@pytest.mark.parametrize("python", [sys.executable, *MATRIX])
+@pytest.mark.parametrize("python", [sys.executable, *map(str, MATRIX)])
 def test_children_of_each_start_method(open_executor, python):
     executor = open_executor(python)
     for method in ("spawn", "fork", "forkserver"):

@@ -4,9 +4,9 @@ import tomllib
 from datetime import timedelta
 
 import pytest
-from conftest import VICTIM
+from projects import VICTIM
 from repositories import FLAKE
-from test_run import CRASH, cases, label, outcomes, run
+from running import CRASH, cases, label, outcomes, run
 
 from whyred.ci.quarantine.file import today
 

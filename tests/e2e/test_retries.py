@@ -3,8 +3,8 @@
 import json
 
 import pytest
-from conftest import VICTIM
-from test_run import FLAKY, XDIST, cases, label, outcomes, run
+from projects import VICTIM
+from running import FLAKY, XDIST, cases, label, outcomes, run
 
 from whyred.ci.run import repeats, tries
 from whyred.reports.run_record import Precedent

@@ -4,11 +4,13 @@ import io
 import json
 
 import pytest
-from test_compatibility import CULPRIT, VICTIM, python  # noqa: F401
+from projects import CULPRIT, VICTIM
 
 from whyred.reports import read_report, recall, sources
 from whyred.reports.contents import Status
 from whyred.reports.naming import Namer
+
+pytestmark = pytest.mark.usefixtures("each_python")
 
 FLAKY, RETRY, RERUNS = "flaky", "pytest-retry", "rerunfailures"
 MARKER, DECORATOR = "@pytest.mark.flaky", "@__import__('flaky').flaky"

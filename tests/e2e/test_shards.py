@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from test_run import outcomes, passing, run
+from running import outcomes, passing, run
 
 from whyred.ci.history.model import Record
 from whyred.ci.shards import rules, timings

@@ -5,8 +5,8 @@ import shlex
 import sys
 
 import pytest
-from conftest import VICTIM
 from markdown_it import MarkdownIt
+from projects import VICTIM
 from repositories import FLAKE
 
 from whyred.ci.triage.model import Ruling, Triage, Triaged

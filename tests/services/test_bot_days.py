@@ -11,19 +11,19 @@ import signal
 import subprocess
 import sys
 import textwrap
-from pathlib import Path
 
 import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from forges import SERVICES
+from projects import TOP
 from servers import served
 
 from whyred.core.errors import UsageError
 from whyred.forge.clients import events
 from whyred.forge.model import Event
 
-SECRET, TOP = "a secret of some length", Path(__file__).parents[1]
+SECRET = "a secret of some length"
 
 
 def is_killed(stage, number, step):

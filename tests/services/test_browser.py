@@ -8,6 +8,7 @@ from xml.sax.saxutils import quoteattr
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from projects import TOP
 from servers import served
 
 from whyred.frontends.web import demo
@@ -129,7 +130,7 @@ def test_a_report_is_one_page(page, project, verb):
 
 
 def test_the_demos_diagnosis_is_that_of_the_example(project):
-    shutil.copytree(Path(__file__).parents[1] / "examples/shop", project.path, dirs_exist_ok=True)
+    shutil.copytree(TOP / "examples/shop", project.path, dirs_exist_ok=True)
     kept = json.loads(Path(demo.__file__).with_name("diagnosis.json").read_text())
     found = project.diagnose("--from", "ci.log", "--fix", test=None)
     assert all(found[key] == kept[key] for key in ("test", "cause", "culprits", "state", "fix"))

@@ -8,13 +8,17 @@ import subprocess
 import sys
 import textwrap
 import time
+from pathlib import Path
 
 import psutil
 import pytest
 
-pytest_plugins = ["repositories", "forges", "fake_github", "stages"]
+TOP = Path(__file__).parents[2]
+SUPPORT = Path(__file__).parent
+MATRIX = sorted(TOP.glob(".venv/matrix/*/bin/python"))  # `make matrix` builds these.
+PYTHONS = {"ours": sys.executable} | {path.parts[-3]: str(path) for path in MATRIX}
 INNOCENT = "".join(f"def test_{n}(): pass\n" for n in range(6))
-VICTIM = "test_z.py::test_victim"
+CULPRIT, VICTIM = "test_b.py::test_culprit", "test_z.py::test_victim"
 
 
 class Project:
@@ -160,6 +164,11 @@ def witness():
     witness = Witness()
     with witness.socket:
         yield witness
+
+
+@pytest.fixture(params=PYTHONS)
+def each_python(request, project):
+    project.python = PYTHONS[request.param]
 
 
 FILE_MODES = {
