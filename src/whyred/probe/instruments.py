@@ -15,9 +15,9 @@ from .recording.cases import Cases
 from .recording.costs import Costs, Scale
 from .recording.growth import Growth
 from .recording.loops import Loops, Watcher
-from .recording.resources import Births, Gauges
+from .recording.resources import Allocations, Gauges
 from .recording.steps import Steps
-from .recording.strands import Strands
+from .recording.thread_steps import ThreadSteps
 from .recording.touches import Touches
 from .recording.traits import Traits
 from .varying.ballast import Ballast
@@ -58,11 +58,11 @@ class Instruments:
             yield Timing(conditions["timing"], own, scratch_path(job, "delayed"))
         recorders: dict[str, Callable[[], Instrument]] = {
             "steps": lambda: Steps(own, send),
-            "strands": lambda: Strands(own, guest, scratch_path(job, "strands")),
+            "thread_steps": lambda: ThreadSteps(own, guest, scratch_path(job, "thread_steps")),
             "touches": lambda: Touches(own, send),
             "traits": lambda: Traits(own, guest),
             "gauges": lambda: Gauges(send),
-            "births": lambda: Births(own, send),
+            "allocations": lambda: Allocations(own, send),
         }
         if job["record"] in recorders:
             yield recorders[job["record"]]()

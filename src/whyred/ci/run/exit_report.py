@@ -64,7 +64,7 @@ def by_memory(limit: int, before: int, peak: int, found: Sequence[stacks.Stack])
 
 def _of_the_test(frames: tuple[stacks.Frame, ...]) -> tuple[stacks.Frame, ...]:
     """Without our own, and without pytest's from where it called the test."""
-    frames = tuple(frame for frame in frames if "_whyred_escort" not in frame.path)
+    frames = tuple(frame for frame in frames if "_whyred_run" not in frame.path)
     runs = [any(name in frame.path for name in RUNNERS) for frame in frames]
     if not any(runs) or all(runs[: runs.index(True) + 1]):
         return frames

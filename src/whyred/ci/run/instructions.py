@@ -47,10 +47,10 @@ class Orders:
             "memory_limit": self.memory_limit,
             "hides_hash_seed": "PYTHONHASHSEED" not in os.environ,
         }
-        (folder / "orders.json").write_text(json.dumps(told))
+        (folder / "instructions.json").write_text(json.dumps(told))
         path = os.pathsep.join(filter(None, [str(PLUGINS), os.environ.get("PYTHONPATH")]))
         variables = os.environ | {"PYTHONPATH": path, "PYTHONHASHSEED": self.hash_seed}
-        ours = "-p", "_whyred_escort", f"--whyred-launch={folder}"
+        ours = "-p", "_whyred_run", f"--whyred-launch={folder}"
         command = [str(self.python), "-m", "pytest", *ours, *self.arguments]
         errors = self.output if self.output == subprocess.DEVNULL else None
         sys.stdout.flush()

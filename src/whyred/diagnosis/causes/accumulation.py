@@ -121,16 +121,16 @@ class _Search:
         case, resource = self.case, self.resource
         tests = {function_of(each.test): each.test for each in contributors}.values()
         sample = tuple(test for test in self.order if test in [*tests][:MOST_TRACED])
-        outcome = case.run("finding the line", Trial((*sample, case.victim), record="births"))
-        births = [birth for birth in outcome.births if birth.resource == resource]
+        outcome = case.run("finding the line", Trial((*sample, case.victim), record="allocations"))
+        allocations = [each for each in outcome.allocations if each.resource == resource]
         total = self.gauge.start + sum(each.amount for each in contributors)
         before, after = (
             amount_in_words(resource, n).removesuffix(f" {resource}")
             for n in (self.gauge.start, total)
         )
         leak = Leak(Change(resource, "resource", before=before, after=after), contributors[0].test)
-        if births:
-            line, example = births[0].line, births[0].example
+        if allocations:
+            line, example = allocations[0].line, allocations[0].example
             name = f"thread {example}" if resource == "threads" else resource
             after += (
                 f", such as {os.path.basename(example)}"

@@ -105,7 +105,7 @@ class Additions:
             self.by_line[line] += change
 
 
-class Births(Instrument):
+class Allocations(Instrument):
     """Reads the gauges after every line of the user's code."""
 
     def __init__(self, own: Own, send: Callable[[str, Any], None]) -> None:
@@ -135,7 +135,7 @@ class Births(Instrument):
             for line, example in living.values():
                 amounts[resource, line] += 1
                 examples[resource, line] = example
-        births = [
+        allocations = [
             {
                 "resource": key[0],
                 "line": dict(key[1]),
@@ -145,7 +145,7 @@ class Births(Instrument):
             for key, n in amounts.most_common()
             if key[1]
         ]
-        self.send("births", births)
+        self.send("allocations", allocations)
         yield
 
     def _on_call(self, frame: FrameType, *_: Any) -> Any:

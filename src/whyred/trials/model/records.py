@@ -7,7 +7,15 @@ from msgspec import Struct
 from whyred.trials.model.conditions import Conditions, Consumable, Line
 
 Record = Literal[
-    "steps", "strands", "touches", "gauges", "births", "traits", "costs", "growth", "loop growth"
+    "steps",
+    "thread_steps",
+    "touches",
+    "gauges",
+    "allocations",
+    "traits",
+    "costs",
+    "growth",
+    "loop growth",
 ]
 
 

@@ -146,10 +146,10 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     footprint: Footprint | None = None
     findings: Findings | None = None
     steps: tuple[Step, ...] = ()
-    strands: tuple[ThreadStep, ...] = ()
+    thread_steps: tuple[ThreadStep, ...] = ()
     touches: tuple[Touch, ...] = ()
     gauges: dict[str, Gauge] = {}  # By resource
-    births: tuple[Allocation, ...] = ()
+    allocations: tuple[Allocation, ...] = ()
     clock_reads: int = 0  # By the victim, when the clock is set
     costs: tuple[Cost, ...] = ()
     iterations: tuple[Iteration, ...] = ()

@@ -19,60 +19,60 @@ DELAYED: dict[str, Delayed] = {"runs": "thread", "awaits": "task", "starts a chi
 ALONE = 5  # The tier of a line with nothing running beside it
 
 
-def delays(strands: tuple[ThreadStep, ...], *, is_flaky: bool, alone_too: bool) -> Iterator[Delay]:
+def delays(steps: tuple[ThreadStep, ...], *, is_flaky: bool, alone_too: bool) -> Iterator[Delay]:
     """The likeliest first. `alone_too`: also in code that has nothing running beside it."""
     by_line: dict[tuple[Line, str], list[ThreadStep]] = defaultdict(list)
-    for strand in strands:
-        by_line[strand.line, strand.does].append(strand)
-    has_children = any(strand.process for strand in strands)
+    for step in steps:
+        by_line[step.line, step.does].append(step)
+    has_children = any(step.process for step in steps)
     tiers = {key: _tier(group, has_children) for key, group in by_line.items()}
     worth = [
         key for key, tier in tiers.items() if key[1] != "sleeps" and (tier < ALONE or alone_too)
     ]
     ranked = [by_line[key] for key in sorted(worth, key=tiers.__getitem__)]
-    sleeps = [strand for strand in strands if strand.does == "sleeps"]
-    sleeps += filter(None, map(_as_sleep, strands))
+    sleeps = [step for step in steps if step.does == "sleeps"]
+    sleeps += filter(None, map(_as_sleep, steps))
 
     def delay(group: list[ThreadStep], seconds: float, times: int = 1) -> Delay:
         return Delay(group[0].line, DELAYED[group[0].does], round(min(seconds, LONGEST), 3), times)
 
     for group in ranked:
-        runners = {_runner(strand) for strand in group}
+        runners = {_runner(step) for step in group}
         rivals = [
             s for s in sleeps if {_runner(s)} != runners or not (s.in_company or has_children)
         ]
         each = delay(group, BRIEF + MARGIN * max((s.seconds for s in rivals), default=0))
         yield each
-        if len({strand.process for strand in group}) > 1:  # Equal delays would keep their order.
+        if len({step.process for step in group}) > 1:  # Equal delays would keep their order.
             yield replace(each, once=True)
     for group in ranked:
-        if len({_runner(strand) for strand in group}) > 1 and group[0].does == "runs":
+        if len({_runner(step) for step in group}) > 1 and group[0].does == "runs":
             yield delay(group, FLEETING, OFTEN)
     for seconds in LONGER if is_flaky else ():
         yield from (delay(group, seconds) for group in ranked)
 
 
-def _as_sleep(strand: ThreadStep) -> ThreadStep | None:
+def _as_sleep(step: ThreadStep) -> ThreadStep | None:
     """A timeout this short is no safer than a sleep."""
-    match = SHORT_TIMEOUT.search(strand.line.code)
-    return replace(strand, seconds=float(match[2])) if match else None
+    match = SHORT_TIMEOUT.search(step.line.code)
+    return replace(step, seconds=float(match[2])) if match else None
 
 
-def _runner(strand: ThreadStep) -> tuple[int, int]:
-    return strand.process, strand.thread
+def _runner(step: ThreadStep) -> tuple[int, int]:
+    return step.process, step.thread
 
 
 def _tier(group: list[ThreadStep], has_children: bool) -> int:
     """Shared lines, then other threads', their starter's, children's, and their parent's."""
     threads = defaultdict(set)
-    for strand in group:
-        threads[strand.process].add(strand.thread)
-    in_company = any(strand.in_company for strand in group)
+    for step in group:
+        threads[step.process].add(step.thread)
+    in_company = any(step.in_company for step in group)
     if group[0].does == "awaits":
         return 0 if in_company else ALONE
     if any(len(each) > 1 for each in threads.values()):
         return 0
-    if in_company and any(strand.thread for strand in group):
+    if in_company and any(step.thread for step in group):
         return 1
     if in_company or group[0].does == "starts a child":
         return 2

@@ -83,15 +83,15 @@ class _Search:
     def timings(self) -> Iterator[tuple[Timing, int]]:
         """Delays come first: they name a line, and mostly decide the outcome."""
         case, footprint = self.case, self.case.footprint
-        survey = Trial((case.victim,), record="strands")
+        survey = Trial((case.victim,), record="thread_steps")
         for _ in range(SURVEYS):  # A crash or a hang loses the record.
-            if strands := (traced := case.run("alone, traced", survey)).strands:
+            if steps := (traced := case.run("alone, traced", survey)).thread_steps:
                 break
-        if strands and self._is_upset_by_us(traced, strands[0].line):
+        if steps and self._is_upset_by_us(traced, steps[0].line):
             case.note("Merely watching its threads and children changes its outcome.")
             return
         alone_too = uses(footprint, "timer") and not footprint.started
-        self.delays = list(delays.delays(strands, is_flaky=self.is_flaky, alone_too=alone_too))
+        self.delays = list(delays.delays(steps, is_flaky=self.is_flaky, alone_too=alone_too))
         spare_tries, pressed = MORE_TRIES, False
         for delay in self.delays:
             named = {timing.delay.line for timing in self._proved() if timing.delay}

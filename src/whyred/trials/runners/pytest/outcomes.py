@@ -36,10 +36,10 @@ REPORTED = (
     "footprint",
     "findings",
     "steps",
-    "strands",
+    "thread_steps",
     "touches",
     "gauges",
-    "births",
+    "allocations",
     "clock_reads",
     "growth",
 )

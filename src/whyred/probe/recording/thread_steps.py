@@ -28,7 +28,7 @@ LONGEST_WAIT = 2.0
 MOST_EVENTS, MOST_THREADS = 20_000, 8  # Of one thread, and told apart in one process
 
 
-class Strands(Instrument):
+class ThreadSteps(Instrument):
     """Every process appends to one file, since a child may end without a word."""
 
     def __init__(self, own: Own, guest: Guest, path: str) -> None:
@@ -48,10 +48,10 @@ class Strands(Instrument):
             while self.recorder.sleeping and _thread._count() and monotonic() < deadline:
                 sleep(0.005)
         with open(self.path) as file:
-            strands = [literal_eval(line) for line in file if line.endswith("\n")]
-        for strand in strands:
-            strand["process"] *= strand["process"] != getpid()
-        self.guest.link.send("strands", strands)
+            steps = [literal_eval(line) for line in file if line.endswith("\n")]
+        for step in steps:
+            step["process"] *= step["process"] != getpid()
+        self.guest.link.send("thread_steps", steps)
 
 
 def in_child(spec: tuple[str, str]) -> None:
@@ -110,17 +110,17 @@ class Recorder:
         runner = task or running or threading.current_thread()
         is_main = not (task or running) and _thread.get_ident() == self.main
         thread = 0 if is_main else self.threads.setdefault(runner, len(self.threads) + 1)
-        strand = {
+        step = {
             "does": does,
             "process": getpid(),
             "thread": min(thread, MOST_THREADS),
             "in_company": _thread._count() > 0 or count > 1,
             "seconds": seconds,
         }
-        key = frame.f_code.co_filename, number or frame.f_lineno, *strand.values()
+        key = frame.f_code.co_filename, number or frame.f_lineno, *step.values()
         if key not in self.known:
             self.known.add(key)
-            write(self.file, f"{strand | {'line': self.own.line(frame, number)}!a}\n".encode())
+            write(self.file, f"{step | {'line': self.own.line(frame, number)}!a}\n".encode())
 
 
 def _is_main(frame: FrameType) -> bool:

@@ -38,7 +38,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 def pytest_sessionstart(session: pytest.Session):  # type: ignore[no-untyped-def]
     config = session.config
     folder = config.getoption("--whyred-launch")
-    with open(os.path.join(folder, "orders.json"), encoding="utf-8") as file:
+    with open(os.path.join(folder, "instructions.json"), encoding="utf-8") as file:
         orders = json.load(file)
     channel = Channel(folder)
     if not hasattr(config, "workerinput"):
