@@ -14,7 +14,7 @@ from sqlalchemy import func, select
 from whyred.ci.history import schema
 from whyred.ci.history.database import Store
 from whyred.core import origin
-from whyred.core.origin.stated import Origin
+from whyred.core.origin.model import Origin
 
 
 def query(db, statement):

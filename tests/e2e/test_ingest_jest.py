@@ -39,7 +39,7 @@ def of_jest(*files, **more):
 @pytest.fixture
 def read(project):
     def read(text, name="report.json", encoding="utf-8"):
-        source = sources.Source(name, lambda: io.BytesIO(text.encode(encoding)))
+        source = sources.InputFile(name, lambda: io.BytesIO(text.encode(encoding)))
         contents = sources.read_contents(source, Namer(project.path), ())
         return contents.summary, [entry for batch in contents.unpacked() for entry in batch]
 

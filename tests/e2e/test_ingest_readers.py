@@ -24,7 +24,7 @@ BOOM = '<failure message="boom"/>'
 def read(project):
     def read(data, name="report"):
         data = data.encode() if isinstance(data, str) else data
-        source = sources.Source(name, lambda: io.BytesIO(data), len(data))
+        source = sources.InputFile(name, lambda: io.BytesIO(data), len(data))
         return sources.read_contents(source, Namer(project.path), ())
 
     return read
@@ -213,7 +213,7 @@ PIECES = st.sampled_from(re.findall(r"\w+|\W", SAMPLE + LOG))
 def test_no_damage_makes_a_reader_crash(tmp_path_factory, text, at, lost, added):
     data = (text[:at] + added + text[at + lost :]).encode(errors="surrogatepass")
     try:
-        source = sources.Source("r", lambda: io.BytesIO(data))
+        source = sources.InputFile("r", lambda: io.BytesIO(data))
         contents = sources.read_contents(source, Namer(tmp_path_factory.getbasetemp()), ())
     except UsageError as error:
         assert "r" in str(error).split()

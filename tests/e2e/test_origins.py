@@ -6,7 +6,7 @@ import pytest
 
 from whyred.ci.triage.lineage import find_base
 from whyred.core import git, origin
-from whyred.core.origin.stated import Origin
+from whyred.core.origin.model import Origin
 
 
 class Build:

@@ -144,7 +144,7 @@ def logged(request, project):
 
 
 def statuses_in(path):
-    source = sources.Source(path.name, lambda: io.BytesIO(path.read_bytes()))
+    source = sources.InputFile(path.name, lambda: io.BytesIO(path.read_bytes()))
     contents = sources.read_contents(source, Namer(path.parent), ())
     return {entry.test: entry.status for batch in contents.unpacked() for entry in batch}
 

@@ -16,7 +16,7 @@ from whyred.ci.history.database import Store
 from whyred.ci.history.model import KeptDiagnosis
 from whyred.core.errors import UsageError
 from whyred.core.secrets import aliases, masking
-from whyred.core.secrets.aliases import Collected, aliases_of, tagged
+from whyred.core.secrets.aliases import AliasResolver, aliases_of, tagged
 from whyred.core.secrets.arguments import restored
 from whyred.core.secrets.masking import mask, masked
 from whyred.reports.contents import Contents, Counts, Entry, Run, Signature, Status, Summary, packed
@@ -158,7 +158,7 @@ def test_cases_that_are_masked_alike_keep_apart_in_any_order():
     names = aliases_of(tests)
     assert len(set(names.values())) == 1000 and names == aliases_of(tests[::-1])
     assert all(mask(name) == name and "pw" not in name for name in names.values())
-    local = Collected(tests)
+    local = AliasResolver(tests)
     assert all(local.find(names[test]) == [test] for test in tests[::20])
 
 
@@ -174,12 +174,12 @@ def test_aliases_outlast_the_values(environment):
 
 def test_a_stored_name_finds_only_its_own_test():
     one, other, url = case("password=one"), case("password=other"), case(URL.format("new"))
-    local = Collected([one, other, url, case(S), case("anonymous")])
+    local = AliasResolver([one, other, url, case(S), case("anonymous")])
     assert local.find(one) == local.find(tagged(one)) == [one]
     assert local.find(case("password=gone")) == []
     assert local.find(case(URL.format("old"))) == local.find(case(URL.format("***"))) == [url]
-    assert Collected([case(S), case("anonymous")]).find(case("***")) == [case(S)]
-    assert Collected([case(S), case("***")]).find(case("***")) == [case("***")]
+    assert AliasResolver([case(S), case("anonymous")]).find(case("***")) == [case(S)]
+    assert AliasResolver([case(S), case("***")]).find(case("***")) == [case("***")]
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from whyred.core.ids import file_of, function_of
 from whyred.core.settings import repository_of
 
 
-def homes_of(test: str, project: Path) -> list[Path]:
+def projects_with(test: str, project: Path) -> list[Path]:
     """Return the folders from which the id leads to a file with the test's name in it."""
     file, top = file_of(test), repository_of(project)
     if _has(project, test):
@@ -20,9 +20,9 @@ def homes_of(test: str, project: Path) -> list[Path]:
     return [folder for folder in folders if _has(folder, test)]
 
 
-def way_to(test: str, project: Path, start: Path) -> str:
+def cd_prefix(test: str, project: Path, start: Path) -> str:
     """Return the `cd` that a command about this test needs before it, if it is typed in `start`."""
-    homes = homes_of(test, project)
+    homes = projects_with(test, project)
     if not homes or homes[0] == start:
         return ""
     way = os.path.relpath(homes[0], start)

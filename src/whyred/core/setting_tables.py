@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 # How a job ended. "test" is a failing test, and "exit" says no more than that it failed.
-Kind = Literal[
+EndingKind = Literal[
     "test", "build", "timeout", "signal", "memory", "cancelled", "infra", "error", "exit"
 ]
 
@@ -65,4 +65,4 @@ class BotRules(Struct, frozen=True, forbid_unknown_fields=True, rename="kebab"):
 
 class LogRule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     pattern: str
-    kind: Kind
+    kind: EndingKind

@@ -5,7 +5,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from whyred.core.errors import RESET_HINT, OutOfBudget, UsageError
-from whyred.core.secrets.aliases import Collected
+from whyred.core.secrets.aliases import AliasResolver
 from whyred.core.secrets.arguments import restored
 from whyred.reports.model import Shuffle
 from whyred.trials.executor import Progress, TrialExecutor
@@ -31,7 +31,7 @@ def run_replay(setup: Setup, saved: Replay, name: str, progress: Progress) -> Ou
     )
     with TrialExecutor(setup, progress) as executor:
         try:
-            local = Collected(executor.collect(whole=False).tests)
+            local = AliasResolver(executor.collect(whole=False).tests)
             found = {test: local.find(test) for test in saved.order}
             ids = {test: cases[0] for test, cases in found.items() if len(cases) == 1}
             order = tuple(ids.get(test, test) for test in saved.order)

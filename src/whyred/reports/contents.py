@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Raw, Struct
 
-from whyred.core.setting_tables import Kind
+from whyred.core.setting_tables import EndingKind
 
 Format = Literal[
     "junit", "jest", "vitest", "reportlog", "log", "run", "status", "diagnoses", "unreadable"
@@ -27,7 +27,7 @@ Seconds = Annotated[float, Meta(ge=0, le=1e12)]
 Label = Annotated[str, Meta(max_length=500, pattern=r"^[^\x00]*$")]
 
 
-ENDINGS: dict[Kind, str] = {
+ENDINGS: dict[EndingKind, str] = {
     "test": "A test failed, and no report names it",
     "build": "The build failed",
     "timeout": "The job ran out of time",
@@ -97,7 +97,7 @@ class Run(Struct, frozen=True):
 class Ending(Struct, frozen=True):
     """The line of a log that best tells why its job failed."""
 
-    kind: Kind
+    kind: EndingKind
     line: str
     number: Count
     is_sure: bool = True  # Else nothing in the log says that the job failed.

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from whyred.core.setting_tables import Kind
+from whyred.core.setting_tables import EndingKind
 from whyred.reports.console.transcript import is_start, is_totals
 from whyred.reports.contents import Ending
 from whyred.reports.signatures import kept
@@ -13,13 +13,15 @@ LONGEST_LINE = 1000  # Rules see no more of it.
 
 
 class Rule(NamedTuple):
-    kind: Kind
+    kind: EndingKind
     pattern: re.Pattern[str]
     is_fatal: bool = False  # Else the job has survived it, if a pytest session ends later on.
     takes_first: bool = False  # Later lines of its kind only follow from the first.
 
 
-def _rule(kind: Kind, *patterns: str, is_fatal: bool = False, takes_first: bool = False) -> Rule:
+def _rule(
+    kind: EndingKind, *patterns: str, is_fatal: bool = False, takes_first: bool = False
+) -> Rule:
     return Rule(kind, re.compile("|".join(patterns)), is_fatal, takes_first)
 
 
@@ -193,5 +195,5 @@ def _outlasts_session(rule: Rule, ending: Ending) -> bool:
     return rule.kind == "test" or is_pytests_own or ending.line.startswith("##[error]")
 
 
-def _is_last_resort(kind: Kind, besides_tests: bool) -> bool:
+def _is_last_resort(kind: EndingKind, besides_tests: bool) -> bool:
     return kind == "exit" or (besides_tests and kind == "test")

@@ -5,7 +5,7 @@ from functools import cache
 from shlex import quote
 
 from whyred.core.errors import UsageError
-from whyred.core.spelling import nearest
+from whyred.core.suggestions import nearest
 from whyred.reports.ids import without_group
 from whyred.reports.matching import Matches, Suite
 from whyred.reports.model import LoggedRun

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache, cached_property
 
 from whyred.core.ids import function_of, junit_names
-from whyred.core.secrets.aliases import Collected
+from whyred.core.secrets.aliases import AliasResolver
 from whyred.reports.ids import without_group
 from whyred.reports.results import Session
 
@@ -89,7 +89,7 @@ class Matches:
 
     def _pair_masked(self, missing: dict[str, Key]) -> None:
         """An id whose secret is masked, or was another then, is known by the rest of it."""
-        cases = cache(lambda function: Collected(self._suite.functions.get(function, ())))
+        cases = cache(lambda function: AliasResolver(self._suite.functions.get(function, ())))
         lost: dict[str, list[str]] = {}
         for spelled, (place, name) in missing.items():
             function, bracket, parameters = name.partition("[")

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from whyred.core.errors import UsageError
 from whyred.core.files import UNREADABLE
 from whyred.core.secrets.masking import mask_echoes, mask_named, masked
-from whyred.core.setting_tables import Kind
+from whyred.core.setting_tables import EndingKind
 from whyred.reports.contents import (
     Contents,
     Counts,
@@ -24,7 +24,7 @@ from whyred.reports.contents import (
 )
 from whyred.reports.legs import leg_of
 from whyred.reports.results import Attempt, Session
-from whyred.reports.run_record import Execution, Problem, Recording, Result, Worker
+from whyred.reports.run_record import Execution, Problem, RecordedTest, Recording, Worker
 from whyred.reports.signatures import kept, storable, storable_json
 
 LAST_RUN = "last-run.json"
@@ -108,7 +108,7 @@ def contents_of(recording: Recording, name: str) -> Contents:
     passed = statuses.count(Status.PASSED) + statuses.count(Status.FLAKY)
     missing = len(results) - len(entries)
     was_stopped = bool(trouble and "interrupted" in trouble.headline)
-    kind: Kind = "cancelled" if was_stopped else "error"
+    kind: EndingKind = "cancelled" if was_stopped else "error"
     ending = Ending(kind, kept(trouble.headline), 1) if trouble else None
     summary = Summary(
         name,
@@ -127,7 +127,7 @@ def contents_of(recording: Recording, name: str) -> Contents:
     return Contents(summary, packed(entries), recording.run, recording.diagnosed)
 
 
-def _entry(result: Result) -> Entry:
+def _entry(result: RecordedTest) -> Entry:
     """The history has the truth of a quarantined test, which it needs for its release."""
     label, tries = replace(result, excuse=None).label, result.executions
     status = _STATUSES.get(label, Status.SKIPPED)

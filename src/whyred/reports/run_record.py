@@ -55,7 +55,7 @@ class Precedent(Struct, frozen=True):
     is_broken: bool = False  # The latest commit that ran the test never passed it.
 
 
-class Result(Struct, frozen=True):
+class RecordedTest(Struct, frozen=True):
     test: str
     executions: tuple[Execution, ...]
     excuse: str | None = None  # The reason for its quarantine
@@ -118,7 +118,7 @@ class Recording(Struct, frozen=True, kw_only=True):
     diagnosed: tuple[dict[str, Any], ...] = ()  # By --diagnose, as `diagnose --json` prints them
 
     @property
-    def results(self) -> list[Result]:
+    def results(self) -> list[RecordedTest]:
         """Files that were not collected, and then the tests."""
         tries: dict[int | str, list[Execution]] = {slot: [] for slot in range(len(self.tests))}
         files = {}
@@ -126,6 +126,8 @@ class Recording(Struct, frozen=True, kw_only=True):
             if each.slot in tries:
                 tries[each.slot].append(each)
             else:
-                files[each.test] = Result(each.test, (each,))
-        tests = (Result(t, (*tries[n],), self.excuses.get(n)) for n, t in enumerate(self.tests))
+                files[each.test] = RecordedTest(each.test, (each,))
+        tests = (
+            RecordedTest(t, (*tries[n],), self.excuses.get(n)) for n, t in enumerate(self.tests)
+        )
         return [*files.values(), *tests]

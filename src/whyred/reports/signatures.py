@@ -9,7 +9,7 @@ from typing import Any
 from whyred.core.secrets.masking import mask
 from whyred.reports.contents import Signature
 from whyred.reports.model import LoggedFailure
-from whyred.reports.similarity import says_nothing, shape, steady
+from whyred.reports.similarity import is_uninformative, normalized, without_numbers
 
 LONGEST, MOST_LINES = 400, 8
 # Java, JavaScript and .NET; Ruby; PHP
@@ -35,7 +35,7 @@ def of_python(failure: LoggedFailure) -> Signature:
 def of_any_language(kind: str, message: Sequence[str], body: Sequence[str]) -> Signature:
     """Many runners give every failure one message, and tell the rest in the body."""
     text = _before_frames(message)
-    if says_nothing(text):
+    if is_uninformative(text):
         text = _before_frames(body) or text
     exception = kind if _TYPE.fullmatch(kind) else ""
     if headline := _HEADLINE.match(text[:LONGEST]):
@@ -45,7 +45,7 @@ def of_any_language(kind: str, message: Sequence[str], body: Sequence[str]) -> S
     exception = re.split(r"[.:\\]", exception)[-1]
     site = _FOLDER.sub("", site[:LONGEST])
     # Edits move lines. But without a message, only its line tells one assertion from the next.
-    site = site if says_nothing(text) else _LINE.sub("", site)
+    site = site if is_uninformative(text) else _LINE.sub("", site)
     return _signature(exception, text, site)
 
 
@@ -53,7 +53,7 @@ def _signature(exception: str, message: str, site: str, phase: str = "") -> Sign
     """What is masked or cut may be all that differs. Ten bits of it tell, and give nothing away."""
     message = " ".join(message[: 20 * LONGEST].split())
     shown, start, rest = kept(message), message[:LONGEST], message[LONGEST:]
-    hidden = steady(start) * (shown != start) + shape(rest)
+    hidden = normalized(start) * (shown != start) + without_numbers(rest)
     digest = f"{zlib.crc32(storable(hidden).encode()) % 1024:x}" if hidden else ""
     return Signature(kept(exception), shown, kept(site), phase, digest)
 

@@ -29,26 +29,26 @@ _SAYS_NOTHING = re.compile(
 _ANY_EXCEPTION = re.compile(r"(?:Assertion(?:Failed)?)?(?:Error|Exception|Fail(?:ed|ure))?", re.I)
 
 
-def says_nothing(message: str) -> bool:
+def is_uninformative(message: str) -> bool:
     return len(message) < 80 and bool(_SAYS_NOTHING.fullmatch(message))
 
 
 def is_generic(signature: Signature) -> bool:
     """Whether quite unrelated failures would look the same."""
     is_any = _ANY_EXCEPTION.fullmatch(signature.exception)
-    return bool(is_any) and says_nothing(signature.message) and not signature.site
+    return bool(is_any) and is_uninformative(signature.message) and not signature.site
 
 
 @lru_cache(maxsize=4096)
-def steady(message: str) -> str:
+def normalized(message: str) -> str:
     """Without addresses, times, ports, temporary folders and the like."""
     return _VOLATILE.sub(lambda found: f"{found['file'] or ''}#", message)
 
 
 @lru_cache(maxsize=4096)
-def shape(message: str) -> str:
+def without_numbers(message: str) -> str:
     """Without any number."""
-    return _HAS_DIGIT.sub("#", steady(message))
+    return _HAS_DIGIT.sub("#", normalized(message))
 
 
 def is_alike(one: Signature, other: Signature) -> bool:
@@ -56,7 +56,7 @@ def is_alike(one: Signature, other: Signature) -> bool:
     optional = (one.site, other.site), (one.phase, other.phase)
     return (
         (one.exception, one.digest) == (other.exception, other.digest)
-        and shape(one.message) == shape(other.message)
+        and without_numbers(one.message) == without_numbers(other.message)
         and all(ours == theirs or not (ours and theirs) for ours, theirs in optional)
     )
 
@@ -86,4 +86,4 @@ def may_be_same(one: Signature, other: Signature) -> bool:
 
 
 def _numbers(signature: Signature) -> list[str]:
-    return _HAS_DIGIT.findall(steady(signature.message))
+    return _HAS_DIGIT.findall(normalized(signature.message))

@@ -41,17 +41,17 @@ class NoReport(UsageError):
 
 
 @dataclass(frozen=True)
-class Source:
+class InputFile:
     name: str
     open: Callable[[], IO[bytes]]
     size: int = 0
     is_named: bool = True  # Else it was only among others, and may well be something else.
 
 
-def sources(argument: str) -> Iterator[Source]:
+def sources(argument: str) -> Iterator[InputFile]:
     """Each must be read before the next is asked for. Whatever is wrong shows on reading."""
     if argument == "-":
-        yield Source("standard input", lambda: sys.stdin.buffer)
+        yield InputFile("standard input", lambda: sys.stdin.buffer)
     elif os.path.isdir(argument):
         for folder, folders, files in os.walk(argument):
             folders[:] = sorted(name for name in folders if name not in (".git", ".whyred"))
@@ -69,7 +69,7 @@ def sources(argument: str) -> Iterator[Source]:
                 yield from sources(path)
 
 
-def read_contents(source: Source, namer: Namer, rules: Sequence[Rule]) -> Contents:
+def read_contents(source: InputFile, namer: Namer, rules: Sequence[Rule]) -> Contents:
     name = storable(source.name)
     try:
         with source.open() as opened:
@@ -117,11 +117,11 @@ def _text(file: IO[bytes], name: str) -> str:
     return found
 
 
-def _file(path: str, *, is_named: bool) -> Iterator[Source]:
+def _file(path: str, *, is_named: bool) -> Iterator[InputFile]:
     if os.path.isfile(path) and (path.lower().endswith(".zip") or _starts_as_zip(path)):
         yield from _members(path)
     else:
-        yield Source(path, partial(io.FileIO, path), os.path.getsize(path), is_named)
+        yield InputFile(path, partial(io.FileIO, path), os.path.getsize(path), is_named)
 
 
 def _starts_as_zip(path: str) -> bool:
@@ -132,7 +132,7 @@ def _starts_as_zip(path: str) -> bool:
         return False
 
 
-def _members(path: str) -> Iterator[Source]:
+def _members(path: str) -> Iterator[InputFile]:
     """Nothing is unpacked to disk, and zipfile reads no more than the size that a member states."""
     try:
         text.check_size(os.path.getsize(path), path, LARGEST_ARCHIVE)
@@ -153,15 +153,15 @@ def _members(path: str) -> Iterator[Source]:
             if name.lower().endswith(".zip"):
                 yield _refused(name, UsageError(f"{name} is an archive in an archive", "unpack it"))
             else:
-                yield Source(name, partial(archive.open, member), member.file_size, False)
+                yield InputFile(name, partial(archive.open, member), member.file_size, False)
 
 
 def _may_be_report(member: str) -> bool:
     return member.lower().endswith(SUFFIXES) and not member.startswith("__MACOSX/")
 
 
-def _refused(name: str, error: Exception) -> Source:
+def _refused(name: str, error: Exception) -> InputFile:
     def refuse() -> IO[bytes]:
         raise zipfile.BadZipFile(str(error)) if isinstance(error, ValueError) else error
 
-    return Source(name, refuse)
+    return InputFile(name, refuse)

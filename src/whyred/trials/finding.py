@@ -5,8 +5,8 @@ from pathlib import Path
 
 from whyred.core.errors import UsageError
 from whyred.core.ids import file_of, function_of
-from whyred.core.secrets.aliases import Collected
-from whyred.core.spelling import nearest
+from whyred.core.secrets.aliases import AliasResolver
+from whyred.core.suggestions import nearest
 from whyred.trials.executor import TrialExecutor
 
 
@@ -22,7 +22,7 @@ def find_test(test: str, executor: TrialExecutor) -> str:
     tests, wanted = executor.suite.tests, from_rootdir(test, executor)
     if exact := next((name for name in (wanted, test) if name in tests), None):
         return exact
-    if len(masked := Collected(tests).find(wanted)) == 1:
+    if len(masked := AliasResolver(tests).find(wanted)) == 1:
         return masked[0]
     executor.require_collected([wanted])
     cases = [name for name in tests if function_of(name) == function_of(wanted)]

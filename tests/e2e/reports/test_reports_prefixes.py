@@ -87,7 +87,7 @@ def read(lines):
 
 
 def ingested(lines):
-    source = sources.Source("log", lambda: io.BytesIO("\n".join(lines).encode()))
+    source = sources.InputFile("log", lambda: io.BytesIO("\n".join(lines).encode()))
     return sources.read_contents(source, Namer(Path(__file__).parent), ())
 
 

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from whyred.core.errors import UsageError
-from whyred.core.spelling import nearest
+from whyred.core.suggestions import nearest
 from whyred.reports import read_report, recall, text
 from whyred.reports.console import Log, read_console
 from whyred.reports.model import LoggedFailure

@@ -10,7 +10,7 @@ from whyred.core.secrets import masking
 from whyred.core.secrets.aliases import aliases_of
 from whyred.core.secrets.replays import masked_replay
 from whyred.reports.contents import Contents, Entry, Signature, packed
-from whyred.reports.similarity import steady
+from whyred.reports.similarity import normalized
 
 
 def masked_contents(contents: Contents) -> Contents:
@@ -36,7 +36,7 @@ def masked_signature(signature: Signature) -> Signature:
     new = masking.masked(signature)
     if new.digest or new.message == signature.message:
         return new
-    return replace(new, digest=f"{zlib.crc32(steady(signature.message).encode()) % 1024:x}")
+    return replace(new, digest=f"{zlib.crc32(normalized(signature.message).encode()) % 1024:x}")
 
 
 def masked_diagnosis(kept: KeptDiagnosis) -> KeptDiagnosis:

@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 from whyred.core import git
 from whyred.core.errors import UsageError
 from whyred.core.origin import origin
-from whyred.core.origin.stated import Origin
+from whyred.core.origin.model import Origin
 from whyred.reports.contents import Run
 
 DEFAULT_JOB = "tests"

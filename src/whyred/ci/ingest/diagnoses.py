@@ -10,7 +10,7 @@ import msgspec
 from whyred.ci.history import pending_diagnoses
 from whyred.ci.history.model import KeptDiagnosis
 from whyred.core import origin
-from whyred.core.origin.stated import Origin
+from whyred.core.origin.model import Origin
 from whyred.core.settings import own_folder
 from whyred.reports.signatures import storable_json
 from whyred.trials.replays import saved_replay

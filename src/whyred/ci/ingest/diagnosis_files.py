@@ -8,12 +8,12 @@ from whyred.core.files import UNREADABLE
 from whyred.diagnosis.document import explanation
 from whyred.reports import text
 from whyred.reports.signatures import storable_json
-from whyred.reports.sources import Source
+from whyred.reports.sources import InputFile
 
 LARGEST, MOST = 64 * 2**20, 1000
 
 
-def read_diagnoses(source: Source) -> list[dict[str, Any]]:
+def read_diagnoses(source: InputFile) -> list[dict[str, Any]]:
     """None, for any other file."""
     if not source.name.lower().endswith(".json") or source.size > LARGEST:
         return []

@@ -11,13 +11,13 @@ from whyred.ci.history.runs import make_run, overridden
 from whyred.ci.ingest.destinations import Destination, TooLarge, in_store, on_server
 from whyred.ci.ingest.diagnosis_files import read_diagnoses
 from whyred.core.errors import UsageError
-from whyred.core.origin.stated import Origin
+from whyred.core.origin.model import Origin
 from whyred.core.settings import Settings
 from whyred.reports.contents import Contents, Run, Summary
 from whyred.reports.endings import Rule
 from whyred.reports.naming import Namer
 from whyred.reports.signatures import storable
-from whyred.reports.sources import NoReport, Source, read_contents, sources
+from whyred.reports.sources import InputFile, NoReport, read_contents, sources
 
 
 def ingest(
@@ -50,7 +50,7 @@ class _Intake:
     def run(self) -> Run:
         return make_run(self.project, self.given)
 
-    def take(self, source: Source) -> Ingested | Refusal | None:
+    def take(self, source: InputFile) -> Ingested | Refusal | None:
         if documents := read_diagnoses(source):
             new = [self.put(Upload(self.run, diagnosis=each)) for each in documents]
             summary = Summary(storable(source.name), "diagnoses")
@@ -67,7 +67,7 @@ class _Intake:
         except TooLarge as error:
             return self._lose(run, source, UsageError(f"{source.name}: {error}", error.hint))
 
-    def _lose(self, run: Run, source: Source, error: UsageError) -> Refusal:
+    def _lose(self, run: Run, source: InputFile, error: UsageError) -> Refusal:
         self.put(Upload(run, unreadable(source.name)))
         return self.refuse(source.name, error)
 

@@ -7,7 +7,7 @@ from whyred.ci.quarantine.file import today
 from whyred.ci.quarantine.model import Quarantined
 from whyred.ci.quarantine.rules import keys_of
 from whyred.core.ids import file_of, identity
-from whyred.core.projects import homes_of
+from whyred.core.projects import projects_with
 
 NOTICE = 7  # Days before an entry expires
 
@@ -29,4 +29,4 @@ def warnings(
 
 def is_gone(entry: Quarantined, project: Path) -> bool:
     """By its file alone, which lacks the name of an inherited or generated test too."""
-    return file_of(entry.id).endswith(".py") and not homes_of(entry.id, project)
+    return file_of(entry.id).endswith(".py") and not projects_with(entry.id, project)

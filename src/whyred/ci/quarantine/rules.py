@@ -14,7 +14,7 @@ from whyred.ci.quarantine.model import Quarantined, Standing
 from whyred.ci.trends import rules as flakiness
 from whyred.core.ids import function_of, identity
 from whyred.core.search.odds import CONFIDENCE
-from whyred.core.secrets.aliases import Collected, is_same_test
+from whyred.core.secrets.aliases import AliasResolver, is_same_test
 from whyred.core.secrets.shapes import MASK
 from whyred.core.setting_tables import QuarantineRules
 from whyred.reports.contents import Status
@@ -37,7 +37,7 @@ class Quarantine:
         masked = self._by_key.values() if MASK in test else ()
         return next((entry for entry in masked if is_same_test(entry.id, test)), None)
 
-    def among(self, collected: Collected) -> "Quarantine":
+    def among(self, collected: AliasResolver) -> "Quarantine":
         """With the ids of a collection in place of masked ones."""
         entries = self._by_key.values()
         local = (replace(each, id=test) for each in entries for test in collected.ids([each.id]))

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from whyred.core.ids import junit_names
-from whyred.reports.run_record import Problem, Recording, Result
+from whyred.reports.run_record import Problem, RecordedTest, Recording
 
 _ILLEGAL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -28,7 +28,7 @@ def as_junit(recording: Recording, *, fail_on_flaky: bool) -> bytes:
     return bytes(tostring(root, "utf-8", xml_declaration=True)) + b"\n"
 
 
-def _add_case(suite: Element, result: Result, fail_on_flaky: bool) -> None:
+def _add_case(suite: Element, result: RecordedTest, fail_on_flaky: bool) -> None:
     classname, name = junit_names(result.test)
     is_file = not classname
     tries, label, seconds = (

@@ -9,7 +9,7 @@ from whyred.core.text import Row, count, plain, styled, table, wrapped
 from whyred.diagnosis.model import Diagnosis
 from whyred.diagnosis.render import report
 from whyred.diagnosis.render.markdown import of_diagnosis
-from whyred.reports.run_record import Label, Recording, Result
+from whyred.reports.run_record import Label, RecordedTest, Recording
 
 MOST_SHOWN = 20
 LABELS: tuple[Label, ...] = ("failed", "flaky", "quarantined", "not-run", "passed", "skipped")
@@ -88,7 +88,7 @@ def event(test: str, how: str) -> str:
     return plain(f"whyred: {test}: {how}")
 
 
-def _how(result: Result) -> str:
+def _how(result: RecordedTest) -> str:
     error = result.failures[0].problems[0].headline.partition("\n")[0][:120]
     if result.label == "quarantined":
         return f"{error} (quarantined: {result.excuse})"
@@ -103,7 +103,7 @@ def _how(result: Result) -> str:
     return error + f" ({count(len(result.executions), 'time')})" * (len(result.executions) > 1)
 
 
-def _document(result: Result) -> dict[str, Any]:
+def _document(result: RecordedTest) -> dict[str, Any]:
     problem = result.failures[0].problems[0] if result.failures else None
     return {
         "test": result.test,

@@ -13,7 +13,7 @@ from whyred.ci.shards import rules
 from whyred.ci.shards.model import Plan
 from whyred.core.ids import function_of, identity
 from whyred.core.secrets import masking
-from whyred.core.secrets.aliases import Collected, aliases_of
+from whyred.core.secrets.aliases import AliasResolver, aliases_of
 from whyred.reports.contents import Sharding, Slowness
 from whyred.reports.ids import without_group
 
@@ -71,7 +71,7 @@ class Roster:
         self.twins = {digest for digest, n in Counter(c.digest for c in cases).items() if n > 1}
         found = [(case.test, index) for index, case in enumerate(cases)]
         masking.learn_aliases(aliases_of(self.collected))
-        local = Collected(self.collected)
+        local = AliasResolver(self.collected)
         slow = set(map(identity, local.ids(slowness.tests if slowness else ())))
         quarantine = selection.quarantine.among(local)
         if slowness and slowness.mode == "only":
@@ -118,7 +118,7 @@ def _matches(first: Sequence[Case], later: Sequence[Case]) -> dict[int, int]:
     return found
 
 
-def _for(local: Collected, plan: Plan) -> Plan:
+def _for(local: AliasResolver, plan: Plan) -> Plan:
     """The plan, with the collected ids in place of masked ones."""
     planned = (replace(shard, units=(*local.ids(shard.units),)) for shard in plan.shards)
     return replace(plan, shards=(*planned,))

@@ -20,7 +20,7 @@ from whyred.core.processes import ProcessGroup
 from whyred.reports.contents import Run
 from whyred.reports.legs import interpreter_name
 from whyred.reports.model import Shuffle, Toolchain
-from whyred.reports.run_record import Execution, Precedent, Problem, Recording, Result, Worker
+from whyred.reports.run_record import Execution, Precedent, Problem, RecordedTest, Recording, Worker
 from whyred.trials.environment import notable_variables
 
 MOST_RETRIED = 50  # So many failures are no flakes, and each retry takes a process.
@@ -36,7 +36,7 @@ class Listener:
 @dataclass(frozen=True)
 class Retries:
     asked: int
-    look_up: Callable[[Mapping[int, Result]], Mapping[int, Precedent]]  # Both are by slot.
+    look_up: Callable[[Mapping[int, RecordedTest]], Mapping[int, Precedent]]  # Both are by slot.
 
 
 class Supervisor:
@@ -176,7 +176,7 @@ class Supervisor:
         arguments += ["--no-cov"] * bool(self.options.get("cov_source"))
         return replace(self.orders, arguments=arguments, output=subprocess.DEVNULL)
 
-    def _results(self) -> list[Result]:
+    def _results(self) -> list[RecordedTest]:
         """By slot."""
         results = self.recording().results
         return results[len(results) - len(self.roster.tests) :]

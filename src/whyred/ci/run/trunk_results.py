@@ -11,16 +11,16 @@ from whyred.ci.trends import workflow as trends
 from whyred.ci.trends.model import Line
 from whyred.ci.triage.workflow import triage
 from whyred.core.errors import UsageError
-from whyred.core.origin.stated import Origin
+from whyred.core.origin.model import Origin
 from whyred.core.secrets.aliases import tagged
 from whyred.core.secrets.masking import masked
 from whyred.core.settings import Settings
 from whyred.reports.contents import Run
-from whyred.reports.run_record import Precedent, Result
+from whyred.reports.run_record import Precedent, RecordedTest
 
 
 def precedents(
-    project: Path, settings: Settings, job: str, failures: Mapping[int, Result]
+    project: Path, settings: Settings, job: str, failures: Mapping[int, RecordedTest]
 ) -> dict[int, Precedent]:
     """Return, by slot, those that have failed the same way in this job on trunk."""
     scope = trends.Scope(project, settings)
@@ -46,7 +46,7 @@ def precedents(
     }
 
 
-def _has_failed_alike(result: Result, name: str, records: Iterable[Record]) -> bool:
+def _has_failed_alike(result: RecordedTest, name: str, records: Iterable[Record]) -> bool:
     ours = (problem.signature for each in result.failures for problem in each.problems)
     theirs = (
         s for record in records if name in record.entries for s in record.entries[name].signatures

@@ -30,13 +30,13 @@ from whyred.core import git
 from whyred.core import origin as ci
 from whyred.core.errors import UsageError
 from whyred.core.files import read_document, write_file
-from whyred.core.origin.stated import Origin
+from whyred.core.origin.model import Origin
 from whyred.core.processes import uninterrupted
 from whyred.core.secrets import masking
 from whyred.core.settings import Settings, own_folder, repository_of
 from whyred.reports.contents import Run, Slowness
 from whyred.reports.recordings import LAST_RUN, contents_of, without_secrets
-from whyred.reports.run_record import Precedent, Problem, Recording, Result
+from whyred.reports.run_record import Precedent, Problem, RecordedTest, Recording
 from whyred.reports.signatures import storable, storable_json
 from whyred.trials.model.suite import Setup
 
@@ -87,7 +87,7 @@ def run(setup: Setup, settings: Settings, request: Request, listener: Listener) 
     )
     warming = threading.Thread(target=_warm_up, args=(project, settings), daemon=True)
 
-    def look_up(failures: Mapping[int, Result]) -> dict[int, Precedent]:
+    def look_up(failures: Mapping[int, RecordedTest]) -> dict[int, Precedent]:
         warming.join()
         from whyred.ci.run.trunk_results import precedents
 

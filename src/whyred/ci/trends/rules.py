@@ -18,7 +18,7 @@ from whyred.ci.history.model import Record
 from whyred.ci.trends.model import Complaint, Flakiness, Line, Occurrence, Onset
 from whyred.core.search import odds
 from whyred.reports.contents import Signature, Status
-from whyred.reports.similarity import is_generic, shape
+from whyred.reports.similarity import is_generic, without_numbers
 
 BROKEN = 3  # Commits in a row without a pass, even for a flaky test
 LAPSES = 3  # Failures between passes that make a test flaky
@@ -144,7 +144,7 @@ def _stretch(line: Sequence[CommitResults], latest: int) -> Onset:
 
 
 def kind_of(signature: Signature) -> tuple[str, str]:
-    return signature.exception, shape(signature.message)
+    return signature.exception, without_numbers(signature.message)
 
 
 def _seconds_lost(test: str, record: Record) -> float:

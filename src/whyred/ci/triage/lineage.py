@@ -8,7 +8,7 @@ from pathlib import Path
 
 from whyred.ci.triage.model import Lineage
 from whyred.core import git
-from whyred.core.origin.stated import Origin
+from whyred.core.origin.model import Origin
 
 MOST_COMMITS = 1000  # On either side of the base
 _REVERTS = re.compile(r"This reverts commit ([\da-f]{7,64})")

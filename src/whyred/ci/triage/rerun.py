@@ -15,7 +15,7 @@ from whyred.core import git
 from whyred.core.errors import RESET_HINT, ConnectionRefused, OutOfBudget, UsageError
 from whyred.core.ids import function_of, identity
 from whyred.core.search import odds
-from whyred.core.secrets.aliases import Collected
+from whyred.core.secrets.aliases import AliasResolver
 from whyred.core.secrets.shapes import MASK
 from whyred.reports.contents import Entry, Status
 from whyred.reports.naming import Namer
@@ -101,7 +101,7 @@ def _is_enough(ours: Side, theirs: Side) -> bool:
 
 def _entry_of(test: str, entries: list[Entry]) -> Entry | None:
     """None if the test did not run."""
-    ids = set(map(identity, Collected([entry.test for entry in entries]).ids([test])))
+    ids = set(map(identity, AliasResolver([entry.test for entry in entries]).ids([test])))
     own = [entry for entry in entries if identity(entry.test) in ids]
     ran = max(own, key=lambda entry: entry.status, default=None)
     return ran if ran and ran.status != Status.SKIPPED else None

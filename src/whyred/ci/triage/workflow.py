@@ -27,8 +27,8 @@ from whyred.ci.triage.rules import trunk
 from whyred.ci.triage.rules.classify import triage as classify
 from whyred.core import git, origin
 from whyred.core.errors import UsageError
-from whyred.core.origin.stated import Origin
-from whyred.core.projects import homes_of, way_to
+from whyred.core.origin.model import Origin
+from whyred.core.projects import cd_prefix, projects_with
 from whyred.core.setting_tables import TriageRules
 from whyred.core.settings import Settings
 from whyred.reports.contents import Run
@@ -97,9 +97,9 @@ class Evidence:
     def _located(self, failure: Triaged) -> Triaged:
         """In a monorepo, the advice must be followed in the test's own project."""
         test, source = failure.test or "", failure.source
-        if ".py::" not in test or not (way := way_to(test, self.project, self.start)):
+        if ".py::" not in test or not (way := cd_prefix(test, self.project, self.start)):
             return failure
-        home = homes_of(test, self.project)[0]
+        home = projects_with(test, self.project)[0]
         if source and not (home / source).exists() and (self.start / source).exists():
             source = os.path.relpath(self.start / source, home)
         return replace(failure, way=way, source=source)

@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 
 from whyred.core import git
 from whyred.core.origin import services
-from whyred.core.origin.stated import Origin, Variables
+from whyred.core.origin.model import Origin, Variables
 
 
 def origin(project: Path, given: Origin, variables: Variables = os.environ) -> Origin:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from whyred.core.files import UNREADABLE, read_text
-from whyred.core.origin.stated import Origin, Variables, job_name, number, of_fork
+from whyred.core.origin.model import Origin, Variables, job_name, number, of_fork
 
 OWN_EVENTS = ("push", "schedule", "workflow_dispatch")  # They test the branch that they name.
 

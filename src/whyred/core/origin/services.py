@@ -1,7 +1,7 @@
 """The variables of each CI service."""
 
 from whyred.core.origin import github
-from whyred.core.origin.stated import Origin, Variables, job_name, number, of_fork
+from whyred.core.origin.model import Origin, Variables, job_name, number, of_fork
 
 
 def read(variables: Variables) -> Origin:

@@ -57,7 +57,7 @@ def is_same_test(one: str, other: str) -> bool:
     return ours == theirs or _TAG.sub("", ours) == theirs or _TAG.sub("", theirs) == ours
 
 
-class Collected:
+class AliasResolver:
     """Finds the collected tests that a stored name stands for."""
 
     def __init__(self, tests: Sequence[str]) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from whyred.ci.history.database import Store
 from whyred.ci.triage.workflow import Evidence, collect
 from whyred.core import git
-from whyred.core.origin.stated import Origin
+from whyred.core.origin.model import Origin
 from whyred.core.settings import Settings
 from whyred.forge.model import Snapshot
 

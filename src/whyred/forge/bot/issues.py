@@ -12,7 +12,7 @@ from whyred.ci.quarantine.model import Quarantined, Standing
 from whyred.ci.quarantine.rules import covers
 from whyred.ci.trends.model import Flakiness
 from whyred.core.ids import function_of, identity
-from whyred.core.projects import way_to
+from whyred.core.projects import cd_prefix
 from whyred.diagnosis.document import Explanation
 from whyred.forge.bot.context import BotContext, is_same_text
 from whyred.forge.bot.render import issues as render
@@ -69,7 +69,7 @@ class Tracker:
         forge, found = self.context.forge, diagnoses.get(tests[0])
         marks = " ".join("+" * (test in self.held) + _mark(test) for test in tests[:1000])
         rates = {each.test: each for each in self.flakiness}
-        way = way_to(tests[0], self.context.mirror.path, self.context.mirror.path)
+        way = cd_prefix(tests[0], self.context.mirror.path, self.context.mirror.path)
         title, text = render.issue(tests, found, rates, self.held, self.context.rules, way)
         body = f"<!-- whyred flaky {marks} -->\n\n{text}"
         if not issue:

@@ -12,7 +12,7 @@ from whyred.core.setting_tables import MergeRule
 from whyred.forge.bot.model import Assessment, State
 from whyred.forge.model import FAILURES, Review, Snapshot
 from whyred.reports.contents import Status
-from whyred.reports.similarity import says_nothing, steady
+from whyred.reports.similarity import is_uninformative, normalized
 
 Waiver = tuple[str, str, str]
 WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
@@ -107,8 +107,8 @@ def covers(rule: MergeRule, path: str) -> bool:
 
 def waiver(failure: Triaged) -> Waiver:
     """A test that fails in the same way is the same failure, whatever its job is called."""
-    is_telling = failure.test and failure.error and not says_nothing(failure.error)
-    return failure.test or "", steady(failure.error), "" if is_telling else failure.job
+    is_telling = failure.test and failure.error and not is_uninformative(failure.error)
+    return failure.test or "", normalized(failure.error), "" if is_telling else failure.job
 
 
 def unproven(done: Triage, records: Iterable[Record]) -> tuple[Triaged, ...]:

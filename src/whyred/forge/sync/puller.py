@@ -223,7 +223,9 @@ class Puller:
             for source in sources.sources(str(path)):
                 self._take(build, job, source, storable(source.name.replace(str(path), name)), link)
 
-    def _take(self, build: Build, job: Check, source: sources.Source, name: str, link: str) -> None:
+    def _take(
+        self, build: Build, job: Check, source: sources.InputFile, name: str, link: str
+    ) -> None:
         """A file may be a stranger's, so it has no say in which run it belongs to."""
         run = _run_of(build, job)
         try:

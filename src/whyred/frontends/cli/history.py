@@ -77,7 +77,7 @@ def history(
     TEST is an id, or enough of one to tell it from the others.
     """
     from whyred.ci.trends import render, workflow
-    from whyred.core.projects import way_to
+    from whyred.core.projects import cd_prefix
     from whyred.core.settings import parse_age
 
     if test and error:
@@ -87,7 +87,7 @@ def history(
     limit = limit or (10**9 if as_json else 20)
     if test:
         past = workflow.past(scope, test)
-        way = way_to(past.test, scope.project, Path.cwd())
+        way = cd_prefix(past.test, scope.project, Path.cwd())
         show(render.past_as_document(past) if as_json else render.past_as_text(past, way))
     elif error:
         found = workflow.search(scope, error)

@@ -10,7 +10,7 @@ import click
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
-    from whyred.core.origin.stated import Origin
+    from whyred.core.origin.model import Origin
     from whyred.core.settings import Settings
     from whyred.trials.model.suite import Setup
 
@@ -117,7 +117,7 @@ def origin_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def take_origin(flags: dict[str, Any], at: float | None = None) -> "Origin":
-    from whyred.core.origin.stated import Origin
+    from whyred.core.origin.model import Origin
 
     names = "commit", "branch", "job", "attempt", "build", "pull_request"
     return Origin(**{name: flags.pop(name) for name in names}, at=at)

@@ -130,7 +130,7 @@ def release(test: str | None, apply: bool, db: str | None, as_json: bool, **flag
     With TEST, the exit status is 1 if it has to stay.
     """
     from whyred.ci.quarantine import render
-    from whyred.core.projects import homes_of
+    from whyred.core.projects import projects_with
     from whyred.diagnosis.replay import run_replay
 
     keeper = _keeper(db)
@@ -139,7 +139,7 @@ def release(test: str | None, apply: bool, db: str | None, as_json: bool, **flag
 
     def replayer(saved: "Replay") -> "Outcome":
         project = keeper.scope.project
-        homes = homes_of(saved.order[-1], project) if saved.order else []
+        homes = projects_with(saved.order[-1], project) if saved.order else []
         with chdir(homes[0] if homes and homes != [project] else os.curdir), progress() as say:
             return run_replay(options.make_setup(**flags), saved, "the saved replay", say)
 

@@ -40,7 +40,7 @@ def triage(
     The exit status is 0 when each is flaky or already broken on trunk, and 1 when any blocks.
     """
     from whyred.ci.triage import render, workflow
-    from whyred.core.origin.stated import Origin
+    from whyred.core.origin.model import Origin
 
     def rerun_unknown(done: "Triage") -> Mapping[str, "Rerun"]:
         from whyred.ci.triage.rerun import rerun_unknown

@@ -7,7 +7,7 @@ from whyred.ci.history.model import Record
 from whyred.ci.triage.model import Ruling, short
 from whyred.ci.triage.rules.trunk import Trunk
 from whyred.reports.contents import ENDINGS, Ending
-from whyred.reports.similarity import says_nothing, steady
+from whyred.reports.similarity import is_uninformative, normalized
 
 BY_CHANCE = ("timeout", "signal", "memory", "test")  # One of these proves nothing of the change.
 
@@ -39,6 +39,6 @@ def rule_on_ending(ending: Ending, attempts: Sequence[Record], trunk: Trunk) -> 
 
 def _ends_alike(record: Record, ending: Ending) -> bool:
     other = (file := telling_file(record)) and file.ending
-    if not other or other.kind == "exit" or says_nothing(other.line):
+    if not other or other.kind == "exit" or is_uninformative(other.line):
         return False
-    return (other.kind, steady(other.line)) == (ending.kind, steady(ending.line))
+    return (other.kind, normalized(other.line)) == (ending.kind, normalized(ending.line))

@@ -17,7 +17,7 @@ from whyred.ci.trends import render, rules
 from whyred.ci.trends import workflow as trends
 from whyred.ci.trends.model import Occurrence
 from whyred.ci.trends.workflow import Scope
-from whyred.core.projects import way_to
+from whyred.core.projects import cd_prefix
 from whyred.frontends.web.overview import Document, NotFound
 from whyred.frontends.web.overview.commits import reading, trunk_names
 
@@ -76,7 +76,7 @@ def one(scope: Scope, test: str, days: int | None = None, commit: str = "") -> D
         **render.search_as_document(errors, MOST_LISTED // 10),
         "days": days,
         "story": render.story(past),
-        "next": render.next_step(past, way_to(past.test, scope.project, scope.project)),
+        "next": render.next_step(past, cd_prefix(past.test, scope.project, scope.project)),
         "quarantine": entry and entry.reason,
     }
 
