@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 
 from whyred.ci.triage.model import Ruling, Triage, Triaged
 from whyred.core.setting_tables import BotRules, MergeRule, TriageRules
-from whyred.diagnosis.document import Explanation, Patch, Piece
+from whyred.diagnosis.document import DiagnosisDocument, FixEntry, LeakEntry
 from whyred.forge.bot.assessment import assess, is_green
 from whyred.forge.bot.merge_rules import Approval, covers, decide, waiver
 from whyred.forge.bot.model import Assessment, Command
@@ -125,8 +125,10 @@ def test_what_tests_print_stays_text_and_fits():
         for kind in ("new", "flaky")
         for n in range(2000)
     ]
-    state, fix = (Piece(NASTY, written_at=NASTY),), Patch(NASTY, True)
-    known = Explanation(NASTY, NASTY, True, state=state, proof=NASTY, replay=NASTY, fix=fix)
+    state, fix = (LeakEntry(NASTY, written_at=NASTY),), FixEntry(NASTY, True)
+    known = DiagnosisDocument(
+        test=NASTY, cause=NASTY, confirmed=True, state=state, proof=NASTY, replay=NASTY, fix=fix
+    )
     triage = Triage("c", "b", (NASTY,), tuple(failures), notes=(NASTY,))
     found = Assessment(triage, (NASTY,) * 100, snapshot())
     texts = [

@@ -14,6 +14,7 @@ import threading
 from pathlib import Path
 
 import pytest
+from msgspec.structs import asdict
 from projects import MATRIX, VICTIM
 
 import whyred
@@ -199,8 +200,8 @@ def run(executor, name, mode="exact"):
 
 
 def documents(outcome, *keys):
-    found = map(rendering.as_document, outcome.processes)
-    return [tuple(document[key] for key in keys) for document in found]
+    found = map(rendering.process_entry, outcome.processes)
+    return [tuple(getattr(entry, key) for key in keys) for entry in found]
 
 
 def report(processes, endings=()):
@@ -386,7 +387,7 @@ def test_endings_are_grouped_with_their_rates(open_executor, project):
             follow_processes(case := open_case(open_executor(), "flips", 4))
         finally:
             dealer.sendto(b"!", dealer.getsockname()), thread.join()
-    found = [rendering.ending_document(ending) for ending in case.lead.endings]
+    found = [asdict(rendering.ending_entry(ending)) for ending in case.lead.endings]
     assert [(e["outcome"], e["exit_code"], e["signal"]) for e in found] == [
         ("passed", -6, "SIGABRT"),
         ("failed", 10, None),

@@ -1,4 +1,8 @@
-"""The part of a diagnosis's JSON that comments, issues and pages show."""
+"""A diagnosis as JSON: what `--json` prints, the history stores, and comments and pages read.
+
+The fields' names and order are a documented format. Documents also come from files, uploads and
+other versions, so nearly every key may be missing and unknown keys are ignored.
+"""
 
 from typing import Any
 
@@ -6,18 +10,35 @@ import msgspec
 from msgspec import Struct
 
 
-class Piece(Struct, frozen=True):
-    """Of state."""
+class FailureEntry(Struct, frozen=True):
+    ending: str | None = None
+    phase: str | None = None
+    exception: str | None = None
+    message: str | None = None
+    raised_at: str | None = None
 
+
+class LeadEntry(Struct, frozen=True):
+    summary: str = ""
+    tests: tuple[str, ...] = ()
+
+
+class ChangeEntry(Struct, frozen=True):
     name: str
     before: str | None = None
     after: str | None = None
     written_at: str | None = None
+
+
+class LeakEntry(ChangeEntry, frozen=True):
     code: str | None = None
     call_path: tuple[str, ...] = ()
+    written_inside: str | None = None
+    culprit: str | None = None
+    library_at_fault: str | None = None
 
 
-class Varied(Struct, frozen=True):
+class FactorEntry(Struct, frozen=True):
     name: str
     fails: str | None = None
     passes: str | None = None
@@ -25,75 +46,110 @@ class Varied(Struct, frozen=True):
     code: str | None = None
 
 
-class Failed(Struct, frozen=True):
-    ending: str | None = None
-    exception: str | None = None
-    message: str | None = None
-    raised_at: str | None = None
+class RateEntry(Struct, frozen=True):
+    experiment: str = ""
+    failed: int = 0
+    runs: int = 0
+    low: float = 0
+    high: float = 1
 
 
-class Ended(Struct, frozen=True):
-    """A process."""
-
-    command: str | None = None
-    explanation: str | None = None
-    at: str | None = None
-    stack: str | None = None
+class ContributorEntry(Struct, frozen=True):
+    test: str = ""
+    resource: str = ""
+    amount: int = 0
 
 
-class Patch(Struct, frozen=True):
-    diff: str
-    verified: bool = False
-
-
-class Lead(Struct, frozen=True):
-    summary: str = ""
-    tests: tuple[str, ...] = ()
-
-
-class OtherFinding(Struct, frozen=True):
-    culprits: tuple[str, ...]
-    replay: str
-
-
-class Tally(Struct, frozen=True):
+class EvidenceEntry(Struct, frozen=True):
     experiment: str
     runs: int
     endings: dict[str, int] = {}
 
 
-class Explanation(Struct, frozen=True):
+class ProcessEntry(Struct, frozen=True):
+    command: str | None = None
+    exit_code: int | None = None
+    signal: str | None = None
+    explanation: str | None = None
+    died_first: bool = False
+    killed_by: str | None = None
+    error: str | None = None
+    hung: bool = False
+    state: str | None = None
+    at: str | None = None
+    stack: str | None = None
+
+
+class EndingEntry(Struct, frozen=True):
+    outcome: str = ""
+    runs: int = 0
+    rate: float = 0
+    command: str | None = None
+    exit_code: int | None = None
+    signal: str | None = None
+    hung: bool = False
+
+
+class FixEntry(Struct, frozen=True):
+    diff: str
+    verified: bool = False
+    applied: bool = False
+
+
+class FindingEntry(Struct, frozen=True, kw_only=True):
+    culprits: tuple[str, ...]
+    failure: FailureEntry | None = None
+    replay: str
+
+
+class DifferenceEntry(Struct, frozen=True):
+    name: str = ""
+    logged: str = ""
+    local: str = ""
+
+
+class DiagnosisDocument(Struct, frozen=True, kw_only=True):
+    format: int = 1
     test: str
     cause: str
-    confirmed: bool
     symptom: str | None = None
-    failure: Failed | None = None
-    logged_failure: Failed | None = None
+    confirmed: bool
+    failure: FailureEntry | None = None
+    logged_failure: FailureEntry | None = None
     culprits: tuple[str, ...] = ()
-    state: tuple[Piece, ...] = ()
-    suspects: tuple[Piece, ...] = ()
-    factors: tuple[Varied, ...] = ()
-    processes: tuple[Ended, ...] = ()
+    other_culprits: tuple[tuple[str, ...], ...] = ()
     proof: str | None = None
-    lead: Lead | None = None
-    evidence: tuple[Tally, ...] = ()
+    lead: LeadEntry | None = None
+    state: tuple[LeakEntry, ...] = ()
+    suspects: tuple[ChangeEntry, ...] = ()
+    factors: tuple[FactorEntry, ...] = ()
+    rates: tuple[RateEntry, ...] = ()
+    contributors: tuple[ContributorEntry, ...] = ()
+    evidence: tuple[EvidenceEntry, ...] = ()
+    processes: tuple[ProcessEntry, ...] = ()
+    endings: tuple[EndingEntry, ...] = ()
+    profile: dict[str, Any] | None = None  # As `whyred profile TEST --json` gives it
     replay: str | None = None
-    fix: Patch | None = None
-    other_findings: tuple[OtherFinding, ...] = ()
+    fix: FixEntry | None = None
+    other_findings: tuple[FindingEntry, ...] = ()
+    next: str | None = None
+    differences: tuple[DifferenceEntry, ...] = ()
     notes: tuple[str, ...] = ()
     stopped: str | None = None
-    next: str | None = None
+    trials: int = 0
+    saved_trials: int = 0
+    seconds: float = 0
 
     @property
     def root(self) -> tuple[str, ...]:
-        """The same for tests that fail for one reason."""
-        places = [piece.name for piece in self.state] or [f.used_at or "" for f in self.factors]
+        """A key that is equal for tests that fail for the same reason."""
+        places = [leak.name for leak in self.state] or [f.used_at or "" for f in self.factors]
         return self.cause, *sorted([*filter(None, places)] or self.culprits or [self.test])
 
 
-def explanation(document: Any) -> Explanation | None:
-    """None for what is no diagnosis: documents come from files and uploads too."""
+def read_document(value: Any) -> DiagnosisDocument | None:
+    """Decode parsed JSON, or return None if it is not a diagnosis."""
     try:
-        return msgspec.convert(document, Explanation)
+        return msgspec.convert(value, DiagnosisDocument)
     except (msgspec.ValidationError, UnicodeError):
         return None

@@ -1,27 +1,27 @@
-"""A kept diagnosis, in Markdown."""
+"""A stored diagnosis in Markdown, short enough for a comment or an issue."""
 
 from whyred.core.markdown import block, code, escaped
 from whyred.core.text import printable
-from whyred.diagnosis.document import Explanation
+from whyred.diagnosis.document import DiagnosisDocument
 from whyred.diagnosis.render.report import HEADLINES, VERBS
 
 MOST, LONGEST, LONGEST_BLOCK = 5, 300, 10_000
 
 
-def headline(found: Explanation) -> str:
-    """To follow the test's name."""
+def headline(found: DiagnosisDocument) -> str:
+    """Return the rest of a sentence that starts with the test's name."""
     text = HEADLINES.get(found.cause, "{fails}.")
     return text.format(fails=VERBS.get(found.symptom or "", "fails"))
 
 
-def as_lines(found: Explanation) -> list[str]:
+def as_lines(found: DiagnosisDocument) -> list[str]:
     def named(text: str | None) -> str:
         return code((text or "")[:LONGEST])
 
     def at(verb: str, place: str | None) -> str:
         return f", {verb} at {named(place)}" if place else ""
 
-    is_short = found.replay and len(found.replay) < 4 * LONGEST  # Half a command is of no use.
+    is_short = found.replay and len(found.replay) < 4 * LONGEST  # A cut command is useless.
     return [
         f"**Diagnosis:** it {headline(found)}",
         *(f"Culprit: {named(test)}" for test in found.culprits[:MOST]),
@@ -34,7 +34,7 @@ def as_lines(found: Explanation) -> list[str]:
     ]
 
 
-def as_section(found: Explanation) -> str:
+def as_section(found: DiagnosisDocument) -> str:
     parts = ["\\\n".join(as_lines(found)), escaped((found.proof or "")[:LONGEST_BLOCK])]
     if found.fix and found.fix.verified and len(found.fix.diff) < LONGEST_BLOCK:
         lines = (

@@ -1,4 +1,4 @@
-"""A new diagnosis in Markdown."""
+"""The full report of a diagnosis, in Markdown."""
 
 from whyred.core.markdown import block, code
 from whyred.core.text import Row, plain

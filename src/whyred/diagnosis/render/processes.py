@@ -1,10 +1,10 @@
-"""The victim's processes, for people and as JSON. `trials/` has masked their secrets."""
+"""The report's rows for the victim's processes. Their secrets are already masked."""
 
 from collections import Counter
 from textwrap import wrap
-from typing import Any
 
 from whyred.core.text import WIDTH, Row, wrapped
+from whyred.diagnosis.document import EndingEntry, ProcessEntry
 from whyred.exits import codes
 from whyred.trials.model.processes import THE_TEST, Descendant, Ending, Place
 
@@ -13,38 +13,33 @@ ROOM = WIDTH - 11
 INDENT = "  "
 
 
-def as_document(process: Descendant) -> dict[str, Any]:
+def process_entry(process: Descendant) -> ProcessEntry:
     place = process.places[0] if process.places else Place()
-    return {
-        "command": process.command,
-        "exit_code": process.exit_code,
-        "signal": codes.signal_of(process.exit_code),
-        "explanation": process.explanation,
-        "died_first": process.died_first,
-        "killed_by": process.killed_by,
-        "error": process.error,
-        "hung": process.hung,
-        "state": place.waits,
-        "at": str(place.lines[0]) if place.lines else None,
-        "stack": process.stack,
-    }
+    return ProcessEntry(
+        command=process.command,
+        exit_code=process.exit_code,
+        signal=codes.signal_of(process.exit_code),
+        explanation=process.explanation,
+        died_first=process.died_first,
+        killed_by=process.killed_by,
+        error=process.error,
+        hung=process.hung,
+        state=place.waits,
+        at=str(place.lines[0]) if place.lines else None,
+        stack=process.stack,
+    )
 
 
-def ending_document(ending: Ending) -> dict[str, Any]:
-    process = ending.process
-    return {
-        "outcome": ending.outcome,
-        "runs": ending.runs,
-        "rate": round(ending.runs / ending.out_of, 3),
-        "command": process and process.command,
-        "exit_code": process and process.exit_code,
-        "signal": process and codes.signal_of(process.exit_code),
-        "hung": bool(process and process.hung),
-    }
+def ending_entry(ending: Ending) -> EndingEntry:
+    tally = ending.outcome, ending.runs, round(ending.runs / ending.out_of, 3)
+    if process := ending.process:
+        signal = codes.signal_of(process.exit_code)
+        return EndingEntry(*tally, process.command, process.exit_code, signal, process.hung)
+    return EndingEntry(*tally)
 
 
 def rows(processes: tuple[Descendant, ...], endings: tuple[Ending, ...]) -> list[Row]:
-    # What a fixture stops, or what ends well, is only counted.
+    # A process that a fixture stops, or that exits cleanly, is only counted.
     is_hang = any(process.hung for process in processes)
     ranked = sorted(
         (n for n, process in enumerate(processes) if _is_of_interest(process, is_hang)),

@@ -1,9 +1,11 @@
-"""What became of a replayed victim."""
+"""The outcome of `whyred replay`, as text and as JSON."""
 
 from typing import Any
 
+import msgspec
+
 from whyred.core.text import plain
-from whyred.diagnosis.render.report import failure_document, failure_lines
+from whyred.diagnosis.render.report import failure_entry, failure_lines
 from whyred.trials.model.trial import Outcome
 
 
@@ -13,5 +15,5 @@ def as_text(victim: str, outcome: Outcome) -> str:
 
 
 def as_document(victim: str, outcome: Outcome) -> dict[str, Any]:
-    failure = failure_document(outcome.failure)
+    failure = msgspec.to_builtins(failure_entry(outcome.failure))
     return {"format": 1, "test": victim, "outcome": outcome.status, "failure": failure}

@@ -1,12 +1,14 @@
-"""A diagnosis as a report for people, and as a JSON document."""
+"""A diagnosis as a terminal report, and as a JSON document."""
 
 from typing import Any
 
 import msgspec
+from msgspec.structs import asdict
 
 from whyred.core.errors import RESET_HINT
 from whyred.core.ids import Order
 from whyred.core.text import Row, coloured_diff, count, plain, styled, table, wrapped
+from whyred.diagnosis import document as doc
 from whyred.diagnosis.model import Diagnosis, Finding, Verdict
 from whyred.diagnosis.render import conditions, processes, state
 from whyred.performance.profile import render_test
@@ -103,26 +105,26 @@ def rows(diagnosis: Diagnosis) -> list[Row]:
     differences = [
         f"{d.name}: {d.logged} in the log, {d.local} here" for d in diagnosis.differences
     ]
-    document = as_document(diagnosis)
+    document = document_of(diagnosis)
     logged = None if verdict.confirmed else diagnosis.logged
     cure = (
-        CURES[verdict.cause == "brittle", len(document["state"]) > 1]
+        CURES[verdict.cause == "brittle", len(document.state) > 1]
         if verdict.leaks and verdict.effects
         else ""
     )
-    state_rows = state.rows(document["state"], document["suspects"])
+    state_rows = state.rows(document.state, document.suspects)
     if verdict.cause == "collision":
-        state_rows = [("Shared", state.shared_lines(each)) for each in document["state"]]
+        state_rows = [("Shared", state.shared_lines(each)) for each in document.state]
     return [
         ("Differs", [] if verdict.confirmed else differences),
         ("Logged", failure_lines(_as_failure(logged)) if logged else []),
         ("Failure", failure_lines(verdict.failure) if verdict.failure else []),
         *_culprit_rows(verdict),
-        *conditions.rows(verdict),
+        *conditions.rows(document),
         *state_rows,
         *processes.rows(verdict.processes, verdict.endings),
         (LABELS.get(verdict.cause, "Proof"), wrapped(_proof(verdict, cure))),
-        *(_account_rows(diagnosis.account) if diagnosis.account else []),
+        *(_cost_rows(diagnosis.account) if diagnosis.account else []),
         *(("Besides", _finding_lines(each)) for each in diagnosis.other_findings),
         *(("Note", wrapped(note)) for note in diagnosis.notes),
     ]
@@ -136,59 +138,56 @@ def failure_lines(failure: Failure) -> list[str]:
 
 
 def as_document(diagnosis: Diagnosis) -> dict[str, Any]:
-    verdict = diagnosis.verdict
-    fix = verdict.fix
-    logged = diagnosis.logged
-    lead = {"summary": verdict.proof, "tests": verdict.culprits}
-    return {
-        "format": 1,
-        "test": diagnosis.test,
-        "cause": verdict.cause,
-        "symptom": verdict.symptom,
-        "confirmed": verdict.confirmed,
-        "failure": failure_document(verdict.failure),
-        "logged_failure": logged and failure_document(_as_failure(logged)),
-        "culprits": verdict.culprits if verdict.confirmed else [],
-        "other_culprits": verdict.other_culprits if verdict.confirmed else [],
-        "proof": verdict.proof if verdict.cause != "inconclusive" else None,
-        "lead": lead if verdict.cause == "inconclusive" else None,
-        "state": [state.leak_document(leak) for leak in state.summarised(verdict.leaks)],
-        "suspects": [state.change_document(change) for change in verdict.suspects],
-        **conditions.as_document(verdict),
-        "evidence": msgspec.to_builtins(diagnosis.evidence),
-        "processes": [processes.as_document(process) for process in verdict.processes],
-        "endings": [processes.ending_document(ending) for ending in verdict.endings],
-        "profile": diagnosis.account and render_test.as_document(diagnosis.account),
-        "replay": verdict.replay,
-        "fix": fix and {"diff": fix.diff, "verified": fix.verified, "applied": fix.applied},
-        "other_findings": [
-            {
-                "culprits": each.culprits,
-                "failure": failure_document(each.failure),
-                "replay": each.replay,
-            }
-            for each in diagnosis.other_findings
-        ],
-        "next": _next_step(diagnosis),
-        "differences": msgspec.to_builtins(diagnosis.differences),
-        "notes": diagnosis.notes,
-        "stopped": diagnosis.stopped,
-        "trials": diagnosis.trials,
-        "saved_trials": diagnosis.saved_trials,
-        "seconds": round(diagnosis.seconds, 2),
-    }
+    """Return the diagnosis's document as plain values, ready for JSON."""
+    return msgspec.to_builtins(document_of(diagnosis))  # type: ignore[no-any-return]
 
 
-def failure_document(failure: Failure | None) -> dict[str, Any] | None:
+def document_of(diagnosis: Diagnosis) -> doc.DiagnosisDocument:
+    verdict, fix, logged = diagnosis.verdict, diagnosis.verdict.fix, diagnosis.logged
+    is_lead = verdict.cause == "inconclusive"
+    return doc.DiagnosisDocument(
+        test=diagnosis.test,
+        cause=verdict.cause,
+        symptom=verdict.symptom,
+        confirmed=verdict.confirmed,
+        failure=failure_entry(verdict.failure),
+        logged_failure=failure_entry(_as_failure(logged) if logged else None),
+        culprits=verdict.culprits if verdict.confirmed else (),
+        other_culprits=verdict.other_culprits if verdict.confirmed else (),
+        proof=None if is_lead else verdict.proof,
+        lead=doc.LeadEntry(verdict.proof, verdict.culprits) if is_lead else None,
+        state=tuple(map(state.leak_entry, state.summarised(verdict.leaks))),
+        suspects=tuple(map(state.change_entry, verdict.suspects)),
+        factors=tuple(map(conditions.factor_entry, verdict.factors)),
+        rates=tuple(doc.RateEntry(**asdict(each)) for each in verdict.rates),
+        contributors=tuple(doc.ContributorEntry(**asdict(each)) for each in verdict.contributors),
+        evidence=tuple(doc.EvidenceEntry(**asdict(each)) for each in diagnosis.evidence),
+        processes=tuple(map(processes.process_entry, verdict.processes)),
+        endings=tuple(map(processes.ending_entry, verdict.endings)),
+        profile=render_test.as_document(diagnosis.account) if diagnosis.account else None,
+        replay=verdict.replay,
+        fix=doc.FixEntry(fix.diff, fix.verified, fix.applied) if fix else None,
+        other_findings=tuple(
+            doc.FindingEntry(culprits=f.culprits, failure=failure_entry(f.failure), replay=f.replay)
+            for f in diagnosis.other_findings
+        ),
+        next=_next_step(diagnosis),
+        differences=tuple(doc.DifferenceEntry(**asdict(each)) for each in diagnosis.differences),
+        notes=diagnosis.notes,
+        stopped=diagnosis.stopped,
+        trials=diagnosis.trials,
+        saved_trials=diagnosis.saved_trials,
+        seconds=round(diagnosis.seconds, 2),
+    )
+
+
+def failure_entry(failure: Failure | None) -> doc.FailureEntry | None:
     if failure is None:
         return None
-    return {
-        "ending": failure.ending,
-        "phase": failure.phase,
-        "exception": failure.exception,
-        "message": failure.message,
-        "raised_at": "{}:{}".format(*failure.frames[-1]) if failure.frames else None,
-    }
+    place = "{}:{}".format(*failure.frames[-1]) if failure.frames else None
+    return doc.FailureEntry(
+        failure.ending, failure.phase, failure.exception, failure.message, place
+    )
 
 
 def _as_failure(logged: LoggedFailure) -> Failure:
@@ -203,7 +202,7 @@ def _finding_lines(finding: Finding) -> list[str]:
     ]
 
 
-def _account_rows(costs: TestCosts) -> list[Row]:
+def _cost_rows(costs: TestCosts) -> list[Row]:
     return [("Cost", [f"It {render_test.headline(costs)}"]), *render_test.rows(costs)]
 
 
@@ -217,9 +216,8 @@ def _next_step(diagnosis: Diagnosis) -> str:
     if diagnosis.stopped:
         return STOPPED[diagnosis.stopped]
     if fix and fix.verified and any(leak.library for leak in verdict.leaks):
-        return (
-            f"report it to the library; the patch{', now written,' * fix.applied} works around it"
-        )
+        written = ", now written," if fix.applied else ""
+        return f"report it to the library; the patch{written} works around it"
     if fix and fix.applied:
         return f"the patch is verified and written; review {', '.join(fix.patched)}"
     if fix:

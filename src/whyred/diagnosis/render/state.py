@@ -1,20 +1,24 @@
-"""Leaks and suspects as people should see them: few, and without secrets."""
+"""The report's rows for leaked and suspected state, grouped and with secrets masked."""
 
 import os
-from typing import Any
 
 from msgspec.structs import replace
 
 from whyred.core.secrets.masking import secrets_of
 from whyred.core.secrets.shapes import MASK
 from whyred.core.text import Row, wrapped
+from whyred.diagnosis.document import ChangeEntry, LeakEntry
 from whyred.trials.model.state import Change, Leak
 
 MOST_SHOWN = 4
+LIBRARY_AT_FAULT = (
+    "is at fault, not the tests. They only call it, and what it keeps in a private cache changes a "
+    "later result. Report it there."
+)
 
 
 def summarised(leaks: tuple[Leak, ...]) -> list[Leak]:
-    """Each piece once; more than four collapse to their owners."""
+    """Drop duplicates, then group the leaks by owner, module or package until few are left."""
     distinct = list({leak.change.name: leak for leak in reversed(leaks)}.values())[::-1]
     if len(distinct) <= MOST_SHOWN:
         return distinct
@@ -29,63 +33,52 @@ def summarised(leaks: tuple[Leak, ...]) -> list[Leak]:
     return [*distinct[: MOST_SHOWN - 1], _collapsed(names, rest)]
 
 
-def change_document(change: Change) -> dict[str, Any]:
-    def shown(value: str) -> str:
-        return MASK if secrets_of(change.name, value) else value
-
-    return {
-        "name": change.name,
-        "before": shown(change.before),
-        "after": shown(change.after),
-        "written_at": None,
-    }
+def change_entry(change: Change) -> ChangeEntry:
+    values = change.before, change.after
+    return ChangeEntry(change.name, *(MASK if secrets_of(change.name, v) else v for v in values))
 
 
-def leak_document(leak: Leak) -> dict[str, Any]:
-    frames = leak.write.frames if leak.write else ()
-    return change_document(leak.change) | {
-        "written_at": str(frames[-1]) if frames else None,
-        "code": leak.code or None,
-        "call_path": [str(frame) for frame in frames],
-        "written_inside": leak.write.inside if leak.write else None,
-        "culprit": leak.culprit,
-        "library_at_fault": leak.library,
-    }
+def leak_entry(leak: Leak) -> LeakEntry:
+    change = change_entry(leak.change)
+    call_path = tuple(map(str, leak.write.frames)) if leak.write else ()
+    return LeakEntry(
+        change.name,
+        change.before,
+        change.after,
+        written_at=call_path[-1] if call_path else None,
+        code=leak.code or None,
+        call_path=call_path,
+        written_inside=leak.write.inside if leak.write else None,
+        culprit=leak.culprit,
+        library_at_fault=leak.library,
+    )
 
 
-def rows(leaks: list[dict[str, Any]], suspects: list[dict[str, Any]]) -> list[Row]:
+def rows(leaks: tuple[LeakEntry, ...], suspects: tuple[ChangeEntry, ...]) -> list[Row]:
     found: list[Row] = []
     for leak in leaks:
         found.append(("State", [_transition(leak)]))
-        if leak["written_at"]:
-            inside = [f"inside {leak['written_inside']}"] if leak["written_inside"] else []
-            callers = [f"called from {frame}" for frame in reversed(leak["call_path"][:-1])]
-            callers[3:-1] = ["..."] if len(callers) > 5 else callers[3:-1]
-            found.append(
-                ("Written", [f"{leak['written_at']}   {leak['code'] or ''}", *inside, *callers])
-            )
-    for library in dict.fromkeys(filter(None, (leak["library_at_fault"] for leak in leaks))):
-        blame = f"{library} is at fault, not the tests. They only call it, and what it keeps in a "
-        found.append(
-            ("Fault", wrapped(f"{blame}private cache changes a later result. Report it there."))
-        )
+        if leak.written_at:
+            inside = [f"inside {leak.written_inside}"] if leak.written_inside else []
+            callers = [f"called from {frame}" for frame in reversed(leak.call_path[:-1])]
+            if len(callers) > 5:
+                callers[3:-1] = ["..."]
+            found.append(("Written", [f"{leak.written_at}   {leak.code or ''}", *inside, *callers]))
+    for library in dict.fromkeys(filter(None, (leak.library_at_fault for leak in leaks))):
+        found.append(("Fault", wrapped(f"{library} {LIBRARY_AT_FAULT}")))
     if suspects:
         found.append(("Unproved", list(map(_transition, suspects))))
     return found
 
 
-def shared_lines(shared: dict[str, Any]) -> list[str]:
-    code = f"   {shared['code']}" if shared["code"] else ""
-    return [
-        shared["name"],
-        f"the victim {shared['before']}",
-        f"the culprit {shared['after']}{code}",
-    ]
+def shared_lines(shared: LeakEntry) -> list[str]:
+    code = f"   {shared.code}" if shared.code else ""
+    return [shared.name, f"the victim {shared.before}", f"the culprit {shared.after}{code}"]
 
 
-def _transition(change: dict[str, Any]) -> str:
-    before, after = change["before"], change["after"]
-    return f"{change['name']}   {before} -> {'another ' * (before == after != MASK)}{after}"
+def _transition(change: ChangeEntry) -> str:
+    another = "another " if change.before == change.after != MASK else ""
+    return f"{change.name}   {change.before} -> {another}{change.after}"
 
 
 def _owner(change: Change) -> str:

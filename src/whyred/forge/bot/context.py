@@ -15,7 +15,7 @@ from whyred.ci.history.schema import test_id
 from whyred.ci.triage.workflow import Evidence
 from whyred.core import git
 from whyred.core.settings import parse_duration
-from whyred.diagnosis.document import Explanation, explanation
+from whyred.diagnosis.document import DiagnosisDocument, read_document
 from whyred.forge.bot.assessment import assess
 from whyred.forge.bot.evidence import evidence_on
 from whyred.forge.bot.merge_rules import held_back, unproven
@@ -122,9 +122,9 @@ class BotContext:
     def evidence(self, snapshot: Snapshot, target: str) -> Evidence:
         return evidence_on(self.store, self.mirror.path, self.settings, snapshot, target)
 
-    def diagnoses(self, tests: Iterable[str], head: str = "") -> dict[str, Explanation]:
+    def diagnoses(self, tests: Iterable[str], head: str = "") -> dict[str, DiagnosisDocument]:
         """The latest of each, from trunk or that commit: another change's may be a stranger's."""
-        names, found = {test_id(test): test for test in tests}, dict[str, Explanation]()
+        names, found = {test_id(test): test for test in tests}, dict[str, DiagnosisDocument]()
         with self.store.reading() as connection:
             kept = Reader(connection).diagnoses(names, head)
         tip = self.mirror.tip(self.forge.trunk) or ""
@@ -133,7 +133,7 @@ class BotContext:
             is_trusted = commit and (
                 commit == head or git.is_ancestor(self.mirror.path, commit, tip)
             )
-            if test not in found and is_trusted and (read := explanation(each.document)):
+            if test not in found and is_trusted and (read := read_document(each.document)):
                 found[test] = read
         return found
 

@@ -13,7 +13,7 @@ from whyred.ci.quarantine.rules import covers
 from whyred.ci.trends.model import Flakiness
 from whyred.core.ids import function_of, identity
 from whyred.core.projects import cd_prefix
-from whyred.diagnosis.document import Explanation
+from whyred.diagnosis.document import DiagnosisDocument
 from whyred.forge.bot.context import BotContext, is_same_text
 from whyred.forge.bot.render import issues as render
 from whyred.forge.model import Issue
@@ -64,7 +64,7 @@ class Tracker:
         return [replace(e, link=self.links.get(e.id, e.link)) for e in suggested[:most]]
 
     def _write(
-        self, issue: Issue | None, tests: list[str], diagnoses: Mapping[str, Explanation]
+        self, issue: Issue | None, tests: list[str], diagnoses: Mapping[str, DiagnosisDocument]
     ) -> None:
         forge, found = self.context.forge, diagnoses.get(tests[0])
         marks = " ".join("+" * (test in self.held) + _mark(test) for test in tests[:1000])

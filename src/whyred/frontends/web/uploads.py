@@ -16,7 +16,7 @@ from whyred.ci.history.model import LARGEST_UPLOAD, KeptDiagnosis, Upload
 from whyred.ci.history.opening import opened
 from whyred.ci.history.writing import add_diagnosis, add_file
 from whyred.core.files import UNREADABLE
-from whyred.diagnosis.document import explanation
+from whyred.diagnosis.document import read_document
 from whyred.frontends.web.access import body_of
 from whyred.frontends.web.sites import Site
 
@@ -66,7 +66,7 @@ def _names(upload: Upload) -> Iterator[str]:
         for entry in (entry for batch in upload.contents.unpacked() for entry in batch):
             yield entry.test
             yield from (part for each in entry.signatures for part in msgspec.structs.astuple(each))
-    elif (found := explanation(upload.diagnosis)) and found.confirmed:
+    elif (found := read_document(upload.diagnosis)) and found.confirmed:
         yield found.test
     else:
         raise ValueError("it holds no confirmed diagnosis")

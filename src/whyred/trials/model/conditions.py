@@ -83,7 +83,7 @@ class Conditions(_Stored, frozen=True):
         return self.random_seed is not None or bool(self.clock or self.zone or self.hash_seed)
 
 
-def amount_in_words(resource: Consumable, amount: int) -> str:
+def amount_in_words(resource: str, amount: int) -> str:
     if resource != "memory":
         return f"{amount:,} {resource.removesuffix('s' * (amount == 1))}"
     return size_in_words(amount)

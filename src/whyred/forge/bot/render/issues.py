@@ -10,7 +10,7 @@ from whyred.ci.triage.render import LONGEST_NAME
 from whyred.core.markdown import code, escaped, link
 from whyred.core.setting_tables import BotRules
 from whyred.core.text import count, plain
-from whyred.diagnosis.document import Explanation
+from whyred.diagnosis.document import DiagnosisDocument
 from whyred.diagnosis.render import comment
 
 MOST_LISTED = 25
@@ -18,7 +18,7 @@ MOST_LISTED = 25
 
 def issue(
     tests: Sequence[str],
-    found: Explanation | None,
+    found: DiagnosisDocument | None,
     rates: Mapping[str, Flakiness],
     held: Mapping[str, Standing],
     rules: BotRules,

@@ -9,7 +9,7 @@ from whyred.ci.triage.model import Triaged, short
 from whyred.core.markdown import code, escaped, link
 from whyred.core.setting_tables import BotRules
 from whyred.core.text import count
-from whyred.diagnosis.document import Explanation
+from whyred.diagnosis.document import DiagnosisDocument
 from whyred.diagnosis.render.comment import as_lines
 from whyred.forge.bot.model import Assessment
 from whyred.forge.model import Pull
@@ -38,7 +38,7 @@ def summary(found: Assessment) -> str:
 
 
 def comment(
-    found: Assessment, diagnoses: Mapping[str, Explanation], pull: Pull, rules: BotRules
+    found: Assessment, diagnoses: Mapping[str, DiagnosisDocument], pull: Pull, rules: BotRules
 ) -> str:
     done, links = found.triage, {each.name: each.link for each in found.snapshot.checks}
 
