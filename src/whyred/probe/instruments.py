@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any
 
 from .footprint import Footprint
@@ -12,7 +13,7 @@ from .instrument import Instrument
 from .link import Job, scratch_path
 from .own import Own
 from .recording.cases import Cases
-from .recording.costs import Costs, Scale
+from .recording.costs import Costs, MemoryLimit, Scale
 from .recording.growth import Growth
 from .recording.loops import Loops, Watcher
 from .recording.resources import Allocations, Gauges
@@ -44,6 +45,7 @@ class Instruments:
 
     def _make(self, guest: Guest, job: Job) -> Iterator[Instrument]:
         conditions, own, send = job["conditions"], Own(job["root"]), guest.link.send
+        scale = cache(lambda: Scale(guest))  # Shared, since each would reset the other's peak.
         if "zone" in conditions:
             set_zone(conditions["zone"])
         if "clock" in conditions:
@@ -67,13 +69,15 @@ class Instruments:
         if job["record"] in recorders:
             yield recorders[job["record"]]()
         elif job["record"]:
-            yield from _of_costs(guest, job, own)
+            yield from _of_costs(guest, job, own, scale())
         if job["body"]:
             yield Cases(job["body"], own, send)
         if switch := job["switch"]:
             yield Steps(own, send, switch["step"], lambda: self._switch(switch["to"]))
         if job["footprint"]:
             yield Footprint(job["root"], guest)
+        if job["memory_limit"]:  # Last, so that it speaks before the others report a test's end.
+            yield MemoryLimit(guest, scale(), job["memory_limit"])
 
     def _switch(self, conditions: dict[str, Any]) -> None:
         if "zone" in conditions:
@@ -84,8 +88,8 @@ class Instruments:
             self.seeds.set(conditions["random_seed"])
 
 
-def _of_costs(guest: Guest, job: Job, own: Own) -> Iterator[Instrument]:
-    scale, send = Scale(guest), guest.link.send
+def _of_costs(guest: Guest, job: Job, own: Own, scale: Scale) -> Iterator[Instrument]:
+    send = guest.link.send
     if job["record"] == "costs":
         yield Loops(scale, send, job["slices"], Watcher())
         yield Costs(guest, scale)

@@ -79,6 +79,23 @@ def _field(status: bytes, name: bytes) -> int:
     return int(status.partition(name + b":")[2].split(None, 1)[0]) << 10
 
 
+class MemoryLimit(Instrument):
+    """Ends the trial after a test whose peak was too high, since whyred's samples can miss it."""
+
+    def __init__(self, guest: Guest, scale: Scale, limit: int) -> None:
+        self.send, self.scale, self.limit = guest.link.send, scale, limit
+
+    @contextmanager
+    def around_earlier(self, test: str) -> Iterator[None]:
+        window = self.scale.open()
+        yield
+        if self.scale.close(window, test)["peak"] > self.limit:
+            self.send("over the limit")
+            raise KeyboardInterrupt
+
+    around_victim = around_earlier
+
+
 class Costs(Instrument):
     def __init__(self, guest: Guest, scale: Scale) -> None:
         self.send, self.scale = guest.link.send, scale

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from whyred.trials.model.costs import Cost, Iteration
 
 INTERVAL, NOTABLE = 0.01, 1 << 20
-SLOWDOWN = 20  # The time between samples, over that which one takes
+SLOWDOWN = 20  # The time between samples, over the processor time that one takes
 
 
 class Meter:
@@ -30,7 +30,7 @@ class Meter:
         """The total now; 0 if it is too soon to look again."""
         if (began := time.monotonic()) < self.due:
             return 0
-        own = 0
+        own, used = 0, time.thread_time()  # Wall time would count the waits of a loaded machine.
         with suppress(psutil.Error):
             process = psutil.Process(self.pid)
             own = process.memory_info().rss + max(self.files - _shared(process), 0)
@@ -38,7 +38,7 @@ class Meter:
         self.times.append(began)
         self.totals.append(own + children)
         self.children.append(children)
-        self.due = began + max(INTERVAL, SLOWDOWN * (time.monotonic() - began))
+        self.due = began + max(INTERVAL, SLOWDOWN * (time.thread_time() - used))
         return own + children
 
     def settle(self) -> None:

@@ -154,6 +154,7 @@ class PytestRunner:
             "conditions": msgspec.to_builtins(trial.conditions),
             "reports_all": trial.reports_all,
             "record": trial.record,
+            "memory_limit": self.limits.for_memory(trial),
             "switch": msgspec.to_builtins(trial.switch),
             "slices": msgspec.to_builtins(trial.slices),
             "body": msgspec.to_builtins(trial.body),
