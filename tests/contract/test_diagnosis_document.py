@@ -54,7 +54,8 @@ def full_diagnosis():
 
 
 def as_released(document):
-    assert document.pop("other_findings") == ()  # That commit did not have this key.
+    """Leave out the keys that were added after that commit."""
+    assert (document.pop("logged_failure"), document.pop("other_findings")) == (None, ())
     return json.dumps(document)
 
 
