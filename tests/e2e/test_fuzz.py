@@ -19,6 +19,7 @@ from whyred.core.settings import read_settings
 from whyred.diagnosis.hunt.baseline import read_baseline
 from whyred.forge.bot.parsing import parse
 from whyred.forge.clients import events
+from whyred.forge.ledger import RECORD_TYPES
 from whyred.reports import read_report, recall
 from whyred.reports.contents import Run
 from whyred.reports.naming import Namer
@@ -72,7 +73,7 @@ def diagnose_from(path):
 
 def import_(path):
     with Store(":memory:", path.parent) as store:
-        transfer.import_(store, path)
+        transfer.import_(store, path, RECORD_TYPES)
 
 
 READERS = {

@@ -13,11 +13,11 @@ from repositories import FLAKE, junit
 from servers import served
 
 from whyred.ci.history import jobs
-from whyred.ci.history.bot_log import SNAPSHOTS
 from whyred.ci.history.database import Store
 from whyred.ci.history.model import LARGEST_UPLOAD, Upload
 from whyred.ci.ingest import destinations
 from whyred.core.errors import UsageError
+from whyred.forge.ledger import SNAPSHOTS
 from whyred.forge.model import Check, Snapshot
 from whyred.frontends.web import digests
 from whyred.reports.contents import Run

@@ -15,15 +15,15 @@ import pytest
 from fake_github import zipped
 from repositories import FLAKE, junit
 
-from whyred.ci.history.bot_log import TICKETS
 from whyred.ci.history.database import Store
+from whyred.forge.ledger import TICKETS
 
 # The real command. It does not space its writes, and may be killed just before or after one.
 WHYRED = """
 import itertools, os, signal
-from whyred import cli
+from whyred.frontends import cli
 from whyred.forge.bot.context import BotContext
-from whyred.forges.github import GitHub
+from whyred.forge.clients.github import GitHub
 
 def step(steps=itertools.count()):
     if str(next(steps)) == os.environ.get("KILL_AT"):

@@ -1,4 +1,4 @@
-"""What the bot has seen and done. Of tickets and promotions, that is its audit record."""
+"""Keep JSON documents for the bot and `sync`, whose types are in `whyred.forge.ledger`."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, Generic, TypeVar
@@ -9,24 +9,24 @@ from sqlalchemy import Connection, Select, delete, insert, select
 
 from whyred.ci.history.database import Store
 from whyred.ci.history.schema import ledger
-from whyred.forge.bot.model import Promotion, Ticket
-from whyred.forge.model import Check, Pull, Snapshot
 from whyred.reports.contents import Label, Seconds
 
 T = TypeVar("T")
+TICKET, PROMOTION = "ticket", "promotion"
+AUDIT = (TICKET, PROMOTION)  # The kinds that pruning keeps
 
 
-class Row(Struct, frozen=True):
+class LedgerRow(Struct, frozen=True):
     kind: Label
     key: Label
-    subject: Label  # What else it is looked up by
+    subject: Label  # A second key, which need not be unique
     is_open: bool
     at: Seconds
     document: str
 
 
-class Book(Generic[T]):
-    """The rows of one kind."""
+class RecordSet(Generic[T]):
+    """Reads and writes the rows of one kind as values of one type."""
 
     def __init__(self, kind: str, shape: type[T]) -> None:
         self.kind, self.shape = kind, shape
@@ -35,9 +35,9 @@ class Book(Generic[T]):
     def get(self, connection: Connection, key: object) -> T | None:
         return next(iter(self.find(connection, key=str(key))), None)
 
-    def find(self, connection: Connection, since: float = 0, **fits: Any) -> list[T]:
-        """Oldest first."""
-        query = self._all.filter_by(**fits)
+    def find(self, connection: Connection, since: float = 0, **columns: Any) -> list[T]:
+        """Return the values whose columns match, oldest first."""
+        query = self._all.filter_by(**columns)
         query = query.where(ledger.c.at >= since) if since else query
         return self._read(connection, query.order_by(ledger.c.at, ledger.c.key))
 
@@ -61,30 +61,22 @@ class Book(Generic[T]):
         is_open: bool = False,
     ) -> None:
         document = msgspec.json.encode(value).decode()
-        put_row(store, Row(self.kind, str(key), str(subject), is_open, at, document))
+        put_row(store, LedgerRow(self.kind, str(key), str(subject), is_open, at, document))
 
 
-TICKETS = Book("ticket", Ticket)  # By comment, about a pull request
-PROMOTIONS = Book("promotion", Promotion)  # By commit
-PULLS = Book("pull", Pull)  # By number, about its head
-SNAPSHOTS = Book("snapshot", Snapshot)  # By commit
-JOBS = Book("jobs", list[Check])  # Of a finished build, by its id and the time of its last change
-BOOKS: dict[str, Book[Any]] = {b.kind: b for b in (TICKETS, PROMOTIONS, PULLS, SNAPSHOTS, JOBS)}
-AUDIT = (TICKETS.kind, PROMOTIONS.kind)
-
-
-def put_row(store: Store, row: Row, *, replace: bool = True) -> bool:
-    """Whether it was written."""
+def put_row(store: Store, row: LedgerRow, *, replace: bool = True) -> None:
+    """Store the row. Without `replace`, one that has the same key stays as it is."""
     key = {"kind": row.kind, "key": row.key}
     with store.writing() as connection:
         if replace:
             connection.execute(delete(ledger).filter_by(**key))
         elif connection.execute(select(ledger.c.at).filter_by(**key)).first():
-            return False
+            return
         connection.execute(insert(ledger), msgspec.structs.asdict(row))
-    return True
 
 
-def rows(connection: Connection) -> Iterator[Row]:
-    query = select(*(ledger.c[name] for name in Row.__struct_fields__))
-    return (Row(*row) for row in connection.execute(query.order_by(ledger.c.at, ledger.c.key)))
+def rows(connection: Connection) -> Iterator[LedgerRow]:
+    query = select(*(ledger.c[name] for name in LedgerRow.__struct_fields__))
+    return (
+        LedgerRow(*row) for row in connection.execute(query.order_by(ledger.c.at, ledger.c.key))
+    )

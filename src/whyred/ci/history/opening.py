@@ -37,7 +37,7 @@ def _merge(store: Store, project: Path, top: Path) -> None:
     with tempfile.TemporaryDirectory(dir=own_folder(top)) as folder:
         with Store(str(_own_store(project)), project) as own:
             transfer.export(own, exported := Path(folder, "history.jsonl"))
-        transfer.import_(store, exported)
+        transfer.import_(store, exported, None)
     write_file(_receipt(project, top), _stamp(_own_store(project)))
 
 

@@ -3,7 +3,7 @@
 import gzip
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO
 
@@ -39,7 +39,7 @@ class Diagnosis(Struct, tag="diagnosis"):
 
 
 class Noted(Struct, tag="ledger"):
-    row: bot_log.Row
+    row: bot_log.LedgerRow
 
 
 class End(Struct, tag="end"):
@@ -71,8 +71,12 @@ def _lines(store: Store) -> Iterator[Line]:
     yield End()
 
 
-def import_(store: Store, path: Path) -> tuple[int, int]:
-    """Returns how many files and diagnoses were new, and how many were there already."""
+def import_(store: Store, path: Path, record_types: Mapping[str, type] | None) -> tuple[int, int]:
+    """Return how many files and diagnoses were new, and how many were there already.
+
+    Each of the bot's rows must decode as its kind's type, and unknown kinds are skipped. Pass None
+    only for a file that this process has just exported.
+    """
     outcomes, number, line = [0, 0], 0, None
     try:
         with _opened(path) as file:
@@ -80,7 +84,7 @@ def import_(store: Store, path: Path) -> tuple[int, int]:
                 number += 1
                 if not text.isspace():
                     is_first, line = line is None, msgspec.json.decode(text, type=Line)
-                    if (is_new := _take(store, line, path, is_first)) is not None:
+                    if (is_new := _take(store, line, path, is_first, record_types)) is not None:
                         outcomes[not is_new] += 1
     except (msgspec.MsgspecError, RecursionError) as error:
         kept = "; what precedes it was imported" * bool(sum(outcomes))
@@ -93,7 +97,9 @@ def import_(store: Store, path: Path) -> tuple[int, int]:
     return outcomes[0], outcomes[1]
 
 
-def _take(store: Store, line: Line, path: Path, is_first: bool) -> bool | None:
+def _take(
+    store: Store, line: Line, path: Path, is_first: bool, types: Mapping[str, type] | None
+) -> bool | None:
     if is_first and not isinstance(line, Start):
         raise UsageError(f"{path} does not start as an exported history does", HINT)
     match line:
@@ -103,9 +109,9 @@ def _take(store: Store, line: Line, path: Path, is_first: bool) -> bool | None:
             return writing.add_file(store, run, contents, digest)
         case Diagnosis(kept):
             return writing.add_diagnosis(store, kept)
-        case Noted(row) if row.kind in bot_log.BOOKS:
-            value = msgspec.json.decode(row.document, type=bot_log.BOOKS[row.kind].shape)
-            if row.kind == bot_log.TICKETS.kind:  # Its replies quote tests and their errors.
+        case Noted(row) if types is None or row.kind in types:
+            value = msgspec.json.decode(row.document, type=types[row.kind] if types else object)
+            if row.kind == bot_log.TICKET:  # Its replies quote tests and their errors.
                 row = replace(row, document=msgspec.json.encode(masked(value)).decode())
             bot_log.put_row(store, row, replace=False)
     return None

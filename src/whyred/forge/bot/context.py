@@ -7,7 +7,6 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from whyred.ci.history import bot_log
 from whyred.ci.history.database import Store
 from whyred.ci.history.model import DAY
 from whyred.ci.history.reading import Reader
@@ -16,6 +15,7 @@ from whyred.ci.triage.workflow import Evidence
 from whyred.core import git
 from whyred.core.settings import parse_duration
 from whyred.diagnosis.document import DiagnosisDocument, read_document
+from whyred.forge import ledger
 from whyred.forge.bot.assessment import assess
 from whyred.forge.bot.evidence import evidence_on
 from whyred.forge.bot.merge_rules import held_back, unproven
@@ -96,11 +96,11 @@ class BotContext:
     def snapshot(self, head: Head, *, is_urgent: bool = True) -> Snapshot:
         """Unless it is urgent, one whose jobs had all ended will do."""
         with self.store.reading() as connection:
-            known = bot_log.SNAPSHOTS.get(connection, head.commit)
+            known = ledger.SNAPSHOTS.get(connection, head.commit)
         if known and not is_urgent and known.checks and not known.pending:
             return known
         found = self.puller.pull_commit(head)
-        bot_log.SNAPSHOTS.put(self.store, head.commit, found, found.at)
+        ledger.SNAPSHOTS.put(self.store, head.commit, found, found.at)
         return found
 
     def assess(self, head: Head, target: str) -> Assessment:

@@ -2,13 +2,13 @@
 
 import time
 
-from whyred.ci.history.bot_log import PROMOTIONS
 from whyred.ci.triage.model import short
 from whyred.core import git
 from whyred.core.errors import UsageError
 from whyred.forge.bot.assessment import inherits_red, is_green
 from whyred.forge.bot.context import BotContext
 from whyred.forge.bot.model import Promotion
+from whyred.forge.ledger import PROMOTIONS
 from whyred.forge.model import Head, Snapshot
 
 MOST_CANDIDATES = 50

@@ -13,12 +13,12 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from whyred.ci.history.bot_log import TICKETS
 from whyred.core.files import UNREADABLE
 from whyred.forge.bot.context import BotContext
 from whyred.forge.bot.model import Result, Ticket
 from whyred.forge.bot.render.replies import addressed
 from whyred.forge.clients.api import ForgeError
+from whyred.forge.ledger import TICKETS
 from whyred.forge.model import Comment
 
 MARKER = re.compile(r"<!-- whyred ticket ([\w+/=]+) -->")

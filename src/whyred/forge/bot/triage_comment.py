@@ -1,6 +1,5 @@
 """The one comment on a pull request, and the status that says the same."""
 
-from whyred.ci.history.bot_log import PULLS
 from whyred.ci.triage.model import short
 from whyred.forge.bot.context import BotContext, is_same_text
 from whyred.forge.bot.judging import standing
@@ -8,6 +7,7 @@ from whyred.forge.bot.model import Assessment, State
 from whyred.forge.bot.render import triage_comment as render
 from whyred.forge.bot.tickets import Tickets
 from whyred.forge.clients.shapes import conclusion
+from whyred.forge.ledger import PULLS
 from whyred.forge.model import Pull, Snapshot
 
 MARKER = "<!-- whyred triage -->"

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from whyred.ci.history.bot_log import PULLS, SNAPSHOTS
 from whyred.ci.history.database import default_address
 from whyred.ci.history.model import DAY
 from whyred.ci.history.opening import opened
@@ -25,6 +24,7 @@ from whyred.forge.clients.api import FATAL, ForgeError
 from whyred.forge.clients.finding import Address
 from whyred.forge.clients.forge import Forge
 from whyred.forge.clients.mirror import Mirror
+from whyred.forge.ledger import PULLS, SNAPSHOTS
 from whyred.forge.model import Event, Head, Pull
 from whyred.forge.sync import workflow as syncing
 

@@ -11,7 +11,7 @@ from typing import IO
 
 from msgspec.structs import replace
 
-from whyred.ci.history import bot_log, jobs
+from whyred.ci.history import jobs
 from whyred.ci.history.database import Store
 from whyred.ci.history.model import DAY, KeptDiagnosis
 from whyred.ci.history.reading import Reader
@@ -20,6 +20,7 @@ from whyred.ci.ingest.diagnosis_files import read_diagnoses
 from whyred.ci.ingest.workflow import log_rules, unreadable
 from whyred.core.errors import UsageError
 from whyred.core.settings import Settings
+from whyred.forge import ledger
 from whyred.forge.clients.actions import GATES, Actions
 from whyred.forge.clients.api import FATAL, ForgeError
 from whyred.forge.clients.forge import NOT_FOUND, Forge
@@ -139,7 +140,7 @@ class Puller:
     def _known(self, build: Build) -> list[Check] | None:
         """Return its jobs, if all that they left has been stored."""
         with self.store.reading() as connection:
-            return bot_log.JOBS.get(connection, _key(build))
+            return ledger.JOBS.get(connection, _key(build))
 
     def _pull_build(self, actions: Actions, build: Build) -> tuple[list[Check], bool]:
         """Its jobs, and whether all that they left is stored. It is noted as done last."""
@@ -157,7 +158,7 @@ class Puller:
             self._note(f"Build {build.id} is left for the next sync: {error}.")
             return found, False
         if build.is_finished and not any(job.conclusion == "pending" for job in found):
-            bot_log.JOBS.put(self.store, _key(build), found, build.updated)
+            ledger.JOBS.put(self.store, _key(build), found, build.updated)
             self.done.builds += 1
         return found, True
 

@@ -149,10 +149,11 @@ def import_(file: Path, db: str | None, as_json: bool) -> int:
     """Add an exported history to this one. What it has already counts once."""
     from whyred.ci.history import transfer
     from whyred.ci.history.opening import opened
+    from whyred.forge.ledger import RECORD_TYPES
 
     project, settings = options.project_settings(db)
     with opened(settings.db, project, create=True) as history:
-        new, known = transfer.import_(history, file)
+        new, known = transfer.import_(history, file, RECORD_TYPES)
     text = f"Added {new:,} reports and diagnoses; {known:,} were there already."
     show({"format": 1, "imported": new, "known": known} if as_json else text)
     return 0

@@ -12,12 +12,12 @@ from random import Random
 
 from msgspec.structs import replace
 
-from whyred.ci.history import bot_log
 from whyred.ci.history.database import Store
 from whyred.ci.history.model import KeptDiagnosis
 from whyred.ci.history.writing import add_diagnosis, add_file
 from whyred.core import git
 from whyred.core.errors import UsageError
+from whyred.forge import ledger
 from whyred.forge.bot.model import Command, Ticket
 from whyred.forge.model import Pull
 from whyred.frontends.web.demo import project
@@ -102,10 +102,10 @@ def _add_pull(store: Store, folder: Path, number: int, at: float) -> None:
     _add_jobs(store, folder, run, 0 if is_red else KNOWN_GOOD, failing * is_red)
     about = number, PULLS[number], "", "demo", head, branch, ""
     pull = Pull(*about, False, True, "main", "open", False, "", at, "")
-    bot_log.PULLS.put(store, number, pull, at, head, is_open=True)
+    ledger.PULLS.put(store, number, pull, at, head, is_open=True)
     if not is_red:
         ticket = Ticket(number, number, "demo", Command("merge"), at, head=head, target="main")
-        bot_log.TICKETS.put(store, number, ticket, at, number, is_open=True)
+        ledger.TICKETS.put(store, number, ticket, at, number, is_open=True)
 
 
 def _add_merges(store: Store, trunk: Sequence[str], times: Sequence[float]) -> None:
@@ -116,4 +116,4 @@ def _add_merges(store: Store, trunk: Sequence[str], times: Sequence[float]) -> N
         if age in reverts:
             command = Command("revert", "It broke trunk.", kind=reverts[age])
             ticket = replace(ticket, command=command, result="reverted")
-        bot_log.TICKETS.put(store, number, ticket, at, number)
+        ledger.TICKETS.put(store, number, ticket, at, number)

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 from msgspec.structs import asdict, replace
 
-from whyred.ci.history import bot_log, jobs
+from whyred.ci.history import jobs
 from whyred.ci.history.model import Record
 from whyred.ci.history.opening import opened
 from whyred.ci.history.reading import Reader
 from whyred.ci.trends.workflow import Scope
 from whyred.ci.triage import render
 from whyred.core import git
+from whyred.forge import ledger
 from whyred.forge.bot.assessment import assess
 from whyred.forge.bot.evidence import evidence_on
 from whyred.forge.bot.model import Ticket
@@ -31,8 +32,8 @@ def commit(scope: Scope, name: str, target: str | None = None) -> Document:
             name = _full_name(reader, scope, name)
             records = reader.failing_records(reader.runs_on([name]))
             cells = board_of(reader, scope, [name], records)[name]
-            snapshot = bot_log.SNAPSHOTS.get(connection, name)
-            pulls = bot_log.PULLS.find(connection, subject=name)
+            snapshot = ledger.SNAPSHOTS.get(connection, name)
+            pulls = ledger.PULLS.find(connection, subject=name)
             failing = {test for record in records for test in record.entries}
             diagnoses = diagnoses_of(reader, sorted(failing)[:MOST_FAILURES], name)
         target = target or next((each.target for each in pulls), None)
@@ -62,9 +63,9 @@ def commit(scope: Scope, name: str, target: str | None = None) -> Document:
 
 def pull(scope: Scope, number: int) -> Document:
     with reading(scope) as reader:
-        known = bot_log.PULLS.get(reader.connection, number)
+        known = ledger.PULLS.get(reader.connection, number)
         runs = reader.latest_runs(MOST_RUNS, pull_request=number)
-        tickets = bot_log.TICKETS.find(reader.connection, subject=str(number))
+        tickets = ledger.TICKETS.find(reader.connection, subject=str(number))
         place = next((each for each in _queue(reader) if each["pull_request"] == number), None)
     pushed = list(dict.fromkeys(run.commit for run in runs[::-1]))[::-1]
     if not (commits := list(dict.fromkeys([known.head, *pushed] if known else pushed))):
@@ -93,7 +94,7 @@ def pulls(scope: Scope) -> Document:
         commits = list(dict.fromkeys(run.commit for run in runs))
         board = board_of(reader, scope, commits, reader.failing_records(reader.runs_on(commits)))
         numbers = [run.pull_request for run in runs]
-        titles = {p.number: p.title for p in bot_log.PULLS.among(reader.connection, numbers)}
+        titles = {p.number: p.title for p in ledger.PULLS.among(reader.connection, numbers)}
         queue = _queue(reader)
     subjects = {each.commit: each.subject for each in described(scope, commits)}
     changes = [
@@ -109,7 +110,7 @@ def pulls(scope: Scope) -> Document:
 
 
 def _full_name(reader: Reader, scope: Scope, name: str) -> str:
-    if reader.runs_on([name]) or bot_log.PULLS.find(reader.connection, subject=name):
+    if reader.runs_on([name]) or ledger.PULLS.find(reader.connection, subject=name):
         return name
     if found := git.resolved(scope.project, name) or reader.commit_starting(name):
         return found
@@ -141,7 +142,7 @@ def _attempts(records: Sequence[Record], job: str) -> list[Document]:
 
 
 def _queue(reader: Reader) -> list[Document]:
-    tickets = sorted(bot_log.TICKETS.find(reader.connection, is_open=True), key=lambda t: t.id)
+    tickets = sorted(ledger.TICKETS.find(reader.connection, is_open=True), key=lambda t: t.id)
     merges = [each for each in tickets if each.command.verb == "merge" and not each.result]
     return [
         {

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from whyred.ci.history import bot_log
 from whyred.ci.history.model import Record
 from whyred.ci.history.opening import opened
 from whyred.ci.history.reading import Reader
@@ -12,6 +11,7 @@ from whyred.ci.quarantine.file import quarantine_of, today
 from whyred.ci.quarantine.rules import in_force
 from whyred.ci.trends.workflow import Scope
 from whyred.core import git
+from whyred.forge import ledger
 from whyred.frontends.web.overview import NotFound, rules
 from whyred.frontends.web.overview.model import Board, Cell, Commit
 
@@ -57,7 +57,7 @@ def board_of(
     """With the jobs that the bot last saw running."""
     held = in_force(quarantine_of(scope.project, scope.settings), today())
     found = rules.board(commits, records, scope.settings.triage, held)
-    for snapshot in bot_log.SNAPSHOTS.among(reader.connection, commits):
+    for snapshot in ledger.SNAPSHOTS.among(reader.connection, commits):
         row = found[snapshot.commit]
         for job in rules.without_ended(snapshot, records).pending if snapshot.pending else ():
             if job not in row or row[job].state != "failed":  # It is red until its retry passes.
@@ -69,7 +69,7 @@ def known_good(reader: Reader, scope: Scope) -> str | None:
     name = scope.settings.bot.known_good
     if tip := name and git.trunk_tip(scope.project, name):
         return tip
-    return next((each.commit for each in bot_log.PROMOTIONS.latest(reader.connection, 1)), None)
+    return next((each.commit for each in ledger.PROMOTIONS.latest(reader.connection, 1)), None)
 
 
 def _log(scope: Scope, *arguments: str) -> list[Commit]:

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from math import ceil
 
-from whyred.ci.history import bot_log
 from whyred.ci.history.model import DAY, Record
 from whyred.ci.trends.workflow import Scope
+from whyred.forge import ledger
 from whyred.forge.bot.model import REVERT_CLASSES, Ticket
 from whyred.frontends.web.overview import Document
 from whyred.frontends.web.overview.commits import board_of, known_good, line, reading
@@ -28,7 +28,7 @@ def health(scope: Scope, days: int = DAYS) -> Document:
         names = [each.commit for each in commits if ran.get(each.commit, 0) >= start]
         records = reader.failing_records([run for run in runs if ran[run.commit] >= start])
         board, good = board_of(reader, scope, names, records), known_good(reader, scope)
-        tickets = bot_log.TICKETS.find(reader.connection, start)
+        tickets = ledger.TICKETS.find(reader.connection, start)
     colours = _colours(board)
     by_day = {_day(start + n * DAY): Counter[str]() for n in range(days + 1)}
     for commit, colour in colours.items():
