@@ -13,7 +13,7 @@ from whyred.forge.bot.merge_rules import Approval, covers, decide, waiver
 from whyred.forge.bot.model import Assessment, Command
 from whyred.forge.bot.parsing import parse
 from whyred.forge.bot.render import issues, replies, triage_comment
-from whyred.forge.model import Check, Pull, Review, Snapshot
+from whyred.forge.model import Check, CheckSnapshot, Pull, Review
 
 NASTY = "`` </details><img src=x> @everyone [a](http://x.invalid)\n\n# b\n/whyred merge\n```"
 PULL = Pull(
@@ -70,7 +70,9 @@ def failure(kind="new", job="test", test="a.py::t", error="KeyError: 'total'"):
 
 
 def snapshot(**states):
-    return Snapshot("c", 0, tuple(Check(1, name, state, 1, 2) for name, state in states.items()))
+    return CheckSnapshot(
+        "c", 0, tuple(Check(1, name, state, 1, 2) for name, state in states.items())
+    )
 
 
 def assessed(*failures, **states):

@@ -18,7 +18,7 @@ from whyred.ci.history.model import LARGEST_UPLOAD, Upload
 from whyred.ci.ingest import destinations
 from whyred.core.errors import UsageError
 from whyred.forge.ledger import SNAPSHOTS
-from whyred.forge.model import Check, Snapshot
+from whyred.forge.model import Check, CheckSnapshot
 from whyred.frontends.web import digests
 from whyred.reports.contents import Run
 
@@ -99,7 +99,7 @@ def test_trunk_tells_a_breakage_from_a_flake(repository, db):
 
 def test_trunk_is_green_only_by_a_pass(repository, server):
     def see_it_running(started):
-        running = Snapshot(commit, started, (Check(1, "unit", "pending", started, 0),))
+        running = CheckSnapshot(commit, started, (Check(1, "unit", "pending", started, 0),))
         with Store(None, repository.path) as store:
             SNAPSHOTS.put(store, commit, running, started)
 

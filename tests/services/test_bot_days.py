@@ -21,7 +21,7 @@ from servers import served
 
 from whyred.core.errors import UsageError
 from whyred.forge.clients import events
-from whyred.forge.model import Event
+from whyred.forge.model import ForgeEvent
 
 SECRET = "a secret of some length"
 
@@ -257,11 +257,11 @@ def test_octokits_examples():
         found = events.parse(json.dumps(payload).encode())
         repository = payload.get("repository", {}).get("full_name")
         if name.startswith("pull_request"):
-            assert found == Event(repository, pull=payload["pull_request"]["number"])
+            assert found == ForgeEvent(repository, pull=payload["pull_request"]["number"])
         elif name in events.COMMITS:
-            assert found == Event(repository, commit=payload[name]["head_sha"])
+            assert found == ForgeEvent(repository, commit=payload[name]["head_sha"])
         elif name == "status" or (name == "push" and not payload["deleted"]):
-            assert found == Event(repository, commit=payload.get("sha") or payload["after"])
+            assert found == ForgeEvent(repository, commit=payload.get("sha") or payload["after"])
         elif name in ("issue_comment", "issues"):
             assert bool(found) == ("pull_request" in payload["issue"])
         elif name in ("star", "release"):
@@ -275,7 +275,7 @@ def test_the_signature_of_githubs_manual_and_odd_events():
             events.is_signed(b"Hello, World!", signature, "It's a Secret to Everybody") is expected
         )
     event = '{"repository": {"full_name": "o/r"}, "pull_request": {"number": 3}}'
-    assert events.parse(event.encode("utf-8-sig")) == Event("o/r", pull=3)
+    assert events.parse(event.encode("utf-8-sig")) == ForgeEvent("o/r", pull=3)
     for odd in (b"[]", b'{"repository": {"full_name": "o/r"}, "after": "--upload-pack=x"}'):
         assert events.parse(odd) is None
     with pytest.raises(UsageError, match="not JSON"):

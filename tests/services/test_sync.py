@@ -13,9 +13,9 @@ from whyred.ci.history.opening import opened
 from whyred.core.errors import OutOfBudget, UsageError
 from whyred.core.settings import Settings
 from whyred.forge.clients.api import Api, ForgeError
-from whyred.forge.clients.finding import Address, connected, find_address
+from whyred.forge.connect import ForgeAddress, connected, find_address
 from whyred.forge.model import Head
-from whyred.forge.sync.puller import Puller
+from whyred.forge.sync.synchronizer import Synchronizer
 from whyred.forge.sync.workflow import catch_up
 
 IDS, START = itertools.count(1), time.time() - 86400
@@ -185,10 +185,10 @@ def test_a_run_with_a_title_is_named_by_its_workflow(repository, github, is_stor
 def puller(repository, github, monkeypatch):
     monkeypatch.setenv("WHYRED_TOKEN", github.TOKEN)
     with (
-        connected(Address("github", github.url, "o/r"), print) as forge,
+        connected(ForgeAddress("github", github.url, "o/r"), print) as forge,
         opened(None, repository.path, create=True) as store,
     ):
-        yield Puller(forge, store, repository.path, Settings())
+        yield Synchronizer(forge, store, repository.path, Settings())
 
 
 @pytest.mark.github

@@ -54,7 +54,7 @@ class Artifact(Struct, frozen=True):
     created: float
 
 
-class Snapshot(Struct, frozen=True):
+class CheckSnapshot(Struct, frozen=True):
     """The latest attempt of each job on a commit, as the forge last showed them."""
 
     commit: str
@@ -117,7 +117,7 @@ class Issue(Struct, frozen=True):
     link: str
 
 
-class Event(Struct, frozen=True):
+class ForgeEvent(Struct, frozen=True):
     """Only where to look. What happened there is always asked of the forge."""
 
     repository: str
@@ -128,7 +128,7 @@ class Event(Struct, frozen=True):
         return self.repository.lower() == repository.lower()
 
 
-class Synced(Struct):
+class SyncSummary(Struct):
     builds: int = 0
     jobs: int = 0
     statuses: int = 0

@@ -3,11 +3,11 @@
 import time
 
 from whyred.ci.history import marks
-from whyred.forge.bot.context import BotContext, Refused
+from whyred.forge.bot.context import BotContext, CommandRefused
 from whyred.forge.bot.model import Command, Ticket
 from whyred.forge.bot.parsing import parse
 from whyred.forge.bot.render import replies
-from whyred.forge.bot.tickets import Tickets
+from whyred.forge.bot.tickets import TicketStore
 from whyred.forge.clients.api import FATAL, ForgeError
 from whyred.forge.model import Comment, Pull
 
@@ -15,7 +15,7 @@ OVERLAP = 300  # Seconds; a comment may be listed a little after a later one.
 OWN = "<!-- whyred "
 
 
-def admit_new(context: BotContext, tickets: Tickets) -> dict[int, ForgeError]:
+def admit_new(context: BotContext, tickets: TicketStore) -> dict[int, ForgeError]:
     """Returns the pull requests with a command that must wait for the next turn, and why."""
     key = f"comments {context.forge.api.url}{context.forge.root}"
     last = marks.get(context.store, key) or time.time() - context.timeout
@@ -48,11 +48,11 @@ def check_rights(context: BotContext, ticket: Ticket, pull: Pull) -> None:
     # Anybody can open a pull request from a branch that is not theirs.
     is_ordinary = not (command.reason or command.ignores or (rebases and not pull.is_fork))
     if not (ticket.user and ticket.user == pull.author and is_ordinary):
-        raise Refused(replies.no_right(is_ordinary))
+        raise CommandRefused(replies.no_right(is_ordinary))
 
 
 def _admit(
-    context: BotContext, tickets: Tickets, pull: Pull, comment: Comment, command: Command
+    context: BotContext, tickets: TicketStore, pull: Pull, comment: Comment, command: Command
 ) -> None:
     ticket = Ticket(comment.id, pull.number, comment.author, command, comment.created, comment.link)
     if command.verb in ("help", "triage"):
@@ -60,11 +60,11 @@ def _admit(
         return
     try:
         if comment.updated > comment.created + 1:  # Others than its author can edit it.
-            raise Refused("That comment was edited. Give the command in a new one.")
+            raise CommandRefused("That comment was edited. Give the command in a new one.")
         check_rights(context, ticket, pull)
         if command.verb in ("merge", "rebase") and pull.state == "open":
             _check_unmoved(context, pull, comment, command)
-    except Refused as refusal:
+    except CommandRefused as refusal:
         tickets.end(ticket, "refused", replies.refusal(command, str(refusal)))
     except ForgeError as error:
         if not error.is_refusal:
@@ -77,8 +77,8 @@ def _admit(
 def _check_unmoved(context: BotContext, pull: Pull, comment: Comment, command: Command) -> None:
     """We may be reading the comment long after it was made."""
     if command.head and not pull.head.startswith(command.head):
-        raise Refused(replies.moved(pull.head))
+        raise CommandRefused(replies.moved(pull.head))
     if not (command.head or command.verb == "rebase" or context.forge.had_its_head(pull, comment)):
-        raise Refused(replies.unpinned(pull.head))
+        raise CommandRefused(replies.unpinned(pull.head))
     if context.forge.retargeted(pull.number) >= comment.created:
-        raise Refused(replies.RETARGETED)
+        raise CommandRefused(replies.RETARGETED)

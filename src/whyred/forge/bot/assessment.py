@@ -8,12 +8,12 @@ from whyred.ci.history import jobs
 from whyred.ci.triage.model import BLOCKING, Ruling, Triage, Triaged
 from whyred.core.setting_tables import TriageRules
 from whyred.forge.bot.model import Assessment
-from whyred.forge.model import FAILURES, Check, Snapshot
+from whyred.forge.model import FAILURES, Check, CheckSnapshot
 
 ANY_JOB = "a first job"
 
 
-def assess(done: Triage, snapshot: Snapshot, policy: TriageRules) -> Assessment:
+def assess(done: Triage, snapshot: CheckSnapshot, policy: TriageRules) -> Assessment:
     checks = [each for each in snapshot.checks if not jobs.matches(each.name, policy.unstable_jobs)]
     waiting = [each.name for each in checks if each.conclusion == "pending"]
     pending, shown, failures = set(snapshot.pending), {each.name for each in snapshot.checks}, []
@@ -33,7 +33,7 @@ def assess(done: Triage, snapshot: Snapshot, policy: TriageRules) -> Assessment:
     return Assessment(ended, tuple(dict.fromkeys(waiting)), snapshot)
 
 
-def is_green(snapshot: Snapshot, required: Sequence[str], policy: TriageRules) -> bool:
+def is_green(snapshot: CheckSnapshot, required: Sequence[str], policy: TriageRules) -> bool:
     """For a known-good commit, nothing is excused. Without `required`, every job counts."""
     checks = [each for each in snapshot.checks if not jobs.matches(each.name, policy.unstable_jobs)]
     checks = [each for each in checks if not required or jobs.matches(each.name, required)]
@@ -46,7 +46,9 @@ def is_green(snapshot: Snapshot, required: Sequence[str], policy: TriageRules) -
     )
 
 
-def inherits_red(snapshot: Snapshot, earlier: Iterable[Snapshot], policy: TriageRules) -> bool:
+def inherits_red(
+    snapshot: CheckSnapshot, earlier: Iterable[CheckSnapshot], policy: TriageRules
+) -> bool:
     """Whether a job that it did not run, as for a change to docs, had not passed before it."""
     settled = {each.name for each in snapshot.checks if each.conclusion == "passed"}
     for older in earlier:

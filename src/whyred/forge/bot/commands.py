@@ -3,27 +3,27 @@
 from whyred.core.markdown import escaped
 from whyred.forge.bot import landing, merging, rebasing, reverting, triage_comment
 from whyred.forge.bot.admission import check_rights
-from whyred.forge.bot.context import BotContext, Refused, Rejected
+from whyred.forge.bot.context import BotContext, CommandRefused, MergeRejected
 from whyred.forge.bot.model import Ticket
 from whyred.forge.bot.render import replies
 from whyred.forge.bot.render.triage_comment import summary
-from whyred.forge.bot.tickets import Tickets
+from whyred.forge.bot.tickets import TicketStore
 from whyred.forge.clients.api import ForgeError
-from whyred.forge.clients.mirror import Conflict
+from whyred.forge.mirror import MergeConflict
 from whyred.forge.model import Pull
 
 
-def advance(context: BotContext, tickets: Tickets, ticket: Ticket) -> None:
+def advance(context: BotContext, tickets: TicketStore, ticket: Ticket) -> None:
     """If the forge fails in a way that may pass, the ticket stays open."""
     tickets.on(ticket.pull)
     if not (ticket := tickets.known[ticket.id]).result:
         try:
             _step(context, tickets, ticket, context.forge.pull(ticket.pull))
-        except Rejected as rejected:
+        except MergeRejected as rejected:
             _refuse(tickets, ticket, str(rejected), rejected.summary)
-        except Refused as refusal:
+        except CommandRefused as refusal:
             _refuse(tickets, ticket, str(refusal))
-        except Conflict as conflict:
+        except MergeConflict as conflict:
             _refuse(tickets, ticket, replies.conflict(conflict.paths))
         except ForgeError as error:
             # Once it may have merged, only the forge can say how it ended.
@@ -36,12 +36,12 @@ def advance(context: BotContext, tickets: Tickets, ticket: Ticket) -> None:
         tickets.announce(ticket)
 
 
-def _refuse(tickets: Tickets, ticket: Ticket, why: str, rejection: str = "") -> None:
+def _refuse(tickets: TicketStore, ticket: Ticket, why: str, rejection: str = "") -> None:
     reply = replies.refusal(ticket.command, why)
     tickets.end(tickets.known[ticket.id], "refused", reply, rejection=rejection)
 
 
-def _step(context: BotContext, tickets: Tickets, ticket: Ticket, pull: Pull) -> Ticket:
+def _step(context: BotContext, tickets: TicketStore, ticket: Ticket, pull: Pull) -> Ticket:
     verb = ticket.command.verb
     if verb == "help":
         return tickets.end(ticket, "answered", replies.usage(ticket.command, context.rules.name))
@@ -58,7 +58,7 @@ def _step(context: BotContext, tickets: Tickets, ticket: Ticket, pull: Pull) -> 
         return tickets.end(ticket, "cancelled", replies.SUPERSEDED)
     if context.is_overdue(ticket) and not (verb == "revert" and ticket.candidate):
         found = triage_comment.refresh(context, tickets, pull)
-        raise Refused(replies.timed_out(context.rules.timeout, ticket, found))
+        raise CommandRefused(replies.timed_out(context.rules.timeout, ticket, found))
     check_rights(context, ticket, pull)
     if verb == "revert":
         return reverting.revert(context, tickets, ticket, pull)
@@ -71,8 +71,8 @@ def _step(context: BotContext, tickets: Tickets, ticket: Ticket, pull: Pull) -> 
 
 def _check_unchanged(ticket: Ticket, pull: Pull) -> None:
     if pull.state != "open":
-        raise Refused("It is closed.")
+        raise CommandRefused("It is closed.")
     if pull.head not in (ticket.head, ticket.rebased):
-        raise Refused(replies.moved(pull.head))
+        raise CommandRefused(replies.moved(pull.head))
     if pull.target != ticket.target:
-        raise Refused(replies.RETARGETED)
+        raise CommandRefused(replies.RETARGETED)

@@ -21,19 +21,19 @@ from whyred.forge.bot.evidence import evidence_on
 from whyred.forge.bot.merge_rules import held_back, unproven
 from whyred.forge.bot.model import Action, Assessment, Ticket
 from whyred.forge.bot.settings import last_usable
-from whyred.forge.clients.forge import Forge
-from whyred.forge.clients.mirror import Mirror
-from whyred.forge.model import Comment, Head, Snapshot
-from whyred.forge.sync.puller import Puller
+from whyred.forge.clients.rest import Forge
+from whyred.forge.mirror import Mirror
+from whyred.forge.model import CheckSnapshot, Comment, Head
+from whyred.forge.sync.synchronizer import Synchronizer
 
 T = TypeVar("T")
 
 
-class Refused(Exception):
+class CommandRefused(Exception):
     """It ends a command. Its text is Markdown."""
 
 
-class Rejected(Refused):
+class MergeRejected(CommandRefused):
     """The merged result is at fault, so the status must go on saying `summary`."""
 
     def __init__(self, text: str, summary: str) -> None:
@@ -68,7 +68,9 @@ class BotContext:
         self.settings = replace(settings, db=self.db, trunk=self.forge.trunk)
         self.rules, self.timeout = self.settings.bot, parse_duration(self.settings.bot.timeout)
         own_workflow = os.environ.get("GITHUB_WORKFLOW", "")
-        self.puller = Puller(self.forge, self.store, self.mirror.path, self.settings, own_workflow)
+        self.puller = Synchronizer(
+            self.forge, self.store, self.mirror.path, self.settings, own_workflow
+        )
 
     def do(self, what: str, pull: int | None, action: Callable[[], T]) -> T | None:
         result = None if self.is_dry else action()
@@ -93,7 +95,7 @@ class BotContext:
         else:
             self.do(f"post {what}", number, lambda: self.forge.comment(number, body))
 
-    def snapshot(self, head: Head, *, is_urgent: bool = True) -> Snapshot:
+    def snapshot(self, head: Head, *, is_urgent: bool = True) -> CheckSnapshot:
         """Unless it is urgent, one whose jobs had all ended will do."""
         with self.store.reading() as connection:
             known = ledger.SNAPSHOTS.get(connection, head.commit)
@@ -119,7 +121,7 @@ class BotContext:
             found = replace(found, triage=replace(found.triage, failures=failures))
         return replace(found, is_base_busy=is_busy, unproven=doubtful)
 
-    def evidence(self, snapshot: Snapshot, target: str) -> Evidence:
+    def evidence(self, snapshot: CheckSnapshot, target: str) -> Evidence:
         return evidence_on(self.store, self.mirror.path, self.settings, snapshot, target)
 
     def diagnoses(self, tests: Iterable[str], head: str = "") -> dict[str, DiagnosisDocument]:

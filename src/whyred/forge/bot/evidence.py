@@ -7,17 +7,17 @@ from whyred.ci.triage.workflow import Evidence, collect
 from whyred.core import git
 from whyred.core.origin.model import Origin
 from whyred.core.settings import Settings
-from whyred.forge.model import Snapshot
+from whyred.forge.model import CheckSnapshot
 
 
 def evidence_on(
-    store: Store, project: Path, settings: Settings, snapshot: Snapshot, target: str | None
+    store: Store, project: Path, settings: Settings, snapshot: CheckSnapshot, target: str | None
 ) -> Evidence:
     where = Origin(snapshot.commit, target=target)
     return collect(store, project, settings, where, _merged_into(project, snapshot, target))
 
 
-def _merged_into(project: Path, snapshot: Snapshot, target: str | None) -> str | None:
+def _merged_into(project: Path, snapshot: CheckSnapshot, target: str | None) -> str | None:
     """A trial merge holds what trunk had mended by then, which so cannot excuse its failure."""
     tip = snapshot.merged_at and git.trunk_tip(project, target)
     if not tip or git.is_ancestor(project, snapshot.commit, tip):

@@ -22,7 +22,7 @@ MARKER = re.compile(r"<!-- whyred flaky ([\w+ ]*) -->")  # A + marks a test in q
 
 
 @dataclass
-class Tracker:
+class IssueTracker:
     context: BotContext
     issues: Sequence[Issue]
     standings: Sequence[Standing]

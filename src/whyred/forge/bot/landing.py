@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from whyred.ci.triage.model import short
 from whyred.forge.bot import triage_comment
-from whyred.forge.bot.context import BotContext, Refused
+from whyred.forge.bot.context import BotContext, CommandRefused
 from whyred.forge.bot.render import replies
 from whyred.forge.clients.api import ForgeError
 from whyred.forge.model import Pull
@@ -42,9 +42,9 @@ def land(context: BotContext, pull: Pull, title: str, message: str) -> Landing:
     if not refusal:
         return Landing(is_queued=bool(is_queued))
     if after.head != pull.head:
-        raise Refused(replies.moved(after.head))
+        raise CommandRefused(replies.moved(after.head))
     if not _MAY_PASS.search(refusal.said) or _HAS_FAILED.search(refusal.said):
-        raise Refused(replies.forge_refused(refusal.said or str(refusal)))
+        raise CommandRefused(replies.forge_refused(refusal.said or str(refusal)))
     return Landing(delay=refusal.said)
 
 

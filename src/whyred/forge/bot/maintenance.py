@@ -14,8 +14,8 @@ from whyred.ci.shards.workflow import measured_slow_lists
 from whyred.ci.trends import workflow as trends
 from whyred.core.errors import UsageError
 from whyred.forge.bot.context import BotContext
-from whyred.forge.bot.issues import Tracker
-from whyred.forge.bot.proposals import Proposal, propose
+from whyred.forge.bot.issues import IssueTracker
+from whyred.forge.bot.proposals import FileProposal, propose
 
 MOST_SUGGESTED = 1000
 
@@ -29,7 +29,7 @@ def keep_up(context: BotContext) -> None:
         keeper.standings(),
         keeper.rules.most_suggested,
     )
-    tracker = Tracker(context, issues, standings, trends.rank(scope, by_cost=True).tests)
+    tracker = IssueTracker(context, issues, standings, trends.rank(scope, by_cost=True).tests)
     suggested = tracker.unsettled(keeper.suggest("", MOST_SUGGESTED, apply=False)[0])
     suggested = tracker.update(suggested, most) if context.rules.issues else suggested[:most]
     if context.rules.proposals:
@@ -48,7 +48,7 @@ def _of_quarantine(
     suggested: Sequence[Quarantined],
     standings: Sequence[Standing],
     judged: Sequence[Standing],
-) -> Proposal:
+) -> FileProposal:
     released, served = changes_of(standings, judged)
     with tempfile.TemporaryDirectory(prefix="whyred-") as folder:
         copy = Path(folder, keeper.path.name)
@@ -58,13 +58,15 @@ def _of_quarantine(
         data = copy.read_bytes()
     kinds = {"Quarantine": suggested, "Put on probation": released, "Remove": served}
     changes = [(what, entry.id) for what, entries in kinds.items() for entry in entries]
-    return Proposal("quarantine", "Update the quarantine", keeper.rules.file, data, changes)
+    return FileProposal("quarantine", "Update the quarantine", keeper.rules.file, data, changes)
 
 
-def _of_slow_list(context: BotContext, name: str) -> Proposal:
+def _of_slow_list(context: BotContext, name: str) -> FileProposal:
     old = slow_file.read(context.mirror.path / name)
     new = measured_slow_lists(context.mirror.path, context.settings, old)
     before, after = ({(job, t) for job, tests in s.items() for t in tests} for s in (old, new))
     changes = [(f"Slow in {job}", test) for job, test in sorted(after - before)]
     changes += [(f"No longer slow in {job}", test) for job, test in sorted(before - after)]
-    return Proposal("slow", "Update the list of slow tests", name, slow_file.encoded(new), changes)
+    return FileProposal(
+        "slow", "Update the list of slow tests", name, slow_file.encoded(new), changes
+    )

@@ -10,7 +10,7 @@ from whyred.ci.history.model import Record
 from whyred.ci.triage.model import Ruling, Triage, Triaged, short
 from whyred.core.setting_tables import MergeRule
 from whyred.forge.bot.model import Assessment, State
-from whyred.forge.model import FAILURES, Review, Snapshot
+from whyred.forge.model import FAILURES, CheckSnapshot, Review
 from whyred.reports.contents import Status
 from whyred.reports.similarity import is_uninformative, normalized
 
@@ -124,7 +124,7 @@ def unproven(done: Triage, records: Iterable[Record]) -> tuple[Triaged, ...]:
     return tuple(each for each in flaky if (each.job, each.test) not in passed)
 
 
-def held_back(done: Triage, snapshot: Snapshot) -> tuple[Triaged, ...]:
+def held_back(done: Triage, snapshot: CheckSnapshot) -> tuple[Triaged, ...]:
     """Return a failure for each expected job that was skipped in a build where another failed.
 
     That other failure may be excused, and the change would then merge without this job's tests.

@@ -6,17 +6,17 @@ from typing import Any
 
 from whyred.ci.triage.model import Triaged
 from whyred.core.markdown import code
-from whyred.forge.bot import queue, rebasing, triage_comment
+from whyred.forge.bot import rebasing, test_merges, triage_comment
 from whyred.forge.bot.admission import admit_new
-from whyred.forge.bot.context import BotContext, Refused, Rejected
-from whyred.forge.bot.judging import Judge, with_decision
+from whyred.forge.bot.context import BotContext, CommandRefused, MergeRejected
+from whyred.forge.bot.evaluation import MergeEvaluator, with_decision
 from whyred.forge.bot.landing import land
 from whyred.forge.bot.merge_rules import Decision
 from whyred.forge.bot.model import Assessment, Ticket
 from whyred.forge.bot.render import replies
 from whyred.forge.bot.settings import mistake_in
-from whyred.forge.bot.tickets import Tickets
-from whyred.forge.clients.mirror import Conflict
+from whyred.forge.bot.tickets import TicketStore
+from whyred.forge.mirror import MergeConflict
 from whyred.forge.model import Pull
 from whyred.reports.signatures import storable
 
@@ -24,10 +24,10 @@ MOST_RECORDED, LONGEST_BODY = 20, 10_000
 _KEPT = re.compile(r"^This reverts commit [\da-f]{40}|^Co-authored-by: .+", re.M | re.I)
 
 
-def merge(context: BotContext, tickets: Tickets, ticket: Ticket, pull: Pull) -> Ticket:
+def merge(context: BotContext, tickets: TicketStore, ticket: Ticket, pull: Pull) -> Ticket:
     if pull.is_draft:
-        raise Refused("It is a draft.")
-    judge, command = Judge(context, tickets, pull, ticket), ticket.command
+        raise CommandRefused("It is a draft.")
+    judge, command = MergeEvaluator(context, tickets, pull, ticket), ticket.command
     found, tip = context.assess(pull.as_head(), pull.target), judge.tip
     if command.rebases and ticket.rebased != pull.head:
         _decided(judge, found, skips_checks=True)  # Without approval, nothing is pushed either.
@@ -40,9 +40,9 @@ def merge(context: BotContext, tickets: Tickets, ticket: Ticket, pull: Pull) -> 
         return tickets.report(ticket, replies.waiting(pull.head), **_facts(decision, found))
     candidate = _merged_result(judge, ticket)
     if context.rules.test_merge and not command.is_forced:
-        if holder := queue.holder(context, tickets, ticket):
+        if holder := test_merges.holder(context, tickets, ticket):
             return tickets.report(ticket, replies.queued(pull.head, holder.pull))
-        ticket, tested = queue.test(context, tickets, ticket, candidate, found)
+        ticket, tested = test_merges.test(context, tickets, ticket, candidate, found)
         if _decided(judge, tested).answer != "go":
             return ticket
         context.fetch()
@@ -67,46 +67,50 @@ def merge(context: BotContext, tickets: Tickets, ticket: Ticket, pull: Pull) -> 
     return tickets.report(ticket, replies.landing(pull.head, done.delay), delay=done.delay)
 
 
-def landed(tickets: Tickets, ticket: Ticket, pull: Pull) -> Ticket:
+def landed(tickets: TicketStore, ticket: Ticket, pull: Pull) -> Ticket:
     if ticket.is_landing and pull.head == (ticket.rebased or ticket.head):
         return tickets.end(ticket, "merged", replies.merged(ticket, pull), landed=pull.landed)
     return tickets.end(ticket, "answered", replies.merged_already(pull))
 
 
-def _decided(judge: Judge, found: Assessment, *, skips_checks: bool = False) -> Decision:
+def _decided(judge: MergeEvaluator, found: Assessment, *, skips_checks: bool = False) -> Decision:
     decision, head = judge.decide(found, skips_checks=skips_checks), judge.pull.head
     if decision.unapproved:
-        raise Refused(replies.blocked(decision.unapproved, (), found, head))
+        raise CommandRefused(replies.blocked(decision.unapproved, (), found, head))
     if decision.answer == "refuse":
         why, commit = (
             replies.blocked(decision.why, decision.blocking, found, head),
             found.triage.commit,
         )
-        raise Refused(why) if commit == head else Rejected(why, replies.rejected(commit))
+        raise (
+            CommandRefused(why) if commit == head else MergeRejected(why, replies.rejected(commit))
+        )
     return decision
 
 
-def _merged_result(judge: Judge, ticket: Ticket) -> str:
+def _merged_result(judge: MergeEvaluator, ticket: Ticket) -> str:
     """It is made even if it will not be tested, since that names the files that conflict."""
     mirror = judge.context.mirror
     try:
-        candidate = mirror.merged(judge.tip, judge.pull.head, queue.message(ticket), ticket.at)
-    except Conflict as conflict:
-        raise Rejected(replies.conflict(conflict.paths), replies.CONFLICTS) from None
+        candidate = mirror.merged(
+            judge.tip, judge.pull.head, test_merges.message(ticket), ticket.at
+        )
+    except MergeConflict as conflict:
+        raise MergeRejected(replies.conflict(conflict.paths), replies.CONFLICTS) from None
     if not ticket.command.is_forced and any(path.endswith(".toml") for path in judge.paths):
         with mirror.scratch(candidate) as folder:
             if mistake := mistake_in(folder):
                 why = replies.SPOILS_SETTINGS
-                raise Rejected(f"{why}: {code(mistake)}", f"{why}.")
+                raise MergeRejected(f"{why}: {code(mistake)}", f"{why}.")
     return candidate
 
 
-def _follow_queue(context: BotContext, tickets: Tickets, ticket: Ticket) -> Ticket:
+def _follow_queue(context: BotContext, tickets: TicketStore, ticket: Ticket) -> Ticket:
     if context.forge.is_queued(ticket.pull):
         return ticket
     if (pull := context.forge.pull(ticket.pull)).state == "merged":
         return landed(tickets, ticket, pull)
-    raise Rejected(replies.DEQUEUED, replies.DEQUEUED)
+    raise MergeRejected(replies.DEQUEUED, replies.DEQUEUED)
 
 
 def _facts(decision: Decision, found: Assessment) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from whyred.ci.triage.model import Triage, Triaged
-from whyred.forge.model import Snapshot
+from whyred.forge.model import CheckSnapshot
 
 Verb = Literal["merge", "rebase", "revert", "cancel", "triage", "help"]
 Result = Literal["merged", "rebased", "reverted", "refused", "cancelled", "answered"]
@@ -76,7 +76,7 @@ class Assessment(Struct, frozen=True):
 
     triage: Triage  # Of what has ended
     waiting: tuple[str, ...]  # Jobs
-    snapshot: Snapshot
+    snapshot: CheckSnapshot
     is_base_busy: bool = False
     unproven: tuple[Triaged, ...] = ()  # Flaky failures whose tests never passed on this commit
     verdict: State | None = None  # That of the merge rules, once they have been applied

@@ -9,7 +9,7 @@ from whyred.forge.bot.assessment import inherits_red, is_green
 from whyred.forge.bot.context import BotContext
 from whyred.forge.bot.model import Promotion
 from whyred.forge.ledger import PROMOTIONS
-from whyred.forge.model import Head, Snapshot
+from whyred.forge.model import CheckSnapshot, Head
 
 MOST_CANDIDATES = 50
 NEWEST = 3  # These are asked about again even if their jobs had ended, as they are often rerun.
@@ -29,7 +29,7 @@ def promote(context: BotContext) -> None:
     span = ["--ancestry-path", f"{old}..{tip}"] if old else [tip]
     commits = mirror.log("%H", "--first-parent", f"-{MOST_CANDIDATES}", *span)
 
-    def is_good(snapshot: Snapshot) -> bool:
+    def is_good(snapshot: CheckSnapshot) -> bool:
         policy, older = context.settings.triage, commits[commits.index(snapshot.commit) + 1 :]
         earlier = (context.snapshot(Head(each, trunk), is_urgent=False) for each in older)
         is_passing = is_green(snapshot, required, policy)

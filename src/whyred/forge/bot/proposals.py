@@ -10,15 +10,15 @@ from whyred.ci.history.model import DAY
 from whyred.core.errors import UsageError
 from whyred.forge.bot.context import BotContext
 from whyred.forge.bot.render import issues as render
-from whyred.forge.clients.forge import MayNotOpen
-from whyred.forge.clients.mirror import EMAIL
+from whyred.forge.clients.rest import PullCreationForbidden
+from whyred.forge.mirror import EMAIL
 from whyred.forge.model import Issue
 
 DECLINED_FOR = 30 * DAY
 
 
 @dataclass(frozen=True)
-class Proposal:
+class FileProposal:
     topic: str
     title: str
     file: str
@@ -26,7 +26,7 @@ class Proposal:
     changes: Sequence[tuple[str, str]]  # What happens, and to which test
 
 
-def propose(context: BotContext, proposal: Proposal, issues: Sequence[Issue]) -> None:
+def propose(context: BotContext, proposal: FileProposal, issues: Sequence[Issue]) -> None:
     """It is pushed again only when its changes differ: each push costs its approvals."""
     forge, mirror, start = context.forge, context.mirror, f"<!-- whyred proposal {proposal.topic} "
     if not (path := mirror.path / proposal.file).resolve().is_relative_to(mirror.path.resolve()):
@@ -63,6 +63,6 @@ def propose(context: BotContext, proposal: Proposal, issues: Sequence[Issue]) ->
             context.do(
                 what, None, lambda: forge.open_pull(branch, forge.trunk, proposal.title, body)
             )
-        except MayNotOpen:
+        except PullCreationForbidden:
             what = f"open an issue: {proposal.title}"
             context.do(what, None, lambda: forge.open_issue(proposal.title, as_issue()))

@@ -4,16 +4,16 @@ from contextlib import suppress
 
 from whyred.ci.triage.model import short
 from whyred.core import git
-from whyred.forge.bot.context import BotContext, Refused
+from whyred.forge.bot.context import BotContext, CommandRefused
 from whyred.forge.bot.model import Ticket
 from whyred.forge.bot.render import replies
-from whyred.forge.bot.tickets import Tickets
+from whyred.forge.bot.tickets import TicketStore
 from whyred.forge.clients.api import ForgeError
-from whyred.forge.clients.mirror import Conflict
+from whyred.forge.mirror import MergeConflict
 from whyred.forge.model import Pull
 
 
-def rebase(context: BotContext, tickets: Tickets, ticket: Ticket, pull: Pull) -> Ticket:
+def rebase(context: BotContext, tickets: TicketStore, ticket: Ticket, pull: Pull) -> Ticket:
     """Afterwards `rebased` is the new head, though the forge may show the old one for a while."""
     if ticket.rebased == pull.head:
         return ticket
@@ -22,7 +22,7 @@ def rebase(context: BotContext, tickets: Tickets, ticket: Ticket, pull: Pull) ->
     onto = ticket.onto or _onto(context, ticket, pull)
     made = context.mirror.rebased(ticket.head, target_tip(context, pull), onto, ticket.at)
     if made == onto:
-        raise Refused("None of its commits would be left: the branch has them all already.")
+        raise CommandRefused("None of its commits would be left: the branch has them all already.")
     if made == ticket.head:
         return tickets.save(ticket, onto=onto, rebased=made)
     ticket = tickets.report(ticket, replies.rebasing(ticket.head, onto), onto=onto, rebased=made)
@@ -34,7 +34,7 @@ def rebase(context: BotContext, tickets: Tickets, ticket: Ticket, pull: Pull) ->
     return ticket
 
 
-def approvable(context: BotContext, tickets: Tickets, pull: Pull) -> set[str]:
+def approvable(context: BotContext, tickets: TicketStore, pull: Pull) -> set[str]:
     """The head, and each commit that the bot made it from by a rebase onto reviewed code.
 
     Whoever may write can edit a ticket, so each rebase is remade, and must give the same commit.
@@ -42,7 +42,7 @@ def approvable(context: BotContext, tickets: Tickets, pull: Pull) -> set[str]:
     found, tip = {pull.head}, target_tip(context, pull)
     for each in tickets.on(pull.number)[::-1]:
         if each.rebased in found and git.is_ancestor(context.mirror.path, each.onto, tip):
-            with suppress(Conflict, ForgeError):
+            with suppress(MergeConflict, ForgeError):
                 context.mirror.obtain(each.head)
                 if context.mirror.rebased(each.head, tip, each.onto, each.at) == each.rebased:
                     found.add(each.head)
@@ -51,14 +51,14 @@ def approvable(context: BotContext, tickets: Tickets, pull: Pull) -> set[str]:
 
 def target_tip(context: BotContext, pull: Pull) -> str:
     if not (tip := context.mirror.tip(pull.target)):
-        raise Refused("The branch that it is aimed at is gone.")
+        raise CommandRefused("The branch that it is aimed at is gone.")
     return tip
 
 
 def _onto(context: BotContext, ticket: Ticket, pull: Pull) -> str:
     if name := ticket.command.onto:
         if not (tip := context.mirror.tip(name)):
-            raise Refused(replies.no_branch(name))
+            raise CommandRefused(replies.no_branch(name))
         return tip
     tip, good = target_tip(context, pull), context.mirror.tip(context.rules.known_good)
     fork = context.mirror.fork_point(ticket.head, tip)
@@ -69,6 +69,6 @@ def _onto(context: BotContext, ticket: Ticket, pull: Pull) -> str:
 
 def _check_branch(context: BotContext, pull: Pull) -> None:
     if pull.is_fork and not (pull.source and pull.may_edit):
-        raise Refused("Its fork does not allow edits by maintainers.")
+        raise CommandRefused("Its fork does not allow edits by maintainers.")
     if not pull.is_fork and pull.branch in (context.forge.trunk, context.rules.known_good):
-        raise Refused("Its branch is one that must never be rewritten.")
+        raise CommandRefused("Its branch is one that must never be rewritten.")

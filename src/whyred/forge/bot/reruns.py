@@ -6,12 +6,14 @@ from whyred.forge.bot.context import BotContext
 from whyred.forge.bot.merge_rules import Decision
 from whyred.forge.bot.render import replies
 from whyred.forge.clients.api import ForgeError
-from whyred.forge.model import FAILURES, Snapshot
+from whyred.forge.model import FAILURES, CheckSnapshot
 
 MOST_RERUNS = 3  # Of one build; the forge counts them, so a lost store does not reset the count.
 
 
-def arrange(context: BotContext, number: int, snapshot: Snapshot, decision: Decision) -> Decision:
+def arrange(
+    context: BotContext, number: int, snapshot: CheckSnapshot, decision: Decision
+) -> Decision:
     """Return a decision that waits for the reruns, or that refuses if a person must start one."""
     if not (jobs := list(dict.fromkeys(each.job for each in decision.unproven))):
         return decision
@@ -22,7 +24,7 @@ def arrange(context: BotContext, number: int, snapshot: Snapshot, decision: Deci
     return replace(decision, why=replies.rerunning(jobs), waiting=waiting)
 
 
-def _rerun(context: BotContext, number: int, snapshot: Snapshot, job: str) -> bool:
+def _rerun(context: BotContext, number: int, snapshot: CheckSnapshot, job: str) -> bool:
     """Return whether a rerun has been requested, or can be once its build has ended."""
     legs = [each for each in snapshot.checks if each.name == job and each.build]
     if not (legs and (actions := context.puller.actions)):

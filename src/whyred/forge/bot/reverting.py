@@ -7,36 +7,36 @@ from itertools import takewhile
 from whyred.ci.triage.model import short
 from whyred.core import git
 from whyred.forge.bot import triage_comment
-from whyred.forge.bot.context import BotContext, Refused
+from whyred.forge.bot.context import BotContext, CommandRefused
 from whyred.forge.bot.landing import land
 from whyred.forge.bot.model import Ticket
 from whyred.forge.bot.rebasing import target_tip
 from whyred.forge.bot.render import replies
-from whyred.forge.bot.tickets import Tickets
+from whyred.forge.bot.tickets import TicketStore
 from whyred.forge.clients.api import ForgeError
-from whyred.forge.clients.forge import MayNotOpen
-from whyred.forge.model import Pull, Snapshot
+from whyred.forge.clients.rest import PullCreationForbidden
+from whyred.forge.model import CheckSnapshot, Pull
 from whyred.reports.signatures import storable
 
 _IS_EARLY = re.compile("check|expected|approv|review", re.I)  # Branch protection may yet be met.
 
 
-def revert(context: BotContext, tickets: Tickets, ticket: Ticket, pull: Pull) -> Ticket:
+def revert(context: BotContext, tickets: TicketStore, ticket: Ticket, pull: Pull) -> Ticket:
     if pull.state != "merged":
-        raise Refused("It has not been merged.")
+        raise CommandRefused("It has not been merged.")
     marker, commits = f"<!-- whyred revert {ticket.id} -->", _landed_commits(context, pull)
     title, message = f'Revert "{pull.title}"', _message(ticket, pull, commits)
     ours = [each for each in context.forge.own_issues() if each.body.startswith(marker)]
     undoing = context.forge.pull(ours[0].number) if ours else None
     if context.is_overdue(ticket) and not (undoing and undoing.state == "merged"):
         left = f" It is in #{undoing.number}." if undoing else ""
-        raise Refused(f"The revert has not merged within {context.rules.timeout}.{left}")
+        raise CommandRefused(f"The revert has not merged within {context.rules.timeout}.{left}")
     if not undoing:
         made = context.mirror.reverted(
             target_tip(context, pull), commits, storable(f"{title}\n\n{message}"), ticket.at
         )
         if not made:
-            raise Refused("Nothing of it is left to revert.")
+            raise CommandRefused("Nothing of it is left to revert.")
         ticket = tickets.report(ticket, replies.reverting(pull.landed), candidate=made)
         branch, body = f"whyred/revert-{ticket.id}", f"{marker}\n\n{replies.revert_body(ticket)}"
         old = context.mirror.tip(branch)
@@ -51,9 +51,9 @@ def revert(context: BotContext, tickets: Tickets, ticket: Ticket, pull: Pull) ->
                 pull.number,
                 lambda: context.forge.open_pull(branch, pull.target, title, body),
             )
-        except MayNotOpen:
+        except PullCreationForbidden:
             url = context.forge.opening_link(branch, pull.target)
-            raise Refused(replies.revert_unopened(url)) from None
+            raise CommandRefused(replies.revert_unopened(url)) from None
     if undoing and undoing.state != "merged":
         subject = f"{title} (#{undoing.number})"
         undoing = _land(context, tickets, ticket, undoing, commits, subject, message)
@@ -69,7 +69,7 @@ def revert(context: BotContext, tickets: Tickets, ticket: Ticket, pull: Pull) ->
 
 def _land(
     context: BotContext,
-    tickets: Tickets,
+    tickets: TicketStore,
     ticket: Ticket,
     undoing: Pull,
     commits: list[str],
@@ -84,16 +84,16 @@ def _land(
         if undoing.state != "open" or context.mirror.log("%T", "-1", again) != context.mirror.log(
             "%T", "-1", undoing.head
         ):
-            raise Refused("It was closed or changed meanwhile.")
-        head = Snapshot(undoing.head, 0)
+            raise CommandRefused("It was closed or changed meanwhile.")
+        head = CheckSnapshot(undoing.head, 0)
         triage_comment.set_status(context, undoing, head, "success", replies.revert_for(ticket))
         return land(context, undoing, title, message).merged
-    except Refused as refusal:
+    except CommandRefused as refusal:
         if _IS_EARLY.search(str(refusal)):
             return None
         tickets.save(ticket, candidate="")  # Its status no longer comes from this command.
         triage_comment.refresh(context, tickets, context.forge.pull(undoing.number))
-        raise Refused(
+        raise CommandRefused(
             f"The revert is in #{undoing.number}, which has not merged. {refusal}"
         ) from None
 
@@ -104,7 +104,7 @@ def _landed_commits(context: BotContext, pull: Pull) -> list[str]:
     if not git.resolved(path, pull.landed):
         context.fetch()
     if not (pull.landed and git.is_ancestor(path, pull.landed, target_tip(context, pull))):
-        raise Refused("What it landed is not on that branch.")
+        raise CommandRefused("What it landed is not on that branch.")
     if git.resolved(path, f"{pull.landed}^2"):
         return [pull.landed]
     mirror.obtain(pull.head)

@@ -12,9 +12,9 @@ import psutil
 from whyred.core.errors import UsageError
 from whyred.forge.bot.render import replies
 from whyred.forge.bot.workflow import Turn, mirror_path, take_turn
-from whyred.forge.clients.finding import Address, connected
-from whyred.forge.clients.forge import Forge
-from whyred.forge.model import Event
+from whyred.forge.clients.rest import Forge
+from whyred.forge.connect import ForgeAddress, connected
+from whyred.forge.model import ForgeEvent
 
 SWEEP_EVERY, LONGEST_STOP = 900, 5  # Seconds
 
@@ -28,7 +28,7 @@ class BotService:
 
     def __init__(
         self,
-        address: Address,
+        address: ForgeAddress,
         project: Path,
         db: str | None,
         log: Callable[[str], None],
@@ -39,7 +39,7 @@ class BotService:
         self.address, self.project, self.db, self.log = address, project, db, log
         self.poll, self.is_dry, self.mirror = poll, is_dry, mirror_path(project, address)
         self.has_trouble = False  # In its last turn
-        self._events: set[Event] = set()
+        self._events: set[ForgeEvent] = set()
         self._news, self._ending = threading.Condition(), threading.Event()
         self._thread = threading.Thread(target=self._keep_watch, daemon=True)
 
@@ -61,7 +61,7 @@ class BotService:
                 with suppress(psutil.Error):
                     child.terminate()
 
-    def notify(self, event: Event) -> None:
+    def notify(self, event: ForgeEvent) -> None:
         with self._news:
             self._events.add(event)
             self._news.notify()
@@ -75,7 +75,7 @@ class BotService:
                     while (left := next_sweep - time.monotonic()) > 0:
                         self._turn(forge, Turn(self._wait(left), is_dry=self.is_dry))
 
-    def _wait(self, longest: float) -> set[Event]:
+    def _wait(self, longest: float) -> set[ForgeEvent]:
         with self._news:
             self._news.wait_for(
                 lambda: self._events or self._ending.is_set(), min(self.poll, longest)
@@ -92,7 +92,7 @@ class BotService:
                 self.project,
                 self.db,
                 turn,
-                lambda deed: self.log(replies.deed(deed, is_dry=self.is_dry)),
+                lambda deed: self.log(replies.log_line(deed, is_dry=self.is_dry)),
             )
             told = [f"{error}; {error.hint}" for error in errors]
         except UsageError as error:

@@ -7,7 +7,7 @@ from whyred.ci.quarantine.file import read_quarantine
 from whyred.ci.triage.model import short
 from whyred.core.errors import UsageError
 from whyred.core.settings import Settings, parse_duration, read_settings
-from whyred.forge.clients.mirror import Mirror
+from whyred.forge.mirror import Mirror
 
 MOST_CHANGES = 20  # To look back over
 

@@ -25,7 +25,7 @@ MARKER = re.compile(r"<!-- whyred ticket ([\w+/=]+) -->")
 LARGEST = 2**20
 
 
-class Tickets:
+class TicketStore:
     def __init__(self, context: BotContext) -> None:
         self.context, self._recalled = context, set[int]()
         with context.store.reading() as connection:

@@ -2,19 +2,19 @@
 
 from whyred.ci.triage.model import short
 from whyred.forge.bot.context import BotContext, is_same_text
-from whyred.forge.bot.judging import standing
+from whyred.forge.bot.evaluation import standing
 from whyred.forge.bot.model import Assessment, State
 from whyred.forge.bot.render import triage_comment as render
-from whyred.forge.bot.tickets import Tickets
-from whyred.forge.clients.shapes import conclusion
+from whyred.forge.bot.tickets import TicketStore
+from whyred.forge.clients.payloads import conclusion
 from whyred.forge.ledger import PULLS
-from whyred.forge.model import Pull, Snapshot
+from whyred.forge.model import CheckSnapshot, Pull
 
 MARKER = "<!-- whyred triage -->"
 LONGEST_DESCRIPTION = 140
 
 
-def refresh(context: BotContext, tickets: Tickets, pull: Pull) -> Assessment | None:
+def refresh(context: BotContext, tickets: TicketStore, pull: Pull) -> Assessment | None:
     remember(context, pull)
     if pull.state != "open":
         return None
@@ -38,7 +38,7 @@ def publish(context: BotContext, pull: Pull, found: Assessment) -> None:
     set_status(context, pull, found.snapshot, found.state, render.summary(found))
 
 
-def set_status(context: BotContext, pull: Pull, on: Snapshot, state: State, text: str) -> None:
+def set_status(context: BotContext, pull: Pull, on: CheckSnapshot, state: State, text: str) -> None:
     old = on.ours
     if old and old.conclusion == conclusion(state) and is_same_text(old.description, _cut(text)):
         return

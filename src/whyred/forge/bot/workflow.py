@@ -13,19 +13,19 @@ from whyred.ci.history.opening import opened
 from whyred.core import git
 from whyred.core.errors import OutOfBudget, UsageError
 from whyred.core.settings import own_folder
-from whyred.forge.bot import commands, groups, triage_comment
+from whyred.forge.bot import commands, merge_queue, triage_comment
 from whyred.forge.bot.admission import admit_new
 from whyred.forge.bot.context import BotContext
 from whyred.forge.bot.maintenance import keep_up
 from whyred.forge.bot.model import Action, Ticket
 from whyred.forge.bot.promotion import promote
-from whyred.forge.bot.tickets import Tickets
+from whyred.forge.bot.tickets import TicketStore
 from whyred.forge.clients.api import FATAL, ForgeError
-from whyred.forge.clients.finding import Address
-from whyred.forge.clients.forge import Forge
-from whyred.forge.clients.mirror import Mirror
+from whyred.forge.clients.rest import Forge
+from whyred.forge.connect import ForgeAddress
 from whyred.forge.ledger import PULLS, SNAPSHOTS
-from whyred.forge.model import Event, Head, Pull
+from whyred.forge.mirror import Mirror
+from whyred.forge.model import ForgeEvent, Head, Pull
 from whyred.forge.sync import workflow as syncing
 
 QUIET_AFTER, MOST_REFRESHED = 7 * DAY, 25  # In a sweep; each costs six requests or more.
@@ -36,12 +36,12 @@ LONGEST_SYNC, MOST_BUILDS = 180, 40  # A workflow's token has 1,000 requests an 
 
 @dataclass(frozen=True)
 class Turn:
-    events: Collection[Event] = ()
+    events: Collection[ForgeEvent] = ()
     sweeps: bool = False
     is_dry: bool = False
 
 
-def mirror_path(project: Path, address: Address) -> Path:
+def mirror_path(project: Path, address: ForgeAddress) -> Path:
     name = hashlib.sha256(f"{address.url} {address.repository}".encode()).hexdigest()[:12]
     return own_folder(project) / "mirrors" / name / "trunk"
 
@@ -70,16 +70,16 @@ class _Work:
         self.context, self.forge, self.errors = context, context.forge, list[UsageError]()
 
     def do(self, turn: Turn) -> list[UsageError]:
-        context, tickets = self.context, Tickets(self.context)
+        context, tickets = self.context, TicketStore(self.context)
         self.errors += filter(None, [context.mistake, *admit_new(context, tickets).values()])
         if turn.sweeps:
             with self._apart():
                 self._sync()
         numbers = {each.pull for each in tickets.open() if not each.result}
         self._serve(tickets)
-        for group in groups.waiting(context):
+        for group in merge_queue.waiting(context):
             with self._apart():
-                groups.refresh(context, tickets, group)
+                merge_queue.refresh(context, tickets, group)
         commits = {event.commit for event in turn.events if event.commit}
         tip = context.mirror.tip(self.forge.trunk) or ""
         on_trunk = {each for each in commits if git.is_ancestor(context.mirror.path, each, tip)}
@@ -107,7 +107,7 @@ class _Work:
 
         syncing.catch_up(puller, check_budget)
 
-    def _serve(self, tickets: Tickets) -> None:
+    def _serve(self, tickets: TicketStore) -> None:
         """One that ends may make room for another."""
         failed: set[int] = set()
         for _ in range(MOST_ROUNDS):

@@ -8,7 +8,7 @@ from typing import IO
 from msgspec import Struct
 
 from whyred.forge.clients.api import Api, ForgeError
-from whyred.forge.clients.shapes import Repository, conclusion, moment
+from whyred.forge.clients.payloads import Repository, conclusion, moment
 from whyred.forge.model import FAILURES, Artifact, Build, Check, Head
 
 OWN_NAME = ("schedule", "workflow_dispatch")
@@ -99,7 +99,7 @@ class _Artifact(Struct):
     created_at: datetime | None = None
 
 
-class Actions:
+class GitHubActions:
     def __init__(self, api: Api, root: str, trunk: str) -> None:
         self.api, self.root, self.trunk = api, f"{root}/actions", trunk
         self._names: dict[int, str] = {}

@@ -8,7 +8,7 @@ from typing import Any
 
 from whyred.core.errors import UsageError
 from whyred.core.files import UNREADABLE
-from whyred.forge.model import STATUS_NAME, Event
+from whyred.forge.model import STATUS_NAME, ForgeEvent
 
 LARGEST = 25 * 2**20  # As much as GitHub sends
 COMMITS = ("workflow_run", "workflow_job", "check_run", "check_suite", "merge_group")
@@ -19,7 +19,7 @@ def is_signed(body: bytes, signature: str, secret: str) -> bool:
     return hmac.compare_digest(expected.encode(), signature.encode(errors="replace"))
 
 
-def read(path: Path) -> Event | None:
+def read(path: Path) -> ForgeEvent | None:
     try:
         with path.open("rb") as file:
             body = file.read(LARGEST + 1)
@@ -30,7 +30,7 @@ def read(path: Path) -> Event | None:
     return parse(body)
 
 
-def parse(body: bytes) -> Event | None:
+def parse(body: bytes) -> ForgeEvent | None:
     """By its shape, since the names of events differ. None if it is about nothing of ours."""
     try:
         payload = json.loads(body)
@@ -42,11 +42,11 @@ def parse(body: bytes) -> Event | None:
     is_on_pull = _at(payload, "issue", "pull_request") is not None
     number = _at(payload, "issue" if is_on_pull else "pull_request", "number")
     if type(number) is int and 0 < number < 2**31:
-        return Event(repository, pull=number)
+        return ForgeEvent(repository, pull=number)
     commits = [_at(payload, key, "head_sha") for key in COMMITS]
     for commit in (*commits, _at(payload, "after"), _at(payload, "sha")):
         if isinstance(commit, str) and re.fullmatch(r"(?!0+$)[\da-f]{40,64}", commit, re.A):
-            return Event(repository, commit=commit)
+            return ForgeEvent(repository, commit=commit)
     return None
 
 

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from whyred.core.files import UNREADABLE
 from whyred.core.setting_tables import Method
-from whyred.forge.clients import shapes
+from whyred.forge.clients import payloads
 from whyred.forge.clients.api import ForgeError
-from whyred.forge.clients.forge import Forge, Merged, holds, quoted
+from whyred.forge.clients.rest import Forge, Merged, holds, quoted
 from whyred.forge.model import Check, Comment, Pull, Review
 
 BUSY_TRIES = 10  # For some seconds after a push, it cannot say whether a merge is possible.
@@ -58,7 +58,7 @@ class Gitea(Forge):
     def reviews(self, pull: Pull) -> list[Review]:
         path = f"{self.root}/pulls/{pull.number}/reviews"
         found = sorted(
-            self.api.numbered_pages(path, shapes.Review, **self.PAGE), key=lambda r: r.id
+            self.api.numbered_pages(path, payloads.Review, **self.PAGE), key=lambda r: r.id
         )
         return [*filter(None, (each.as_value() for each in found))]
 
@@ -80,7 +80,7 @@ class Gitea(Forge):
         def is_listed() -> bool:
             teams = self.api.numbered_pages(f"/orgs/{quoted(organisation)}/teams", _Team)
             paths = (f"/teams/{t.id}/members/" for t in teams if t.name.lower() == name.lower())
-            return any(self.api.get(path + quoted(user), shapes.User) for path in paths)
+            return any(self.api.get(path + quoted(user), payloads.User) for path in paths)
 
         return holds(is_listed)
 

@@ -9,10 +9,10 @@ from msgspec import Struct, ValidationError, convert
 from msgspec.structs import replace
 
 from whyred.core.setting_tables import Method
-from whyred.forge.clients import shapes
-from whyred.forge.clients.actions import Actions, Job
+from whyred.forge.clients import payloads
+from whyred.forge.clients.actions import GitHubActions, Job
 from whyred.forge.clients.api import BAD_REPLY, ForgeError
-from whyred.forge.clients.forge import Forge, Merged, holds, quoted
+from whyred.forge.clients.rest import Forge, Merged, holds, quoted
 from whyred.forge.model import Check, Comment, Pull, Review
 
 T = TypeVar("T")
@@ -42,7 +42,7 @@ class _Membership(Struct):
 
 
 class _Viewing(Struct):
-    viewer: shapes.User
+    viewer: payloads.User
 
 
 class _Signature(Struct):
@@ -80,14 +80,14 @@ class GitHub(Forge):
     CREATOR, SPACING = "creator", 1
 
     @cached_property
-    def actions(self) -> Actions:
-        return Actions(self.api, self.root, self.trunk)
+    def actions(self) -> GitHubActions:
+        return GitHubActions(self.api, self.root, self.trunk)
 
     @cached_property
     def login(self) -> str:
         """The token of an App, and so a workflow's too, is told only through GraphQL."""
         try:
-            return self.api.get("/user", shapes.User).login
+            return self.api.get("/user", payloads.User).login
         except ForgeError as error:
             if error.status != FORBIDDEN:
                 raise
@@ -95,7 +95,7 @@ class GitHub(Forge):
         return name.removesuffix("[bot]") + "[bot]"
 
     def clone_url(self, repository: str) -> str:
-        return self.api.get(f"/repos/{repository}", shapes.Repository).clone_url
+        return self.api.get(f"/repos/{repository}", payloads.Repository).clone_url
 
     def statuses(self, commit: str) -> list[Check]:
         runs = self._all(f"/commits/{commit}/check-runs", Job, "check_runs", filter="all")
@@ -103,7 +103,7 @@ class GitHub(Forge):
         return [*self._statuses(commit), *(each.as_check() for each in others)]
 
     def reviews(self, pull: Pull) -> list[Review]:
-        listed = self._all(f"/pulls/{pull.number}/reviews", shapes.Review)
+        listed = self._all(f"/pulls/{pull.number}/reviews", payloads.Review)
         found = sorted(filter(None, (each.as_value() for each in listed)), key=lambda r: r.at)
         pushes, oldest = [], next((each.at for each in found if each.kind == "approval"), None)
         for push in self._pushes(pull) if oldest is not None else ():

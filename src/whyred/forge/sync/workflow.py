@@ -10,9 +10,9 @@ from whyred.ci.history.model import DAY
 from whyred.ci.history.opening import opened
 from whyred.core.errors import OutOfBudget
 from whyred.core.settings import Settings
-from whyred.forge.clients.forge import Forge
-from whyred.forge.model import Synced
-from whyred.forge.sync.puller import Puller
+from whyred.forge.clients.rest import Forge
+from whyred.forge.model import SyncSummary
+from whyred.forge.sync.synchronizer import Synchronizer
 
 RERUNS, LATE_STATUSES = 30 * DAY, 3 * DAY  # For how long each may come
 FULL_SYNC_EVERY = DAY / 4
@@ -24,16 +24,16 @@ def sync(
     settings: Settings,
     age: float | None,
     progress: Callable[[str], None],
-) -> Synced:
+) -> SyncSummary:
     with opened(settings.db, project, create=True) as store:
-        puller = Puller(forge, store, project, settings)
+        puller = Synchronizer(forge, store, project, settings)
         for build in puller.pull_builds(time.time() - (age or RERUNS)):
             progress(f"builds: {build.workflow} on {build.head.commit[:8]}")
         _pull_statuses(puller, age, progress)
         return puller.done
 
 
-def catch_up(puller: Puller, check_budget: Callable[[], None]) -> None:
+def catch_up(puller: Synchronizer, check_budget: Callable[[], None]) -> None:
     """Pull the last day's builds, and go on with the rest from where the last call stopped.
 
     `check_budget` may raise OutOfBudget. It is called only after a step, so each call advances.
@@ -53,7 +53,9 @@ def catch_up(puller: Puller, check_budget: Callable[[], None]) -> None:
         marks.put(store, place, 0)
 
 
-def _pull_statuses(puller: Puller, age: float | None, progress: Callable[[str], None]) -> None:
+def _pull_statuses(
+    puller: Synchronizer, age: float | None, progress: Callable[[str], None]
+) -> None:
     forge, store, now, last = puller.forge, puller.store, time.time(), _last_sync(puller)
     since = now - (age or RERUNS) if age or not last else last - LATE_STATUSES
     for head in forge.heads(since):
@@ -66,7 +68,7 @@ def _pull_statuses(puller: Puller, age: float | None, progress: Callable[[str], 
         marks.put(store, _key(forge), time.time())
 
 
-def _last_sync(puller: Puller) -> float:
+def _last_sync(puller: Synchronizer) -> float:
     return marks.get(puller.store, _key(puller.forge)) or 0
 
 

@@ -23,7 +23,7 @@ def sync(since: str | None, db: str | None, as_json: bool, **flags: Any) -> int:
     The token comes from WHYRED_TOKEN, else from GITHUB_TOKEN or GITEA_TOKEN.
     """
     from whyred.core.settings import parse_age
-    from whyred.forge.clients.finding import connected, find_address
+    from whyred.forge.connect import connected, find_address
     from whyred.forge.sync import render, workflow
 
     project, settings = options.project_settings(db)
@@ -58,11 +58,11 @@ def bot(event: Path | None, dry_run: bool, db: str | None, as_json: bool, **flag
     from whyred.forge.bot.model import Action
     from whyred.forge.bot.render import replies
     from whyred.forge.clients import events
-    from whyred.forge.clients.finding import connected, find_address
+    from whyred.forge.connect import connected, find_address
 
     def tell(deed: Action) -> None:
         deeds.append(deed)
-        click.echo(replies.deed(deed, is_dry=dry_run), err=as_json)
+        click.echo(replies.log_line(deed, is_dry=dry_run), err=as_json)
 
     project, deeds = find_project(), list[Action]()
     address, found = find_address(project, **flags), event and events.read(event)

@@ -47,7 +47,7 @@ def serve(
         raise UsageError("the server is not installed", "pip install 'whyred[server]'")
     from whyred.core.settings import find_project, parse_duration, read_settings
     from whyred.forge.bot.service import BotService
-    from whyred.forge.clients.finding import find_address
+    from whyred.forge.connect import find_address
     from whyred.frontends.web import serving
     from whyred.frontends.web.access import find_access
     from whyred.frontends.web.sites import Site, name_of

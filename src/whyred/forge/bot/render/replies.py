@@ -196,7 +196,7 @@ def reverted(pull: Pull, undoing: Pull) -> str:
     )
 
 
-def deed(done: Action, *, is_dry: bool) -> str:
+def log_line(done: Action, *, is_dry: bool) -> str:
     return plain(f"#{done.pull}: " * bool(done.pull) + "would " * is_dry + done.what)
 
 

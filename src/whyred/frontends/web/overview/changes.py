@@ -15,7 +15,7 @@ from whyred.forge import ledger
 from whyred.forge.bot.assessment import assess
 from whyred.forge.bot.evidence import evidence_on
 from whyred.forge.bot.model import Ticket
-from whyred.forge.model import Snapshot
+from whyred.forge.model import CheckSnapshot
 from whyred.frontends.web.overview import Document, NotFound, rules
 from whyred.frontends.web.overview.commits import board_of, described, reading, trunk_names
 from whyred.frontends.web.overview.model import Cell
@@ -37,7 +37,7 @@ def commit(scope: Scope, name: str, target: str | None = None) -> Document:
             failing = {test for record in records for test in record.entries}
             diagnoses = diagnoses_of(reader, sorted(failing)[:MOST_FAILURES], name)
         target = target or next((each.target for each in pulls), None)
-        seen = rules.without_ended(snapshot or Snapshot(name, 0), records)
+        seen = rules.without_ended(snapshot or CheckSnapshot(name, 0), records)
         done = evidence_on(store, scope.project, scope.settings, seen, target).triage()
     found = assess(done, seen, scope.settings.triage)
     done = found.triage if snapshot else done

@@ -13,7 +13,7 @@ from whyred.ci.quarantine.model import Quarantined
 from whyred.ci.quarantine.rules import Quarantine
 from whyred.ci.trends.rules import BROKEN, kind_of
 from whyred.core.setting_tables import TriageRules
-from whyred.forge.model import Check, Snapshot
+from whyred.forge.model import Check, CheckSnapshot
 from whyred.frontends.web.overview.model import STATES, VERDICTS, Board, Breakage, Cell, State
 from whyred.reports.contents import Entry, Status
 
@@ -42,7 +42,7 @@ def board(
     return found
 
 
-def without_ended(snapshot: Snapshot, records: Iterable[Record]) -> Snapshot:
+def without_ended(snapshot: CheckSnapshot, records: Iterable[Record]) -> CheckSnapshot:
     """Less the jobs that were running then, and have reported since."""
     ends = [(r.run.job, r.run.at) for r in records if r.run.commit == snapshot.commit]
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 from urllib.parse import quote
 
 from whyred.core.setting_tables import Method
-from whyred.forge.clients import shapes
+from whyred.forge.clients import payloads
 from whyred.forge.clients.api import Api, ForgeError
 from whyred.forge.model import STATUS_NAME, Check, Comment, Head, Issue, Pull, Review
 
@@ -16,7 +16,7 @@ LONGEST_TITLE = 250
 Merged = Literal["merged", "queued"]
 
 
-class MayNotOpen(ForgeError):
+class PullCreationForbidden(ForgeError):
     """The repository does not let a workflow's own token open pull requests."""
 
 
@@ -32,12 +32,12 @@ class Forge(ABC):
 
     @cached_property
     def trunk(self) -> str:
-        return self.api.get(self.root, shapes.Repository).default_branch
+        return self.api.get(self.root, payloads.Repository).default_branch
 
     @cached_property
     def login(self) -> str:
         """Our own."""
-        return self.api.get("/user", shapes.User).login
+        return self.api.get("/user", payloads.User).login
 
     @abstractmethod
     def clone_url(self, repository: str) -> str: ...
@@ -75,32 +75,36 @@ class Forge(ABC):
 
     def heads(self, since: float) -> Iterator[Head]:
         """Trunk's commits since then, and the head of each open pull request."""
-        query = {"sha": self.trunk, "since": shapes.moment(since)}
-        yield from (Head(c.sha, self.trunk) for c in self._all("/commits", shapes.Commit, **query))
+        query = {"sha": self.trunk, "since": payloads.moment(since)}
+        yield from (
+            Head(c.sha, self.trunk) for c in self._all("/commits", payloads.Commit, **query)
+        )
         yield from (pull.as_head() for pull in self.pulls())
 
     def pulls(self) -> list[Pull]:
         """The open ones."""
-        return [each.as_value() for each in self._all("/pulls", shapes.Pull, state="open")]
+        return [each.as_value() for each in self._all("/pulls", payloads.Pull, state="open")]
 
     def pull(self, number: int) -> Pull:
-        return self.api.get(f"{self.root}/pulls/{number}", shapes.Pull).as_value()
+        return self.api.get(f"{self.root}/pulls/{number}", payloads.Pull).as_value()
 
     def commit_count(self, number: int) -> int:
-        return sum(1 for _ in self._all(f"/pulls/{number}/commits", shapes.Commit))
+        return sum(1 for _ in self._all(f"/pulls/{number}/commits", payloads.Commit))
 
     def open_pull(self, branch: str, target: str, title: str, body: str) -> Pull:
         fields = {"head": branch, "base": target, "title": title[:LONGEST_TITLE], "body": body}
         try:
-            return self.api.send("POST", f"{self.root}/pulls", shapes.Pull, **fields).as_value()
+            return self.api.send("POST", f"{self.root}/pulls", payloads.Pull, **fields).as_value()
         except ForgeError as error:
             if "not permitted to create" in error.said:
-                raise MayNotOpen(str(error), status=error.status, said=error.said) from None
+                raise PullCreationForbidden(
+                    str(error), status=error.status, said=error.said
+                ) from None
             raise
 
     def opening_link(self, branch: str, target: str) -> str:
         """Return the page on which a person opens that pull request."""
-        page = self.api.get(self.root, shapes.Repository).html_url
+        page = self.api.get(self.root, payloads.Repository).html_url
         return f"{page}/compare/{quote(target)}...{quote(branch)}?expand=1"
 
     def comments(self, number: int) -> list[Comment]:
@@ -108,7 +112,7 @@ class Forge(ABC):
 
     def comments_since(self, since: float) -> list[Comment]:
         """Made or edited, on any issue or pull request."""
-        return self._comments("/issues/comments", since=shapes.moment(since))
+        return self._comments("/issues/comments", since=payloads.moment(since))
 
     def comment(self, number: int, body: str) -> None:
         self.api.send("POST", f"{self.root}/issues/{number}/comments", object, body=body)
@@ -123,13 +127,13 @@ class Forge(ABC):
 
     def own_issues(self) -> list[Issue]:
         """Oldest first, with our pull requests."""
-        found = self._all("/issues", shapes.Issue, state="all", **{self.CREATOR: self.login})
-        own = (each.as_value() for each in found if shapes.login(each.user) == self.login)
+        found = self._all("/issues", payloads.Issue, state="all", **{self.CREATOR: self.login})
+        own = (each.as_value() for each in found if payloads.login(each.user) == self.login)
         return sorted(own, key=lambda each: each.number)
 
     def open_issue(self, title: str, body: str) -> Issue:
         path, title = f"{self.root}/issues", title[:LONGEST_TITLE]
-        return self.api.send("POST", path, shapes.Issue, title=title, body=body).as_value()
+        return self.api.send("POST", path, payloads.Issue, title=title, body=body).as_value()
 
     def edit_issue(self, number: int, title: str, body: str, *, is_open: bool) -> None:
         fields = {"title": title[:LONGEST_TITLE], "state": "open" if is_open else "closed"}
@@ -139,19 +143,19 @@ class Forge(ABC):
         path = f"{self.root}/collaborators/{quoted(user)}/permission"
         rights = ("write", "admin", "owner")
         return bool(user) and holds(
-            lambda: self.api.get(path, shapes.Permission).permission in rights
+            lambda: self.api.get(path, payloads.Permission).permission in rights
         )
 
     def _all(self, path: str, kind: Any, key: str | None = None, **query: Any) -> Iterator[Any]:
         return self.api.pages(self.root + path, kind, key, **self.PAGE, **query)
 
     def _comments(self, path: str, **query: Any) -> list[Comment]:
-        found = {each.id: each.as_value() for each in self._all(path, shapes.Comment, **query)}
+        found = {each.id: each.as_value() for each in self._all(path, payloads.Comment, **query)}
         return [found[key] for key in sorted(found)]
 
     def _statuses(self, commit: str, **query: Any) -> list[Check]:
         # One that arrives meanwhile moves another to the next page.
-        listed = self._all(f"/commits/{commit}/statuses", shapes.Status, **query)
+        listed = self._all(f"/commits/{commit}/statuses", payloads.Status, **query)
         return [*{each.id: each.as_value() for each in listed}.values()]
 
 

@@ -21,19 +21,19 @@ from whyred.ci.ingest.workflow import log_rules, unreadable
 from whyred.core.errors import UsageError
 from whyred.core.settings import Settings
 from whyred.forge import ledger
-from whyred.forge.clients.actions import GATES, Actions
+from whyred.forge.clients.actions import GATES, GitHubActions
 from whyred.forge.clients.api import FATAL, ForgeError
-from whyred.forge.clients.forge import NOT_FOUND, Forge
 from whyred.forge.clients.github import GitHub
+from whyred.forge.clients.rest import NOT_FOUND, Forge
 from whyred.forge.model import (
     FAILURES,
     STATUS_NAME,
     Build,
     Check,
+    CheckSnapshot,
     Conclusion,
     Head,
-    Snapshot,
-    Synced,
+    SyncSummary,
 )
 from whyred.forge.sync.artifacts import is_bare_file, uploaders
 from whyred.reports import sources, text
@@ -51,12 +51,12 @@ ENDINGS: dict[Conclusion, Ending] = {
 Download = Callable[[IO[bytes], int], None]
 
 
-class Puller:
+class Synchronizer:
     def __init__(
         self, forge: Forge, store: Store, project: Path, settings: Settings, ignored: str = ""
     ) -> None:
         """`ignored` is the workflow that runs the bot, which must not wait for itself."""
-        self.forge, self.store, self.settings, self.done = forge, store, settings, Synced()
+        self.forge, self.store, self.settings, self.done = forge, store, settings, SyncSummary()
         self.namer, self.rules, self.ignored = Namer(project), log_rules(settings), ignored
         self.actions = forge.actions if isinstance(forge, GitHub) else None
 
@@ -71,7 +71,7 @@ class Puller:
                     yield build
             yield builds[-1]
 
-    def pull_commit(self, head: Head) -> Snapshot:
+    def pull_commit(self, head: Head) -> CheckSnapshot:
         listed = self.actions.builds_on(head.commit) if self.actions else []
         builds = [build for build in listed if not self._is_ours(build)]
         builds.sort(key=lambda build: (build.is_evidence, GATES.index(build.event), build.id))
@@ -89,7 +89,7 @@ class Puller:
         ours = statuses.pop(STATUS_NAME, None)
         merges = [b.created for b in latest.values() if b.event == "pull_request" and b.is_evidence]
         every = (*(leg for legs in checks.values() for leg in legs), *statuses.values())
-        return Snapshot(head.commit, time.time(), every, ours, max(merges, default=None))
+        return CheckSnapshot(head.commit, time.time(), every, ours, max(merges, default=None))
 
     def pull_statuses(self, head: Head) -> list[Check]:
         """Oldest first. A job's nth status goes with its nth run, which it may have ingested."""
@@ -142,7 +142,7 @@ class Puller:
         with self.store.reading() as connection:
             return ledger.JOBS.get(connection, _key(build))
 
-    def _pull_build(self, actions: Actions, build: Build) -> tuple[list[Check], bool]:
+    def _pull_build(self, actions: GitHubActions, build: Build) -> tuple[list[Check], bool]:
         """Its jobs, and whether all that they left is stored. It is noted as done last."""
         if (known := self._known(build)) is not None:
             return known, True
@@ -162,7 +162,7 @@ class Puller:
             self.done.builds += 1
         return found, True
 
-    def _pull_jobs(self, actions: Actions, build: Build, found: list[Check]) -> None:
+    def _pull_jobs(self, actions: GitHubActions, build: Build, found: list[Check]) -> None:
         # Legs of a matrix may share a name, and so a run.
         busy = {(job.name, job.attempt) for job in found if job.conclusion == "pending"}
         ended = [job for job in found if (job.name, job.attempt) not in busy]

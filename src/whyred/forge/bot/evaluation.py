@@ -7,19 +7,19 @@ from msgspec.structs import replace
 from whyred.core.setting_tables import MergeRule
 from whyred.forge.bot import rebasing, reruns
 from whyred.forge.bot.assessment import assess
-from whyred.forge.bot.context import BotContext, Refused
+from whyred.forge.bot.context import BotContext, CommandRefused
 from whyred.forge.bot.merge_rules import Approval, Decision, Waiver, decide, held_back, waiver
 from whyred.forge.bot.model import Assessment, Ticket
 from whyred.forge.bot.render import replies
-from whyred.forge.bot.tickets import Tickets
+from whyred.forge.bot.tickets import TicketStore
 from whyred.forge.model import Pull
 
 
-class Judge:
+class MergeEvaluator:
     """`ticket` is the merge command, if there is one; it may waive failures."""
 
     def __init__(
-        self, context: BotContext, tickets: Tickets, pull: Pull, ticket: Ticket | None = None
+        self, context: BotContext, tickets: TicketStore, pull: Pull, ticket: Ticket | None = None
     ) -> None:
         self.context, self.tickets, self.pull, self.ticket = context, tickets, pull, ticket
         context.mirror.obtain(pull.head)
@@ -69,7 +69,9 @@ class Judge:
         return {waiver(each) for each in (*failures, *held_back(done, then))}
 
 
-def standing(context: BotContext, tickets: Tickets, pull: Pull, found: Assessment) -> Assessment:
+def standing(
+    context: BotContext, tickets: TicketStore, pull: Pull, found: Assessment
+) -> Assessment:
     """Return `found` with the verdict that a `merge` would get now."""
     reverts = (each for each in tickets.open() if each.command.verb == "revert" and not each.result)
     if revert := next((each for each in reverts if each.candidate == pull.head), None):
@@ -82,8 +84,8 @@ def standing(context: BotContext, tickets: Tickets, pull: Pull, found: Assessmen
     ]
     landing = next((each for each in merges if each.is_landing and not each.result), None)
     try:
-        decision = Judge(context, tickets, pull, landing).decide(found)
-    except Refused as refusal:
+        decision = MergeEvaluator(context, tickets, pull, landing).decide(found)
+    except CommandRefused as refusal:
         return replace(found, verdict="failure", remark=str(refusal))
     rejections = [each.rejection for each in merges if each.rejection]
     if rejections and not landing and decision.state != "failure":

@@ -2,9 +2,9 @@
 
 import re
 
-from whyred.forge.bot import judging, triage_comment
+from whyred.forge.bot import evaluation, triage_comment
 from whyred.forge.bot.context import BotContext
-from whyred.forge.bot.tickets import Tickets
+from whyred.forge.bot.tickets import TicketStore
 from whyred.forge.model import Head
 
 PREFIX = "gh-readonly-queue"
@@ -18,9 +18,9 @@ def waiting(context: BotContext) -> list[Head]:
     return [Head(commit, name[0], int(name[1])) for commit, name in named if name]
 
 
-def refresh(context: BotContext, tickets: Tickets, group: Head) -> None:
+def refresh(context: BotContext, tickets: TicketStore, group: Head) -> None:
     pull = context.forge.pull(group.pull_request or 0)
     if pull.state == "open" and group.branch.startswith(f"{PREFIX}/{pull.target}/pr-"):
         # Without its number, since this commit may become trunk's.
         found = context.assess(Head(group.commit, group.branch), pull.target)
-        triage_comment.publish(context, pull, judging.standing(context, tickets, pull, found))
+        triage_comment.publish(context, pull, evaluation.standing(context, tickets, pull, found))

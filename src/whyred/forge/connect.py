@@ -10,9 +10,9 @@ from pathlib import Path
 from whyred.core import git
 from whyred.core.errors import UsageError
 from whyred.forge.clients.api import Api, Pause
-from whyred.forge.clients.forge import Forge
 from whyred.forge.clients.gitea import Gitea
 from whyred.forge.clients.github import GitHub
+from whyred.forge.clients.rest import Forge
 from whyred.forge.clients.tokens import find_token
 
 GITHUB = "https://api.github.com"
@@ -23,13 +23,15 @@ _URL = re.compile(r"https?://(?:[\w.-]+|\[[\da-f:]+\])(?::\d{1,5})?(?:/[\w./~-]*
 
 
 @dataclass(frozen=True)
-class Address:
+class ForgeAddress:
     kind: str  # "github" or "gitea"
     url: str  # Of its API
     repository: str
 
 
-def find_address(project: Path, kind: str | None, url: str | None, name: str | None) -> Address:
+def find_address(
+    project: Path, kind: str | None, url: str | None, name: str | None
+) -> ForgeAddress:
     remote = _REMOTE.fullmatch((git.output(project, "remote", "get-url", "origin") or "").strip())
     name = name or os.environ.get("GITHUB_REPOSITORY") or (remote[2] if remote else "")
     if not _REPOSITORY.fullmatch(name):
@@ -46,12 +48,12 @@ def find_address(project: Path, kind: str | None, url: str | None, name: str | N
         raise UsageError("where is the forge?", "pass --forge-url, such as https://HOST/api/v1")
     if not (kind := kind or next((k for end, k in KINDS.items() if url.endswith(end)), None)):
         raise UsageError(f"which kind of forge is {url}?", "pass --forge github, or --forge gitea")
-    return Address(kind, url.removesuffix("/api/v1") + "/api/v1" * (kind == "gitea"), name)
+    return ForgeAddress(kind, url.removesuffix("/api/v1") + "/api/v1" * (kind == "gitea"), name)
 
 
 @contextmanager
 def connected(
-    address: Address, pause: Pause, check: Callable[[], None] = lambda: None
+    address: ForgeAddress, pause: Pause, check: Callable[[], None] = lambda: None
 ) -> Iterator[Forge]:
     """`check` may raise, before any request or push."""
     kind = Gitea if address.kind == "gitea" else GitHub

@@ -6,7 +6,7 @@ from whyred.ci.triage.model import short
 from whyred.forge.bot.context import BotContext
 from whyred.forge.bot.model import Assessment, Ticket
 from whyred.forge.bot.render import replies
-from whyred.forge.bot.tickets import Tickets
+from whyred.forge.bot.tickets import TicketStore
 from whyred.forge.model import Head
 
 
@@ -18,7 +18,7 @@ def message(ticket: Ticket) -> str:
     return f"Try #{ticket.pull} on {ticket.target}, for comment {ticket.id}"
 
 
-def holder(context: BotContext, tickets: Tickets, ticket: Ticket) -> Ticket | None:
+def holder(context: BotContext, tickets: TicketStore, ticket: Ticket) -> Ticket | None:
     """Another merge whose result is being tested there."""
     tip = context.mirror.tip(branch(ticket))
     subject = context.mirror.log("%s", "-1", tip) if tip else []
@@ -27,7 +27,7 @@ def holder(context: BotContext, tickets: Tickets, ticket: Ticket) -> Ticket | No
 
 
 def test(
-    context: BotContext, tickets: Tickets, ticket: Ticket, candidate: str, own: Assessment
+    context: BotContext, tickets: TicketStore, ticket: Ticket, candidate: str, own: Assessment
 ) -> tuple[Ticket, Assessment]:
     """It must hear from each job that ran on both the pull request and its base."""
     name, old = branch(ticket), context.mirror.tip(branch(ticket))

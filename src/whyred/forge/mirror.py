@@ -12,7 +12,7 @@ from pathlib import Path
 from whyred.core import git
 from whyred.core.errors import UsageError
 from whyred.forge.clients.api import ForgeError
-from whyred.forge.clients.forge import Forge
+from whyred.forge.clients.rest import Forge
 
 PATIENCE = 1800  # Seconds for one command
 EMAIL = "whyred@example.invalid"
@@ -32,7 +32,7 @@ class GitError(ForgeError):
     pass
 
 
-class Conflict(Exception):
+class MergeConflict(Exception):
     def __init__(self, paths: Sequence[str]) -> None:
         self.paths = paths
 
@@ -160,7 +160,7 @@ class Mirror:
             self._git(*arguments, folder=folder, at=at)
         except GitError:
             if paths := git.paths(folder, "diff", "--name-only", "--diff-filter=U"):
-                raise Conflict(paths) from None
+                raise MergeConflict(paths) from None
             raise
 
     def _commit(self, folder: Path, message: str, at: float) -> str | None:
