@@ -357,7 +357,7 @@ def test_trials_are_added_only_where_they_tell_something(open_executor):
         assert executor.trials - before == added
         assert (bool(case.lead.processes), case.lead.endings) == (name == "shell", ())
     case = open_case(executor, "shell", 0)
-    executor.runner.deadline = 0
+    executor.budget.deadline = 0
     follow_processes(case)
     assert (case.lead.cause, case.lead.processes) == ("broken", ())
 

@@ -8,6 +8,7 @@ from whyred.core.code.fix import Fix
 from whyred.core.errors import OutOfBudget
 from whyred.core.ids import Order
 from whyred.reports.model import LoggedFailure, Symptom
+from whyred.trials.budget import Budget
 from whyred.trials.model.conditions import Consumable, Line
 from whyred.trials.model.costs import TestCosts
 from whyred.trials.model.processes import Descendant, Ending
@@ -36,10 +37,10 @@ Stop = Literal["budget", "interrupt", "server"]
 STOPS = (OutOfBudget, KeyboardInterrupt, ServerChanged)  # Each ends a search with what it has.
 
 
-def why_stopped(stop: BaseException) -> Stop:
+def why_stopped(stop: BaseException, budget: Budget) -> Stop:
     if isinstance(stop, ServerChanged):
         return "server"
-    return "budget" if isinstance(stop, OutOfBudget) else "interrupt"
+    return "budget" if isinstance(stop, OutOfBudget) and not budget.cancel.is_set() else "interrupt"
 
 
 class Evidence(Struct, frozen=True):

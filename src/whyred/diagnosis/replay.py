@@ -1,6 +1,7 @@
 """Rerun a saved order and its conditions, on the code as it now is."""
 
 from pathlib import Path
+from threading import Event
 
 from msgspec.structs import replace
 
@@ -8,19 +9,24 @@ from whyred.core.errors import RESET_HINT, OutOfBudget, UsageError
 from whyred.core.secrets.aliases import AliasResolver
 from whyred.core.secrets.arguments import restored
 from whyred.reports.model import Shuffle
+from whyred.trials.budget import Budget
 from whyred.trials.executor import Progress, TrialExecutor
 from whyred.trials.model.suite import Setup
 from whyred.trials.model.trial import Outcome, Trial
 from whyred.trials.replays import Replay, read_replay
 
 
-def replay(setup: Setup, path: Path, progress: Progress) -> tuple[str, Outcome]:
-    """The victim, and what became of it in a fresh process."""
+def replay(
+    setup: Setup, path: Path, progress: Progress, cancel: Event | None = None
+) -> tuple[str, Outcome]:
+    """Return the victim, and what became of it in a fresh process."""
     saved = read_replay(path)
-    return saved.order[-1], run_replay(setup, saved, str(path), progress)
+    return saved.order[-1], run_replay(setup, saved, str(path), progress, cancel)
 
 
-def run_replay(setup: Setup, saved: Replay, name: str, progress: Progress) -> Outcome:
+def run_replay(
+    setup: Setup, saved: Replay, name: str, progress: Progress, cancel: Event | None = None
+) -> Outcome:
     victim = saved.order[-1]
     setup = replace(
         setup,
@@ -29,7 +35,7 @@ def run_replay(setup: Setup, saved: Replay, name: str, progress: Progress) -> Ou
         memory_limit=saved.memory_limit,
         fork=False,
     )
-    with TrialExecutor(setup, progress) as executor:
+    with TrialExecutor(setup, progress, Budget(setup.budget, cancel)) as executor:
         try:
             local = AliasResolver(executor.collect(whole=False).tests)
             found = {test: local.find(test) for test in saved.order}
@@ -44,7 +50,8 @@ def run_replay(setup: Setup, saved: Replay, name: str, progress: Progress) -> Ou
             progress("replaying")
             outcome = executor.run(Trial(order, saved.conditions, "fresh", proof=True))
         except OutOfBudget:
-            outcome = Outcome("not-run", reason="the budget ran out", blocker=victim)
+            reason = "cancelled" if executor.budget.cancel.is_set() else "the budget ran out"
+            outcome = Outcome("not-run", reason=reason, blocker=victim)
     if outcome.refused:
         what = Trial(saved.order, saved.conditions).alteration
         raise UsageError(

@@ -1,8 +1,8 @@
 """From the user's request to a diagnosis."""
 
-import time
 from collections.abc import Iterator
 from pathlib import Path
+from threading import Event
 
 from msgspec.structs import replace
 
@@ -21,6 +21,7 @@ from whyred.performance.profile.test import TestProfiler
 from whyred.reports import Report, guess_victim, read_report, recall
 from whyred.reports.model import LoggedRun, Toolchain
 from whyred.reports.recordings import LAST_RUN
+from whyred.trials.budget import Budget
 from whyred.trials.executor import Pending, Progress, TrialExecutor
 from whyred.trials.finding import find_test, from_rootdir
 from whyred.trials.model.suite import Setup
@@ -37,6 +38,7 @@ def diagnose(
     *,
     quick: bool,
     fix: bool,
+    cancel: Event | None = None,
 ) -> Diagnosis:
     """`source` is a file from the failing run. Ctrl-C and the budget end it with the best lead."""
     report = read_report(source) if source else None
@@ -44,7 +46,8 @@ def diagnose(
         report, test = _last_run(setup)
     setup = _as_it_ran(setup, report) if report else setup
     files = logged_files(report, setup.arguments, test) if report else ()
-    executor = TrialExecutor(replace(setup, arguments=(*files, *setup.arguments)), progress)
+    setup = replace(setup, arguments=(*files, *setup.arguments))
+    executor = TrialExecutor(setup, progress, Budget(setup.budget, cancel))
     if files:
         executor.notes.append(
             "Only the files that the log ran were collected, and used to check a patch."
@@ -72,7 +75,7 @@ def diagnose(
                 if profiler.nests or verdict.symptom != "hang":  # Else there is only the wait.
                     profiler.run()
         except STOPS as stop:
-            stopped = why_stopped(stop)
+            stopped = why_stopped(stop, executor.budget)
             if case:
                 if isinstance(stop, ServerChanged):
                     case.saw_server_change(stop)
@@ -99,7 +102,7 @@ def diagnose(
         fixing=fix,
         trials=executor.trials,
         saved_trials=executor.saved_trials,
-        seconds=time.monotonic() - executor.began,
+        seconds=executor.budget.spent,
     )
 
 

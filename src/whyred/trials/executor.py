@@ -1,10 +1,9 @@
-"""The one door for trials. It holds the budget, runs them side by side, and saves outcomes."""
+"""Every trial goes through here: it checks the budget, runs trials at once and saves outcomes."""
 
 import os
 import threading
-import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -17,11 +16,12 @@ from whyred.core.ids import Order
 from whyred.core.processes import uninterrupted
 from whyred.core.secrets import masking
 from whyred.core.secrets.aliases import aliases_of
+from whyred.trials.budget import Budget
 from whyred.trials.model.suite import Configuration, Setup, Suite
-from whyred.trials.model.trial import STARTS, Outcome, Patch, Trial
+from whyred.trials.model.trial import Outcome, Patch, Trial
 from whyred.trials.resources.servers.usage import Servers
-from whyred.trials.runners.pytest import commands
-from whyred.trials.runners.pytest.runner import ERROR_LINES, PytestRunner
+from whyred.trials.runners.protocol import Runner
+from whyred.trials.runners.pytest.runner import PytestRunner
 from whyred.trials.saved import Listing, SavedTrials, fingerprint, list_files, mask_again
 from whyred.trials.workspace import Workspace
 
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 MOST_IN_FLIGHT = 1024  # Trials, each with a thread here
 Progress = Callable[[str], None]
-SPARE_PAYS_UNTIL = 3.0  # Seconds of collection; on larger suites its memory matters more.
 
 
 class Pending:
@@ -60,14 +59,19 @@ class TrialExecutor:
 
     suite: Suite
 
-    def __init__(self, setup: Setup, progress: Progress) -> None:
-        self.setup, self.progress = setup, progress
-        self.began, self.budget = time.monotonic(), setup.budget
+    def __init__(
+        self,
+        setup: Setup,
+        progress: Progress,
+        budget: Budget | None = None,
+        make_runner: Callable[[Setup, Workspace, Budget], Runner] = PytestRunner,
+    ) -> None:
+        self.setup, self.progress, self.budget = setup, progress, budget or Budget(setup.budget)
         self.trials = self.saved_trials = 0
         self.notes: list[str] = []
         masking.learn_arguments(setup.arguments)
         self.workspace = Workspace(setup.project, setup.python)
-        self.runner = PytestRunner(setup, self.workspace, self.began + setup.budget)
+        self.runner = make_runner(setup, self.workspace, self.budget)
         # One more than the cores, for a fresh process that mostly waits for its imports
         room = setup.jobs + (setup.jobs > 1)
         self._here = threading.Semaphore(room)
@@ -76,38 +80,35 @@ class TrialExecutor:
         self._pending: set[Pending] = set()
         self._counting = threading.Lock()
         self._saved: SavedTrials | None = None
+        self._patch: Patch = ()
         self.servers = Servers(disposable=bool(setup.reset))
 
     def __enter__(self) -> Self:
-        self.notes += self.workspace.open(self.runner.deadline, self.progress)
+        self.notes += self.workspace.open(self.budget.deadline, self.progress)
         self._files = self._pool.submit(list_files, self.setup.project)
         return self
 
     def __exit__(self, *_: object) -> None:
         with uninterrupted():
-            if any(visit.servers for visit in list(self.runner.factory.connections.active)):
+            if self.runner.is_using_a_server:
                 self.progress("waiting for a trial to clean up on its server")
             self._settle()
             self._pool.shutdown()
             if self._cluster:
                 self._cluster.close()
                 self.notes += self._cluster.notes
-            self.runner.factory.clear()
+            self.runner.close()
             mask_again(self.workspace.folder / "trials.jsonl")
             self.notes += [*self.servers.notes, *self.workspace.close()]
             if reason := self.runner.stepped_down:
                 how = "ran in fresh processes" if self.runner.start == "fresh" else "each collected"
                 self.notes.append(f"Trials {how}, which is slower: {reason}.")
-            if not (self.runner.factory.overlay or self.runner.factory.traced):
+            if not self.runner.sees_all_file_changes:
                 self._note_untraced_changes()
 
     @property
     def configuration(self) -> Configuration:
         return self.runner.configuration
-
-    @property
-    def seconds_left(self) -> float:
-        return self.runner.deadline - time.monotonic()
 
     @property
     def collection_seconds(self) -> float:
@@ -118,11 +119,7 @@ class TrialExecutor:
         """How many trials to have under way."""
         if self._cluster and self._cluster.threads:
             return min(self._cluster.width, MOST_IN_FLIGHT - self.setup.jobs - 1)
-        return 1 if self.runner.gate.everyone else self.setup.jobs
-
-    @property
-    def takes_turns(self) -> bool:
-        return self.runner.gate.everyone or bool(self.runner.gate.sharing)
+        return self.runner.width
 
     @property
     def is_parallel(self) -> bool:
@@ -131,11 +128,6 @@ class TrialExecutor:
     @property
     def forks_after_collection(self) -> bool:
         return self.runner.start == "collected"
-
-    @property
-    def can_unmount(self) -> bool:
-        """Whether trials run in overlays, and the journal would undo just as much."""
-        return self.runner.factory.overlay is not None and self.runner.factory.traced
 
     @property
     def hash_seed(self) -> str:
@@ -157,7 +149,7 @@ class TrialExecutor:
     def warm_up(self, *, plain: bool = True) -> None:
         """Prepare for one fresh trial, on a core that would be idle."""
         if self.setup.jobs > 1:
-            self.runner.factory.add_spare(None if plain else self.hash_seed)
+            self.runner.warm_up(plain=plain)
 
     def collect(
         self, on_configured: Callable[[], None] = lambda: None, *, whole: bool = True
@@ -169,16 +161,14 @@ class TrialExecutor:
         self.progress("collecting")
         suite = self.runner.collect(on_configured)
         if suite.errors and (whole or not suite.tests):
-            raise self.uncollected(suite.errors)
+            raise self.runner.collection_error(suite.errors)
         if suite.errors:
             more = f" and {len(suite.errors) - 1:,} more" if suite.errors[1:] else ""
             self.notes.append(
                 f"We left out {suite.errors[0][0]}{more}, which pytest cannot collect."
             )
         self.suite = suite
-        if self.collection_seconds > SPARE_PAYS_UNTIL:
-            self.runner.factory.drop_spares()
-        self.runner.know(suite)
+        self.runner.use_suite(suite)
         masking.learn_aliases(aliases_of(suite.tests))
         if (files := self._files.result()) is not None:
             state = fingerprint(self.setup, suite, files)
@@ -187,31 +177,20 @@ class TrialExecutor:
             self._join(self.setup.scheduler)
         return suite
 
-    def uncollected(self, errors: Sequence[tuple[str, str]]) -> UsageError:
-        name, text = errors[0]
-        more = f" and {len(errors) - 1} more" if errors[1:] else ""
-        detail = "\n".join(text.strip().splitlines()[-ERROR_LINES:])
-        hint = "fix that, or leave it out: end the command with -- "
-        hint += commands.quoted([f"--ignore={commands.argument(name, self.configuration)}"])
-        if more:
-            hint = "set the variables that your tests need, and give pytest's arguments after --"
-        return UsageError(f"pytest cannot collect {name}{more}\n{detail}", hint)
-
     def require_collected(self, tests: Iterable[str]) -> None:
         """Raises UsageError with pytest's own error, if one of them is in what failed."""
         places = {f"{test}::".replace("::", "/") for test in tests}
         for name, text in self.suite.errors:
             if any(place.startswith(f"{name.replace('::', '/')}/") for place in places):
-                error = self.uncollected([(name, text)])
+                error = self.runner.collection_error([(name, text)])
                 raise UsageError(str(error), "fix that first, or set what its import needs")
 
     def use_patch(self, patch: Patch, preload: Order = ()) -> None:
         """For all later trials. Their parent collects with it, and imports those modules."""
-        if patch != self.runner.patch:
+        if patch != self._patch:
             self._settle()
-            self._saved = None
-            self.runner.factory.clear()
-            self.runner.patch, self.runner.preload, self.runner.addresses = patch, preload, {}
+            self._saved, self._patch = None, patch
+            self.runner.use_patch(patch, preload)
 
     def project_files(self) -> Listing:
         return self._files.result() or {}
@@ -251,18 +230,16 @@ class TrialExecutor:
 
     @contextmanager
     def within(self, seconds: float, subject: str) -> Iterator[None]:
-        """A budget of its own for one inquiry, whose doubts about forks then end with it."""
-        engine, progress = self.runner, self.progress
-        before = self.budget, engine.deadline, engine.start, engine.stepped_down
-        saved, self._saved = self._saved, None  # Nor can it make us forget them.
-        self.budget = max(min(seconds, self.seconds_left), 0)
-        engine.deadline = time.monotonic() + self.budget
-        self.progress = lambda text: progress(f"{subject}: {text}")
+        """Use a smaller budget for one diagnosis, then restore the trust in forks."""
+        runner = self.runner
+        before = runner.start, runner.stepped_down, self.progress, self._saved
+        self._saved = None  # The diagnosis must not make us forget the saved trials.
+        self.progress = lambda text: before[2](f"{subject}: {text}")
         try:
-            yield
+            with self.budget.limited_to(seconds):
+                yield
         finally:
-            self.budget, engine.deadline, engine.start, engine.stepped_down = before
-            self.progress, self._saved = progress, saved
+            runner.start, runner.stepped_down, self.progress, self._saved = before
 
     def remember(self, subject: str, value: object) -> None:
         """For as long as the saved trials hold."""
@@ -277,24 +254,17 @@ class TrialExecutor:
         """Trust forks less from now on. False if all trials are fresh already."""
         self._settle()
         self.forget_saved_trials()
-        self.runner.factory.make_room(None)
-        if self.runner.start == "fresh":
-            return False
-        self.runner.step_down(STARTS[STARTS.index(self.runner.start) + 1], reason)
-        return True
+        return self.runner.distrust_forks(reason)
 
     @contextmanager
     def unmounted(self) -> Iterator[None]:
         """Run fresh trials on the real files, under the journal. Paused parents stay."""
         self._settle()
-        factory, gate = self.runner.factory, self.runner.gate
-        before = factory.overlay, factory.spares, gate.everyone
-        factory.overlay, factory.spares, gate.everyone = None, [], True
-        try:
-            yield
-        finally:
-            self._settle()
-            factory.overlay, factory.spares, gate.everyone = before
+        with self.runner.unmounted():
+            try:
+                yield
+            finally:
+                self._settle()
 
     def stop_mounting(self) -> None:
         self._settle()
@@ -314,8 +284,8 @@ class TrialExecutor:
         if refusal := self.servers.foresee_refusal(trial):
             return refusal
         saved = saving.take(trial, Outcome) if saving else None
-        if not saved and self.seconds_left <= 0:
-            raise OutOfBudget
+        if not saved:
+            self.budget.check()
         outcome = saved or self._carry_out(trial, stop)
         for change in outcome.findings.changes if outcome.findings else ():
             masking.learn_state(change.name, change.before, change.after)
@@ -329,23 +299,22 @@ class TrialExecutor:
         return outcome
 
     def _carry_out(self, trial: Trial, stop: threading.Event) -> Outcome:
-        engine = self.runner
-        if self._cluster and not self._stays_here(trial):
-            sent = replace(trial, start=engine.start_of(trial))
-            if outcome := self._cluster.run(sent, stop):
-                return outcome
+        cluster = None if self._stays_here(trial) else self._cluster
+        if cluster and (outcome := cluster.run(trial, stop)):
+            return outcome
         with self._here:
-            return engine.run(trial, stop)
+            return self.runner.run(trial, stop)
 
     def _stays_here(self, trial: Trial) -> bool:
-        """A proof must hold on this machine, and a checkpoint is only here."""
+        """A proof must hold on this machine, and only this one has our variables and locales."""
         if self.setup.reset or self.servers.reached:  # Other machines would not take turns with us.
             return True
-        if trial.proof or trial.inspection or trial.conditions.locale or trial.pause:
-            return True
-        return bool(trial.resume and self.runner.factory.checkpoint_for(trial))
+        is_local = trial.conditions.locale or trial.conditions.variables
+        return bool(trial.proof or trial.inspection or trial.pause or is_local)
 
     def _join(self, address: str) -> None:
+        if not isinstance(self.runner, PytestRunner):
+            raise UsageError("--scheduler works only with pytest", "leave it out")
         try:
             from whyred.trials.cluster.client import Cluster
         except ModuleNotFoundError as error:

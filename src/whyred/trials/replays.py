@@ -48,14 +48,7 @@ def replay_command(executor: TrialExecutor, trial: Trial) -> str:
         memory_limit=setup.memory_limit,
         seconds=executor.runner.limits.longest.get(trial.order[-1]),
     )
-    command = None
-    if trial.plain is not None and not setup.memory_limit:
-        arguments = commands.pytest_arguments(trial, setup.arguments, executor.configuration)
-        command = commands.shell_command(
-            setup.python, arguments, trial.conditions, executor.workspace.folder
-        )
-        if masked((command, arguments)) != (command, arguments):
-            command = None  # With a mask in it, it would not run.
+    command = executor.runner.shell_command(trial)
     document = masked_replay(msgspec.to_builtins(replay))
     path = _path(executor.workspace.folder, command or ascii(masked((trial, setup.arguments))))
     write_file(path, msgspec.json.format(msgspec.json.encode(document)) + b"\n")

@@ -68,7 +68,7 @@ class SavedTrials:
         self.path = path
         self.values: dict[str, deque[msgspec.Raw]] = defaultdict(deque)
         self.lock = threading.Lock()
-        self.header = f"whyred trials 1 {state}\n".encode()
+        self.header = f"whyred trials 2 {state}\n".encode()
         with suppress(OSError):
             if not self._load():
                 self.forget()

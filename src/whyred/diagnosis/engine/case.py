@@ -89,7 +89,10 @@ class Case:
     @property
     def is_short_of_time(self) -> bool:
         """Whether one more brief experiment could leave none for the verdict."""
-        return self.executor.seconds_left < RESERVE * self.executor.budget + 3 * self.seconds_alone
+        return (
+            self.executor.budget.left
+            < RESERVE * self.executor.budget.seconds + 3 * self.seconds_alone
+        )
 
     @property
     def forks_disagree(self) -> bool:
@@ -134,7 +137,7 @@ class Case:
 
     def for_a_share(self, share: float, things: Iterable[T], at_least: int = 1) -> Iterator[T]:
         """Stop early, once that share of the budget has gone by, or little is left."""
-        budget, left = self.executor.budget, self.executor.seconds_left
+        budget, left = self.executor.budget.seconds, self.executor.budget.left
         deadline = time.monotonic() + min(share * budget, left - RESERVE * budget)
         for index, thing in enumerate(things):
             if index >= at_least and time.monotonic() > deadline:

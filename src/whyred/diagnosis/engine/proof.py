@@ -15,7 +15,6 @@ from whyred.diagnosis.model import Effect
 from whyred.trials.executor import Pending, TrialExecutor
 from whyred.trials.model.conditions import Conditions
 from whyred.trials.model.trial import Failure, Outcome, Trial
-from whyred.trials.runners.pytest.commands import plain_arguments
 
 AFTER = "after the culprits"
 MOST_IDS = 12  # More make a command that nobody wants to read.
@@ -36,9 +35,7 @@ class Proof(NamedTuple):
 
 def plain_trial(executor: TrialExecutor, trial: Trial, ids: Order | None = None) -> Trial:
     """The trial as a pytest command that a user could type."""
-    arguments = plain_arguments(
-        ids or trial.order, trial.conditions.files or (), executor.configuration
-    )
+    arguments = executor.runner.plain_arguments(ids or trial.order, trial.conditions.files or ())
     return replace(trial, plain=arguments, start="fresh", proof=True)
 
 

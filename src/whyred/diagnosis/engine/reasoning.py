@@ -189,7 +189,7 @@ def _fails_alone(case: Case, variations: Variations, among: Outcome, failure: Fa
             return verdict
         if case.alone.passed:
             _rule_out_chance(case, failure)
-    elif case.executor.can_unmount and _overlay_is_to_blame(case):
+    elif case.executor.runner.can_unmount and _overlay_is_to_blame(case):
         return _explain(case)
     case.executor.progress("it fails alone too, so looking for whatever makes it pass")
     search = OrderSearch(case, passes)

@@ -61,7 +61,7 @@ class Patcher:
         self.notes: list[str] = []
 
     def add(self, diagnosis: Diagnosis) -> None:
-        with _reopened(self.executor, diagnosis, self.executor.seconds_left) as case:
+        with _reopened(self.executor, diagnosis, self.executor.budget.left) as case:
             case.lead = diagnosis.verdict
             verifier = PatchVerifier(case, self.fix)
             if self.fix and verifier.cures(self.fix):
@@ -82,7 +82,7 @@ class Patcher:
             self.fix, self.fixed = fix, [*self.fixed, diagnosis]
 
     def _cures(self, fix: Fix, diagnosis: Diagnosis) -> bool:
-        with _reopened(self.executor, diagnosis, self.executor.seconds_left) as case:
+        with _reopened(self.executor, diagnosis, self.executor.budget.left) as case:
             case.lead = diagnosis.verdict
             return PatchVerifier(case).cures(fix)
         return False

@@ -101,7 +101,7 @@ class Hunter:
 
     def _seconds_left(self, reserve: float) -> float:
         has_leak = any(each.verdict.effects for each in self.findings)
-        return self.executor.seconds_left - reserve * has_leak
+        return self.executor.budget.left - reserve * has_leak
 
     def _is_time_to_explain(self, waiting: list[ObservedFailure], left: float) -> bool:
         """Near the end, new failures would only join those that are waiting."""
@@ -153,7 +153,7 @@ class Hunter:
                 self.ledger.conclude(deeper)
             elif fix:
                 self.patcher.add(deeper)
-            if self.executor.seconds_left <= 0:
+            if self.executor.budget.left <= 0:
                 raise OutOfBudget
 
     def _is_in_focus(self, diagnosis: Diagnosis) -> bool:

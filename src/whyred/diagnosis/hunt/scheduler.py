@@ -45,7 +45,9 @@ def recorded_pass(executor: TrialExecutor, ledger: Observations, focus: Order) -
     tests = executor.suite.tests
     plain = Trial(tests, reports_all=True, stop_after=seconds)
     first = executor.submit(replace(plain, record="traits"))
-    orders = [tests, tests[::-1]] if executor.width > 1 and not executor.takes_turns else [tests]
+    orders = (
+        [tests, tests[::-1]] if executor.width > 1 and not executor.runner.takes_turns else [tests]
+    )
     beside = [executor.submit(replace(plain, order=order)) for order in orders]
     traits = _record(executor, ledger, first)
     wait([each.future for each in beside], timeout=0.5)
@@ -95,7 +97,7 @@ class ExperimentScheduler:
 
     def make_way(self) -> None:
         """Where trials take turns or queue, a diagnosis would spend its budget behind ours."""
-        while (self.executor.takes_turns or self.executor.setup.scheduler) and self._wait():
+        while (self.executor.runner.takes_turns or self.executor.setup.scheduler) and self._wait():
             pass
 
     def _next(self) -> Task | None:
@@ -130,7 +132,7 @@ class ExperimentScheduler:
         try:
             outcome = pending.outcome()
         except (CancelledError, OutOfBudget):  # A diagnosis beside it has ended all trials.
-            if self.executor.seconds_left <= 0:
+            if self.executor.budget.left <= 0:
                 raise OutOfBudget from None
             self.ready[experiment.name].append(task)
             return

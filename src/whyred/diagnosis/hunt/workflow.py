@@ -1,15 +1,15 @@
 """From the user's request to a finished hunt."""
 
 import os
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Event
 
 from msgspec.structs import replace
 
 from whyred.core import git, origin
-from whyred.core.errors import UsageError
+from whyred.core.errors import OutOfBudget, UsageError
 from whyred.core.ids import function_of
 from whyred.diagnosis.hunt import baseline
 from whyred.diagnosis.hunt import findings as depth
@@ -17,6 +17,7 @@ from whyred.diagnosis.hunt.changes import changed_tests
 from whyred.diagnosis.hunt.hunter import Hunter
 from whyred.diagnosis.hunt.model import Hunt, HuntFinding
 from whyred.diagnosis.model import STOPS, Diagnosis, Stop, why_stopped
+from whyred.trials.budget import Budget
 from whyred.trials.executor import Progress, TrialExecutor
 from whyred.trials.model.suite import Setup
 
@@ -33,7 +34,11 @@ class Request:
 
 
 def hunt(
-    setup: Setup, request: Request, progress: Progress, announce: Callable[[Diagnosis], None]
+    setup: Setup,
+    request: Request,
+    progress: Progress,
+    announce: Callable[[Diagnosis], None],
+    cancel: Event | None = None,
 ) -> Hunt:
     """Ctrl-C and the budget end it with what it has; the next call goes on from there."""
     known, path = baseline.Known(), request.baseline
@@ -48,7 +53,8 @@ def hunt(
     hunter: Hunter | None = None
     stopped: Stop | None = None
     budget = setup.budget - min(CLOSING, setup.budget / 20)
-    with TrialExecutor(replace(setup, budget=budget, definitions=True), progress) as executor:
+    setup = replace(setup, budget=budget, definitions=True)
+    with TrialExecutor(setup, progress, Budget(budget, cancel)) as executor:
         try:
             if not executor.collect().tests:
                 raise UsageError("pytest collected no tests", "put pytest's arguments after --")
@@ -56,9 +62,10 @@ def hunt(
             hunter = Hunter(executor, request.seed, focus, announce)
             if focus != ():
                 hunter.run(fix=request.fix)
-                stopped = None if hunter.is_complete else "budget"
+                if not hunter.is_complete:
+                    raise OutOfBudget
         except STOPS as stop:
-            stopped = why_stopped(stop)
+            stopped = why_stopped(stop, executor.budget)
             executor.notes += [str(stop)] if stopped == "server" else []
         if not stopped:  # Whoever asks again wants new trials.
             executor.forget_saved_trials()
@@ -107,5 +114,5 @@ def _summed_up(hunter: Hunter, known: baseline.Known, stopped: Stop | None) -> H
         stopped,
         executor.trials,
         executor.saved_trials,
-        time.monotonic() - executor.began,
+        executor.budget.spent,
     )

@@ -33,9 +33,9 @@ class Survey:
         executor = self.executor
         if not self.left:
             raise UsageError("pytest collected no tests", "put pytest's arguments after --")
-        while self.left and executor.seconds_left > RESERVE:
+        while self.left and executor.budget.left > RESERVE:
             executor.progress(f"measuring {len(self.left):,} tests")
-            seconds = executor.seconds_left - RESERVE
+            seconds = executor.budget.left - RESERVE
             pending = executor.submit(
                 Trial(self.left, proof=True, record="costs", stop_after=seconds)
             )

@@ -79,7 +79,7 @@ class TestProfiler:
             "fresh",
             proof=True,
             record="costs",
-            stop_after=share * self.executor.seconds_left,
+            stop_after=share * self.executor.budget.left,
             patch=patch,
         )
         return replace(trial, **fields)
@@ -126,7 +126,7 @@ class TestProfiler:
         wanted = max(
             FEWEST_ITERATIONS, TELLING_GROWTH / loop.slope if projection.grows(loop) else 0
         )
-        in_time = EACH_EXPERIMENT / 2 * self.executor.seconds_left / max(each, 1e-6)
+        in_time = EACH_EXPERIMENT / 2 * self.executor.budget.left / max(each, 1e-6)
         return max(int(min(wanted, in_time, loop.seen)), FEWEST_RUNS)
 
     def _growth(self, slices: Slices | None, *, whole: bool = False) -> Growth:
@@ -141,7 +141,7 @@ class TestProfiler:
         assert self.result
         self.executor.progress("running its cases as separate tests")
         around = self.result.measured.seconds - sum(each.seconds for each in loop.iterations)
-        affordable = int(EACH_EXPERIMENT * self.executor.seconds_left / max(around, 1e-3))
+        affordable = int(EACH_EXPERIMENT * self.executor.budget.left / max(around, 1e-3))
         count = max(min(MOST_RUNS, iterations, affordable), FEWEST_RUNS)
         slices = Slices(loop.line.number, iterations // count)
         outcome = self.executor.run(self._trial(0.8, order=(self.test,) * count, slices=slices))

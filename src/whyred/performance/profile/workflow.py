@@ -1,6 +1,5 @@
 """From the user's request to a profile."""
 
-import time
 from typing import Literal
 
 from msgspec.structs import replace
@@ -34,5 +33,5 @@ def profile(setup: Setup, test: str | None, progress: Progress) -> Profile:
         work.result if work else None,
         tuple(executor.notes),
         stopped,
-        time.monotonic() - executor.began,
+        executor.budget.spent,
     )

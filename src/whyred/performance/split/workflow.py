@@ -1,7 +1,6 @@
 """From the user's request to a verified patch, or to a refusal."""
 
 import os
-import time
 
 from msgspec.structs import replace
 
@@ -59,13 +58,11 @@ def _split(setup: Setup, test: str, progress: Progress, *, may_widen: bool) -> S
         result = _not_allowed(outcome.refused, _first_line(subject, test))
     if importers:
         wider = replace(
-            setup, arguments=(*importers, *setup.arguments), budget=executor.seconds_left
+            setup, arguments=(*importers, *setup.arguments), budget=executor.budget.left
         )
         return _split(wider, test, progress, may_widen=False)
     name = subject.name if subject else test
-    return Split(
-        name, result, tuple(executor.notes), executor.trials, time.monotonic() - executor.began
-    )
+    return Split(name, result, tuple(executor.notes), executor.trials, executor.budget.spent)
 
 
 def _first_line(subject: Subject | None, test: str) -> Line:

@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any
 
 import distributed
+from msgspec.structs import replace
 
 from whyred.core.errors import OutOfBudget, UsageError
 from whyred.core.ids import function_of
@@ -85,8 +86,10 @@ class Cluster:
     def run(self, trial: Trial, stop: threading.Event) -> Outcome | None:
         """None if it has to run here. Dask gives a lost worker's trials to another."""
         engine = self.runner
-        if not self._count_threads():
+        has_checkpoint = trial.resume and engine.factory.checkpoint_for(trial)
+        if has_checkpoint or not self._count_threads():
             return None
+        trial = replace(trial, start=engine.start_of(trial))
         addresses = {
             test: engine.addresses[test] for test in trial.order if test in engine.addresses
         }
@@ -95,7 +98,7 @@ class Cluster:
         try:
             answer = self._await(batch, stop)[place]
         except (CancelledError, OutOfBudget):
-            if stop.is_set() or time.monotonic() > engine.deadline:
+            if stop.is_set() or engine.budget.left <= 0:
                 raise
             return None
         except LOST:
@@ -127,8 +130,7 @@ class Cluster:
         while not batch.is_done.wait(TICK):
             if stop.is_set() or not self._count_threads():
                 raise CancelledError
-            if time.monotonic() > self.runner.deadline:
-                raise OutOfBudget
+            self.runner.budget.check()
         return batch.answers(PATIENCE)
 
     def _count_threads(self) -> int:

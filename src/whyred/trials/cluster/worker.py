@@ -16,13 +16,15 @@ from msgspec.structs import replace
 from whyred.core.errors import OutOfBudget, UsageError
 from whyred.core.ids import function_of
 from whyred.core.settings import find_project
+from whyred.trials.budget import Budget
 from whyred.trials.cluster import comparison
 from whyred.trials.interpreter import find_python
 from whyred.trials.limits import Limits
 from whyred.trials.model.suite import Setup
 from whyred.trials.model.trial import Outcome, Trial
 from whyred.trials.resources.lock import MachineTurn
-from whyred.trials.runners.pytest.runner import Address, PytestRunner
+from whyred.trials.runners.protocol import Address
+from whyred.trials.runners.pytest.runner import PytestRunner
 from whyred.trials.workspace import Workspace
 
 Answer = tuple[Outcome, Limits] | str | None
@@ -97,12 +99,12 @@ class ClusterWorker(WorkerPlugin):
             workspaces = (Workspace(setup.project, setup.python, f"workers/{n}") for n in count())
             workspace = next(each for each in workspaces if each.is_free())
             workspace.open(float("inf"), lambda _: None)
-            engine = self.runner = PytestRunner(setup, workspace, time.monotonic() + self.patience)
+            engine = self.runner = PytestRunner(setup, workspace, Budget(self.patience))
             engine.hash_seed, engine.gate.turn = self.hash_seed, MachineTurn(self.name)
             self.last_use = time.monotonic()
             try:
                 suite = engine.collect()
-                engine.heavy, engine.deadline = suite.heavy, float("inf")
+                engine.heavy, engine.budget.deadline = suite.heavy, float("inf")
                 if odd := self.collected ^ {*map(function_of, suite.tests), *suite.conftests}:
                     raise UsageError(f"only one side collects {min(odd)}")
             except BaseException:
@@ -115,7 +117,7 @@ class ClusterWorker(WorkerPlugin):
         with self.lock:
             engine, self.runner = self.runner, None
             if engine:
-                engine.deadline = 0  # It ends the trials that are under way.
+                engine.budget.deadline = 0  # It ends the trials that are under way.
         while engine and self.busy:
             time.sleep(0.01)
         if engine:

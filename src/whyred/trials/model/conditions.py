@@ -6,6 +6,7 @@ from msgspec import Meta, Struct
 
 Consumable = Literal["memory", "open files", "threads"]
 Delayed = Literal["thread", "task", "child"]
+Variables = tuple[tuple[str, str | None], ...]  # Names and values; None unsets one.
 Seconds = Annotated[float, Meta(ge=0, le=3600)]
 
 
@@ -67,7 +68,7 @@ class Ballast(_Stored, frozen=True):
 
 class Conditions(_Stored, frozen=True):
     files: tuple[str, ...] | None = None  # Collected in this sequence; None is the whole suite.
-    hash_seed: str | None = None  # None is the lab's own; for a plain command, the user's.
+    hash_seed: str | None = None  # None is the runner's own; for a plain command, the user's.
     randomly_seed: int | None = None
     after_itself: bool = False  # An earlier process ran the same order and left its files.
     random_seed: int | None = None
@@ -77,6 +78,7 @@ class Conditions(_Stored, frozen=True):
     timing: Timing | None = None
     overlap: Overlap | None = None
     ballast: Ballast | None = None
+    variables: Variables = ()  # Changes to the user's environment
 
     @property
     def sets_a_factor(self) -> bool:

@@ -50,7 +50,7 @@ class Trial(Struct, frozen=True):
 
     order: Order
     conditions: Conditions = Conditions()
-    start: Start = "collected"  # The lab may step down from this.
+    start: Start = "collected"  # The runner may choose a slower start.
     plain: tuple[str, ...] | None = None  # Arguments with which pytest itself picks the order
     proof: bool = False  # Never answered from saved trials, and patient with a hang
     pause: bool = False  # Keep a checkpoint before the victim, where that is safe.
@@ -84,6 +84,7 @@ class Trial(Struct, frozen=True):
             "another date": conditions.clock,
             "another time zone": conditions.zone,
             "another locale": conditions.locale,
+            "other variables": conditions.variables,
             "a resource used up": conditions.ballast,
             "part of a loop": self.slices,
         }

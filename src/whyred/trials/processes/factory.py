@@ -11,6 +11,7 @@ from whyred.core.errors import UsageError
 from whyred.core.ids import Order
 from whyred.core.settings import usable_memory
 from whyred.trials.interpreter import HINT
+from whyred.trials.model.conditions import Variables
 from whyred.trials.model.suite import Setup
 from whyred.trials.model.trial import Trial
 from whyred.trials.processes.probe import Forked, Launched, Process, probe_spec
@@ -21,7 +22,6 @@ OUTER_RUN = ("PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "PYTEST_VERSION")
 OVERLAY_SHARE = 8  # By default, one trial's files may take this part of the memory.
 
 Job = dict[str, Any]
-Variables = tuple[tuple[str, str], ...]
 
 
 @dataclass(eq=False)
@@ -56,8 +56,8 @@ class ProcessFactory:
         self, hash_seed: str | None, variables: Variables = (), *, preload: Order | None = None
     ) -> Launched:
         """With `preload` it serves forks. A seed of None is whatever the user's shell gives."""
-        environment = {k: v for k, v in os.environ.items() if not k.startswith(OUTER_RUN)}
-        environment |= variables
+        given = {**os.environ, **dict(variables)}.items()
+        environment = {k: v for k, v in given if v is not None and not k.startswith(OUTER_RUN)}
         if hash_seed is not None:
             environment["PYTHONHASHSEED"] = hash_seed
         spec = probe_spec(self.connections.contact) | {

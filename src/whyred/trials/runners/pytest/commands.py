@@ -6,10 +6,9 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from whyred.core.errors import UsageError
 from whyred.core.ids import file_of
 from whyred.trials import locales
-from whyred.trials.model.conditions import Conditions
+from whyred.trials.model.conditions import Conditions, Variables
 from whyred.trials.model.suite import Configuration
 from whyred.trials.model.trial import Trial
 
@@ -55,14 +54,12 @@ def pytest_arguments(
     return arguments if seed is None else [*arguments, f"--randomly-seed={seed}"]
 
 
-def variables(conditions: Conditions, workspace: Path) -> tuple[tuple[str, str], ...]:
-    """The conditions that an environment can express."""
+def variables(conditions: Conditions, workspace: Path) -> Variables:
+    """Return the changes to the environment that set those conditions."""
     found = {"PYTHONHASHSEED": conditions.hash_seed, "TZ": conditions.zone}
     if conditions.locale:
-        if not (locale := locales.variables(conditions.locale, workspace)):
-            raise UsageError(f"this machine has no locale {conditions.locale}", "install it")
-        found |= locale
-    return tuple((name, value) for name, value in found.items() if value is not None)
+        found |= locales.variables(conditions.locale, workspace) or {}
+    return (*(item for item in found.items() if item[1] is not None), *conditions.variables)
 
 
 def shell_command(
@@ -74,8 +71,11 @@ def shell_command(
     is_default = is_default and os.path.samefile(str(on_path), python)
     command = quoted(["python" if is_default else short_path(python), "-m", "pytest", *arguments])
     for name, value in reversed(variables(conditions, workspace)):
-        value = short_path(Path(value)) if name == "LOCPATH" else value
-        command = f"{name}={shlex.quote(value)} {command}"
+        if value is None:
+            command = f"env -u {shlex.quote(name)} {command}"
+        else:
+            shown = short_path(Path(value)) if name == "LOCPATH" else value
+            command = f"{name}={shlex.quote(shown)} {command}"
     return f"{command}; {command}" if conditions.after_itself else command
 
 

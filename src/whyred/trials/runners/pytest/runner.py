@@ -5,7 +5,7 @@ import re
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -13,8 +13,11 @@ from functools import partial
 import msgspec
 from msgspec.structs import replace
 
-from whyred.core.errors import OutOfBudget, UsageError
+from whyred.core.errors import UsageError
 from whyred.core.ids import Order, function_of
+from whyred.core.secrets.masking import masked
+from whyred.trials import locales
+from whyred.trials.budget import Budget
 from whyred.trials.interpreter import HINT
 from whyred.trials.limits import Limits
 from whyred.trials.model.conditions import Conditions, size_in_words
@@ -25,6 +28,7 @@ from whyred.trials.processes.probe import Process
 from whyred.trials.resources.lock import Lease, LockBusy, SharedLock
 from whyred.trials.resources.servers.connections import Visit
 from whyred.trials.resources.servers.reset import reset_servers
+from whyred.trials.runners.protocol import Address, Capability
 from whyred.trials.runners.pytest import commands
 from whyred.trials.runners.pytest.outcomes import OutcomeReader, OverlayFull, UnfitForFork
 from whyred.trials.workspace import Workspace
@@ -32,7 +36,7 @@ from whyred.trials.workspace import Workspace
 HEARTBEAT = 0.05
 INTERRUPTED, INTERRUPTED_TRIES = re.compile("InterruptedError|Interrupted system call"), 4
 ERROR_LINES = 12
-Address = tuple[str, int, int]  # See whyred.probe.items
+SPARE_PAYS_UNTIL = 3.0  # Seconds of collection; on larger suites its memory matters more.
 
 
 class CannotMount(Exception):
@@ -40,25 +44,48 @@ class CannotMount(Exception):
 
 
 class PytestRunner:
-    def __init__(self, setup: Setup, workspace: Workspace, deadline: float) -> None:
-        self.setup, self.workspace, self.deadline = setup, workspace, deadline
+    """See `Runner` for what its public methods do."""
+
+    capabilities: frozenset[Capability] = frozenset({"order", "instruments"})
+
+    def __init__(self, setup: Setup, workspace: Workspace, budget: Budget) -> None:
+        self.setup, self.workspace, self.budget = setup, workspace, budget
         given = os.environ.get("PYTHONHASHSEED", "")
-        # The same in all trials, so that only what we vary differs between them
         self.hash_seed = given if given.isdigit() else setup.hash_seed or "0"
         self.factory = ProcessFactory(setup, workspace)
         self.gate = SharedLock()
         self.gate.everyone = bool(setup.reset) or not self.factory.overlay
         self.limits = Limits(setup.budget, setup.memory_limit)
         self.start: Start = "collected" if self.factory.can_fork else "fresh"
-        self.stepped_down = ""  # Why `start` is not "collected", on a system that can fork
+        self.stepped_down = ""
         self.configuration: Configuration
         self.heavy: Order = ()
         self.patch: Patch = ()  # For collection, and for each trial that has none of its own
         self.preload: Order = ()  # Modules that each fork after collection would import anyway
         self.addresses: dict[str, Address] = {}
-        self.starting_parent = threading.Lock()
+        self.starting_parent, self.building_locale = threading.Lock(), threading.Lock()
         self.last_pulse = self.last_look = 0.0
         self.repeats_interrupted = False  # Whether trials repeat a call that a signal interrupts
+
+    @property
+    def width(self) -> int:
+        return 1 if self.gate.everyone else self.setup.jobs
+
+    @property
+    def takes_turns(self) -> bool:
+        return self.gate.everyone or bool(self.gate.sharing)
+
+    @property
+    def can_unmount(self) -> bool:
+        return self.factory.overlay is not None and self.factory.traced
+
+    @property
+    def is_using_a_server(self) -> bool:
+        return any(visit.servers for visit in list(self.factory.connections.active))
+
+    @property
+    def sees_all_file_changes(self) -> bool:
+        return bool(self.factory.overlay or self.factory.traced)
 
     def collect(self, on_configured: Callable[[], None] = lambda: None) -> Suite:
         """List the suite in a new process, which stays as the parent of forks if one is wanted."""
@@ -71,8 +98,9 @@ class PytestRunner:
             except CannotMount:
                 self.stop_mounting()
 
-    def know(self, suite: Suite) -> None:
-        """Take the ids of this collection as the ones that trials use."""
+    def use_suite(self, suite: Suite) -> None:
+        if self.limits.collection > SPARE_PAYS_UNTIL:
+            self.factory.drop_spares()
         self.heavy = suite.heavy
         sizes = Counter(map(function_of, suite.source_order))
         seen: Counter[str] = Counter()
@@ -81,8 +109,50 @@ class PytestRunner:
                 self.addresses[test] = (test, seen[function], sizes[function])
                 seen[function] += 1
 
+    def collection_error(self, errors: Sequence[tuple[str, str]]) -> UsageError:
+        name, text = errors[0]
+        more = f" and {len(errors) - 1} more" if errors[1:] else ""
+        detail = "\n".join(text.strip().splitlines()[-ERROR_LINES:])
+        hint = "fix that, or leave it out: end the command with -- "
+        hint += commands.quoted([f"--ignore={commands.argument(name, self.configuration)}"])
+        if more:
+            hint = "set the variables that your tests need, and give pytest's arguments after --"
+        return UsageError(f"pytest cannot collect {name}{more}\n{detail}", hint)
+
+    def plain_arguments(self, tests: Order, files: Order) -> tuple[str, ...]:
+        return commands.plain_arguments(tests, files, self.configuration)
+
+    def shell_command(self, trial: Trial) -> str | None:
+        if trial.plain is None or self.setup.memory_limit:
+            return None
+        arguments = commands.pytest_arguments(trial, self.setup.arguments, self.configuration)
+        command = commands.shell_command(
+            self.setup.python, arguments, trial.conditions, self.workspace.folder
+        )
+        # A command with a masked secret in it would not run.
+        return command if masked((command, arguments)) == (command, arguments) else None
+
+    def warm_up(self, *, plain: bool) -> None:
+        self.factory.add_spare(None if plain else self.hash_seed)
+
+    def use_patch(self, patch: Patch, preload: Order) -> None:
+        self.factory.clear()
+        self.patch, self.preload, self.addresses = patch, preload, {}
+
+    def close(self) -> None:
+        self.factory.clear()
+
+    @contextmanager
+    def unmounted(self) -> Iterator[None]:
+        factory, gate = self.factory, self.gate
+        before = factory.overlay, factory.spares, gate.everyone
+        factory.overlay, factory.spares, gate.everyone = None, [], True
+        try:
+            yield
+        finally:
+            factory.overlay, factory.spares, gate.everyone = before
+
     def stop_mounting(self) -> None:
-        """Go on with the journal alone. No trial may be running."""
         spares = len(self.factory.spares)
         self.factory.clear()
         self.factory.overlay = None
@@ -90,12 +160,23 @@ class PytestRunner:
         for _ in range(spares):
             self.factory.add_spare()
 
+    def distrust_forks(self, reason: str) -> bool:
+        self.factory.make_room(None)
+        if self.start == "fresh":
+            return False
+        self.step_down(STARTS[STARTS.index(self.start) + 1], reason)
+        return True
+
     def step_down(self, start: Start, reason: str) -> None:
         if STARTS.index(start) > STARTS.index(self.start):
             self.start, self.stepped_down = start, reason
 
     def run(self, trial: Trial, stop: threading.Event) -> Outcome:
-        """A signal can make a call fail that the keeper holds, so such a failure must repeat."""
+        if locale := trial.conditions.locale:
+            with self.building_locale:
+                if not locales.variables(locale, self.workspace.folder):
+                    return Outcome("not-run", reason=f"this machine has no locale {locale}")
+        # A signal can make a call fail that the keeper holds, so such a failure must repeat.
         connections, earlier = self.factory.connections, None
         for _ in range(INTERRUPTED_TRIES):
             count, outcome = connections.interruptions, self._run_in_turn(trial, stop)
@@ -133,7 +214,8 @@ class PytestRunner:
         )
         if trial.glance:
             before_pytest = replace(before_pytest, clock=None, zone=None)
-        if trial.plain is not None or other_seed or conditions.locale or conditions.overlap:
+        sets_variables = other_seed or conditions.locale or conditions.variables
+        if trial.plain is not None or sets_variables or conditions.overlap:
             start = "fresh"
         elif trial.patch or before_pytest != Conditions():
             start = max(start, "imported", key=STARTS.index)
@@ -306,7 +388,7 @@ class PytestRunner:
 
         if stop.is_set():
             raise CancelledError
-        reset_servers(self.setup, self.deadline, stop)
+        reset_servers(self.setup, self.budget.deadline, stop)
         visit = Visit(is_allowed=bool(self.setup.reset) or not is_altered, claim=claim)
         with self.factory.connections.following(visit):
             visit.process = process = start()
@@ -327,9 +409,8 @@ class PytestRunner:
             self.factory.end(watch.process)
 
     def _pulse(self, ticket: Lease, process: Process) -> None:
+        self.budget.check()
         now = time.monotonic()
-        if now > self.deadline:
-            raise OutOfBudget
         if now - self.last_pulse > HEARTBEAT:
             self.last_pulse = now
             self.workspace.show_life()

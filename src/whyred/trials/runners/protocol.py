@@ -1,0 +1,81 @@
+"""What the executor and the diagnosis engine need from a test runner."""
+
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Literal, Protocol
+
+from whyred.core.errors import UsageError
+from whyred.core.ids import Order
+from whyred.trials.limits import Limits
+from whyred.trials.model.suite import Configuration, Suite
+from whyred.trials.model.trial import Outcome, Patch, Start, Trial
+
+# "order": it runs chosen tests in a chosen order. "instruments": it runs our code in their process.
+Capability = Literal["order", "instruments"]
+Address = tuple[str, int, int]  # A case's id, its place among its function's, and their number
+
+
+class Runner(Protocol):
+    capabilities: frozenset[Capability]
+    configuration: Configuration  # Known once `collect` has called back
+    limits: Limits
+    addresses: dict[str, Address]  # They find a case again if its id changes at each collection.
+    hash_seed: str  # The same in all trials, so that only what we vary differs between them
+    start: Start  # The cheapest way to start a trial that is still trusted
+    stepped_down: str  # Why a cheaper way is not trusted
+
+    @property
+    def width(self) -> int:
+        """How many trials can run at once."""
+
+    @property
+    def takes_turns(self) -> bool:
+        """Whether some trials wait for others, because they share something."""
+
+    @property
+    def can_unmount(self) -> bool:
+        """Whether trials see a copy of the files, and could run as safely on the real ones."""
+
+    def collect(self, on_configured: Callable[[], None] = ...) -> Suite: ...
+
+    def use_suite(self, suite: Suite) -> None:
+        """Take the ids of this collection as the ones that trials use."""
+
+    def collection_error(self, errors: Sequence[tuple[str, str]]) -> UsageError: ...
+
+    def start_of(self, trial: Trial) -> Start:
+        """Return how the trial would start, which may be slower than it asks for."""
+
+    def run(self, trial: Trial, stop: threading.Event) -> Outcome:
+        """Carry out one trial, from any thread. Raises CancelledError or OutOfBudget."""
+
+    def plain_arguments(self, tests: Order, files: Order) -> tuple[str, ...]:
+        """Return what a user would type to run those tests and also collect those files."""
+
+    def shell_command(self, trial: Trial) -> str | None:
+        """Return a command that runs the trial without whyred, if there is one."""
+
+    def warm_up(self, *, plain: bool) -> None:
+        """Prepare for one fresh trial."""
+
+    def unmounted(self) -> AbstractContextManager[None]:
+        """Run fresh trials on the real files for a while. No trial may be running."""
+
+    def stop_mounting(self) -> None:
+        """Run all later trials on the real files. No trial may be running."""
+
+    def distrust_forks(self, reason: str) -> bool:
+        """Start later trials one step nearer to fresh. Return False if they are fresh already."""
+
+    def use_patch(self, patch: Patch, preload: Order) -> None:
+        """Collect and run with that patch from now on. No trial may be running."""
+
+    @property
+    def is_using_a_server(self) -> bool: ...
+
+    @property
+    def sees_all_file_changes(self) -> bool: ...
+
+    def close(self) -> None:
+        """End every process, and put the user's files back."""
