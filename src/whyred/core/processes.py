@@ -1,6 +1,6 @@
-"""Processes that are started outside a lab, and all that they start, ended even if we are killed.
+"""End processes and all that they started, even if we are killed.
 
-As a script, it is the watcher: once its standard input closes, it ends those with the given mark.
+Run as a script, this waits for its standard input to close, then ends the processes of one group.
 """
 
 import os
@@ -8,20 +8,62 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
+
+if TYPE_CHECKING:
+    from psutil import Process  # It is slow to import, and most trials do not need it.
 
 POSIX = os.name == "posix"
 
 
+def end_processes(
+    roots: "Iterable[int | Process]", *, wait: float = 0, gently: bool = False
+) -> None:
+    """Kill those processes and their descendants, and give them `wait` seconds to die.
+
+    `gently` sends SIGTERM in place of SIGKILL, so that they can clean up.
+    """
+    import psutil
+
+    found: list[Process] = []
+    for root in roots:
+        with suppress(psutil.Error):
+            found.append(psutil.Process(root) if isinstance(root, int) else root)
+            found += found[-1].children(recursive=True)
+    for process in found:
+        with suppress(psutil.Error):
+            process.terminate() if gently else process.kill()
+    deadline = time.monotonic() + wait
+    for process in found:
+        with suppress(psutil.Error):  # `wait_procs` would take exit codes from their owners.
+            while time.monotonic() < deadline and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.002)
+
+
+def end_children(*, gently: bool = False) -> None:
+    """End every descendant of this process."""
+    import psutil
+
+    end_processes(psutil.Process().children(), gently=gently)
+
+
+def end_session(leader: "subprocess.Popen[bytes]") -> None:
+    """Kill a process that was started in a new session, with its process group, and reap it."""
+    with suppress(OSError):
+        os.killpg(leader.pid, signal.SIGKILL) if POSIX else leader.kill()
+    leader.wait()
+
+
 class ProcessGroup:
-    """A context manager. A mark in the environment gives away even a daemon."""
+    """Ends its processes on exit. A mark in their environment identifies even a daemon."""
 
     def __enter__(self) -> Self:
-        self.mark = f"WHYRED_BROOD_{uuid.uuid4().hex}"
+        self.mark = f"WHYRED_GROUP_{uuid.uuid4().hex}"
         self.started: list[subprocess.Popen[bytes]] = []
         quiet, command = subprocess.DEVNULL, [sys.executable, "-P", __file__, self.mark]
         self.watcher = subprocess.Popen(
@@ -38,7 +80,7 @@ class ProcessGroup:
     def start(
         self, command: Sequence[str | Path], variables: Mapping[str, str], **options: Any
     ) -> "subprocess.Popen[bytes]":
-        """In a session of its own, so that only we decide which signals it gets."""
+        """Start it in a new session, so that only we decide which signals it gets."""
         marked = {**variables, self.mark: "1"}
         self.started.append(
             subprocess.Popen(command, env=marked, start_new_session=POSIX, **options)
@@ -47,9 +89,7 @@ class ProcessGroup:
 
     def end(self) -> None:
         for process in self.started:
-            with suppress(OSError):
-                os.killpg(process.pid, signal.SIGKILL) if POSIX else process.kill()
-            process.wait()
+            end_session(process)
         if self.started:
             _end_marked(self.mark)
         self.started.clear()
@@ -57,7 +97,7 @@ class ProcessGroup:
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """A second Ctrl-C must not cut short the clearing up after the first."""
+    """Ignore SIGINT and SIGTERM, so that a second Ctrl-C cannot cut a cleanup short."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -77,9 +117,7 @@ def _end_marked(mark: str) -> None:
         found = [p for p in psutil.process_iter(["environ"]) if mark in (p.info["environ"] or ())]
         if not found:
             return
-        for process in found:
-            with suppress(psutil.Error):
-                process.kill()
+        end_processes(found)
 
 
 if __name__ == "__main__":

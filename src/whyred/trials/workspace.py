@@ -17,6 +17,7 @@ from whyred.core.settings import own_folder
 from whyred.trials.resources.files.authors import Use
 from whyred.trials.resources.files.backups import Backups
 from whyred.trials.resources.files.journal import Journal
+from whyred.trials.resources.lock import lock_file
 from whyred.trials.runners.pytest.commands import short_path
 from whyred.trials.saved import NOT_SOURCES
 
@@ -44,13 +45,13 @@ class Workspace:
 
     def is_free(self) -> bool:
         """If not, it cannot be opened afterwards."""
-        if not (is_ours := _try_to_lock(self.lock)):
+        if not (is_ours := lock_file(self.lock)):
             os.close(self.lock)
         return is_ours
 
     def open(self, deadline: float, say: Callable[[str], None]) -> list[str]:
         """Take the lock and recover from a killed run. Returns notes for the user."""
-        while not _try_to_lock(self.lock):
+        while not lock_file(self.lock):
             say("waiting for another whyred in this project")
             if time.monotonic() > deadline:
                 hint = "wait for it to end, or raise --budget"
@@ -176,21 +177,6 @@ def _some(paths: Collection[str]) -> str:
     path = Path(next(iter(paths)))
     first = os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
     return first if len(paths) == 1 else f"{first} and {len(paths) - 1:,} more"
-
-
-def _try_to_lock(descriptor: int) -> bool:
-    try:
-        if sys.platform == "win32":
-            import msvcrt
-
-            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
-
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        return False
-    return True
 
 
 def _roots(project: Path, python: Path) -> list[str]:

@@ -13,9 +13,10 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import IO, Any, NamedTuple
 
+from whyred.core.processes import POSIX, end_processes
+
 PROBE = Path(__file__).parents[2] / "probe" / "__main__.py"
 MARSHAL_VERSION = 4
-POSIX = os.name == "posix"
 OUTPUT_TAIL = 1 << 16
 GRACE = 5.0  # Seconds for fixtures to tear down what they set up outside the process
 FIXTURE_PATIENCE = 120.0  # The same, where they have used a server
@@ -210,7 +211,7 @@ class Launched(Process):
             if POSIX:
                 self.started.wait(1)
             if self.pid in (None, self.keeper.pid):  # It has no keeper to do this.
-                _kill_trees([self.keeper.pid])
+                end_processes([self.keeper.pid], wait=GRACE)
         self.keeper.wait()
         self._disconnect()
 
@@ -224,7 +225,7 @@ class Launched(Process):
 
     def end_strays(self) -> None:
         """Kill what a fork detached from itself, such as a daemon."""
-        _kill_trees(list(self.adopted() - self.family - {self.pid}))
+        end_processes(self.adopted() - self.family - {self.pid}, wait=GRACE)
 
     def _last_status(self) -> int | None:
         return None if POSIX else self.keeper.wait()
@@ -285,20 +286,3 @@ class Forked(Process):
             if fields[0] == b"Z":
                 return os.waitstatus_to_exitcode(int(fields[49]))
         return None
-
-
-def _kill_trees(pids: list[int]) -> None:
-    import psutil
-
-    doomed = []
-    for pid in pids:
-        with suppress(psutil.Error):
-            doomed += [top := psutil.Process(pid), *top.children(recursive=True)]
-    for process in doomed:
-        with suppress(psutil.Error):
-            process.kill()
-    deadline = time.monotonic() + GRACE
-    for process in doomed:
-        with suppress(psutil.Error):
-            while process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
-                time.sleep(0.002)

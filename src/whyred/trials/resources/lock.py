@@ -1,11 +1,34 @@
 """Which trials may run side by side."""
 
 import os
+import sys
 import tempfile
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+
+
+def lock_file(descriptor: int, *, blocking: bool = False) -> bool:
+    """Lock an open file, or return False if another holds it. Only POSIX can block.
+
+    The lock lasts until every copy of the descriptor is closed. Keepers inherit the workspace's, so
+    after `kill -9` the next run waits until the last trial is dead.
+    """
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(descriptor, fcntl.LOCK_EX if blocking else fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        if blocking:
+            raise
+        return False
+    return True
 
 
 class LockBusy(Exception):
@@ -20,17 +43,12 @@ class MachineTurn:
         self.file = -1
 
     def acquire(self, blocking: bool = True) -> bool:
-        import fcntl
-
         if not self.lock.acquire(blocking):
             return False
         self.file = os.open(self.path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o644)
-        try:
-            fcntl.flock(self.file, fcntl.LOCK_EX | fcntl.LOCK_NB * (not blocking))
-        except BlockingIOError:
+        if not (is_ours := lock_file(self.file, blocking=blocking)):
             self.release()
-            return False
-        return True
+        return is_ours
 
     def release(self) -> None:
         os.close(self.file)

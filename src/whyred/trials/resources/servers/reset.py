@@ -1,17 +1,14 @@
 """Run the user's `--reset` command, which returns their servers to the starting state."""
 
-import os
-import signal
 import subprocess
 import tempfile
 import threading
 import time
 from concurrent.futures import CancelledError
-from contextlib import suppress
 
 from whyred.core.errors import OutOfBudget, UsageError
+from whyred.core.processes import POSIX, end_session
 from whyred.trials.model.suite import Setup
-from whyred.trials.processes.probe import POSIX
 
 TICK, PATIENCE = 0.01, 10.0  # Seconds; half a reset can be worse than none.
 SHOWN_LINES = 12
@@ -38,18 +35,12 @@ def reset_servers(setup: Setup, deadline: float, stop: threading.Event) -> None:
                 if time.monotonic() > deadline:
                     raise OutOfBudget
         finally:
-            _end(process)
+            try:
+                process.wait(PATIENCE)
+            except subprocess.TimeoutExpired:
+                end_session(process)
         if process.returncode:
             output.seek(0)
             printed = output.read().decode(errors="replace").strip().splitlines()[-SHOWN_LINES:]
             message = f"the --reset command ended with status {process.returncode}"
             raise UsageError("\n".join([message, *printed]), f"make it work in {setup.project}")
-
-
-def _end(process: "subprocess.Popen[bytes]") -> None:
-    with suppress(subprocess.TimeoutExpired):
-        process.wait(PATIENCE)
-        return
-    with suppress(OSError):
-        os.killpg(process.pid, signal.SIGKILL) if POSIX else process.kill()
-    process.wait()
