@@ -6,7 +6,7 @@ import pytest
 from projects import VICTIM
 from running import FLAKY, XDIST, cases, label, outcomes, run
 
-from whyred.ci.run import repeats, tries
+from whyred.ci.run import rules
 from whyred.reports.run_record import Precedent
 
 # Each process that imports this gets the next number, from 0.
@@ -61,7 +61,7 @@ def test_one_repeat_serves_all_the_failures_that_pass_alone(project, witness, fl
     answer = run(project, "--retries", "1", "--", *flags)
     assert sorted(by_order(answer)) == [f"test_{x}.py::test_{x}{n}" for x in "ab" for n in "12"]
     assert outcomes(answer)["test_flaky"] == "flaky" and answer["blocks"]
-    assert sorted(witness.lines()) == sorted("ab" * (1 + tries.FEWEST_REPEATS))
+    assert sorted(witness.lines()) == sorted("ab" * (1 + rules.FEWEST_REPEATS))
 
 
 @pytest.mark.parametrize("flags", [[], [*XDIST, "-n1"]], ids=str)
@@ -93,7 +93,7 @@ def test_a_pass_alone_is_no_cure_if_the_order_cannot_be_repeated(project):
 
 
 def test_workers_keep_their_names_unless_they_replaced_a_dead_one():
-    lines, flags = repeats.on_workers({"gw1": [1], "gw7": [7]}, 4)
+    lines, flags = rules.on_workers({"gw1": [1], "gw7": [7]}, 4)
     assert lines == {"gw1": [1], "gw0": [7]} and "-n2" in flags
 
 
@@ -186,7 +186,7 @@ def test_a_known_flake_is_retried_until_it_passes_or_chance_is_ruled_out(reposit
     broken = with_failures(99)
     assert (broken["outcome"], broken["tries"]) == (
         "failed",
-        1 + tries.retries(1, Precedent(2, 14)),
+        1 + rules.retries(1, Precedent(2, 14)),
     )
     assert repository.classes() and repository.answer["blocks"]
     project.write(test_a=source.replace("TimeoutError", "KeyError"))
@@ -204,4 +204,4 @@ def test_a_known_flake_is_retried_until_it_passes_or_chance_is_ruled_out(reposit
     ],
 )
 def test_the_number_of_tries_follows_the_known_rate(known, retries, most_repeats):
-    assert (tries.retries(1, known), tries.repeats(known)) == (retries, most_repeats)
+    assert (rules.retries(1, known), rules.repeats(known)) == (retries, most_repeats)

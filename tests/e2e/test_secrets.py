@@ -13,7 +13,7 @@ from servers import served
 from whyred.ci.history import writing
 from whyred.ci.history.address import StoreError, shown, url_of
 from whyred.ci.history.database import Store
-from whyred.ci.history.model import KeptDiagnosis
+from whyred.ci.history.model import StoredDiagnosis
 from whyred.core.errors import UsageError
 from whyred.core.secrets import aliases, masking
 from whyred.core.secrets.aliases import AliasResolver, aliases_of, tagged
@@ -358,7 +358,7 @@ def test_an_earlier_store_is_masked_and_still_matches(repository, db, monkeypatc
             writing.add_file(store, Run(repository.first, "tests", n, "", "main", at=2e9), contents)
         document = {"test": raw(f"{S}1"), "cause": "broken", "confirmed": True}
         replay = {"format": 1, "order": pair, "pytest_args": [ARGUMENT]}
-        writing.add_diagnosis(store, KeptDiagnosis(raw(f"{S}1"), "", 1, document, replay))
+        writing.add_diagnosis(store, StoredDiagnosis(raw(f"{S}1"), "", 1, document, replay))
         with store.writing() as connection:
             connection.exec_driver_sql("UPDATE alembic_version SET version_num = '0003'")
 

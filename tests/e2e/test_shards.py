@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from running import outcomes, passing, run
 
 from whyred.ci.history.model import Record
-from whyred.ci.shards import rules, timings
-from whyred.ci.shards.model import Timing
+from whyred.ci.shards.model import Measurement
+from whyred.ci.shards.rules import planning, timings
 from whyred.reports.contents import Entry, Run, Slowness, Status, Summary
 
 # By file and function: its number of cases, whether their ids are unstable, and their seconds
@@ -34,15 +34,15 @@ def collect(suite, chance):
 @given(SUITES, SUITES, st.integers(1, 6), st.booleans(), st.integers(0, 99))
 def test_every_test_is_in_exactly_one_shard(then, changes, count, has_plan, seed):
     chance = random.Random(seed)
-    times = {test: Timing(then[key[:2]][2]) for key, test in collect(then, chance).items()}
-    plan = rules.make_plan(times, count) if has_plan else None
+    times = {test: Measurement(then[key[:2]][2]) for key, test in collect(then, chance).items()}
+    plan = planning.make_plan(times, count) if has_plan else None
     now, ran = (
         {key: value for key, value in then.items() if chance.random() < 0.9} | changes,
         Counter(),
     )
     for shard in range(count):
         tests = collect(now, chance)
-        numbers = rules.assign(list(tests.values()), plan, count)
+        numbers = planning.assign(list(tests.values()), plan, count)
         ran.update(key for key, number in zip(tests, numbers, strict=True) if number == shard)
     assert ran == Counter(list(collect(now, chance)))
 
@@ -51,9 +51,9 @@ def test_every_test_is_in_exactly_one_shard(then, changes, count, has_plan, seed
 @given(SUITES, st.integers(1, 6))
 def test_a_run_follows_its_plan_and_files_stay_whole_unless_too_long(suite, count):
     suite = {key: (cases, False, seconds) for key, (cases, _, seconds) in suite.items()}
-    times = {test: Timing(suite[key[:2]][2]) for key, test in collect(suite, random).items()}
-    plan, loads, files = rules.make_plan(times, count), Counter(), Counter()
-    numbers = dict(zip(times, rules.assign(list(times), plan, count), strict=True))
+    times = {test: Measurement(suite[key[:2]][2]) for key, test in collect(suite, random).items()}
+    plan, loads, files = planning.make_plan(times, count), Counter(), Counter()
+    numbers = dict(zip(times, planning.assign(list(times), plan, count), strict=True))
     for test, number in numbers.items():
         loads[number] += times[test].seconds
         files[test.partition("::")[0]] += times[test].seconds
@@ -63,14 +63,14 @@ def test_a_run_follows_its_plan_and_files_stay_whole_unless_too_long(suite, coun
 
 
 def test_trading_beats_longest_first_and_a_target_sets_the_count():
-    times = {f"{n}.py::t": Timing(seconds) for n, seconds in enumerate([3, 3, 2, 2, 2])}
-    assert [shard.seconds for shard in rules.make_plan(times, 2).shards] == [6, 6]
-    assert [len(rules.plan_for_target(times, t).shards) for t in (12, 6, 5, 1)] == [1, 2, 3, 5]
+    times = {f"{n}.py::t": Measurement(seconds) for n, seconds in enumerate([3, 3, 2, 2, 2])}
+    assert [shard.seconds for shard in planning.make_plan(times, 2).shards] == [6, 6]
+    assert [len(planning.plan_for_target(times, t).shards) for t in (12, 6, 5, 1)] == [1, 2, 3, 5]
 
 
 def test_numbered_cases_stay_together():
     for name, units in (("pair", 1), ("", 4)):
-        plan = rules.make_plan({f"a.py::t[{name}{n}]": Timing(1) for n in range(4)}, 2)
+        plan = planning.make_plan({f"a.py::t[{name}{n}]": Measurement(1) for n in range(4)}, 2)
         assert sum(len(shard.units) for shard in plan.shards) == units
 
 

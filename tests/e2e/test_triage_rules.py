@@ -10,9 +10,8 @@ from msgspec.structs import replace
 from whyred.ci.history import jobs
 from whyred.ci.history.model import DAY, Record
 from whyred.ci.trends import rules
-from whyred.ci.trends.model import Line
-from whyred.ci.triage.changes import Change, Edit, Lost, Push, Roster
-from whyred.ci.triage.model import Lineage
+from whyred.ci.trends.model import TrunkHistory
+from whyred.ci.triage.model import ChangeFacts, FileDiff, Lineage, MissingTests, Push, RecentJobs
 from whyred.ci.triage.rules.classify import triage
 from whyred.ci.triage.rules.expected import absent_jobs
 from whyred.ci.triage.rules.lost import unexplained
@@ -197,7 +196,9 @@ def test_an_error_that_comes_and_goes_on_trunk_is_flaky_without_any_retry():
     assert classes(*thrice, head) == ["flaky"]
     assert classes(*thrice, ran("head", x=BUG)) == ["new"]
     assert classes(*trunk("b2", "b5"), head) == ["unknown"]
-    assert classes(*thrice, head, lineage=replace(TRUNK, mended=frozenset({"b5"}))) == ["unknown"]
+    assert classes(*thrice, head, lineage=replace(TRUNK, corrected=frozenset({"b5"}))) == [
+        "unknown"
+    ]
     reverted = tuple(frozenset({commit}) for commit in ("b2", "b5", "b9"))
     assert classes(*thrice, head, lineage=replace(TRUNK, reverted=reverted)) == ["new"]
 
@@ -213,7 +214,7 @@ def test_a_flake_at_the_base_is_no_broken_trunk():
 def test_the_rate_counts_no_pass_whose_failure_it_would_not_count():
     trunk = flaked(*TRUNK.before[:15])
     changes = [ran(f"pull {n}", x=FLAKE if n % 2 else None) for n in range(30)]
-    found = rules.measure("x", [*trunk, *changes], Line(TRUNK.before))
+    found = rules.measure("x", [*trunk, *changes], TrunkHistory(TRUNK.before))
     assert (found.failed, found.runs) == (15, 30)
 
 
@@ -224,7 +225,7 @@ def pushes(*spelled):
         Push(frozenset(paths), n * DAY, dict.fromkeys(names, n * DAY))
         for n, (paths, names) in enumerate(parts)
     ]
-    return Roster(tuple(found[::-1]), with_tests=frozenset({"web", "api"}))
+    return RecentJobs(tuple(found[::-1]), with_tests=frozenset({"web", "api"}))
 
 
 CI = ".github/workflows/ci.yml"
@@ -235,16 +236,16 @@ ALWAYS = pushes(*["api/a.py: api web"] * 3)
 @pytest.mark.parametrize(
     ("roster", "edit", "absent"),
     [
-        (ALWAYS, Edit("README.md"), ["web"]),
-        (BY_PATH, Edit("web/c.js"), ["web"]),
-        (BY_PATH, Edit("api/c.py"), []),
-        (pushes("a: api", "a: api web", "a: api", "a: api", "a: api web"), Edit("a"), []),
-        (pushes("a: api", f"{CI}: api web"), Edit("b"), ["web"]),
-        (pushes(*["a: api web"] * 19, f"{CI}: api"), Edit("a"), []),
-        (ALWAYS, Edit(CI, removed="  web:", added="  site:"), []),
-        (ALWAYS, Edit(CI, removed="  web: 1", added="  web: 2"), ["web"]),
-        (replace(ALWAYS, other_changes=(frozenset({"api"}),) * 3), Edit("a"), []),
-        (pushes(*["a: api deploy"] * 3), Edit("a"), []),
+        (ALWAYS, FileDiff("README.md"), ["web"]),
+        (BY_PATH, FileDiff("web/c.js"), ["web"]),
+        (BY_PATH, FileDiff("api/c.py"), []),
+        (pushes("a: api", "a: api web", "a: api", "a: api", "a: api web"), FileDiff("a"), []),
+        (pushes("a: api", f"{CI}: api web"), FileDiff("b"), ["web"]),
+        (pushes(*["a: api web"] * 19, f"{CI}: api"), FileDiff("a"), []),
+        (ALWAYS, FileDiff(CI, removed="  web:", added="  site:"), []),
+        (ALWAYS, FileDiff(CI, removed="  web: 1", added="  web: 2"), ["web"]),
+        (replace(ALWAYS, other_changes=(frozenset({"api"}),) * 3), FileDiff("a"), []),
+        (pushes(*["a: api deploy"] * 3), FileDiff("a"), []),
     ],
     ids=[
         *("always", "filter matches", "filter does not", "scheduled", "just added", "removed"),
@@ -263,19 +264,29 @@ def test_a_job_that_is_still_running_on_trunk_is_expected():
 @pytest.mark.parametrize(
     ("test", "edit", "is_removed"),
     [
-        ("cart pays by card", Edit("a.test.js", "it('pays by card', () => {"), True),
-        ("cart pays by card", Edit("a.test.js", "describe('cart', (", "describe('bag', ("), True),
-        ("cart pays 3 times", Edit("a.test.js", "test.each(all)('pays %d times', (n) => {"), True),
-        ("cart pays", Edit("a.test.js", "it('pays', () => {", "it('pays', () => {{"), False),
-        ("cart pays", Edit("cart.js", "import x from 'cart'"), False),
-        ("t/test_a.py::TestB::test_c", Edit("t/test_a.py", "class TestB(Base):"), True),
-        ("t/test_a.py::test_c", Edit("t/test_a.py", is_deleted=True), True),
-        ("t/test_a.py::test_c", Edit("t/test_a.py", "def test_cd():"), False),
-        ("t/test_a.py::test_c", Edit("pytest.ini", added="testpaths = u"), True),
+        ("cart pays by card", FileDiff("a.test.js", "it('pays by card', () => {"), True),
+        (
+            "cart pays by card",
+            FileDiff("a.test.js", "describe('cart', (", "describe('bag', ("),
+            True,
+        ),
+        (
+            "cart pays 3 times",
+            FileDiff("a.test.js", "test.each(all)('pays %d times', (n) => {"),
+            True,
+        ),
+        ("cart pays", FileDiff("a.test.js", "it('pays', () => {", "it('pays', () => {{"), False),
+        ("cart pays", FileDiff("cart.js", "import x from 'cart'"), False),
+        ("t/test_a.py::TestB::test_c", FileDiff("t/test_a.py", "class TestB(Base):"), True),
+        ("t/test_a.py::test_c", FileDiff("t/test_a.py", is_deleted=True), True),
+        ("t/test_a.py::test_c", FileDiff("t/test_a.py", "def test_cd():"), False),
+        ("t/test_a.py::test_c", FileDiff("pytest.ini", added="testpaths = u"), True),
     ],
 )
 def test_whether_a_change_removes_a_test(test, edit, is_removed):
-    assert unexplained(Lost("test", "base", (test,), (edit,))) == ([] if is_removed else [test])
+    assert unexplained(MissingTests("test", "base", (test,), (edit,))) == (
+        [] if is_removed else [test]
+    )
 
 
 def test_broken_and_then_mended_is_not_flaky():
@@ -516,7 +527,9 @@ class Team(Simulation):
         lineage = Lineage(tuple(self.line[base::-1]))
         times = [self.reported[commit] for commit in lineage.before if commit in self.reported]
         pushed = (Push(frozenset({"a"}), at, {"test": at, "web": at}) for at in times[:20])
-        change = Change(roster=Roster(tuple(pushed), with_tests=frozenset({"test", "web"})))
+        change = ChangeFacts(
+            recent_jobs=RecentJobs(tuple(pushed), with_tests=frozenset({"test", "web"}))
+        )
         own = list(self.run("head", base + 3, self.broken[base] | fault, retries=False))
         own += [ran("head", "web", at=own[0].run.at, page=None)] * (kind != "absent job")
         flakes = None

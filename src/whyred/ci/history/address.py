@@ -49,11 +49,11 @@ def shown(url: URL) -> str:
     return url.set(drivername="postgresql", query={}).render_as_string()
 
 
-def without_password(complaint: str, address: str) -> str:
+def without_password(message: str, address: str) -> str:
     """A driver takes what follows an `&` in `?password=` for an option, and quotes it."""
     rest = address.partition("password=")[2]
     return re.sub(
-        r"(?<=option )\"([^\"]+)\"", lambda found: MASK if found[1] in rest else found[0], complaint
+        r"(?<=option )\"([^\"]+)\"", lambda found: MASK if found[1] in rest else found[0], message
     )
 
 

@@ -30,7 +30,7 @@ class CommitResults(Struct, frozen=True):
         return any(entry.status != Status.FAILED for entry in self.entries)
 
 
-def showings(records: Sequence[Record], test: str) -> dict[str, CommitResults]:
+def results_by_job(records: Sequence[Record], test: str) -> dict[str, CommitResults]:
     """By job, from one commit's records. A skip shows nothing."""
     named, silent = defaultdict[str, list[Record]](list), defaultdict[str, list[Record]](list)
     for record in records:
@@ -40,7 +40,7 @@ def showings(records: Sequence[Record], test: str) -> dict[str, CommitResults]:
         elif not entry and passes_unnamed(record):
             silent[record.run.job].append(record)
 
-    def showing(job: str) -> CommitResults:
+    def of_job(job: str) -> CommitResults:
         """The leg that did worst speaks for the job, since another's pass is no retry."""
         found = (of_leg(job, tries) for tries in legs.tries_by_leg(named[job]).values())
         return max(found, key=lambda each: (not each.has_passed, bool(each.signatures)))
@@ -54,7 +54,7 @@ def showings(records: Sequence[Record], test: str) -> dict[str, CommitResults]:
         return CommitResults(records[0].run.commit, job, tuple(entries))
 
     # Where nothing names the test, any shard that lists no passes may have run it.
-    return {job: showing(job) for job in list(named or silent)}
+    return {job: of_job(job) for job in list(named or silent)}
 
 
 def passes_unnamed(record: Record) -> bool:
@@ -75,7 +75,7 @@ def shares_its_name(entries: Iterable[Entry]) -> bool:
     return any(entry.status == Status.PASSED and entry.tries > 1 for entry in entries)
 
 
-def without_namesakes(record: Sequence[CommitResults]) -> list[CommitResults]:
+def without_false_retries(record: Sequence[CommitResults]) -> list[CommitResults]:
     """Where several cases share a name, the pass of one is no retry of another."""
 
     def strictly(entry: Entry) -> Entry:
@@ -86,7 +86,9 @@ def without_namesakes(record: Sequence[CommitResults]) -> list[CommitResults]:
     return [replace(each, entries=tuple(map(strictly, each.entries))) for each in record]
 
 
-def lapses(line: Sequence[CommitResults], undone: Collection[str]) -> list[CommitResults]:
+def isolated_failures(
+    line: Sequence[CommitResults], undone: Collection[str]
+) -> list[CommitResults]:
     """Where it failed on one commit alone, between passes. `line` follows trunk.
 
     `undone` holds the commits that were reverted or mended, which would explain that.
@@ -99,7 +101,7 @@ def lapses(line: Sequence[CommitResults], undone: Collection[str]) -> list[Commi
     ]
 
 
-def telling_file(record: Record) -> Summary | None:
+def unexplained_log(record: Record) -> Summary | None:
     """The log with an ending that the run's failing tests do not account for."""
     return next(
         (f for f in record.files if f.ending and not _is_explained(f.ending, f, record)), None
@@ -107,7 +109,7 @@ def telling_file(record: Record) -> Summary | None:
 
 
 def has_finished(record: Record) -> bool:
-    return (record.is_whole or record.is_green) and not telling_file(record)
+    return (record.is_whole or record.is_green) and not unexplained_log(record)
 
 
 def _is_explained(ending: Ending, file: Summary, record: Record) -> bool:

@@ -12,7 +12,7 @@ PROSE = re.compile(r"(^|/)(docs?/|README|CHANGE|NEWS)|\.(md|rst|txt)$", re.I)
 Files = dict[str, tuple[str, str]]  # By path, its contents' ids before and after
 
 
-def mended_commits(project: Path, newest: str, most: int) -> frozenset[str]:
+def corrected_commits(project: Path, newest: str, most: int) -> frozenset[str]:
     """A test that failed only on such a commit was broken by it, and is not flaky."""
     options = ("--first-parent", "-m", "--raw", "--no-abbrev", "--no-renames", "--format=%x00%H")
     log = git.output(project, "log", *options, f"--max-count={most}", newest, "--") or ""

@@ -16,7 +16,7 @@ from whyred.ci.history.address import HINT, StoreError, shown, url_of, without_p
 from whyred.ci.history.schema import REVISION
 from whyred.core.settings import own_folder, repository_of
 
-PATIENCE = 600  # Seconds that a writer waits for its turn
+LOCK_TIMEOUT = 600  # Seconds that a writer waits for its turn
 WRITERS_LOCK = int.from_bytes(b"whyred")
 FILE_NAME = "history.db"
 KnownTests = dict[tuple[str, bool], int]  # Ids, by name and whether that is exact
@@ -65,17 +65,17 @@ class Store:
                 _when_free(connection, "PRAGMA journal_mode = WAL")
                 _when_free(connection, "BEGIN IMMEDIATE")
             else:
-                connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{PATIENCE}s'")
+                connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{LOCK_TIMEOUT}s'")
                 connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({WRITERS_LOCK})")
             yield connection
             connection.commit()
 
     @contextmanager
-    def bots_turn(self) -> Iterator[None]:
+    def bot_lock(self) -> Iterator[None]:
         """One bot at a time, beside any writers. The turn ends with its process at the latest."""
         if not self.is_sqlite:
             with self._connected() as connection:
-                connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{PATIENCE}s'")
+                connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{LOCK_TIMEOUT}s'")
                 connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({WRITERS_LOCK + 1})")
                 yield
             return
@@ -133,8 +133,8 @@ def _engine(url: URL, is_sqlite: bool) -> Engine:
     if is_sqlite:  # We begin transactions ourselves: the driver would leave schema changes out.
         return create_engine(url, connect_args={"isolation_level": None, "timeout": 5})
     try:
-        patience = {} if "connect_timeout" in url.query else {"connect_timeout": 20}
-        return create_engine(url, connect_args=patience, pool_pre_ping=True)
+        timeout = {} if "connect_timeout" in url.query else {"connect_timeout": 20}
+        return create_engine(url, connect_args=timeout, pool_pre_ping=True)
     except ImportError:
         raise StoreError("PostgreSQL needs psycopg", "install whyred's postgres extra") from None
 
@@ -147,7 +147,7 @@ def _revision(connection: Connection) -> str | None:
 
 def _when_free(connection: Connection, statement: str) -> None:
     """SQLite's own wait is deaf to Ctrl-C, and does not cover a change of journal."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + LOCK_TIMEOUT
     while True:
         try:
             connection.exec_driver_sql(statement).close()

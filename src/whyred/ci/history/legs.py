@@ -21,8 +21,8 @@ def tries_by_leg(records: Sequence[Record]) -> dict[str, list[Record]]:
     legs = {leg for record in records for leg in _legs(record)}
     if len(legs) < 2:
         return {min(legs, default=""): [*records]}
-    troubled = {leg for record in records for leg in _troubled(record)}
-    found = {leg: [each for each in records if _has_run(each, leg)] for leg in sorted(troubled)}
+    failing = {leg for record in records for leg in _failing_legs(record)}
+    found = {leg: [each for each in records if _has_run(each, leg)] for leg in sorted(failing)}
     return found or {"": [*records]}
 
 
@@ -42,7 +42,7 @@ def _legs(record: Record) -> list[str]:
     return [file.leg for file in record.files if file.leg]
 
 
-def _troubled(record: Record) -> list[str]:
+def _failing_legs(record: Record) -> list[str]:
     """Legs that share an attempt share its entries, so only their files tell which one failed."""
     failing = [f.leg for f in record.files if f.leg and (f.counts.failed or f.gap or f.ending)]
     has_errors = any(entry.signatures for entry in record.entries.values())

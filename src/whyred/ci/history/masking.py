@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from whyred.ci.history.model import KeptDiagnosis
+from whyred.ci.history.model import StoredDiagnosis
 from whyred.core.secrets import masking
 from whyred.core.secrets.aliases import aliases_of
 from whyred.core.secrets.replays import masked_replay
@@ -39,7 +39,7 @@ def masked_signature(signature: Signature) -> Signature:
     return replace(new, digest=f"{zlib.crc32(normalized(signature.message).encode()) % 1024:x}")
 
 
-def masked_diagnosis(kept: KeptDiagnosis) -> KeptDiagnosis:
-    replay = kept.replay and masked_replay(kept.replay)
-    test, document = masking.masked((kept.test, kept.document))
-    return replace(kept, test=test, document=document, replay=replay)
+def masked_diagnosis(stored: StoredDiagnosis) -> StoredDiagnosis:
+    replay = stored.replay and masked_replay(stored.replay)
+    test, document = masking.masked((stored.test, stored.document))
+    return replace(stored, test=test, document=document, replay=replay)

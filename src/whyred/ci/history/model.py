@@ -65,13 +65,13 @@ class Ingested(Struct, frozen=True):
     diagnoses: int = 0
 
 
-class Refusal(Struct, frozen=True):
+class RefusedFile(Struct, frozen=True):
     path: str
     message: str
     hint: str
 
 
-class KeptDiagnosis(Struct, frozen=True):
+class StoredDiagnosis(Struct, frozen=True):
     test: str
     commit: Label
     at: Seconds
@@ -79,7 +79,7 @@ class KeptDiagnosis(Struct, frozen=True):
     replay: dict[str, Any] | None = None  # As a replay file has it
 
     @classmethod
-    def of(cls, run: Run, document: dict[str, Any]) -> "KeptDiagnosis":
+    def of(cls, run: Run, document: dict[str, Any]) -> "StoredDiagnosis":
         return cls(document["test"], run.commit, run.at, document)
 
 

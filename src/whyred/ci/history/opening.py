@@ -16,13 +16,13 @@ from whyred.core.settings import own_folder, repository_of
 @contextmanager
 def opened(address: str | None, project: Path, *, create: bool = False) -> Iterator[Store]:
     top = repository_of(project)
-    has_news = not address and bool(pending_diagnoses.waiting(project))
+    has_pending = not address and bool(pending_diagnoses.waiting(project))
     has_own = not address and project != top and _is_unmerged(project, top)
-    with Store(address, project, create=create or has_news or has_own) as store:
+    with Store(address, project, create=create or has_pending or has_own) as store:
         if has_own:
             _merge(store, project, top)
-        for kept in pending_diagnoses.take(project) if has_news else ():
-            add_diagnosis(store, kept)
+        for stored in pending_diagnoses.take(project) if has_pending else ():
+            add_diagnosis(store, stored)
         yield store
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 from sqlalchemy import ColumnElement, Connection, exists, func, or_, select, tuple_
 
-from whyred.ci.history.model import KeptDiagnosis, Record
+from whyred.ci.history.model import Record, StoredDiagnosis
 from whyred.ci.history.schema import diagnoses, failures, files, results, runs, test_id, tests
 from whyred.core.secrets.aliases import spellings
 from whyred.reports.contents import Contents, Entry, Run, Signature, Status, Summary, packed
@@ -130,34 +130,38 @@ class Reader:
 
     def failing_records(self, among: Collection[Run]) -> list[Record]:
         """With the entries that have a failed try."""
-        told: dict[tuple[int, int], list[Signature]] = {}
+        signatures_of: dict[tuple[int, int], list[Signature]] = {}
         for some in _chunks(file_ids := self._files_of(among)):
-            told |= self._signatures(failures.c.file_id.in_(some))
+            signatures_of |= self._signatures(failures.c.file_id.in_(some))
         own = results.c.file_id == failures.c.file_id, results.c.test_id == failures.c.test_id
         query = select(results, tests.c.name).select_from(FAILURES_OF_TESTS).where(*own)
         rows = self._of_failures(query, file_ids)
-        return self._records(among, ((row[0], _entry(row, row[-1], False, told)) for row in rows))
+        return self._records(
+            among, ((row[0], _entry(row, row[-1], False, signatures_of)) for row in rows)
+        )
 
     def whole_records(self, among: Collection[Run]) -> list[Record]:
         file_ids = self._files_of(among)
         return self._records(among, ((n, entry) for n in file_ids for entry in self._all_of(n)))
 
-    def diagnoses(self, names: Names, commit: str = "") -> list[KeptDiagnosis]:
+    def diagnoses(self, names: Names, commit: str = "") -> list[StoredDiagnosis]:
         """Newest first. One from a fork is a stranger's text, so it counts only on its commit."""
         of_commit = exists().where(runs.c.commit == diagnoses.c.commit)
         is_fork = runs.c.branch.contains(":")
         is_own = ~of_commit.where(is_fork), of_commit.where(~is_fork), diagnoses.c.commit == commit
         found = (
-            k for some in _chunks(names) for k in self.kept(tests.c.id.in_(some), or_(*is_own))
+            k
+            for some in _chunks(names)
+            for k in self.stored_diagnoses(tests.c.id.in_(some), or_(*is_own))
         )
         return sorted(found, key=lambda each: -each.at)
 
-    def kept(self, *conditions: ColumnElement[bool]) -> Iterator[KeptDiagnosis]:
+    def stored_diagnoses(self, *conditions: ColumnElement[bool]) -> Iterator[StoredDiagnosis]:
         joined = diagnoses.join(tests, tests.c.id == diagnoses.c.test_id)
         query = select(tests.c.name, diagnoses).select_from(joined).order_by(diagnoses.c.at)
         for row in self._rows(query.where(*conditions)):
             texts = row.document, row.replay
-            yield KeptDiagnosis(row.name, row.commit, row.at, *map(msgspec.json.decode, texts))
+            yield StoredDiagnosis(row.name, row.commit, row.at, *map(msgspec.json.decode, texts))
 
     def whole_files(self) -> Iterator[tuple[Run, Contents, str]]:
         """All of them, oldest first, each with its digest."""
@@ -194,20 +198,20 @@ class Reader:
 
     def _entries(self, file_ids: Iterable[int], names: Names) -> Iterator[tuple[int, Entry]]:
         for some_files in _chunks(file_ids if names else ()):
-            told = self._signatures(failures.c.file_id.in_(some_files), among=names)
+            signatures_of = self._signatures(failures.c.file_id.in_(some_files), among=names)
             for some in _chunks(names):
                 fits = results.c.file_id.in_(some_files), results.c.test_id.in_(some)
                 for row in self._rows(select(results).where(*fits)):
-                    yield row[0], _entry(row, names[row[1]], False, told)
+                    yield row[0], _entry(row, names[row[1]], False, signatures_of)
 
     def _all_of(self, file_id: int) -> Iterator[Entry]:
-        told = self._signatures(failures.c.file_id == file_id)
+        signatures_of = self._signatures(failures.c.file_id == file_id)
         joined = results.join(tests, tests.c.id == results.c.test_id)
         query = select(results, tests.c.name, tests.c.is_exact).select_from(joined)
         for row in self._rows(
             query.where(results.c.file_id == file_id).order_by(results.c.test_id)
         ):
-            yield _entry(row, row[-2], row[-1], told)
+            yield _entry(row, row[-2], row[-1], signatures_of)
 
     def _signatures(
         self, fits: ColumnElement[bool], among: Collection[int] | None = None
@@ -227,9 +231,11 @@ class Reader:
         return self.connection.execute(query)
 
 
-def _entry(row: Any, name: str, is_exact: bool, told: Mapping[Any, list[Signature]]) -> Entry:
+def _entry(
+    row: Any, name: str, is_exact: bool, signatures_of: Mapping[Any, list[Signature]]
+) -> Entry:
     file_id, key, status, tries, seconds, memory = row[:6]
-    signatures = tuple(told.get((file_id, key), ()))
+    signatures = tuple(signatures_of.get((file_id, key), ()))
     return Entry(name, Status(status), seconds, tries, is_exact, signatures, memory)
 
 

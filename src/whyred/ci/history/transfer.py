@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from whyred.ci.history import bot_log, writing
 from whyred.ci.history.database import Store
-from whyred.ci.history.model import KeptDiagnosis
+from whyred.ci.history.model import StoredDiagnosis
 from whyred.ci.history.reading import Reader
 from whyred.core.errors import UsageError
 from whyred.core.files import encoding_of, replacing
@@ -35,7 +35,7 @@ class File(Struct, tag="file"):
 
 
 class Diagnosis(Struct, tag="diagnosis"):
-    kept: KeptDiagnosis
+    kept: StoredDiagnosis
 
 
 class Noted(Struct, tag="ledger"):
@@ -66,7 +66,7 @@ def _lines(store: Store) -> Iterator[Line]:
     with store.reading() as connection:
         reader = Reader(connection)
         yield from (File(*each) for each in reader.whole_files())
-        yield from map(Diagnosis, reader.kept())
+        yield from map(Diagnosis, reader.stored_diagnoses())
         yield from map(Noted, bot_log.rows(connection))
     yield End()
 

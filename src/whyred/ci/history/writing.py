@@ -12,7 +12,7 @@ from sqlalchemy import Connection, delete, insert, select, union
 from whyred.ci.history.bot_log import AUDIT
 from whyred.ci.history.database import KnownTests, Store
 from whyred.ci.history.masking import masked_contents, masked_diagnosis
-from whyred.ci.history.model import KeptDiagnosis
+from whyred.ci.history.model import StoredDiagnosis
 from whyred.ci.history.schema import (
     diagnoses,
     failures,
@@ -59,7 +59,7 @@ def add_file(store: Store, run: Run, contents: Contents, digest: str = "") -> bo
     store.known_tests |= added
     for document in contents.diagnoses:
         if (found := read_document(document)) and found.confirmed and "\0" not in found.test:
-            add_diagnosis(store, KeptDiagnosis.of(run, document))
+            add_diagnosis(store, StoredDiagnosis.of(run, document))
     return True
 
 
@@ -71,7 +71,7 @@ def rename_job(store: Store, run: Run, old: str) -> None:
             connection.execute(runs.update().filter_by(job=old, **same).values(job=run.job))
 
 
-def add_diagnosis(store: Store, kept: KeptDiagnosis) -> bool:
+def add_diagnosis(store: Store, kept: StoredDiagnosis) -> bool:
     with store.writing() as connection:
         # A diagnosis does not list its test's other cases, so the store says if it needs a tag.
         known = connection.scalar(select(tests.c.id).filter_by(id=test_id(tagged(kept.test))))

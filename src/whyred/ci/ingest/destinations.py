@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from whyred import __version__
 from whyred.ci.history.masking import masked_contents
-from whyred.ci.history.model import LARGEST_UPLOAD, UPLOAD_TOKEN, KeptDiagnosis, Upload
+from whyred.ci.history.model import LARGEST_UPLOAD, UPLOAD_TOKEN, StoredDiagnosis, Upload
 from whyred.ci.history.opening import opened
 from whyred.ci.history.writing import add_diagnosis, add_file
 from whyred.core.errors import UsageError
@@ -21,14 +21,14 @@ from whyred.core.secrets.masking import masked
 
 Destination = Callable[[Upload], bool]  # Whether that was new
 WAITS = (1, 2, 4, 8, 15, 30)  # Seconds; enough for a server to restart
-PATIENCE = 660  # Seconds; a little more than the server waits for its store
+UPLOAD_TIMEOUT = 660  # Seconds; a little more than the server waits for its store
 
 
 class TooLarge(UsageError):
     pass
 
 
-class _Receipt(msgspec.Struct):
+class _UploadReply(msgspec.Struct):
     new: bool | None = None
     error: str = ""
 
@@ -38,7 +38,7 @@ def in_store(address: str | None, project: Path) -> Iterator[Destination]:
     def put(upload: Upload) -> bool:
         if upload.contents:
             return add_file(store, upload.run, upload.contents)
-        return add_diagnosis(store, KeptDiagnosis.of(upload.run, upload.diagnosis))
+        return add_diagnosis(store, StoredDiagnosis.of(upload.run, upload.diagnosis))
 
     with opened(address, project, create=True) as store:
         yield put
@@ -63,10 +63,10 @@ def on_server(url: str, pause: Callable[[float], None] = time.sleep) -> Iterator
         for wait in (*WAITS, 0):
             try:
                 reply = client.post(f"{url.rstrip('/')}/api/upload", content=body)
-                receipt = _receipt(reply.content)
-                if reply.is_success and receipt.new is not None:
-                    return receipt.new
-                why = f"status {reply.status_code}. {receipt.error[:300]}".strip()
+                answer = _upload_reply(reply.content)
+                if reply.is_success and answer.new is not None:
+                    return answer.new
+                why = f"status {reply.status_code}. {answer.error[:300]}".strip()
                 if reply.status_code < 500 and reply.status_code not in (408, 429):
                     kind = TooLarge if reply.status_code == 413 else UsageError
                     raise kind(
@@ -77,7 +77,9 @@ def on_server(url: str, pause: Callable[[float], None] = time.sleep) -> Iterator
             pause(wait)
         raise UsageError(f"cannot upload to {url}: {why}", "check the server, and ingest again")
 
-    with httpx2.Client(headers=headers, timeout=httpx2.Timeout(PATIENCE, connect=20)) as client:
+    with httpx2.Client(
+        headers=headers, timeout=httpx2.Timeout(UPLOAD_TIMEOUT, connect=20)
+    ) as client:
         yield put
 
 
@@ -90,8 +92,8 @@ def _packed(upload: Upload) -> bytes:
     return gzip.compress(data, 3)
 
 
-def _receipt(data: bytes) -> _Receipt:
+def _upload_reply(data: bytes) -> _UploadReply:
     try:
-        return msgspec.json.decode(data, type=_Receipt)
+        return msgspec.json.decode(data, type=_UploadReply)
     except UNREADABLE:
-        return _Receipt()
+        return _UploadReply()

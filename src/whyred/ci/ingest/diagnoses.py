@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from whyred.ci.history import pending_diagnoses
-from whyred.ci.history.model import KeptDiagnosis
+from whyred.ci.history.model import StoredDiagnosis
 from whyred.core import origin
 from whyred.core.origin.model import Origin
 from whyred.core.settings import own_folder
@@ -16,22 +16,24 @@ from whyred.reports.signatures import storable_json
 from whyred.trials.replays import saved_replay
 
 
-def keep(project: Path, address: str | None, documents: Iterable[dict[str, Any]]) -> None:
+def store_diagnoses(
+    project: Path, address: str | None, documents: Iterable[dict[str, Any]]
+) -> None:
     """Only confirmed ones are worth it."""
     confirmed = [storable_json(each) for each in documents if each["confirmed"]]
     commit = (origin.origin(project, Origin()).commit or "") if confirmed else ""
-    kept = [
-        KeptDiagnosis(d["test"], commit, time.time(), d, _replay(project, d)) for d in confirmed
+    stored = [
+        StoredDiagnosis(d["test"], commit, time.time(), d, _replay(project, d)) for d in confirmed
     ]
-    if address and kept:
+    if address and stored:
         from whyred.ci.history.opening import opened  # Slow to import
         from whyred.ci.history.writing import add_diagnosis
 
         with opened(address, project, create=True) as store:
-            for each in kept:
+            for each in stored:
                 add_diagnosis(store, each)
     else:
-        for each in kept:
+        for each in stored:
             pending_diagnoses.put(project, each)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from whyred.ci.history.model import Ingested, Refusal
+from whyred.ci.history.model import Ingested, RefusedFile
 from whyred.ci.triage.model import short
 from whyred.core.text import count, plain
 from whyred.reports.contents import ENDINGS, Run, Summary
@@ -28,7 +28,7 @@ def line(done: Ingested) -> str:
     return "\n".join(map(plain, lines))
 
 
-def closing(outcomes: Sequence[Ingested | Refusal]) -> str:
+def totals(outcomes: Sequence[Ingested | RefusedFile]) -> str:
     stored = Counter(each.run for each in outcomes if isinstance(each, Ingested) and each.is_new)
     return "\n".join(f"Stored {count(n, 'file')} for {_where(run)}." for run, n in stored.items())
 
@@ -38,14 +38,14 @@ def _where(run: Run) -> str:
     return plain(f"{short(run.commit)}{branch}, job {run.job!r}, attempt {run.attempt}")
 
 
-def as_document(outcomes: Sequence[Ingested | Refusal]) -> dict[str, Any]:
+def as_document(outcomes: Sequence[Ingested | RefusedFile]) -> dict[str, Any]:
     return {
         "format": 1,
         "files": [_file(each) for each in outcomes if isinstance(each, Ingested)],
         "refused": [
             {"path": each.path, "message": each.message}
             for each in outcomes
-            if isinstance(each, Refusal)
+            if isinstance(each, RefusedFile)
         ],
     }
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from whyred.ci.history.model import Ingested, Refusal, Upload
+from whyred.ci.history.model import Ingested, RefusedFile, Upload
 from whyred.ci.history.runs import make_run, overridden
 from whyred.ci.ingest.destinations import Destination, TooLarge, in_store, on_server
 from whyred.ci.ingest.diagnosis_files import read_diagnoses
@@ -26,20 +26,20 @@ def ingest(
     given: Origin,
     arguments: Sequence[str],
     server: str | None = None,
-) -> Iterator[Ingested | Refusal]:
+) -> Iterator[Ingested | RefusedFile]:
     with on_server(server) if server else in_store(settings.db, project) as put:
-        intake = _Intake(put, project, given, log_rules(settings))
+        ingester = _Ingester(put, project, given, log_rules(settings))
         for argument in arguments:
             is_empty = True
-            for outcome in filter(None, map(intake.take, sources(argument))):
+            for outcome in filter(None, map(ingester.take, sources(argument))):
                 is_empty = False
                 yield outcome
             if is_empty:
                 why = "holds no report or log" if os.path.exists(argument) else "matches no report"
-                yield intake.refuse(argument, UsageError(f"{argument} {why}", "check the path"))
+                yield ingester.refuse(argument, UsageError(f"{argument} {why}", "check the path"))
 
 
-class _Intake:
+class _Ingester:
     def __init__(
         self, put: Destination, project: Path, given: Origin, rules: Sequence[Rule]
     ) -> None:
@@ -50,7 +50,7 @@ class _Intake:
     def run(self) -> Run:
         return make_run(self.project, self.given)
 
-    def take(self, source: InputFile) -> Ingested | Refusal | None:
+    def take(self, source: InputFile) -> Ingested | RefusedFile | None:
         if documents := read_diagnoses(source):
             new = [self.put(Upload(self.run, diagnosis=each)) for each in documents]
             summary = Summary(storable(source.name), "diagnoses")
@@ -60,20 +60,22 @@ class _Intake:
         except NoReport as error:
             return self.refuse(source.name, error) if source.is_named else None
         except UsageError as error:
-            return self._lose(self.run, source, error)
+            return self._store_as_unreadable(self.run, source, error)
         run = overridden(self.project, contents.run, self.given) if contents.run else self.run
         try:
             return Ingested(run, contents.summary, self.put(Upload(run, contents)))
         except TooLarge as error:
-            return self._lose(run, source, UsageError(f"{source.name}: {error}", error.hint))
+            return self._store_as_unreadable(
+                run, source, UsageError(f"{source.name}: {error}", error.hint)
+            )
 
-    def _lose(self, run: Run, source: InputFile, error: UsageError) -> Refusal:
+    def _store_as_unreadable(self, run: Run, source: InputFile, error: UsageError) -> RefusedFile:
         self.put(Upload(run, unreadable(source.name)))
         return self.refuse(source.name, error)
 
     @staticmethod
-    def refuse(name: str, error: UsageError) -> Refusal:
-        return Refusal(storable(name), storable(str(error)), error.hint)
+    def refuse(name: str, error: UsageError) -> RefusedFile:
+        return RefusedFile(storable(name), storable(str(error)), error.hint)
 
 
 def unreadable(name: str) -> Contents:

@@ -23,7 +23,7 @@ HEADING = "# These tests run, but cannot fail a job. See `whyred quarantine --he
 HINT = f"each [[test]] has the keys {', '.join(Quarantined.__struct_encode_fields__)}"
 
 
-class _File(msgspec.Struct, forbid_unknown_fields=True):
+class _QuarantineFile(msgspec.Struct, forbid_unknown_fields=True):
     test: tuple[Quarantined, ...] = ()
 
 
@@ -72,7 +72,7 @@ def _as_written(path: Path) -> tuple[Quarantined, ...]:
     import tomllib
 
     try:
-        return msgspec.convert(tomllib.loads(read_text(path, LARGEST)[0]), _File).test
+        return msgspec.convert(tomllib.loads(read_text(path, LARGEST)[0]), _QuarantineFile).test
     except (OSError, *UNREADABLE) as error:
         raise UsageError(f"cannot use {path}: {error}", HINT) from None
 

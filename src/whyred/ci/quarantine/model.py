@@ -31,7 +31,7 @@ class Quarantined(
         return "expired" if self.expires and today > self.expires else "quarantined"
 
 
-class Standing(Struct, frozen=True):
+class EntryStatus(Struct, frozen=True):
     entry: Quarantined
     state: State
     is_stale: bool  # Its test seems to be gone.

@@ -5,23 +5,23 @@ from typing import Any
 
 import msgspec
 
-from whyred.ci.quarantine.model import Quarantined, Standing
+from whyred.ci.quarantine.model import EntryStatus, Quarantined
 from whyred.core.text import Row, count, plain, table
 
 EMPTY = "No test is quarantined. `whyred quarantine suggest` looks for candidates."
 
 
-def standings_as_text(standings: Sequence[Standing]) -> str:
-    blocks = [_block(each.entry, ("State", [_state(each)])) for each in standings]
+def statuses_as_text(statuses: Sequence[EntryStatus]) -> str:
+    blocks = [_block(each.entry, ("State", [_state(each)])) for each in statuses]
     return "\n\n".join(blocks) or EMPTY
 
 
-def standings_as_document(standings: Sequence[Standing]) -> dict[str, Any]:
+def statuses_as_document(statuses: Sequence[EntryStatus]) -> dict[str, Any]:
     tests = [
         entry_document(each.entry)
         | {"state": each.state, "stale": each.is_stale, "relapsed": each.has_relapsed}
         | {"passes": each.passes, "needed": each.needed, "note": each.note or None}
-        for each in standings
+        for each in statuses
     ]
     return {"format": 1, "tests": tests}
 
@@ -60,7 +60,7 @@ def _block(entry: Quarantined, *more: Row) -> str:
     return f"{plain(entry.id)}\n{table([*rows, *more])}"
 
 
-def _state(each: Standing) -> str:
+def _state(each: EntryStatus) -> str:
     entry = each.entry
     if each.is_stale:
         return "stale: its test seems to be gone, so remove it"

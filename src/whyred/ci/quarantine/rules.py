@@ -8,9 +8,9 @@ from math import ceil, log
 from msgspec.structs import replace
 
 from whyred.ci.history import jobs
-from whyred.ci.history.commit_results import showings
+from whyred.ci.history.commit_results import results_by_job
 from whyred.ci.history.model import Record
-from whyred.ci.quarantine.model import Quarantined, Standing
+from whyred.ci.quarantine.model import EntryStatus, Quarantined
 from whyred.ci.trends import rules as flakiness
 from whyred.core.ids import function_of, identity
 from whyred.core.search.odds import CONFIDENCE
@@ -74,14 +74,14 @@ def passes_needed(rules: QuarantineRules) -> int:
     return ceil(log(1 - CONFIDENCE) / log(1 - rules.release_rate))
 
 
-def standing(
+def status_of(
     entry: Quarantined,
     records: Sequence[Record],
     today: date,
     rules: QuarantineRules,
     *,
     is_stale: bool,
-) -> Standing:
+) -> EntryStatus:
     """`records` are trunk's. Of several tests, the one with the fewest passes counts."""
     records = [r for r in records if applies(entry, r.run.job, r.platform)]
     tests = {test for r in records for test in r.entries if covers(entry.id, test)}
@@ -105,7 +105,9 @@ def standing(
         until and failing and (until - _day(last_failure)).days <= rules.probation_days
     )
     fewest = min(passes, default=0)
-    return Standing(entry, entry.state(today), is_stale, fewest, passes_needed(rules), has_relapsed)
+    return EntryStatus(
+        entry, entry.state(today), is_stale, fewest, passes_needed(rules), has_relapsed
+    )
 
 
 def is_broken(test: str, records: Iterable[Record], trunk: Sequence[str]) -> bool:
@@ -115,7 +117,7 @@ def is_broken(test: str, records: Iterable[Record], trunk: Sequence[str]) -> boo
     """
     commits, has_passed = flakiness.by_commit(records), dict[str, bool]()
     for commit in (each for each in trunk if each in commits):
-        shown = showings(commits[commit], test).values()
+        shown = results_by_job(commits[commit], test).values()
         failing_last = sorted(shown, key=lambda each: not each.has_passed)
         has_passed = {jobs.family(each.job): each.has_passed for each in failing_last} | has_passed
     return not all(has_passed.values())

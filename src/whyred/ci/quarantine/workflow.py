@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from whyred.ci.history.model import KeptDiagnosis, Record
+from whyred.ci.history.model import Record, StoredDiagnosis
 from whyred.ci.history.reading import Reader
 from whyred.ci.quarantine import rules
 from whyred.ci.quarantine.file import (
@@ -19,7 +19,7 @@ from whyred.ci.quarantine.file import (
     today,
     without_secrets,
 )
-from whyred.ci.quarantine.model import Quarantined, Standing
+from whyred.ci.quarantine.model import EntryStatus, Quarantined
 from whyred.ci.quarantine.reminders import is_gone
 from whyred.ci.trends import rules as flakiness
 from whyred.ci.trends import workflow as trends
@@ -36,8 +36,8 @@ RECENT_COMMITS, MOST_CASES = 10, 10_000
 Replayer = Callable[[Replay], Outcome]
 
 
-class Keeper:
-    def __init__(self, scope: trends.Scope) -> None:
+class QuarantineManager:
+    def __init__(self, scope: trends.HistoryScope) -> None:
         self.scope, self.rules = scope, scope.settings.quarantine
         paths = quarantine_paths(scope.project, scope.settings)
         self.path, self.files = paths[0], {path: read_quarantine(path) for path in paths}
@@ -58,11 +58,11 @@ class Keeper:
             if new or old:
                 edit_quarantine(path, new, old)
 
-    def standings(self) -> list[Standing]:
+    def statuses(self) -> list[EntryStatus]:
         if not self.entries:
             return []
         # Passes toward a release count however old they are.
-        with trends.window(trends.Scope(self.scope.project, self.scope.settings, 1e9)) as (
+        with trends.window(trends.HistoryScope(self.scope.project, self.scope.settings, 1e9)) as (
             reader,
             runs,
         ):
@@ -80,7 +80,7 @@ class Keeper:
             is_stale = seen.isdisjoint(tests.values()) and (
                 has_left or is_gone(entry, self.scope.project)
             )
-            found.append(rules.standing(entry, records, today(), self.rules, is_stale=is_stale))
+            found.append(rules.status_of(entry, records, today(), self.rules, is_stale=is_stale))
         return found
 
     def add(self, entry: Quarantined) -> Quarantined:
@@ -88,13 +88,13 @@ class Keeper:
             ids = [replace(entry, id=each) for each in self._ids_for(entry.id)]
             entry = next((each for each in ids if _covered(reader, each)), ids[0])
             known = _covered(reader, entry)
-            kept = reader.diagnoses(known)
+            stored = reader.diagnoses(known)
         if not known and (is_gone(entry, self.scope.project) or not _is_an_id(entry.id)):
             raise UsageError(f"there is no test {entry.id}", "give its id, as pytest prints it")
         if any(identity(name) == identity(untagged(entry.id)) for name in known.values()):
             # The history knows no other case that is masked alike, so it needs no tag.
             entry = replace(entry, id=untagged(entry.id))
-        entry = without_secrets(self._dated(replace(entry, replay=_saved_replay(kept))))
+        entry = without_secrets(self._dated(replace(entry, replay=_saved_replay(stored))))
         self._edit(put=[entry])
         return entry
 
@@ -125,14 +125,14 @@ class Keeper:
         """The dearest first, and how many more the cap leaves for another time."""
         policy, found = self.scope.settings.triage, []
         # One flake on probation is enough.
-        relapsed = [each.entry for each in self.standings() if each.has_relapsed]
+        relapsed = [each.entry for each in self.statuses() if each.has_relapsed]
         listed = rules.in_force(self.entries, today())
         with trends.window(self.scope) as (reader, runs):
-            line = trends.trunk_line(self.scope, runs)
+            line = trends.trunk_history(self.scope, runs)
             trunk, landed = line.commits, set(line.commits)
             runs = [run for run in runs if run.commit in landed]
             names = trends.flaky_tests(reader, runs, line)
-            records, kept = reader.records(runs, names), reader.diagnoses(names)
+            records, stored = reader.records(runs, names), reader.diagnoses(names)
         measured = filter(None, (flakiness.measure(test, records, line) for test in names.values()))
         for each in sorted(measured, key=lambda each: (-each.seconds_lost, each.test)):
             old = next((entry for entry in relapsed if rules.covers(entry.id, each.test)), None)
@@ -144,7 +144,7 @@ class Keeper:
                 reason = (
                     f"flaky: its first try failed in {each.failed} of {each.runs} runs on trunk"
                 )
-                replay = _saved_replay([k for k in kept if k.test == each.test])
+                replay = _saved_replay([k for k in stored if k.test == each.test])
                 entry = old or Quarantined(each.test, reason, owner, replay=replay)
                 found.append(self._dated(replace(entry, expires=None, probation_until=None)))
                 listed.append(entry)
@@ -156,21 +156,21 @@ class Keeper:
     def _has_healed(self, flaky: Flakiness, records: Sequence[Record]) -> bool:
         """Else a test would be put back for the very flakes that it was released from."""
         entry = Quarantined(flaky.test, "flaky")
-        standing = rules.standing(entry, records, today(), self.rules, is_stale=False)
-        return standing.passes >= standing.needed
+        status = rules.status_of(entry, records, today(), self.rules, is_stale=False)
+        return status.passes >= status.needed
 
-    def release(self, test: str | None, replayer: Replayer, *, apply: bool) -> list[Standing]:
+    def release(self, test: str | None, replayer: Replayer, *, apply: bool) -> list[EntryStatus]:
         """Those that have earned it go on probation, and those that have served that leave."""
         wanted = self._entries_of(test) if test else self.entries
-        standings = [each for each in self.standings() if each.entry in wanted]
-        done = list(self._judged(standings, replayer))
-        put, served = changes_of(standings, done)
-        if apply and (put or served):
-            self._edit(put, served)
+        statuses = [each for each in self.statuses() if each.entry in wanted]
+        done = list(self._judged(statuses, replayer))
+        put, finished = release_edits(statuses, done)
+        if apply and (put or finished):
+            self._edit(put, finished)
         return done
 
-    def _judged(self, standings: Sequence[Standing], replayer: Replayer) -> Iterator[Standing]:
-        for each in standings:
+    def _judged(self, statuses: Sequence[EntryStatus], replayer: Replayer) -> Iterator[EntryStatus]:
+        for each in statuses:
             if each.entry.probation_until or each.passes < each.needed:
                 yield each
             elif obstacle := self._replayed(each.entry, replayer):
@@ -199,8 +199,8 @@ class Keeper:
         return replace(entry, since=today(), expires=expires)
 
 
-def changes_of(
-    before: Sequence[Standing], after: Sequence[Standing]
+def release_edits(
+    before: Sequence[EntryStatus], after: Sequence[EntryStatus]
 ) -> tuple[list[Quarantined], list[Quarantined]]:
     """The entries that a release puts on probation, and those that it removes."""
     put = [new.entry for old, new in zip(before, after, strict=True) if new.entry != old.entry]
@@ -218,5 +218,5 @@ def _is_an_id(text: str) -> bool:
     return "::" in text or text.endswith(".py")
 
 
-def _saved_replay(kept: Sequence[KeptDiagnosis]) -> str:
-    return next((json.dumps(each.replay) for each in kept if each.replay), "")
+def _saved_replay(stored: Sequence[StoredDiagnosis]) -> str:
+    return next((json.dumps(each.replay) for each in stored if each.replay), "")

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 
-class Said(Struct):
+class ReportFacts(Struct):
     """By one of pytest's reports."""
 
     outcome: str
@@ -42,7 +42,7 @@ class Collecting(Event):
 
 class Uncollected(Event):
     test: str
-    said: Said
+    said: ReportFacts
 
 
 class Start(Event):
@@ -54,7 +54,7 @@ class Start(Event):
 class Report(Event):
     """Any but a plain pass."""
 
-    said: Said
+    said: ReportFacts
     data: dict[str, Any] | None  # As pytest serialises it
     properties: list[tuple[str, str]]
 
@@ -74,7 +74,7 @@ class Question(Event):
     question: int
 
 
-class Case(Struct, frozen=True, array_like=True):
+class CollectedCase(Struct, frozen=True, array_like=True):
     test: str
     place: int  # Among its function's cases
     digest: str  # Of its function and its values; empty if it has no values
@@ -82,7 +82,7 @@ class Case(Struct, frozen=True, array_like=True):
 
 
 class Collected(Question):
-    tests: list[Case]
+    tests: list[CollectedCase]
 
 
 class Overflow(Question):

@@ -15,7 +15,7 @@ RUNNERS = tuple(f"{os.sep}{name}{os.sep}" for name in ("_pytest", "pluggy"))
 
 
 @dataclass(frozen=True)
-class Death:
+class ProcessDeath:
     symptom: Symptom
     headline: str  # The same each time, since the history compares it
     stacks: Sequence[stacks.Stack]
@@ -29,37 +29,37 @@ class Death:
         places = tuple((frame.path.removeprefix(inside), frame.line) for frame in own)
         statement = own[0].code if own else ""
         failure = LoggedFailure(self.symptom, None, None, self.headline, places, statement)
-        last_words = f"Its last output:\n{output.rstrip()}" if output.strip() else ""
+        last_output = f"Its last output:\n{output.rstrip()}" if output.strip() else ""
         parts = (
             self.headline,
             self.detail,
             stacks.as_text(shown).replace(f"({inside}", "("),
-            last_words,
+            last_output,
         )
         return Problem(failure, of_python(failure), self.headline, "\n\n".join(filter(None, parts)))
 
 
-def by_itself(code: int | None, found: Sequence[stacks.Stack], kills: MemoryKills) -> Death:
+def by_itself(code: int | None, found: Sequence[stacks.Stack], kills: MemoryKills) -> ProcessDeath:
     if code == KILLED and kills.happened:
-        return Death("out-of-memory", f"Out of memory: {kills.explain()}", found)
+        return ProcessDeath("out-of-memory", f"Out of memory: {kills.explain()}", found)
     if code is None:
-        return Death("crash", "Crash: its process died", found)
+        return ProcessDeath("crash", "Crash: its process died", found)
     if codes.signal_of(code):
         how = kills.explain() if code == KILLED else codes.explain(code)
-        return Death("crash", f"Crash: its process was {how}", found)
+        return ProcessDeath("crash", f"Crash: its process was {how}", found)
     detail = f"That is {codes.explain(code)}, as from os._exit() or C's exit()."
-    return Death("crash", f"Crash: its process exited with status {code}", found, detail)
+    return ProcessDeath("crash", f"Crash: its process exited with status {code}", found, detail)
 
 
-def by_timeout(seconds: float, found: Sequence[stacks.Stack]) -> Death:
-    return Death("hang", f"Hang: killed at the timeout of {seconds:g} s", found)
+def by_timeout(seconds: float, found: Sequence[stacks.Stack]) -> ProcessDeath:
+    return ProcessDeath("hang", f"Hang: killed at the timeout of {seconds:g} s", found)
 
 
-def by_memory(limit: int, before: int, peak: int, found: Sequence[stacks.Stack]) -> Death:
+def by_memory(limit: int, before: int, peak: int, found: Sequence[stacks.Stack]) -> ProcessDeath:
     headline = f"Out of memory: killed at the memory limit of {size_in_words(limit)}"
     detail = f"Its process had reached {size_in_words(peak)}, with its children."
     detail += f" It held {size_in_words(before)} before this test." * bool(before)
-    return Death("out-of-memory", headline, found, detail)
+    return ProcessDeath("out-of-memory", headline, found, detail)
 
 
 def _of_the_test(frames: tuple[stacks.Frame, ...]) -> tuple[stacks.Frame, ...]:

@@ -25,7 +25,7 @@ LONGEST_TEXT, LAST_OUTPUT = 100_000, 4000  # Characters
 
 
 @dataclass
-class Running:
+class RunningTest:
     slot: int
     test: str
     location: list[Any]
@@ -44,7 +44,7 @@ class SupervisedProcess:
         self.slots: list[int | None] = []  # Of its collection
         self.collecting: str | None = ""  # The path that it is at; None after its collection
         self.executions: list[Execution] = []
-        self.running: Running | None = None
+        self.running: RunningTest | None = None
         self.captures: list[int] = []
         self.memory, self.children_memory, self.sample_due = 0, 0, 0.0
         self.children: list[psutil.Process] = []
@@ -57,7 +57,7 @@ class SupervisedProcess:
         while self.captures:
             os.close(self.captures.pop())
 
-    def news(self) -> Iterator[events.AnyEvent]:
+    def new_events(self) -> Iterator[events.AnyEvent]:
         *lines, self.rest = (self.rest + (b"" if self.file.closed else self.file.read())).split(
             b"\n"
         )
@@ -139,7 +139,7 @@ def stacks_now(path: Path) -> list[stacks.Stack]:
 
 
 def executions_of(
-    running: Running, seconds: float, death: Problem | None = None
+    running: RunningTest, seconds: float, death: Problem | None = None
 ) -> list[Execution]:
     """Several, if a plugin has retried it on the spot. `seconds` is for the plain passes."""
     found, problems, skip = [], [], None
@@ -166,7 +166,7 @@ def executions_of(
     ]
 
 
-def problem_of(said: events.Said) -> Problem:
+def problem_of(said: events.ReportFacts) -> Problem:
     text = said.text
     if len(text) > LONGEST_TEXT:
         text = f"{text[: LONGEST_TEXT // 2]}\n...\n{text[-LONGEST_TEXT // 2 :]}"

@@ -8,16 +8,16 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from whyred.ci.quarantine.rules import Quarantine
-from whyred.ci.run.events import Case
-from whyred.ci.shards import rules
+from whyred.ci.run.events import CollectedCase
 from whyred.ci.shards.model import Plan
+from whyred.ci.shards.rules import planning
 from whyred.core.ids import function_of, identity
 from whyred.core.secrets import masking
 from whyred.core.secrets.aliases import AliasResolver, aliases_of
 from whyred.reports.contents import Sharding, Slowness
 from whyred.reports.ids import without_group
 
-Key = Callable[[Case], Hashable]
+Key = Callable[[CollectedCase], Hashable]
 
 
 @dataclass(frozen=True)
@@ -29,46 +29,48 @@ class Selection:
 
 
 @dataclass
-class Roster:
+class SelectedTests:
     """A test's *slot* is its place in `tests`, which the first collection fixes."""
 
     selection: Selection
     tests: list[str] = field(default_factory=list)
-    cases: list[Case] = field(default_factory=list)  # Of all, as first collected
+    cases: list[CollectedCase] = field(default_factory=list)  # Of all, as first collected
     slots: dict[int, int] = field(default_factory=dict)  # By the index in `cases`
-    by_slot: list[Case] = field(default_factory=list)
-    twins: set[str] = field(default_factory=set)  # Digests that several cases have
+    by_slot: list[CollectedCase] = field(default_factory=list)
+    shared_digests: set[str] = field(default_factory=set)  # Digests that several cases have
     skips: dict[int, str] = field(default_factory=dict)
     excuses: dict[int, str] = field(default_factory=dict)
     collected: list[str] | None = None  # All, before the selection
     sharding: Sharding | None = None
-    has_strays: bool = False  # The latest collection has tests that the first had not.
+    has_unknown_tests: bool = False  # The latest collection has tests that the first had not.
 
-    def slots_of(self, collection: Sequence[Case]) -> list[int | None]:
+    def slots_of(self, collection: Sequence[CollectedCase]) -> list[int | None]:
         cases = [replace(case, test=without_group(case.test)) for case in collection]
         if self.collected is None:
             self._choose(cases)
         matches = _matches(self.cases, cases)
-        self.has_strays = len(matches) < len(cases)
+        self.has_unknown_tests = len(matches) < len(cases)
         return [self.slots.get(matches.get(index, -1)) for index in range(len(cases))]
 
-    def is_same_case(self, slot: int, case: Case) -> bool:
+    def is_same_case(self, slot: int, case: CollectedCase) -> bool:
         """Whether the values, or else an id that is more than a number, prove it the slot's own."""
         own = self.by_slot[slot]
-        if own.digest and own.digest == case.digest and own.digest not in self.twins:
+        if own.digest and own.digest == case.digest and own.digest not in self.shared_digests:
             return True
         return not own.is_numbered and own.test == without_group(case.test)
 
-    def id_for(self, slot: int, case: Case) -> str:
+    def id_for(self, slot: int, case: CollectedCase) -> str:
         """A case that has moved keeps its first id, so that all processes report it alike."""
         if not case.digest or case.digest != self.by_slot[slot].digest:
             return case.test
         return self.tests[slot] + case.test.removeprefix(without_group(case.test))
 
-    def _choose(self, cases: list[Case]) -> None:
+    def _choose(self, cases: list[CollectedCase]) -> None:
         selection, slowness = self.selection, self.selection.slowness
         self.cases, self.collected = cases, [case.test for case in cases]
-        self.twins = {digest for digest, n in Counter(c.digest for c in cases).items() if n > 1}
+        self.shared_digests = {
+            digest for digest, n in Counter(c.digest for c in cases).items() if n > 1
+        }
         found = [(case.test, index) for index, case in enumerate(cases)]
         masking.learn_aliases(aliases_of(self.collected))
         local = AliasResolver(self.collected)
@@ -79,7 +81,7 @@ class Roster:
         if selection.shard:
             number, count = selection.shard
             tests = [test for test, _ in found]
-            numbers = rules.assign(tests, selection.plan and _for(local, selection.plan), count)
+            numbers = planning.assign(tests, selection.plan and _for(local, selection.plan), count)
             found = [each for each, n in zip(found, numbers, strict=True) if n == number - 1]
             shares = sorted(Counter(zip(map(function_of, tests), numbers, strict=True)).items())
             digest = hashlib.sha256(ascii(shares).encode()).hexdigest()[:12]
@@ -95,7 +97,7 @@ class Roster:
                 self.skips[slot] = "slow: left to the job with --slow only"
 
 
-def _matches(first: Sequence[Case], later: Sequence[Case]) -> dict[int, int]:
+def _matches(first: Sequence[CollectedCase], later: Sequence[CollectedCase]) -> dict[int, int]:
     """Return the index in `first` for each index in `later` that has a counterpart.
 
     The values count before the id, and an id that is new at each collection is known by its place.

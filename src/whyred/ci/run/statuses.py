@@ -47,7 +47,7 @@ def _headline(launches: Sequence[Launch]) -> str:
             return f"pytest ended with status {launch.finished.status}"
     if last.finished and last.finished.is_vetoed:
         return "A plugin failed the run, as pytest-cov does for too little coverage"
-    is_empty = last.finished and last.finished.status == NO_TESTS and not last.roster.collected
+    is_empty = last.finished and last.finished.status == NO_TESTS and not last.selected.collected
     return "pytest collected no tests" if is_empty else ""
 
 
@@ -66,5 +66,5 @@ def _is_at_maxfail(launch: Launch) -> bool:
 
 
 def _failed_slots(launch: Launch) -> list[int]:
-    executions = (each for seat in launch.seats.values() for each in seat.executions)
+    executions = (each for process in launch.processes.values() for each in process.executions)
     return [each.slot for each in executions if each.outcome == "failed"]

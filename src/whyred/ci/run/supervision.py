@@ -10,11 +10,11 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from whyred.ci.run import repeats, statuses, tries
+from whyred.ci.run import rules, statuses
 from whyred.ci.run.events import Session
-from whyred.ci.run.instructions import Orders, Reports
 from whyred.ci.run.launch import MOST_DEATHS, Launch
-from whyred.ci.run.selection import Roster
+from whyred.ci.run.launch_spec import LaunchSpec, Reports
+from whyred.ci.run.selection import SelectedTests
 from whyred.core.ids import file_of
 from whyred.core.processes import ProcessGroup
 from whyred.reports.contents import Run
@@ -27,7 +27,7 @@ MOST_RETRIED = 50  # So many failures are no flakes, and each retry takes a proc
 
 
 @dataclass(frozen=True)
-class Listener:
+class RunListener:
     died: Callable[[Execution], None]
     retrying: Callable[[str, int, int], None]  # The test, the retry's number, and the most it gets
     repeating: Callable[[str, int, int], None]  # The same, for a repeat in the test's own order
@@ -41,9 +41,14 @@ class Retries:
 
 class Supervisor:
     def __init__(
-        self, run: Run, orders: Orders, roster: Roster, retries: Retries, listener: Listener
+        self,
+        run: Run,
+        spec: LaunchSpec,
+        selected: SelectedTests,
+        retries: Retries,
+        listener: RunListener,
     ) -> None:
-        self.run, self.orders, self.roster = run, orders, roster
+        self.run, self.spec, self.selected = run, spec, selected
         self.retries, self.listener = retries, listener
         self.launches: list[Launch] = []
         self.workers: list[Worker] = []
@@ -68,7 +73,7 @@ class Supervisor:
         return self.launches[0].options if self.launches else {}
 
     def _run_all(self) -> None:
-        launch = self._launch(self.orders)
+        launch = self._launch(self.spec)
         statuses.check_usage(launch)
         while True:
             had_stopped = self._is_at_maxfail()
@@ -80,19 +85,17 @@ class Supervisor:
                 left and (launch.has_deaths or had_stopped) and not statuses.was_stopped(launch)
             )
             # Even with no test left, a new process gives the summary and the plugins' reports.
-            is_hopeless = not launch.concluded or launch.deaths_in_a_row >= MOST_DEATHS
-            if is_hopeless or not (may_go_on or is_cut_off):
+            should_give_up = not launch.concluded or launch.deaths_in_a_row >= MOST_DEATHS
+            if should_give_up or not (may_go_on or is_cut_off):
                 self._retry_failures()
                 return
-            arguments = [*self.orders.arguments, "--no-header", *self._seeds()]
+            arguments = [*self.spec.arguments, "--no-header", *self._seeds()]
             arguments += ["--cov-append"] * bool(self.options.get("cov_source"))
-            orders = replace(
-                self.orders, arguments=arguments, slots=left, failed=len(self._failed())
-            )
-            launch = self._launch(orders, launch.deaths_in_a_row)
+            spec = replace(self.spec, arguments=arguments, slots=left, failed=len(self._failed()))
+            launch = self._launch(spec, launch.deaths_in_a_row)
 
-    def _launch(self, orders: Orders, deaths: int = 0) -> Launch:
-        launch = Launch(orders, self.roster, self.reports, self.listener.died, deaths)
+    def _launch(self, spec: LaunchSpec, deaths: int = 0) -> Launch:
+        launch = Launch(spec, self.selected, self.reports, self.listener.died, deaths)
         self.launches.append(launch)
         try:
             launch.run(self.group, self.scratch)
@@ -119,15 +122,15 @@ class Supervisor:
         firsts, found = list(self.workers), self.retries.look_up(failed)
         known = {slot: found.get(slot, Precedent()) for slot in failed}
         limits = {
-            slot: tries.repeats(known[slot])
+            slot: rules.repeats(known[slot])
             for slot in failed
-            if self._passes_alone(slot, tries.retries(self.retries.asked, known[slot]))
+            if self._passes_alone(slot, rules.retries(self.retries.asked, known[slot]))
         }
         for number in sorted({worker.launch for worker in firsts}):
             self._repeat([worker for worker in firsts if worker.launch == number], limits)
 
     def _passes_alone(self, slot: int, most: int) -> bool:
-        test = self.roster.tests[slot]
+        test = self.selected.tests[slot]
         for number in range(1, most + 1):
             self.listener.retrying(test, number, most)
             launch = self._launch(replace(self._alone(test), slots=[slot], retried=[slot]))
@@ -152,34 +155,34 @@ class Supervisor:
             if not suspects:
                 return
             for slot in suspects:
-                self.listener.repeating(self.roster.tests[slot], number, limits[slot])
-            lines, flags = repeats.lines_to(suspects, workers), list[str]()
-            if "main" not in lines:
-                lines, flags = repeats.on_workers(lines, self.options.get("numprocesses") or 0)
-            slots = [slot for line in lines.values() for slot in line]
+                self.listener.repeating(self.selected.tests[slot], number, limits[slot])
+            orders, flags = rules.orders_up_to(suspects, workers), list[str]()
+            if "main" not in orders:
+                orders, flags = rules.on_workers(orders, self.options.get("numprocesses") or 0)
+            slots = [slot for order in orders.values() for slot in order]
             others = {s: self.reports[s] for s in slots if s not in suspects}
-            self._launch(replace(self._quiet(flags), slots=slots, lines=lines, retried=suspects))
+            self._launch(replace(self._quiet(flags), slots=slots, orders=orders, retried=suspects))
             has_changed = any(_outcomes(others[s]) != _outcomes(self.reports[s]) for s in others)
             self.reports |= others
             if has_changed:  # Other plugins have just written reports with the wrong outcomes.
-                self._launch(replace(self._alone(self.roster.tests[suspects[0]]), slots=[]))
+                self._launch(replace(self._alone(self.selected.tests[suspects[0]]), slots=[]))
 
-    def _alone(self, test: str) -> Orders:
+    def _alone(self, test: str) -> LaunchSpec:
         session = self.launches[0].session
         assert session
-        orders = self._quiet(["-n0"] * session.is_parallel)
-        return replace(orders, only_file=os.path.join(session.root, file_of(test)))
+        spec = self._quiet(["-n0"] * session.is_parallel)
+        return replace(spec, only_file=os.path.join(session.root, file_of(test)))
 
-    def _quiet(self, flags: Sequence[str]) -> Orders:
+    def _quiet(self, flags: Sequence[str]) -> LaunchSpec:
         """The hash seed stays, since the cases that are collected may depend on it."""
-        arguments = [*self.orders.arguments, "--maxfail=0", *flags]
+        arguments = [*self.spec.arguments, "--maxfail=0", *flags]
         arguments += ["--no-cov"] * bool(self.options.get("cov_source"))
-        return replace(self.orders, arguments=arguments, output=subprocess.DEVNULL)
+        return replace(self.spec, arguments=arguments, output=subprocess.DEVNULL)
 
     def _results(self) -> list[RecordedTest]:
         """By slot."""
         results = self.recording().results
-        return results[len(results) - len(self.roster.tests) :]
+        return results[len(results) - len(self.selected.tests) :]
 
     def _failed(self) -> list[int]:
         return [slot for slot, result in enumerate(self._results()) if result.label == "failed"]
@@ -198,19 +201,19 @@ class Supervisor:
     def recording(self) -> Recording:
         first = self.launches[0] if self.launches else None
         ran_tests = first is not None and statuses.runs_tests(first)
-        trouble = statuses.trouble([each for each in self.launches if not each.orders.is_retry])
+        trouble = statuses.trouble([each for each in self.launches if not each.spec.is_retry])
         return Recording(
             run=self.run,
-            arguments=tuple(self.orders.arguments),
-            interpreter=interpreter_name(self.orders.python),
+            arguments=tuple(self.spec.arguments),
+            interpreter=interpreter_name(self.spec.python),
             toolchain=_toolchain(first.session if first else None),
             shuffle=_shuffle(self.options),
             variables=self.variables,
-            memory_limit=self.orders.memory_limit,
-            sharding=self.roster.sharding,
-            slowness=self.roster.selection.slowness,
-            tests=tuple(self.roster.tests) * ran_tests,
-            excuses=self.roster.excuses,
+            memory_limit=self.spec.memory_limit,
+            sharding=self.selected.sharding,
+            slowness=self.selected.selection.slowness,
+            tests=tuple(self.selected.tests) * ran_tests,
+            excuses=self.selected.excuses,
             workers=tuple(self.workers) * ran_tests,
             trouble=Problem.of("The run was interrupted") if self.was_interrupted else trouble,
             seconds=time.monotonic() - self.began,

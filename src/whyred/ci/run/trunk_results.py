@@ -8,7 +8,7 @@ from whyred.ci.history.model import Record
 from whyred.ci.quarantine.rules import covers, is_broken
 from whyred.ci.trends import rules
 from whyred.ci.trends import workflow as trends
-from whyred.ci.trends.model import Line
+from whyred.ci.trends.model import TrunkHistory
 from whyred.ci.triage.workflow import triage
 from whyred.core.errors import UsageError
 from whyred.core.origin.model import Origin
@@ -23,10 +23,10 @@ def precedents(
     project: Path, settings: Settings, job: str, failures: Mapping[int, RecordedTest]
 ) -> dict[int, Precedent]:
     """Return, by slot, those that have failed the same way in this job on trunk."""
-    scope = trends.Scope(project, settings)
+    scope = trends.HistoryScope(project, settings)
     try:
         with trends.window(scope) as (reader, runs):
-            trunk = trends.trunk_line(scope, runs)
+            trunk = trends.trunk_history(scope, runs)
             landed, family = set(trunk.commits), jobs.family(job)
             runs = [run for run in runs if run.commit in landed and jobs.family(run.job) == family]
             failing = reader.failing_tests(runs)
@@ -54,7 +54,7 @@ def _has_failed_alike(result: RecordedTest, name: str, records: Iterable[Record]
     return not {*map(rules.kind_of, map(masked, ours))}.isdisjoint(map(rules.kind_of, theirs))
 
 
-def _precedent(name: str, records: Sequence[Record], trunk: Line) -> Precedent:
+def _precedent(name: str, records: Sequence[Record], trunk: TrunkHistory) -> Precedent:
     flaky = rules.measure(name, records, trunk)
     failed, runs = (flaky.failed, flaky.runs) if flaky else (0, 0)
     return Precedent(failed, runs, is_broken(name, records, trunk.commits))

@@ -19,10 +19,10 @@ from whyred.ci.quarantine.file import quarantine_of, today
 from whyred.ci.quarantine.model import Quarantined
 from whyred.ci.quarantine.reminders import warnings
 from whyred.ci.quarantine.rules import Quarantine, in_force
-from whyred.ci.run.instructions import Orders, hash_seed
 from whyred.ci.run.junit import as_junit
-from whyred.ci.run.selection import Roster, Selection
-from whyred.ci.run.supervision import Listener, Retries, Supervisor
+from whyred.ci.run.launch_spec import LaunchSpec, hash_seed
+from whyred.ci.run.selection import SelectedTests, Selection
+from whyred.ci.run.supervision import Retries, RunListener, Supervisor
 from whyred.ci.shards.model import PLAN_FILE, Plan, SlowMode
 from whyred.ci.triage import settings as rules
 from whyred.ci.triage.lineage import find_base
@@ -44,7 +44,7 @@ UNFINISHED = Problem.of("The run was interrupted: whyred was killed before it co
 
 
 @dataclass(frozen=True)
-class Request:
+class RunRequest:
     origin: Origin
     timeout: float | None = None
     retries: int = 0
@@ -58,7 +58,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Done:
+class FinishedRun:
     recording: Recording
     blocks: bool
     was_interrupted: bool
@@ -67,7 +67,9 @@ class Done:
     notes: list[str] = field(default_factory=list)
 
 
-def run(setup: Setup, settings: Settings, request: Request, listener: Listener) -> Done:
+def run(
+    setup: Setup, settings: Settings, request: RunRequest, listener: RunListener
+) -> FinishedRun:
     project, folder = setup.project, own_folder(setup.project)
     this = _this_run(project, request)
     masking.learn_arguments(setup.arguments)
@@ -76,13 +78,13 @@ def run(setup: Setup, settings: Settings, request: Request, listener: Listener) 
     notes += edits
     slowness = _slowness(project, settings, request, plan, this)
     quarantine = Quarantine(in_force(entries, today()), this.job, sys.platform)
-    roster = Roster(Selection(quarantine, request.shard, plan, slowness))
+    selected = SelectedTests(Selection(quarantine, request.shard, plan, slowness))
     junit, record = request.junit or folder / "junit.xml", request.record or folder / LAST_RUN
     # Should we be killed outright, these say so, and no earlier run's files stand for this one.
     _write(Recording(run=this, trouble=UNFINISHED), request, {junit}, {record, folder / LAST_RUN})
 
     output = sys.stderr if request.is_quiet else None
-    orders = Orders(
+    spec = LaunchSpec(
         setup.python, setup.arguments, hash_seed(), request.timeout, setup.memory_limit, output
     )
     warming = threading.Thread(target=_warm_up, args=(project, settings), daemon=True)
@@ -93,7 +95,7 @@ def run(setup: Setup, settings: Settings, request: Request, listener: Listener) 
 
         return precedents(project, settings, this.job, failures)
 
-    supervisor = Supervisor(this, orders, roster, Retries(request.retries, look_up), listener)
+    supervisor = Supervisor(this, spec, selected, Retries(request.retries, look_up), listener)
     warming.start()
     try:
         supervisor.supervise(folder)
@@ -108,16 +110,16 @@ def run(setup: Setup, settings: Settings, request: Request, listener: Listener) 
     warming.join()
     if recording.workers or recording.trouble:
         notes += _store(project, settings, recording, record)
-    notes += supervisor.notes + warnings(entries, project, roster.collected or ())
+    notes += supervisor.notes + warnings(entries, project, selected.collected or ())
     shared = _shared_with_trunk(project, settings, request, recording)
     notes += [
         f"{test} does not block, since trunk has it too. {why}" for test, why in shared.items()
     ]
     blocks = _blocks(recording, request, shared)
-    return Done(recording, blocks, supervisor.was_interrupted, junit, record, notes)
+    return FinishedRun(recording, blocks, supervisor.was_interrupted, junit, record, notes)
 
 
-def add_diagnoses(project: Path, done: Done, documents: Sequence[dict[str, Any]]) -> None:
+def add_diagnoses(project: Path, done: FinishedRun, documents: Sequence[dict[str, Any]]) -> None:
     """Write them into the record, which is often all that leaves the runner."""
     confirmed = masking.masked([storable_json(each) for each in documents if each["confirmed"]])
     data = msgspec.json.encode(replace(done.recording, diagnosed=(*confirmed,))) + b"\n"
@@ -125,7 +127,7 @@ def add_diagnoses(project: Path, done: Done, documents: Sequence[dict[str, Any]]
         write_file(path, data)
 
 
-def _this_run(project: Path, request: Request) -> Run:
+def _this_run(project: Path, request: RunRequest) -> Run:
     run = make_run(project, request.origin, default_commit="none")
     if request.shard:
         run = replace(run, job=jobs.with_shard(run.job, *request.shard))
@@ -135,7 +137,7 @@ def _this_run(project: Path, request: Request) -> Run:
 
 
 def _quarantine(
-    project: Path, settings: Settings, request: Request, this: Run
+    project: Path, settings: Settings, request: RunRequest, this: Run
 ) -> tuple[tuple[Quarantined, ...], tuple[str, ...]]:
     """Return the entries, and a note if a pull request adds some: those do not count yet."""
     entries = quarantine_of(project, settings)
@@ -148,7 +150,7 @@ def _quarantine(
 
 
 def _shared_with_trunk(
-    project: Path, settings: Settings, request: Request, recording: Recording
+    project: Path, settings: Settings, request: RunRequest, recording: Recording
 ) -> dict[str, str]:
     """Return the failures that depend on the order and are not the change's own, with evidence."""
     tests = [result.test for result in recording.results if result.depends_on_order]
@@ -159,7 +161,7 @@ def _shared_with_trunk(
     return shared_with_trunk(project, settings, request.origin, recording.run, tests)
 
 
-def _blocks(recording: Recording, request: Request, excused: Collection[str]) -> bool:
+def _blocks(recording: Recording, request: RunRequest, excused: Collection[str]) -> bool:
     blocking = {"failed", "not-run", *["flaky"] * request.fail_on_flaky}
     labels = (each.label for each in recording.results if each.test not in excused)
     return bool(recording.trouble) or not blocking.isdisjoint(labels)
@@ -170,7 +172,7 @@ def _has_deaths(supervisor: Supervisor) -> bool:
 
 
 def _write(
-    recording: Recording, request: Request, reports: set[Path], records: set[Path]
+    recording: Recording, request: RunRequest, reports: set[Path], records: set[Path]
 ) -> Recording:
     recording = without_secrets(recording)
     for path in reports:
@@ -180,7 +182,7 @@ def _write(
     return recording
 
 
-def _plan(request: Request, folder: Path) -> tuple[Plan | None, list[str]]:
+def _plan(request: RunRequest, folder: Path) -> tuple[Plan | None, list[str]]:
     """Never made here: each shard might see another history, and then tests would be lost."""
     path = request.plan or folder / PLAN_FILE
     if not (request.plan or (request.shard and path.exists())):
@@ -195,7 +197,7 @@ def _plan(request: Request, folder: Path) -> tuple[Plan | None, list[str]]:
 
 
 def _slowness(
-    project: Path, settings: Settings, request: Request, plan: Plan | None, this: Run
+    project: Path, settings: Settings, request: RunRequest, plan: Plan | None, this: Run
 ) -> Slowness | None:
     if request.slow == "include":
         return None

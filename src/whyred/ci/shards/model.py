@@ -9,7 +9,7 @@ SlowMode = Literal["skip", "only", "include"]
 MOST_SHARDS = 10_000
 
 
-class Timing(Struct, frozen=True):
+class Measurement(Struct, frozen=True):
     seconds: float
     memory: int = 0  # Bytes; 0 if it was never measured
 
@@ -28,7 +28,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     slow: tuple[str, ...] = ()
 
 
-class Misfit(Struct, frozen=True):
+class MemoryWarning(Struct, frozen=True):
     """A test that needs more memory than a job's runner has."""
 
     job: str

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from whyred.ci.shards.model import Misfit, Plan
+from whyred.ci.shards.model import MemoryWarning, Plan
 from whyred.core.text import Row, count, duration, styled, table, wrapped
 from whyred.trials.model.conditions import size_in_words
 
@@ -16,7 +16,7 @@ def as_text(
     plan: Plan,
     path: str,
     slow: Mapping[str, float | None],
-    misfits: Sequence[Misfit],
+    memory_warnings: Sequence[MemoryWarning],
     notes: Sequence[str],
 ) -> str:
     longest, total = max(shard.seconds for shard in plan.shards), len(plan.shards)
@@ -35,8 +35,8 @@ def as_text(
             _some([f"{t}   {duration(s) if (s := slow[t]) else ''}".rstrip() for t in slowest]),
         ),
         *(
-            ("Warning", _some(_misfits(job, misfits)))
-            for job in dict.fromkeys(m.job for m in misfits)
+            ("Warning", _some(_warning_lines(job, memory_warnings)))
+            for job in dict.fromkeys(m.job for m in memory_warnings)
         ),
         *(("Note", wrapped(note)) for note in notes),
         ("Next", [f"whyred run --shard 1/{total} --plan {path}, and so on"]),
@@ -46,14 +46,14 @@ def as_text(
 
 
 def as_document(
-    plan: Plan, path: str, misfits: Sequence[Misfit], notes: Sequence[str]
+    plan: Plan, path: str, memory_warnings: Sequence[MemoryWarning], notes: Sequence[str]
 ) -> dict[str, Any]:
-    more = {"path": path, "warnings": msgspec.to_builtins(misfits), "notes": notes}
+    more = {"path": path, "warnings": msgspec.to_builtins(memory_warnings), "notes": notes}
     return {**msgspec.to_builtins(plan), **more}
 
 
-def _misfits(job: str, misfits: Sequence[Misfit]) -> list[str]:
-    own = [each for each in misfits if each.job == job]
+def _warning_lines(job: str, memory_warnings: Sequence[MemoryWarning]) -> list[str]:
+    own = [each for each in memory_warnings if each.job == job]
     tests = (f"{m.test}   {size_in_words(m.memory)}, measured in {m.measured_in}" for m in own)
     return [f"The job {job!r} has {size_in_words(own[0].size)}, and will not fit:", *tests]
 

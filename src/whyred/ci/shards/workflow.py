@@ -11,8 +11,9 @@ from whyred.ci.history import jobs
 from whyred.ci.history.model import Record
 from whyred.ci.history.opening import opened
 from whyred.ci.history.reading import Reader
-from whyred.ci.shards import rules, slow_file, timings
-from whyred.ci.shards.model import Misfit, Plan, SlowMode, Timing
+from whyred.ci.shards import slow_file
+from whyred.ci.shards.model import Measurement, MemoryWarning, Plan, SlowMode
+from whyred.ci.shards.rules import planning, timings
 from whyred.ci.shards.slow_file import SlowLists
 from whyred.core import git
 from whyred.core.errors import UsageError
@@ -27,7 +28,7 @@ MOST_RUNS, COMMITS = 5000, 6  # The second is for each job.
 class Planned:
     plan: Plan
     slow: dict[str, float | None]  # With their seconds
-    misfits: list[Misfit]
+    memory_warnings: list[MemoryWarning]
     notes: list[str]
 
 
@@ -49,8 +50,10 @@ def plan(
         measured = timings.timings(_merged(by_job)) | measured
         times = {test: timing for test, timing in measured.items() if identity(test) in keys}
     elif mode == "skip":
-        times |= {test: Timing(0) for test in measured if identity(test) in keys}
-    made = rules.plan_for_target(times, target) if target else rules.make_plan(times, count or 1)
+        times |= {test: Measurement(0) for test in measured if identity(test) in keys}
+    made = (
+        planning.plan_for_target(times, target) if target else planning.make_plan(times, count or 1)
+    )
     if target and (longest := max(times, key=lambda t: times[t].seconds, default=None)):
         notes += [f"{longest} alone takes longer than the target."] * (
             times[longest].seconds > target
@@ -60,7 +63,9 @@ def plan(
     ):
         notes.append("The history has no memory to check runners by: only `whyred run` records it.")
     listed = {test: measured[test].seconds if test in measured else None for test in slow}
-    return Planned(replace(made, slow=slow), listed, list(timings.misfits(sizes, by_job)), notes)
+    return Planned(
+        replace(made, slow=slow), listed, list(timings.memory_warnings(sizes, by_job)), notes
+    )
 
 
 def slow_tests(project: Path, settings: Settings, job: str, mode: SlowMode) -> tuple[str, ...]:
@@ -68,7 +73,7 @@ def slow_tests(project: Path, settings: Settings, job: str, mode: SlowMode) -> t
     return _slow(project, by_job, _records_for(job, by_job)[0], settings, job, mode)
 
 
-def latest_timings(project: Path, settings: Settings) -> dict[str, dict[str, Timing]]:
+def latest_timings(project: Path, settings: Settings) -> dict[str, dict[str, Measurement]]:
     """By job, with its shards as one, and by test."""
     by_job = _recent(project, settings, None)
     return {jobs.whole(job): timings.timings(records) for job, records in by_job.items()}

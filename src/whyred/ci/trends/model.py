@@ -4,15 +4,15 @@ from typing import Literal
 
 from msgspec import Struct
 
-from whyred.ci.history.model import KeptDiagnosis
+from whyred.ci.history.model import StoredDiagnosis
 from whyred.reports.contents import Entry, Run, Signature
 
 
-class Line(Struct, frozen=True):
+class TrunkHistory(Struct, frozen=True):
     """Trunk's commits."""
 
     commits: tuple[str, ...]  # Newest first
-    mended: frozenset[str] = frozenset()  # Those that the very next commit took back or reworked
+    corrected: frozenset[str] = frozenset()  # Those that the very next commit took back or reworked
 
 
 class Flakiness(Struct, frozen=True):
@@ -23,7 +23,7 @@ class Flakiness(Struct, frozen=True):
     interval: tuple[float, float]
     seconds_lost: float
     last_at: float
-    diagnosis: KeptDiagnosis | None = None
+    diagnosis: StoredDiagnosis | None = None
 
 
 class Onset(Struct, frozen=True):
@@ -41,7 +41,7 @@ class Occurrence(Struct, frozen=True):
     is_on_trunk: bool = False
 
 
-class Complaint(Struct, frozen=True):
+class ErrorGroup(Struct, frozen=True):
     """One way in which a test has failed, with its latest wording."""
 
     test: str
@@ -51,13 +51,13 @@ class Complaint(Struct, frozen=True):
     last: Run
 
 
-class Past(Struct, frozen=True):
+class TestHistory(Struct, frozen=True):
     test: str
     occurrences: tuple[Occurrence, ...]  # Oldest first
-    complaints: tuple[Complaint, ...]
+    errors: tuple[ErrorGroup, ...]
     flakiness: Flakiness | None
     onset: Onset | None
-    diagnoses: tuple[KeptDiagnosis, ...]
+    diagnoses: tuple[StoredDiagnosis, ...]
 
 
 class Ranking(Struct, frozen=True):

@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from whyred.ci.history.model import KeptDiagnosis
-from whyred.ci.trends.model import Complaint, Flakiness, Onset, Past, Ranking
+from whyred.ci.history.model import StoredDiagnosis
+from whyred.ci.trends.model import ErrorGroup, Flakiness, Onset, Ranking, TestHistory
 from whyred.ci.triage.model import short
 from whyred.core.text import Row, count, duration, percent, plain, styled, table, wrapped
 from whyred.reports.contents import Run, Status
@@ -21,7 +21,7 @@ MARKS = {
     Status.REPEATED: "R",
     Status.SKIPPED: "s",
 }
-MOST_MARKS, MOST_JOBS, MOST_COMPLAINTS = 50, 12, 5
+MOST_MARKS, MOST_JOBS, MOST_ERRORS = 50, 12, 5
 EMPTY = "The history has no such runs. CI fills it with: whyred ingest junit.xml"
 
 
@@ -54,13 +54,13 @@ def ranking_as_document(ranking: Ranking, limit: int) -> dict[str, Any]:
     return {"format": 1, "runs": ranking.runs, "tests": tests}
 
 
-def past_as_text(past: Past, way: str = "") -> str:
+def history_as_text(history: TestHistory, cd: str = "") -> str:
     """`way` is the `cd` that leads to the test's project."""
-    statuses = Counter(each.entry.status for each in past.occurrences)
+    statuses = Counter(each.entry.status for each in history.occurrences)
     words = {Status.FLAKY: "passed on a retry", Status.REPEATED: "failed and then passed"}
     told = ", ".join(f"{n:,} {words.get(s, s.name.lower())}" for s, n in statuses.most_common())
     marks = defaultdict(list)
-    for each in past.occurrences:
+    for each in history.occurrences:
         marks[each.run.job + ", off trunk" * (not each.is_on_trunk)].append(
             MARKS[each.entry.status]
         )
@@ -68,33 +68,33 @@ def past_as_text(past: Past, way: str = "") -> str:
     width = min(max(map(len, marks.values()), default=0), MOST_MARKS)
     rows: list[Row] = [
         ("Runs", [f"{''.join(marks[job][-MOST_MARKS:]):>{width}}   {job}" for job in jobs]),
-        ("Flaky", wrapped(in_words(past.flakiness)) if past.flakiness else []),
-        ("Began", wrapped(_onset(past.onset)) if past.onset else []),
-        *(row for each in past.complaints[:MOST_COMPLAINTS] for row in _complaint(each)),
-        *(row for kept in past.diagnoses[:1] for row in _diagnosis(kept, way)),
+        ("Flaky", wrapped(in_words(history.flakiness)) if history.flakiness else []),
+        ("Began", wrapped(_onset(history.onset)) if history.onset else []),
+        *(row for each in history.errors[:MOST_ERRORS] for row in _error_rows(each)),
+        *(row for stored in history.diagnoses[:1] for row in _diagnosis(stored, cd)),
     ]
-    rows += [("Next", [step]) for step in [next_step(past, way)] if step]
-    return f"{plain(past.test)}: {told or 'no runs in this period'}.\n\n{table(rows)}".rstrip()
+    rows += [("Next", [step]) for step in [next_step(history, cd)] if step]
+    return f"{plain(history.test)}: {told or 'no runs in this period'}.\n\n{table(rows)}".rstrip()
 
 
-def next_step(past: Past, way: str = "") -> str | None:
-    is_mended = past.onset and past.onset.state == "mended" and not past.flakiness
-    is_due = past.complaints and not is_mended and not past.diagnoses and ".py::" in past.test
-    return f"{way}whyred diagnose {shlex.quote(past.test)}" if is_due else None
+def next_step(history: TestHistory, cd: str = "") -> str | None:
+    is_mended = history.onset and history.onset.state == "mended" and not history.flakiness
+    is_due = history.errors and not is_mended and not history.diagnoses and ".py::" in history.test
+    return f"{cd}whyred diagnose {shlex.quote(history.test)}" if is_due else None
 
 
-def story(past: Past) -> list[str]:
-    flaky = [in_words(past.flakiness)] if past.flakiness else []
-    return [*flaky, _onset(past.onset)] if past.onset else flaky
+def summary_sentences(history: TestHistory) -> list[str]:
+    flaky = [in_words(history.flakiness)] if history.flakiness else []
+    return [*flaky, _onset(history.onset)] if history.onset else flaky
 
 
-def past_as_document(past: Past) -> dict[str, Any]:
+def history_as_document(history: TestHistory) -> dict[str, Any]:
     return {
         "format": 1,
-        "test": past.test,
-        "flaky": past.flakiness and _flakiness(past.flakiness),
-        "began": msgspec.to_builtins(past.onset),
-        "errors": [_complaint_document(each) for each in past.complaints],
+        "test": history.test,
+        "flaky": history.flakiness and _flakiness(history.flakiness),
+        "began": msgspec.to_builtins(history.onset),
+        "errors": [_error_document(each) for each in history.errors],
         "runs": [
             {
                 **msgspec.to_builtins(each.run),
@@ -104,20 +104,20 @@ def past_as_document(past: Past) -> dict[str, Any]:
                 "on_trunk": each.is_on_trunk,
                 "tries": each.entry.tries,
             }
-            for each in past.occurrences
+            for each in history.occurrences
         ],
-        "diagnoses": [k.document | {"commit": k.commit, "at": k.at} for k in past.diagnoses],
+        "diagnoses": [k.document | {"commit": k.commit, "at": k.at} for k in history.diagnoses],
     }
 
 
-def search_as_text(found: Sequence[Complaint], limit: int) -> str:
-    parts = [f"{plain(each.test)}\n{table(_complaint(each))}" for each in found[:limit]]
+def search_as_text(found: Sequence[ErrorGroup], limit: int) -> str:
+    parts = [f"{plain(each.test)}\n{table(_error_rows(each))}" for each in found[:limit]]
     parts += [f"And {len(found) - limit:,} more."] * (len(found) > limit)
     return "\n\n".join(parts) or "No failure in this period has that text."
 
 
-def search_as_document(found: Sequence[Complaint], limit: int) -> dict[str, Any]:
-    return {"format": 1, "errors": [_complaint_document(each) for each in found[:limit]]}
+def search_as_document(found: Sequence[ErrorGroup], limit: int) -> dict[str, Any]:
+    return {"format": 1, "errors": [_error_document(each) for each in found[:limit]]}
 
 
 def _interval(each: Flakiness) -> str:
@@ -154,32 +154,32 @@ def _onset(onset: Onset) -> str:
     return f"On trunk it {verb} {where}{mended}{doubt}."
 
 
-def _when(run: Run | KeptDiagnosis) -> str:
+def _when(run: Run | StoredDiagnosis) -> str:
     return f"{datetime.fromtimestamp(run.at, UTC):%Y-%m-%d} ({short(run.commit) or 'no commit'})"
 
 
-def _complaint(each: Complaint) -> list[Row]:
+def _error_rows(each: ErrorGroup) -> list[Row]:
     span = f"first {_when(each.first)}, last " * (each.count > 1) + _when(each.last)
     error = wrapped(str(each.signature)) or ["(the report does not say)"]
     return [("Error", [*error, f"{count(each.count, 'time')}: {span}"])]
 
 
-def _complaint_document(each: Complaint) -> dict[str, Any]:
+def _error_document(each: ErrorGroup) -> dict[str, Any]:
     first, last = map(msgspec.to_builtins, (each.first, each.last))
     error = msgspec.structs.asdict(each.signature)
     del error["digest"]
     return {"test": each.test, **error, "count": each.count, "first": first, "last": last}
 
 
-def _cause(kept: KeptDiagnosis) -> str:
-    return plain(str(kept.document.get("cause")))
+def _cause(stored: StoredDiagnosis) -> str:
+    return plain(str(stored.document.get("cause")))
 
 
-def _diagnosis(kept: KeptDiagnosis, way: str) -> list[Row]:
-    document = kept.document
+def _diagnosis(stored: StoredDiagnosis, cd: str) -> list[Row]:
+    document = stored.document
     return [
-        ("Cause", [f"{_cause(kept)}, diagnosed {_when(kept)}"]),
+        ("Cause", [f"{_cause(stored)}, diagnosed {_when(stored)}"]),
         ("Culprit", [str(each) for each in document.get("culprits") or ()]),
         ("State", [str(each.get("name")) for each in document.get("state") or ()]),
-        ("Replay", [way + str(document["replay"])] if document.get("replay") else []),
+        ("Replay", [cd + str(document["replay"])] if document.get("replay") else []),
     ]

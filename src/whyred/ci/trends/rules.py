@@ -10,18 +10,18 @@ from whyred.ci.history import jobs
 from whyred.ci.history.commit_results import (
     CommitResults,
     has_finished,
-    lapses,
-    showings,
-    without_namesakes,
+    isolated_failures,
+    results_by_job,
+    without_false_retries,
 )
 from whyred.ci.history.model import Record
-from whyred.ci.trends.model import Complaint, Flakiness, Line, Occurrence, Onset
+from whyred.ci.trends.model import ErrorGroup, Flakiness, Occurrence, Onset, TrunkHistory
 from whyred.core.search import odds
 from whyred.reports.contents import Signature, Status
 from whyred.reports.similarity import is_generic, without_numbers
 
 BROKEN = 3  # Commits in a row without a pass, even for a flaky test
-LAPSES = 3  # Failures between passes that make a test flaky
+FEWEST_ISOLATED = 3  # Failures between passes that make a test flaky
 
 
 def by_commit(records: Iterable[Record]) -> dict[str, list[Record]]:
@@ -33,34 +33,42 @@ def by_commit(records: Iterable[Record]) -> dict[str, list[Record]]:
 
 def flakes(test: str, records: Iterable[Record]) -> list[CommitResults]:
     """Where one job both passed and failed it on one commit."""
-    return [each for each in _showings(test, records) if each.has_passed and each.signatures]
+    return [each for each in _commit_results(test, records) if each.has_passed and each.signatures]
 
 
-def recurring_lapses(test: str, records: Iterable[Record], trunk: Line) -> list[CommitResults]:
+def recurring_isolated_failures(
+    test: str, records: Iterable[Record], trunk: TrunkHistory
+) -> list[CommitResults]:
     """Where one error has come and gone on trunk, often enough to show a flake with no retries."""
     by_family = defaultdict[str, dict[str, CommitResults]](dict)
-    for each in sorted(_showings(test, records), key=lambda each: not each.has_passed):
+    for each in sorted(_commit_results(test, records), key=lambda each: not each.has_passed):
         by_family[jobs.family(each.job)][each.commit] = each
     by_error = defaultdict[object, list[CommitResults]](list)
     for shown in by_family.values():
-        for each in lapses([shown[c] for c in trunk.commits if c in shown], trunk.mended):
+        for each in isolated_failures(
+            [shown[c] for c in trunk.commits if c in shown], trunk.corrected
+        ):
             for signature in each.signatures[:1]:
                 by_error[kind_of(signature)] += [] if is_generic(signature) else [each]
-    recurring = (some for some in by_error.values() if len({e.commit for e in some}) >= LAPSES)
+    recurring = (
+        some for some in by_error.values() if len({e.commit for e in some}) >= FEWEST_ISOLATED
+    )
     return [each for some in recurring for each in some]
 
 
-def measure(test: str, records: Sequence[Record], trunk: Line) -> Flakiness | None:
+def measure(test: str, records: Sequence[Record], trunk: TrunkHistory) -> Flakiness | None:
     """Only runs on trunk, and on commits where it flaked, count: a change may have broken it."""
-    if not (proved := [*flakes(test, records), *recurring_lapses(test, records, trunk)]):
+    if not (proved := [*flakes(test, records), *recurring_isolated_failures(test, records, trunk)]):
         return None
     kinds = {kind_of(signature) for each in proved for signature in each.signatures}
     families, commits = {jobs.family(each.job) for each in proved}, {e.commit for e in proved}
     counted = commits.union(trunk.commits)
-    kin = [r for r in records if jobs.family(r.run.job) in families and r.run.commit in counted]
-    named = (record for record in kin if test in record.entries)
+    related = [r for r in records if jobs.family(r.run.job) in families and r.run.commit in counted]
+    named = (record for record in related if test in record.entries)
     hits = [record for record in named if kinds & {*map(kind_of, record.entries[test].signatures)}]
-    passes = sum(e.status == Status.PASSED for each in _showings(test, kin) for e in each.entries)
+    passes = sum(
+        e.status == Status.PASSED for each in _commit_results(test, related) for e in each.entries
+    )
     tally = odds.Tally(len(hits), len(hits) + passes)
     return Flakiness(
         test,
@@ -73,31 +81,33 @@ def measure(test: str, records: Sequence[Record], trunk: Line) -> Flakiness | No
     )
 
 
-def _showings(test: str, records: Iterable[Record]) -> list[CommitResults]:
+def _commit_results(test: str, records: Iterable[Record]) -> list[CommitResults]:
     commits = by_commit(records).values()
-    return without_namesakes([each for some in commits for each in showings(some, test).values()])
+    return without_false_retries(
+        [each for some in commits for each in results_by_job(some, test).values()]
+    )
 
 
-def complaints(occurrences: Iterable[Occurrence]) -> list[Complaint]:
+def error_groups(occurrences: Iterable[Occurrence]) -> list[ErrorGroup]:
     """The commonest first."""
     groups = defaultdict[object, list[tuple[Occurrence, Signature]]](list)
     for each in sorted(occurrences, key=lambda each: each.run.at):
         for kind, signature in {kind_of(s): s for s in each.entry.signatures}.items():
             groups[each.entry.test, kind].append((each, signature))
     found = (
-        Complaint(last.entry.test, signature, len(group), group[0][0].run, last.run)
+        ErrorGroup(last.entry.test, signature, len(group), group[0][0].run, last.run)
         for group in groups.values()
         for last, signature in group[-1:]
     )
     return sorted(found, key=lambda each: (-each.count, -each.last.at))
 
 
-def onset(test: str, records: Sequence[Record], trunk: Line) -> Onset | None:
+def onset(test: str, records: Sequence[Record], trunk: TrunkHistory) -> Onset | None:
     """Only jobs in which the test has failed on trunk count."""
     commits = by_commit(records)
-    shown = [[*showings(commits[c], test).values()] for c in trunk.commits if c in commits]
+    shown = [[*results_by_job(commits[c], test).values()] for c in trunk.commits if c in commits]
     families = {jobs.family(each.job) for some in shown for each in some if each.signatures}
-    found = _onset(shown, families, recurring_lapses(test, records, trunk))
+    found = _onset(shown, families, recurring_isolated_failures(test, records, trunk))
     if found and not found.good and found.state != "flaky":  # It may have failed from its start.
         earlier = trunk.commits[trunk.commits.index(found.bad) + 1 :]
         runs = (
@@ -108,7 +118,7 @@ def onset(test: str, records: Sequence[Record], trunk: Line) -> Onset | None:
 
 
 def _onset(
-    shown: list[list[CommitResults]], families: set[str], lapsed: list[CommitResults]
+    shown: list[list[CommitResults]], families: set[str], isolated: list[CommitResults]
 ) -> Onset | None:
     kept = ([each for each in some if jobs.family(each.job) in families] for some in shown)
     line = [
@@ -118,7 +128,7 @@ def _onset(
         for some in filter(None, kept)
         for failing in [[each for each in some if each.signatures]]
     ]
-    flakes = (*(each for each in line if each.has_passed), *lapsed)
+    flakes = (*(each for each in line if each.has_passed), *isolated)
     flaky = {kind_of(signature) for each in flakes for signature in each.signatures}
     streak = list(takewhile(lambda each: not each.has_passed, line))
     if len(streak) >= BROKEN or (streak and flaky.isdisjoint(map(kind_of, streak[0].signatures))):

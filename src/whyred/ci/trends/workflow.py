@@ -10,24 +10,31 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from whyred.ci.history import jobs
-from whyred.ci.history.corrections import mended_commits
+from whyred.ci.history.corrections import corrected_commits
 from whyred.ci.history.model import DAY, Record
 from whyred.ci.history.opening import opened
 from whyred.ci.history.reading import Reader
 from whyred.ci.history.schema import test_id
 from whyred.ci.trends import rules
-from whyred.ci.trends.model import Complaint, Flakiness, Line, Occurrence, Past, Ranking
+from whyred.ci.trends.model import (
+    ErrorGroup,
+    Flakiness,
+    Occurrence,
+    Ranking,
+    TestHistory,
+    TrunkHistory,
+)
 from whyred.core import git
 from whyred.core.errors import UsageError
 from whyred.core.settings import Settings
 from whyred.reports.contents import Run
 
 DAYS, FEWEST_RUNS, MOST_RUNS = 30, 500, 20_000
-MOST_NAMESAKES = 10
+MOST_MATCHES = 10
 
 
 @dataclass(frozen=True)
-class Scope:
+class HistoryScope:
     project: Path
     settings: Settings
     since: float | None = None  # Seconds; by default, a window of days and of runs
@@ -35,12 +42,12 @@ class Scope:
     depth: int = MOST_RUNS  # Of trunk's commits
 
 
-def rank(scope: Scope, *, by_cost: bool) -> Ranking:
+def rank(scope: HistoryScope, *, by_cost: bool) -> Ranking:
     """A rate is ranked by the low end of its interval, so that one bad day does not lead."""
     with window(scope) as (reader, runs):
-        names = flaky_tests(reader, runs, trunk := trunk_line(scope, runs))
+        names = flaky_tests(reader, runs, trunk := trunk_history(scope, runs))
         records = reader.records(runs, names)
-        latest = {kept.test: kept for kept in reversed(reader.diagnoses(names))}
+        latest = {stored.test: stored for stored in reversed(reader.diagnoses(names))}
     measured = filter(None, (rules.measure(test, records, trunk) for test in names.values()))
 
     def weight(each: Flakiness) -> tuple[float, float, str]:
@@ -52,9 +59,11 @@ def rank(scope: Scope, *, by_cost: bool) -> Ranking:
     return Ranking(tuple(ranked), len(runs))
 
 
-def flaky_tests(reader: Reader, runs: Sequence[Run], trunk: Line) -> dict[int, str]:
+def flaky_tests(reader: Reader, runs: Sequence[Run], trunk: TrunkHistory) -> dict[int, str]:
     """Those that have passed on a retry, or may have failed between passes on trunk."""
-    names = reader.failing_tests(runs, then_passed=True) | _lapsing(reader, runs, trunk)
+    names = reader.failing_tests(runs, then_passed=True) | _with_isolated_failures(
+        reader, runs, trunk
+    )
     attempts = defaultdict(list)
     for run in runs:
         attempts[run.commit, run.job].append(run)
@@ -64,7 +73,9 @@ def flaky_tests(reader: Reader, runs: Sequence[Run], trunk: Line) -> dict[int, s
     return names
 
 
-def _lapsing(reader: Reader, runs: Sequence[Run], trunk: Line) -> dict[int, str]:
+def _with_isolated_failures(
+    reader: Reader, runs: Sequence[Run], trunk: TrunkHistory
+) -> dict[int, str]:
     """Going by failures alone, since reading every result of every failing test would be slow."""
     reported = {run.commit for run in runs}
     places = {commit: n for n, commit in enumerate(c for c in trunk.commits if c in reported)}
@@ -73,35 +84,35 @@ def _lapsing(reader: Reader, runs: Sequence[Run], trunk: Line) -> dict[int, str]
         for test in record.entries:
             failed[test].add(places[record.run.commit])
     alone = {test: sum(not at & {n - 1, n + 1} for n in at) for test, at in failed.items()}
-    return {test_id(test): test for test, count in alone.items() if count >= rules.LAPSES}
+    return {test_id(test): test for test, count in alone.items() if count >= rules.FEWEST_ISOLATED}
 
 
-def past(scope: Scope, text: str, commit: str = "") -> Past:
+def history_of(scope: HistoryScope, text: str, commit: str = "") -> TestHistory:
     with window(scope) as (reader, runs):
-        names = reader.tests_named(text, MOST_NAMESAKES + 1)
+        names = reader.tests_named(text, MOST_MATCHES + 1)
         test = _only(text, list(names.values()))
         names = {key: name for key, name in names.items() if name == test}
-        records, kept = reader.records(runs, names), reader.diagnoses(names, commit)
-    trunk = trunk_line(scope, runs)
+        records, stored = reader.records(runs, names), reader.diagnoses(names, commit)
+    trunk = trunk_history(scope, runs)
     occurrences = _occurrences(records, set(trunk.commits))
-    return Past(
+    return TestHistory(
         test,
         tuple(occurrences),
-        tuple(rules.complaints(occurrences)),
+        tuple(rules.error_groups(occurrences)),
         rules.measure(test, records, trunk),
         rules.onset(test, records, trunk),
-        tuple(kept),
+        tuple(stored),
     )
 
 
-def search(scope: Scope, error: str) -> list[Complaint]:
+def search(scope: HistoryScope, error: str) -> list[ErrorGroup]:
     with window(scope) as (reader, runs):
         found = [Occurrence(run, entry) for run, entry in reader.failures(runs, error)]
-    return rules.complaints(found)
+    return rules.error_groups(found)
 
 
 @contextmanager
-def window(scope: Scope) -> Iterator[tuple[Reader, list[Run]]]:
+def window(scope: HistoryScope) -> Iterator[tuple[Reader, list[Run]]]:
     """Newest first."""
     with opened(scope.settings.db, scope.project) as store, store.reading() as connection:
         reader, start = Reader(connection), time.time() - (scope.since or DAYS * DAY)
@@ -116,11 +127,11 @@ def window(scope: Scope) -> Iterator[tuple[Reader, list[Run]]]:
 
 def _only(text: str, names: Sequence[str]) -> str:
     ending = [name for name in names if name.endswith(f"::{text}")]
-    if len(names) == 1 or (len(ending) == 1 and len(names) <= MOST_NAMESAKES):
+    if len(names) == 1 or (len(ending) == 1 and len(names) <= MOST_MATCHES):
         return (ending or names)[0]
     if not names:
         raise UsageError(f"the history has no test named {text}", "give a part of its name")
-    listed = "".join(f"\n  {name!a}" for name in names[:MOST_NAMESAKES])
+    listed = "".join(f"\n  {name!a}" for name in names[:MOST_MATCHES])
     raise UsageError(f"several tests fit {text}, such as:{listed}", "name one in full")
 
 
@@ -132,14 +143,14 @@ def _occurrences(records: Sequence[Record], trunk: set[str]) -> list[Occurrence]
     ]
 
 
-def trunk_line(scope: Scope, runs: Sequence[Run]) -> Line:
+def trunk_history(scope: HistoryScope, runs: Sequence[Run]) -> TrunkHistory:
     commits, reported = trunk_commits(scope, runs), {run.commit for run in runs}
     depth = max((n + 1 for n, commit in enumerate(commits) if commit in reported), default=0)
-    mended = mended_commits(scope.project, commits[0], depth) if depth else frozenset[str]()
-    return Line(tuple(commits), mended)
+    corrected = corrected_commits(scope.project, commits[0], depth) if depth else frozenset[str]()
+    return TrunkHistory(tuple(commits), corrected)
 
 
-def trunk_commits(scope: Scope, runs: Sequence[Run]) -> list[str]:
+def trunk_commits(scope: HistoryScope, runs: Sequence[Run]) -> list[str]:
     """Newest first: by ancestry or, where git lacks the commits, by the time of their runs."""
     name = scope.settings.trunk
     tip = git.trunk_tip(scope.project, name)

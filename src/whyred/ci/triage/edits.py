@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from whyred.ci.triage.changes import Edit
+from whyred.ci.triage.model import FileDiff
 from whyred.core import git
 
 PLAIN = ("--no-color", "--no-ext-diff", "--no-renames", "--no-relative")
@@ -17,7 +17,7 @@ def sides(project: Path, base: str, commit: str) -> list[str] | None:
     return [base, head] if head == commit else [base]
 
 
-def edits_between(project: Path, base: str, commit: str) -> tuple[Edit, ...] | None:
+def edits_between(project: Path, base: str, commit: str) -> tuple[FileDiff, ...] | None:
     if not (compared := sides(project, base, commit)):
         return None
     options = (*PLAIN, "-U0", "--no-prefix")
@@ -33,11 +33,11 @@ def paths_by_commit(project: Path, newest: str, most: int) -> dict[str, list[str
     return {commit: paths for commit, *paths in entries}
 
 
-def _edit(diff: str) -> Edit:
+def _edit(diff: str) -> FileDiff:
     names, _, rest = diff.partition("\n")
     header, _, hunks = rest.partition("\n@@")
     removed, added = (
         "\n".join(line[1:] for line in hunks.split("\n") if line[:1] == sign) for sign in "-+"
     )
     path = names[: len(names) // 2].strip('"')  # The line has it twice.
-    return Edit(path, removed, added, header.startswith("deleted file"))
+    return FileDiff(path, removed, added, header.startswith("deleted file"))

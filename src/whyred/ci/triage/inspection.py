@@ -9,9 +9,8 @@ from whyred.ci.history import jobs
 from whyred.ci.history.commit_results import has_finished
 from whyred.ci.history.model import Record
 from whyred.ci.history.reading import Reader
-from whyred.ci.triage.changes import Change, Lost, Push, Roster
 from whyred.ci.triage.edits import edits_between, paths_by_commit
-from whyred.ci.triage.model import Lineage
+from whyred.ci.triage.model import ChangeFacts, Lineage, MissingTests, Push, RecentJobs
 from whyred.ci.triage.rules.lost import without_successors
 from whyred.ci.triage.rules.trunk import runs_by_commit
 from whyred.core.setting_tables import TriageRules
@@ -22,19 +21,21 @@ MOST_PUSHES, MOST_COMMITS, MOST_OTHER_RUNS = 20, 200, 2000
 
 def inspect(
     reader: Reader, project: Path, records: Sequence[Record], lineage: Lineage, policy: TriageRules
-) -> Change:
+) -> ChangeFacts:
     """`records` are the commit's own, which come first, and its evidence."""
     if not records:
-        return Change()
+        return ChangeFacts()
     commit = records[0].run.commit
     own = [record for record in records if record.run.commit == commit]
     edits_since = cache(partial(edits_between, project, commit=commit))
-    roster = Roster() if policy.required_jobs else _roster(reader, project, own, lineage)
+    recent_jobs = (
+        RecentJobs() if policy.required_jobs else _recent_jobs(reader, project, own, lineage)
+    )
     lost = _lost(reader, own, records, lineage) if policy.least_share else ()
-    return Change(
-        edits_since(lineage.base) if roster.pushes and lineage.base else None,
-        roster,
-        tuple(Lost(job, old, tests, edits_since(old)) for job, old, tests in lost),
+    return ChangeFacts(
+        edits_since(lineage.base) if recent_jobs.pushes and lineage.base else None,
+        recent_jobs,
+        tuple(MissingTests(job, old, tests, edits_since(old)) for job, old, tests in lost),
         _broken(reader, own),
     )
 
@@ -42,15 +43,17 @@ def inspect(
 def _broken(reader: Reader, own: Sequence[Record]) -> dict[str, str]:
     """Only a test's latest diagnosis on this very commit counts."""
     commit, names = own[0].run.commit, reader.failing_tests([record.run for record in own])
-    kept = (each for each in reader.diagnoses(names, commit)[::-1] if each.commit == commit)
+    stored = (each for each in reader.diagnoses(names, commit)[::-1] if each.commit == commit)
     return {
         test: str((document.get("failure") or {}).get("exception") or "")
-        for test, document in {each.test: each.document for each in kept}.items()
+        for test, document in {each.test: each.document for each in stored}.items()
         if document.get("cause") == "broken" and isinstance(document.get("failure") or {}, dict)
     }
 
 
-def _roster(reader: Reader, project: Path, own: Sequence[Record], lineage: Lineage) -> Roster:
+def _recent_jobs(
+    reader: Reader, project: Path, own: Sequence[Record], lineage: Lineage
+) -> RecentJobs:
     """Empty if every job that trunk has had lately has reported."""
     line = (*lineage.before, *lineage.unplaced)[:MOST_COMMITS]
     on_trunk = runs_by_commit(reader.runs_on(line))
@@ -58,7 +61,7 @@ def _roster(reader: Reader, project: Path, own: Sequence[Record], lineage: Linea
     present = {jobs.whole(record.run.job) for record in own}
     runs = [run for commit in pushed for run in on_trunk[commit]]
     if not (absent := [run for run in runs if jobs.whole(run.job) not in present]):
-        return Roster()
+        return RecentJobs()
     paths, pushes = paths_by_commit(project, line[0], len(line)), []
     ends = [*map(line.index, pushed[1:]), line.index(pushed[-1]) + 1]
     for commit, end in zip(pushed, ends, strict=True):
@@ -71,7 +74,7 @@ def _roster(reader: Reader, project: Path, own: Sequence[Record], lineage: Linea
         for run in reader.latest_runs(MOST_OTHER_RUNS)
         if (run.pull_request or run.branch not in branches) and not _is_of_change(run, own[0].run)
     )
-    return Roster(
+    return RecentJobs(
         tuple(pushes),
         tuple(frozenset(jobs.whole(run.job) for run in some) for some in others.values()),
         frozenset(jobs.whole(r.run.job) for r in reader.records(absent, {}) if r.cases),

@@ -22,7 +22,7 @@ class Lineage(Struct, frozen=True):
     after: tuple[str, ...] = ()  # Trunk since the base, oldest first, until the change landed
     unplaced: tuple[str, ...] = ()  # On trunk, where git cannot say how they relate; newest first
     reverted: tuple[frozenset[str], ...] = ()  # Each from a landing until just before its revert
-    mended: frozenset[str] = frozenset()  # Those that the very next commit took back or reworked
+    corrected: frozenset[str] = frozenset()  # Those that the very next commit took back or reworked
 
     @property
     def base(self) -> str | None:
@@ -34,7 +34,7 @@ class Lineage(Struct, frozen=True):
         return (*self.before[:1], *self.after, *self.before[1:], *self.unplaced)
 
 
-class Side(Struct, frozen=True):
+class RerunResults(Struct, frozen=True):
     """Runs of one test on one version of the code."""
 
     passes: int = 0
@@ -47,9 +47,9 @@ class Side(Struct, frozen=True):
 
 
 class Rerun(Struct, frozen=True):
-    with_change: Side = Side()
-    without: Side = Side()
-    in_suite: Side = Side()  # Without the change, if it always fails alone there
+    with_change: RerunResults = RerunResults()
+    without: RerunResults = RerunResults()
+    in_suite: RerunResults = RerunResults()  # Without the change, if it always fails alone there
     obstacle: str = ""  # Why it proves nothing
     is_partial: bool = False  # Some of the change is in the environment, and so on both sides.
 
@@ -69,7 +69,7 @@ class Triaged(Struct, frozen=True):
     error: str
     ruling: Ruling
     source: str = ""  # The file that reports it
-    way: str = ""  # The `cd` that a command about its test needs
+    cd: str = ""  # The `cd` that a command about its test needs
 
     @property
     def blocks(self) -> bool:
@@ -92,3 +92,45 @@ class Triage(Struct, frozen=True):
 def short(commit: str) -> str:
     name, plus, edits = commit.partition("+")
     return name[:8] + plus + edits if len(name) >= 40 else commit
+
+
+class FileDiff(Struct, frozen=True):
+    """Of one file. A file that moved is removed in one place and added in another."""
+
+    path: str
+    removed: str = ""  # The lines
+    added: str = ""
+    is_deleted: bool = False
+
+
+class Push(Struct, frozen=True):
+    """An earlier commit on trunk that has results."""
+
+    paths: frozenset[str]  # That changed since the push before it
+    at: float  # When its first job reported
+    jobs: dict[str, float]  # When each first reported
+
+
+class RecentJobs(Struct, frozen=True):
+    """Which jobs have run lately."""
+
+    pushes: tuple[Push, ...] = ()  # Newest first
+    other_changes: tuple[frozenset[str], ...] = ()  # The jobs of each
+    with_tests: frozenset[str] = frozenset()
+
+
+class MissingTests(Struct, frozen=True):
+    """Tests that a job reported on an earlier commit, and does not report now."""
+
+    job: str
+    commit: str
+    tests: tuple[str, ...]
+    edits: tuple[FileDiff, ...] | None  # Since that commit; None if git lacks it
+
+
+class ChangeFacts(Struct, frozen=True):
+    edits: tuple[FileDiff, ...] | None = None  # Since the base; None if they are not known
+    recent_jobs: RecentJobs = RecentJobs()
+    lost: tuple[MissingTests, ...] = ()
+    broken: dict[str, str] = {}  # By test, the exception with which a diagnosis always saw it fail
+    may_set_rules: bool = False  # Whether the settings and the quarantine could be its own

@@ -67,11 +67,11 @@ def command(failure: Triaged) -> str | None:
     if not (failure.test and ".py::" in failure.test):
         return None
     if failure.ruling.step == "rerun":
-        return f"{failure.way}whyred triage --rerun"
+        return f"{failure.cd}whyred triage --rerun"
     source = failure.source if "!" not in failure.source.replace("standard input", "!") else ""
     test = f"./{failure.test}" if failure.test.startswith("-") else failure.test
     words = ["whyred", "diagnose", test, *(["--from", source] if source else [])]
-    return failure.way + shlex.join(words) if failure.ruling.step == "diagnose" else None
+    return failure.cd + shlex.join(words) if failure.ruling.step == "diagnose" else None
 
 
 def next_step(failure: Triaged) -> str:

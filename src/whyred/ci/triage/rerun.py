@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from whyred.ci.triage.model import Rerun, Side, Triage
+from whyred.ci.triage.model import Rerun, RerunResults, Triage
 from whyred.ci.triage.worktrees import import_roots, worktree
 from whyred.core import git
 from whyred.core.errors import RESET_HINT, ConnectionRefused, OutOfBudget, UsageError
@@ -67,14 +67,14 @@ def rerun_unknown(setup: Setup, done: Triage, progress: Callable[[str], None]) -
                 entries = sides[1].run_all(["--maxfail=0"], deadline)
                 for test in failing:
                     if entry := _entry_of(test, entries):
-                        found[test] = replace(found[test], in_suite=_with(Side(), entry))
+                        found[test] = replace(found[test], in_suite=_with(RerunResults(), entry))
     return found
 
 
 def _compare(test: str, with_change: "_Checkout", without: "_Checkout", deadline: float) -> Rerun:
     if ".py::" not in test:
         return Rerun(obstacle="only pytest's tests can be")
-    ours, theirs = Side(), Side()
+    ours, theirs = RerunResults(), RerunResults()
     with suppress(OutOfBudget):
         while not _is_enough(ours, theirs):
             if not (entry := with_change.run(test, deadline)):
@@ -85,13 +85,13 @@ def _compare(test: str, with_change: "_Checkout", without: "_Checkout", deadline
             if entry := without.run(test, deadline):
                 theirs = _with(theirs, entry)
             elif without.lacks_test:
-                theirs = Side(is_absent=True)
+                theirs = RerunResults(is_absent=True)
             else:
                 return Rerun(obstacle="pytest does not run it at the base")
     return Rerun(ours, theirs) if ours.runs > 1 else Rerun(obstacle="the budget ran out")
 
 
-def _is_enough(ours: Side, theirs: Side) -> bool:
+def _is_enough(ours: RerunResults, theirs: RerunResults) -> bool:
     if ours.runs < FEWEST_RUNS:
         return False
     tallies = (odds.Tally(len(side.failures), side.runs) for side in (theirs, ours))
@@ -107,7 +107,7 @@ def _entry_of(test: str, entries: list[Entry]) -> Entry | None:
     return ran if ran and ran.status != Status.SKIPPED else None
 
 
-def _with(side: Side, entry: Entry) -> Side:
+def _with(side: RerunResults, entry: Entry) -> RerunResults:
     if entry.signatures:
         return replace(side, failures=(*side.failures, entry.signatures[0]))
     return replace(side, passes=side.passes + 1)

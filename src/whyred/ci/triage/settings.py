@@ -17,16 +17,16 @@ from whyred.core.settings import Settings, read_settings, repository_of
 SETTINGS_FILES = ("whyred.toml", "pyproject.toml")
 
 
-class Rules(NamedTuple):
+class BaseRules(NamedTuple):
     policy: TriageRules
     quarantine: tuple[Quarantined, ...]
     notes: tuple[str, ...] = ()
     may_be_own: bool = False  # git lacks the base, so we cannot tell.
 
 
-def without_change(project: Path, settings: Settings, base: str | None, commit: str) -> Rules:
+def without_change(project: Path, settings: Settings, base: str | None, commit: str) -> BaseRules:
     """What the change does not edit is read from the checkout, since git may not track it."""
-    own = Rules(settings.triage, quarantine_of(project, settings))
+    own = BaseRules(settings.triage, quarantine_of(project, settings))
     if not base:
         return own
     if not (compared := sides(project, base, commit)):
@@ -69,4 +69,4 @@ def without_change(project: Path, settings: Settings, base: str | None, commit: 
         if differs
     ]
     note = f"This change edits {' and '.join(edited)}. That counts only once it has landed."
-    return Rules(settings.triage, listed, (note,) if edited else ())
+    return BaseRules(settings.triage, listed, (note,) if edited else ())

@@ -10,7 +10,7 @@ from types import MappingProxyType
 from msgspec.structs import replace
 
 from whyred.ci.history import jobs
-from whyred.ci.history.corrections import mended_commits
+from whyred.ci.history.corrections import corrected_commits
 from whyred.ci.history.database import Store
 from whyred.ci.history.model import Record
 from whyred.ci.history.opening import opened
@@ -20,9 +20,8 @@ from whyred.ci.quarantine.model import Quarantined
 from whyred.ci.quarantine.rules import in_force
 from whyred.ci.triage import lineage as ancestry
 from whyred.ci.triage import settings as rules
-from whyred.ci.triage.changes import Change
 from whyred.ci.triage.inspection import inspect
-from whyred.ci.triage.model import Lineage, Rerun, Triage, Triaged
+from whyred.ci.triage.model import ChangeFacts, Lineage, Rerun, Triage, Triaged
 from whyred.ci.triage.rules import trunk
 from whyred.ci.triage.rules.classify import triage as classify
 from whyred.core import git, origin
@@ -62,18 +61,18 @@ def triage(
 
 
 @dataclasses.dataclass(frozen=True)
-class Evidence:
+class TriageEvidence:
     commit: str
     lineage: Lineage
     records: list[Record]
     policy: TriageRules
     quarantine: list[Quarantined]
     notes: list[str]
-    change: Change
+    change: ChangeFacts
     project: Path
     start: Path  # Where its advice will be typed
 
-    def until(self, moment: float) -> "Evidence":
+    def until(self, moment: float) -> "TriageEvidence":
         """Without the commit's later runs."""
         kept = [r for r in self.records if r.run.commit != self.commit or r.run.at < moment]
         return dataclasses.replace(self, records=kept)
@@ -97,12 +96,12 @@ class Evidence:
     def _located(self, failure: Triaged) -> Triaged:
         """In a monorepo, the advice must be followed in the test's own project."""
         test, source = failure.test or "", failure.source
-        if ".py::" not in test or not (way := cd_prefix(test, self.project, self.start)):
+        if ".py::" not in test or not (cd := cd_prefix(test, self.project, self.start)):
             return failure
         home = projects_with(test, self.project)[0]
         if source and not (home / source).exists() and (self.start / source).exists():
             source = os.path.relpath(self.start / source, home)
-        return replace(failure, way=way, source=source)
+        return replace(failure, cd=cd, source=source)
 
 
 def collect(
@@ -114,7 +113,7 @@ def collect(
     only: tuple[str, ...] = (),
     *,
     is_on_change: bool = False,
-) -> Evidence:
+) -> TriageEvidence:
     """`is_on_change`: the checkout and its settings are the commit's, which may not have landed."""
     commit, name = where.commit or "", where.target or settings.trunk or where.trunk
     tip = git.trunk_tip(project, name)
@@ -142,10 +141,10 @@ def collect(
         change = inspect(reader, project, records, lineage, policy)
     if base and any(r.entries and r.has_failures for r in records if r.run.commit != commit):
         line = (*lineage.after[::-1], *lineage.before)
-        lineage = replace(lineage, mended=mended_commits(project, line[0], len(line)))
+        lineage = replace(lineage, corrected=corrected_commits(project, line[0], len(line)))
     change = replace(change, may_set_rules=found.may_be_own)
     listed, start = in_force(found.quarantine, today()), Path.cwd() if is_on_change else project
-    return Evidence(commit, lineage, records, policy, listed, notes, change, project, start)
+    return TriageEvidence(commit, lineage, records, policy, listed, notes, change, project, start)
 
 
 def gather(reader: Reader, own: list[Run], lineage: Lineage, policy: TriageRules) -> list[Record]:
@@ -153,19 +152,21 @@ def gather(reader: Reader, own: list[Run], lineage: Lineage, policy: TriageRules
     failing = reader.failing_tests(own)
     found = reader.records(own, failing)
     families = {jobs.family(run.job) for run in own}
-    kin = (run for run in reader.runs_on(lineage.commits) if jobs.family(run.job) in families)
-    window = trunk.in_window(kin, lineage, policy, max((run.at for run in own), default=0))
+    related = (run for run in reader.runs_on(lineage.commits) if jobs.family(run.job) in families)
+    window = trunk.in_window(related, lineage, policy, max((run.at for run in own), default=0))
     around = set(trunk.around(lineage, policy))
     # For a job with no failure, only its usual size matters.
-    troubled = {jobs.family(record.run.job) for record in found if record.entries}
-    window = [run for run in window if run.commit in around or jobs.family(run.job) in troubled]
+    failing_families = {jobs.family(record.run.job) for record in found if record.entries}
+    window = [
+        run for run in window if run.commit in around or jobs.family(run.job) in failing_families
+    ]
     near, far = (
         [run for run in window if (run.commit in around) == side] for side in (True, False)
     )
-    with_a_past = {
+    failed_before = {
         key: name for key, name in reader.failing_tests(window).items() if key in failing
     }
-    return [*found, *reader.records(near, failing), *reader.records(far, with_a_past)]
+    return [*found, *reader.records(near, failing), *reader.records(far, failed_before)]
 
 
 def _checked(project: Path, base: str, commit: str) -> str:

@@ -11,7 +11,7 @@ from whyred.ci.history.database import Store
 from whyred.ci.history.model import DAY
 from whyred.ci.history.reading import Reader
 from whyred.ci.history.schema import test_id
-from whyred.ci.triage.workflow import Evidence
+from whyred.ci.triage.workflow import TriageEvidence
 from whyred.core import git
 from whyred.core.settings import parse_duration
 from whyred.diagnosis.document import DiagnosisDocument, read_document
@@ -121,7 +121,7 @@ class BotContext:
             found = replace(found, triage=replace(found.triage, failures=failures))
         return replace(found, is_base_busy=is_busy, unproven=doubtful)
 
-    def evidence(self, snapshot: CheckSnapshot, target: str) -> Evidence:
+    def evidence(self, snapshot: CheckSnapshot, target: str) -> TriageEvidence:
         return evidence_on(self.store, self.mirror.path, self.settings, snapshot, target)
 
     def diagnoses(self, tests: Iterable[str], head: str = "") -> dict[str, DiagnosisDocument]:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from whyred.ci.history.database import Store
-from whyred.ci.triage.workflow import Evidence, collect
+from whyred.ci.triage.workflow import TriageEvidence, collect
 from whyred.core import git
 from whyred.core.origin.model import Origin
 from whyred.core.settings import Settings
@@ -12,7 +12,7 @@ from whyred.forge.model import CheckSnapshot
 
 def evidence_on(
     store: Store, project: Path, settings: Settings, snapshot: CheckSnapshot, target: str | None
-) -> Evidence:
+) -> TriageEvidence:
     where = Origin(snapshot.commit, target=target)
     return collect(store, project, settings, where, _merged_into(project, snapshot, target))
 

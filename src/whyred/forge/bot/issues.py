@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from whyred.ci.quarantine.model import Quarantined, Standing
+from whyred.ci.quarantine.model import EntryStatus, Quarantined
 from whyred.ci.quarantine.rules import covers
 from whyred.ci.trends.model import Flakiness
 from whyred.core.ids import function_of, identity
@@ -25,7 +25,7 @@ MARKER = re.compile(r"<!-- whyred flaky ([\w+ ]*) -->")  # A + marks a test in q
 class IssueTracker:
     context: BotContext
     issues: Sequence[Issue]
-    standings: Sequence[Standing]
+    standings: Sequence[EntryStatus]
     flakiness: Sequence[Flakiness]
     links: dict[str, str] = field(default_factory=dict)  # By test, of its issue
 

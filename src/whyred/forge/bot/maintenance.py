@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from whyred.ci.quarantine.file import edit_quarantine
-from whyred.ci.quarantine.model import Quarantined, Standing
-from whyred.ci.quarantine.workflow import Keeper, changes_of
+from whyred.ci.quarantine.model import EntryStatus, Quarantined
+from whyred.ci.quarantine.workflow import QuarantineManager, release_edits
 from whyred.ci.shards import slow_file
 from whyred.ci.shards.workflow import measured_slow_lists
 from whyred.ci.trends import workflow as trends
@@ -23,10 +23,10 @@ MOST_SUGGESTED = 1000
 def keep_up(context: BotContext) -> None:
     if not (context.rules.issues or context.rules.proposals):
         return
-    keeper = Keeper(scope := trends.Scope(context.mirror.path, context.settings))
+    keeper = QuarantineManager(scope := trends.HistoryScope(context.mirror.path, context.settings))
     issues, standings, most = (
         context.forge.own_issues(),
-        keeper.standings(),
+        keeper.statuses(),
         keeper.rules.most_suggested,
     )
     tracker = IssueTracker(context, issues, standings, trends.rank(scope, by_cost=True).tests)
@@ -44,12 +44,12 @@ def _never_replay(_: object) -> NoReturn:
 
 
 def _of_quarantine(
-    keeper: Keeper,
+    keeper: QuarantineManager,
     suggested: Sequence[Quarantined],
-    standings: Sequence[Standing],
-    judged: Sequence[Standing],
+    standings: Sequence[EntryStatus],
+    judged: Sequence[EntryStatus],
 ) -> FileProposal:
-    released, served = changes_of(standings, judged)
+    released, served = release_edits(standings, judged)
     with tempfile.TemporaryDirectory(prefix="whyred-") as folder:
         copy = Path(folder, keeper.path.name)
         if keeper.path.exists():

@@ -57,7 +57,7 @@ def take_turn(
     """Returns what went wrong without keeping it from the rest. `folder` is for the mirror."""
     if not forge.api.token():
         raise UsageError("the bot has no token", "set WHYRED_TOKEN")
-    with opened(db, project, create=True) as store, store.bots_turn():
+    with opened(db, project, create=True) as store, store.bot_lock():
         (mirror := Mirror(folder, forge)).open()
         context = BotContext(
             forge, store, mirror, db or default_address(project), tell, is_dry=turn.is_dry

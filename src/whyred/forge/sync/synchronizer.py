@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from whyred.ci.history import jobs
 from whyred.ci.history.database import Store
-from whyred.ci.history.model import DAY, KeptDiagnosis
+from whyred.ci.history.model import DAY, StoredDiagnosis
 from whyred.ci.history.reading import Reader
 from whyred.ci.history.writing import add_diagnosis, add_file, rename_job
 from whyred.ci.ingest.diagnosis_files import read_diagnoses
@@ -233,7 +233,7 @@ class Synchronizer:
             read = sources.read_contents(source, self.namer, self.rules)
         except sources.NoReport:
             for document in read_diagnoses(source):
-                add_diagnosis(self.store, KeptDiagnosis.of(run, document))
+                add_diagnosis(self.store, StoredDiagnosis.of(run, document))
         except UsageError:
             self._lose(build, job, name)
         else:

@@ -36,7 +36,7 @@ def ingest(
     folder, a glob or a zip of them. The exit status is 2 if any is refused, and the others are
     stored all the same.
     """
-    from whyred.ci.history.model import Refusal
+    from whyred.ci.history.model import RefusedFile
     from whyred.ci.ingest import render, workflow
 
     project, settings = options.project_settings(db)
@@ -44,13 +44,13 @@ def ingest(
     given, outcomes = options.take_origin(flags, _moment(at)), []
     for outcome in workflow.ingest(project, settings, given, files, server):
         outcomes.append(outcome)
-        if isinstance(outcome, Refusal):
+        if isinstance(outcome, RefusedFile):
             complain(UsageError(outcome.message, outcome.hint))
         elif not as_json:
             show(render.line(outcome))
-    if told := (render.as_document if as_json else render.closing)(outcomes):
+    if told := (render.as_document if as_json else render.totals)(outcomes):
         show(told)
-    return 2 if any(isinstance(each, Refusal) for each in outcomes) else 0
+    return 2 if any(isinstance(each, RefusedFile) for each in outcomes) else 0
 
 
 @click.command()
@@ -83,12 +83,12 @@ def history(
     if test and error:
         raise UsageError("--error searches all tests", "leave out the test, or --error")
     age = parse_age(since) if since else None
-    scope = workflow.Scope(*options.project_settings(db), age, only)
+    scope = workflow.HistoryScope(*options.project_settings(db), age, only)
     limit = limit or (10**9 if as_json else 20)
     if test:
-        past = workflow.past(scope, test)
+        past = workflow.history_of(scope, test)
         way = cd_prefix(past.test, scope.project, Path.cwd())
-        show(render.past_as_document(past) if as_json else render.past_as_text(past, way))
+        show(render.history_as_document(past) if as_json else render.history_as_text(past, way))
     elif error:
         found = workflow.search(scope, error)
         show((render.search_as_document if as_json else render.search_as_text)(found, limit))
@@ -161,11 +161,11 @@ def import_(file: Path, db: str | None, as_json: bool) -> int:
 
 def keep_diagnoses(db: str | None, documents: list[dict[str, Any]]) -> None:
     """A history that is out of reach must not change the command's own answer."""
-    from whyred.ci.ingest.diagnoses import keep
+    from whyred.ci.ingest.diagnoses import store_diagnoses
 
     project, settings = options.project_settings(db)
     try:
-        keep(project, settings.db, documents)
+        store_diagnoses(project, settings.db, documents)
     except (UsageError, OSError) as error:
         complain(UsageError(f"the diagnosis was not kept: {error}"))
 

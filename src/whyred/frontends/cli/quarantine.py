@@ -13,7 +13,7 @@ from whyred.frontends.cli.output import show
 from whyred.frontends.cli.progress import progress
 
 if TYPE_CHECKING:
-    from whyred.ci.quarantine.workflow import Keeper
+    from whyred.ci.quarantine.workflow import QuarantineManager
     from whyred.trials.model.trial import Outcome
     from whyred.trials.replays import Replay
 
@@ -40,8 +40,8 @@ def list_(db: str | None, as_json: bool) -> int:
     """Show each entry, its progress toward release, and whether it is stale or has expired."""
     from whyred.ci.quarantine import render
 
-    found = _keeper(db).standings()
-    show((render.standings_as_document if as_json else render.standings_as_text)(found))
+    found = _keeper(db).statuses()
+    show((render.statuses_as_document if as_json else render.statuses_as_text)(found))
     return 0
 
 
@@ -144,18 +144,18 @@ def release(test: str | None, apply: bool, db: str | None, as_json: bool, **flag
             return run_replay(options.make_setup(**flags), saved, "the saved replay", say)
 
     found = keeper.release(test, replayer, apply=apply)
-    show((render.standings_as_document if as_json else render.standings_as_text)(found))
+    show((render.statuses_as_document if as_json else render.statuses_as_text)(found))
     is_ready = any(each.note == "released" or each.state == "served" for each in found)
     if found and not (as_json or (apply and is_ready)):
         show("\nNothing has changed yet: --apply writes that." if is_ready else "\nNone is ready.")
     return int(bool(test) and not all(each.entry.probation_until for each in found))
 
 
-def _keeper(db: str | None) -> "Keeper":
-    from whyred.ci.quarantine.workflow import Keeper
-    from whyred.ci.trends.workflow import Scope
+def _keeper(db: str | None) -> "QuarantineManager":
+    from whyred.ci.quarantine.workflow import QuarantineManager
+    from whyred.ci.trends.workflow import HistoryScope
 
-    return Keeper(Scope(*options.project_settings(db)))
+    return QuarantineManager(HistoryScope(*options.project_settings(db)))
 
 
 def _owner(given: str | None) -> str:

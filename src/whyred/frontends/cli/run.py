@@ -62,7 +62,7 @@ def run(
     The exit status is 0 when nothing blocks, and 1 when something does.
     """
     from whyred.ci.run import render, workflow
-    from whyred.ci.run.supervision import Listener
+    from whyred.ci.run.supervision import RunListener
     from whyred.core.settings import parse_duration
     from whyred.diagnosis.render.report import as_document, as_text
 
@@ -71,7 +71,7 @@ def run(
         markdown = Path(os.environ["GITHUB_STEP_SUMMARY"])
     setup, report = options.make_setup(**flags), Markdown(markdown, as_json)
     limit = timeout or settings.timeout
-    request = workflow.Request(
+    request = workflow.RunRequest(
         origin,
         parse_duration(limit) if limit else None,
         settings.retries if retries is None else retries,
@@ -84,7 +84,7 @@ def run(
         is_quiet=as_json or report.is_printed,
     )
     tell = partial(click.echo, err=request.is_quiet)  # Where pytest's output goes
-    listener = Listener(
+    listener = RunListener(
         lambda dead: tell(f"\n{render.event(dead.test, dead.problems[-1].headline)}"),
         lambda test, n, most: tell(render.event(test, f"retry {n} of {most}")),
         lambda test, n, most: tell(render.event(test, f"repeat {n} of {most}, in its own order")),
@@ -152,9 +152,9 @@ def plan(
     path = os.path.relpath(output or own_folder(project) / PLAN_FILE)
     write_file(Path(path), msgspec.json.format(msgspec.json.encode(done.plan)) + b"\n")
     if as_json:
-        show(render.as_document(done.plan, path, done.misfits, done.notes))
+        show(render.as_document(done.plan, path, done.memory_warnings, done.notes))
     else:
-        show(render.as_text(done.plan, path, done.slow, done.misfits, done.notes))
+        show(render.as_text(done.plan, path, done.slow, done.memory_warnings, done.notes))
     return 0
 
 

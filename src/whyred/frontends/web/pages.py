@@ -10,13 +10,13 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
-from whyred.ci.trends.workflow import Scope
+from whyred.ci.trends.workflow import HistoryScope
 from whyred.frontends.web import html
 from whyred.frontends.web.digests import Digest
 from whyred.frontends.web.overview import Document, changes, health, tests, trunk
 from whyred.frontends.web.sites import Site
 
-DIGESTS: dict[str, tuple[str, Callable[[Scope], Document]]] = {  # By path, with its template
+DIGESTS: dict[str, tuple[str, Callable[[HistoryScope], Document]]] = {  # By path, with its template
     "/tests": ("flaky", tests.flaky),
     "/tests/slow": ("slow", tests.slow),
     "/tests/quarantine": ("quarantine", tests.quarantined),
@@ -93,7 +93,7 @@ class Pages:
         days, commit = _number(request, "days", MOST_DAYS), _text(request, "commit")
         return tests.one(self.site.scope(), _text(request, "id"), days, commit)
 
-    def _digest(self, make: Callable[[Scope], Document]) -> Document:
+    def _digest(self, make: Callable[[HistoryScope], Document]) -> Document:
         return make(self.site.scope())
 
     def _kept(self, path: str, _: Request) -> Document:

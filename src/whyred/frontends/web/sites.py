@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from whyred.ci.history.database import default_address
-from whyred.ci.trends.workflow import Scope
+from whyred.ci.trends.workflow import HistoryScope
 from whyred.core.errors import UsageError
 from whyred.core.settings import read_settings
 from whyred.forge.bot.service import BotService
@@ -23,12 +23,12 @@ class Site:
     access: Access
     watch: BotService | None = None
 
-    def scope(self) -> Scope:
+    def scope(self) -> HistoryScope:
         """With a bot, the commits and the settings are trunk's, as it last fetched them."""
         if not (self.watch and (self.watch.mirror / ".git" / "index").exists()):
-            return Scope(self.project, replace(read_settings(self.project), db=self.db))
+            return HistoryScope(self.project, replace(read_settings(self.project), db=self.db))
         db, folder = self.db or default_address(self.project), self.watch.mirror
-        return Scope(folder, replace(read_settings(folder), db=db))
+        return HistoryScope(folder, replace(read_settings(folder), db=db))
 
 
 def name_of(folder: Path) -> str:

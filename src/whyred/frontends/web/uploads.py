@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from whyred.ci.history.model import LARGEST_UPLOAD, KeptDiagnosis, Upload
+from whyred.ci.history.model import LARGEST_UPLOAD, StoredDiagnosis, Upload
 from whyred.ci.history.opening import opened
 from whyred.ci.history.writing import add_diagnosis, add_file
 from whyred.core.files import UNREADABLE
@@ -43,7 +43,7 @@ class Uploads:
         )  # A runner's clock may be off.
         with opened(self.site.db, self.site.project, create=True) as store:
             if not upload.contents:
-                return add_diagnosis(store, KeptDiagnosis.of(run, upload.diagnosis))
+                return add_diagnosis(store, StoredDiagnosis.of(run, upload.diagnosis))
             return add_file(store, run, upload.contents)
 
 

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from whyred.ci.history import jobs
 from whyred.ci.history.model import Record
-from whyred.ci.triage.changes import Change
-from whyred.ci.triage.model import Ruling, Step, Triaged, short
+from whyred.ci.triage.model import ChangeFacts, Ruling, Step, Triaged, short
 from whyred.ci.triage.rules.expected import absent_jobs
 from whyred.ci.triage.rules.lost import unexplained
 from whyred.ci.triage.rules.trunk import Trunk
@@ -20,7 +19,7 @@ def absences(
     own: Mapping[str, Sequence[Record]],
     trunks: Mapping[str, Trunk],
     policy: TriageRules,
-    change: Change,
+    change: ChangeFacts,
 ) -> Iterator[Triaged]:
     def absence(job: str, evidence: str) -> Triaged:
         return Triaged(job, None, "", Ruling("unknown", evidence, "ingest"))
@@ -32,7 +31,7 @@ def absences(
     if not (own or required):
         yield absence("", f"The history has no results for {short(commit)}.")
     now = min((record.run.at for attempts in own.values() for record in attempts), default=0)
-    for job, reason in absent_jobs(own, change.roster, change.edits or (), now):
+    for job, reason in absent_jobs(own, change.recent_jobs, change.edits or (), now):
         yield absence(job, f"It has not reported. {reason}")
     for job, some in jobs.missing_shards(own).items():
         names = {record.run.job for record in trunks[job].nearest_family()}
@@ -51,7 +50,7 @@ def absences(
         yield absence(job, f"{evidence} A test may be in none of them.")
 
 
-def lost_tests(change: Change) -> Iterator[Triaged]:
+def lost_tests(change: ChangeFacts) -> Iterator[Triaged]:
     for lost in change.lost:
         if tests := unexplained(lost):
             named = ", ".join(tests[:MOST_NAMED]) + (", ..." if tests[MOST_NAMED:] else "")

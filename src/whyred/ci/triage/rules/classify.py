@@ -12,13 +12,12 @@ from whyred.ci.history.commit_results import (
     has_finished,
     passes_unnamed,
     shares_its_name,
-    telling_file,
+    unexplained_log,
 )
 from whyred.ci.history.model import Record
 from whyred.ci.quarantine.model import Quarantined
 from whyred.ci.quarantine.rules import Quarantine
-from whyred.ci.triage.changes import Change
-from whyred.ci.triage.model import BLOCKING, Lineage, Rerun, Ruling, Triage, Triaged
+from whyred.ci.triage.model import BLOCKING, ChangeFacts, Lineage, Rerun, Ruling, Triage, Triaged
 from whyred.ci.triage.rules.absences import absences, lost_tests
 from whyred.ci.triage.rules.job_failures import rule_on_ending
 from whyred.ci.triage.rules.test_failures import rule_on
@@ -27,7 +26,7 @@ from whyred.core.setting_tables import TriageRules
 from whyred.reports.contents import Entry, Signature, Status
 from whyred.reports.similarity import is_generic, same_as
 
-UNKNOWN_CHANGE = Change()
+UNKNOWN_CHANGE = ChangeFacts()
 FEW_REMOVED = 5  # Tests that a change may well remove
 CLASSES = (*BLOCKING, "broken-trunk", "flaky", "quarantined", "unstable")
 
@@ -39,7 +38,7 @@ def triage(
     policy: TriageRules,
     quarantine: Sequence[Quarantined] = (),
     reruns: Mapping[str, Rerun] = MappingProxyType({}),
-    change: Change = UNKNOWN_CHANGE,
+    change: ChangeFacts = UNKNOWN_CHANGE,
 ) -> Triage:
     """Records that are neither of the commit nor of its lineage's window are ignored.
 
@@ -56,7 +55,9 @@ def triage(
     failures, retried = list(absences(commit, own, trunks, policy, change)), []
     for name, leg, attempts in legs.of_jobs(own):
         trunk = Trunk(name, legs.evidence_for(leg, families[jobs.family(name)]), lineage, policy)
-        job = _Job(attempts, trunk, Quarantine(quarantine, name, attempts[-1].platform), change)
+        job = _JobTriage(
+            attempts, trunk, Quarantine(quarantine, name, attempts[-1].platform), change
+        )
         failures += job.failures(reruns)
         retried += job.retried()
     failures, retried = [*dict.fromkeys(failures)], [*dict.fromkeys(retried)]  # Legs may agree.
@@ -66,7 +67,7 @@ def triage(
     def is_unstable(job: str) -> bool:
         """Where the change may have listed the job itself, trunk must bear that out."""
         on_trunk = families[jobs.family(job)]
-        is_borne_out = any(record.has_failures or telling_file(record) for record in on_trunk)
+        is_borne_out = any(record.has_failures or unexplained_log(record) for record in on_trunk)
         return jobs.matches(job, policy.unstable_jobs) and (
             is_borne_out or not change.may_set_rules
         )
@@ -87,9 +88,9 @@ def _notes(own: Mapping[str, Sequence[Record]]) -> Iterator[str]:
             )
 
 
-class _Job:
+class _JobTriage:
     def __init__(
-        self, attempts: Sequence[Record], trunk: Trunk, quarantine: Quarantine, change: Change
+        self, attempts: Sequence[Record], trunk: Trunk, quarantine: Quarantine, change: ChangeFacts
     ) -> None:
         self.change = change
         self.attempts, self.trunk, self.quarantine = attempts, trunk, quarantine
@@ -109,10 +110,10 @@ class _Job:
         return [*found, *self._own_failure(found)]
 
     def retried(self) -> list[Triaged]:
-        cured = (
+        passed = (
             test for test, tries in self.tries.items() if tries[-1][1].status < Status.REPEATED
         )
-        return [self._triaged(test, None) for test in cured]
+        return [self._triaged(test, None) for test in passed]
 
     def _tries(self, test: str) -> list[tuple[Record, Entry]]:
         """An attempt that skips the test, or leaves it out, does not undo an earlier failure."""
@@ -164,7 +165,7 @@ class _Job:
         return not (exception and signature.exception) or signature.exception.endswith(exception)
 
     def _in_quarantine(self, test: str, failure: Signature, entry: Quarantined) -> Ruling | None:
-        known = {each for showing in self.trunk.record_of(test) for each in showing.signatures}
+        known = {each for results in self.trunk.record_of(test) for each in results.signatures}
         if self.change.may_set_rules and not known:  # The change may have listed it itself.
             return None
         evidence = f"It is in the quarantine: {entry.reason}"
@@ -176,7 +177,7 @@ class _Job:
 
     def _own_failure(self, of_tests: Sequence[Triaged]) -> Iterator[Triaged]:
         """Whatever keeps the failing tests from being the whole story."""
-        if (file := telling_file(self.latest)) and file.ending:
+        if (file := unexplained_log(self.latest)) and file.ending:
             ruling = rule_on_ending(file.ending, self.attempts, self.trunk)
             where = f"{file.path}:{file.ending.number}" if file.ending.number else ""
             yield Triaged(self.name, None, file.ending.line, ruling, where)

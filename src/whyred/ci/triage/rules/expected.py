@@ -5,38 +5,41 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import dropwhile, takewhile
 
 from whyred.ci.history import jobs
-from whyred.ci.triage.changes import Edit, Push, Roster
+from whyred.ci.triage.model import FileDiff, Push, RecentJobs
 
 CI_FILES = re.compile(
     r"\.(github|gitea|forgejo)/workflows/|\.(circleci|buildkite|woodpecker|gitlab)"
     r"|(.*/)?(Jenkinsfile|azure-pipelines)"
 )
-PROMPT, UNDER_WAY = 4 * 3600, 3600  # Seconds after a push's first job: a later one was scheduled.
+LONGEST_DELAY, MAY_BE_RUNNING = (
+    4 * 3600,
+    3600,
+)  # Seconds after a push's first job: a later one was scheduled.
 ALWAYS, USUALLY = 0.9, 0.8  # Shares of pushes, which allow for a lost report
 ENOUGH_CHANGES = 3  # After so many without a job, it is taken to run on trunk alone.
 
 
 def absent_jobs(
-    reported: Collection[str], roster: Roster, edits: Sequence[Edit], now: float
+    reported: Collection[str], recent_jobs: RecentJobs, edits: Sequence[FileDiff], now: float
 ) -> Iterator[tuple[str, str]]:
     """Each job that is expected and has not reported, with the reason to expect it."""
     present = set(map(jobs.whole, reported))
     areas = _areas(edit.path for edit in edits)
-    for job in sorted({name for push in roster.pushes for name in push.jobs} - present):
-        if _runs_on_changes(job, roster) and not _is_removed(job, edits):
-            pushes = _since_it_began(job, roster.pushes, now)
+    for job in sorted({name for push in recent_jobs.pushes for name in push.jobs} - present):
+        if _runs_on_changes(job, recent_jobs) and not _is_removed(job, edits):
+            pushes = _since_it_began(job, recent_jobs.pushes, now)
             if reason := _why_expected(job, pushes, areas):
                 yield job, reason
 
 
-def _runs_on_changes(job: str, roster: Roster) -> bool:
+def _runs_on_changes(job: str, recent_jobs: RecentJobs) -> bool:
     """Without any sign of that, a job with no tests is more likely a deployment."""
-    if any(job in other for other in roster.other_changes):
+    if any(job in other for other in recent_jobs.other_changes):
         return True
-    return job in roster.with_tests and len(roster.other_changes) < ENOUGH_CHANGES
+    return job in recent_jobs.with_tests and len(recent_jobs.other_changes) < ENOUGH_CHANGES
 
 
-def _is_removed(job: str, edits: Sequence[Edit]) -> bool:
+def _is_removed(job: str, edits: Sequence[FileDiff]) -> bool:
     """Whether the change takes a word of its name out of CI's own files."""
     words = [re.compile(rf"(?<![\w.]){re.escape(w)}(?![\w.])") for w in re.findall(r"[\w.]+", job)]
     return any(
@@ -56,13 +59,13 @@ def _since_it_began(job: str, pushes: Sequence[Push], now: float) -> list[Push]:
     if without and any(map(CI_FILES.match, without[-1].paths)):
         return []  # That push has removed or renamed it.
     newest = known[-1]
-    may_be_running = job not in newest.jobs and now - newest.at < UNDER_WAY
+    may_be_running = job not in newest.jobs and now - newest.at < MAY_BE_RUNNING
     return known[:-1] if may_be_running and known[2:] else known
 
 
 def _why_expected(job: str, pushes: Sequence[Push], areas: frozenset[str]) -> str | None:
     """A filter by path that lets one push through lets through any change that includes it."""
-    ran = [(_areas(p.paths), p.jobs.get(job, float("inf")) - p.at < PROMPT) for p in pushes]
+    ran = [(_areas(p.paths), p.jobs.get(job, float("inf")) - p.at < LONGEST_DELAY) for p in pushes]
     for touched in {touched for touched, did in ran if did and touched and touched <= areas}:
         alike = [did for other, did in ran if touched <= other]
         if len(alike) > 1 and sum(alike) >= USUALLY * len(alike) and alike[-1]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from whyred.ci.history.commit_results import has_finished, telling_file
+from whyred.ci.history.commit_results import has_finished, unexplained_log
 from whyred.ci.history.model import Record
 from whyred.ci.triage.model import Ruling, short
 from whyred.ci.triage.rules.trunk import Trunk
@@ -38,7 +38,7 @@ def rule_on_ending(ending: Ending, attempts: Sequence[Record], trunk: Trunk) -> 
 
 
 def _ends_alike(record: Record, ending: Ending) -> bool:
-    other = (file := telling_file(record)) and file.ending
+    other = (file := unexplained_log(record)) and file.ending
     if not other or other.kind == "exit" or is_uninformative(other.line):
         return False
     return (other.kind, normalized(other.line)) == (ending.kind, normalized(ending.line))

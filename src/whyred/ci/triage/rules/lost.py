@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import PurePosixPath
 
-from whyred.ci.triage.changes import Edit, Lost
+from whyred.ci.triage.model import FileDiff, MissingTests
 from whyred.ci.triage.rules.expected import CI_FILES
 from whyred.core.ids import identity
 
@@ -31,7 +31,7 @@ def without_successors(gone: Iterable[str], present: Collection[str]) -> list[st
     return sorted(test for test in gone if _shape(test) not in shapes)
 
 
-def unexplained(lost: Lost) -> list[str]:
+def unexplained(lost: MissingTests) -> list[str]:
     """A change to what the runner selects may take away any test."""
     edits = lost.edits or ()
     if any(_selects_tests(edit) for edit in edits):
@@ -46,13 +46,13 @@ def _shape(test: str) -> str:
     return name if ".py::" in test else _NUMBERS.sub("0", name)
 
 
-def _selects_tests(edit: Edit) -> bool:
+def _selects_tests(edit: FileDiff) -> bool:
     if CI_FILES.match(edit.path):
         return bool(_RUNNER.search(edit.removed))
     return bool(_SELECTION.search(edit.added) or _SELECTION.search(edit.removed))
 
 
-def _removed_names(edit: Edit) -> Iterator[tuple[str, ...]]:
+def _removed_names(edit: FileDiff) -> Iterator[tuple[str, ...]]:
     """Each as its words. A line that is merely edited keeps its name."""
     yield from _names_in(edit.removed) - _names_in(edit.added)
     is_marked = len(_MARK.findall(edit.added)) > len(_MARK.findall(edit.removed))

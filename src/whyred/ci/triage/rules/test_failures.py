@@ -11,8 +11,8 @@ from whyred.core.search import odds
 from whyred.reports.contents import Entry, Signature, Status
 from whyred.reports.similarity import is_generic, may_be_same, same_as
 
-TOO_UNLUCKY = 0.005  # The chance of that many failures in a row, at its rate on trunk
-STAYED = 8  # Commits in a row that show a breakage, whatever that rate
+LEAST_CHANCE = 0.005  # The chance of that many failures in a row, at its rate on trunk
+LONG_STREAK = 8  # Commits in a row that show a breakage, whatever that rate
 
 
 def rule_on(
@@ -25,21 +25,21 @@ def rule_on(
     """Each way in which it failed must be excused. Returns the one that decides."""
     record, rulings = trunk.record_of(test), []
     for signature in signatures or [Signature()]:
-        ruling = _Question(test, signature, trunk, record).answer(in_a_row)
+        ruling = _FailureJudge(test, signature, trunk, record).answer(in_a_row)
         if rerun and ruling.kind == "unknown":
             ruling = settled(ruling, signature, rerun)
         rulings.append((signature, ruling))
     return min(rulings, key=lambda pair: (pair[1].kind not in BLOCKING, pair[1].kind != "new"))
 
 
-class _Question:
+class _FailureJudge:
     def __init__(
         self, test: str, failure: Signature, trunk: Trunk, record: list[CommitResults]
     ) -> None:
         self.test, self.failure, self.trunk, self.record = test, failure, trunk, record
         self.same = same_as(failure, {s for each in record for s in each.signatures})
         self.flakes = [each for each in record if each.has_passed and self._shows(each)]
-        self.lapses = list(filter(self._shows, trunk.lapses_in(record)))
+        self.isolated = list(filter(self._shows, trunk.isolated_in(record)))
         self.base = trunk.lineage.base
         known = {each.commit: each for each in record}
         near = (trunk.nearest(test, side) for side in (trunk.before, trunk.after))
@@ -51,35 +51,35 @@ class _Question:
         if self.trunk.is_skipped(self.test, self.base):
             return Ruling("new", f"It is skipped at the base, {short(self.base)}.", "diagnose")
         # A flake may have struck at the base too, and that must not pass for a broken trunk.
-        may_be_chance = (self.flakes or self.lapses) and not self._has_stayed_broken()
+        may_be_chance = (self.flakes or self.isolated) and not self._has_stayed_broken()
         if may_be_chance and self._is_flaky():
             return self._as_flaky(in_a_row)
         broken = None if may_be_chance else self._as_broken()
         return broken or self._as_doubtful() or self._against_base(self.base)
 
-    def _shows(self, showing: CommitResults) -> bool:
-        return not self.same.isdisjoint(showing.signatures)
+    def _shows(self, results: CommitResults) -> bool:
+        return not self.same.isdisjoint(results.signatures)
 
-    def _is_broken(self, showing: CommitResults | None) -> bool:
-        return showing is not None and not showing.has_passed and self._shows(showing)
+    def _is_broken(self, results: CommitResults | None) -> bool:
+        return results is not None and not results.has_passed and self._shows(results)
 
     def _has_stayed_broken(self) -> bool:
         """Whether it has failed up to the base more often in a row than its flaking explains."""
-        shown = (self.trunk.showing(self.test, commit) for commit in self.trunk.before)
+        shown = (self.trunk.results_on(self.test, commit) for commit in self.trunk.before)
         streak = list(takewhile(self._is_broken, filter(None, shown)))
         commits, runs = {each.commit for each in streak}, sum(len(e.entries) for e in streak)
         known = self._tally(each for each in self.record if each.commit not in commits)
-        return len(streak) >= STAYED or odds.tail(odds.Tally(runs, runs), known) < TOO_UNLUCKY
+        return len(streak) >= LONG_STREAK or odds.tail(odds.Tally(runs, runs), known) < LEAST_CHANCE
 
-    def _tally(self, showings: Iterable[CommitResults]) -> odds.Tally:
-        entries = [entry for each in showings for entry in each.entries]
+    def _tally(self, some: Iterable[CommitResults]) -> odds.Tally:
+        entries = [entry for each in some for entry in each.entries]
         hits = sum(not self.same.isdisjoint(entry.signatures) for entry in entries)
         return odds.Tally(hits, len(entries))
 
     def _is_flaky(self) -> bool:
         """A failure between passes is weaker proof than a retry, so it takes one more."""
         needed = self.trunk.policy.flaky_commits
-        if self.lapses and len(self.lapses) + len(self.flakes) > needed:
+        if self.isolated and len(self.isolated) + len(self.flakes) > needed:
             return True
         return len(self.flakes) >= needed and not self._is_reverted()
 
@@ -91,13 +91,13 @@ class _Question:
 
     def _as_flaky(self, in_a_row: Sequence[Entry]) -> Ruling:
         known = self._tally(self.record)
-        commits = tuple(each.commit for each in (*self.flakes, *self.lapses))
+        commits = tuple(each.commit for each in (*self.flakes, *self.isolated))
         rate = f"{known.hits:,} of {known.runs:,} runs"
         # Retries within a run are new chances, unless they have failed together on trunk too.
         own = (entry for each in self.flakes for entry in each.entries)
         persists = any(entry.status == Status.FAILED and entry.tries > 1 for entry in own)
         tries = len(in_a_row) if persists else sum(entry.tries for entry in in_a_row)
-        if tries > 1 and odds.tail(odds.Tally(tries, tries), known) < TOO_UNLUCKY:
+        if tries > 1 and odds.tail(odds.Tally(tries, tries), known) < LEAST_CHANCE:
             evidence = f"It is flaky on trunk ({rate}), but has failed {tries} times in a row."
             return Ruling("unknown", evidence, "rerun", commits)
         where = (
@@ -105,7 +105,7 @@ class _Question:
         )
         what = (
             "This error has come and gone"
-            if self.lapses
+            if self.isolated
             else "It has both passed and failed this way"
         )
         evidence = f"{what} on {where}; it failed so in {rate}."
@@ -116,25 +116,27 @@ class _Question:
         if self._is_absent_at_base():
             return None
         if before and self._is_broken(before) and not self._is_undone(before):
-            witness = before
+            failing = before
         elif after and self._is_broken(after) and not self._is_undone(after):
             if before and before.commit == self.base:
                 return None
-            witness = after
+            failing = after
         else:
             return None
-        later = (self.trunk.showing(self.test, commit) for commit in self.trunk.lineage.after[::-1])
+        later = (
+            self.trunk.results_on(self.test, commit) for commit in self.trunk.lineage.after[::-1]
+        )
         latest = next(filter(None, later), None)
-        evidence = f"It fails the same way {self._at(witness)}."
+        evidence = f"It fails the same way {self._at(failing)}."
         if latest and latest.has_passed:
             evidence += f" Trunk passes again at {short(latest.commit)}."
-            return Ruling("broken-trunk", evidence, "rebase", (witness.commit,))
-        return Ruling("broken-trunk", evidence, "await", (witness.commit,))
+            return Ruling("broken-trunk", evidence, "rebase", (failing.commit,))
+        return Ruling("broken-trunk", evidence, "await", (failing.commit,))
 
-    def _is_undone(self, showing: CommitResults) -> bool:
+    def _is_undone(self, results: CommitResults) -> bool:
         """Whether that commit holds a reverted change which the base does not."""
         spans = self.trunk.lineage.reverted
-        return any(showing.commit in span and self.base not in span for span in spans)
+        return any(results.commit in span and self.base not in span for span in spans)
 
     def _is_absent_at_base(self) -> bool:
         at_base = self.before and self.before.commit == self.base
@@ -144,7 +146,7 @@ class _Question:
         """There are signs that the change is not to blame, but they fall short."""
         before, after = self.before, self.after
         is_vague = is_generic(self.failure)
-        for theirs in before.signatures if before and not (self.flakes or self.lapses) else ():
+        for theirs in before.signatures if before and not (self.flakes or self.isolated) else ():
             assert before
             also = f"It also fails {self._at(before)}"
             if is_vague or is_generic(theirs):
@@ -163,8 +165,8 @@ class _Question:
                 f"{self.trunk.policy.flaky_commits} such trunk commits, and it has {len(commits)}."
             )
             return Ruling("unknown", evidence, "rerun", commits)
-        if self.lapses:
-            commits = tuple(each.commit for each in self.lapses)
+        if self.isolated:
+            commits = tuple(each.commit for each in self.isolated)
             evidence = (
                 f"This error came and went on trunk at {short(commits[0])}, but flaky takes "
                 f"{self.trunk.policy.flaky_commits + 1} such commits, and it has {len(commits)}."
@@ -202,9 +204,9 @@ class _Question:
             evidence += " It flaked this way only while a change that was reverted was on trunk."
         return Ruling("new", evidence, "diagnose", (before.commit,))
 
-    def _at(self, showing: CommitResults) -> str:
-        trunk, commit = self.trunk, showing.commit
-        shard = " in another shard" * (showing.job != trunk.job)
+    def _at(self, results: CommitResults) -> str:
+        trunk, commit = self.trunk, results.commit
+        shard = " in another shard" * (results.job != trunk.job)
         if commit == self.base:
             return f"at the base, {short(commit)}{',' * bool(shard)}{shard}"
         if commit in trunk.before:

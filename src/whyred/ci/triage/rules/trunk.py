@@ -8,9 +8,9 @@ from whyred.ci.history import jobs
 from whyred.ci.history.commit_results import (
     CommitResults,
     has_finished,
-    lapses,
-    showings,
-    without_namesakes,
+    isolated_failures,
+    results_by_job,
+    without_false_retries,
 )
 from whyred.ci.history.model import DAY, Record
 from whyred.ci.triage.model import Lineage
@@ -60,30 +60,32 @@ class Trunk:
         self.before = lineage.before[: policy.around + 1]
         self.after = lineage.after[: policy.around]
 
-    def showing(self, test: str, commit: str) -> CommitResults | None:
+    def results_on(self, test: str, commit: str) -> CommitResults | None:
         records = self.records.get(commit, [])
         if any(record.run.job == self.job and test in record.entries for record in records):
-            return showings(records, test).get(self.job)  # Even if it is skipped there
-        job = jobs.same_job(self.job, found := showings(records, test))
+            return results_by_job(records, test).get(self.job)  # Even if it is skipped there
+        job = jobs.same_job(self.job, found := results_by_job(records, test))
         return found[job] if job else None
 
     def is_skipped(self, test: str, commit: str) -> bool:
         own = [r.entries.get(test) for r in self.records.get(commit, ()) if r.run.job == self.job]
-        return any(own) and not self.showing(test, commit)
+        return any(own) and not self.results_on(test, commit)
 
     def nearest(self, test: str, commits: Iterable[str]) -> CommitResults | None:
-        return next(filter(None, (self.showing(test, commit) for commit in commits)), None)
+        return next(filter(None, (self.results_on(test, commit) for commit in commits)), None)
 
     def record_of(self, test: str) -> list[CommitResults]:
         """On every commit in the window, if it has failed on any."""
         commits = self.lineage.commits if test in self._failing else ()
-        return without_namesakes([*filter(None, (self.showing(test, each) for each in commits))])
+        return without_false_retries(
+            [*filter(None, (self.results_on(test, each) for each in commits))]
+        )
 
-    def lapses_in(self, record: Iterable[CommitResults]) -> list[CommitResults]:
+    def isolated_in(self, record: Iterable[CommitResults]) -> list[CommitResults]:
         lineage, known = self.lineage, {each.commit: each for each in record}
         line = (*lineage.after[::-1], *lineage.before, *lineage.unplaced)
-        undone = lineage.mended.union(*lineage.reverted)
-        return lapses([known[commit] for commit in line if commit in known], undone)
+        undone = lineage.corrected.union(*lineage.reverted)
+        return isolated_failures([known[commit] for commit in line if commit in known], undone)
 
     def has_whole_run(self, commit: str) -> bool:
         """Whether a test that the commit's records lack did not exist there."""

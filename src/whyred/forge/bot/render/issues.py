@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Mapping, Sequence
 
-from whyred.ci.quarantine.model import Standing
+from whyred.ci.quarantine.model import EntryStatus
 from whyred.ci.trends.model import Flakiness
 from whyred.ci.trends.render import in_words
 from whyred.ci.triage.render import LONGEST_NAME
@@ -20,7 +20,7 @@ def issue(
     tests: Sequence[str],
     found: DiagnosisDocument | None,
     rates: Mapping[str, Flakiness],
-    held: Mapping[str, Standing],
+    held: Mapping[str, EntryStatus],
     rules: BotRules,
     way: str,
 ) -> tuple[str, str]:
@@ -63,7 +63,7 @@ def invitation(url: str) -> str:
     )
 
 
-def _item(test: str, rate: Flakiness | None, standing: Standing | None) -> str:
+def _item(test: str, rate: Flakiness | None, standing: EntryStatus | None) -> str:
     lines = [code(test[:LONGEST_NAME]), *([in_words(rate)] if rate else [])]
     if standing:
         passes = f"{min(standing.passes, standing.needed):,} of the {standing.needed:,} passes"

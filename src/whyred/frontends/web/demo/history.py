@@ -13,7 +13,7 @@ from random import Random
 from msgspec.structs import replace
 
 from whyred.ci.history.database import Store
-from whyred.ci.history.model import KeptDiagnosis
+from whyred.ci.history.model import StoredDiagnosis
 from whyred.ci.history.writing import add_diagnosis, add_file
 from whyred.core import git
 from whyred.core.errors import UsageError
@@ -47,7 +47,7 @@ def invented_project() -> Iterator[Path]:
             found = json.loads(
                 (resources.files("whyred.frontends.web.demo") / "diagnosis.json").read_bytes()
             )
-            add_diagnosis(store, KeptDiagnosis(found["test"], trunk[8], times[7], found))
+            add_diagnosis(store, StoredDiagnosis(found["test"], trunk[8], times[7], found))
         yield folder
 
 

@@ -8,7 +8,7 @@ from whyred.ci.history import jobs
 from whyred.ci.history.model import Record
 from whyred.ci.history.opening import opened
 from whyred.ci.history.reading import Reader
-from whyred.ci.trends.workflow import Scope
+from whyred.ci.trends.workflow import HistoryScope
 from whyred.ci.triage import render
 from whyred.core import git
 from whyred.forge import ledger
@@ -25,7 +25,7 @@ from whyred.reports.contents import ENDINGS, Run
 MOST_RUNS, MOST_LISTED, MOST_FAILURES = 500, 30, 500
 
 
-def commit(scope: Scope, name: str, target: str | None = None) -> Document:
+def commit(scope: HistoryScope, name: str, target: str | None = None) -> Document:
     with opened(scope.settings.db, scope.project) as store:
         with store.reading() as connection:
             reader = Reader(connection)
@@ -61,7 +61,7 @@ def commit(scope: Scope, name: str, target: str | None = None) -> Document:
     }
 
 
-def pull(scope: Scope, number: int) -> Document:
+def pull(scope: HistoryScope, number: int) -> Document:
     with reading(scope) as reader:
         known = ledger.PULLS.get(reader.connection, number)
         runs = reader.latest_runs(MOST_RUNS, pull_request=number)
@@ -82,7 +82,7 @@ def pull(scope: Scope, number: int) -> Document:
     }
 
 
-def pulls(scope: Scope) -> Document:
+def pulls(scope: HistoryScope) -> Document:
     """The latest commit of each pull request and branch that has run lately."""
     with reading(scope) as reader:
         latest: dict[object, Run] = {}
@@ -109,7 +109,7 @@ def pulls(scope: Scope) -> Document:
     return {"queue": queue, "changes": changes}
 
 
-def _full_name(reader: Reader, scope: Scope, name: str) -> str:
+def _full_name(reader: Reader, scope: HistoryScope, name: str) -> str:
     if reader.runs_on([name]) or ledger.PULLS.find(reader.connection, subject=name):
         return name
     if found := git.resolved(scope.project, name) or reader.commit_starting(name):

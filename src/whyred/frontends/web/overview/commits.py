@@ -9,7 +9,7 @@ from whyred.ci.history.opening import opened
 from whyred.ci.history.reading import Reader
 from whyred.ci.quarantine.file import quarantine_of, today
 from whyred.ci.quarantine.rules import in_force
-from whyred.ci.trends.workflow import Scope
+from whyred.ci.trends.workflow import HistoryScope
 from whyred.core import git
 from whyred.forge import ledger
 from whyred.frontends.web.overview import NotFound, rules
@@ -19,17 +19,17 @@ FORM = "--format=%H%n%ct%n%an%n%s"
 
 
 @contextmanager
-def reading(scope: Scope) -> Iterator[Reader]:
+def reading(scope: HistoryScope) -> Iterator[Reader]:
     with opened(scope.settings.db, scope.project) as store, store.reading() as connection:
         yield Reader(connection)
 
 
-def trunk_names(scope: Scope) -> list[str]:
+def trunk_names(scope: HistoryScope) -> list[str]:
     return git.trunk_names(scope.project, scope.settings.trunk)
 
 
 def line(
-    reader: Reader, scope: Scope, most: int, start: str = "", branch: str = ""
+    reader: Reader, scope: HistoryScope, most: int, start: str = "", branch: str = ""
 ) -> list[Commit]:
     """Newest first, from `start`; of trunk, unless a branch is named."""
     branches = [branch] if branch else trunk_names(scope)
@@ -44,7 +44,7 @@ def line(
     return described(scope, names[names.index(start) :] if start in names else names)
 
 
-def described(scope: Scope, names: Sequence[str]) -> list[Commit]:
+def described(scope: HistoryScope, names: Sequence[str]) -> list[Commit]:
     full = [name for name in names if re.fullmatch(r"[\da-f]{40,64}", name)]
     known = _log(scope, "--no-walk", "--ignore-missing", *full) if full else []
     by_name = {each.commit: each for each in known}
@@ -52,7 +52,7 @@ def described(scope: Scope, names: Sequence[str]) -> list[Commit]:
 
 
 def board_of(
-    reader: Reader, scope: Scope, commits: Sequence[str], records: Sequence[Record]
+    reader: Reader, scope: HistoryScope, commits: Sequence[str], records: Sequence[Record]
 ) -> Board:
     """With the jobs that the bot last saw running."""
     held = in_force(quarantine_of(scope.project, scope.settings), today())
@@ -65,14 +65,14 @@ def board_of(
     return found
 
 
-def known_good(reader: Reader, scope: Scope) -> str | None:
+def known_good(reader: Reader, scope: HistoryScope) -> str | None:
     name = scope.settings.bot.known_good
     if tip := name and git.trunk_tip(scope.project, name):
         return tip
     return next((each.commit for each in ledger.PROMOTIONS.latest(reader.connection, 1)), None)
 
 
-def _log(scope: Scope, *arguments: str) -> list[Commit]:
+def _log(scope: HistoryScope, *arguments: str) -> list[Commit]:
     text = git.output(scope.project, "log", "-z", "--no-show-signature", FORM, *arguments, "--")
     entries = (text or "").encode(errors="replace").decode().split("\0")[:-1]
     fields = (entry.split("\n", 3) for entry in entries)

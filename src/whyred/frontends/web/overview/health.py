@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from math import ceil
 
 from whyred.ci.history.model import DAY, Record
-from whyred.ci.trends.workflow import Scope
+from whyred.ci.trends.workflow import HistoryScope
 from whyred.forge import ledger
 from whyred.forge.bot.model import REVERT_CLASSES, Ticket
 from whyred.frontends.web.overview import Document
@@ -19,7 +19,7 @@ DAYS, MOST_COMMITS = 30, 3000
 COLOURS = {"failed": "red", "infra": "red", "flaky": "flaky", "excused": "green", "passed": "green"}
 
 
-def health(scope: Scope, days: int = DAYS) -> Document:
+def health(scope: HistoryScope, days: int = DAYS) -> Document:
     start = time.time() - days * DAY
     with reading(scope) as reader:
         commits = line(reader, scope, MOST_COMMITS)

@@ -7,7 +7,7 @@ from itertools import groupby, takewhile
 from msgspec.structs import replace
 
 from whyred.ci.history import jobs
-from whyred.ci.history.commit_results import telling_file
+from whyred.ci.history.commit_results import unexplained_log
 from whyred.ci.history.model import Record
 from whyred.ci.quarantine.model import Quarantined
 from whyred.ci.quarantine.rules import Quarantine
@@ -105,7 +105,7 @@ def _without_cancelled(records: list[Record]) -> list[Record]:
 
 def _ending(record: Record) -> tuple[State | None, str]:
     """What went wrong beside its tests."""
-    if (file := telling_file(record)) and file.ending and not record.is_green:
+    if (file := unexplained_log(record)) and file.ending and not record.is_green:
         return ENDINGS.get(file.ending.kind, "failed"), file.ending.line
     if record.gaps and not record.is_green:
         return "unknown", f"{record.gaps[0].path} {record.gaps[0].gap}"

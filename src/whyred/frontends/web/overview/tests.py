@@ -11,12 +11,12 @@ from whyred.ci.history.schema import test_id
 from whyred.ci.quarantine import render as render_quarantine
 from whyred.ci.quarantine.file import quarantine_of, today
 from whyred.ci.quarantine.rules import Quarantine, in_force
-from whyred.ci.quarantine.workflow import Keeper
+from whyred.ci.quarantine.workflow import QuarantineManager
 from whyred.ci.shards.workflow import latest_timings
 from whyred.ci.trends import render, rules
 from whyred.ci.trends import workflow as trends
 from whyred.ci.trends.model import Occurrence
-from whyred.ci.trends.workflow import Scope
+from whyred.ci.trends.workflow import HistoryScope
 from whyred.core.projects import cd_prefix
 from whyred.frontends.web.overview import Document, NotFound
 from whyred.frontends.web.overview.commits import reading, trunk_names
@@ -25,7 +25,7 @@ MOST_LISTED, COMMITS, DEPTH = 100, 50, 500
 LATEST_FAILURES, SEARCHED_FAILURES = 200, 5000
 
 
-def flaky(scope: Scope) -> Document:
+def flaky(scope: HistoryScope) -> Document:
     ranking = trends.rank(scope, by_cost=True)
     found, held = render.ranking_as_document(ranking, MOST_LISTED), _quarantine(scope)
     for each in found["tests"]:
@@ -33,7 +33,7 @@ def flaky(scope: Scope) -> Document:
     return found | {"count": len(ranking.tests)}
 
 
-def slow(scope: Scope) -> Document:
+def slow(scope: HistoryScope) -> Document:
     """Each test in the job where it is worst."""
     rows: list[Document] = [
         {"test": test, "job": job, "seconds": timing.seconds, "memory": timing.memory}
@@ -50,11 +50,11 @@ def slow(scope: Scope) -> Document:
     return {"slowest": worst("seconds"), "largest": worst("memory")}
 
 
-def quarantined(scope: Scope) -> Document:
-    return render_quarantine.standings_as_document(Keeper(scope).standings())
+def quarantined(scope: HistoryScope) -> Document:
+    return render_quarantine.statuses_as_document(QuarantineManager(scope).statuses())
 
 
-def one(scope: Scope, test: str, days: int | None = None, commit: str = "") -> Document:
+def one(scope: HistoryScope, test: str, days: int | None = None, commit: str = "") -> Document:
     """By default since trunk's last commits, but with its latest errors however old they are."""
     with reading(scope) as reader:
         names = reader.tests_named(test, 1)
@@ -66,28 +66,28 @@ def one(scope: Scope, test: str, days: int | None = None, commit: str = "") -> D
         scope = replace(scope, since=days and days * DAY)
     else:
         scope = replace(scope, since=time.time() - oldest[0].at + 1, depth=DEPTH)
-    past = trends.past(scope, test, commit)
-    errors = past.complaints if days else rules.complaints(latest)
+    past = trends.history_of(scope, test, commit)
+    errors = past.errors if days else rules.error_groups(latest)
     entry = _quarantine(scope).entry_for(past.test)
-    document = render.past_as_document(past)
+    document = render.history_as_document(past)
     return {
         **document,
         "runs": [run | {"whole_job": jobs.whole(run["job"])} for run in document["runs"]],
         **render.search_as_document(errors, MOST_LISTED // 10),
         "days": days,
-        "story": render.story(past),
+        "story": render.summary_sentences(past),
         "next": render.next_step(past, cd_prefix(past.test, scope.project, scope.project)),
         "quarantine": entry and entry.reason,
     }
 
 
-def search(scope: Scope, text: str) -> Document:
+def search(scope: HistoryScope, text: str) -> Document:
     if not text:
         return {"text": text, "tests": [], "errors": []}
     with reading(scope) as reader:
         names = reader.tests_named(text, MOST_LISTED // 2)
         found = reader.latest_failures(LATEST_FAILURES, text=text, among_last=SEARCHED_FAILURES)
-        errors = rules.complaints(Occurrence(*each) for each in found)
+        errors = rules.error_groups(Occurrence(*each) for each in found)
     listed = render.search_as_document(errors, MOST_LISTED // 2)
     return {"text": text, "tests": list(names.values()), **listed}
 
@@ -102,7 +102,7 @@ def causes_of(reader: Reader, tests: Iterable[str]) -> Document:
     return {test: found.get("cause") for test, found in diagnoses_of(reader, tests).items()}
 
 
-def _quarantine(scope: Scope) -> Quarantine:
+def _quarantine(scope: HistoryScope) -> Quarantine:
     """Of any platform."""
     entries = in_force(quarantine_of(scope.project, scope.settings), today())
     return Quarantine(entries, None, "")

@@ -3,7 +3,7 @@
 from msgspec.structs import asdict, replace
 
 from whyred.ci.history import jobs
-from whyred.ci.trends.workflow import Scope
+from whyred.ci.trends.workflow import HistoryScope
 from whyred.frontends.web.overview import Document, rules
 from whyred.frontends.web.overview.commits import board_of, known_good, line, reading
 from whyred.frontends.web.overview.model import Board
@@ -13,7 +13,7 @@ COMMITS, MOST_TESTS = 50, 5
 
 
 def trunk(
-    scope: Scope,
+    scope: HistoryScope,
     start: str = "",
     branch: str = "",
     job: str = "",

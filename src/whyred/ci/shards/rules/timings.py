@@ -6,7 +6,7 @@ from statistics import median
 
 from whyred.ci.history import jobs
 from whyred.ci.history.model import Record
-from whyred.ci.shards.model import Misfit, Timing
+from whyred.ci.shards.model import Measurement, MemoryWarning
 from whyred.core.ids import identity
 from whyred.reports.contents import Entry, Status
 
@@ -20,7 +20,7 @@ def variant(job: str) -> str:
     return " ".join(word for word in jobs.family(job).split() if word not in SLOW_WORDS)
 
 
-def timings(records: Sequence[Record]) -> dict[str, Timing]:
+def timings(records: Sequence[Record]) -> dict[str, Measurement]:
     """`records` are oldest first. A skip is no measurement, and a failure only a last resort."""
     commits = defaultdict[str, dict[str, None]](dict)
     for record in records[::-1]:
@@ -29,7 +29,7 @@ def timings(records: Sequence[Record]) -> dict[str, Timing]:
     fresh = (r for r in records if (jobs.family(r.run.job), r.run.commit) in recent)
     present = {test for record in fresh for test in record.entries}
     return {
-        test: Timing(
+        test: Measurement(
             median(
                 _passing(entries)[-SAMPLES:] or [max(e.seconds / max(e.tries, 1) for e in entries)]
             ),
@@ -59,7 +59,9 @@ def slow_list(
     return set(slow.values())
 
 
-def misfits(sizes: Mapping[str, int], by_job: Mapping[str, Sequence[Record]]) -> Iterator[Misfit]:
+def memory_warnings(
+    sizes: Mapping[str, int], by_job: Mapping[str, Sequence[Record]]
+) -> Iterator[MemoryWarning]:
     """A job that has not run a test yet, as a nightly one may not have, goes by the others."""
     measured = {job: timings(records) for job, records in by_job.items()}
     worst: dict[str, tuple[int, str]] = {}
@@ -74,7 +76,7 @@ def misfits(sizes: Mapping[str, int], by_job: Mapping[str, Sequence[Record]]) ->
             memory, source = max(peaks) if any(peak for peak, _ in peaks) else worst[test]
             is_skipped = test in entries and all(e.status == Status.SKIPPED for e in entries[test])
             if memory > size and not is_skipped:
-                yield Misfit(pattern, size, test, memory, source)
+                yield MemoryWarning(pattern, size, test, memory, source)
 
 
 def _by_test(records: Iterable[Record]) -> dict[str, list[Entry]]:

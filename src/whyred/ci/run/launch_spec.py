@@ -18,7 +18,7 @@ Reports = dict[int, list[dict[str, Any]]]  # By slot, as pytest serialises them
 
 
 @dataclass(frozen=True)
-class Orders:
+class LaunchSpec:
     python: Path
     arguments: Sequence[str]
     hash_seed: str
@@ -28,12 +28,12 @@ class Orders:
     slots: Sequence[int] | None = None  # None is all.
     failed: int = 0  # So far, toward --maxfail
     only_file: str | None = None  # For a retry alone
-    lines: Mapping[str, Sequence[int]] | None = None  # For a repeat: each process's own slots
+    orders: Mapping[str, Sequence[int]] | None = None  # For a repeat: each process's own slots
     retried: Collection[int] = ()  # The slots whose results count, in a retry or a repeat
 
     @property
     def is_retry(self) -> bool:
-        return bool(self.only_file or self.lines)
+        return bool(self.only_file or self.orders)
 
     def start(
         self, group: ProcessGroup, folder: Path, reports: Reports

@@ -7,14 +7,14 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from math import ceil
 
-from whyred.ci.shards.model import MOST_SHARDS, Plan, Shard, Timing
+from whyred.ci.shards.model import MOST_SHARDS, Measurement, Plan, Shard
 from whyred.core.ids import file_of, function_of, identity
 
-MOST_SWAPS, FINE = 2000, 1e-6  # The second is in seconds.
+MOST_SWAPS, TOLERANCE = 2000, 1e-6  # The second is in seconds.
 Units = dict[str, list[str]]  # What stays together, and its tests
 
 
-def make_plan(timings: Mapping[str, Timing], count: int) -> Plan:
+def make_plan(timings: Mapping[str, Measurement], count: int) -> Plan:
     """A file stays whole unless it is longer than a shard should be; so does a function."""
     seconds = {test: timing.seconds for test, timing in timings.items()}
     ideal = sum(seconds.values()) / count
@@ -31,7 +31,7 @@ def make_plan(timings: Mapping[str, Timing], count: int) -> Plan:
     return Plan(shards=tuple(shards), lower_bound=round(max([ideal, *seconds.values()]), 3))
 
 
-def plan_for_target(timings: Mapping[str, Timing], target: float) -> Plan:
+def plan_for_target(timings: Mapping[str, Measurement], target: float) -> Plan:
     """The fewest shards that meet it, or that get as close as the longest test allows."""
     times = [timing.seconds for timing in timings.values()]
     target = max([target, *times])
@@ -132,11 +132,11 @@ def _balanced(sizes: Mapping[str, float], count: int) -> list[list[str]]:
     loads = [sum(size for size, _ in each) for each in bins]
     for _ in range(MOST_SWAPS):
         *others, top = sorted(range(count), key=loads.__getitem__)
-        trades = ((n, _trade(bins[top], bins[n], loads[top] - loads[n])) for n in others)
-        n, trade = next((pair for pair in trades if pair[1]), (top, None))
-        if not trade:
+        swaps = ((n, _best_swap(bins[top], bins[n], loads[top] - loads[n])) for n in others)
+        n, swap = next((pair for pair in swaps if pair[1]), (top, None))
+        if not swap:
             break
-        for unit, source, target in zip(trade, (top, n), (n, top), strict=False):
+        for unit, source, target in zip(swap, (top, n), (n, top), strict=False):
             bins[source].remove(unit)
             bins[target].insert(bisect_left(bins[target], unit), unit)
             loads[source], loads[target] = loads[source] - unit[0], loads[target] + unit[0]
@@ -146,9 +146,9 @@ def _balanced(sizes: Mapping[str, float], count: int) -> list[list[str]]:
 Unit = tuple[float, str]
 
 
-def _trade(heavy: list[Unit], light: list[Unit], gap: float) -> list[Unit] | None:
+def _best_swap(heavy: list[Unit], light: list[Unit], gap: float) -> list[Unit] | None:
     """One unit to give, and perhaps one to take, which come closest to halving the gap."""
-    best, miss = None, gap / 2 - FINE
+    best, miss = None, gap / 2 - TOLERANCE
     for given in heavy if miss > 0 else ():
         at = bisect_left(light, (given[0] - gap / 2, ""))
         for taken in ([], *([each] for each in light[max(at - 1, 0) : at + 1])):

@@ -1,0 +1,1 @@
+"""The rules for shards and slow lists. They do no I/O."""
