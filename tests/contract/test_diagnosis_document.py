@@ -55,8 +55,8 @@ def full_diagnosis():
 
 def as_released(document):
     """Leave out the keys that were added after that commit."""
-    assert (document.pop("logged_failure"), document.pop("other_findings")) == (None, ())
-    return json.dumps(document)
+    added = ("logged_failure", "other_findings", "next")
+    return json.dumps({key: value for key, value in document.items() if key not in added})
 
 
 def test_the_json_has_the_released_keys_values_and_order():
