@@ -11,7 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 from projects import TOP
 from servers import served
 
-from whyred.frontends.web import demo
+from whyred.frontends import demo
 
 pytestmark = pytest.mark.browser
 QUIET = ("gpu", "quic", "background-networking", "component-update", "sync")

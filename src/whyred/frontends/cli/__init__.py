@@ -11,7 +11,7 @@ import click
 
 from whyred import __version__
 from whyred.core.errors import UsageError
-from whyred.frontends.cli.commands import diagnose, env, profile, replay, split
+from whyred.frontends.cli.diagnosis import diagnose, env, profile, replay, split
 from whyred.frontends.cli.forge import bot, sync
 from whyred.frontends.cli.history import history, ingest, store
 from whyred.frontends.cli.hunt import hunt

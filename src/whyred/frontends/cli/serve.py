@@ -47,17 +47,17 @@ def serve(
         raise UsageError("the server is not installed", "pip install 'whyred[server]'")
     from whyred.core.settings import find_project, parse_duration, read_settings
     from whyred.forge.bot.service import BotService
-    from whyred.forge.connect import find_address
+    from whyred.forge.clients.finding import find_address
+    from whyred.frontends.api.server import Site, name_of
     from whyred.frontends.web import serving
     from whyred.frontends.web.access import find_access
-    from whyred.frontends.web.sites import Site, name_of
 
     if not has_bot and (dry_run or any(flags.values())):
         raise UsageError("--dry-run and the forge's flags are for the bot", "add --bot")
     if demo and (has_bot or folders):
         raise UsageError("--demo has a repository of its own", "leave out the folders and --bot")
     if demo:
-        from whyred.frontends.web.demo.history import invented_project
+        from whyred.frontends.demo.history import invented_project
 
         with invented_project() as folder:
             serving.serve(

@@ -18,10 +18,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from whyred.ci.history.address import StoreError
 from whyred.ci.history.opening import opened
 from whyred.core.errors import UsageError
+from whyred.frontends.api.server import Site
 from whyred.frontends.web import html
 from whyred.frontends.web.overview import NotFound
 from whyred.frontends.web.pages import Pages
-from whyred.frontends.web.sites import Site
 from whyred.frontends.web.uploads import Uploads
 from whyred.frontends.web.webhooks import Webhooks
 

@@ -10,11 +10,11 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
-from whyred.ci.trends.workflow import HistoryScope
+from whyred.ci.trends.workflow import Scope
+from whyred.frontends.api.server import Site
 from whyred.frontends.web import html
 from whyred.frontends.web.digests import Digest
 from whyred.frontends.web.overview import Document, changes, health, tests, trunk
-from whyred.frontends.web.sites import Site
 
 DIGESTS: dict[str, tuple[str, Callable[[HistoryScope], Document]]] = {  # By path, with its template
     "/tests": ("flaky", tests.flaky),

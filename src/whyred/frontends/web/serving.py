@@ -9,9 +9,9 @@ import uvicorn
 
 from whyred.ci.history.opening import opened
 from whyred.core.errors import UsageError
+from whyred.frontends.api.server import Site, check_apart
 from whyred.frontends.web.app import make_app
 from whyred.frontends.web.pages import Pages
-from whyred.frontends.web.sites import Site, check_apart
 
 LONGEST_STOP = 10  # Seconds for the requests in hand
 

@@ -16,9 +16,9 @@ from whyred.ci.history.model import LARGEST_UPLOAD, StoredDiagnosis, Upload
 from whyred.ci.history.opening import opened
 from whyred.ci.history.writing import add_diagnosis, add_file
 from whyred.core.files import UNREADABLE
-from whyred.diagnosis.document import read_document
+from whyred.diagnosis.document import explanation
+from whyred.frontends.api.server import Site
 from whyred.frontends.web.access import body_of
-from whyred.frontends.web.sites import Site
 
 GZIP = 31  # zlib's name for it
 

@@ -8,8 +8,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from whyred.forge.clients import events
+from whyred.frontends.api.server import Site
 from whyred.frontends.web.access import WEBHOOK, body_of
-from whyred.frontends.web.sites import Site
 
 MOST_REMEMBERED = 10_000
 

@@ -20,7 +20,7 @@ from whyred.core.errors import UsageError
 from whyred.forge import ledger
 from whyred.forge.bot.model import Command, Ticket
 from whyred.forge.model import Pull
-from whyred.frontends.web.demo import project
+from whyred.frontends.demo import project
 from whyred.reports.contents import Contents, Counts, Entry, Run, Status, Summary, packed
 from whyred.reports.logs import read_log_contents
 from whyred.reports.naming import Namer
@@ -45,7 +45,7 @@ def invented_project() -> Iterator[Path]:
                 _add_pull(store, folder, number, now - 1200 * (216 - number))
             _add_merges(store, trunk, times)
             found = json.loads(
-                (resources.files("whyred.frontends.web.demo") / "diagnosis.json").read_bytes()
+                (resources.files("whyred.frontends.demo") / "diagnosis.json").read_bytes()
             )
             add_diagnosis(store, StoredDiagnosis(found["test"], trunk[8], times[7], found))
         yield folder
