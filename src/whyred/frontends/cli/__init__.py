@@ -1,4 +1,7 @@
-"""Parse, call, print. Each command imports what it needs when it runs, to keep `--help` quick."""
+"""The command line. A command parses its flags, calls the API, prints, and returns its exit status.
+
+Commands import what they need when they run, to keep `--help` quick.
+"""
 
 import errno
 import gc
@@ -11,18 +14,17 @@ import click
 
 from whyred import __version__
 from whyred.core.errors import UsageError
-from whyred.frontends.cli.diagnosis import diagnose, env, profile, replay, split
+from whyred.frontends.cli.diagnosis import diagnose, env, hunt, replay
 from whyred.frontends.cli.forge import bot, sync
-from whyred.frontends.cli.history import history, ingest, store
-from whyred.frontends.cli.hunt import hunt
-from whyred.frontends.cli.output import INTERRUPTED, complain, escape_unencodable
+from whyred.frontends.cli.history import history, ingest, store, triage
+from whyred.frontends.cli.output import INTERRUPTED, escape_unencodable, show_error
+from whyred.frontends.cli.performance import profile, split
 from whyred.frontends.cli.quarantine import quarantine
 from whyred.frontends.cli.run import plan, run
 from whyred.frontends.cli.serve import serve
-from whyred.frontends.cli.triage import triage
 
-MISUSE, OUR_BUG = 2, 3
-MACHINE_FAULTS = {  # With the next step
+USAGE_ERROR, INTERNAL_ERROR = 2, 3
+OS_ERROR_HINTS = {
     **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "free some space on that disk"),
     **dict.fromkeys((errno.EROFS, errno.EACCES), "check who may read and write there"),
     errno.EMFILE: "raise `ulimit -n`, or lower --jobs",
@@ -69,7 +71,7 @@ def main() -> NoReturn:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     except KeyboardInterrupt:
         status = INTERRUPTED
-    gc.freeze()  # A last collection of all that we imported can take a fifth of a second.
+    gc.freeze()  # The final collection of all our imports can take 0.2 s.
     sys.exit(status)
 
 
@@ -77,38 +79,38 @@ def _run() -> int | None:
     try:
         status: int | None = whyred(prog_name="whyred", standalone_mode=False)
     except UsageError as error:
-        complain(error)
-        return MISUSE
+        show_error(error)
+        return USAGE_ERROR
     except click.ClickException as error:
         from whyred.core.secrets.masking import mask
 
-        error.show(told := io.StringIO())  # It may quote an argument that was meant for pytest.
-        click.echo(mask(told.getvalue()), err=True, nl=False)
-        return MISUSE
+        error.show(text := io.StringIO())  # It may quote an argument that was meant for pytest.
+        click.echo(mask(text.getvalue()), err=True, nl=False)
+        return USAGE_ERROR
     except click.Abort:
         return INTERRUPTED
     except Exception as error:
-        return _explain(error)
+        return _report_exception(error)
     return status
 
 
-def _explain(error: Exception) -> int:
+def _report_exception(error: Exception) -> int:
     cause: BaseException | None = error
     while cause:  # Python and libraries wrap an interrupt that comes at a bad moment.
         if isinstance(cause, KeyboardInterrupt):
             return INTERRUPTED
         cause = cause.__cause__
-    if isinstance(error, OSError) and error.errno in MACHINE_FAULTS:
+    if isinstance(error, OSError) and error.errno in OS_ERROR_HINTS:
         message = f"cannot use {error.filename or 'a file'}: {error.strerror}"
-        complain(UsageError(message, MACHINE_FAULTS[error.errno]))
-        return MISUSE
+        show_error(UsageError(message, OS_ERROR_HINTS[error.errno]))
+        return USAGE_ERROR
     if isinstance(error, FileNotFoundError) and "No usable temporary directory" in str(error):
-        complain(UsageError(str(error.strerror), "free some space on its disk, or set TMPDIR"))
-        return MISUSE
+        show_error(UsageError(str(error.strerror), "free some space on its disk, or set TMPDIR"))
+        return USAGE_ERROR
     import traceback
 
     from whyred.core.secrets.masking import mask
 
     click.echo(mask("".join(traceback.format_exception(error))), err=True, nl=False)
     click.echo("whyred: this is our bug. Please report it, with `whyred env`.", err=True)
-    return OUR_BUG
+    return INTERNAL_ERROR

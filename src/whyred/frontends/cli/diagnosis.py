@@ -1,14 +1,16 @@
-"""The commands. Each returns its exit status."""
+"""The commands `diagnose`, `replay`, `hunt` and `env`."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from whyred.frontends.cli import options
-from whyred.frontends.cli.history import keep_diagnoses
-from whyred.frontends.cli.output import Html, show
-from whyred.frontends.cli.progress import progress
+from whyred.frontends.cli.output import TERMINAL, Html, Markdown, show
+
+if TYPE_CHECKING:
+    from whyred.diagnosis.hunt.model import Hunt
+    from whyred.diagnosis.model import Diagnosis
 
 
 @click.command(cls=options.PytestCommand)
@@ -18,7 +20,7 @@ from whyred.frontends.cli.progress import progress
     "source",
     metavar="FILE",
     shell_complete=options.paths,
-    help="The failing run: a pytest log, JUnit XML, a reportlog, a record of `run`, or ids.",
+    help="The failing run: a pytest log, JUnit XML, a reportlog, a record of `run`, or test ids.",
 )
 @click.option("--quick", is_flag=True, help="Stop at the first confirmed cause and culprits.")
 @click.option("--fix", is_flag=True, help="Print a verified patch.")
@@ -27,38 +29,24 @@ from whyred.frontends.cli.progress import progress
 @options.trial_options
 @options.db_option
 @options.json_option
-def diagnose(
-    test: str | None,
-    source: str | None,
-    quick: bool,
-    fix: bool,
-    apply: bool,
-    html: Path | None,
-    db: str | None,
-    as_json: bool,
-    **flags: Any,
-) -> int:
+def diagnose(html: Path | None, as_json: bool, **flags: Any) -> int:
     """Say why TEST fails, with proof and a command that replays it.
 
     TEST is a pytest id, and may be left out when FILE holds one failure. With neither, it takes the
     failure of the last `whyred run`. The exit status is 0 when a cause is confirmed, and 1
     when not.
     """
-    from whyred.diagnosis import workflow
     from whyred.diagnosis.render.report import as_document, as_text
+    from whyred.frontends.api import diagnosis as api
 
-    setup, page = options.make_setup(**flags, outputs=[html]), Html(html)
-    path = Path(source) if source else None
-    with progress() as say:
-        diagnosis = workflow.diagnose(setup, test, path, say, quick=quick, fix=fix or apply)
-    try:
-        diagnosis = workflow.with_fix_applied(diagnosis) if apply else diagnosis
-    finally:
-        document = as_document(diagnosis)
-        show(document if as_json else as_text(diagnosis))
-        keep_diagnoses(db, [document])
+    def print_result(result: "Diagnosis") -> None:
+        document = as_document(result)
+        show(document if as_json else as_text(result))
         page.write("Diagnosis", [document])
-    return 0 if diagnosis.verdict.confirmed else 1
+
+    page = Html(html)
+    result = api.diagnose(**flags, outputs=[html], observer=TERMINAL, on_result=print_result)
+    return 0 if result.verdict.confirmed else 1
 
 
 @click.command(cls=options.PytestCommand)
@@ -68,71 +56,75 @@ def diagnose(
 @options.no_mount_option
 @options.reset_option
 @options.json_option
-def replay(file: str, as_json: bool, **flags: Any) -> int:
+def replay(as_json: bool, **flags: Any) -> int:
     """Rerun the order saved in FILE, on the code as it is now.
 
-    The exit status is 0 when the victim passes, and 1 when not.
+    The exit status is 0 when the test passes, and 1 when not.
     """
     from whyred.diagnosis.render.replay import as_document, as_text
-    from whyred.diagnosis.replay import replay as run_replay
+    from whyred.frontends.api import diagnosis as api
 
-    with progress() as say:
-        victim, outcome = run_replay(options.make_setup(**flags), Path(file), say)
+    victim, outcome = api.replay(**flags, observer=TERMINAL)
     show((as_document if as_json else as_text)(victim, outcome))
     return 0 if outcome.passed else 1
 
 
 @click.command(cls=options.PytestCommand)
-@click.argument("test", required=False, shell_complete=options.paths)
-@options.python_option
-@options.budget_option
-@options.memory_limit_option
-@options.no_fork_option
-@options.no_mount_option
-@options.reset_option
+@click.option(
+    "--changed",
+    is_flag=False,
+    flag_value="",
+    metavar="[BASE]",
+    help="Only tests that are new or edited since BASE.  [default: the target branch, or trunk]",
+)
+@click.option("--baseline", type=options.FILE, help="Known findings, which do not fail the hunt.")
+@click.option("--update-baseline", is_flag=True, help="Add this hunt's findings to that file.")
+@click.option(
+    "--seed",
+    type=click.IntRange(0, 10**6),
+    default=0,
+    metavar="N",
+    help="Picks the orders and seeds to try.",
+)
+@click.option("--fix", is_flag=True, help="Print one verified patch for the findings.")
+@click.option("--apply", is_flag=True, help="Write that patch to your files.")
+@options.markdown_option
+@options.html_option
+@click.option("--annotate", is_flag=True, help="Also print annotations for GitHub Actions.")
+@options.trial_options
+@options.db_option
 @options.json_option
-def profile(test: str | None, as_json: bool, **flags: Any) -> int:
-    """Say where time and memory go, in the suite or in TEST.
+def hunt(
+    markdown: Path | None, html: Path | None, annotate: bool, as_json: bool, **flags: Any
+) -> int:
+    """Find a suite's flaky tests before CI does, and diagnose each.
 
-    For a suite, it ranks tests and fixtures, and points out loops that hide many cases. For one
-    test, it follows each iteration, says what holds any growth, and whether splitting would help.
+    The exit status is 1 when a finding is not in the baseline, and 0 otherwise.
     """
-    from whyred.performance.profile import workflow
-    from whyred.performance.profile.render import as_document, as_text
+    from whyred.diagnosis.hunt import render
+    from whyred.diagnosis.hunt.markdown import annotations, of_hunt
+    from whyred.frontends.api import diagnosis as api
 
-    with progress() as say:
-        result = workflow.profile(options.make_setup(**flags), test, say)
-    show((as_document if as_json else as_text)(result))
-    return 0
+    def print_result(result: "Hunt") -> None:
+        document = render.as_document(result)
+        if not report.is_printed:
+            show(document if as_json else render.as_text(result))
+        for line in annotations(result) if annotate else ():
+            click.echo(line, err=not is_text)
+        report.write(of_hunt(result))
+        more = {"leads": document["leads"], "fix": result.fix, "summary": render.summary(result)}
+        page.write(render.headline(result), document["findings"], **more)
 
-
-@click.command(cls=options.PytestCommand)
-@click.argument("test", shell_complete=options.paths)
-@click.option("--apply", is_flag=True, help="Write the patch to your file.")
-@options.python_option
-@options.budget_option
-@options.jobs_option
-@options.no_fork_option
-@options.no_mount_option
-@options.reset_option
-@options.json_option
-def split(test: str, apply: bool, as_json: bool, **flags: Any) -> int:
-    """Print a verified patch that turns TEST's loop into separate tests.
-
-    It refuses, with the reason and the line, when iterations depend on each other. The exit status
-    is then 1.
-    """
-    from whyred.performance.split import workflow
-    from whyred.performance.split.render import as_document, as_text
-    from whyred.trials.model.splits import Offer
-
-    with progress() as say:
-        done = workflow.split(options.make_setup(**flags), test, say)
-    try:
-        done = workflow.with_patch_applied(done) if apply else done
-    finally:
-        show((as_document if as_json else as_text)(done))
-    return 0 if isinstance(done.result, Offer) else 1
+    report, page = Markdown(markdown, as_json), Html(html)
+    is_text = not (as_json or report.is_printed)
+    result = api.hunt(
+        **flags,
+        outputs=[markdown, html],
+        observer=TERMINAL,
+        on_finding=lambda found: click.echo(render.announcement(found), err=not is_text),
+        on_result=print_result,
+    )
+    return 1 if result.new else 0
 
 
 @click.command()
@@ -140,10 +132,9 @@ def split(test: str, apply: bool, as_json: bool, **flags: Any) -> int:
 @options.json_option
 def env(python: str | None, as_json: bool) -> int:
     """Print the test environment for a bug report, without secrets."""
-    from whyred.core.settings import usable_cores
-    from whyred.trials.environment import describe
+    from whyred.frontends.api import diagnosis as api
     from whyred.trials.render import as_text
 
-    facts = describe(options.make_setup(python).python, usable_cores())
+    facts = api.environment(python)
     show({"format": 1, **facts} if as_json else as_text(facts))
     return 0

@@ -1,4 +1,4 @@
-"""Results on standard output or in a file, and complaints on standard error."""
+"""Print results on standard output or write them to files, and print errors on standard error."""
 
 import io
 import os
@@ -10,19 +10,21 @@ from typing import Any
 import click
 
 from whyred.core.errors import UsageError
+from whyred.frontends.api import Observer
+from whyred.frontends.cli.progress import progress
 
-INTERRUPTED = 130  # Our exit status then
+INTERRUPTED = 130  # The exit status after Ctrl-C
 
 
 def escape_unencodable() -> None:
-    """A test's name or error may hold any character, and a pipe on Windows takes few of them."""
+    """Escape the characters that a stream cannot encode, which is common with pipes on Windows."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
 
 
 def show(result: object) -> None:
-    """A text was masked as it was rendered, since a patch within it must stay as it is."""
+    """Print text as it is, or a document as masked JSON. Renderers mask text, and spare patches."""
     import json
 
     from whyred.core.secrets.masking import masked
@@ -34,8 +36,8 @@ def show(result: object) -> None:
     click.echo(result if isinstance(result, str) else json.dumps(masked(result), indent=2))
 
 
-def complain(error: UsageError) -> None:
-    """A message may quote a file's name, which must not steer the terminal."""
+def show_error(error: UsageError) -> None:
+    """Print an error and its hint, without secrets or control characters."""
     from whyred.core.secrets.masking import mask, mask_echoes
     from whyred.core.text import printable
 
@@ -45,14 +47,17 @@ def complain(error: UsageError) -> None:
         click.echo(f"Next: {mask(error.hint)}", err=True)
 
 
+TERMINAL = Observer(progress, show_error)
+
+
 class Markdown:
-    """Where `--markdown` goes. A file that cannot be written is refused before any work."""
+    """The destination of `--markdown`. It refuses an unwritable file before any work is done."""
 
     def __init__(self, path: Path | None, as_json: bool) -> None:
         self.path, self.is_printed = path, path == Path("-")
         if as_json and self.is_printed:
             raise UsageError(
-                "--json and --markdown - both want the output", "give --markdown a file"
+                "--json and --markdown - both need standard output", "give --markdown a file"
             )
         if not self.is_printed:
             self.write("")
@@ -70,7 +75,7 @@ class Markdown:
 
 
 class Html:
-    """Where `--html` goes. A folder that cannot be written is refused before any work."""
+    """The destination of `--html`. It refuses an unwritable folder before any work is done."""
 
     def __init__(self, path: Path | None) -> None:
         self.path = path

@@ -1,4 +1,4 @@
-"""Progress on standard error: one live line on a terminal, plain lines anywhere else."""
+"""Show progress on standard error: one live line on a terminal, plain lines anywhere else."""
 
 import os
 import sys
@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import click
 
-QUIET_SECONDS = 5  # Between plain lines about one experiment
+QUIET_SECONDS = 5  # The least time between plain lines about one experiment
 
 
 @contextmanager

@@ -1,24 +1,16 @@
 """The `quarantine` commands."""
 
-import os
-from contextlib import chdir
-from datetime import date, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from whyred.core.errors import UsageError
 from whyred.frontends.cli import options
-from whyred.frontends.cli.output import show
-from whyred.frontends.cli.progress import progress
-
-if TYPE_CHECKING:
-    from whyred.ci.quarantine.workflow import QuarantineManager
-    from whyred.trials.model.trial import Outcome
-    from whyred.trials.replays import Replay
+from whyred.frontends.cli.output import TERMINAL, show
 
 apply_option = click.option("--apply", is_flag=True, help="Write that to the quarantine file.")
-owner_option = click.option("--owner", metavar="NAME", help="Who mends it.  [default: git's user]")
+owner_option = click.option(
+    "--owner", metavar="NAME", help="Who will fix it.  [default: git's user]"
+)
 
 
 @click.group(invoke_without_command=True)
@@ -26,7 +18,7 @@ owner_option = click.option("--owner", metavar="NAME", help="Who mends it.  [def
 @options.json_option
 @click.pass_context
 def quarantine(context: click.Context, db: str | None, as_json: bool) -> Any:
-    """Keep the list of tests that run, but cannot fail a job. Alone, it lists them."""
+    """Manage the tests that run but cannot fail a job. By default, list them."""
     if context.invoked_subcommand:
         context.default_map = {context.invoked_subcommand: {"db": db, "as_json": as_json}}
         return None
@@ -39,8 +31,9 @@ def quarantine(context: click.Context, db: str | None, as_json: bool) -> Any:
 def list_(db: str | None, as_json: bool) -> int:
     """Show each entry, its progress toward release, and whether it is stale or has expired."""
     from whyred.ci.quarantine import render
+    from whyred.frontends.api import quarantine as api
 
-    found = _keeper(db).statuses()
+    found = api.statuses(db)
     show((render.statuses_as_document if as_json else render.statuses_as_text)(found))
     return 0
 
@@ -49,34 +42,25 @@ def list_(db: str | None, as_json: bool) -> int:
 @click.argument("test", shell_complete=options.paths)
 @click.option("--reason", required=True, metavar="TEXT")
 @owner_option
-@click.option("--platform", multiple=True, metavar="NAME", help="linux, macos, windows, or a job.")
+@click.option(
+    "--platform",
+    "platforms",
+    multiple=True,
+    metavar="NAME",
+    help="linux, macos, windows, or a job.",
+)
 @click.option("--link", default="", metavar="URL", help="Its issue.")
-@click.option("--expires", metavar="WHEN", help="A date, or such as 30d.  [default: 90d]")
-@click.option("--skip", is_flag=True, help="Do not run it: for one that crashes or hangs.")
+@click.option("--expires", metavar="WHEN", help="A date, or a time such as 30d.  [default: 90d]")
+@click.option("--skip", is_flag=True, help="Do not run it, if it crashes or hangs.")
 @options.db_option
 @options.json_option
-def add(
-    test: str,
-    reason: str,
-    owner: str | None,
-    platform: tuple[str, ...],
-    link: str,
-    expires: str | None,
-    skip: bool,
-    db: str | None,
-    as_json: bool,
-) -> int:
+def add(as_json: bool, **flags: Any) -> int:
     """Quarantine TEST: the id of a test, or of its function, class or file."""
     from whyred.ci.quarantine import render
-    from whyred.ci.quarantine.model import Quarantined
     from whyred.core.text import plain
+    from whyred.frontends.api import quarantine as api
 
-    if not reason.strip():
-        raise UsageError("the reason is empty", "say why, for whoever reviews it")
-    keeper, until = _keeper(db), _date(expires) if expires else None
-    entry = Quarantined(test, reason, _owner(owner), platform, link, expires=until, skip=skip)
-    entry = keeper.add(entry)
-    path = os.path.relpath(keeper.file_of(entry))
+    entry, path = api.add(**flags)
     text = plain(f"Quarantined {entry.id} until {entry.expires}. Commit {path}.")
     show(render.entries_as_document([entry]) if as_json else text)
     return 0
@@ -87,11 +71,12 @@ def add(
 @options.db_option
 @options.json_option
 def remove(test: str, db: str | None, as_json: bool) -> int:
-    """Take TEST out at once, without the checks of `release`."""
+    """Remove TEST at once, without the checks of `release`."""
     from whyred.ci.quarantine import render
     from whyred.core.text import plain
+    from whyred.frontends.api import quarantine as api
 
-    removed = _keeper(db).remove(test)
+    removed = api.remove(test, db)
     show(render.entries_as_document(removed) if as_json else plain(f"Removed {test}."))
     return 0
 
@@ -102,13 +87,12 @@ def remove(test: str, db: str | None, as_json: bool) -> int:
 @apply_option
 @options.db_option
 @options.json_option
-def suggest(
-    limit: int | None, owner: str | None, apply: bool, db: str | None, as_json: bool
-) -> int:
-    """Name the flaky tests on trunk that cost the most. A broken test is never among them."""
+def suggest(apply: bool, as_json: bool, **flags: Any) -> int:
+    """List trunk's costliest flaky tests, leaving out broken ones."""
     from whyred.ci.quarantine import render
+    from whyred.frontends.api import quarantine as api
 
-    found, more = _keeper(db).suggest(_owner(owner), limit, apply=apply)
+    found, more = api.suggest(**flags, apply=apply)
     if as_json:
         show(render.entries_as_document(found, more=more, applied=apply))
     else:
@@ -124,58 +108,17 @@ def suggest(
 @options.reset_option
 @options.db_option
 @options.json_option
-def release(test: str | None, apply: bool, db: str | None, as_json: bool, **flags: Any) -> int:
+def release(test: str | None, apply: bool, as_json: bool, **flags: Any) -> int:
     """Put on probation each test that has passed often enough, and passes its saved replay.
 
     With TEST, the exit status is 1 if it has to stay.
     """
     from whyred.ci.quarantine import render
-    from whyred.core.projects import projects_with
-    from whyred.diagnosis.replay import run_replay
+    from whyred.frontends.api import quarantine as api
 
-    keeper = _keeper(db)
-    if flags["python"] and os.path.exists(flags["python"]):
-        flags["python"] = os.path.abspath(flags["python"])
-
-    def replayer(saved: "Replay") -> "Outcome":
-        project = keeper.scope.project
-        homes = projects_with(saved.order[-1], project) if saved.order else []
-        with chdir(homes[0] if homes and homes != [project] else os.curdir), progress() as say:
-            return run_replay(options.make_setup(**flags), saved, "the saved replay", say)
-
-    found = keeper.release(test, replayer, apply=apply)
+    found = api.release(test, **flags, apply=apply, observer=TERMINAL)
     show((render.statuses_as_document if as_json else render.statuses_as_text)(found))
     is_ready = any(each.note == "released" or each.state == "served" for each in found)
     if found and not (as_json or (apply and is_ready)):
         show("\nNothing has changed yet: --apply writes that." if is_ready else "\nNone is ready.")
     return int(bool(test) and not all(each.entry.probation_until for each in found))
-
-
-def _keeper(db: str | None) -> "QuarantineManager":
-    from whyred.ci.quarantine.workflow import QuarantineManager
-    from whyred.ci.trends.workflow import HistoryScope
-
-    return QuarantineManager(HistoryScope(*options.project_settings(db)))
-
-
-def _owner(given: str | None) -> str:
-    from pathlib import Path
-
-    from whyred.core import git
-
-    return given or (git.output(Path.cwd(), "config", "user.name") or "").strip()
-
-
-def _date(text: str) -> date:
-    from whyred.ci.quarantine.file import today
-    from whyred.core.settings import parse_duration
-
-    try:
-        is_age = text[-1].isalpha()
-        return (
-            today() + timedelta(seconds=parse_duration(text))
-            if is_age
-            else date.fromisoformat(text)
-        )
-    except (ValueError, OverflowError):
-        raise UsageError(f"{text!r} is not a date", "write it as 2031-05-17 or 30d") from None

@@ -30,7 +30,7 @@ RED, KNOWN_GOOD = min(PULLS), project.BROKEN_FOR
 
 
 @contextmanager
-def invented_project() -> Iterator[Path]:
+def demo_project() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="whyred-") as top:
         folder, now = Path(top, "shop"), time.time()
         folder.mkdir()

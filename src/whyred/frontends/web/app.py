@@ -16,7 +16,6 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from whyred.ci.history.address import StoreError
-from whyred.ci.history.opening import opened
 from whyred.core.errors import UsageError
 from whyred.frontends.api.server import Site
 from whyred.frontends.web import html
@@ -48,16 +47,10 @@ def make_app(pages: Sequence[Pages]) -> Starlette:
 
 
 def _health(sites: Sequence[Site], _: Request) -> Response:
-    """It needs no token, so it names nothing."""
-    stores = "ok"
-    try:
-        for site in sites:
-            with opened(site.db, site.project):
-                pass
-    except UsageError:
-        stores = "failing"
-    watches = [site.watch for site in sites if site.watch]
-    bots = "failing" if any(each.has_trouble for each in watches) else "ok" if watches else "off"
+    """Report on the stores and the bots. It needs no token, so it names no repository."""
+    stores = "ok" if all(site.can_open_store() for site in sites) else "failing"
+    services = [site.bot for site in sites if site.bot]
+    bots = "failing" if any(each.has_trouble for each in services) else "ok" if services else "off"
     return JSONResponse({"format": 1, "store": stores, "bot": bots}, 200 if stores == "ok" else 503)
 
 

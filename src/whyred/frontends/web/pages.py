@@ -10,9 +10,10 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
-from whyred.ci.trends.workflow import Scope
+from whyred.ci.trends.workflow import HistoryScope
 from whyred.frontends.api.server import Site
 from whyred.frontends.web import html
+from whyred.frontends.web.access import check_reader
 from whyred.frontends.web.digests import Digest
 from whyred.frontends.web.overview import Document, changes, health, tests, trunk
 
@@ -56,12 +57,12 @@ class Pages:
         ]
 
     def _json(self, view: View, request: Request) -> Response:
-        self.site.access.check_reader(request)
+        check_reader(request, self.site.access)
         body = msgspec.json.encode({"format": 1, **view(request)})
         return Response(body, media_type="application/json")
 
     def _page(self, template: str, view: View, request: Request) -> Response:
-        self.site.access.check_reader(request)
+        check_reader(request, self.site.access)
         document, root = msgspec.to_builtins(view(request)), request.scope["root_path"]
         path = request.scope["raw_path"].decode("latin-1").removeprefix(root)
         query = request.scope["query_string"].decode("latin-1")

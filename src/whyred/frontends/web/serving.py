@@ -7,9 +7,8 @@ from contextlib import ExitStack, suppress
 import psutil
 import uvicorn
 
-from whyred.ci.history.opening import opened
 from whyred.core.errors import UsageError
-from whyred.frontends.api.server import Site, check_apart
+from whyred.frontends.api.server import Site, running
 from whyred.frontends.web.app import make_app
 from whyred.frontends.web.pages import Pages
 
@@ -18,13 +17,9 @@ LONGEST_STOP = 10  # Seconds for the requests in hand
 
 def serve(sites: Sequence[Site], host: str, port: int, ready: Callable[[str], None]) -> None:
     """`ready` is told its URL."""
-    check_apart(sites)
     pages = [Pages(site, sites) for site in sites]
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(host, port))
-        for site in sites:  # A bad store or setting is told now.
-            with opened(site.db, site.project, create=bool(site.watch or site.access.upload)):
-                site.scope()
         stack.callback(_end_children)
         config = uvicorn.Config(
             make_app(pages),
@@ -33,8 +28,7 @@ def serve(sites: Sequence[Site], host: str, port: int, ready: Callable[[str], No
             server_header=False,
             timeout_graceful_shutdown=LONGEST_STOP,
         )
-        for watch in filter(None, (site.watch for site in sites)):
-            stack.enter_context(watch)
+        stack.enter_context(running(sites))
         for each in pages:
             each.prepare()
         name = f"[{host}]" if ":" in host else host

@@ -1,24 +1,20 @@
 """Take what `whyred ingest --server` has read."""
 
 import asyncio
-import time
 import zlib
 from collections.abc import Iterator
 
 import msgspec
-from msgspec.structs import replace
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from whyred.ci.history.model import LARGEST_UPLOAD, StoredDiagnosis, Upload
-from whyred.ci.history.opening import opened
-from whyred.ci.history.writing import add_diagnosis, add_file
+from whyred.ci.history.model import LARGEST_UPLOAD, Upload
 from whyred.core.files import UNREADABLE
-from whyred.diagnosis.document import explanation
+from whyred.diagnosis.document import read_document
 from whyred.frontends.api.server import Site
-from whyred.frontends.web.access import body_of
+from whyred.frontends.web.access import body_of, check_uploader
 
 GZIP = 31  # zlib's name for it
 
@@ -29,7 +25,7 @@ class Uploads:
         self.site, self._turn = site, asyncio.Lock()
 
     async def receive(self, request: Request) -> Response:
-        self.site.access.check_uploader(request)
+        check_uploader(request, self.site.access)
         body = await body_of(request, LARGEST_UPLOAD)
         is_packed = request.headers.get("content-encoding") == "gzip"
         async with self._turn:
@@ -37,14 +33,7 @@ class Uploads:
         return JSONResponse({"format": 1, "new": is_new})
 
     def _store(self, body: bytes, is_packed: bool) -> bool:
-        upload = _decoded(body, is_packed)
-        run = replace(
-            upload.run, at=min(upload.run.at, time.time())
-        )  # A runner's clock may be off.
-        with opened(self.site.db, self.site.project, create=True) as store:
-            if not upload.contents:
-                return add_diagnosis(store, StoredDiagnosis.of(run, upload.diagnosis))
-            return add_file(store, run, upload.contents)
+        return self.site.store(_decoded(body, is_packed))
 
 
 def _decoded(body: bytes, is_packed: bool) -> Upload:

@@ -9,16 +9,15 @@ from starlette.responses import JSONResponse, Response
 
 from whyred.forge.clients import events
 from whyred.frontends.api.server import Site
-from whyred.frontends.web.access import WEBHOOK, body_of
+from whyred.frontends.api.tokens import WEBHOOK
+from whyred.frontends.web.access import body_of
 
 MOST_REMEMBERED = 10_000
 
 
 class Webhooks:
     def __init__(self, sites: Sequence[Site]) -> None:
-        self.listeners = [
-            (s.watch, s.access.webhook) for s in sites if s.watch and s.access.webhook
-        ]
+        self.listeners = [(s.bot, s.access.webhook) for s in sites if s.bot and s.access.webhook]
         self._seen: dict[bytes, None] = {}
 
     async def receive(self, request: Request) -> Response:

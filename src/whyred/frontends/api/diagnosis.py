@@ -1,0 +1,98 @@
+"""Diagnose a failure, replay it, hunt for flaky tests, and describe the test environment."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Unpack
+
+from whyred.core.errors import UsageError
+from whyred.diagnosis import workflow
+from whyred.diagnosis.hunt.model import Hunt
+from whyred.diagnosis.model import Diagnosis
+from whyred.diagnosis.render.report import as_document
+from whyred.diagnosis.replay import replay as replay_file
+from whyred.frontends.api import SILENT, Observer, ignore
+from whyred.frontends.api.options import TrialOptions, make_setup, project_settings
+from whyred.trials.model.trial import Outcome
+
+
+def diagnose(
+    test: str | None = None,
+    source: str | None = None,
+    *,
+    quick: bool = False,
+    fix: bool = False,
+    apply: bool = False,
+    db: str | None = None,
+    observer: Observer = SILENT,
+    on_result: Callable[[Diagnosis], None] = ignore,
+    **options: Unpack[TrialOptions],
+) -> Diagnosis:
+    """Find why a test fails, and store the diagnosis if it is confirmed.
+
+    `on_result` gets the result before it is stored, and even if its patch cannot be applied.
+    """
+    setup, path = make_setup(options), Path(source) if source else None
+    with observer.progress() as progress:
+        result = workflow.diagnose(setup, test, path, progress, quick=quick, fix=fix or apply)
+    try:
+        result = workflow.with_fix_applied(result) if apply else result
+    finally:
+        on_result(result)
+        save_diagnoses(db, [as_document(result)], observer)
+    return result
+
+
+def replay(
+    file: str, *, observer: Observer = SILENT, **options: Unpack[TrialOptions]
+) -> tuple[str, Outcome]:
+    """Run a replay file, and return its victim and the outcome."""
+    with observer.progress() as progress:
+        return replay_file(make_setup(options), Path(file), progress)
+
+
+def hunt(
+    *,
+    changed: str | None = None,
+    baseline: Path | None = None,
+    update_baseline: bool = False,
+    seed: int = 0,
+    fix: bool = False,
+    apply: bool = False,
+    db: str | None = None,
+    observer: Observer = SILENT,
+    on_finding: Callable[[Diagnosis], None] = ignore,
+    on_result: Callable[[Hunt], None] = ignore,
+    **options: Unpack[TrialOptions],
+) -> Hunt:
+    """Search the suite for flaky tests, and store the findings. `on_result` is as in `diagnose`."""
+    from whyred.diagnosis.hunt import render, workflow
+
+    setup = make_setup(options | {"outputs": [baseline, *options.get("outputs", ())]})
+    request = workflow.Request(seed, fix or apply, changed, baseline, update_baseline)
+    with observer.progress() as progress:
+        result = workflow.hunt(setup, request, progress, on_finding)
+    try:
+        result = workflow.with_fix_applied(result) if apply else result
+    finally:
+        on_result(result)
+        save_diagnoses(db, render.as_document(result)["findings"], observer)
+    return result
+
+
+def save_diagnoses(db: str | None, documents: list[dict[str, Any]], observer: Observer) -> None:
+    """Add diagnoses to the history. If it cannot be reached, only warn."""
+    from whyred.ci.ingest.diagnoses import store_diagnoses
+
+    project, settings = project_settings(db)
+    try:
+        store_diagnoses(project, settings.db, documents)
+    except (UsageError, OSError) as error:
+        observer.warn(UsageError(f"the diagnosis was not kept: {error}"))
+
+
+def environment(python: str | None = None) -> dict[str, Any]:
+    """Describe the machine and the Python that runs the tests, without secrets."""
+    from whyred.core.settings import usable_cores
+    from whyred.trials.environment import describe
+
+    return describe(make_setup({"python": python}).python, usable_cores())

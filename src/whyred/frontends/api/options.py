@@ -1,0 +1,59 @@
+"""Merge a caller's options with the project's settings. An option overrides its setting."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TypedDict
+
+from msgspec.structs import replace
+
+from whyred.core.settings import (
+    Settings,
+    find_project,
+    parse_duration,
+    parse_size,
+    read_settings,
+    usable_cores,
+)
+from whyred.trials.interpreter import find_python
+from whyred.trials.model.suite import Setup
+
+
+class TrialOptions(TypedDict, total=False):
+    """How to run the user's tests. None means the same as leaving an option out."""
+
+    python: str | None
+    budget: str | None
+    jobs: int | None
+    memory_limit: str | None
+    scheduler: str | None
+    reset: str | None
+    no_fork: bool
+    no_mount: bool
+    pytest_args: tuple[str, ...]
+    outputs: Iterable[Path | None]  # Files that the caller writes, which do not count as edits
+
+
+def project_settings(db: str | None = None) -> tuple[Path, Settings]:
+    settings = read_settings(project := find_project())
+    return project, replace(settings, db=db or settings.db)
+
+
+def make_setup(options: TrialOptions) -> Setup:
+    project, settings = project_settings()
+    budget, memory, reset = options.get("budget"), options.get("memory_limit"), options.get("reset")
+    memory = settings.memory_limit if memory is None else memory
+    return Setup(
+        project=project,
+        python=find_python(options.get("python") or settings.python, project),
+        arguments=options.get("pytest_args") or settings.pytest_args,
+        budget=parse_duration(settings.budget if budget is None else budget),
+        jobs=options.get("jobs") or settings.jobs or usable_cores(),
+        memory_limit=None if memory is None else parse_size(memory),
+        overlay_limit=parse_size(settings.overlay_limit) if settings.overlay_limit else None,
+        reset=settings.reset if reset is None else reset,
+        scheduler=options.get("scheduler"),
+        fork=settings.fork and not options.get("no_fork"),
+        mount=settings.mount and not options.get("no_mount"),
+        outputs=tuple(os.path.abspath(each) for each in options.get("outputs", ()) if each),
+    )
