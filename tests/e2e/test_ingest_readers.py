@@ -12,7 +12,7 @@ from whyred.core.errors import UsageError
 from whyred.core.ids import identity
 from whyred.reports import endings, sources
 from whyred.reports.contents import Status
-from whyred.reports.junit import decoding, parsing
+from whyred.reports.junit import parsing, sanitizing
 from whyred.reports.naming import Namer
 from whyred.reports.similarity import is_generic, same_as
 
@@ -139,7 +139,7 @@ FAILED test_a.py::test_café - ValueError: é
 @pytest.mark.parametrize("how", [*SAVED, *SAVED_XML])
 @pytest.mark.parametrize("chunk", [64, 2**20])
 def test_xml_reads_the_same_however_it_was_saved(read, how, chunk, monkeypatch):
-    monkeypatch.setattr(decoding, "CHUNK", chunk)
+    monkeypatch.setattr(sanitizing, "CHUNK", chunk)
     assert read((SAVED | SAVED_XML)[how](SAMPLE)) == read(SAMPLE)
     assert entries(read(SAMPLE))[1].signatures[0].message == "expected é"
 

@@ -10,7 +10,7 @@ def nearest(wanted: str, collected: Sequence[str]) -> list[str]:
     """Up to three collected ids that `wanted` may stand for, best first."""
     from difflib import SequenceMatcher  # Needed only on the way to an error.
 
-    def likeness(one: str, other: str) -> float:
+    def similarity(one: str, other: str) -> float:
         return SequenceMatcher(None, one[:200].lower(), other[:200].lower()).ratio()
 
     is_path = "::" not in wanted and wanted.endswith(".py")
@@ -20,13 +20,13 @@ def nearest(wanted: str, collected: Sequence[str]) -> list[str]:
     # difflib is too slow for a whole suite, so shared trigrams pick a shortlist.
     grams = _trigrams(name) | _trigrams(wanted)
 
-    def promise(test: str) -> tuple[bool, int, int]:
+    def rough_score(test: str) -> tuple[bool, int, int]:
         return part(test) == name, sum(map(test.__contains__, grams)), -len(test)
 
-    shortlist = heapq.nlargest(_SHORTLIST, collected, key=promise)
-    alike = {test: likeness(name, part(test)) for test in shortlist}
+    shortlist = heapq.nlargest(_SHORTLIST, collected, key=rough_score)
+    alike = {test: similarity(name, part(test)) for test in shortlist}
     close = [test for test in shortlist if alike[test] >= 0.6]
-    return heapq.nlargest(3, close, key=lambda test: (alike[test], likeness(wanted, test)))
+    return heapq.nlargest(3, close, key=lambda test: (alike[test], similarity(wanted, test)))
 
 
 def _trigrams(text: str) -> set[str]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from whyred.core.setting_tables import EndingKind
 from whyred.reports.console.transcript import is_start, is_totals
 from whyred.reports.contents import Ending
-from whyred.reports.signatures import kept
+from whyred.reports.signatures import storable_line
 
 LONGEST_LINE = 1000  # Rules see no more of it.
 
@@ -149,7 +149,7 @@ RULES = (  # The earliest that matches wins, with its last line.
     ),
 )
 # Every line that a rule above can match has one of these, and few others do.
-_WORTH_A_LOOK = re.compile(
+_KEYWORDS = re.compile(
     r"error|fail|fatal|exception|time|took|signal|sig[a-z]{3}|cancel|abort|kill|memory|lost|exit"
     r"|fault|illegal|interrupt|space|nospc|●|not |panic|alloc|rspec|\.go:|^e: |undefined|ld|code"
     r"|status|offline|too|cannot|unable|resol|matching|stopped|\*\*\*|online"
@@ -178,7 +178,7 @@ def find_ending(
             }
             before_session = dict(found)
         elif not _ECHO.match(line):
-            fitting = rules if _WORTH_A_LOOK.search(line.lower()) else own_rules
+            fitting = rules if _KEYWORDS.search(line.lower()) else own_rules
             n = next((n for n, rule in enumerate(fitting) if rule.pattern.search(line)), None)
             if n is not None and not (rules[n].takes_first and n in found):
                 found[n] = Ending(rules[n].kind, line, number)
@@ -187,7 +187,9 @@ def find_ending(
         return None
     best = found[ranked[0]]
     is_sure = best.kind != "error" or any(rules[n].is_fatal for n in found)
-    return Ending(best.kind, kept(best.line.removeprefix("##[error]")), best.number, is_sure)
+    return Ending(
+        best.kind, storable_line(best.line.removeprefix("##[error]")), best.number, is_sure
+    )
 
 
 def _outlasts_session(rule: Rule, ending: Ending) -> bool:

@@ -12,10 +12,10 @@ from msgspec import Struct
 from whyred.core.errors import UsageError
 from whyred.core.files import UNREADABLE
 from whyred.reports.contents import Contents, Counts, Entry, Signature, Summary, packed
-from whyred.reports.folding import Folder, Try
 from whyred.reports.naming import Namer
 from whyred.reports.signatures import of_any_language, storable
 from whyred.reports.text import clean_lines
+from whyred.reports.tries import Try, TryMerger
 
 LARGEST = 128 * 2**20
 MOST_TRIES = 1000
@@ -79,9 +79,9 @@ def read_jest_contents(text: str, name: str, namer: Namer) -> Contents:
     for file in report.test_results:
         for test, tries in _cases(file, namer.from_javascript(file.name), is_jest=report.is_jest):
             counts[tries[-1].outcome] += 1
-            folder = Folder()  # The report states each retry, so namesakes are separate tests.
-            folder.add(storable(test.translate(_SPACES)), False, tries)
-            entries += folder.rest()
+            merger = TryMerger()  # The report states each retry, so namesakes are separate tests.
+            merger.add(storable(test.translate(_SPACES)), False, tries)
+            entries += merger.flush()
     stop = _stop(report)
     is_unexplained = not (report.success or counts["failed"]) or _hides_failed_hook(report)
     summary = Summary(

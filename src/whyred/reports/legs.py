@@ -23,14 +23,14 @@ def leg_of(recording: Recording) -> str:
     toolchain = recording.toolchain
     added = recording.variables.get("PYTEST_ADDOPTS", "").split()
     slow = recording.slowness and recording.slowness.mode
-    arguments = list(_telling([*added, *recording.arguments]))
+    arguments = list(_significant([*added, *recording.arguments]))
     setup = recording.interpreter, toolchain.platform, slow, arguments
     # Two projects of one repository can have tests with the same id.
     digest = hashlib.sha256((ascii(setup) + recording.folder).encode()).hexdigest()[:12]
     return f"{digest} " + (f"{toolchain.python} " if toolchain.python else "")
 
 
-def _telling(arguments: Sequence[str]) -> Iterator[str]:
+def _significant(arguments: Sequence[str]) -> Iterator[str]:
     words = iter(arguments)
     for word in words:
         if _OPTIONS.fullmatch(word):

@@ -7,9 +7,9 @@ from shlex import quote
 from whyred.core.errors import UsageError
 from whyred.core.suggestions import nearest
 from whyred.reports.ids import without_group
-from whyred.reports.matching import Matches, Suite
+from whyred.reports.matching import LocalTests, Matches
 from whyred.reports.model import LoggedRun
-from whyred.reports.orders import Orders
+from whyred.reports.orders import OrderReader
 from whyred.reports.results import Attempt, Report
 
 _MAX_LISTED = 10
@@ -38,13 +38,13 @@ def recall(
     `unstable` gives the collected ids that differ at each collection. It is called at most once,
     and only when that could explain a missing id.
     """
-    suite = Suite(collected, unstable, junit=report.format == "junit")
+    suite = LocalTests(collected, unstable, junit=report.format == "junit")
     matches_of = cache(lambda n: Matches(suite, report.sessions[n], test))
     victim = test or _only_victim(report, matches_of, collected)
     n, at = _find(report, matches_of, victim)
     session = report.sessions[n]
     attempt = None if at is None else session.results[at]
-    orders = Orders(report, session, matches_of(n), collected)
+    orders = OrderReader(report, session, matches_of(n), collected)
     order = orders.before(victim, at)
     is_logged = attempt and attempt.failed and report.format != "list"
 

@@ -10,13 +10,13 @@ from whyred.core.secrets.shapes import MASK
 from whyred.reports.console import Log, read_console
 from whyred.reports.contents import Contents, Counts, Entry, Format, Signature, Summary, packed
 from whyred.reports.endings import Rule, find_ending
-from whyred.reports.folding import Folder, Try
 from whyred.reports.ids import without_group
 from whyred.reports.naming import Namer
 from whyred.reports.recordings import contents_of, is_recording, read_recording
 from whyred.reports.reportlog import is_reportlog, read_reportlog
 from whyred.reports.results import Attempt, Session
 from whyred.reports.signatures import of_python, storable
+from whyred.reports.tries import Try, TryMerger
 
 BEFORE, AFTER, LONGEST_LINE = 12, 4, 300  # Of an excerpt
 SEARCHED = 2000  # Lines before an excerpt, which may show that a value in it is a secret
@@ -53,8 +53,8 @@ def read_log_contents(text: str, name: str, namer: Namer, rules: Sequence[Rule])
         excerpt=_excerpt(log, ending.number) if ending else "",
     )
     spell = namer.from_log if format == "log" else without_group
-    folders = _folders(sessions, lambda test: storable(spell(test)))
-    return Contents(summary, packed(chain.from_iterable(folders)))
+    entries = _entries(sessions, lambda test: storable(spell(test)))
+    return Contents(summary, packed(chain.from_iterable(entries)))
 
 
 def _excerpt(log: Log, number: int) -> str:
@@ -70,32 +70,32 @@ def _excerpt(log: Log, number: int) -> str:
     return "\n".join(storable(_ENCODED.sub(MASK, line)[:LONGEST_LINE]) for line in masked)
 
 
-def _folders(sessions: Sequence[Session], spell: Callable[[str], str]) -> Iterator[Iterator[Entry]]:
+def _entries(sessions: Sequence[Session], spell: Callable[[str], str]) -> Iterator[Iterator[Entry]]:
     """Two sessions may be two Pythons, so only `--last-failed` makes one a retry of the other."""
-    folder, failed = Folder(), set[str]()
+    merger, failed = TryMerger(), set[str]()
     for session in sessions:
         if not session.is_retry:
-            yield folder.rest()
-            folder, failed = Folder(), set()
+            yield merger.flush()
+            merger, failed = TryMerger(), set()
         attempts = [*session.results, *session.uncollected]
         if session.is_retry and not _gap(session) and not _names_passes(session):
             unnamed = failed - {attempt.test for attempt in attempts}
             attempts += [Attempt(test, "passed") for test in sorted(unnamed)]
-        for attempt in attempts if _gap(session) else _with_cures(attempts, session):
+        for attempt in attempts if _gap(session) else _with_implied_passes(attempts, session):
             if attempt.outcome != "unknown":
                 ran = Try(attempt.outcome, attempt.seconds, _signatures(attempt))
-                folder.add(spell(attempt.test), session.states_ids, [ran])
+                merger.add(spell(attempt.test), session.states_ids, [ran])
         failed = {attempt.test for attempt in attempts if attempt.outcome == "failed"}
-    yield folder.rest()
+    yield merger.flush()
 
 
-def _with_cures(attempts: list[Attempt], session: Session) -> list[Attempt]:
+def _with_implied_passes(attempts: list[Attempt], session: Session) -> list[Attempt]:
     """Without -v, a log names a retried failure but not the pass. A guessed id is not stored."""
     ended = {attempt.test for attempt in attempts if attempt.outcome != "rerun"}
     if not session.states_ids:
         return [attempt for attempt in attempts if attempt.test in ended]
-    cured = dict.fromkeys(attempt.test for attempt in attempts if attempt.test not in ended)
-    return attempts + [Attempt(test, "passed") for test in cured]
+    passed = dict.fromkeys(attempt.test for attempt in attempts if attempt.test not in ended)
+    return attempts + [Attempt(test, "passed") for test in passed]
 
 
 def _signatures(attempt: Attempt) -> tuple[Signature, ...]:

@@ -17,7 +17,7 @@ Shift = tuple[str, str]
 _NO_SHIFT = ("", "")
 
 
-class Suite:
+class LocalTests:
     """The local collection, indexed in the file's own spelling."""
 
     def __init__(
@@ -55,11 +55,11 @@ class Suite:
 class Matches:
     """The local ids of one session's tests. A loose spelling can fit several."""
 
-    def __init__(self, suite: Suite, session: Session, wanted: str | None) -> None:
+    def __init__(self, suite: LocalTests, session: Session, wanted: str | None) -> None:
         self._suite = suite
         keys = {attempt.test: suite.key(attempt.test) for attempt in session.results}
         files = [suite.key(file) for file, _ in session.marks]
-        self._shift, self.is_ambiguous = _elect_shift(suite, [*keys.values(), *files], wanted)
+        self._shift, self.is_ambiguous = _best_shift(suite, [*keys.values(), *files], wanted)
         self.place = cache(self._place)
         keys = {test: (self.place(place), name) for test, (place, name) in keys.items()}
         self._tests = {
@@ -126,7 +126,7 @@ class Matches:
             self._tests[spelled] = here or by_name[name]
 
 
-def _elect_shift(suite: Suite, keys: Iterable[Key], wanted: str | None) -> tuple[Shift, bool]:
+def _best_shift(suite: LocalTests, keys: Iterable[Key], wanted: str | None) -> tuple[Shift, bool]:
     """The one shift that finds the most tests, and whether another would do as well."""
     names = defaultdict(set)
     for place, name in keys:
@@ -147,7 +147,7 @@ def _elect_shift(suite: Suite, keys: Iterable[Key], wanted: str | None) -> tuple
     return best, list(scores.values()).count(scores.get(best, (0, False, False))) > 1
 
 
-def _shifts(suite: Suite, place: str) -> Iterator[Shift]:
+def _shifts(suite: LocalTests, place: str) -> Iterator[Shift]:
     for ending in _endings(place):
         if ending in suite.places:
             yield place.removesuffix(ending), ""

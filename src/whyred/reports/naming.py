@@ -74,8 +74,8 @@ class Namer:
         if os.path.exists(self.project / path) and not path.startswith(("../", "/")):
             return path
         tail = re.sub(r"^(\.\./)+", "", path)
-        namesakes = self._by_name.get(posixpath.basename(path), ())
-        found = [each for each in namesakes if f"/{each}".endswith(f"/{tail}")]
+        same_name = self._by_name.get(posixpath.basename(path), ())
+        found = [each for each in same_name if f"/{each}".endswith(f"/{tail}")]
         if len(found) != 1:
             return path
         file = self.project / found[0]

@@ -11,18 +11,18 @@ from whyred.reports.matching import Matches
 from whyred.reports.model import Shuffle
 from whyred.reports.results import Attempt, Report, Session
 
-_KEEP_IT = "Run pytest with -v, or with --report-log=FILE, to keep the order."
+_ORDER_HINT = "Run pytest with -v, or with --report-log=FILE, to keep the order."
 _RETRIED = re.compile(r"R+.?")
 _NOT_A_TEST = re.compile(r"[^.FEsxX]")  # Subtests print marks too.
 
 
-class Order(Struct, frozen=True):
+class LoggedOrder(Struct, frozen=True):
     tests: Sequence[str]
     doubts: Sequence[str] = ()  # Why it is a guess or a superset.
     dropped: Sequence[str] = ()
 
 
-class Orders(Struct, frozen=True):
+class OrderReader(Struct, frozen=True):
     """The orders that one session gives, in local ids."""
 
     report: Report
@@ -30,7 +30,7 @@ class Orders(Struct, frozen=True):
     matches: Matches
     collected: Sequence[str]
 
-    def before(self, victim: str, at: int | None) -> Order:
+    def before(self, victim: str, at: int | None) -> LoggedOrder:
         """`at` is the victim's index in the session's results, if it has one."""
         attempts = self.session.attempts
         if not attempts or (at is not None and at >= len(attempts)):
@@ -43,9 +43,9 @@ class Orders(Struct, frozen=True):
         doubts = self._doubts(worker)
         if self.matches.is_ambiguous or any(len(self.matches[a.test]) > 1 for a in earlier):
             doubts.append(f"Some names in {self.report.name} fit more than one local test.")
-        return Order(tests, doubts, self._dropped(earlier))
+        return LoggedOrder(tests, doubts, self._dropped(earlier))
 
-    def later(self, victim: str, at: int, before: Order) -> list[str]:
+    def later(self, victim: str, at: int, before: LoggedOrder) -> list[str]:
         """The tests that the session shows not to have run before the failure at that index."""
         session, file = self.session, victim.partition("::")[0]
         tests: Iterable[str] = ()
@@ -65,17 +65,17 @@ class Orders(Struct, frozen=True):
         if session.parallel and worker is None:
             doubts.append(
                 f"{name} does not say which worker ran each test, so all earlier tests are "
-                f"included. {_KEEP_IT}"
+                f"included. {_ORDER_HINT}"
             )
         elif self.report.format == "junit" and not self._in_default_order(session.attempts):
             doubts.append(
                 f"{name} is not in the default order. If xdist ran it, other workers' tests are "
-                f"included. {_KEEP_IT}"
+                f"included. {_ORDER_HINT}"
             )
         if session.starts_late:
             doubts.append(f"{name} lacks the start of the session. Pass the whole log.")
         if session.omits_skips:
-            doubts.append(f"{name} does not name the skipped tests. {_KEEP_IT}")
+            doubts.append(f"{name} does not name the skipped tests. {_ORDER_HINT}")
         return doubts
 
     def _cut_off(self) -> list[str]:
@@ -85,7 +85,7 @@ class Orders(Struct, frozen=True):
         known = set(shown)
         return [test for test in _until(shown[0], self.collected) if test not in known]
 
-    def _rebuild(self, victim: str, failed: bool) -> Order:
+    def _rebuild(self, victim: str, failed: bool) -> LoggedOrder:
         session = self.session
         dropped: Sequence[str] = ()
         passed = [attempt for attempt in session.unplaced if attempt.outcome == "passed"]
@@ -106,7 +106,7 @@ class Orders(Struct, frozen=True):
             source += " and its seed"
         lacks = "which tests each worker ran" if session.parallel else "the order of its tests"
         doubt = f"{self.report.name} does not say {lacks}, so the order is a guess from {source}."
-        return Order(tests, [f"{doubt} {_KEEP_IT}"], dropped)
+        return LoggedOrder(tests, [f"{doubt} {_ORDER_HINT}"], dropped)
 
     def _from_summary(self, victim: str, passed: Sequence[Attempt]) -> list[str]:
         """-rA says what ran, and the passes' own sequence shows whether it was reordered."""

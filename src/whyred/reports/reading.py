@@ -7,7 +7,7 @@ from whyred.reports.console import Log, read_console
 from whyred.reports.idlist import read_list
 from whyred.reports.recordings import is_recording, read_recording, sessions_of
 from whyred.reports.reportlog import is_reportlog, read_reportlog
-from whyred.reports.results import Format, Report, Session
+from whyred.reports.results import Report, ReportFormat, Session
 from whyred.reports.text import is_xml, read_text
 
 
@@ -24,7 +24,7 @@ def read_report(path: Path) -> Report:
     return Report(name, found, tuple(sessions))
 
 
-def _read(text: str, name: str) -> tuple[Format, list[Session]]:
+def _read(text: str, name: str) -> tuple[ReportFormat, list[Session]]:
     if is_xml(text):
         from whyred.reports.junit.sessions import read_junit  # XML parsers are slow to import.
 

@@ -25,7 +25,7 @@ from whyred.reports.contents import (
 from whyred.reports.legs import leg_of
 from whyred.reports.results import Attempt, Session
 from whyred.reports.run_record import Execution, Problem, RecordedTest, Recording, Worker
-from whyred.reports.signatures import kept, storable, storable_json
+from whyred.reports.signatures import storable, storable_json, storable_line
 
 LAST_RUN = "last-run.json"
 _START = re.compile(r'\s*\{.{0,4000}?"whyred":\s*"run"', re.S)
@@ -62,8 +62,8 @@ def without_secrets(recording: Recording) -> Recording:
     def cleaned(each: Execution) -> Execution:
         if not (each.problems or each.properties):
             return each
-        told = tuple((name, mask_named(name, value)) for name, value in each.properties)
-        return replace(each, problems=tuple(map(hidden, each.problems)), properties=told)
+        properties = tuple((name, mask_named(name, value)) for name, value in each.properties)
+        return replace(each, problems=tuple(map(hidden, each.problems)), properties=properties)
 
     workers = (replace(w, executions=(*map(cleaned, w.executions),)) for w in recording.workers)
     trouble = recording.trouble and hidden(recording.trouble)
@@ -77,10 +77,10 @@ def sessions_of(recording: Recording) -> list[Session]:
     launches = defaultdict(list)
     for worker in recording.workers:
         launches[worker.launch].append(worker)
-    cured = {result.test for result in recording.results if result.label != "failed"}
+    tolerated = {result.test for result in recording.results if result.label != "failed"}
     return [
         Session(
-            tuple(attempt for worker in workers for attempt in _attempts(worker, cured)),
+            tuple(attempt for worker in workers for attempt in _attempts(worker, tolerated)),
             parallel=workers[0].name != "main",
             toolchain=recording.toolchain,
             shuffle=recording.shuffle,
@@ -92,11 +92,11 @@ def sessions_of(recording: Recording) -> list[Session]:
     ] or [Session()]
 
 
-def _attempts(worker: Worker, cured: set[str]) -> Iterator[Attempt]:
+def _attempts(worker: Worker, tolerated: set[str]) -> Iterator[Attempt]:
     """A failure that did not fail the run counts as one that was retried."""
     for each in (each for each in worker.executions if each.slot >= 0):
         outcome = "failed" if each.outcome == "interrupted" else each.outcome
-        outcome = "rerun" if each.outcome == "failed" and each.test in cured else outcome
+        outcome = "rerun" if each.outcome == "failed" and each.test in tolerated else outcome
         failure = each.problems[0].failure if each.problems else None
         yield Attempt(each.test, outcome, worker.name, failure)
 
@@ -109,7 +109,7 @@ def contents_of(recording: Recording, name: str) -> Contents:
     missing = len(results) - len(entries)
     was_stopped = bool(trouble and "interrupted" in trouble.headline)
     kind: EndingKind = "cancelled" if was_stopped else "error"
-    ending = Ending(kind, kept(trouble.headline), 1) if trouble else None
+    ending = Ending(kind, storable_line(trouble.headline), 1) if trouble else None
     summary = Summary(
         name,
         "run",

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from whyred.reports.contents import Counts
 from whyred.reports.model import LoggedFailure, Shuffle, Toolchain
 
-Format = Literal["console", "junit", "reportlog", "run", "list"]
+ReportFormat = Literal["console", "junit", "reportlog", "run", "list"]
 Outcome = Literal["passed", "failed", "rerun", "skipped", "unknown"]
 MOST_FAILURES = 100  # Of one attempt
 
@@ -70,7 +70,7 @@ class Report(Struct, frozen=True):
     """A file's sessions, of which there is at least one."""
 
     name: str
-    format: Format
+    format: ReportFormat
     sessions: tuple[Session, ...]
 
     @property

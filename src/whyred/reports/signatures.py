@@ -52,13 +52,13 @@ def of_any_language(kind: str, message: Sequence[str], body: Sequence[str]) -> S
 def _signature(exception: str, message: str, site: str, phase: str = "") -> Signature:
     """What is masked or cut may be all that differs. Ten bits of it tell, and give nothing away."""
     message = " ".join(message[: 20 * LONGEST].split())
-    shown, start, rest = kept(message), message[:LONGEST], message[LONGEST:]
+    shown, start, rest = storable_line(message), message[:LONGEST], message[LONGEST:]
     hidden = normalized(start) * (shown != start) + without_numbers(rest)
     digest = f"{zlib.crc32(storable(hidden).encode()) % 1024:x}" if hidden else ""
-    return Signature(kept(exception), shown, kept(site), phase, digest)
+    return Signature(storable_line(exception), shown, storable_line(site), phase, digest)
 
 
-def kept(text: str) -> str:
+def storable_line(text: str) -> str:
     """Short, without secrets, and fit for any database."""
     return _masked(text[: 2 * LONGEST])[:LONGEST]
 
@@ -83,5 +83,5 @@ def _masked(text: str) -> str:
 
 
 def _before_frames(lines: Sequence[str]) -> str:
-    told = (line for line in lines if not _FRAME.match(line) and not line.startswith("=== "))
-    return " ".join(line.strip() for line, _ in zip(told, range(MOST_LINES), strict=False))
+    prose = (line for line in lines if not _FRAME.match(line) and not line.startswith("=== "))
+    return " ".join(line.strip() for line, _ in zip(prose, range(MOST_LINES), strict=False))

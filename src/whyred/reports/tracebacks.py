@@ -21,7 +21,7 @@ _EXCEPTION = re.compile(r"((?:[\w<>]++\.)*+)([^\W\d]\w*+)(?::(?: (.*))?)?")
 _TIMEOUT = re.compile(r"Timeout \(?>[\d.,]+s")
 _WORKER_CRASH = re.compile(r"worker '\w+' crashed while")
 _MARGIN = re.compile(r"^\s*+(?:E(?: ++|$))?")
-_ASIDE = re.compile(r"$|\? |Use -v|Omitting \d|Full diff|\.\.\.Full output")
+_NOISE = re.compile(r"$|\? |Use -v|Omitting \d|Full diff|\.\.\.Full output")
 MOST_DETAILS = 12
 
 Frame = tuple[str, int]
@@ -93,10 +93,10 @@ def _statements(lines: Sequence[str]) -> Iterator[str]:
 
 def _detail(lines: Sequence[str], headline: str) -> str:
     """Sorted, since pytest lists differing items in the order of a set."""
-    told = [_MARGIN.sub("", line) for line in lines]
-    below = told[told.index(headline) + 1 :] if headline in told else []
-    telling = (line for line in below if not (_ASIDE.match(line) or _LOCATION.fullmatch(line)))
-    return " ".join(sorted(islice(telling, MOST_DETAILS)))
+    bare = [_MARGIN.sub("", line) for line in lines]
+    below = bare[bare.index(headline) + 1 :] if headline in bare else []
+    details = (line for line in below if not (_NOISE.match(line) or _LOCATION.fullmatch(line)))
+    return " ".join(sorted(islice(details, MOST_DETAILS)))
 
 
 def _from_headline(headline: str) -> LoggedFailure:

@@ -34,16 +34,16 @@ def aliases_of(tests: Iterable[str]) -> dict[str, str]:
 
 
 def untagged(test: str) -> str:
-    return _with(_TAG.sub("", test), MASK)
+    return _masked_with(_TAG.sub("", test), MASK)
 
 
 def tagged(test: str, digits: int = TAG_DIGITS) -> str:
     """The alias to use where the other tests are unknown. An alias is returned as it is."""
     if not (found := masking.spans(test)):
         return test
-    steady = "\0".join(_steady(test[start:end]) for start, end in found)
-    digest = hashlib.sha256(ascii(steady).encode()).hexdigest()[:digits]
-    return _with(test, f"{MASK}~{digest}")
+    stable = "\0".join(_stable(test[start:end]) for start, end in found)
+    digest = hashlib.sha256(ascii(stable).encode()).hexdigest()[:digits]
+    return _masked_with(test, f"{MASK}~{digest}")
 
 
 def spellings(test: str) -> list[str]:
@@ -130,13 +130,13 @@ def _fits(text: str, pieces: Sequence[str]) -> bool:
     return bool(pieces[1:]) and text.startswith(pieces[0]) and text[at:].endswith(pieces[-1])
 
 
-def _with(test: str, first_mask: str) -> str:
+def _masked_with(test: str, first_mask: str) -> str:
     for number, (start, end) in reversed(list(enumerate(masking.spans(test)))):
         test = test[:start] + (MASK if number else first_mask) + test[end:]
     return test
 
 
-def _steady(secret: str) -> str:
+def _stable(secret: str) -> str:
     """A value from the environment counts by its variable's name, which outlasts the value."""
     for value, name in _variables():
         secret = secret.replace(value, f"${name}")

@@ -16,7 +16,7 @@ from msgspec.structs import astuple, replace
 
 from whyred.core.secrets import names as secret_names
 from whyred.core.secrets import shapes
-from whyred.core.secrets.names import Kind, is_secret, is_wordlike, kind_of
+from whyred.core.secrets.names import NameKind, is_secret, is_wordlike, kind_of
 from whyred.core.secrets.shapes import (
     MASK,
     MAY_BE_NAMED,
@@ -65,7 +65,7 @@ def mask_echoes(text: str, source: str) -> str:
     A traceback may name a value among its locals, and hold it in its message too.
     """
     found = _values_in(source) if text else ()
-    values = list(dict.fromkeys(filter(_is_telling, found)))[-MOST_ECHOED:]
+    values = list(dict.fromkeys(filter(_is_distinctive, found)))[-MOST_ECHOED:]
     if not (places := _places(text, values)):
         return text
     named = {at for span in shapes.spans(text) for at in range(*span)}
@@ -73,7 +73,7 @@ def mask_echoes(text: str, source: str) -> str:
 
 
 def is_secret_name(name: str) -> bool:
-    return kind_of(name) > Kind.VAGUE
+    return kind_of(name) > NameKind.VAGUE
 
 
 def secrets_of(name: str, shown: str) -> list[str]:
@@ -85,9 +85,9 @@ def secrets_of(name: str, shown: str) -> list[str]:
 def learn_state(name: str, *shown: str) -> None:
     """From now on, mask the secrets in those values of a piece of state wherever they appear."""
     for text in shown:
-        _learned.update(filter(_is_telling, _values_in(text)))
+        _learned.update(filter(_is_distinctive, _values_in(text)))
         for quoted in secrets_of(name, text):
-            if _is_telling(value := unquoted(quoted)):
+            if _is_distinctive(value := unquoted(quoted)):
                 _learned.add(value)
             elif len(value) > 2:  # With its quotes, a word is not taken for ordinary text.
                 _learned.add(quoted)
@@ -97,7 +97,7 @@ def learn_arguments(arguments: Sequence[str]) -> None:
     """From now on, mask the secrets among pytest's arguments wherever they appear."""
     for previous, word in pairwise(("", *arguments)):
         span = option_value(previous, word)
-        _learned.update(filter(_is_telling, [word[span[0] :]] if span else _values_in(word)))
+        _learned.update(filter(_is_distinctive, [word[span[0] :]] if span else _values_in(word)))
 
 
 def learn_aliases(aliases: Mapping[str, str]) -> None:
@@ -134,7 +134,7 @@ def inherited() -> dict[str, str]:
         is_whole = not inside and is_secret(kind_of(name), value) and not os.path.exists(value)
         if " " in value:  # It may be prose, such as a commit's message.
             inside = [each for each in inside if re.search(r"\d", each)]
-        found |= dict.fromkeys(filter(_is_telling, [value] if is_whole else inside), name)
+        found |= dict.fromkeys(filter(_is_distinctive, [value] if is_whole else inside), name)
     return found
 
 
@@ -146,7 +146,7 @@ def _values_in(text: str) -> Iterator[str]:
     return (unquoted(text[start:end]) for start, end in _merged(shapes.spans(text)))
 
 
-def _is_telling(value: str) -> bool:
+def _is_distinctive(value: str) -> bool:
     """Whether a text that holds this value very likely means the secret."""
     return len(value) >= SHORTEST and not is_wordlike(value) and MASK not in value
 

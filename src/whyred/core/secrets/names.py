@@ -5,7 +5,7 @@ from enum import IntEnum
 from functools import lru_cache
 
 
-class Kind(IntEnum):
+class NameKind(IntEnum):
     """How much a name says about its value."""
 
     PLAIN = 0
@@ -25,12 +25,12 @@ _DESCRIBES = re.compile(
     r"|endpoint|field|env|var|ttl|timeout|age|expiry|expires|at|required|enabled|error|exception)"
 )
 _KINDS = {
-    Kind.PASSWORD: re.compile(r"passw(or)?d|passphrase|secret(?!ar)|(^|_)pwd?$"),
-    Kind.TOKEN: re.compile(
+    NameKind.PASSWORD: re.compile(r"passw(or)?d|passphrase|secret(?!ar)|(^|_)pwd?$"),
+    NameKind.TOKEN: re.compile(
         r"token(?!s|i[sz])|credential|authorization|cookie(?!_?(cutter|jar))|_pass$|_pat$"
         r"|(api|access|private|signing|encryption|account|license|master|client|subscription)_?key"
     ),
-    Kind.VAGUE: re.compile(
+    NameKind.VAGUE: re.compile(
         r"(^|_)(keys?|tokens|o?auth|pass|pat|sig|signature|session_?id|dsn|private|jwt)(_|$)"
     ),
 }
@@ -43,21 +43,21 @@ _LONG_RUN = re.compile(r"[A-Za-z\d]{10,}")
 
 
 @lru_cache(maxsize=4096)
-def kind_of(name: str) -> Kind:
+def kind_of(name: str) -> NameKind:
     words = "_".join(_WORD.findall(name)).lower()
     if _DESCRIBES.fullmatch(words) and not words.endswith("session_id"):
-        return Kind.PLAIN
+        return NameKind.PLAIN
     if name.isupper() and words.endswith("_key"):  # A setting such as STRIPE_KEY
-        return Kind.TOKEN
-    return next((kind for kind, known in _KINDS.items() if known.search(words)), Kind.PLAIN)
+        return NameKind.TOKEN
+    return next((kind for kind, known in _KINDS.items() if known.search(words)), NameKind.PLAIN)
 
 
-def is_secret(kind: Kind, value: str) -> bool:
-    if kind == Kind.PLAIN or _NOT_A_VALUE.fullmatch(value):
+def is_secret(kind: NameKind, value: str) -> bool:
+    if kind == NameKind.PLAIN or _NOT_A_VALUE.fullmatch(value):
         return False
-    if kind == Kind.VAGUE:
+    if kind == NameKind.VAGUE:
         return looks_random(value)
-    return kind == Kind.PASSWORD or not (value.isdigit() and len(value) < 6)
+    return kind == NameKind.PASSWORD or not (value.isdigit() and len(value) < 6)
 
 
 def is_wordlike(value: str) -> bool:

@@ -8,11 +8,11 @@ import re
 from collections.abc import Iterator
 
 from whyred.core.secrets import names
-from whyred.core.secrets.names import Kind, is_secret, is_wordlike, kind_of, looks_random
+from whyred.core.secrets.names import NameKind, is_secret, is_wordlike, kind_of, looks_random
 
 Span = tuple[int, int]
 MASK = "***"
-GLANCE = 300  # The characters of a value that decide whether it is a secret
+LOOKAHEAD = 300  # The characters of a value that decide whether it is a secret
 
 _PREFIXES = (
     *("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "xoxb-", "xoxp-", "xoxa-"),
@@ -129,7 +129,7 @@ def _passwords_in_urls(text: str) -> Iterator[Span]:
     for found in _AFTER_SCHEME.finditer(text):
         start, before = found.start(1), found[1].rpartition("@")[0]
         user = _USER.match(found[1]) if before else None
-        if user and is_secret(Kind.PASSWORD, before[user.end() :]):
+        if user and is_secret(NameKind.PASSWORD, before[user.end() :]):
             yield start + user.end(), start + len(before)
         name = re.split("[:@]", before, maxsplit=1)[0]
         if "/" not in name and looks_random(name):  # A token in the user's place
@@ -151,9 +151,11 @@ def _assigns(text: str, named: re.Match[str]) -> bool:
     if not (named["space"] or named["pair"]):
         return True
     if name.startswith("--"):
-        word = _QUOTED.match(text, named.end("sign"), named.end("sign") + GLANCE)
+        word = _QUOTED.match(text, named.end("sign"), named.end("sign") + LOOKAHEAD)
         following = (
-            word[2] if word else text[named.end("sign") : named.end("sign") + GLANCE].split(" ")[0]
+            word[2]
+            if word
+            else text[named.end("sign") : named.end("sign") + LOOKAHEAD].split(" ")[0]
         )
         return _follows(name, following)
     before = text[max(start - 15, 0) : start].rstrip("'\"\\").removesuffix("b")
@@ -167,22 +169,22 @@ def _follows(option: str, word: str) -> bool:
 
 def _value(text: str, named: re.Match[str]) -> Iterator[Span]:
     name, start = named["name"].lower(), named.end("sign")
-    kind, ahead = kind_of(named["name"]), text[start : start + GLANCE]
-    if kind == Kind.VAGUE and name != "auth" and not looks_random(ahead):
+    kind, ahead = kind_of(named["name"]), text[start : start + LOOKAHEAD]
+    if kind == NameKind.VAGUE and name != "auth" and not looks_random(ahead):
         return
     if (quoted := _QUOTED.match(ahead)) and not _closes_a_quote(named, ahead):
         if is_secret(kind, quoted[2]) and MASK not in quoted[2]:
             yield start, _end(_QUOTED, text, start)
     elif (bracketed := _BRACKETED.match(ahead)) and re.search(r"""['"*]""", bracketed[0]):
-        kind = Kind.TOKEN if name == "auth" else kind  # The pair that requests and httpx take
+        kind = NameKind.TOKEN if name == "auth" else kind  # The pair that requests and httpx take
         for each in quoted_values(bracketed[0]):
             if is_secret(kind, each[2]):
                 yield start + each.start(), start + each.end()
     elif name.endswith("authorization") and (scheme := _AUTH_SCHEME.match(ahead)):
-        yield from _bare_value(text, start + scheme.end(), Kind.PASSWORD)
+        yield from _bare_value(text, start + scheme.end(), NameKind.PASSWORD)
     elif name.endswith(("authorization", "cookie")) and re.match(r"(?:[\w-]+ )?[\w-]+=", ahead):
         yield start, _end(_LINE, text, start)
-    elif kind == Kind.VAGUE or not _is_code_or_prose(named, ahead):
+    elif kind == NameKind.VAGUE or not _is_code_or_prose(named, ahead):
         yield from _bare_value(text, start, kind)
 
 
@@ -194,7 +196,7 @@ def _closes_a_quote(named: re.Match[str], ahead: str) -> bool:
 def _is_code_or_prose(named: re.Match[str], ahead: str) -> bool:
     """A traceback quotes source code, in which a name is given a variable, a call or a type."""
     name, value = named["name"].lower(), _trimmed(ahead[: _end(_BARE, ahead, 0)])
-    is_token = kind_of(named["name"]) == Kind.TOKEN
+    is_token = kind_of(named["name"]) == NameKind.TOKEN
     if value.lower().rpartition(".")[2] == name or value.startswith("self.") or _CALL.match(ahead):
         return True
     if named["colon"]:  # As in "invalid token: expired"
@@ -204,8 +206,8 @@ def _is_code_or_prose(named: re.Match[str], ahead: str) -> bool:
     return name.endswith("pwd") and value.startswith("/")  # The shell's working folder
 
 
-def _bare_value(text: str, start: int, kind: Kind) -> Iterator[Span]:
-    ahead = text[start : start + GLANCE]
+def _bare_value(text: str, start: int, kind: NameKind) -> Iterator[Span]:
+    ahead = text[start : start + LOOKAHEAD]
     value = _trimmed(ahead[: _end(_BARE, ahead, 0)])
     if is_secret(kind, value) and not value.startswith(MASK):
         yield start, start + len(_trimmed(text[start : _end(_BARE, text, start)]))

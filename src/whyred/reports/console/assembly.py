@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from whyred.reports.console import deaths
+from whyred.reports.console import crashes
 from whyred.reports.console.header import ran_all, read_arguments, read_shuffle, read_toolchain
-from whyred.reports.console.progress import Progress, Row
+from whyred.reports.console.progress import LogRow, Progress
 from whyred.reports.console.retries import add_retries
 from whyred.reports.console.summary import (
     Tracebacks,
@@ -43,10 +43,10 @@ def assemble(transcript: Transcript) -> Session | None:
     all_marks = "".join(piece for _, piece in marks)
 
     verbose = any(row.word for row in progress.rows)
-    rows = _genuine(progress.rows, summary, transcript) if verbose else []
-    rows = rows or _weave(all_marks, summary, parallel)
+    rows = _without_imitations(progress.rows, summary, transcript) if verbose else []
+    rows = rows or _interleave(all_marks, summary, parallel)
     add_one_line_tracebacks(summary or rows, transcript)
-    unplaced = _explain(rows, summary, tracebacks)
+    unplaced = _attach_failures(rows, summary, tracebacks)
     nameless = [] if any(kind_of(row.word) for row in rows + summary) else tracebacks.unclaimed()
     if not transcript.has_start:  # Other tools underline their titles too.
         nameless = [row for row in nameless if row.failure and row.failure.frames]
@@ -55,11 +55,11 @@ def assemble(transcript: Transcript) -> Session | None:
         marks = [(file, "") for file, _ in marks]
 
     if _stopped_in_a_test(transcript, progress, verbose):
-        death = Row("", "FAILED", failure=deaths.read_death(progress.tail))
+        crash = LogRow("", "FAILED", failure=crashes.read_crash(progress.tail))
         if test := _unfinished_test(progress):
-            rows.append(replace(death, test=test))
-        elif not parallel and (test := deaths.dying_test(progress.tail)):
-            nameless.append(replace(death, test=test))
+            rows.append(replace(crash, test=test))
+        elif not parallel and (test := crashes.crashed_test(progress.tail)):
+            nameless.append(replace(crash, test=test))
 
     if not (transcript.has_start or rows or unplaced or nameless or progress.has_marks):
         return None
@@ -67,7 +67,7 @@ def assemble(transcript: Transcript) -> Session | None:
     uncollected = [s for s in transcript.sections if s.title.startswith(_UNCOLLECTED)]
     totals, seconds = read_totals(transcript.totals)
     return Session(
-        attempts=_fold(rows),
+        attempts=_attempts(rows),
         unplaced=tuple(map(_attempt, unplaced + nameless)),
         marks=tuple(row for row in marks if row[0]),
         parallel=parallel or any(row.worker for row in nameless),
@@ -93,7 +93,9 @@ def assemble(transcript: Transcript) -> Session | None:
     )
 
 
-def _genuine(rows: list[Row], summary: Sequence[Row], transcript: Transcript) -> list[Row]:
+def _without_imitations(
+    rows: list[LogRow], summary: Sequence[LogRow], transcript: Transcript
+) -> list[LogRow]:
     """With -s, a test's output can imitate a failure, which the summary then does not list."""
     listed = {row.test for row in summary if row.word == "FAILED"}
     if not (listed and transcript.totals and transcript.summary):
@@ -101,26 +103,28 @@ def _genuine(rows: list[Row], summary: Sequence[Row], transcript: Transcript) ->
     return [row for row in rows if row.word != "FAILED" or row.test in listed]
 
 
-def _weave(marks: str, summary: Sequence[Row], parallel: bool) -> list[Row]:
+def _interleave(marks: str, summary: Sequence[LogRow], parallel: bool) -> list[LogRow]:
     """-rA lists the tests of each outcome in sequence, and the marks say how those interleave."""
     waiting = {mark: deque(r for r in summary if r.word == word) for mark, word in _MARKS.items()}
     if any(marks.count(mark) != len(rows) for mark, rows in waiting.items()):
         return []
-    woven = []
+    rows = []
     reruns = 0
     for mark in marks:
         if mark == "R" and not parallel:
             reruns += 1
         elif mark in waiting:
             row = waiting[mark].popleft()
-            woven += [Row(row.test, word) for word in ["RERUN"] * reruns + [row.word]]
+            rows += [LogRow(row.test, word) for word in ["RERUN"] * reruns + [row.word]]
             reruns = 0
-    return woven
+    return rows
 
 
-def _explain(rows: Sequence[Row], summary: Sequence[Row], tracebacks: Tracebacks) -> list[Row]:
+def _attach_failures(
+    rows: Sequence[LogRow], summary: Sequence[LogRow], tracebacks: Tracebacks
+) -> list[LogRow]:
     """Give each failing row its failure, and return the summary's rows that have no place."""
-    details: dict[tuple[str, str | None], deque[Row]] = defaultdict(deque)
+    details: dict[tuple[str, str | None], deque[LogRow]] = defaultdict(deque)
     for row in summary:
         details[row.test, kind_of(row.word)].append(row)
     for row in rows:
@@ -144,7 +148,7 @@ def _stopped_in_a_test(transcript: Transcript, progress: Progress, verbose: bool
     if transcript.totals or transcript.part != "progress":
         return False
     # Bare ids alone are a list, not a log.
-    return transcript.has_start or verbose or deaths.is_explained(progress.tail)
+    return transcript.has_start or verbose or crashes.shows_crash(progress.tail)
 
 
 def _unfinished_test(progress: Progress) -> str | None:
@@ -156,9 +160,9 @@ def _unfinished_test(progress: Progress) -> str | None:
     return running[0] if len(running) == 1 else None
 
 
-def _fold(rows: Sequence[Row]) -> tuple[Attempt, ...]:
+def _attempts(rows: Sequence[LogRow]) -> tuple[Attempt, ...]:
     attempts: list[Attempt] = []
-    latest: dict[str | None, tuple[Row, int]] = {}
+    latest: dict[str | None, tuple[LogRow, int]] = {}
     for row in rows:
         previous, at = latest.get(row.worker, (None, 0))
         if previous is None or not _continues(previous, row):
@@ -172,7 +176,7 @@ def _fold(rows: Sequence[Row]) -> tuple[Attempt, ...]:
     return tuple(attempts)
 
 
-def _continues(previous: Row, row: Row) -> bool:
+def _continues(previous: LogRow, row: LogRow) -> bool:
     """Whether both verdicts are on one attempt: subtests and teardown errors add verdicts."""
     if previous.test != row.test or previous.word == "RERUN":
         return False
@@ -181,7 +185,7 @@ def _continues(previous: Row, row: Row) -> bool:
     return row.word == "ERROR" and not (row.failure and row.failure.phase == "setup")
 
 
-def _attempt(row: Row) -> Attempt:
+def _attempt(row: LogRow) -> Attempt:
     if not kind_of(row.word):
         return Attempt(row.test, _OUTCOMES.get(row.word, "passed"), row.worker)
     outcome = _OUTCOMES.get(row.word, "failed")

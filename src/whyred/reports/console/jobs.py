@@ -9,13 +9,13 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from whyred.core.errors import UsageError
-from whyred.reports.console.deaths import last_words
+from whyred.reports.console.crashes import crash_text
 from whyred.reports.console.landmarks import Landmark, find_landmark, landmark_kind
 from whyred.reports.console.prefixes import Prefix, learn_prefixes
 from whyred.reports.text import Line, numbered_lines
 
 MOST_PREFIXES = 500  # Each line is compared with all of them.
-MOST_LAST_WORDS = 200  # Lines
+MOST_CRASH_LINES = 200  # Lines
 
 _TIME = r"\d\d:\d\d:\d\d(?:[.,]\d+)?"
 # A job that never ran pytest has no line to learn its prefix from, so these are assumed.
@@ -95,7 +95,7 @@ class Log:
             return [[text for _, text in self.numbered_lines()]]
         # A crash is told on standard error and a timeout by the service, with other prefixes.
         others = ((n, text) for n, text, job in self._lines if not (job and job.last_landmark))
-        deaths = [(number, words) for number, text in others if (words := last_words(text))]
+        crashes = [(number, words) for number, text in others if (words := crash_text(text))]
         found: list[list[str]] = []
         by_last_line: dict[str, list[str]] = {}
         for job in (job for job in self._jobs.values() if job.last_landmark):
@@ -103,8 +103,8 @@ class Log:
             earlier = by_last_line.setdefault(job.lines[-1], job.lines)
             if len(earlier) > len(job.lines) and earlier[-len(job.lines) :] == job.lines:
                 continue
-            at = bisect(deaths, job.last_landmark, key=lambda death: death[0])
-            ending = deaths[at : at + MOST_LAST_WORDS] if job.stage == "running" else []
+            at = bisect(crashes, job.last_landmark, key=lambda crash: crash[0])
+            ending = crashes[at : at + MOST_CRASH_LINES] if job.stage == "running" else []
             found.append(job.lines + [words for _, words in ending])
         return found
 

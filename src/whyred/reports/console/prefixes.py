@@ -20,7 +20,7 @@ _LABEL = re.compile(rf"\d+(?:\.\d\d?)*|{_HASH}")  # It can be a version, but not
 _START_OF_PATH = re.compile(r"\s*[A-Za-z._/][\w ./\\-]*")
 _ZEROS = str.maketrans("123456789", "0" * 9)
 _BOUNDS = {"start", "totals"}
-_SURE = {*_BOUNDS, "header", "part", "progress"}  # Other tools print the other kinds too.
+_RELIABLE = {*_BOUNDS, "header", "part", "progress"}  # Other tools print the other kinds too.
 
 Form = tuple[str, ...]  # The fixed text before, between and after the fields of a prefix
 
@@ -62,13 +62,13 @@ class Prefix:
         """
         labels = []
         for at, (before, after) in enumerate(zip(self.form, self.form[1:], strict=False)):
-            values = {fields[at] for fields, kind in lines if kind in _SURE}
+            values = {fields[at] for fields, kind in lines if kind in _RELIABLE}
             if re.match(r"m?s\b", after) or not all(map(_LABEL.fullmatch, values)):
                 continue
             is_in_name = re.search(r"[A-Za-z][-_]?$", before)
-            is_steady = values <= {fields[at] for fields, kind in lines if kind in _BOUNDS}
-            column = ((fields[at], kind in _SURE) for fields, kind in lines)
-            if (is_in_name or is_steady) and _comes_back(column):
+            is_constant = values <= {fields[at] for fields, kind in lines if kind in _BOUNDS}
+            column = ((fields[at], kind in _RELIABLE) for fields, kind in lines)
+            if (is_in_name or is_constant) and _comes_back(column):
                 labels.append(at)
         return labels
 

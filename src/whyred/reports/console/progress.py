@@ -29,7 +29,7 @@ _MARKS = re.compile(
 _FILE = re.compile(r"([^\s:]+\.py)(?: |$)")
 
 
-class Row(Struct):
+class LogRow(Struct):
     """A verdict on a test. A test can get several, or none."""
 
     test: str
@@ -40,8 +40,8 @@ class Row(Struct):
 
 class Progress:
     def __init__(self, lines: Iterable[str], has_start: bool) -> None:
-        self.serial: list[Row] = []  # Under xdist, these only say that a test has started.
-        self.by_workers: list[Row] = []
+        self.serial: list[LogRow] = []  # Under xdist, these only say that a test has started.
+        self.by_workers: list[LogRow] = []
         self.marks: list[tuple[str, list[str]]] = [("", [])]  # With -q, there is no file.
         self.others: list[str] = []
         self.tail: list[str] = []  # The lines since the last sign of progress.
@@ -60,7 +60,7 @@ class Progress:
             self.tail.append(line)
 
     @property
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[LogRow]:
         if not self.parallel:
             return self.serial
         return self.by_workers or [row for row in self.serial if row.word]  # As pytest-sugar's are
@@ -81,7 +81,7 @@ class Progress:
         worker = start[1] + "'" * self._crashes[start[1]]
         word, _, rest = verdict
         test = rest if rest in (found := readings(rest)) and rest.endswith("]") else found[0]
-        self.by_workers.append(Row(test, word, worker))
+        self.by_workers.append(LogRow(test, word, worker))
         self.parallel = True
         self._note_percent(start[0].rstrip())
         return True
@@ -94,14 +94,14 @@ class Progress:
             found += [line[: word.start()] for word in [re.search(f" (?:{WORD})", line)] if word]
         for test in sorted(found, key=len, reverse=True):
             if verdict := _VERDICT.match(_ORIGIN.sub("", line[len(test) :])):
-                self.serial.append(Row(test, _plain(verdict[1])))
+                self.serial.append(LogRow(test, _plain(verdict[1])))
                 self._verdict_may_follow = False
                 self._note_percent(line)
                 return True
         if " " in found[0].partition("::")[0] and not self._has_start:
             return False  # Prose that mentions a test.
         test = line if line in found else found[0]
-        self.serial.append(Row(test))
+        self.serial.append(LogRow(test))
         self._verdict_may_follow = True
         self._read_late_verdict(_ORIGIN.sub("", line[len(test) :]))
         return True

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from whyred.reports.console.progress import Row
+from whyred.reports.console.progress import LogRow
 from whyred.reports.console.summary import guess_id
 from whyred.reports.ids import without_group
 from whyred.reports.model import LoggedFailure
@@ -26,30 +26,30 @@ _FRAME = re.compile(r"<TracebackEntry ([^<>]+):(\d{1,9})>")
 _RUNNER = re.compile(r"[/\\](?:_pytest|pluggy)[/\\]|flaky_pytest_plugin\.py")
 
 
-def add_retries(lines: Sequence[str], rows: list[Row], unplaced: list[Row]) -> list[Row]:
+def add_retries(lines: Sequence[str], rows: list[LogRow], unplaced: list[LogRow]) -> list[LogRow]:
     """Put each retried failure before its test's verdict. Return those whose id is not known.
 
     The reports give a test's name without its file or class.
     """
-    announced: dict[str, deque[Row]] = defaultdict(deque)  # pytest-retry prints one verdict.
-    finished: dict[str, dict[str, Row]] = defaultdict(dict)
+    announced: dict[str, deque[LogRow]] = defaultdict(deque)  # pytest-retry prints one verdict.
+    finished: dict[str, dict[str, LogRow]] = defaultdict(dict)
     for row in rows + unplaced:
         if row.word == "RERUN":
             announced[_name(row.test)].append(row)
         finished[_name(row.test)].setdefault(row.test, row)
-    before: dict[int, list[Row]] = defaultdict(list)
+    before: dict[int, list[LogRow]] = defaultdict(list)
     nameless = []
-    for name, failures, is_cured in _retried(lines):
+    for name, failures, passed_later in _retried(lines):
         if announced[name]:
             row = announced[name].popleft()
             row.failure = failures.pop()
-        elif found := _only(list(finished[name].values()), failures[0], is_cured):
+        elif found := _only_match(list(finished[name].values()), failures[0], passed_later):
             row = found
         else:
-            test = guess_id(Row(name, failure=failures[0]))
-            nameless += [Row(test, "RERUN", failure=each) for each in failures]
+            test = guess_id(LogRow(name, failure=failures[0]))
+            nameless += [LogRow(test, "RERUN", failure=each) for each in failures]
             continue
-        before[id(row)] += [Row(row.test, "RERUN", row.worker, each) for each in failures]
+        before[id(row)] += [LogRow(row.test, "RERUN", row.worker, each) for each in failures]
     for each in (rows, unplaced):
         each[:] = [row for last in each for row in (*before.get(id(last), ()), last)]
     return nameless
@@ -85,8 +85,10 @@ def _failure(lines: Sequence[str]) -> LoggedFailure:
     return replace(failure, frames=own, statement="", raised_by="")
 
 
-def _only(namesakes: list[Row], failure: LoggedFailure, is_cured: bool) -> Row | None:
-    fitting = [row for row in namesakes if (row.word in ("FAILED", "ERROR")) != is_cured]
+def _only_match(
+    same_name: list[LogRow], failure: LoggedFailure, passed_later: bool
+) -> LogRow | None:
+    fitting = [row for row in same_name if (row.word in ("FAILED", "ERROR")) != passed_later]
     if len(fitting) > 1:
         files = tuple(path.replace("\\", "/") for path, _ in failure.frames)
         fitting = [row for row in fitting if any(_is_in(row.test, file) for file in files)]

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 
-from whyred.reports.console.progress import Row, split_verdict
+from whyred.reports.console.progress import LogRow, split_verdict
 from whyred.reports.console.summary import title_of
 from whyred.reports.console.transcript import is_start
 from whyred.reports.ids import readings
@@ -44,11 +44,13 @@ class _Session:
     """It takes one session's lines off the front of a queue."""
 
     def __init__(self, waiting: deque[str]) -> None:
-        self._progress: list[str | Row] = []  # A row's test is a file, unless the run was verbose.
+        self._progress: list[
+            str | LogRow
+        ] = []  # A row's test is a file, unless the run was verbose.
         self._sections: dict[str, list[str]] = {"ERRORS": [], "FAILURES": []}
         self._summary: list[str] = []  # With all else that follows the last test
         self._totals: list[str] = []
-        self._titled: list[Row] = []  # The failures. Only the summary can give their ids.
+        self._titled: list[LogRow] = []  # The failures. Only the summary can give their ids.
         self._body: list[str] | None = None
         self._is_collection_error = False
         self._name = ""  # The file or test that was drawn last
@@ -98,7 +100,7 @@ class _Session:
         self._is_collection_error = bool(collecting)
         self._marks.clear()
         if not collecting:
-            self._titled.append(Row(name, "ERROR" if at else "FAILED"))
+            self._titled.append(LogRow(name, "ERROR" if at else "FAILED"))
             self._progress.append(self._titled[-1])
 
     def _read_marks(self, name: str, marks: str) -> None:
@@ -106,7 +108,7 @@ class _Session:
         if marks and (name := name or self._name):
             before, self._marks[name], self._name = self._marks.get(name, ""), marks, name
             new = marks.removeprefix(before) or marks
-            self._progress += [Row(_id(name), _WORDS[mark]) for mark in new]
+            self._progress += [LogRow(_id(name), _WORDS[mark]) for mark in new]
             file = _id(name).partition("::")[0]
             self._files[posixpath.basename(file)].add(file)
 
@@ -119,7 +121,7 @@ class _Session:
 
     def _name_failures(self) -> Iterator[str]:
         """Give each titled failure its id. The summary calls errors FAILED, and is corrected."""
-        nameless: dict[str, deque[Row]] = defaultdict(deque)
+        nameless: dict[str, deque[LogRow]] = defaultdict(deque)
         for row in self._titled:
             nameless[row.test].append(row)
             row.test = ""
@@ -136,19 +138,19 @@ class _Session:
         """Progress is relative to the rootdir, and the summary to the working directory."""
         path, colons, name = test.partition("::")
         ending = "/" + re.sub(r"^(?:\.\./)+", "", path)
-        namesakes = self._files[posixpath.basename(path)]
-        found = [path] if path in namesakes else [f for f in namesakes if f"/{f}".endswith(ending)]
+        same_name = self._files[posixpath.basename(path)]
+        found = [path] if path in same_name else [f for f in same_name if f"/{f}".endswith(ending)]
         return found[0] + colons + name if len(found) == 1 else test
 
     def _rewritten_progress(self) -> Iterator[str]:
         titled = {id(row) for row in self._titled}
-        is_told, file = False, ""
+        was_reported, file = False, ""
         for row in self._progress:
             if isinstance(row, str):
                 yield row
                 continue
-            is_repeat = is_told and row.word == "FAILED" and id(row) not in titled
-            is_told = bool(row.test) and row.word == "FAILED" and id(row) in titled
+            is_repeat = was_reported and row.word == "FAILED" and id(row) not in titled
+            was_reported = bool(row.test) and row.word == "FAILED" and id(row) in titled
             if is_repeat or not row.test:
                 continue
             if "::" in self._name:

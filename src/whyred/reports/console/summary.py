@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
-from whyred.reports.console.progress import Row, split_verdict
+from whyred.reports.console.progress import LogRow, split_verdict
 from whyred.reports.console.transcript import Section, Transcript
 from whyred.reports.contents import Counts
 from whyred.reports.ids import readings, without_group
@@ -35,7 +35,7 @@ class Tracebacks:
     """The sections of a session. Their titles lack the file, so namesakes are taken in sequence."""
 
     def __init__(self, sections: Iterable[Section]) -> None:
-        self._by_title: dict[tuple[str, str], deque[Row]] = defaultdict(deque)
+        self._by_title: dict[tuple[str, str], deque[LogRow]] = defaultdict(deque)
         for section in sections:
             if heading := _HEADING.match(section.title):
                 self._add(section, *heading.groups())
@@ -48,23 +48,25 @@ class Tracebacks:
         if lines and (crashed := _CRASHED.fullmatch(lines[0].strip())):
             title = title_of(crashed[1])
         failure = parse_failure(lines, phase=phase or _phase(section.word))
-        row = Row(title, section.word, worker[1] if worker else None, failure)
+        row = LogRow(title, section.word, worker[1] if worker else None, failure)
         self._by_title[section.word, title].append(row)
 
     def holds(self, word: str, test: str) -> bool:
         return bool(self._by_title.get((word, title_of(test))))
 
-    def take(self, word: str, test: str, subtest: str = "") -> Row | None:
+    def take(self, word: str, test: str, subtest: str = "") -> LogRow | None:
         waiting = self._by_title.get((word, f"{title_of(test)} {subtest}".rstrip()))
         return waiting.popleft() if waiting else None
 
-    def unclaimed(self) -> list[Row]:
+    def unclaimed(self) -> list[LogRow]:
         """The rest, under the nearest thing to an id that a title and a traceback give."""
         rows = [row for waiting in self._by_title.values() for row in waiting]
         return [replace(row, test=guess_id(row)) for row in rows]
 
 
-def read_summary(lines: Iterable[str], known: Collection[str], tracebacks: Tracebacks) -> list[Row]:
+def read_summary(
+    lines: Iterable[str], known: Collection[str], tracebacks: Tracebacks
+) -> list[LogRow]:
     rows = []
     for word, subtest, rest in filter(None, map(split_verdict, lines)):
         kind = kind_of(word)
@@ -76,7 +78,7 @@ def read_summary(lines: Iterable[str], known: Collection[str], tracebacks: Trace
             test for test in found if test == rest or rest.startswith(" - ", len(test))
         ] or found
         confirmed = (test for test in found if test in known or tracebacks.holds(word, test))
-        row = Row(next(confirmed, found[0]), word)
+        row = LogRow(next(confirmed, found[0]), word)
         if kind:
             message = rest[len(row.test) :].partition(" - ")[2]
             row.failure = parse_failure(summary=message, phase=_phase(word))
@@ -98,7 +100,7 @@ def read_totals(line: str) -> tuple[Counts | None, float]:
     return counts, float(f"{seconds[1]}.{seconds[2]}") if seconds else 0.0
 
 
-def add_one_line_tracebacks(rows: Sequence[Row], transcript: Transcript) -> None:
+def add_one_line_tracebacks(rows: Sequence[LogRow], transcript: Transcript) -> None:
     """--tb=line prints `path:line: message` for each failure, in sequence and with no name."""
     failed = [row for row in rows if kind_of(row.word) == "FAILED"]
     located = [found for found in map(_ONE_LINE.match, transcript.untitled) if found]
@@ -125,7 +127,7 @@ def title_of(test: str) -> str:
     return name.replace("::", ".") + bracket + parameters
 
 
-def guess_id(section: Row) -> str:
+def guess_id(section: LogRow) -> str:
     name, bracket, parameters = section.test.partition("[")
     name, subtest, _ = name.partition(" ")
     frames = section.failure.frames if section.failure else ()

@@ -6,12 +6,12 @@ from typing import IO
 
 from whyred.core.errors import UsageError
 from whyred.reports.contents import Contents, Counts, Entry, Signature, Summary, packed
-from whyred.reports.folding import Folder, Try
 from whyred.reports.ids import without_group
-from whyred.reports.junit.decoding import pieces
 from whyred.reports.junit.failures import signature
-from whyred.reports.junit.parsing import AGAIN, RETRIES, Case, Parser, Suite
+from whyred.reports.junit.parsing import AGAIN, RETRIES, JunitCase, JunitSuite, Parser
+from whyred.reports.junit.sanitizing import xml_chunks
 from whyred.reports.naming import Namer
+from whyred.reports.tries import Try, TryMerger
 
 _SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
 
@@ -19,7 +19,7 @@ _SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
 def read_junit_contents(file: IO[bytes], name: str, namer: Namer) -> Contents | None:
     """None if it is some other kind of XML."""
     parser, reader = Parser(name), _Reader(namer)
-    batches = packed(reader.entries(parser.cases(pieces(file))))
+    batches = packed(reader.entries(parser.cases(xml_chunks(file))))
     counts = Counts(**reader.counts)
     is_junit = parser.has_suites or counts.cases
     if not is_junit and parser.has_elements and not parser.damage:
@@ -49,23 +49,23 @@ class _Reader:
         self.has_problems = self.was_interrupted = self.has_collection_error = False
         self.files = 0  # Cases of pytest's that stand for a whole file
 
-    def entries(self, cases: Iterable[Case]) -> Iterator[Entry]:
-        suite, folder, is_pytest = Suite(), Folder(), False
+    def entries(self, cases: Iterable[JunitCase]) -> Iterator[Entry]:
+        suite, merger, is_pytest = JunitSuite(), TryMerger(), False
         for case in cases:
             if case.suite is not suite:  # Namesakes in two suites are two tests.
-                yield from folder.rest()
+                yield from merger.flush()
                 suite, is_pytest = case.suite, case.suite.name == "pytest"
-                folder = Folder(hides_reruns=is_pytest)
+                merger = TryMerger(hides_reruns=is_pytest)
             self.counts[case.verdict] += 1
             self.seconds += case.seconds
             self.last = case.verdict
             test, is_exact = self._of_pytest(case) if is_pytest else self._name(case)
             if case.problems or case.verdict == "failed" or case.verdict == "error":
                 self.has_problems = True
-                folder.add(test, is_exact, _tries(case, is_pytest))
-            elif entry := folder.add_plain(test, is_exact, case.verdict, case.seconds):
+                merger.add(test, is_exact, _tries(case, is_pytest))
+            elif entry := merger.add_plain(test, is_exact, case.verdict, case.seconds):
                 yield entry
-        yield from folder.rest()
+        yield from merger.flush()
 
     def gap(self, counts: Counts) -> str:
         if self.was_interrupted:
@@ -73,7 +73,7 @@ class _Reader:
         is_stopped = self.has_collection_error and self.files == counts.cases
         return "is from a run that stopped at an error in collection" if is_stopped else ""
 
-    def _of_pytest(self, case: Case) -> tuple[str, bool]:
+    def _of_pytest(self, case: JunitCase) -> tuple[str, bool]:
         self.was_interrupted |= not case.name or (case.classname, case.name) == _INTERNAL_ERROR
         if not case.classname:
             self.files += 1
@@ -85,7 +85,7 @@ class _Reader:
         test = f"{place}::{case.name}"
         return without_group(test) if "@" in test else test, is_exact
 
-    def _name(self, case: Case) -> tuple[str, bool]:
+    def _name(self, case: JunitCase) -> tuple[str, bool]:
         suite, name = case.suite, case.name or "(unnamed)"
         if suite.hostname and suite.name == case.classname and _is_playwright(suite):
             name = f"{name} [{suite.hostname}]"  # Playwright's only mention of the browser
@@ -99,13 +99,13 @@ class _Reader:
 _INTERNAL_ERROR = "pytest", "internal"
 
 
-def _is_playwright(suite: Suite) -> bool:
+def _is_playwright(suite: JunitSuite) -> bool:
     """Vitest's suites look the same, but their host is the machine, and their root has no id."""
     is_vitest = suite.parent and suite.parent.name and not suite.parent.has_id
     return bool(_SCRIPT.search(suite.name)) and not is_vitest
 
 
-def _tries(case: Case, is_pytest: bool) -> list[Try]:
+def _tries(case: JunitCase, is_pytest: bool) -> list[Try]:
     final: list[Signature] = []
     retries: list[Try] = []
     for problem in case.problems:

@@ -4,7 +4,7 @@ import re
 
 from whyred.reports import signatures
 from whyred.reports.contents import Signature
-from whyred.reports.junit.parsing import Problem
+from whyred.reports.junit.parsing import JunitFailure
 from whyred.reports.model import LoggedFailure
 from whyred.reports.text import clean_lines
 from whyred.reports.tracebacks import parse_failure
@@ -13,7 +13,7 @@ _PHASE = re.compile(r'failed on (setup|teardown) with "(.*?)"?$', re.DOTALL)
 _PYTHON = re.compile(r"^(?:E   |[ \t]*+Traceback \(most recent call last\))", re.M)
 
 
-def from_pytest(problem: Problem) -> LoggedFailure:
+def from_pytest(problem: JunitFailure) -> LoggedFailure:
     lines = _lines(problem.text)
     if problem.tag == "failure":
         return parse_failure(lines, problem.message, "call")
@@ -22,7 +22,7 @@ def from_pytest(problem: Problem) -> LoggedFailure:
     return parse_failure(lines, problem.message)
 
 
-def signature(problem: Problem, *, is_pytest: bool) -> Signature:
+def signature(problem: JunitFailure, *, is_pytest: bool) -> Signature:
     if is_pytest or _PYTHON.search(problem.text):
         failure = from_pytest(problem)
         if failure.exception or failure.statement or failure.symptom != "failure":

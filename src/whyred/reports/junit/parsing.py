@@ -9,14 +9,14 @@ from msgspec import Struct
 
 from whyred.core.errors import UsageError
 
-Verdict = Literal["passed", "failed", "error", "skipped"]
+CaseStatus = Literal["passed", "failed", "error", "skipped"]
 AGAIN = "have the test runner write it again"
 LONGEST_TAG, DEEPEST = 32 * 2**20, 500
 KEPT_TEXT = 50_000  # Characters, from each end of a traceback
 MOST_PROBLEMS = 100  # Of one case
 RETRIES = {"flakyFailure", "flakyError", "rerunFailure", "rerunError"}
 _PROBLEMS = {"failure", "error", *RETRIES}
-_STATUSES: dict[str, Verdict] = {
+_STATUSES: dict[str, CaseStatus] = {
     **dict.fromkeys(("notrun", "disabled", "skipped", "suppressed", "ignored"), "skipped"),
     **dict.fromkeys(("fail", "failed", "failure"), "failed"),
     **dict.fromkeys(("error", "errored"), "error"),
@@ -25,30 +25,30 @@ _RANKS = {"passed": 0, "skipped": 1, "failed": 2, "error": 3}
 _DOCTYPE = re.compile(r"<!DOCTYPE[^>\[]*+(?:\[[^\]]*+\]\s*+)?>")
 
 
-class Suite(Struct, eq=False):
+class JunitSuite(Struct, eq=False):
     name: str = ""
     hostname: str = ""
     seconds: float = 0.0
     has_id: bool = False
-    parent: "Suite | None" = None
+    parent: "JunitSuite | None" = None
 
 
-class Problem(Struct):
+class JunitFailure(Struct):
     tag: str
     message: str
     type: str
     text: str = ""
 
 
-class Case(Struct, gc=False):
-    suite: Suite
+class JunitCase(Struct, gc=False):
+    suite: JunitSuite
     classname: str
     name: str
     file: str
     line: str
     seconds: float
-    verdict: Verdict = "passed"
-    problems: tuple[Problem, ...] = ()
+    verdict: CaseStatus = "passed"
+    problems: tuple[JunitFailure, ...] = ()
 
 
 class Parser:
@@ -61,24 +61,24 @@ class Parser:
         self.damage = ""  # With its place
         self.claimed_tests = self.claimed_failures = 0  # The most that any header states
         self.has_loose_problem = False  # A failure of a suite, outside any case
-        self._suites = [Suite()]
-        self._case: Case | None = None
-        self._done: list[Case] = []
+        self._suites = [JunitSuite()]
+        self._case: JunitCase | None = None
+        self._done: list[JunitCase] = []
         self._depth = 0
         self._writes_points = False
         self._expat = expat.ParserCreate()
         self._expat.buffer_text = True
         self._expat.StartElementHandler, self._expat.EndElementHandler = self._start, self._end
 
-    def cases(self, pieces: Iterable[str]) -> Iterator[Case]:
+    def cases(self, chunks: Iterable[str]) -> Iterator[JunitCase]:
         """Inside an element of ours no entity can be declared, so none can expand."""
         parse, waiting, is_at_end = self._expat.Parse, 0, False
         try:
             parse("<_>")
-            for piece in pieces:
+            for chunk in chunks:
                 before = self._expat.CurrentByteIndex
-                parse(piece if self.has_suites else self._without_doctype(piece))
-                waiting = waiting + len(piece) if self._expat.CurrentByteIndex == before else 0
+                parse(chunk if self.has_suites else self._without_doctype(chunk))
+                waiting = waiting + len(chunk) if self._expat.CurrentByteIndex == before else 0
                 if waiting > LONGEST_TAG:
                     limit = f"the limit of {LONGEST_TAG >> 20} MiB"
                     raise UsageError(f"{self.name} has a tag longer than {limit}", AGAIN)
@@ -94,8 +94,8 @@ class Parser:
             del self._expat  # It refers to us, and its buffers should not wait for the collector.
         yield from self._done
 
-    def _without_doctype(self, piece: str) -> str:
-        prolog, tag, rest = piece.partition("<testsuite")
+    def _without_doctype(self, chunk: str) -> str:
+        prolog, tag, rest = chunk.partition("<testsuite")
         if "<!ENTITY" in prolog:
             raise UsageError(f"{self.name} declares XML entities, which are refused", AGAIN)
         if found := _DOCTYPE.match(prolog, max(prolog.find("<!DOCTYPE"), 0)):
@@ -112,7 +112,7 @@ class Parser:
         if tag == "testcase":
             if self._case:  # A case within a case
                 self._done.append(self._case)
-            self._case = case = Case(
+            self._case = case = JunitCase(
                 self._suites[-1],
                 get("classname", ""),
                 get("name", ""),
@@ -122,12 +122,12 @@ class Parser:
             )
             if "status" in attributes or "result" in attributes:
                 for word in (get("status", ""), get("result", "")):
-                    _raise(case, _STATUSES.get(word.strip().lower(), "passed"))
+                    _worsen(case, _STATUSES.get(word.strip().lower(), "passed"))
         elif tag in ("testsuite", "testsuites"):
             self.has_suites = True
             seconds = self._seconds(get("time"))
             names = get("name", ""), get("hostname", "")
-            self._suites.append(Suite(*names, seconds, "id" in attributes, self._suites[-1]))
+            self._suites.append(JunitSuite(*names, seconds, "id" in attributes, self._suites[-1]))
             self.claimed_tests = max(self.claimed_tests, _number(get("tests")))
             failures = _number(get("failures")) + _number(get("errors"))
             self.claimed_failures = max(self.claimed_failures, failures)
@@ -135,13 +135,13 @@ class Parser:
             self.has_elements |= self._depth > 1
             self.has_loose_problem |= tag in ("failure", "error")
         elif tag == "skipped":
-            _raise(self._case, "skipped")
+            _worsen(self._case, "skipped")
         elif tag in _PROBLEMS:
             if tag not in RETRIES:
-                _raise(self._case, "error" if tag == "error" else "failed")
+                _worsen(self._case, "error" if tag == "error" else "failed")
             if len(self._case.problems) < MOST_PROBLEMS:
                 message = get("message", "")[:KEPT_TEXT]
-                self._case.problems += (Problem(tag, message, get("type", "")),)
+                self._case.problems += (JunitFailure(tag, message, get("type", "")),)
                 self._expat.CharacterDataHandler = self._text
         elif tag in ("system-out", "system-err"):
             self._expat.CharacterDataHandler = None
@@ -185,7 +185,7 @@ class Parser:
         return seconds if 0 <= seconds < 1e8 else 0.0
 
 
-def _raise(case: Case, verdict: Verdict) -> None:
+def _worsen(case: JunitCase, verdict: CaseStatus) -> None:
     if _RANKS[verdict] > _RANKS[case.verdict]:
         case.verdict = verdict
 

@@ -7,16 +7,16 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from whyred.core.errors import UsageError
-from whyred.reports.junit.decoding import pieces
 from whyred.reports.junit.failures import from_pytest
-from whyred.reports.junit.parsing import RETRIES, Case, Parser, Suite
+from whyred.reports.junit.parsing import RETRIES, JunitCase, JunitSuite, Parser
+from whyred.reports.junit.sanitizing import xml_chunks
 from whyred.reports.model import LoggedFailure
 from whyred.reports.results import Attempt, Session
 
 
 def read_junit(text: str, name: str) -> list[Session]:
-    parser, suites = Parser(name), defaultdict[Suite, list[Case]](list)
-    for case in parser.cases(pieces(io.BytesIO(text.encode()))):
+    parser, suites = Parser(name), defaultdict[JunitSuite, list[JunitCase]](list)
+    for case in parser.cases(xml_chunks(io.BytesIO(text.encode()))):
         if case.classname:  # Else it is a file that was skipped, or failed to be collected.
             suites[case.suite].append(case)
     damage = parser.damage
@@ -32,7 +32,7 @@ def read_junit(text: str, name: str) -> list[Session]:
     ]
 
 
-def _attempts(cases: Sequence[Case]) -> tuple[Attempt, ...]:
+def _attempts(cases: Sequence[JunitCase]) -> tuple[Attempt, ...]:
     attempts: list[Attempt] = []
     for attempt in map(_attempt, cases):
         if attempts and attempts[-1].test == attempt.test:
@@ -45,7 +45,7 @@ def _attempts(cases: Sequence[Case]) -> tuple[Attempt, ...]:
     return tuple(attempts)
 
 
-def _attempt(case: Case) -> Attempt:
+def _attempt(case: JunitCase) -> Attempt:
     test = f"{case.classname}::{case.name}"
     if case.verdict == "passed" or case.verdict == "skipped":
         return Attempt(test, case.verdict)
@@ -54,7 +54,7 @@ def _attempt(case: Case) -> Attempt:
     return Attempt(test, "failed", failure=from_pytest(first) if first else LoggedFailure())
 
 
-def _overlap(suite: Suite, cases: Sequence[Case]) -> bool:
+def _overlap(suite: JunitSuite, cases: Sequence[JunitCase]) -> bool:
     """Whether the cases took longer than the whole run, as only parallel ones can."""
     rounding = 0.001 * len(cases)
     return 0 < suite.seconds < sum(case.seconds for case in cases) - rounding

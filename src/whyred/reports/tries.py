@@ -23,7 +23,7 @@ class Try(Struct, frozen=True):
         return bool(self.signatures) and self.signatures[0].phase == "teardown"
 
 
-class Folder:
+class TryMerger:
     """For one suite or session. It holds back only the tests that failed or came again.
 
     So a test can get several entries, which add up, and of which the highest status stands.
@@ -49,7 +49,7 @@ class Folder:
     def add(self, test: str, is_exact: bool, tries: Sequence[Try]) -> None:
         self._held.setdefault((test, is_exact), []).extend(tries)
 
-    def rest(self) -> Iterator[Entry]:
+    def flush(self) -> Iterator[Entry]:
         repeated = sum(hash(test) in self._passed for test, _ in self._held)
         all_repeat = repeated > max(FEW_REPEATED, len(self._passed) / 2)  # As with --dist each
         for (test, is_exact), tries in self._held.items():

@@ -22,7 +22,7 @@ _DECLARATION = re.compile(r"<\?xml\s[^>]{0,200}>")
 _LONGEST_MARKUP = 220
 
 
-def pieces(file: IO[bytes]) -> Iterator[str]:
+def xml_chunks(file: IO[bytes]) -> Iterator[str]:
     """Declarations are blanked: they are often wrong, and joined files have several."""
     decoder = codecs.getincrementaldecoder(_encoding(file))("replace")
     file.seek(0)
@@ -31,11 +31,11 @@ def pieces(file: IO[bytes]) -> Iterator[str]:
         text = rest + decoder.decode(data)
         tail = max(text.rfind(">") + 1, len(text) - _LONGEST_MARKUP)
         text, rest = text[:tail], text[tail:]
-        yield _mended(text)
-    yield _mended(rest)
+        yield _sanitized(text)
+    yield _sanitized(rest)
 
 
-def _mended(text: str) -> str:
+def _sanitized(text: str) -> str:
     data = text.encode()
     if len(data.translate(None, _CONTROL_BYTES)) < len(data):  # Far quicker than the pattern
         text = _CONTROL.sub(lambda found: "#x1B" * (found[0] == "\x1b"), text)

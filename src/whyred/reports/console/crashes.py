@@ -17,24 +17,24 @@ _STACK = re.compile(r"Current thread |~ Stack of MainThread")
 _DUMP = re.compile(rf'{_CRASH.pattern}|{_STACK.pattern}|  File "[^"]++", line \d+ in ')
 
 
-def last_words(line: str) -> str:
+def crash_text(line: str) -> str:
     """What a line tells of a crash or a hang, whatever prefix it has."""
     if dump := _DUMP.search(line):
         return line[dump.start() :]
     return hang[0] if (hang := _HANG.search(line)) else ""
 
 
-def is_explained(tail: Sequence[str]) -> bool:
+def shows_crash(tail: Sequence[str]) -> bool:
     return any(_CRASH.search(line) or _HANG.search(line) for line in tail)
 
 
-def read_death(tail: Sequence[str]) -> LoggedFailure:
+def read_crash(tail: Sequence[str]) -> LoggedFailure:
     hung = any(map(_HANG.search, tail)) and not any(map(_CRASH.search, tail))
     frames = tuple((path, line) for path, line, _ in _stack(tail))
     return LoggedFailure("hang" if hung else "crash", frames=frames)
 
 
-def dying_test(tail: Sequence[str]) -> str | None:
+def crashed_test(tail: Sequence[str]) -> str | None:
     """`file::function` for the test in the stack dump, which shows no class or parameters."""
     tests = (f"{path}::{name}" for path, _, name in _stack(tail) if name.startswith("test"))
     return next(tests, None)
