@@ -1,11 +1,13 @@
 """Write a file whole or not at all, and read one as a person's editor may have saved it."""
 
+import codecs
+import io
 import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import IO, TypeVar
 
 import msgspec
 
@@ -13,23 +15,38 @@ from whyred.core.errors import UsageError
 
 T = TypeVar("T")
 LARGEST_FILE = 64 << 20
-MARKS = {b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16", b"\xef\xbb": "utf-8-sig"}
 # What decoding JSON or TOML from outside can raise: bad text, deep nesting, the wrong shape.
 UNREADABLE = (ValueError, RecursionError, msgspec.MsgspecError)
 
 
-def encoding_of(start: bytes) -> str:
-    """By its byte order mark, which writing with it keeps."""
-    return MARKS.get(start[:2], "utf-8")
+def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+# Windows writes redirected output in its ANSI code page, which has no byte order mark.
+codecs.register_error("whyred.cp1252", _as_windows_1252)
+
+
+def as_text(file: IO[bytes], encoding: str | None = None) -> io.TextIOWrapper:
+    """Wrap a seekable file in UTF-8, UTF-16, UTF-32 or Windows-1252 as a stream of text.
+
+    Line ends are kept as they are. Closing the stream closes the file.
+    """
+    file.seek(0)
+    encoding = encoding or json.detect_encoding(file.read(4))  # It works for any ASCII start.
+    file.seek(0)
+    return io.TextIOWrapper(file, encoding, "whyred.cp1252", newline="")
 
 
 def read_text(path: Path, largest: int = LARGEST_FILE) -> tuple[str, str]:
-    """And its encoding. Raises OSError or ValueError."""
+    """Return a file's text and the encoding to write it back in. Raise OSError or ValueError."""
     with path.open("rb") as file:
         data = file.read(largest + 1)
     if len(data) > largest:
         raise ValueError(f"it is larger than the limit of {largest >> 20} MiB")
-    return data.decode(encoding := encoding_of(data)), encoding
+    stream = as_text(io.BytesIO(data))
+    return stream.read(), stream.encoding
 
 
 def read_document(path: Path, kind: type[T], what: str, hint: str) -> T:

@@ -8,13 +8,13 @@ from whyred.reports.idlist import read_list
 from whyred.reports.recordings import is_recording, read_recording, sessions_of
 from whyred.reports.reportlog import is_reportlog, read_reportlog
 from whyred.reports.results import Report, ReportFormat, Session
-from whyred.reports.text import is_xml, read_text
+from whyred.reports.text import decoded, is_xml, read_input
 
 
 def read_report(path: Path) -> Report:
     """Read a console log, JUnit XML, a reportlog or a list of ids; `-` is standard input."""
     name = "standard input" if str(path) == "-" else str(path)
-    found, sessions = _read(read_text(path, name), name)
+    found, sessions = _read(path, name)
     if not sessions:
         raise UsageError(
             f"{name} holds no pytest results that whyred can recognise",
@@ -24,11 +24,13 @@ def read_report(path: Path) -> Report:
     return Report(name, found, tuple(sessions))
 
 
-def _read(text: str, name: str) -> tuple[ReportFormat, list[Session]]:
-    if is_xml(text):
+def _read(path: Path, name: str) -> tuple[ReportFormat, list[Session]]:
+    data = read_input(path, name)
+    if is_xml(text := decoded(data, name)):
         from whyred.reports.junit.sessions import read_junit  # XML parsers are slow to import.
 
-        return "junit", read_junit(text, name)
+        return "junit", read_junit(data, name)
+    del data  # It can take hundreds of megabytes.
     if is_recording(text):
         return "run", sessions_of(read_recording(text, name))
     if is_reportlog(text):

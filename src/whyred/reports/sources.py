@@ -74,8 +74,7 @@ def read_contents(source: InputFile, namer: Namer, rules: Sequence[Rule]) -> Con
     try:
         with source.open() as opened:
             file = opened if opened.seekable() else io.BytesIO(text.read_bytes(opened, name))
-            head = file.read(4096)
-            start = head.decode(text.marked_encoding(head) or "utf-8-sig", "replace")
+            start = text.preview(file.read(text.PREVIEW_BYTES))
             is_xml = text.is_xml(start) or (name.endswith(".xml") and start.lstrip()[:1] == "<")
             is_jest = not is_xml and jest.is_jest_report(start, name)
             largest = LARGEST_XML if is_xml else jest.LARGEST if is_jest else text.MAX_BYTES

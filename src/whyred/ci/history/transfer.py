@@ -5,7 +5,7 @@ import os
 import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 import msgspec
 from msgspec import Struct
@@ -16,7 +16,7 @@ from whyred.ci.history.database import Store
 from whyred.ci.history.model import StoredDiagnosis
 from whyred.ci.history.reading import Reader
 from whyred.core.errors import UsageError
-from whyred.core.files import encoding_of, replacing
+from whyred.core.files import as_text, replacing
 from whyred.core.secrets.masking import masked
 from whyred.reports.contents import Contents, Label, Run
 
@@ -120,6 +120,4 @@ def _take(
 def _opened(path: Path) -> IO[str]:
     with path.open("rb") as file:
         start = file.read(2)
-    if start == b"\x1f\x8b":
-        return gzip.open(path, "rt", encoding="utf-8-sig")
-    return path.open(encoding=encoding_of(start))
+    return as_text(cast(IO[bytes], gzip.open(path)) if start == b"\x1f\x8b" else path.open("rb"))

@@ -19,7 +19,7 @@ def read_diagnoses(source: InputFile) -> list[dict[str, Any]]:
         return []
     try:
         with source.open() as file:
-            document = json.loads(text.decoded(bytearray(file.read(LARGEST)), source.name))
+            document = json.loads(text.decoded(file.read(LARGEST), source.name))
         found = document.get("findings") or document.get("diagnoses") or [document]
         return list(filter(_is_confirmed, storable_json(found[:MOST])))
     except (OSError, *UNREADABLE, AttributeError, TypeError, UsageError):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import IO
 
-from whyred.reports.text import marked_encoding
+from whyred.core.files import as_text
 
 CHUNK = 2**20
 _DECLARED = re.compile(rb"""\s*<\?xml[^>]{0,100}?encoding=["']([\w.-]+)""")
@@ -24,14 +24,13 @@ _LONGEST_MARKUP = 220
 
 def xml_chunks(file: IO[bytes]) -> Iterator[str]:
     """Declarations are blanked: they are often wrong, and joined files have several."""
-    decoder = codecs.getincrementaldecoder(_encoding(file))("replace")
-    file.seek(0)
     rest = ""
-    while data := file.read(CHUNK):
-        text = rest + decoder.decode(data)
-        tail = max(text.rfind(">") + 1, len(text) - _LONGEST_MARKUP)
-        text, rest = text[:tail], text[tail:]
-        yield _sanitized(text)
+    with as_text(file, _declared_encoding(file)) as stream:
+        while chunk := stream.read(CHUNK):
+            text = rest + chunk
+            tail = max(text.rfind(">") + 1, len(text) - _LONGEST_MARKUP)
+            text, rest = text[:tail], text[tail:]
+            yield _sanitized(text)
     yield _sanitized(rest)
 
 
@@ -43,25 +42,25 @@ def _sanitized(text: str) -> str:
     return _DECLARATION.sub(lambda found: re.sub(r"\S", " ", found[0]), text)
 
 
-def _encoding(file: IO[bytes]) -> str:
-    """Editors change the encoding and leave the declaration, so the bytes decide first."""
+def _declared_encoding(file: IO[bytes]) -> str | None:
+    """Return the legacy encoding, such as Shift JIS, that the XML declaration rightly names."""
     file.seek(0)
-    data = file.read(CHUNK)
-    if marked := marked_encoding(data):
-        return marked
-    declared = _DECLARED.match(data)
-    decoder, has_wide_characters = codecs.getincrementaldecoder("utf-8")("replace"), False
-    is_utf8 = True
-    while data:
-        text = decoder.decode(data)
-        if not text.isascii():
-            is_utf8 &= text.count("\ufffd") <= data.count("\ufffd".encode())
-            has_wide_characters |= not text.replace("\ufffd", "").isascii()
-        data = file.read(CHUNK)
-    if is_utf8:
-        return "utf-8"
-    with suppress(LookupError, UnicodeError):
-        name = declared[1].decode() if declared else "utf-8"
-        if b"<a>".decode(name) == "<a>" and not codecs.lookup(name).name.startswith(("utf", "asc")):
-            return name
-    return "utf-8" if has_wide_characters else "cp1252"
+    if declared := _DECLARED.match(file.read(CHUNK)):
+        with suppress(LookupError, UnicodeError):
+            name = codecs.lookup(declared[1].decode()).name
+            is_legacy = not name.startswith(("utf", "ascii"))
+            # Editors save a file again in UTF-8, and leave its declaration as it was.
+            if is_legacy and b"<a>".decode(name, "replace") == "<a>" and not _is_utf8(file):
+                return name
+    return None
+
+
+def _is_utf8(file: IO[bytes]) -> bool:
+    file.seek(0)
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    try:
+        while data := file.read(CHUNK):
+            decoder.decode(data)
+    except UnicodeDecodeError:
+        return False
+    return True

@@ -14,9 +14,9 @@ from whyred.reports.model import LoggedFailure
 from whyred.reports.results import Attempt, Session
 
 
-def read_junit(text: str, name: str) -> list[Session]:
+def read_junit(data: bytes, name: str) -> list[Session]:
     parser, suites = Parser(name), defaultdict[JunitSuite, list[JunitCase]](list)
-    for case in parser.cases(xml_chunks(io.BytesIO(text.encode()))):
+    for case in parser.cases(xml_chunks(io.BytesIO(data))):
         if case.classname:  # Else it is a file that was skipped, or failed to be collected.
             suites[case.suite].append(case)
     damage = parser.damage
