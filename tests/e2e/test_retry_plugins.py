@@ -1,14 +1,13 @@
 """flaky, pytest-retry and pytest-rerunfailures must not hide a failure from any command."""
 
-import io
 import json
 
 import pytest
 from projects import CULPRIT, VICTIM
+from report_files import contents_of, entries
 
-from whyred.reports import read_report, recall, sources
+from whyred.reports import read_report, recall
 from whyred.reports.contents import Status
-from whyred.reports.naming import Namer
 
 pytestmark = pytest.mark.usefixtures("each_python")
 
@@ -144,9 +143,8 @@ def logged(request, project):
 
 
 def statuses_in(path):
-    source = sources.InputFile(path.name, lambda: io.BytesIO(path.read_bytes()))
-    contents = sources.read_contents(source, Namer(path.parent), ())
-    return {entry.test: entry.status for batch in contents.unpacked() for entry in batch}
+    contents = contents_of(path.read_bytes(), path.name, path.parent)
+    return {entry.test: entry.status for entry in entries(contents)}
 
 
 @pytest.mark.parametrize("flags", ["-v", "-v -n1", "-q -rA", "", "-q"])

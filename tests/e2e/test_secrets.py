@@ -7,136 +7,18 @@ import sys
 from contextlib import closing
 
 import pytest
+from planted_secrets import SHAPES, URL, S
 from repositories import junit
 from servers import served
 
 from whyred.ci.history import writing
-from whyred.ci.history.address import StoreError, shown, url_of
 from whyred.ci.history.database import Store
 from whyred.ci.history.model import StoredDiagnosis
-from whyred.core.errors import UsageError
-from whyred.core.secrets import aliases, masking
-from whyred.core.secrets.aliases import AliasResolver, aliases_of, tagged
-from whyred.core.secrets.arguments import restored
-from whyred.core.secrets.masking import mask, masked
+from whyred.core.secrets.aliases import tagged
+from whyred.core.secrets.masking import mask
 from whyred.reports.contents import Contents, Counts, Entry, Run, Signature, Status, Summary, packed
 
-S = "HUSH9f3k2x7q"  # Every planted secret starts with these four letters.
-URL = "postgresql://ci:{}@db.example.invalid/shop"
-SHAPES = {
-    "https://h/v1?api_key={}&page=2": "https://h/v1?api_key=***&page=2",
-    "https://h/v1?a=1&access_token={} failed": "https://h/v1?a=1&access_token=*** failed",
-    "https://h/?X-Amz-Signature={}": "https://h/?X-Amz-Signature=***",
-    "https://h/?key={}": "https://h/?key=***",
-    "https://h/?next=a%3Ftoken%3D{}": "https://h/?next=a%3Ftoken%3D***",
-    "refused Authorization: Basic {}== twice": "refused Authorization: Basic *** twice",
-    "Proxy-Authorization: Token {}": "Proxy-Authorization: Token ***",
-    "{{'Authorization': 'Digest {}'}}": "{'Authorization': ***}",
-    "[(b'authorization', b'Basic {}')]": "[(b'authorization', ***)]",
-    "sent Bearer {}": "sent Bearer ***",
-    "X-Api-Key: {}": "X-Api-Key: ***",
-    "Cookie: theme=dark; id={}": "Cookie: ***",
-    "cannot connect: 'host=db password={}'": "cannot connect: 'host=db password=***'",
-    "\"host=db password='{} b' user=ci\"": '"host=db password=*** user=ci"',
-    "OSError: password={}": "OSError: password=***",
-    "password=a,b;c){} next": "password=*** next",
-    "password = {}": "password = ***",
-    "Server=db;Pwd={};Uid=ci": "Server=db;Pwd=***;Uid=ci",
-    "token      = '{}'": "token      = ***",
-    "password: str = '{}'": "password: str = ***",
-    "os.environ['STRIPE_KEY'] = '{}'": "os.environ['STRIPE_KEY'] = ***",
-    "setenv('API_TOKEN', '{}')": "setenv('API_TOKEN', ***)",
-    "assert user.password == '{}'": "assert user.password == ***",
-    "+  where '{}' = settings.SECRET_KEY": "+  where *** = settings.SECRET_KEY",
-    '{{"clientSecret":"{}","n":1}}': '{"clientSecret":***,"n":1}',
-    r"'{{\"password\": \"{}\"}}'": r"'{\"password\": ***}'",
-    "<password>{}</password>": "<password>***</password>",
-    "get(url, auth=('ci', '{}'))": "get(url, auth=(***, ***))",
-    "postgresql://ci:{}@db/shop": "postgresql://ci:***@db/shop",
-    "redis://:p@s/s#?{}@cache:6379/0 is down": "redis://:***@cache:6379/0 is down",
-    "https://{}@h/repo.git": "https://***@h/repo.git",
-    "'postgresql://ci:{}'...": "'postgresql://ci:***'...",
-    "'postgresql:/...{}@db/shop'": "'postgresql:/...***@db/shop'",
-    "deploy --api-token={} -v": "deploy --api-token=*** -v",
-    "deploy --password {} -v": "deploy --password *** -v",
-    "Command '['deploy', '--token', '{}']'": "Command '['deploy', '--token', ***]'",
-    "curl -u ci:{} h": "curl -u ci:*** h",
-    "got ghp_{}0123456789": "got ***",
-    "-----BEGIN PRIVATE KEY-----\n{}\n-----END PRIVATE KEY-----\nok": "***\nok",
-    "t.py::test_x[password={}] - boom": "t.py::test_x[password=***] - boom",
-}
-ORDINARY = [
-    "tests/test_auth.py::test_password",
-    "tests/test_auth.py::test_token[abc]",
-    "whyred: tests/test_auth.py::test_password: Crash: its process died",
-    "tests/test_auth.py:12: in test_token",
-    "tests/test_secrets.py:12",
-    "tests/test_sort.py::test_by[key=len-auth=basic]",
-    "tests/test_x.py::test_y[token=None]",
-    "KeyError: 'name'",
-    "TokenError: unexpected end",
-    "invalid token: expired",
-    "--- PASS: TestLogin (0.00s)",
-    "max_tokens=512, token_count=3, tokenizer=bert, primary_key=True",
-    "def login(user: str, password: str, token: str | None = None):",
-    "login(password=password, token=self.token)",
-    'token = os.environ["API_TOKEN"]',
-    "token = b64encode(user).decode()",
-    "password = settings.DEFAULT",
-    "def refresh(token: AccessToken) -> None:",
-    "password = getpass('Password: ')",
-    'url = "https://h/?token=" + token',
-    'f"password={password}"',
-    '@pytest.mark.parametrize("token", "abc")',
-    "['token', 'password', 'name']",
-    "python -m pytest --no-token tests --password-file creds.txt --token tests/test_a.py",
-    "git+ssh://git@h/repo.git@main http://localhost:8080/@scope/name",
-    "PWD=/home/ci/project",
-    "Basic authentication needs hf_hub_download_file or sk-learn-examples",
-    "tiktoken==0.7.0",
-]
-
-
-@pytest.fixture(autouse=True)
-def environment(monkeypatch):
-    """A function that sets variables, as if a new process had started with them."""
-
-    def start(**variables):
-        for name, value in variables.items():
-            monkeypatch.setenv(name, value)
-        for cached in (masking.inherited, aliases._variables):
-            cached.cache_clear()
-
-    monkeypatch.setattr(masking, "_learned", set())
-    monkeypatch.setattr(masking, "_aliases", {})
-    start()
-    yield start
-    start()
-
-
-@pytest.mark.parametrize(("shape", "expected"), SHAPES.items())
-def test_each_shape_is_masked_once(shape, expected):
-    assert mask(shape.format(S)) == expected == mask(expected)
-    assert mask(f"E   OSError: {shape.format(S)}") == f"E   OSError: {expected}"
-    assert masking.holding_secrets(["test_a", shape.format(S)]) == [shape.format(S)]
-
-
-@pytest.mark.parametrize("text", ORDINARY)
-def test_ordinary_text_stays(text, environment):
-    environment(DB_PASSWORD="password", API_TOKEN="test_auth.py")
-    assert mask(text) == text
-
-
-def test_a_value_from_the_environment_is_masked_whole_or_cut(environment):
-    environment(API_TOKEN=f"{S}-middle-{S[::-1]}", DATABASE_URL=URL.format("p4ss-word"))
-    assert mask(f"assert '{S}-middle-{S[::-1]}' == 'p4ss-word'") == "assert '***' == '***'"
-    assert mask(f"assert '{S[:8]}...{S[::-1][-7:]}' == ''") == "assert '***...***' == ''"
-
-
-def test_a_document_keeps_its_patch_and_its_keys():
-    patch = f"+password = '{S}'\n"
-    document = {"fix": {"diff": patch}, "tiktoken": "0.7", "command": ["--token", f"a {S}", "-x"]}
-    assert masked(document) == document | {"command": ["--token", "***", "-x"]}
+pytestmark = pytest.mark.usefixtures("secret_environment")
 
 
 @pytest.mark.parametrize(
@@ -147,60 +29,6 @@ def test_a_document_keeps_its_patch_and_its_keys():
 def test_a_long_line_is_no_obstacle(unit):
     """In quadratic time, none of these would end."""
     assert S not in mask(f"password={S} x ://{unit * (400_000 // len(unit))}")
-
-
-def case(parameter):
-    return f"tests/test_db.py::test_login[{parameter}]"
-
-
-def test_cases_that_are_masked_alike_keep_apart_in_any_order():
-    tests = [case(f"password=pw{n}") for n in range(1000)]
-    names = aliases_of(tests)
-    assert len(set(names.values())) == 1000 and names == aliases_of(tests[::-1])
-    assert all(mask(name) == name and "pw" not in name for name in names.values())
-    local = AliasResolver(tests)
-    assert all(local.find(names[test]) == [test] for test in tests[::20])
-
-
-def test_aliases_outlast_the_values(environment):
-    found = []
-    for first, second in (("a1", "z1"), ("z2", "a2")):
-        environment(READ_TOKEN=S + first, WRITE_TOKEN=S + second)
-        tests = [case(S + first), case(S + second), case(URL.format(first))]
-        found.append([aliases_of(tests)[test] for test in tests])
-    assert found[0] == found[1] and len(set(found[0])) == 3
-    assert found[0][2] == case(URL.format("***"))
-
-
-def test_a_stored_name_finds_only_its_own_test():
-    one, other, url = case("password=one"), case("password=other"), case(URL.format("new"))
-    local = AliasResolver([one, other, url, case(S), case("anonymous")])
-    assert local.find(one) == local.find(tagged(one)) == [one]
-    assert local.find(case("password=gone")) == []
-    assert local.find(case(URL.format("old"))) == local.find(case(URL.format("***"))) == [url]
-    assert AliasResolver([case(S), case("anonymous")]).find(case("***")) == [case(S)]
-    assert AliasResolver([case(S), case("***")]).find(case("***")) == [case("***")]
-
-
-@pytest.mark.parametrize(
-    ("stored", "given", "expected"),
-    [
-        ("-l --token=***", "--token=x", "-l --token=x"),
-        ("--token *** -k a", "--token=x", "--token=x -k a"),
-        ("-o password=*** -l", "-o password=x", "-o password=x -l"),
-        ("-l --token=***", "-q --token x", "-q --token x"),
-        ("-l t.py::test[password=***]", "", "-l t.py::test"),
-        ("-l", "-q", "-q"),
-    ],
-)
-def test_arguments_are_restored(stored, given, expected):
-    assert restored(stored.split(), given.split(), "it") == tuple(expected.split())
-
-
-@pytest.mark.parametrize("given", ["", "-q", "--token=***"])
-def test_a_masked_argument_must_be_supplied(given):
-    with pytest.raises(UsageError, match=r"argument --token \*\*\*"):
-        restored(["-l", "--token", "***"], given.split(), "it")
 
 
 CONFTEST = """
@@ -403,31 +231,6 @@ def test_the_bot_s_comment_holds_no_secret(stage):
     number = stage.propose(**{f"test_y[{URL.format(S)}]": f"OSError: https://h/?api_key={S}"})
     stage.turn(number)
     assert "api_key=***" in (notice := stage.notice(number)) and S not in notice
-
-
-@pytest.mark.parametrize("password", [S, f"a@{S}", f"a/b?c#d:{S}@e", f"1/{S} '[&=]", f"a://{S}"])
-def test_a_password_may_hold_any_character(password):
-    url = url_of(f"postgres://ci:{password}@db:5432/shop?application_name=a@b")
-    assert (url.password, url.query) == (password, {"application_name": "a@b"})
-    assert shown(url) == "postgresql://ci:***@db:5432/shop"
-
-
-@pytest.mark.parametrize(
-    "address",
-    [f"host=db dbname=shop password={S}", f"password = '{S}/a' host=db", "dbname=shop",
-     f"Server=db;Pwd={S}", f"ci:{S}@db/shop", f"postgresql:/ci:{S}@db", f"mysql://ci:p@{S}@db/x",
-     f"postgresql://ci:{S}", f"jdbc:postgresql://db/shop?password={S}"],
-)  # fmt: skip
-@pytest.mark.parametrize("folder", ["", "/project/"])
-def test_an_address_that_is_no_path_or_url_is_refused_unseen(folder, address):
-    with pytest.raises(StoreError) as caught:
-        url_of(folder + address)
-    assert S not in str(caught.value) + caught.value.hint
-
-
-@pytest.mark.parametrize("path", ["/data/user=ci/history.db", r"C:\Users\ci@shop\history.db"])
-def test_an_unusual_path_is_still_a_path(path):
-    assert url_of(path).database == path
 
 
 @pytest.mark.parametrize(

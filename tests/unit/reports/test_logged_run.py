@@ -1,7 +1,6 @@
 """Choosing the victim and matching ids, on inputs that are short enough to write out."""
 
 import io
-import subprocess
 import sys
 from pathlib import Path
 from unittest.mock import Mock
@@ -11,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from whyred.core.errors import UsageError
-from whyred.core.suggestions import nearest
 from whyred.reports import read_report, recall, text
 from whyred.reports.console import Log, read_console
 from whyred.reports.model import LoggedFailure
@@ -251,33 +249,6 @@ def test_paths_that_cannot_be_read(tmp_path):
 def test_standard_input(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(f"{B}\n{A}\n".encode())))
     assert recall(read_report(Path("-")), SUITE, None, unstable=set).before == (B,)
-
-
-def test_a_pipe_is_read_without_importing_xml():
-    script = (
-        "import sys, pathlib, whyred.reports as r\n"
-        "print(r.guess_victim(r.read_report(pathlib.Path('/dev/fd/0'))), 'xml' in sys.modules)"
-    )
-    assert subprocess.check_output([sys.executable, "-c", script], input=A, text=True) == (
-        f"{A} False\n"
-    )
-
-
-@pytest.mark.parametrize(
-    ("wanted", "best"),
-    [
-        ("shop/test_cart.py::TestCart::test_totl", "shop/test_cart.py::TestCart::test_total"),
-        ("test_total", "shop/test_cart.py::TestCart::test_total"),
-        ("shop/test_cart.py::test_total", "shop/test_cart.py::TestCart::test_total"),
-        ("shop/test_tax.py::test_rate", "shop/test_tax.py::test_rate[de]"),
-        ("shop/test_tax.py", "shop/test_tax.py::test_rate[de]"),
-        ("zebra", None),
-    ],
-)
-def test_nearest(wanted, best):
-    collected = [f"shop/test_cart.py::test_total_of_{n}" for n in range(500)]
-    collected += ["shop/test_cart.py::TestCart::test_total", "shop/test_tax.py::test_rate[de]"]
-    assert next(iter(nearest(wanted, collected)), None) == best
 
 
 PIECES = ["[", "]", " ", " - ", "::", "a", "@", " PASSED", " FAILED", "\\", ".py", " <- "]

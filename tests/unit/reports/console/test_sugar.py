@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from test_reports_prefixes import dressed, ingested, read
+from report_files import ingested, prefixed, read
 
 from whyred.reports import read_report, recall
 from whyred.reports.contents import Counts
@@ -93,5 +93,5 @@ def test_a_log_that_is_cut_off_says_so_and_invents_nothing():
 def test_a_prefix_changes_nothing(name, prefix):
     """Some services take a carriage return for the end of a line, and others do not."""
     lines = lines_of(name)
-    assert read(dressed(lines, prefix)) == read(lines)
-    assert read(dressed("\n".join(lines).splitlines(), prefix)) == read(lines)
+    assert read(prefixed(lines, prefix)) == read(lines)
+    assert read(prefixed("\n".join(lines).splitlines(), prefix)) == read(lines)

@@ -1,46 +1,23 @@
 """The JSON reports of Jest and Vitest."""
 
 import io
-import json
 
 import pytest
+from jest_reports import ERROR, FILE, case, file, of_jest, of_vitest
 
 from whyred.core.errors import UsageError
 from whyred.reports import jest, sources
 from whyred.reports.contents import Signature, Status
 from whyred.reports.naming import Namer
 
-FILE = "/home/runner/work/shop/shop/src/cart.test.js"
-ERROR = f"TypeError: no reply\n    at {FILE}:6:43\n    at run (/x/node_modules/r/index.js:3:1)"
 SIGNATURE = Signature("TypeError", "no reply", "cart.test.js")
 
 
-def case(status="passed", title="adds", blocks=("cart", "total"), errors=(), **more):
-    found = {"ancestorTitles": blocks, "title": title, "status": status, "duration": 250}
-    return found | {"failureMessages": errors} | more
-
-
-def file(*cases, name=FILE, message="", failed=False):
-    failed = failed or message or any(each["status"] == "failed" for each in cases)
-    status = "failed" if failed else "passed"
-    return {"assertionResults": cases, "name": name, "message": message, "status": status}
-
-
-def of_vitest(*files, **more):
-    success = all(each["status"] == "passed" for each in files)
-    totals = {"numTotalTestSuites": len(files), "success": success}
-    return json.dumps(totals | more | {"testResults": files}, indent=1)
-
-
-def of_jest(*files, **more):
-    return of_vitest(*files, numRuntimeErrorTestSuites=0, **more)
-
-
 @pytest.fixture
-def read(project):
+def read(tmp_path):
     def read(text, name="report.json", encoding="utf-8"):
         source = sources.InputFile(name, lambda: io.BytesIO(text.encode(encoding)))
-        contents = sources.read_contents(source, Namer(project.path), ())
+        contents = sources.read_contents(source, Namer(tmp_path), ())
         return contents.summary, [entry for batch in contents.unpacked() for entry in batch]
 
     return read
@@ -168,18 +145,3 @@ def test_the_size_limit(read, monkeypatch):
     monkeypatch.setattr(jest, "LARGEST", 2**20)
     with pytest.raises(UsageError, match="limit of 1 MiB"):
         read(of_jest(file(case())) + " " * 2**20)
-
-
-def test_retries_on_trunk_excuse_a_flake_but_not_a_file_that_fails_to_load(repository):
-    def ingest(*files):
-        (repository.project.top / "r.json").write_text(of_vitest(*files))
-        return repository.json("ingest", "../r.json")["files"][0]["type"]
-
-    for errors in ([ERROR], [], [ERROR]):
-        repository.commit()
-        assert ingest(file(case(errors=errors))) == "vitest"
-    repository.git("checkout", "-b", "change")
-    repository.commit()
-    broken = file(name=FILE.replace("cart", "new"), message="Cannot find module 'x'")
-    ingest(file(case("failed", errors=[ERROR])), broken)
-    assert repository.classes() == ["new", "flaky"]
