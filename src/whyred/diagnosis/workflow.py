@@ -17,7 +17,7 @@ from whyred.diagnosis.engine.reasoning import checked_against_log, reach_verdict
 from whyred.diagnosis.fixes.verifier import PatchVerifier, name_the_state
 from whyred.diagnosis.model import STOPS, Diagnosis, Difference, Stop, Verdict, why_stopped
 from whyred.diagnosis.scope import logged_files
-from whyred.performance.profile.test import TestProfiler
+from whyred.performance.profile.single import TestProfiler
 from whyred.reports import Report, guess_victim, read_report, recall
 from whyred.reports.model import LoggedRun, Toolchain
 from whyred.reports.recordings import LAST_RUN

@@ -11,7 +11,7 @@ from whyred.core.code.edits import Edit, apply, indented
 from whyred.core.code.source import Source, is_import
 from whyred.core.ids import file_of, function_of
 from whyred.diagnosis.fixes import culprit, victim
-from whyred.diagnosis.fixes.culprit import Site, saving_and_restoring, word_for
+from whyred.diagnosis.fixes.culprit import PatchTarget, saving_and_restoring, word_for
 from whyred.diagnosis.fixes.undoing import owner_of
 from whyred.trials.model.state import Definition, Leak
 
@@ -33,7 +33,11 @@ def patches(
     for proposals in [_for_brittle(list(leaks), test, root, read)] if brittle else proposers:
         try:
             for source, function, edit in proposals:
-                if edit.parameters and function and Site(source, function, False, root).is_called:
+                if (
+                    edit.parameters
+                    and function
+                    and PatchTarget(source, function, False, root).is_called
+                ):
                     continue
                 if (patch := (source.path, apply(source, function, edit))) not in seen:
                     seen.add(patch)
@@ -82,7 +86,7 @@ def _in_victim(leaks: list[Leak], test: str, root: str, read: Reader) -> Iterato
             yield site.source, site.function, edit
 
 
-def _victims_site(leaks: list[Leak], test: str, root: str, read: Reader) -> Site | None:
+def _victims_site(leaks: list[Leak], test: str, root: str, read: Reader) -> PatchTarget | None:
     definition = (leaks[0].findings and leaks[0].findings.victim) or _definition(test, read)
     return _site(definition, root, read) if definition else None
 
@@ -100,10 +104,10 @@ def _definition(test: str, read: Reader) -> Definition | None:
     return Definition(source.path, source.positions[node].start.line, is_unittest)
 
 
-def _site(definition: Definition, root: str, read: Reader) -> Site | None:
+def _site(definition: Definition, root: str, read: Reader) -> PatchTarget | None:
     source = read(definition.path)
     function = source.function_at(definition.line)
-    return Site(source, function, definition.is_unittest, root) if function else None
+    return PatchTarget(source, function, definition.is_unittest, root) if function else None
 
 
 def _narrow_scope(fixture: Definition, read: Reader) -> Iterator[Proposal]:

@@ -30,7 +30,7 @@ RESTORED = "  # restored after the test"
 
 
 @dataclass
-class Site:
+class PatchTarget:
     """A test, a fixture or a `setUp` method."""
 
     source: Source
@@ -81,7 +81,7 @@ class Site:
         return None
 
 
-def edits(site: Site, leaks: list[Leak]) -> Iterator[Edit]:
+def edits(site: PatchTarget, leaks: list[Leak]) -> Iterator[Edit]:
     if whole := _stop_patch(site, leaks) or _restore_module(site, leaks):
         yield whole
     if (public := [replace(leak, change=as_setting(leak.change)) for leak in leaks]) != leaks:
@@ -89,7 +89,7 @@ def edits(site: Site, leaks: list[Leak]) -> Iterator[Edit]:
     yield from _undoings(site, leaks)
 
 
-def _undoings(site: Site, leaks: list[Leak]) -> Iterator[Edit]:
+def _undoings(site: PatchTarget, leaks: list[Leak]) -> Iterator[Edit]:
     options = [list(_one_liners(site, leak)) for leak in leaks]
     if any(is_secret_name(leak.change.name) or mask(leak.code) != leak.code for leak in leaks):
         # A patch that rewrote a secret's line would print the secret.
@@ -130,7 +130,7 @@ def word_for(code: str) -> str:
     return str(re.sub(r"^get_?", "", word) or "state").strip("_")
 
 
-def _one_liners(site: Site, leak: Leak) -> Iterator[Edit]:
+def _one_liners(site: PatchTarget, leak: Leak) -> Iterator[Edit]:
     change, source = leak.change, site.source
     owner = owner_of(change, source)
     if change.root_kind == "parameter":
@@ -201,7 +201,7 @@ def _redirections(change: Change, source: Source) -> Iterator[tuple[list[str], s
         yield ["tmp_path"], "monkeypatch.chdir(tmp_path)"
 
 
-def _with_monkeypatch(site: Site, leak: Leak) -> Edit | None:
+def _with_monkeypatch(site: PatchTarget, leak: Leak) -> Edit | None:
     """The very statement that wrote it, said through `monkeypatch`."""
     change, code, statement = leak.change, site.source.code, site.statement(leak)
     if (
@@ -235,7 +235,7 @@ def _with_monkeypatch(site: Site, leak: Leak) -> Edit | None:
     )
 
 
-def _stop_patch(site: Site, leaks: list[Leak]) -> Edit | None:
+def _stop_patch(site: PatchTarget, leaks: list[Leak]) -> Edit | None:
     statements = {site.statement(leak) for leak in leaks}
     edit = Edit()
     for number, statement in enumerate(sorted(filter(None, statements), key=site.source.code)):
@@ -253,7 +253,7 @@ def _stop_patch(site: Site, leaks: list[Leak]) -> Edit | None:
     return edit if edit.replaced else None
 
 
-def _restore_module(site: Site, leaks: list[Leak]) -> Edit | None:
+def _restore_module(site: PatchTarget, leaks: list[Leak]) -> Edit | None:
     """A reload rebinds every name in a module, whichever of them the victim minds."""
     statements = filter(None, map(site.statement, leaks))
     if not (site.is_test and any(m.findall(each, RELOAD) for each in statements)):
@@ -263,7 +263,7 @@ def _restore_module(site: Site, leaks: list[Leak]) -> Edit | None:
     return Edit(decorators=[f"{_patch(site.source)}.dict(vars({module}))" for module in modules])
 
 
-def _save_and_restore(site: Site, changes: list[Change]) -> Edit | None:
+def _save_and_restore(site: PatchTarget, changes: list[Change]) -> Edit | None:
     if not (code := saving_and_restoring(changes, site.source, site.root)):
         return None
     before, after = code

@@ -11,12 +11,14 @@ from libcst import matchers as m
 from whyred.core.code.edits import Edit
 from whyred.core.code.source import Source, is_import
 from whyred.core.secrets.masking import is_secret_name, mask
-from whyred.diagnosis.fixes.culprit import Site
+from whyred.diagnosis.fixes.culprit import PatchTarget
 from whyred.diagnosis.fixes.undoing import attribute_of, owner_of
 from whyred.trials.model.state import Change, Leak
 
 
-def borrowed_set_up(site: Site, leaks: list[Leak], read: Callable[[str], Source]) -> Iterator[Edit]:
+def borrowed_set_up(
+    site: PatchTarget, leaks: list[Leak], read: Callable[[str], Source]
+) -> Iterator[Edit]:
     """What the culprit did to set it up: its fixture, or its call."""
     edit = Edit()
     for leak in leaks:
@@ -25,7 +27,7 @@ def borrowed_set_up(site: Site, leaks: list[Leak], read: Callable[[str], Source]
         first, *inner = leak.write.frames
         theirs = read(first.path)
         function, statement = theirs.function_at(first.line), theirs.statement_at(first.line)
-        if function and Site(theirs, function, False, site.root).is_fixture:
+        if function and PatchTarget(theirs, function, False, site.root).is_fixture:
             name = site.source.quoted(repr(function.name.value))
             edit += Edit(decorators=[f"{site.source.refer('pytest')}.mark.usefixtures({name})"])
             continue
@@ -45,14 +47,14 @@ def borrowed_set_up(site: Site, leaks: list[Leak], read: Callable[[str], Source]
     yield edit
 
 
-def stated_values(site: Site, changes: list[Change], *, after: bool) -> Iterator[Edit]:
+def stated_values(site: PatchTarget, changes: list[Change], *, after: bool) -> Iterator[Edit]:
     """Set each piece to what it was before the culprit or, for a brittle test, after it."""
     edits = [_state(site, change, after) for change in changes]
     if all(edits) and not any(_is_all_that_it_checks(site, change) for change in changes):
         yield sum(filter(None, edits), Edit())
 
 
-def _is_all_that_it_checks(site: Site, change: Change) -> bool:
+def _is_all_that_it_checks(site: PatchTarget, change: Change) -> bool:
     """Then supplying the value would leave a test that cannot fail."""
     checks = m.findall(
         site.function, m.Assert() | m.Call(m.Attribute(attr=m.Name(m.MatchRegex("assert.*"))))
@@ -80,7 +82,7 @@ def _moved(node: cst.CSTNode, theirs: Source, ours: Source) -> str | None:
     return code
 
 
-def _state(site: Site, change: Change, after: bool) -> Edit | None:
+def _state(site: PatchTarget, change: Change, after: bool) -> Edit | None:
     source, owner = site.source, owner_of(change, site.source)
     value = change.after_literal if after else change.before_literal
     is_absent = (change.after if after else change.before) == "<absent>"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from whyred.core import git
 from whyred.core.ids import Order, file_of, function_of
-from whyred.performance.profile.test import read_module
+from whyred.performance.profile.single import read_module
 from whyred.trials.executor import TrialExecutor
 
 

@@ -11,7 +11,7 @@ from whyred.core.text import Row, coloured_diff, count, plain, styled, table, wr
 from whyred.diagnosis import document as doc
 from whyred.diagnosis.model import Diagnosis, Finding, Verdict
 from whyred.diagnosis.render import conditions, processes, state
-from whyred.performance.profile import render_test
+from whyred.performance.profile import render_single
 from whyred.reports.model import LoggedFailure
 from whyred.trials.model.costs import TestCosts
 from whyred.trials.model.trial import Failure
@@ -164,7 +164,7 @@ def document_of(diagnosis: Diagnosis) -> doc.DiagnosisDocument:
         evidence=tuple(doc.EvidenceEntry(**asdict(each)) for each in diagnosis.evidence),
         processes=tuple(map(processes.process_entry, verdict.processes)),
         endings=tuple(map(processes.ending_entry, verdict.endings)),
-        profile=render_test.as_document(diagnosis.account) if diagnosis.account else None,
+        profile=render_single.as_document(diagnosis.account) if diagnosis.account else None,
         replay=verdict.replay,
         fix=doc.FixEntry(fix.diff, fix.verified, fix.applied) if fix else None,
         other_findings=tuple(
@@ -203,7 +203,7 @@ def _finding_lines(finding: Finding) -> list[str]:
 
 
 def _cost_rows(costs: TestCosts) -> list[Row]:
-    return [("Cost", [f"It {render_test.headline(costs)}"]), *render_test.rows(costs)]
+    return [("Cost", [f"It {render_single.headline(costs)}"]), *render_single.rows(costs)]
 
 
 def _proof(verdict: Verdict, cure: str) -> str:

@@ -12,7 +12,7 @@ MARK = "__whyred_loop__"  # See `probe/recording/loops.py`.
 
 
 @dataclass(frozen=True)
-class Nest:
+class LoopNest:
     """A loop, with those directly inside it. It is in the test, or in a helper that it calls."""
 
     loops: tuple[ast.For, ...]
@@ -42,7 +42,7 @@ class Nest:
         return total
 
 
-def nests(test: Scope | None) -> list[Nest]:
+def nests(test: Scope | None) -> list[LoopNest]:
     return list({nest.line: nest for nest in _nests(test, HELPER_DEPTH)}.values()) if test else []
 
 
@@ -51,7 +51,7 @@ def pattern_of(target: ast.expr) -> str:
     return code[1:-1] if isinstance(target, ast.Tuple) and target.elts[1:] else code
 
 
-def marked(source: bytes, found: list[Nest]) -> bytes:
+def marked(source: bytes, found: list[LoopNest]) -> bytes:
     """With each iterable passed through the probe. Every line keeps its number."""
     insertions = []
     for nest in found:
@@ -74,11 +74,11 @@ def decoded(source: bytes) -> tuple[list[str], str]:
     return [line.decode(encoding) for line in raw], encoding
 
 
-def _nests(scope: Scope, depth: int) -> Iterator[Nest]:
+def _nests(scope: Scope, depth: int) -> Iterator[LoopNest]:
     assert isinstance(scope.node, Function)
     for node in _outside_loops(scope.node.body):
         if isinstance(node, ast.For):
-            yield Nest(tuple(_chain(node)), scope)
+            yield LoopNest(tuple(_chain(node)), scope)
         elif isinstance(node, ast.Call) and depth and (helper := scope.of_call(node)):
             yield from _nests(helper, depth - 1)
 

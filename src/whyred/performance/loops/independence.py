@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from whyred.performance.loops import flow
-from whyred.performance.loops.finding import Nest
+from whyred.performance.loops.finding import LoopNest
 from whyred.performance.loops.scopes import (
     Function,
     Scope,
@@ -23,7 +23,7 @@ CHECKS = re.compile("assert|check|test|verify|compare|expect|raises|warns|fail",
 
 
 @dataclass(frozen=True)
-class Site(Nest):
+class SplitLoop(LoopNest):
     """The levels of a nest that are to become cases of one test."""
 
     test: Scope
@@ -100,7 +100,7 @@ class Site(Nest):
         )
 
 
-def check_text(site: Site) -> None:
+def check_text(site: SplitLoop) -> None:
     if site.is_in_helper and len(site.calls) != 1:
         message = "The test must call the loop's helper itself, and in one place only."
         raise Refused("unsupported", site.calls[-1].lineno if site.calls else site.line, message)
@@ -137,7 +137,7 @@ def check_text(site: Site) -> None:
             raise Refused("repeats", loop.lineno, message)
 
 
-def check_purpose(site: Site) -> None:
+def check_purpose(site: SplitLoop) -> None:
     """Of a loop in which no dependence was seen: it may still fill a database, for one."""
     later = next(filter(_is_check, (node for each in site.tail for node in ast.walk(each))), None)
     if later and not any(map(_is_check, ast.walk(site.loops[0]))):
@@ -150,7 +150,7 @@ def _is_check(node: ast.AST) -> bool:
     return is_call or isinstance(node, ast.Assert | ast.Raise)
 
 
-def refusal_for(site: Site, dependence: Dependence) -> Refused:
+def refusal_for(site: SplitLoop, dependence: Dependence) -> Refused:
     name = dependence.name
     line = dependence.line or _line_of_change(site, name)
     if dependence.kind == "shared":
@@ -208,7 +208,7 @@ def _differing(one: Turn, other: Turn, ignored: Collection[str]) -> list[str]:
     return [n for n, digest in ours.items() if theirs.get(n, digest) != digest and n not in ignored]
 
 
-def line_of(site: Site, name: str) -> int:
+def line_of(site: SplitLoop, name: str) -> int:
     return _line_of_change(site, name.removesuffix("()"))
 
 
@@ -217,7 +217,7 @@ def _accumulator(use: ast.Name, line: int) -> Refused:
     return Refused("accumulator", line, message)
 
 
-def _line_of_change(site: Site, name: str) -> int:
+def _line_of_change(site: SplitLoop, name: str) -> int:
     """Where the body plainly changes it; else where it first mentions it."""
     nodes = [node for statement in site.statements for node in ast.walk(statement)]
     last = name.rpartition(".")[2]

@@ -5,7 +5,7 @@ from shlex import quote
 from typing import Any
 
 from whyred.core.text import Row, count, duration, plain, styled, table, wrapped
-from whyred.performance.profile import render_test
+from whyred.performance.profile import render_single
 from whyred.trials.model.conditions import size_in_words
 from whyred.trials.model.costs import Cost, Profile, SuiteProfile, TestCosts
 
@@ -16,9 +16,9 @@ STOPPED = {"budget": "The budget ran out.", "interrupt": "It was interrupted."}
 def as_text(profile: Profile) -> str:
     result = profile.result
     if isinstance(result, TestCosts):
-        title = f"{styled(plain(result.test), bold=True)} {render_test.headline(result)}"
+        title = f"{styled(plain(result.test), bold=True)} {render_single.headline(result)}"
         step = [f"whyred split {quote(result.test)}"] * ("split" in result.advice)
-        rows = [*render_test.rows(result), ("Next", step)]
+        rows = [*render_single.rows(result), ("Next", step)]
     elif result:
         seconds = sum(c.seconds for c in (*result.tests, *result.fixtures) if c.scope != "function")
         peak = size_in_words(max((cost.peak for cost in result.tests), default=0))
@@ -33,7 +33,7 @@ def as_text(profile: Profile) -> str:
 def as_document(profile: Profile) -> dict[str, Any]:
     result, found = profile.result, dict[str, Any]()
     if isinstance(result, TestCosts):
-        found = render_test.as_document(result)
+        found = render_single.as_document(result)
     elif result:
         found = {
             "tests": [

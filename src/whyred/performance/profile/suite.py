@@ -10,7 +10,7 @@ from whyred.core.errors import UsageError
 from whyred.core.ids import file_of, function_of
 from whyred.performance.loops import finding
 from whyred.performance.profile.projection import MANY_CASES
-from whyred.performance.profile.test import read_module
+from whyred.performance.profile.single import read_module
 from whyred.trials.executor import TrialExecutor
 from whyred.trials.model.conditions import Line
 from whyred.trials.model.costs import Cost, HiddenCases, SuiteProfile
@@ -19,7 +19,7 @@ from whyred.trials.model.trial import Outcome, Trial
 RESERVE = 0.5  # Seconds of the budget, so that the pass can end by itself and report
 
 
-class Survey:
+class SuiteProfiler:
     def __init__(self, executor: TrialExecutor) -> None:
         self.executor = executor
         self.costs: list[Cost] = []

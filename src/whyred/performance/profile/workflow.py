@@ -5,8 +5,8 @@ from typing import Literal
 from msgspec.structs import replace
 
 from whyred.core.errors import OutOfBudget, UsageError
-from whyred.performance.profile.suite import Survey
-from whyred.performance.profile.test import TestProfiler
+from whyred.performance.profile.single import TestProfiler
+from whyred.performance.profile.suite import SuiteProfiler
 from whyred.trials.executor import Progress, TrialExecutor
 from whyred.trials.finding import find_test
 from whyred.trials.model.costs import Profile
@@ -16,12 +16,16 @@ from whyred.trials.resources.servers.drift import ServerChanged
 
 def profile(setup: Setup, test: str | None, progress: Progress) -> Profile:
     """Ctrl-C and the budget end it with what has been measured."""
-    work: TestProfiler | Survey | None = None
+    work: TestProfiler | SuiteProfiler | None = None
     stopped: Literal["budget", "interrupt"] | None = None
     with TrialExecutor(replace(setup, fork=setup.fork and not test), progress) as executor:
         try:
             executor.collect()
-            work = TestProfiler(executor, find_test(test, executor)) if test else Survey(executor)
+            work = (
+                TestProfiler(executor, find_test(test, executor))
+                if test
+                else SuiteProfiler(executor)
+            )
             work.run()
         except ServerChanged as change:
             executor.notes.append(str(change))

@@ -6,21 +6,21 @@ from itertools import product
 from msgspec.structs import replace
 
 from whyred.performance.loops import finding, independence
-from whyred.performance.loops.independence import Site
+from whyred.performance.loops.independence import SplitLoop
 from whyred.performance.profile.projection import MANY_CASES, SLOW
-from whyred.performance.split.proof import Proof, measuring
 from whyred.performance.split.rewriting.axes import Axes
 from whyred.performance.split.rewriting.hoisting import top_of
 from whyred.performance.split.rewriting.patch import Span, check_continues, rewrite, span_of_body
-from whyred.performance.split.rewriting.text import Text
+from whyred.performance.split.rewriting.text import SourceText
 from whyred.performance.split.subject import Subject
-from whyred.performance.split.watching import Iterations, failed_in, skipped_in
+from whyred.performance.split.verifier import SplitVerifier, measuring
+from whyred.performance.split.watching import WatchedLoop, failed_in, skipped_in
 from whyred.trials.executor import Pending
 from whyred.trials.model.splits import Offer, Refused
 from whyred.trials.model.trial import Outcome
 
 
-class Chooser:
+class LoopChooser:
     def __init__(self, subject: Subject) -> None:
         self.subject, self.executor = subject, subject.executor
         self.nests = finding.nests(subject.scope)
@@ -46,22 +46,22 @@ class Chooser:
                 return replace(offer, notes=(*offer.notes, *self._notes(site, refusals)))
         raise next(iter(refusals.values()))
 
-    def _sites(self) -> Iterator[Site]:
+    def _sites(self) -> Iterator[SplitLoop]:
         for nest in sorted(self.nests, key=lambda each: -(each.cases or MANY_CASES)):
             for depth in range(len(nest.loops), 0, -1):
-                yield Site(nest.loops[:depth], nest.scope, self.subject.scope)
+                yield SplitLoop(nest.loops[:depth], nest.scope, self.subject.scope)
 
-    def _split(self, site: Site) -> Offer:
+    def _split(self, site: SplitLoop) -> Offer:
         subject = self.subject
         independence.check_text(site)
         check_continues(site)
         self.executor.use_patch(())
         self.before = self.before or self.executor.submit(measuring(self.executor, subject.tests))
         try:
-            iterations = Iterations(subject, site)
+            iterations = WatchedLoop(subject, site)
         finally:
             before = self._passing(self.before.outcome())
-        proof = Proof(subject, iterations, before)
+        proof = SplitVerifier(subject, iterations, before)
         refusals: list[Refused] = []
         for patched, (first, last) in self._patches(site, iterations):
             try:
@@ -73,11 +73,11 @@ class Chooser:
             return replace(offer, notes=tuple(iterations.notes()))
         raise refusals[-1]
 
-    def _patches(self, site: Site, iterations: Iterations) -> Iterator[tuple[bytes, Span]]:
+    def _patches(self, site: SplitLoop, iterations: WatchedLoop) -> Iterator[tuple[bytes, Span]]:
         """The plainest first, each with the lines that the loop's body then has."""
         seen = set()
         for by_index, dialect in product((False, True), self.subject.dialects):
-            text = Text(self.subject.source, site.test.module.node, top_of(site).lineno)
+            text = SourceText(self.subject.source, site.test.module.node, top_of(site).lineno)
             axes = Axes(site, text, by_index=by_index, only_index=iterations.change_their_values)
             if (patched := rewrite(site, text, axes, dialect, iterations.labels)) not in seen:
                 seen.add(patched)
@@ -98,13 +98,13 @@ class Chooser:
             raise Refused("not-passing", line, message)
         return outcome
 
-    def _check_gain(self, site: Site, offer: Offer) -> None:
+    def _check_gain(self, site: SplitLoop, offer: Offer) -> None:
         old, new = offer.before, offer.after
         if self.nests[1:] and old.longest >= SLOW and new.longest > 0.8 * old.longest:
             message = "The time goes to the rest of the test, which each case would repeat."
             raise Refused("no-gain", site.line, message)
 
-    def _notes(self, site: Site, refusals: dict[int, Refused]) -> Iterator[str]:
+    def _notes(self, site: SplitLoop, refusals: dict[int, Refused]) -> Iterator[str]:
         def number(line: int) -> int:
             return self.subject.line(line).number
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from whyred.core.ids import Order
 from whyred.performance.loops import independence
-from whyred.performance.loops.independence import Site
+from whyred.performance.loops.independence import SplitLoop
 from whyred.performance.split.subject import Subject
 from whyred.trials.model.splits import Refused, Turn
 from whyred.trials.model.trial import Outcome, Patch, Trial
@@ -15,10 +15,10 @@ from whyred.trials.model.trial import Outcome, Patch, Trial
 MOST_CASES = 5000
 
 
-class Iterations:
+class WatchedLoop:
     """Raises Refused if they depend on each other."""
 
-    def __init__(self, subject: Subject, site: Site) -> None:
+    def __init__(self, subject: Subject, site: SplitLoop) -> None:
         self.subject, self.site, self.executor = subject, site, subject.executor
         self.body = site.body(subject.path)
         self.patch: Patch = ((subject.path, subject.source),) if subject.broken else ()

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from whyred.core.code.patching import apply_fix
 from whyred.core.errors import ConnectionRefused, OutOfBudget
 from whyred.core.ids import file_of
-from whyred.performance.split.choosing import Chooser
+from whyred.performance.split.choosing import LoopChooser
 from whyred.performance.split.subject import Subject, find_subject
 from whyred.trials.executor import Progress, TrialExecutor
 from whyred.trials.model.conditions import Line
@@ -42,7 +42,7 @@ def _split(setup: Setup, test: str, progress: Progress, *, may_widen: bool) -> S
             subject = find_subject(test, executor)
             importers = subject.importers() if may_widen else []
             if not importers:
-                result = Chooser(subject).offer()
+                result = LoopChooser(subject).offer()
         except Refused as refused:
             assert subject
             result = Refusal(refused.reason, subject.line(refused.line), refused.message)

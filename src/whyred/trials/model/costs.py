@@ -77,6 +77,8 @@ class Whole(Struct, frozen=True):
 
 
 class TestCosts(Struct, frozen=True):
+    __test__ = False  # Keeps pytest from collecting it.
+
     test: str
     ending: str  # Such as "passed", or "stopped" when the budget was short
     measured: Whole

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 from whyred.performance.loops import flow
 from whyred.performance.loops.finding import pattern_of
-from whyred.performance.loops.independence import Site
+from whyred.performance.loops.independence import SplitLoop
 from whyred.performance.loops.scopes import name_of
-from whyred.performance.split.rewriting.hoisting import Computed, Hoisted, Moves
-from whyred.performance.split.rewriting.text import Text
+from whyred.performance.split.rewriting.hoisting import HoistedIterable, Moves, NotHoistable
+from whyred.performance.split.rewriting.text import SourceText
 from whyred.trials.model.splits import Refused
 
 LONGEST_ID = 40
@@ -28,13 +28,15 @@ class Axis:
 class Axes:
     """`by_index` prefers indices, which leave the making of values inside the test."""
 
-    def __init__(self, site: Site, text: Text, *, by_index: bool, only_index: bool) -> None:
+    def __init__(
+        self, site: SplitLoop, text: SourceText, *, by_index: bool, only_index: bool
+    ) -> None:
         self.site, self.text = site, text
         self.all: list[Axis] = []
         self.moves = Moves()
         self.prologue: list[str] = []  # Statements that take the loop's place
         self.parameters: dict[str, str] = {}  # By the loop's name for each
-        self.hoisted: list[tuple[ast.For, Hoisted]] = []
+        self.hoisted: list[tuple[ast.For, HoistedIterable]] = []
         for level, loop in enumerate(site.loops):
             if any(isinstance(n, ast.Attribute | ast.Subscript) for n in ast.walk(loop.target)):
                 raise Refused("unsupported", loop.lineno, "The loop's target is not a variable.")
@@ -42,9 +44,9 @@ class Axes:
             try:
                 hoisted = self._hoist(level, only_index)
                 if size and (by_index or hoisted.calls):
-                    raise Computed
+                    raise NotHoistable
                 self._add_values(loop, hoisted)
-            except Computed as why:
+            except NotHoistable as why:
                 if not size:
                     message = f"Its cases cannot be listed before the test runs: {why}."
                     raise Refused("computed", loop.lineno, message) from None
@@ -63,14 +65,14 @@ class Axes:
         pattern = ", ".join(row(axis.names) for axis in self.all)
         return Axis(self.names, f"[{row(self.names)} for {pattern} in {code}]")
 
-    def _hoist(self, level: int, only_index: bool) -> Hoisted:
+    def _hoist(self, level: int, only_index: bool) -> HoistedIterable:
         if only_index:
-            raise Computed("each changes its values, so a rerun would need new ones")
-        hoisted = Hoisted(self.site, level, self.text, self.moves)
+            raise NotHoistable("each changes its values, so a rerun would need new ones")
+        hoisted = HoistedIterable(self.site, level, self.text, self.moves)
         if (hoisted.calls or hoisted.looks_up) and self._may_not_run():
-            raise Computed("the test can be skipped, and then their values may not exist")
+            raise NotHoistable("the test can be skipped, and then their values may not exist")
         if hoisted.is_dependent and (hoisted.uses_class or len(self.hoisted) < level):
-            raise Computed("they depend on the outer loop")
+            raise NotHoistable("they depend on the outer loop")
         return hoisted
 
     def _may_not_run(self) -> bool:
@@ -92,7 +94,7 @@ class Axes:
             re.search("skip|require|need", name_of(node), re.I) for node in nodes
         )
 
-    def _add_values(self, loop: ast.For, hoisted: Hoisted) -> None:
+    def _add_values(self, loop: ast.For, hoisted: HoistedIterable) -> None:
         self.moves.add(hoisted.moves)
         self.hoisted.append((loop, hoisted))
         own = flow.bound_in([loop.target])

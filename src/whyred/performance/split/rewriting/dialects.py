@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from whyred.performance.loops.scopes import name_of
 from whyred.performance.split.rewriting.axes import Axes, Axis, row
-from whyred.performance.split.rewriting.text import Text
+from whyred.performance.split.rewriting.text import SourceText
 from whyred.trials.model.splits import Label
 
 TORCH = "torch.testing._internal.common_utils"
@@ -55,16 +55,16 @@ class for_each:
 
 
 @dataclass
-class Form:
+class Parametrization:
     calls: list[tuple[str, list[str]]]  # Each decorator's function and arguments, topmost first
     leading: list[str] | None = None  # The parameters, if they are passed by position
     definition: str = ""  # That the file needs
 
 
 @dataclass
-class Request:
+class DialectInput:
     axes: Axes
-    text: Text
+    text: SourceText
     owner: ast.ClassDef | None
     labels: Collection[Label]
 
@@ -73,7 +73,7 @@ class Request:
         return [self.text.quoted(", ".join(axis.names)), code]
 
 
-def _pytest(request: Request) -> Form:
+def _pytest(request: DialectInput) -> Parametrization:
     text, labels = request.text, set(request.labels)
     ids = []
     if "text" in labels and labels <= {"pytest", "text"}:
@@ -86,10 +86,10 @@ def _pytest(request: Request) -> Form:
         is_numbers = axis.is_index or axis.code.startswith("range(")
         arguments = [*request.arguments(axis), *(own if is_numbers else ids)]
         calls.append((text.refer("pytest", "mark.parametrize"), arguments))
-    return Form(calls)
+    return Parametrization(calls)
 
 
-def _torch(request: Request) -> Form:
+def _torch(request: DialectInput) -> Parametrization:
     text, owner = request.text, request.owner
     assert owner
     function = text.refer(TORCH, "parametrize", by_name=True)
@@ -99,10 +99,10 @@ def _torch(request: Request) -> Form:
         instantiate = text.refer(TORCH, "instantiate_parametrized_tests", by_name=True)
         indent = text.indent_at(owner.lineno)
         text.insert((owner.end_lineno or 0) + 1, f"\n\n{indent}{instantiate}({owner.name})\n")
-    return Form([(function, request.arguments(axis)) for axis in request.axes.all])
+    return Parametrization([(function, request.arguments(axis)) for axis in request.axes.all])
 
 
-def _absl(request: Request) -> Form:
+def _absl(request: DialectInput) -> Parametrization:
     text, owner = request.text, request.owner
     assert owner
     module = text.refer("absl.testing", "parameterized", by_name=True)
@@ -110,15 +110,17 @@ def _absl(request: Request) -> Form:
         old, line = ast.unparse(base), text.lines[base.lineno - 1]
         if old in ("absltest.TestCase", "unittest.TestCase", "TestCase"):
             text.replace(base.lineno, base.lineno, line.replace(f"({old}", f"({module}.TestCase"))
-    return Form([(f"{module}.named_parameters", [_named_rows(request)])], request.axes.names)
+    return Parametrization(
+        [(f"{module}.named_parameters", [_named_rows(request)])], request.axes.names
+    )
 
 
-def _parameterized(request: Request) -> Form:
+def _parameterized(request: DialectInput) -> Parametrization:
     expand = request.text.refer("parameterized", "parameterized", by_name=True) + ".expand"
-    return Form([(expand, [_named_rows(request)])], ["_name", *request.axes.names])
+    return Parametrization([(expand, [_named_rows(request)])], ["_name", *request.axes.names])
 
 
-def _named_rows(request: Request) -> str:
+def _named_rows(request: DialectInput) -> str:
     axis = request.axes.merged()
     names, pattern, code = ", ".join(axis.names), row(axis.names).strip("()"), axis.code
     label = "_".join(f"{name}_{{{name}}}" for name in axis.names)
@@ -128,15 +130,15 @@ def _named_rows(request: Request) -> str:
     return f"(f{request.text.quoted(label)}, {names})\nfor {pattern} in {code}"
 
 
-def _plain(request: Request) -> Form:
+def _plain(request: DialectInput) -> Parametrization:
     text = request.text
-    form = Form([("for_each", request.arguments(request.axes.merged(), listed=False))])
+    form = Parametrization([("for_each", request.arguments(request.axes.merged(), listed=False))])
     if not any(name_of(node) == "for_each" for node in text.module.body):
         form.definition = re.sub(r"<(\w+)\.(\w+)>", lambda m: text.refer(m[1], m[2]), FOR_EACH)
     return form
 
 
-DIALECTS: dict[str, Callable[[Request], Form]] = {
+DIALECTS: dict[str, Callable[[DialectInput], Parametrization]] = {
     "pytest": _pytest,
     "torch": _torch,
     "absl": _absl,

@@ -4,7 +4,7 @@ import ast
 from dataclasses import dataclass, field
 
 from whyred.performance.loops import flow
-from whyred.performance.loops.independence import Site
+from whyred.performance.loops.independence import SplitLoop
 from whyred.performance.loops.scopes import (
     Function,
     Scope,
@@ -13,7 +13,7 @@ from whyred.performance.loops.scopes import (
     name_of,
     own_nodes,
 )
-from whyred.performance.split.rewriting.text import Text
+from whyred.performance.split.rewriting.text import SourceText
 
 # These only arrange values, so calling them earlier changes nothing.
 ARRANGING = {
@@ -27,7 +27,7 @@ SIMPLE = ast.Name | ast.Attribute | ast.Call | ast.Subscript | ast.Constant | DI
 LONGEST_INLINED = 60
 
 
-class Computed(Exception):
+class NotHoistable(Exception):
     """The text says what only exists while the test runs."""
 
 
@@ -45,10 +45,10 @@ class Moves:
         self.comments += other.comments
 
 
-class Hoisted:
+class HoistedIterable:
     """Of one level's iterable. Raises Computed."""
 
-    def __init__(self, site: Site, level: int, text: Text, earlier: Moves) -> None:
+    def __init__(self, site: SplitLoop, level: int, text: SourceText, earlier: Moves) -> None:
         self.site, self.text, self.earlier = site, text, earlier
         self.outer = flow.bound_in(loop.target for loop in site.loops[:level])
         self.moves = Moves()
@@ -62,12 +62,12 @@ class Hoisted:
             if {name.id for name in flow.free_names(values)}.isdisjoint(site.scope.bindings):
                 self.code = self._constant(values, self.code, f"{site.function.name}_cases")
             elif level:
-                raise Computed("the helper's arguments choose them")
+                raise NotHoistable("the helper's arguments choose them")
 
     def _check_shape(self, node: ast.AST) -> None:
         """The code under test may make a case's values, but not decide how many there are."""
         if isinstance(node, ast.Call) and name_of(node.func) not in ARRANGING:
-            raise Computed(f"`{ast.unparse(node.func)}()` makes them")
+            raise NotHoistable(f"`{ast.unparse(node.func)}()` makes them")
         if isinstance(node, flow.Comprehension):
             self._check_shape(node.generators[0].iter)
         elif not isinstance(node, DISPLAY):
@@ -79,7 +79,7 @@ class Hoisted:
         free = set(flow.free_names(node))
         for each in ast.walk(node):
             if isinstance(each, ast.Await | ast.Yield | ast.NamedExpr):
-                raise Computed("an expression makes them")
+                raise NotHoistable("an expression makes them")
             self.calls |= isinstance(each, ast.Call) and name_of(each.func) not in ARRANGING
             if (
                 isinstance(each, ast.Attribute)
@@ -102,11 +102,11 @@ class Hoisted:
         owner = self.site.test.owner
         value, holder = (owner and owner.member(node.attr)) or (None, None)
         if not (holder and isinstance(value, ast.expr)):
-            raise Computed(f"`{ast.unparse(node)}` is no constant of the test's own class")
+            raise NotHoistable(f"`{ast.unparse(node)}` is no constant of the test's own class")
         if holder is not owner:
             return f"{name_of(holder.node)}.{node.attr}"
         if value.lineno > self.site.test_function.lineno or _is_in_inner_scope(node, top):
-            raise Computed(f"a decorator cannot see `{ast.unparse(node)}` from there")
+            raise NotHoistable(f"a decorator cannot see `{ast.unparse(node)}` from there")
         self.uses_class = True
         return node.attr
 
@@ -131,7 +131,7 @@ class Hoisted:
         module, line = test.module.node, top_of(self.site).lineno
         lines = [getattr(n, "lineno", 0) for n in own_nodes(module) if name in bound_by(n)]
         if min(lines, default=0) >= line or (test.owner and name in test.owner.bindings):
-            raise Computed(f"a decorator cannot see `{name}` from there")
+            raise NotHoistable(f"a decorator cannot see `{name}` from there")
         self.looks_up |= bool(lines) and name not in flow.bound_in(_unconditional(module))
         return name
 
@@ -141,7 +141,7 @@ class Hoisted:
         assignments = (s for s in scope.node.body if isinstance(s, ast.Assign | ast.AnnAssign))
         statement = next((s for s in assignments if value and s.value is value), None)
         if not (statement and isinstance(value, ast.expr)) or len(flow.bound_in([statement])) > 1:
-            raise Computed(f"`{node.id}` is set as the test runs")
+            raise NotHoistable(f"`{node.id}` is set as the test runs")
         if known := (self.earlier.constants | self.moves.constants).get(value):
             return known[0]
         self._check_shape(value)
@@ -150,7 +150,7 @@ class Hoisted:
         uses = sum(isinstance(n, ast.Name) and n.id == node.id for n in ast.walk(scope.node)) - 1
         stays = uses > 1 or self.site.is_in_helper
         if stays and (self.calls or _depends_on_arguments(value, scope)):
-            raise Computed(f"`{node.id}` is made as the test runs, and used there too")
+            raise NotHoistable(f"`{node.id}` is made as the test runs, and used there too")
         self.calls |= called
         is_short = "\n" not in code and len(code) <= LONGEST_INLINED
         if not stays:
@@ -161,7 +161,7 @@ class Hoisted:
 
     def _constant(self, value: ast.expr, code: str, name: str) -> str:
         if self.uses_class:
-            raise Computed(f"`{name}` is made from the class's attributes")
+            raise NotHoistable(f"`{name}` is made from the class's attributes")
         known = self.earlier.constants | self.moves.constants
         if value not in known:
             name = "_".join("".join(c if c.isalnum() else " " for c in name).split())
@@ -179,7 +179,7 @@ class Hoisted:
         self.moves.removed.append(statement)
 
 
-def top_of(site: Site, function: Function | None = None) -> ast.stmt:
+def top_of(site: SplitLoop, function: Function | None = None) -> ast.stmt:
     """The top-level statement that holds the test, or that function."""
     line = (function or site.test_function).lineno
     return next(s for s in reversed(site.test.module.node.body) if first_line(s) <= line)

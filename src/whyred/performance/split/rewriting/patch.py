@@ -12,12 +12,12 @@ import libcst as cst
 from whyred.core.code.edits import statements, with_parameter
 from whyred.performance.loops import flow
 from whyred.performance.loops.finding import decoded
-from whyred.performance.loops.independence import Site
+from whyred.performance.loops.independence import SplitLoop
 from whyred.performance.loops.scopes import Function, first_line, name_of
 from whyred.performance.split.rewriting.axes import Axes, row
-from whyred.performance.split.rewriting.dialects import DIALECTS, Form, Request
+from whyred.performance.split.rewriting.dialects import DIALECTS, DialectInput, Parametrization
 from whyred.performance.split.rewriting.hoisting import top_of
-from whyred.performance.split.rewriting.text import Excerpt, Text, comments_in, indented
+from whyred.performance.split.rewriting.text import Excerpt, SourceText, comments_in, indented
 from whyred.trials.model.splits import Label, Refused
 
 WIDTH = 88
@@ -27,9 +27,11 @@ Span = tuple[int, int]  # The first line and the last
 Change = Callable[[Any], Any]
 
 
-def rewrite(site: Site, text: Text, axes: Axes, dialect: str, labels: Collection[Label]) -> bytes:
+def rewrite(
+    site: SplitLoop, text: SourceText, axes: Axes, dialect: str, labels: Collection[Label]
+) -> bytes:
     owner = site.test.owner.node if site.test.owner else None
-    request = Request(axes, text, owner if isinstance(owner, ast.ClassDef) else None, labels)
+    request = DialectInput(axes, text, owner if isinstance(owner, ast.ClassDef) else None, labels)
     form = DIALECTS[dialect](request)
     test = _Editor(text, site.test_function, axes)
     test.on(test.definition, partial(_with_parameters, form, axes.names))
@@ -45,7 +47,7 @@ def rewrite(site: Site, text: Text, axes: Axes, dialect: str, labels: Collection
     return _with_all_comments(site, text)
 
 
-def _with_all_comments(site: Site, text: Text) -> bytes:
+def _with_all_comments(site: SplitLoop, text: SourceText) -> bytes:
     """Those from inside the loop's header go above the test."""
     patched = text.result()
     lost = comments_in("".join(text.lines).encode(text.encoding)) - comments_in(patched)
@@ -56,7 +58,7 @@ def _with_all_comments(site: Site, text: Text) -> bytes:
     return "".join(lines).encode(text.encoding)
 
 
-def span_of_body(site: Site, patched: bytes) -> Span:
+def span_of_body(site: SplitLoop, patched: bytes) -> Span:
     last = site.statements[-1] if site.is_in_helper else site.loops[0]
     node, block = _counterpart(site, last, patched)
     count = len(site.statements)
@@ -66,7 +68,7 @@ def span_of_body(site: Site, patched: bytes) -> Span:
     return first_line(block[block.index(node) - count + 1]), node.end_lineno or 0
 
 
-def _counterpart(site: Site, old: ast.stmt, patched: bytes) -> tuple[ast.stmt, list[ast.stmt]]:
+def _counterpart(site: SplitLoop, old: ast.stmt, patched: bytes) -> tuple[ast.stmt, list[ast.stmt]]:
     """With its block. It is found from the end of that, since earlier statements may have gone."""
     node: Any = ast.parse(patched)
     for parent, child in pairwise([*flow.ancestors(old, site.test.module.node), old]):
@@ -82,7 +84,7 @@ def _listed(value: object) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
-def check_continues(site: Site) -> None:
+def check_continues(site: SplitLoop) -> None:
     """`return` would skip what follows the loop, so there only a plain guard can be rewritten."""
     guards = [s.body[-1] for s in site.statements if isinstance(s, ast.If) and not s.orelse]
     for jump in flow.jumps(site.statements) if _needs_tail(site) else ():
@@ -93,7 +95,7 @@ def check_continues(site: Site) -> None:
             raise Refused("unsupported", jump.lineno, message)
 
 
-def _needs_tail(site: Site) -> bool:
+def _needs_tail(site: SplitLoop) -> bool:
     """A `finally` block still runs after `return`."""
     blocks = [n.finalbody for n in ast.walk(site.function) if isinstance(n, ast.Try)]
     return not site.is_in_helper and any(all(s not in b for b in blocks) for s in site.tail)
@@ -102,7 +104,7 @@ def _needs_tail(site: Site) -> bool:
 class _Editor(cst.CSTTransformer):
     """Of one function. It begins with what hoisting takes out of it."""
 
-    def __init__(self, text: Text, function: Function, axes: Axes) -> None:
+    def __init__(self, text: SourceText, function: Function, axes: Axes) -> None:
         self.text, self.function, self.excerpt = text, function, Excerpt(text, function)
         self.changes: dict[cst.CSTNode, list[Change]] = defaultdict(list)
         self.definition = next(n for n in self.excerpt.positions if _is_definition(n, function))
@@ -160,7 +162,9 @@ def _without_opening_gap(function: cst.FunctionDef) -> cst.FunctionDef:
     return function.with_deep_changes(first, leading_lines=lines)
 
 
-def _with_parameters(form: Form, names: list[str], function: cst.FunctionDef) -> cst.FunctionDef:
+def _with_parameters(
+    form: Parametrization, names: list[str], function: cst.FunctionDef
+) -> cst.FunctionDef:
     for place, name in enumerate(form.leading or names, 1):
         new = cst.Param(cst.Name(name))
         function = with_parameter(function, new, place if form.leading else None)
@@ -182,7 +186,7 @@ def _wrapped(indent: str, step: str, function: cst.FunctionDef) -> cst.FunctionD
     )
 
 
-def _unwrapped(site: Site, axes: Axes, loop: cst.For) -> cst.FlattenSentinel[Any]:
+def _unwrapped(site: SplitLoop, axes: Axes, loop: cst.For) -> cst.FlattenSentinel[Any]:
     levels: list[Any] = [loop]
     while len(levels) < len(site.loops) + bool(site.subtest):
         levels.append(levels[-1].body.body[0])
@@ -253,7 +257,7 @@ def _grouped(node: cst.BaseExpression) -> cst.BaseExpression:
     return node.with_changes(lpar=[cst.LeftParen()], rpar=[cst.RightParen()])
 
 
-def _pass_cases(site: Site, axes: Axes, test: _Editor, helper: _Editor) -> None:
+def _pass_cases(site: SplitLoop, axes: Axes, test: _Editor, helper: _Editor) -> None:
     """The helper takes the cases to run as an option, so its other callers stay as they are."""
     call = site.calls[0]
     tight = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
@@ -306,7 +310,7 @@ def _with_argument(argument: cst.Arg, room: int, step: str, call: cst.Call) -> c
     return call.with_changes(args=[*given, argument])
 
 
-def _add_definitions(site: Site, text: Text, axes: Axes, form: Form) -> None:
+def _add_definitions(site: SplitLoop, text: SourceText, axes: Axes, form: Parametrization) -> None:
     constants = "".join(f"{name} = {code}\n" for name, code in axes.moves.constants.values())
     comments = "".join(f"{line}\n" for line in axes.moves.comments) if constants else ""
     classes = [node for node in text.module.body if isinstance(node, ast.ClassDef)]
@@ -319,13 +323,13 @@ def _add_definitions(site: Site, text: Text, axes: Axes, form: Form) -> None:
             text.insert(text.comments_above(first_line(place)), f"{code}\n\n")
 
 
-def _indents(site: Site, text: Text) -> tuple[str, str]:
+def _indents(site: SplitLoop, text: SourceText) -> tuple[str, str]:
     """That of the test, and one step more."""
     indent = text.indent_at(site.test_function.lineno)
     return indent, text.indent_at(site.test_function.body[0].lineno).removeprefix(indent) or "    "
 
 
-def _decorators(site: Site, text: Text, axes: Axes, form: Form) -> str:
+def _decorators(site: SplitLoop, text: SourceText, axes: Axes, form: Parametrization) -> str:
     indent, step = _indents(site, text)
     lines = [] if axes.moves.constants else list(axes.moves.comments)
     for function, arguments in form.calls:

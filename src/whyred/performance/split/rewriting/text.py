@@ -16,7 +16,7 @@ from whyred.performance.loops.scopes import Function, first_line, own_nodes
 Import = ast.Import | ast.ImportFrom
 
 
-class Text:
+class SourceText:
     """Changes are noted by the original's line numbers, and made all at once."""
 
     def __init__(self, source: bytes, module: ast.AST, test_line: int) -> None:
@@ -125,7 +125,7 @@ class Text:
 class Excerpt:
     """One function, for libcst."""
 
-    def __init__(self, text: Text, function: Function) -> None:
+    def __init__(self, text: SourceText, function: Function) -> None:
         self.text, self.first, self.last = text, first_line(function), function.end_lineno or 0
         deeper = re.compile(rf"{text.indent_at(self.first)}[ \t]+#")
         while self.last < len(text.lines) and deeper.match(text.lines[self.last]):

@@ -8,7 +8,7 @@ from whyred.core.code.patching import make_fix
 from whyred.core.ids import Order, function_of
 from whyred.performance.profile.projection import NOTABLE
 from whyred.performance.split.subject import Subject
-from whyred.performance.split.watching import Iterations, failed_in, skipped_in
+from whyred.performance.split.watching import WatchedLoop, failed_in, skipped_in
 from whyred.trials.executor import TrialExecutor
 from whyred.trials.model.conditions import Conditions
 from whyred.trials.model.splits import Body, Figures, Offer, Refused, Turn
@@ -25,10 +25,10 @@ def measuring(executor: TrialExecutor, order: Order) -> Trial:
     return Trial(order, conditions, "fresh", plain=arguments, proof=True, record="costs")
 
 
-class Proof:
+class SplitVerifier:
     """Raises Refused."""
 
-    def __init__(self, subject: Subject, iterations: Iterations, before: Outcome) -> None:
+    def __init__(self, subject: Subject, iterations: WatchedLoop, before: Outcome) -> None:
         self.subject, self.executor, self.iterations, self.before = (
             subject,
             subject.executor,

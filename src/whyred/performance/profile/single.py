@@ -31,6 +31,8 @@ def read_module(executor: TrialExecutor, file: str) -> tuple[bytes, Scope] | Non
 class TestProfiler:
     """`result` gains with each experiment, so that an interruption loses little."""
 
+    __test__ = False  # Keeps pytest from collecting it.
+
     def __init__(self, executor: TrialExecutor, test: str) -> None:
         self.executor, self.test, self.file = executor, test, file_of(test)
         self.result: TestCosts | None = None
