@@ -19,7 +19,7 @@ from whyred.ci.ingest import destinations
 from whyred.core.errors import UsageError
 from whyred.forge.ledger import SNAPSHOTS
 from whyred.forge.model import Check, CheckSnapshot
-from whyred.frontends.web import digests
+from whyred.frontends.web import cache
 from whyred.reports.contents import Run
 
 READ, UPLOAD = "r" * 16, "u" * 16
@@ -258,7 +258,7 @@ def test_repositories_are_kept_apart(repository):
 
 
 def test_a_slow_digest_is_served_while_it_is_renewed(project, monkeypatch):
-    monkeypatch.setattr(digests, "QUICK", 1e-9)
+    monkeypatch.setattr(cache, "CHEAP", 1e-9)
     made, may_end = [], threading.Event()
 
     def make():
@@ -266,12 +266,12 @@ def test_a_slow_digest_is_served_while_it_is_renewed(project, monkeypatch):
         made.append(sum(range(10**6)))
         return {"number": len(made)}
 
-    digest = digests.Digest(make)
-    assert digest.get()["number"] == 1
-    threading.Thread(target=digest.keep_fresh, daemon=True).start()
-    assert digest.get()["number"] == 1
+    cached = cache.CachedDocument(make)
+    assert cached.get()["number"] == 1
+    threading.Thread(target=cached.refresh_forever, daemon=True).start()
+    assert cached.get()["number"] == 1
     may_end.set()
-    project.wait_for(lambda: digest.get()["number"] > 1)
+    project.wait_for(lambda: cached.get()["number"] > 1)
 
 
 @pytest.mark.parametrize(

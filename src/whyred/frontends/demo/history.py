@@ -71,12 +71,12 @@ def _commits(folder: Path, times: Sequence[float]) -> list[str]:
 def _add_jobs(
     store: Store, folder: Path, run: Run, age: int, failing: Sequence[Entry] = ()
 ) -> None:
-    dice, own = Random(f"{age} {run.pull_request}"), {each.test: each for each in failing}
+    rng, own = Random(f"{age} {run.pull_request}"), {each.test: each for each in failing}
     for job in project.JOBS:
         for shard in range(project.SHARDS):
-            name, at = f"{job} {shard + 1}/{project.SHARDS}", run.at + dice.uniform(300, 1100)
+            name, at = f"{job} {shard + 1}/{project.SHARDS}", run.at + rng.uniform(300, 1100)
             tests = project.TESTS[shard :: project.SHARDS]
-            entries = [project.entry(test, job, age, dice) for test in tests]
+            entries = [project.entry(test, job, age, rng) for test in tests]
             entries = [own.get(e.test, e) if job == "linux 3.13" else e for e in entries]
             contents: Contents | None = _report(entries)
             if (job, shard) == ("macos", 0) and age in (11, 58):

@@ -52,15 +52,15 @@ def subject(age: int) -> str:
     return SUBJECTS[age % len(SUBJECTS)].format(AREAS[age * 3 % len(AREAS)])
 
 
-def entry(test: str, job: str, age: int, dice: Random) -> Entry:
+def entry(test: str, job: str, age: int, rng: Random) -> Entry:
     """`age` counts commits back from trunk's newest."""
-    seconds = Random(test).lognormvariate(0, 1.1) * dice.uniform(0.9, 1.15)
-    memory = int(Random(test).uniform(60, 140) * dice.uniform(0.98, 1.02) * 2**20)
+    seconds = Random(test).lognormvariate(0, 1.1) * rng.uniform(0.9, 1.15)
+    memory = int(Random(test).uniform(60, 140) * rng.uniform(0.98, 1.02) * 2**20)
     if test == REINDEX:  # It grows with the catalogue.
         seconds, memory = seconds + 75 - age / 3, memory + (700 - 4 * age) * 2**20
     where, rate, flake = FLAKES.get(test, ("", 0, BUG))
     if test == REFUND and job == "postgres" and (age < BROKEN_FOR or age in (37, 38, 39, 81, 82)):
         return Entry(test, Status.FAILED, seconds, 1, True, (BUG,), memory)
-    if job == where and dice.random() < rate:
+    if job == where and rng.random() < rate:
         return Entry(test, Status.FLAKY, 2 * seconds, 2, True, (flake,), memory)
     return Entry(test, Status.PASSED, seconds, 1, True, (), memory)

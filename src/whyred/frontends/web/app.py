@@ -24,7 +24,7 @@ from whyred.frontends.web.pages import Pages
 from whyred.frontends.web.uploads import Uploads
 from whyred.frontends.web.webhooks import Webhooks
 
-FOR_PROGRAMS = re.compile(r"(?:/r/[^/]+)?/(?:api|webhooks)/")
+JSON_PATHS = re.compile(r"(?:/r/[^/]+)?/(?:api|webhooks)/")
 STATUSES: dict[type, int] = {NotFound: 404, StoreError: 503}
 
 
@@ -41,8 +41,8 @@ def make_app(pages: Sequence[Pages]) -> Starlette:
         *(Mount(f"/r/{site.name}", routes=some) for site, some in zip(sites, own, strict=True)),
         *own[0],
     ]
-    middleware = [Middleware(_guarded), Middleware(GZipMiddleware, compresslevel=3)]
-    handlers = dict.fromkeys((HTTPException, UsageError), _refuse)
+    middleware = [Middleware(_security_headers), Middleware(GZipMiddleware, compresslevel=3)]
+    handlers = dict.fromkeys((HTTPException, UsageError), _error_response)
     return Starlette(routes=routes, middleware=middleware, exception_handlers=handlers)
 
 
@@ -54,8 +54,8 @@ def _health(sites: Sequence[Site], _: Request) -> Response:
     return JSONResponse({"format": 1, "store": stores, "bot": bots}, 200 if stores == "ok" else 503)
 
 
-def _guarded(app: ASGIApp) -> ASGIApp:
-    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+def _security_headers(app: ASGIApp) -> ASGIApp:
+    async def middleware_app(scope: Scope, receive: Receive, send: Send) -> None:
         async def with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
@@ -66,17 +66,17 @@ def _guarded(app: ASGIApp) -> ASGIApp:
 
         await app(scope, receive, with_headers)
 
-    return guarded
+    return middleware_app
 
 
-def _refuse(request: Request, error: Exception) -> Response:
+def _error_response(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         status, text, headers = error.status_code, error.detail, error.headers
     else:
         usual = 400 if request.url.path.startswith("/webhooks/") else 500  # Such as a bad setting
         status, text, headers = STATUSES.get(type(error), usual), str(error), None
     hint = getattr(error, "hint", "")
-    if FOR_PROGRAMS.match(request.url.path):
+    if JSON_PATHS.match(request.url.path):
         return JSONResponse({"format": 1, "error": text, "hint": hint or None}, status, headers)
     values = {"status": HTTPStatus(status).phrase, "root": request.scope["root_path"]}
     return HTMLResponse(html.page("error", error=text, hint=hint, **values), status, headers)

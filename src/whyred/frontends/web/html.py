@@ -75,7 +75,7 @@ def _templates() -> jinja2.Environment:
         "age": _age,
         "moment": lambda at: f"{datetime.fromtimestamp(min(at, 2**37), UTC):%Y-%m-%d %H:%M} UTC",
         "quoted": lambda text: quote(str(text), safe="", errors="replace"),
-        "explained": read_document,
+        "as_diagnosis": read_document,
         "headline": headline,
         "json": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
     }

@@ -14,10 +14,12 @@ from whyred.ci.trends.workflow import HistoryScope
 from whyred.frontends.api.server import Site
 from whyred.frontends.web import html
 from whyred.frontends.web.access import check_reader
-from whyred.frontends.web.digests import Digest
+from whyred.frontends.web.cache import CachedDocument
 from whyred.frontends.web.overview import Document, changes, health, tests, trunk
 
-DIGESTS: dict[str, tuple[str, Callable[[HistoryScope], Document]]] = {  # By path, with its template
+CACHED_VIEWS: dict[
+    str, tuple[str, Callable[[HistoryScope], Document]]
+] = {  # By path, with its template
     "/tests": ("flaky", tests.flaky),
     "/tests/slow": ("slow", tests.slow),
     "/tests/quarantine": ("quarantine", tests.quarantined),
@@ -28,16 +30,17 @@ View = Callable[[Request], Document]
 
 
 class Pages:
-    def __init__(self, site: Site, everyone: Sequence[Site]) -> None:
+    def __init__(self, site: Site, all_sites: Sequence[Site]) -> None:
         self.site = site
-        self.siblings = [each.name for each in everyone if each.access.read == site.access.read]
-        self.digests = {
-            path: Digest(partial(self._digest, make)) for path, (_, make) in DIGESTS.items()
+        self.siblings = [each.name for each in all_sites if each.access.read == site.access.read]
+        self.caches = {
+            path: CachedDocument(partial(self._compute, make))
+            for path, (_, make) in CACHED_VIEWS.items()
         }
 
-    def prepare(self) -> None:
-        for digest in self.digests.values():
-            threading.Thread(target=digest.keep_fresh, daemon=True).start()
+    def start_refreshing(self) -> None:
+        for cache in self.caches.values():
+            threading.Thread(target=cache.refresh_forever, daemon=True).start()
 
     def routes(self) -> list[Route]:
         views: dict[str, tuple[str, View]] = {
@@ -48,7 +51,10 @@ class Pages:
             "/test": ("test", self._test),
             "/search": ("search", lambda r: tests.search(self.site.scope(), _text(r, "q").strip())),
             "/repositories": ("repositories", lambda _: {"repositories": self.siblings}),
-            **{path: (name, partial(self._kept, path)) for path, (name, _) in DIGESTS.items()},
+            **{
+                path: (name, partial(self._cached, path))
+                for path, (name, _) in CACHED_VIEWS.items()
+            },
         }
         return [
             Route("/", partial(self._page, *views["/trunk"])),
@@ -66,7 +72,7 @@ class Pages:
         document, root = msgspec.to_builtins(view(request)), request.scope["root_path"]
         path = request.scope["raw_path"].decode("latin-1").removeprefix(root)
         query = request.scope["query_string"].decode("latin-1")
-        around = {
+        context = {
             "document": document,
             "site": self.site.name,
             "sites": self.siblings,
@@ -75,7 +81,7 @@ class Pages:
             "address": f"{request.url.scheme}://{request.url.netloc}{root}",
             "api": f"{root}/api{path if path != '/' else '/trunk'}{'?' * bool(query)}{query}",
         }
-        return HTMLResponse(html.page(template, **document, **around))
+        return HTMLResponse(html.page(template, **document, **context))
 
     def _trunk(self, request: Request) -> Document:
         start, branch, job, hide, shards = (
@@ -92,13 +98,13 @@ class Pages:
 
     def _test(self, request: Request) -> Document:
         days, commit = _number(request, "days", MOST_DAYS), _text(request, "commit")
-        return tests.one(self.site.scope(), _text(request, "id"), days, commit)
+        return tests.one_test(self.site.scope(), _text(request, "id"), days, commit)
 
-    def _digest(self, make: Callable[[HistoryScope], Document]) -> Document:
+    def _compute(self, make: Callable[[HistoryScope], Document]) -> Document:
         return make(self.site.scope())
 
-    def _kept(self, path: str, _: Request) -> Document:
-        return self.digests[path].get()
+    def _cached(self, path: str, _: Request) -> Document:
+        return self.caches[path].get()
 
 
 def _text(request: Request, key: str) -> str:

@@ -30,7 +30,7 @@ def serve(sites: Sequence[Site], host: str, port: int, ready: Callable[[str], No
         )
         stack.enter_context(running(sites))
         for each in pages:
-            each.prepare()
+            each.start_refreshing()
         name = f"[{host}]" if ":" in host else host
         ready(f"http://{name}:{listener.getsockname()[1]}/")
         uvicorn.Server(config).run([listener])

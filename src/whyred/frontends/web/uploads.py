@@ -16,40 +16,44 @@ from whyred.diagnosis.document import read_document
 from whyred.frontends.api.server import Site
 from whyred.frontends.web.access import body_of, check_uploader
 
-GZIP = 31  # zlib's name for it
+GZIP_WBITS = 31  # zlib's name for it
 
 
 class Uploads:
     def __init__(self, site: Site) -> None:
         # Writers take turns anyway. Waiting here keeps the threads for the readers.
-        self.site, self._turn = site, asyncio.Lock()
+        self.site, self._lock = site, asyncio.Lock()
 
     async def receive(self, request: Request) -> Response:
         check_uploader(request, self.site.access)
         body = await body_of(request, LARGEST_UPLOAD)
-        is_packed = request.headers.get("content-encoding") == "gzip"
-        async with self._turn:
-            is_new = await run_in_threadpool(self._store, body, is_packed)
+        is_gzipped = request.headers.get("content-encoding") == "gzip"
+        async with self._lock:
+            is_new = await run_in_threadpool(self._store, body, is_gzipped)
         return JSONResponse({"format": 1, "new": is_new})
 
-    def _store(self, body: bytes, is_packed: bool) -> bool:
-        return self.site.store(_decoded(body, is_packed))
+    def _store(self, body: bytes, is_gzipped: bool) -> bool:
+        return self.site.store(_decode(body, is_gzipped))
 
 
-def _decoded(body: bytes, is_packed: bool) -> Upload:
+def _decode(body: bytes, is_gzipped: bool) -> Upload:
     try:
-        body = zlib.decompressobj(GZIP).decompress(body, LARGEST_UPLOAD + 1) if is_packed else body
+        body = (
+            zlib.decompressobj(GZIP_WBITS).decompress(body, LARGEST_UPLOAD + 1)
+            if is_gzipped
+            else body
+        )
         if len(body) > LARGEST_UPLOAD:
             raise HTTPException(413, f"It unpacks to more than {LARGEST_UPLOAD >> 20} MiB.")
         upload = msgspec.json.decode(body, type=Upload)
-        if any("\0" in text for text in _names(upload)):
+        if any("\0" in text for text in _column_values(upload)):
             raise ValueError("it has a NUL in a name or an error")
     except (zlib.error, *UNREADABLE) as error:
         raise HTTPException(400, f"That is not an upload of this whyred: {error}") from None
     return upload
 
 
-def _names(upload: Upload) -> Iterator[str]:
+def _column_values(upload: Upload) -> Iterator[str]:
     """All that the store keeps in columns; reading it checks it."""
     if upload.contents:
         for entry in (entry for batch in upload.contents.unpacked() for entry in batch):

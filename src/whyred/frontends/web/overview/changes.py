@@ -17,7 +17,12 @@ from whyred.forge.bot.evidence import evidence_on
 from whyred.forge.bot.model import Ticket
 from whyred.forge.model import CheckSnapshot
 from whyred.frontends.web.overview import Document, NotFound, rules
-from whyred.frontends.web.overview.commits import board_of, described, reading, trunk_names
+from whyred.frontends.web.overview.commits import (
+    describe_commits,
+    load_grid,
+    open_reader,
+    trunk_names,
+)
 from whyred.frontends.web.overview.model import Cell
 from whyred.frontends.web.overview.tests import diagnoses_of
 from whyred.reports.contents import ENDINGS, Run
@@ -31,13 +36,13 @@ def commit(scope: HistoryScope, name: str, target: str | None = None) -> Documen
             reader = Reader(connection)
             name = _full_name(reader, scope, name)
             records = reader.failing_records(reader.runs_on([name]))
-            cells = board_of(reader, scope, [name], records)[name]
+            cells = load_grid(reader, scope, [name], records)[name]
             snapshot = ledger.SNAPSHOTS.get(connection, name)
             pulls = ledger.PULLS.find(connection, subject=name)
             failing = {test for record in records for test in record.entries}
             diagnoses = diagnoses_of(reader, sorted(failing)[:MOST_FAILURES], name)
         target = target or next((each.target for each in pulls), None)
-        seen = rules.without_ended(snapshot or CheckSnapshot(name, 0), records)
+        seen = rules.without_finished_jobs(snapshot or CheckSnapshot(name, 0), records)
         done = evidence_on(store, scope.project, scope.settings, seen, target).triage()
     found = assess(done, seen, scope.settings.triage)
     done = found.triage if snapshot else done
@@ -48,7 +53,7 @@ def commit(scope: HistoryScope, name: str, target: str | None = None) -> Documen
         for some in (done.failures, done.retried)
     )
     return {
-        **asdict(described(scope, [name])[0]),
+        **asdict(describe_commits(scope, [name])[0]),
         "pull_requests": sorted(filter(None, numbers)),
         "headline": render.headline(done),
         "triage": render.as_document(replace(done, failures=failures, retried=retried)),
@@ -62,7 +67,7 @@ def commit(scope: HistoryScope, name: str, target: str | None = None) -> Documen
 
 
 def pull(scope: HistoryScope, number: int) -> Document:
-    with reading(scope) as reader:
+    with open_reader(scope) as reader:
         known = ledger.PULLS.get(reader.connection, number)
         runs = reader.latest_runs(MOST_RUNS, pull_request=number)
         tickets = ledger.TICKETS.find(reader.connection, subject=str(number))
@@ -84,7 +89,7 @@ def pull(scope: HistoryScope, number: int) -> Document:
 
 def pulls(scope: HistoryScope) -> Document:
     """The latest commit of each pull request and branch that has run lately."""
-    with reading(scope) as reader:
+    with open_reader(scope) as reader:
         latest: dict[object, Run] = {}
         trunk = trunk_names(scope)
         for run in reader.latest_runs(MOST_RUNS):
@@ -92,17 +97,17 @@ def pulls(scope: HistoryScope) -> Document:
                 latest.setdefault(run.pull_request or run.branch or run.commit, run)
         runs = list(latest.values())[:MOST_LISTED]
         commits = list(dict.fromkeys(run.commit for run in runs))
-        board = board_of(reader, scope, commits, reader.failing_records(reader.runs_on(commits)))
+        grid = load_grid(reader, scope, commits, reader.failing_records(reader.runs_on(commits)))
         numbers = [run.pull_request for run in runs]
         titles = {p.number: p.title for p in ledger.PULLS.among(reader.connection, numbers)}
         queue = _queue(reader)
-    subjects = {each.commit: each.subject for each in described(scope, commits)}
+    subjects = {each.commit: each.subject for each in describe_commits(scope, commits)}
     changes = [
         {
             "pull_request": run.pull_request,
             "title": titles.get(run.pull_request or 0) or subjects[run.commit],
             **{key: getattr(run, key) for key in ("branch", "commit", "at")},
-            "state": rules.worst([*board[run.commit].values(), Cell("passed")]).state,
+            "state": rules.worst([*grid[run.commit].values(), Cell("passed")]).state,
         }
         for run in runs
     ]

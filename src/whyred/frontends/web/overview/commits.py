@@ -13,13 +13,13 @@ from whyred.ci.trends.workflow import HistoryScope
 from whyred.core import git
 from whyred.forge import ledger
 from whyred.frontends.web.overview import NotFound, rules
-from whyred.frontends.web.overview.model import Board, Cell, Commit
+from whyred.frontends.web.overview.model import Cell, Commit, Grid
 
-FORM = "--format=%H%n%ct%n%an%n%s"
+LOG_FORMAT = "--format=%H%n%ct%n%an%n%s"
 
 
 @contextmanager
-def reading(scope: HistoryScope) -> Iterator[Reader]:
+def open_reader(scope: HistoryScope) -> Iterator[Reader]:
     with opened(scope.settings.db, scope.project) as store, store.reading() as connection:
         yield Reader(connection)
 
@@ -28,7 +28,7 @@ def trunk_names(scope: HistoryScope) -> list[str]:
     return git.trunk_names(scope.project, scope.settings.trunk)
 
 
-def line(
+def branch_commits(
     reader: Reader, scope: HistoryScope, most: int, start: str = "", branch: str = ""
 ) -> list[Commit]:
     """Newest first, from `start`; of trunk, unless a branch is named."""
@@ -41,25 +41,27 @@ def line(
         return _log(scope, "--first-parent", f"-{most}", top)
     until = min((run.at for run in reader.runs_on([start])), default=0) if start else None
     names = [run.commit for run in reader.first_runs(branches, most, until)]
-    return described(scope, names[names.index(start) :] if start in names else names)
+    return describe_commits(scope, names[names.index(start) :] if start in names else names)
 
 
-def described(scope: HistoryScope, names: Sequence[str]) -> list[Commit]:
+def describe_commits(scope: HistoryScope, names: Sequence[str]) -> list[Commit]:
     full = [name for name in names if re.fullmatch(r"[\da-f]{40,64}", name)]
     known = _log(scope, "--no-walk", "--ignore-missing", *full) if full else []
     by_name = {each.commit: each for each in known}
     return [by_name.get(name, Commit(name)) for name in names]
 
 
-def board_of(
+def load_grid(
     reader: Reader, scope: HistoryScope, commits: Sequence[str], records: Sequence[Record]
-) -> Board:
+) -> Grid:
     """With the jobs that the bot last saw running."""
-    held = in_force(quarantine_of(scope.project, scope.settings), today())
-    found = rules.board(commits, records, scope.settings.triage, held)
+    quarantine = in_force(quarantine_of(scope.project, scope.settings), today())
+    found = rules.grid(commits, records, scope.settings.triage, quarantine)
     for snapshot in ledger.SNAPSHOTS.among(reader.connection, commits):
         row = found[snapshot.commit]
-        for job in rules.without_ended(snapshot, records).pending if snapshot.pending else ():
+        for job in (
+            rules.without_finished_jobs(snapshot, records).pending if snapshot.pending else ()
+        ):
             if job not in row or row[job].state != "failed":  # It is red until its retry passes.
                 row[job] = Cell("pending")
     return found
@@ -73,7 +75,9 @@ def known_good(reader: Reader, scope: HistoryScope) -> str | None:
 
 
 def _log(scope: HistoryScope, *arguments: str) -> list[Commit]:
-    text = git.output(scope.project, "log", "-z", "--no-show-signature", FORM, *arguments, "--")
+    text = git.output(
+        scope.project, "log", "-z", "--no-show-signature", LOG_FORMAT, *arguments, "--"
+    )
     entries = (text or "").encode(errors="replace").decode().split("\0")[:-1]
     fields = (entry.split("\n", 3) for entry in entries)
     return [Commit(name, subject, author, int(at or 0)) for name, at, author, subject in fields]

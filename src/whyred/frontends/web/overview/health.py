@@ -11,8 +11,8 @@ from whyred.ci.trends.workflow import HistoryScope
 from whyred.forge import ledger
 from whyred.forge.bot.model import REVERT_CLASSES, Ticket
 from whyred.frontends.web.overview import Document
-from whyred.frontends.web.overview.commits import board_of, known_good, line, reading
-from whyred.frontends.web.overview.model import Board, Commit
+from whyred.frontends.web.overview.commits import branch_commits, known_good, load_grid, open_reader
+from whyred.frontends.web.overview.model import Commit, Grid
 from whyred.frontends.web.overview.rules import worst
 
 DAYS, MOST_COMMITS = 30, 3000
@@ -21,15 +21,15 @@ COLOURS = {"failed": "red", "infra": "red", "flaky": "flaky", "excused": "green"
 
 def health(scope: HistoryScope, days: int = DAYS) -> Document:
     start = time.time() - days * DAY
-    with reading(scope) as reader:
-        commits = line(reader, scope, MOST_COMMITS)
+    with open_reader(scope) as reader:
+        commits = branch_commits(reader, scope, MOST_COMMITS)
         runs = reader.runs_on(each.commit for each in commits if (each.at or start) >= start - DAY)
         ran = {run.commit: run.at for run in runs}  # Its first run, as the oldest come last
         names = [each.commit for each in commits if ran.get(each.commit, 0) >= start]
         records = reader.failing_records([run for run in runs if ran[run.commit] >= start])
-        board, good = board_of(reader, scope, names, records), known_good(reader, scope)
+        grid, good = load_grid(reader, scope, names, records), known_good(reader, scope)
         tickets = ledger.TICKETS.find(reader.connection, start)
-    colours = _colours(board)
+    colours = _colours(grid)
     by_day = {_day(start + n * DAY): Counter[str]() for n in range(days + 1)}
     for commit, colour in colours.items():
         by_day.setdefault(_day(ran[commit]), Counter())[colour] += 1
@@ -37,15 +37,15 @@ def health(scope: HistoryScope, days: int = DAYS) -> Document:
         "days": days,
         "commits": _tally(Counter(colours.values())),
         "by_day": [{"day": day, **_tally(counts)} for day, counts in by_day.items()],
-        **_signals(commits, records, colours),
-        **_commands(tickets),
-        "known_good": _lag(commits, good, ran),
+        **_signal_times(commits, records, colours),
+        **_command_counts(tickets),
+        "known_good": _known_good_lag(commits, good, ran),
     }
 
 
-def _colours(board: Board) -> dict[str, str]:
+def _colours(grid: Grid) -> dict[str, str]:
     """Of the commits that have a verdict."""
-    states = {commit: worst([*row.values()]).state for commit, row in board.items() if row}
+    states = {commit: worst([*row.values()]).state for commit, row in grid.items() if row}
     return {commit: COLOURS[state] for commit, state in states.items() if state in COLOURS}
 
 
@@ -53,33 +53,33 @@ def _tally(counts: Counter[str]) -> Document:
     return {colour: counts[colour] for colour in ("red", "flaky", "green")}
 
 
-def _signals(
+def _signal_times(
     commits: Sequence[Commit], records: Iterable[Record], colours: dict[str, str]
 ) -> Document:
     """From a commit's date to the first end of all its jobs, or to its first failure."""
-    made = {each.commit: each.at for each in commits if each.at and each.commit in colours}
+    committed = {each.commit: each.at for each in commits if each.at and each.commit in colours}
     ends, red = defaultdict[str, dict[str, float]](dict), dict[str, float]()
     for record in sorted(records, key=lambda record: record.run.at):
         run = record.run
-        if run.commit in made and not run.job.partition(" / ")[0].endswith("(schedule)"):
-            ends[run.commit].setdefault(run.job, run.at - made[run.commit])
+        if run.commit in committed and not run.job.partition(" / ")[0].endswith("(schedule)"):
+            ends[run.commit].setdefault(run.job, run.at - committed[run.commit])
             has_failed = record.has_failures or any(file.ending for file in record.files)
             if has_failed and colours[run.commit] == "red":
-                red.setdefault(run.commit, run.at - made[run.commit])
+                red.setdefault(run.commit, run.at - committed[run.commit])
     return {
-        "time_to_signal": _spread(max(each.values()) for each in ends.values()),
-        "time_to_red": _spread(red.values()),
+        "time_to_signal": _percentiles(max(each.values()) for each in ends.values()),
+        "time_to_red": _percentiles(red.values()),
     }
 
 
-def _spread(values: Iterable[float]) -> Document | None:
+def _percentiles(values: Iterable[float]) -> Document | None:
     if not (ordered := sorted(each for each in values if each >= 0)):
         return None
     shares = {"median": 0.5, "p90": 0.9}
     return {name: ordered[ceil(share * len(ordered)) - 1] for name, share in shares.items()}
 
 
-def _commands(tickets: Sequence[Ticket]) -> Document:
+def _command_counts(tickets: Sequence[Ticket]) -> Document:
     merges = [each for each in tickets if each.result == "merged"]
     forced = [each for each in merges if each.command.is_forced]
     reverts = Counter(each.command.kind for each in tickets if each.result == "reverted")
@@ -94,7 +94,9 @@ def _commands(tickets: Sequence[Ticket]) -> Document:
     }
 
 
-def _lag(commits: Sequence[Commit], good: str | None, ran: dict[str, float]) -> Document | None:
+def _known_good_lag(
+    commits: Sequence[Commit], good: str | None, ran: dict[str, float]
+) -> Document | None:
     """How many commits it lacks, and how much older it is than trunk's newest."""
     if good not in (names := [each.commit for each in commits]):
         return {"commit": good, "behind": None, "seconds": None} if good else None

@@ -35,4 +35,4 @@ class Breakage(Struct, frozen=True):
     error: str
 
 
-Board = dict[str, dict[str, Cell]]  # By commit, newest first, and by job
+Grid = dict[str, dict[str, Cell]]  # By commit, newest first, and by job

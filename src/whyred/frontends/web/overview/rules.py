@@ -14,35 +14,35 @@ from whyred.ci.quarantine.rules import Quarantine
 from whyred.ci.trends.rules import BROKEN, kind_of
 from whyred.core.setting_tables import TriageRules
 from whyred.forge.model import Check, CheckSnapshot
-from whyred.frontends.web.overview.model import STATES, VERDICTS, Board, Breakage, Cell, State
+from whyred.frontends.web.overview.model import STATES, VERDICTS, Breakage, Cell, Grid, State
 from whyred.reports.contents import Entry, Status
 
 Attempts = Mapping[tuple[str, str], Sequence[Record]]  # By commit and job, oldest first
 ENDINGS: dict[str, State] = {"cancelled": "cancelled", "infra": "infra"}
 
 
-def board(
+def grid(
     commits: Sequence[str],
     records: Iterable[Record],
     policy: TriageRules,
     quarantine: Sequence[Quarantined],
-) -> Board:
+) -> Grid:
     """The records need only the entries that have failed."""
     groups = defaultdict(list)
     for record in records:
         groups[record.run.commit, record.run.job].append(record)
     attempts = {key: _without_cancelled(jobs.in_sequence(some)) for key, some in groups.items()}
-    found: Board = {commit: {} for commit in commits}
+    found: Grid = {commit: {} for commit in commits}
     for (commit, job), some in attempts.items():
         cell = _cell(some, quarantine)
         is_excused = cell.state == "failed" and jobs.matches(job, policy.unstable_jobs)
         found[commit][job] = replace(cell, state="excused") if is_excused else cell
-    for commit, job in list(_unretried_flakes(found, attempts)):
+    for commit, job in list(_known_flakes(found, attempts)):
         found[commit][job] = replace(found[commit][job], state="flaky")
     return found
 
 
-def without_ended(snapshot: CheckSnapshot, records: Iterable[Record]) -> CheckSnapshot:
+def without_finished_jobs(snapshot: CheckSnapshot, records: Iterable[Record]) -> CheckSnapshot:
     """Less the jobs that were running then, and have reported since."""
     ends = [(r.run.job, r.run.at) for r in records if r.run.commit == snapshot.commit]
 
@@ -54,7 +54,7 @@ def without_ended(snapshot: CheckSnapshot, records: Iterable[Record]) -> CheckSn
     return replace(snapshot, checks=tuple(kept))
 
 
-def unsettled(found: Board) -> list[str]:
+def unsettled(found: Grid) -> list[str]:
     """The jobs whose last run to end says nothing of the code."""
     last = {
         job: c.state
@@ -65,9 +65,9 @@ def unsettled(found: Board) -> list[str]:
     return sorted(job for job, state in last.items() if state not in VERDICTS)
 
 
-def by_whole_jobs(split: Board) -> Board:
+def merge_shards(split: Grid) -> Grid:
     """Shards become one job."""
-    found: Board = {}
+    found: Grid = {}
     for commit, row in split.items():
         shards = defaultdict(list)
         for job, cell in row.items():
@@ -84,7 +84,7 @@ def worst(cells: Sequence[Cell]) -> Cell:
     return replace(first, tests=tuple(dict.fromkeys(tests)))
 
 
-def breakages(found: Board) -> list[Breakage]:
+def breakages(found: Grid) -> list[Breakage]:
     """The longest first."""
     broken = []
     for job in sorted({job for row in found.values() for job in row}):
@@ -95,7 +95,7 @@ def breakages(found: Board) -> list[Breakage]:
     return sorted(broken, key=lambda each: -each.commits)
 
 
-def _verdicts(found: Board, job: str) -> list[tuple[str, Cell]]:
+def _verdicts(found: Grid, job: str) -> list[tuple[str, Cell]]:
     return [(c, row[job]) for c, row in found.items() if job in row and row[job].state in VERDICTS]
 
 
@@ -123,23 +123,23 @@ def _cell(attempts: Sequence[Record], quarantine: Sequence[Quarantined]) -> Cell
 
     *earlier, last = attempts
     failed, (state, line) = _failed(last), _ending(last)
-    held = Quarantine(quarantine if failed else (), last.run.job, last.platform)
-    if own := [entry for entry in failed if not held.entry_for(entry.test)]:
+    quarantined = Quarantine(quarantine if failed else (), last.run.job, last.platform)
+    if own := [entry for entry in failed if not quarantined.entry_for(entry.test)]:
         return of("failed", own)
     if state or failed:
         return Cell(state, error=line) if state else of("excused", failed)
     retried = [entry for record in attempts for entry in record.entries.values()]
-    deaths = [line for state, line in map(_ending, earlier) if state == "failed"]
-    return of("flaky", retried, "".join(deaths[:1])) if retried or deaths else Cell("passed")
+    crashes = [line for state, line in map(_ending, earlier) if state == "failed"]
+    return of("flaky", retried, "".join(crashes[:1])) if retried or crashes else Cell("passed")
 
 
-def _unretried_flakes(found: Board, attempts: Attempts) -> Iterator[tuple[str, str]]:
+def _known_flakes(found: Grid, attempts: Attempts) -> Iterator[tuple[str, str]]:
     """Failed jobs whose every failure a retry has cured elsewhere, unless it has come to stay."""
 
     def kinds(entries: Iterable[Entry]) -> set[object]:
         return {(entry.test, kind_of(s)) for entry in entries for s in entry.signatures}
 
-    cured = kinds(
+    flaky_kinds = kinds(
         entry
         for (commit, job), some in attempts.items()
         if found[commit][job].state == "flaky"
@@ -147,9 +147,9 @@ def _unretried_flakes(found: Board, attempts: Attempts) -> Iterator[tuple[str, s
         for entry in record.entries.values()
     )
     for job in {job for _, job in attempts}:
-        for is_red, stretch in groupby(_verdicts(found, job), lambda e: e[1].state == "failed"):
-            commits = [commit for commit, _ in stretch]
+        for is_red, streak in groupby(_verdicts(found, job), lambda e: e[1].state == "failed"):
+            commits = [commit for commit, _ in streak]
             for commit in commits if is_red and len(commits) < BROKEN else ():
                 last = attempts[commit, job][-1]
-                if (own := kinds(_failed(last))) and own <= cured and not _ending(last)[0]:
+                if (own := kinds(_failed(last))) and own <= flaky_kinds and not _ending(last)[0]:
                     yield commit, job

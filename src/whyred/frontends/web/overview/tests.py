@@ -19,7 +19,7 @@ from whyred.ci.trends.model import Occurrence
 from whyred.ci.trends.workflow import HistoryScope
 from whyred.core.projects import cd_prefix
 from whyred.frontends.web.overview import Document, NotFound
-from whyred.frontends.web.overview.commits import reading, trunk_names
+from whyred.frontends.web.overview.commits import open_reader, trunk_names
 
 MOST_LISTED, COMMITS, DEPTH = 100, 50, 500
 LATEST_FAILURES, SEARCHED_FAILURES = 200, 5000
@@ -27,9 +27,9 @@ LATEST_FAILURES, SEARCHED_FAILURES = 200, 5000
 
 def flaky(scope: HistoryScope) -> Document:
     ranking = trends.rank(scope, by_cost=True)
-    found, held = render.ranking_as_document(ranking, MOST_LISTED), _quarantine(scope)
+    found, quarantine = render.ranking_as_document(ranking, MOST_LISTED), _quarantine(scope)
     for each in found["tests"]:
-        each["quarantined"] = bool(held.entry_for(each["test"]))
+        each["quarantined"] = bool(quarantine.entry_for(each["test"]))
     return found | {"count": len(ranking.tests)}
 
 
@@ -54,9 +54,9 @@ def quarantined(scope: HistoryScope) -> Document:
     return render_quarantine.statuses_as_document(QuarantineManager(scope).statuses())
 
 
-def one(scope: HistoryScope, test: str, days: int | None = None, commit: str = "") -> Document:
+def one_test(scope: HistoryScope, test: str, days: int | None = None, commit: str = "") -> Document:
     """By default since trunk's last commits, but with its latest errors however old they are."""
-    with reading(scope) as reader:
+    with open_reader(scope) as reader:
         names = reader.tests_named(test, 1)
         if test_id(test) not in names:
             raise NotFound(f"the history has no test {test}", "search for a part of its name")
@@ -84,7 +84,7 @@ def one(scope: HistoryScope, test: str, days: int | None = None, commit: str = "
 def search(scope: HistoryScope, text: str) -> Document:
     if not text:
         return {"text": text, "tests": [], "errors": []}
-    with reading(scope) as reader:
+    with open_reader(scope) as reader:
         names = reader.tests_named(text, MOST_LISTED // 2)
         found = reader.latest_failures(LATEST_FAILURES, text=text, among_last=SEARCHED_FAILURES)
         errors = rules.error_groups(Occurrence(*each) for each in found)
