@@ -18,7 +18,7 @@ from whyred.core.errors import UsageError
 from whyred.core.settings import read_settings
 from whyred.diagnosis.hunt.baseline import read_baseline
 from whyred.forge.bot.parsing import parse
-from whyred.forge.clients import events
+from whyred.forge.connect import ForgeAddress, read_event
 from whyred.forge.ledger import RECORD_TYPES
 from whyred.reports import read_report, recall
 from whyred.reports.contents import Run
@@ -82,7 +82,7 @@ READERS = {
     "history.jsonl": import_,
     "whyred.toml": lambda path: read_settings(path.parent),
     "held.toml": read_quarantine,
-    "event.json": events.read,
+    "event.json": lambda path: read_event(ForgeAddress("github", "", "o/r"), path),
     "order.json": read_replay,
     "slow.json": slow_file.read,
     "known.json": read_baseline,

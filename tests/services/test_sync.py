@@ -12,9 +12,10 @@ from repositories import FLAKE, junit
 from whyred.ci.history.opening import opened
 from whyred.core.errors import OutOfBudget, UsageError
 from whyred.core.settings import Settings
-from whyred.forge.clients.api import Api, ForgeError
+from whyred.forge.clients.api import Api
 from whyred.forge.connect import ForgeAddress, connected, find_address
 from whyred.forge.model import Head
+from whyred.forge.protocol import ForgeError
 from whyred.forge.sync.synchronizer import Synchronizer
 from whyred.forge.sync.workflow import catch_up
 

@@ -20,10 +20,10 @@ from whyred.forge.ledger import TICKETS
 
 # The real command. It does not space its writes, and may be killed just before or after one.
 WHYRED = """
-import itertools, os, signal
+import dataclasses, itertools, os, signal
 from whyred.frontends import cli
 from whyred.forge.bot.context import BotContext
-from whyred.forge.clients.github import GitHub
+from whyred.forge.connect import PROVIDERS
 
 def step(steps=itertools.count()):
     if str(next(steps)) == os.environ.get("KILL_AT"):
@@ -37,7 +37,8 @@ def do(context, what, pull, action, do=BotContext.do):
     step()
     return result
 
-BotContext.do, GitHub.SPACING = do, 0
+BotContext.do = do
+PROVIDERS["github"] = dataclasses.replace(PROVIDERS["github"], write_spacing=0)
 cli.main()
 """
 TIMES = "created_at", "updated_at"

@@ -11,8 +11,7 @@ from pathlib import Path
 
 from whyred.core import git
 from whyred.core.errors import UsageError
-from whyred.forge.clients.api import ForgeError
-from whyred.forge.clients.rest import Forge
+from whyred.forge.protocol import Forge, ForgeError
 
 PATIENCE = 1800  # Seconds for one command
 EMAIL = "whyred@example.invalid"
@@ -84,10 +83,10 @@ class Mirror:
         )
         return found and found.strip()
 
-    def branches(self, folder: str) -> dict[str, str]:
-        """Return the tip of each branch whose name starts with that folder."""
+    def branches(self) -> dict[str, str]:
+        """Return the tip of each branch."""
         form = "--format=%(refname:lstrip=3) %(objectname)"
-        listed = self._git("for-each-ref", form, f"refs/remotes/origin/{folder}/")
+        listed = self._git("for-each-ref", form, "refs/remotes/origin/")
         return dict(line.split(" ") for line in listed.split("\n") if line)
 
     def fork_point(self, commit: str, other: str) -> str:
@@ -177,7 +176,7 @@ class Mirror:
     ) -> str:
         """The token goes through the environment, and only toward `url`."""
         settings, variables = dict(SETTINGS), git.without_repository(os.environ)
-        if url and (token := self.forge.api.token()):
+        if url and (token := self.forge.token()):
             basic = base64.b64encode(f"x-access-token:{token}".encode()).decode()
             settings[f"http.{url}.extraHeader"] = f"Authorization: Basic {basic}"
         variables |= {"GIT_TERMINAL_PROMPT": "0", "GIT_LFS_SKIP_SMUDGE": "1", "LC_ALL": "C"}

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 Conclusion = Literal["passed", "failed", "cancelled", "timed-out", "skipped", "pending"]
 FAILURES: tuple[Conclusion, ...] = ("failed", "cancelled", "timed-out")
+StatusState = Literal["failure", "pending", "success"]
 STATUS_NAME = "whyred"  # Of the commit status that we publish
 
 
@@ -37,14 +38,15 @@ class Build(Struct, frozen=True):
     id: int
     workflow: str
     head: Head
-    event: str
+    trigger: str  # The forge's word for what started it
     created: float
     updated: float
     conclusion: Conclusion
     is_finished: bool
     is_evidence: bool  # Whether it is known to test that commit, and so belongs in the history
+    tests_merge: bool  # Whether it tests the commit merged into the pull request's target
     link: str = ""
-    file: int = 0  # Its workflow's id; two may have one name.
+    workflow_id: int = 0  # Two workflows may have one name.
     title: str = ""  # What `run-name` made of its name, if that differs from the workflow's
 
 
@@ -52,6 +54,7 @@ class Artifact(Struct, frozen=True):
     id: int
     name: str
     created: float
+    link: str
 
 
 class CheckSnapshot(Struct, frozen=True):
@@ -115,6 +118,15 @@ class Issue(Struct, frozen=True):
     body: str
     closed: float | None
     link: str
+    is_pull: bool
+
+
+class QueueEntry(Struct, frozen=True):
+    """A commit that the forge's merge queue is testing."""
+
+    pull: int
+    target: str
+    head: Head  # Has no pull request's number, because this commit may become trunk's
 
 
 class ForgeEvent(Struct, frozen=True):

@@ -8,8 +8,8 @@ from whyred.forge.bot.model import Command, Ticket
 from whyred.forge.bot.parsing import parse
 from whyred.forge.bot.render import replies
 from whyred.forge.bot.tickets import TicketStore
-from whyred.forge.clients.api import FATAL, ForgeError
 from whyred.forge.model import Comment, Pull
+from whyred.forge.protocol import ForgeError
 
 OVERLAP = 300  # Seconds; a comment may be listed a little after a later one.
 OWN = "<!-- whyred "
@@ -17,7 +17,7 @@ OWN = "<!-- whyred "
 
 def admit_new(context: BotContext, tickets: TicketStore) -> dict[int, ForgeError]:
     """Returns the pull requests with a command that must wait for the next turn, and why."""
-    key = f"comments {context.forge.api.url}{context.forge.root}"
+    key = f"comments {context.forge.url}"
     last = marks.get(context.store, key) or time.time() - context.timeout
     comments, held = context.forge.comments_since(last - OVERLAP), dict[int, ForgeError]()
     mark = max([last, *(each.updated for each in comments)])
@@ -30,7 +30,7 @@ def admit_new(context: BotContext, tickets: TicketStore) -> dict[int, ForgeError
             if all(each.id != comment.id for each in tickets.on(comment.pull)):
                 _admit(context, tickets, context.forge.pull(comment.pull), comment, command)
         except ForgeError as error:
-            if error.status in FATAL:
+            if error.is_fatal:
                 raise
             if comment.created > time.time() - context.timeout:
                 held[comment.pull], mark = error, min(mark, comment.created)
@@ -78,7 +78,9 @@ def _check_unmoved(context: BotContext, pull: Pull, comment: Comment, command: C
     """We may be reading the comment long after it was made."""
     if command.head and not pull.head.startswith(command.head):
         raise CommandRefused(replies.moved(pull.head))
-    if not (command.head or command.verb == "rebase" or context.forge.had_its_head(pull, comment)):
+    if not (
+        command.head or command.verb == "rebase" or context.forge.was_pushed_before(pull, comment)
+    ):
         raise CommandRefused(replies.unpinned(pull.head))
-    if context.forge.retargeted(pull.number) >= comment.created:
+    if context.forge.retargeted_at(pull.number) >= comment.created:
         raise CommandRefused(replies.RETARGETED)

@@ -1,16 +1,16 @@
 """Carry each open command as far as it can go now."""
 
 from whyred.core.markdown import escaped
-from whyred.forge.bot import landing, merging, rebasing, reverting, triage_comment
+from whyred.forge.bot import forge_queue, merging, rebasing, reverting, triage_comment
 from whyred.forge.bot.admission import check_rights
 from whyred.forge.bot.context import BotContext, CommandRefused, MergeRejected
 from whyred.forge.bot.model import Ticket
 from whyred.forge.bot.render import replies
 from whyred.forge.bot.render.triage_comment import summary
 from whyred.forge.bot.tickets import TicketStore
-from whyred.forge.clients.api import ForgeError
 from whyred.forge.mirror import MergeConflict
 from whyred.forge.model import Pull
+from whyred.forge.protocol import ForgeError
 
 
 def advance(context: BotContext, tickets: TicketStore, ticket: Ticket) -> None:
@@ -32,7 +32,7 @@ def advance(context: BotContext, tickets: TicketStore, ticket: Ticket) -> None:
             _refuse(tickets, ticket, replies.forge_refused(str(error)))
     if (ticket := tickets.known[ticket.id]).result and not ticket.is_announced:
         if ticket.is_landing and ticket.result in ("refused", "cancelled"):
-            landing.withdraw(context, ticket.pull)
+            forge_queue.withdraw(context, ticket.pull)
         tickets.announce(ticket)
 
 

@@ -1,6 +1,5 @@
 """All that the bot works with, and the one door for what it changes on the forge."""
 
-import os
 import time
 from collections.abc import Callable, Iterable
 from typing import TypeVar
@@ -21,9 +20,9 @@ from whyred.forge.bot.evidence import evidence_on
 from whyred.forge.bot.merge_rules import held_back, unproven
 from whyred.forge.bot.model import Action, Assessment, Ticket
 from whyred.forge.bot.settings import last_usable
-from whyred.forge.clients.rest import Forge
 from whyred.forge.mirror import Mirror
 from whyred.forge.model import CheckSnapshot, Comment, Head
+from whyred.forge.protocol import Forge
 from whyred.forge.sync.synchronizer import Synchronizer
 
 T = TypeVar("T")
@@ -39,6 +38,10 @@ class MergeRejected(CommandRefused):
     def __init__(self, text: str, summary: str) -> None:
         super().__init__(text)
         self.summary = summary
+
+
+class BlockedByProtection(CommandRefused):
+    """Branch protection forbids the merge until a check passes or a review is given."""
 
 
 class BotContext:
@@ -67,9 +70,8 @@ class BotContext:
         settings, self.mistake = last_usable(self.mirror)
         self.settings = replace(settings, db=self.db, trunk=self.forge.trunk)
         self.rules, self.timeout = self.settings.bot, parse_duration(self.settings.bot.timeout)
-        own_workflow = os.environ.get("GITHUB_WORKFLOW", "")
         self.puller = Synchronizer(
-            self.forge, self.store, self.mirror.path, self.settings, own_workflow
+            self.forge, self.store, self.mirror.path, self.settings, is_bot=True
         )
 
     def do(self, what: str, pull: int | None, action: Callable[[], T]) -> T | None:

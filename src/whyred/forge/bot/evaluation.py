@@ -49,7 +49,7 @@ class MergeEvaluator:
 
         reviews, since, commits = forge.reviews(pull), 0.0, {pull.head}
         if any(each.kind == "approval" for each in reviews):
-            since = forge.retargeted(pull.number)
+            since = forge.retargeted_at(pull.number)
             commits = rebasing.approvable(self.context, self.tickets, pull)
         needs_none = any(not rule.approvals for rule in self.context.rules.rules)
         fewest = needs_none and not may_write(self.ticket.user if self.ticket else pull.author)

@@ -79,11 +79,11 @@ class IssueTracker:
         elif issue.closed and issue.closed > max(map(self._last_flake, tests)):
             return
         elif issue.closed or not is_same_text(issue.body, body):
-            number, what = issue.number, "reopen" if issue.closed else "update"
+            old, what = issue, "reopen" if issue.closed else "update"
             self.context.do(
                 f"{what} the issue",
-                number,
-                lambda: forge.edit_issue(number, title, body, is_open=True),
+                old.number,
+                lambda: forge.edit_issue(old, title, body, is_open=True),
             )
         self.links |= dict.fromkeys(tests, issue.link) if issue else {}
 
@@ -96,7 +96,7 @@ class IssueTracker:
         self.context.do(
             "close the issue",
             issue.number,
-            lambda: self.context.forge.edit_issue(issue.number, issue.title, body, is_open=False),
+            lambda: self.context.forge.edit_issue(issue, issue.title, body, is_open=False),
         )
 
     def _about(self, tests: Sequence[str]) -> list[Issue]:

@@ -9,8 +9,8 @@ from whyred.ci.history import jobs
 from whyred.ci.history.model import Record
 from whyred.ci.triage.model import Ruling, Triage, Triaged, short
 from whyred.core.setting_tables import MergeRule
-from whyred.forge.bot.model import Assessment, State
-from whyred.forge.model import FAILURES, CheckSnapshot, Review
+from whyred.forge.bot.model import Assessment
+from whyred.forge.model import FAILURES, CheckSnapshot, Review, StatusState
 from whyred.reports.contents import Status
 from whyred.reports.similarity import is_uninformative, normalized
 
@@ -36,7 +36,7 @@ class Decision:
         return "refuse" if self.unapproved else self.checks
 
     @property
-    def state(self) -> State:
+    def state(self) -> StatusState:
         """A missing approval refuses a command, but is no failure of the change."""
         if self.checks == "refuse":
             return "failure"

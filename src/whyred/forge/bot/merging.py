@@ -6,7 +6,7 @@ from typing import Any
 
 from whyred.ci.triage.model import Triaged
 from whyred.core.markdown import code
-from whyred.forge.bot import rebasing, test_merges, triage_comment
+from whyred.forge.bot import queue, rebasing, triage_comment
 from whyred.forge.bot.admission import admit_new
 from whyred.forge.bot.context import BotContext, CommandRefused, MergeRejected
 from whyred.forge.bot.evaluation import MergeEvaluator, with_decision
@@ -40,9 +40,9 @@ def merge(context: BotContext, tickets: TicketStore, ticket: Ticket, pull: Pull)
         return tickets.report(ticket, replies.waiting(pull.head), **_facts(decision, found))
     candidate = _merged_result(judge, ticket)
     if context.rules.test_merge and not command.is_forced:
-        if holder := test_merges.holder(context, tickets, ticket):
+        if holder := queue.holder(context, tickets, ticket):
             return tickets.report(ticket, replies.queued(pull.head, holder.pull))
-        ticket, tested = test_merges.test(context, tickets, ticket, candidate, found)
+        ticket, tested = queue.test(context, tickets, ticket, candidate, found)
         if _decided(judge, tested).answer != "go":
             return ticket
         context.fetch()
@@ -92,9 +92,7 @@ def _merged_result(judge: MergeEvaluator, ticket: Ticket) -> str:
     """It is made even if it will not be tested, since that names the files that conflict."""
     mirror = judge.context.mirror
     try:
-        candidate = mirror.merged(
-            judge.tip, judge.pull.head, test_merges.message(ticket), ticket.at
-        )
+        candidate = mirror.merged(judge.tip, judge.pull.head, queue.message(ticket), ticket.at)
     except MergeConflict as conflict:
         raise MergeRejected(replies.conflict(conflict.paths), replies.CONFLICTS) from None
     if not ticket.command.is_forced and any(path.endswith(".toml") for path in judge.paths):
@@ -106,7 +104,7 @@ def _merged_result(judge: MergeEvaluator, ticket: Ticket) -> str:
 
 
 def _follow_queue(context: BotContext, tickets: TicketStore, ticket: Ticket) -> Ticket:
-    if context.forge.is_queued(ticket.pull):
+    if context.forge.merge_queue and context.forge.merge_queue.contains(ticket.pull):
         return ticket
     if (pull := context.forge.pull(ticket.pull)).state == "merged":
         return landed(tickets, ticket, pull)

@@ -5,11 +5,10 @@ from typing import Literal
 from msgspec import Struct
 
 from whyred.ci.triage.model import Triage, Triaged
-from whyred.forge.model import CheckSnapshot
+from whyred.forge.model import CheckSnapshot, StatusState
 
 Verb = Literal["merge", "rebase", "revert", "cancel", "triage", "help"]
 Result = Literal["merged", "rebased", "reverted", "refused", "cancelled", "answered"]
-State = Literal["failure", "pending", "success"]
 REVERT_CLASSES = {
     "nosignal": "CI on the pull request could not show it",
     "ignoredsignal": "CI showed it, and was overridden",
@@ -79,12 +78,12 @@ class Assessment(Struct, frozen=True):
     snapshot: CheckSnapshot
     is_base_busy: bool = False
     unproven: tuple[Triaged, ...] = ()  # Flaky failures whose tests never passed on this commit
-    verdict: State | None = None  # That of the merge rules, once they have been applied
+    verdict: StatusState | None = None  # That of the merge rules, once they have been applied
     remark: str = ""  # What the failures and the jobs do not tell of that verdict
 
     @property
-    def state(self) -> State:
-        of_checks: State = "pending" if self.waiting else "success"
+    def state(self) -> StatusState:
+        of_checks: StatusState = "pending" if self.waiting else "success"
         return self.verdict or ("failure" if self.triage.blocks else of_checks)
 
 

@@ -1,7 +1,6 @@
 """A change to one of trunk's files, as a pull request that is kept up to date."""
 
 import hashlib
-import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,9 +9,9 @@ from whyred.ci.history.model import DAY
 from whyred.core.errors import UsageError
 from whyred.forge.bot.context import BotContext
 from whyred.forge.bot.render import issues as render
-from whyred.forge.clients.rest import PullCreationForbidden
 from whyred.forge.mirror import EMAIL
 from whyred.forge.model import Issue
+from whyred.forge.protocol import PullCreationForbidden
 
 DECLINED_FOR = 30 * DAY
 
@@ -48,14 +47,14 @@ def propose(context: BotContext, proposal: FileProposal, issues: Sequence[Issue]
         context.do(f"push {branch}", None, lambda: mirror.push(made or trunk, branch, tip))
 
     def as_issue() -> str:
-        return f"{body}\n\n{render.invitation(forge.opening_link(branch, forge.trunk))}"
+        return f"{body}\n\n{render.invitation(forge.new_pull_link(branch, forge.trunk))}"
 
     if old:
-        text = as_issue() if proposal.changes and re.search(r"/issues/\d+$", old.link) else body
-        is_open, number = bool(proposal.changes), old.number
+        text = as_issue() if proposal.changes and not old.is_pull else body
+        is_open = bool(proposal.changes)
         what = f"{'update' if is_open else 'close'} the proposal"
         context.do(
-            what, number, lambda: forge.edit_issue(number, proposal.title, text, is_open=is_open)
+            what, old.number, lambda: forge.edit_issue(old, proposal.title, text, is_open=is_open)
         )
     elif proposal.changes:
         try:

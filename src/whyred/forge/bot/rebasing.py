@@ -8,9 +8,9 @@ from whyred.forge.bot.context import BotContext, CommandRefused
 from whyred.forge.bot.model import Ticket
 from whyred.forge.bot.render import replies
 from whyred.forge.bot.tickets import TicketStore
-from whyred.forge.clients.api import ForgeError
 from whyred.forge.mirror import MergeConflict
 from whyred.forge.model import Pull
+from whyred.forge.protocol import ForgeError
 
 
 def rebase(context: BotContext, tickets: TicketStore, ticket: Ticket, pull: Pull) -> Ticket:

@@ -5,8 +5,8 @@ from dataclasses import replace
 from whyred.forge.bot.context import BotContext
 from whyred.forge.bot.merge_rules import Decision
 from whyred.forge.bot.render import replies
-from whyred.forge.clients.api import ForgeError
 from whyred.forge.model import FAILURES, CheckSnapshot
+from whyred.forge.protocol import ForgeError
 
 MOST_RERUNS = 3  # Of one build; the forge counts them, so a lost store does not reset the count.
 
@@ -27,7 +27,7 @@ def arrange(
 def _rerun(context: BotContext, number: int, snapshot: CheckSnapshot, job: str) -> bool:
     """Return whether a rerun has been requested, or can be once its build has ended."""
     legs = [each for each in snapshot.checks if each.name == job and each.build]
-    if not (legs and (actions := context.puller.actions)):
+    if not (legs and (builds := context.forge.builds)):
         return False
     check = max(legs, key=lambda each: each.conclusion in FAILURES)
     build = [each for each in snapshot.checks if each.build == check.build]
@@ -36,7 +36,7 @@ def _rerun(context: BotContext, number: int, snapshot: CheckSnapshot, job: str) 
     if max(each.attempt for each in build) > MOST_RERUNS:
         return False
     try:
-        context.do(f"rerun {job}", number, lambda: actions.rerun(check))
+        context.do(f"rerun {job}", number, lambda: builds.rerun(check))
     except ForgeError as error:
         if not error.is_refusal:
             raise

@@ -1,24 +1,20 @@
 """Take a merged pull request back out, through a pull request, so that branch protection holds."""
 
-import re
 from contextlib import suppress
 from itertools import takewhile
 
 from whyred.ci.triage.model import short
 from whyred.core import git
 from whyred.forge.bot import triage_comment
-from whyred.forge.bot.context import BotContext, CommandRefused
+from whyred.forge.bot.context import BlockedByProtection, BotContext, CommandRefused
 from whyred.forge.bot.landing import land
 from whyred.forge.bot.model import Ticket
 from whyred.forge.bot.rebasing import target_tip
 from whyred.forge.bot.render import replies
 from whyred.forge.bot.tickets import TicketStore
-from whyred.forge.clients.api import ForgeError
-from whyred.forge.clients.rest import PullCreationForbidden
 from whyred.forge.model import CheckSnapshot, Pull
+from whyred.forge.protocol import ForgeError, PullCreationForbidden
 from whyred.reports.signatures import storable
-
-_IS_EARLY = re.compile("check|expected|approv|review", re.I)  # Branch protection may yet be met.
 
 
 def revert(context: BotContext, tickets: TicketStore, ticket: Ticket, pull: Pull) -> Ticket:
@@ -52,7 +48,7 @@ def revert(context: BotContext, tickets: TicketStore, ticket: Ticket, pull: Pull
                 lambda: context.forge.open_pull(branch, pull.target, title, body),
             )
         except PullCreationForbidden:
-            url = context.forge.opening_link(branch, pull.target)
+            url = context.forge.new_pull_link(branch, pull.target)
             raise CommandRefused(replies.revert_unopened(url)) from None
     if undoing and undoing.state != "merged":
         subject = f"{title} (#{undoing.number})"
@@ -88,9 +84,9 @@ def _land(
         head = CheckSnapshot(undoing.head, 0)
         triage_comment.set_status(context, undoing, head, "success", replies.revert_for(ticket))
         return land(context, undoing, title, message).merged
+    except BlockedByProtection:  # Its checks or reviews may still come.
+        return None
     except CommandRefused as refusal:
-        if _IS_EARLY.search(str(refusal)):
-            return None
         tickets.save(ticket, candidate="")  # Its status no longer comes from this command.
         triage_comment.refresh(context, tickets, context.forge.pull(undoing.number))
         raise CommandRefused(

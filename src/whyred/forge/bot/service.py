@@ -7,14 +7,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
 from whyred.core.errors import UsageError
+from whyred.core.processes import end_children
 from whyred.forge.bot.render import replies
 from whyred.forge.bot.workflow import Turn, mirror_path, take_turn
-from whyred.forge.clients.rest import Forge
 from whyred.forge.connect import ForgeAddress, connected
 from whyred.forge.model import ForgeEvent
+from whyred.forge.protocol import Forge
 
 SWEEP_EVERY, LONGEST_STOP = 900, 5  # Seconds
 
@@ -45,7 +44,7 @@ class BotService:
 
     def __enter__(self) -> None:
         with connected(self.address, self._pause) as forge:
-            if not forge.api.token():
+            if not forge.token():
                 raise UsageError("the bot has no token", "set WHYRED_TOKEN")
         self._thread.start()
 
@@ -57,9 +56,7 @@ class BotService:
         deadline = time.monotonic() + LONGEST_STOP
         while self._thread.is_alive() and time.monotonic() < deadline:
             self._thread.join(0.1)
-            for child in psutil.Process().children(recursive=True):
-                with suppress(psutil.Error):
-                    child.terminate()
+            end_children(gently=True)
 
     def notify(self, event: ForgeEvent) -> None:
         with self._news:

@@ -17,9 +17,9 @@ from whyred.core.files import UNREADABLE
 from whyred.forge.bot.context import BotContext
 from whyred.forge.bot.model import Result, Ticket
 from whyred.forge.bot.render.replies import addressed
-from whyred.forge.clients.api import ForgeError
 from whyred.forge.ledger import TICKETS
 from whyred.forge.model import Comment
+from whyred.forge.protocol import ForgeError
 
 MARKER = re.compile(r"<!-- whyred ticket ([\w+/=]+) -->")
 LARGEST = 2**20

@@ -3,15 +3,15 @@
 from whyred.ci.triage.model import short
 from whyred.forge.bot.context import BotContext, is_same_text
 from whyred.forge.bot.evaluation import standing
-from whyred.forge.bot.model import Assessment, State
+from whyred.forge.bot.model import Assessment
 from whyred.forge.bot.render import triage_comment as render
 from whyred.forge.bot.tickets import TicketStore
-from whyred.forge.clients.payloads import conclusion
 from whyred.forge.ledger import PULLS
-from whyred.forge.model import CheckSnapshot, Pull
+from whyred.forge.model import CheckSnapshot, Pull, StatusState
 
 MARKER = "<!-- whyred triage -->"
 LONGEST_DESCRIPTION = 140
+CONCLUSIONS = {"failure": "failed", "pending": "pending", "success": "passed"}
 
 
 def refresh(context: BotContext, tickets: TicketStore, pull: Pull) -> Assessment | None:
@@ -38,9 +38,11 @@ def publish(context: BotContext, pull: Pull, found: Assessment) -> None:
     set_status(context, pull, found.snapshot, found.state, render.summary(found))
 
 
-def set_status(context: BotContext, pull: Pull, on: CheckSnapshot, state: State, text: str) -> None:
+def set_status(
+    context: BotContext, pull: Pull, on: CheckSnapshot, state: StatusState, text: str
+) -> None:
     old = on.ours
-    if old and old.conclusion == conclusion(state) and is_same_text(old.description, _cut(text)):
+    if old and old.conclusion == CONCLUSIONS[state] and is_same_text(old.description, _cut(text)):
         return
     link = render.page_of(pull, context.rules) or pull.link
     what = f"set the status{f' of {short(on.commit)}' * (on.commit != pull.head)} to {state}"

@@ -13,19 +13,18 @@ from whyred.ci.history.opening import opened
 from whyred.core import git
 from whyred.core.errors import OutOfBudget, UsageError
 from whyred.core.settings import own_folder
-from whyred.forge.bot import commands, merge_queue, triage_comment
+from whyred.forge.bot import commands, forge_queue, triage_comment
 from whyred.forge.bot.admission import admit_new
 from whyred.forge.bot.context import BotContext
 from whyred.forge.bot.maintenance import keep_up
 from whyred.forge.bot.model import Action, Ticket
 from whyred.forge.bot.promotion import promote
 from whyred.forge.bot.tickets import TicketStore
-from whyred.forge.clients.api import FATAL, ForgeError
-from whyred.forge.clients.rest import Forge
 from whyred.forge.connect import ForgeAddress
 from whyred.forge.ledger import PULLS, SNAPSHOTS
 from whyred.forge.mirror import Mirror
 from whyred.forge.model import ForgeEvent, Head, Pull
+from whyred.forge.protocol import Forge, ForgeError
 from whyred.forge.sync import workflow as syncing
 
 QUIET_AFTER, MOST_REFRESHED = 7 * DAY, 25  # In a sweep; each costs six requests or more.
@@ -55,7 +54,7 @@ def take_turn(
     tell: Callable[[Action], None],
 ) -> list[UsageError]:
     """Returns what went wrong without keeping it from the rest. `folder` is for the mirror."""
-    if not forge.api.token():
+    if not forge.token():
         raise UsageError("the bot has no token", "set WHYRED_TOKEN")
     with opened(db, project, create=True) as store, store.bot_lock():
         (mirror := Mirror(folder, forge)).open()
@@ -77,9 +76,9 @@ class _Work:
                 self._sync()
         numbers = {each.pull for each in tickets.open() if not each.result}
         self._serve(tickets)
-        for group in merge_queue.waiting(context):
+        for entry in forge_queue.entries(context):
             with self._apart():
-                merge_queue.refresh(context, tickets, group)
+                forge_queue.refresh(context, tickets, entry)
         commits = {event.commit for event in turn.events if event.commit}
         tip = context.mirror.tip(self.forge.trunk) or ""
         on_trunk = {each for each in commits if git.is_ancestor(context.mirror.path, each, tip)}
@@ -149,7 +148,7 @@ class _Work:
         try:
             yield
         except UsageError as error:
-            if isinstance(error, ForgeError) and error.status in FATAL:
+            if isinstance(error, ForgeError) and error.is_fatal:
                 raise
             self.errors.append(error)
 

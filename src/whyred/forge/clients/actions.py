@@ -1,5 +1,6 @@
 """GitHub Actions: builds, their jobs, and what those leave."""
 
+import os
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import islice
@@ -7,9 +8,10 @@ from typing import IO
 
 from msgspec import Struct
 
-from whyred.forge.clients.api import Api, ForgeError
+from whyred.forge.clients.api import Api
 from whyred.forge.clients.payloads import Repository, conclusion, moment
 from whyred.forge.model import FAILURES, Artifact, Build, Check, Head
+from whyred.forge.protocol import ForgeError
 
 OWN_NAME = ("schedule", "workflow_dispatch")
 # And pull requests. Other events give trunk's commit as their own, whatever code they test.
@@ -52,11 +54,20 @@ class _Run(Struct):
         # A nightly run of a workflow often does more than its other runs.
         suffix = f" ({self.event})" * (self.event in OWN_NAME)
         title = self.name + suffix if self.name and self.name != workflow else ""
-        times = self.created_at.timestamp(), self.updated_at.timestamp()
-        ending = conclusion(self.conclusion), self.status == "completed"
-        name, link, file = workflow + suffix, self.html_url, self.workflow_id
         return Build(
-            self.id, name, head, self.event, *times, *ending, is_evidence, link, file, title
+            id=self.id,
+            workflow=workflow + suffix,
+            head=head,
+            trigger=self.event,
+            created=self.created_at.timestamp(),
+            updated=self.updated_at.timestamp(),
+            conclusion=conclusion(self.conclusion),
+            is_finished=self.status == "completed",
+            is_evidence=is_evidence,
+            tests_merge=self.event == "pull_request",
+            link=self.html_url,
+            workflow_id=self.workflow_id,
+            title=title,
         )
 
 
@@ -98,14 +109,17 @@ class _Artifact(Struct):
     name: str
     created_at: datetime | None = None
 
+    def as_value(self, build: Build) -> Artifact:
+        created = self.created_at.timestamp() if self.created_at else 0
+        return Artifact(self.id, self.name, created, f"{build.link}/artifacts/{self.id}")
+
 
 class GitHubActions:
     def __init__(self, api: Api, root: str, trunk: str) -> None:
         self.api, self.root, self.trunk = api, f"{root}/actions", trunk
         self._names: dict[int, str] = {}
 
-    def builds(self, since: float, until: float | None = None) -> Iterator[list[Build]]:
-        """Yield the builds of one search at a time, newest first."""
+    def search(self, since: float, until: float | None = None) -> Iterator[list[Build]]:
         seen: set[int] = set()
         while until is None or until >= since:
             span = f"{moment(since)}..{moment(until)}" if until else f">={moment(since)}"
@@ -116,14 +130,18 @@ class GitHubActions:
             seen |= {run.id for run in runs}
             until = min(run.created_at.timestamp() for run in runs)
 
-    def builds_on(self, commit: str) -> list[Build]:
-        """Return those that decide whether the commit is good."""
+    def on_commit(self, commit: str) -> list[Build]:
         first = self.api.get(f"{self.root}/runs", _Search, head_sha=commit, per_page=PAGE)
         runs = first.workflow_runs
         # Each run that a schedule or a comment starts counts for trunk's tip, so it has thousands.
         if len(runs) < first.total_count:
             runs = [run for event in GATES for run in self._search(head_sha=commit, event=event)]
-        return self._builds([run for run in runs if run.event in GATES])
+        builds = self._builds([run for run in runs if run.event in GATES])
+        return sorted(builds, key=lambda b: (b.is_evidence, GATES.index(b.trigger), b.id))
+
+    def is_current_workflow(self, build: Build) -> bool:
+        current = os.environ.get("GITHUB_WORKFLOW")
+        return bool(current) and build.workflow in (current, f"{current} ({build.trigger})")
 
     def jobs(self, build: Build) -> list[Check]:
         """Of all attempts. A later attempt may list the jobs that it did not rerun, too."""
@@ -136,7 +154,7 @@ class GitHubActions:
     def artifacts(self, build: Build) -> list[Artifact]:
         path = f"{self.root}/runs/{build.id}/artifacts"
         return [
-            Artifact(each.id, each.name, each.created_at.timestamp() if each.created_at else 0)
+            each.as_value(build)
             for each in self.api.pages(path, _Artifact, "artifacts", per_page=PAGE)
         ]
 

@@ -9,35 +9,14 @@ import httpx2
 import msgspec
 
 from whyred import __version__
-from whyred.core.errors import UsageError
 from whyred.core.files import UNREADABLE
+from whyred.forge.protocol import ForgeError
 
 T = TypeVar("T")
 Pause = Callable[[float, str], None]  # Waits that long, for that reason
 Token = Callable[[], str | None]
 TRIES, LONGEST_WAIT = 5, 900  # The second is in seconds.
 MOST_PAGES, BAD_REPLY = 2000, 502
-FATAL = (0, 401)  # Statuses after which nothing else would work either
-HINTS = {
-    401: "check the token in WHYRED_TOKEN",
-    403: "give the token in WHYRED_TOKEN the rights that the manual lists",
-    404: "check --repository, and that the token in WHYRED_TOKEN can see it",
-}
-
-
-class ForgeError(UsageError):
-    """`status` is 0 if nothing answered, or a rate limit did; `said` is the forge's own message."""
-
-    def __init__(
-        self, message: str, hint: str = "try again later", status: int = 0, said: str = ""
-    ) -> None:
-        super().__init__(message, HINTS.get(status, hint))
-        self.status, self.said = status, said
-
-    @property
-    def is_refusal(self) -> bool:
-        """Whether the forge has surely not done it, and will not on another try."""
-        return 400 <= self.status < 500 and self.status != 401
 
 
 class Api:

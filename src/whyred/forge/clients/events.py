@@ -3,31 +3,23 @@
 import hmac
 import json
 import re
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 from whyred.core.errors import UsageError
 from whyred.core.files import UNREADABLE
 from whyred.forge.model import STATUS_NAME, ForgeEvent
 
-LARGEST = 25 * 2**20  # As much as GitHub sends
 COMMITS = ("workflow_run", "workflow_job", "check_run", "check_suite", "merge_group")
+
+
+def signature(headers: Mapping[str, str]) -> str:
+    return headers.get("x-hub-signature-256", "")
 
 
 def is_signed(body: bytes, signature: str, secret: str) -> bool:
     expected = "sha256=" + hmac.new(secret.encode(), body, "sha256").hexdigest()
     return hmac.compare_digest(expected.encode(), signature.encode(errors="replace"))
-
-
-def read(path: Path) -> ForgeEvent | None:
-    try:
-        with path.open("rb") as file:
-            body = file.read(LARGEST + 1)
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}", "check --event") from None
-    if len(body) > LARGEST:
-        raise UsageError(f"{path} is larger than {LARGEST >> 20} MiB", "check --event")
-    return parse(body)
 
 
 def parse(body: bytes) -> ForgeEvent | None:

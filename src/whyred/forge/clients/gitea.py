@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from whyred.core.files import UNREADABLE
 from whyred.core.setting_tables import Method
 from whyred.forge.clients import payloads
-from whyred.forge.clients.api import ForgeError
-from whyred.forge.clients.rest import Forge, Merged, holds, quoted
+from whyred.forge.clients.rest import RestForge, holds, quoted
 from whyred.forge.model import Check, Comment, Pull, Review
+from whyred.forge.protocol import ForgeError, MergeOutcome
 
 BUSY_TRIES = 10  # For some seconds after a push, it cannot say whether a merge is possible.
 
@@ -34,9 +34,10 @@ class _Team(Struct):
     name: str
 
 
-class Gitea(Forge):
+class Gitea(RestForge):
     PAGE: ClassVar[dict[str, Any]] = {"limit": 50}
     CREATOR = "created_by"
+    builds = merge_queue = None
 
     def clone_url(self, repository: str) -> str:
         """Not the one that it gives, which behind a proxy may be out of our reach."""
@@ -62,7 +63,7 @@ class Gitea(Forge):
         )
         return [*filter(None, (each.as_value() for each in found))]
 
-    def had_its_head(self, pull: Pull, comment: Comment) -> bool:
+    def was_pushed_before(self, pull: Pull, comment: Comment) -> bool:
         """A push shows in the timeline a little after it has moved the head."""
         for push in self._timeline(pull.number, "pull_push")[-1:]:
             with suppress(*UNREADABLE):
@@ -70,7 +71,7 @@ class Gitea(Forge):
                 return push.id < comment.id and pull.head in (commits or ())[-1:]
         return False
 
-    def retargeted(self, number: int) -> float:
+    def retargeted_at(self, number: int) -> float:
         changes = self._timeline(number, "change_target_branch")
         return changes[-1].created_at.timestamp() if changes else 0
 
@@ -84,7 +85,7 @@ class Gitea(Forge):
 
         return holds(is_listed)
 
-    def merge(self, pull: Pull, method: Method, title: str, message: str) -> Merged:
+    def _merge(self, pull: Pull, method: Method, title: str, message: str) -> MergeOutcome:
         path = f"{self.root}/pulls/{pull.number}/merge"
         fields = {"Do": method, "MergeTitleField": title, "MergeMessageField": message}
         for left in range(BUSY_TRIES, -1, -1):
@@ -96,12 +97,6 @@ class Gitea(Forge):
                     raise
                 self.api.pause(BUSY_TRIES // (left + 1) + 1, "a recent push")
         return "merged"
-
-    def is_queued(self, number: int) -> bool:
-        return False
-
-    def dequeue(self, number: int) -> None:
-        """Gitea has no merge queue."""
 
     def _timeline(self, number: int, kind: str) -> list[_Happening]:
         path = f"{self.root}/issues/{number}/timeline"

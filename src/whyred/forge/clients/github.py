@@ -1,6 +1,7 @@
 """GitHub."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from functools import cached_property
 from typing import Any, ClassVar, TypeVar
@@ -11,9 +12,10 @@ from msgspec.structs import replace
 from whyred.core.setting_tables import Method
 from whyred.forge.clients import payloads
 from whyred.forge.clients.actions import GitHubActions, Job
-from whyred.forge.clients.api import BAD_REPLY, ForgeError
-from whyred.forge.clients.rest import Forge, Merged, holds, quoted
-from whyred.forge.model import Check, Comment, Pull, Review
+from whyred.forge.clients.api import BAD_REPLY, Api
+from whyred.forge.clients.rest import RestForge, holds, quoted
+from whyred.forge.model import Check, Comment, Head, Pull, QueueEntry, Review
+from whyred.forge.protocol import ForgeError, MergeOutcome
 
 T = TypeVar("T")
 FORBIDDEN, UNPROCESSABLE = 403, 422
@@ -25,6 +27,7 @@ repository(owner: $owner, name: $name) {pullRequest(number: $number) {id mergeQu
 ENQUEUE = """mutation($id: ID!, $head: GitObjectID!) {
 enqueuePullRequest(input: {pullRequestId: $id, expectedHeadOid: $head}) {clientMutationId}}"""
 DEQUEUE = "mutation($id: ID!) {dequeuePullRequest(input: {id: $id}) {clientMutationId}}"
+_QUEUE_BRANCH = re.compile(r"gh-readonly-queue/(?P<target>.+)/pr-(?P<pull>\d{1,9})-[\da-f]+")
 
 
 class _Activity(Struct):
@@ -75,12 +78,16 @@ class _Answer(Struct):
     errors: list[_Error] = []
 
 
-class GitHub(Forge):
+class GitHub(RestForge):
     PAGE: ClassVar[dict[str, Any]] = {"per_page": 100}
-    CREATOR, SPACING = "creator", 1
+    CREATOR = "creator"
 
     @cached_property
-    def actions(self) -> GitHubActions:
+    def merge_queue(self) -> "GitHubMergeQueue":
+        return GitHubMergeQueue(self.api, self.repository)
+
+    @cached_property
+    def builds(self) -> GitHubActions:
         return GitHubActions(self.api, self.root, self.trunk)
 
     @cached_property
@@ -91,7 +98,7 @@ class GitHub(Forge):
         except ForgeError as error:
             if error.status != FORBIDDEN:
                 raise
-        name = self._ask("{viewer{login}}", _Viewing).viewer.login
+        name = _graphql(self.api, "{viewer{login}}", _Viewing).viewer.login
         return name.removesuffix("[bot]") + "[bot]"
 
     def clone_url(self, repository: str) -> str:
@@ -112,14 +119,14 @@ class GitHub(Forge):
                 break
         return [self._as_given(each, pull, pushes) for each in found]
 
-    def had_its_head(self, pull: Pull, comment: Comment) -> bool:
+    def was_pushed_before(self, pull: Pull, comment: Comment) -> bool:
         """A commit's own dates are its author's to choose, so it goes by the branch's last push."""
         last = next(self._pushes(pull), None)
         return bool(
             last and last.after == pull.head and last.timestamp.timestamp() < comment.created
         )
 
-    def retargeted(self, number: int) -> float:
+    def retargeted_at(self, number: int) -> float:
         listed = self._all(f"/issues/{number}/events", _Happening)
         changes = (each for each in listed if each.event in RETARGETINGS)
         return max((each.created_at.timestamp() for each in changes), default=0)
@@ -129,7 +136,7 @@ class GitHub(Forge):
         path = f"/orgs/{organisation}/teams/{name}/memberships/{quoted(user)}"
         return holds(lambda: self.api.get(path, _Membership).state == "active")
 
-    def merge(self, pull: Pull, method: Method, title: str, message: str) -> Merged:
+    def _merge(self, pull: Pull, method: Method, title: str, message: str) -> MergeOutcome:
         path = f"{self.root}/pulls/{pull.number}/merge"
         fields = {"merge_method": method, "commit_title": title, "commit_message": message}
         for left in range(EXPECTED_TRIES, -1, -1):
@@ -138,29 +145,12 @@ class GitHub(Forge):
                 break
             except ForgeError as error:
                 if "merge queue" in error.said.lower():
-                    if not (found := self._queueing(pull.number)).merge_queue_entry:
-                        self._ask(ENQUEUE, object, id=found.id, head=pull.head)
+                    self.merge_queue.add(pull)
                     return "queued"
                 if not (left and "expected" in error.said):
                     raise
                 self.api.pause(1, "a required status that it still expects")
         return "merged"
-
-    def is_queued(self, number: int) -> bool:
-        try:
-            return bool(self._queueing(number).merge_queue_entry)
-        except ForgeError as error:
-            if "mergeQueueEntry" not in error.said:
-                raise
-            return False  # This server is older than merge queues.
-
-    def dequeue(self, number: int) -> None:
-        self._ask(DEQUEUE, object, id=self._queueing(number).id)
-
-    def _queueing(self, number: int) -> _Queueing:
-        owner, _, name = self.repository.partition("/")
-        found = self._ask(ENTRY, _Found, owner=owner, name=name, number=number)
-        return found.repository.pull_request
 
     def _pushes(self, pull: Pull) -> Iterator[_Activity]:
         """Yield the pushes to its branch, newest first. A private fork shows none."""
@@ -186,14 +176,44 @@ class GitHub(Forge):
             return review if made.timestamp() < review.at else replace(review, commit="")
         return review
 
-    def _ask(self, query: str, kind: type[T], **variables: str | int) -> T:
-        """GraphQL reports a refusal in the body of a successful reply."""
-        url = f"{self.api.url.removesuffix('/v3')}/graphql"
-        answer = self.api.send("POST", url, _Answer, query=query, variables=variables)
-        if said := " ".join(each.message for each in answer.errors)[:300]:
-            raise ForgeError(f"GitHub refused: {said}", status=UNPROCESSABLE, said=said)
+
+class GitHubMergeQueue:
+    def __init__(self, api: Api, repository: str) -> None:
+        self.api, self.repository = api, repository
+
+    def entries(self, branches: Mapping[str, str]) -> list[QueueEntry]:
+        named = ((_QUEUE_BRANCH.fullmatch(branch), tip) for branch, tip in branches.items())
+        return [QueueEntry(int(m["pull"]), m["target"], Head(tip, m[0])) for m, tip in named if m]
+
+    def contains(self, number: int) -> bool:
         try:
-            return convert(answer.data, kind)
-        except ValidationError as error:
-            message = f"{url} did not answer as GitHub does: {error}"
-            raise ForgeError(message, status=BAD_REPLY) from None
+            return bool(self._find(number).merge_queue_entry)
+        except ForgeError as error:
+            if "mergeQueueEntry" not in error.said:
+                raise
+            return False  # This server is older than merge queues.
+
+    def add(self, pull: Pull) -> None:
+        if not (found := self._find(pull.number)).merge_queue_entry:
+            _graphql(self.api, ENQUEUE, object, id=found.id, head=pull.head)
+
+    def remove(self, number: int) -> None:
+        _graphql(self.api, DEQUEUE, object, id=self._find(number).id)
+
+    def _find(self, number: int) -> _Queueing:
+        owner, _, name = self.repository.partition("/")
+        found = _graphql(self.api, ENTRY, _Found, owner=owner, name=name, number=number)
+        return found.repository.pull_request
+
+
+def _graphql(api: Api, query: str, kind: type[T], **variables: str | int) -> T:
+    url = f"{api.url.removesuffix('/v3')}/graphql"
+    answer = api.send("POST", url, _Answer, query=query, variables=variables)
+    # GraphQL reports a refusal in the body of a successful response.
+    if said := " ".join(each.message for each in answer.errors)[:300]:
+        raise ForgeError(f"GitHub refused: {said}", status=UNPROCESSABLE, said=said)
+    try:
+        return convert(answer.data, kind)
+    except ValidationError as error:
+        message = f"{url} did not answer as GitHub does: {error}"
+        raise ForgeError(message, status=BAD_REPLY) from None

@@ -144,7 +144,8 @@ class Issue(Struct):
 
     def as_value(self) -> model.Issue:
         closed = None if self.state == "open" else (self.closed_at or self.updated_at).timestamp()
-        return model.Issue(self.number, self.title, self.body or "", closed, self.html_url)
+        is_pull = not re.search(r"/issues/\d+$", self.html_url)
+        return model.Issue(self.number, self.title, self.body or "", closed, self.html_url, is_pull)
 
 
 def login(user: User | None) -> str:

@@ -1,34 +1,42 @@
-"""What we ask of a forge, and the part of it that GitHub and Gitea answer alike."""
+"""The part of `Forge` for which GitHub and Gitea have the same REST routes."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any, ClassVar, Literal
+from http import HTTPStatus
+from typing import Any, ClassVar
 from urllib.parse import quote
 
 from whyred.core.setting_tables import Method
 from whyred.forge.clients import payloads
-from whyred.forge.clients.api import Api, ForgeError
-from whyred.forge.model import STATUS_NAME, Check, Comment, Head, Issue, Pull, Review
+from whyred.forge.clients.api import Api
+from whyred.forge.model import STATUS_NAME, Check, Comment, Head, Issue, Pull, StatusState
+from whyred.forge.protocol import (
+    ForgeError,
+    MergeNotReady,
+    MergeOutcome,
+    ProtectionUnmet,
+    PullCreationForbidden,
+)
 
-NOT_FOUND = 404
 LONGEST_TITLE = 250
-Merged = Literal["merged", "queued"]
+# Both forges give the reason for refusing a merge only in words.
+_NOT_READY = re.compile(r"try .*again|in progress|expected|pending|not all required status", re.I)
+_CHECK_FAILED = re.compile(r"failing|errored", re.I)
+_PROTECTION = re.compile("check|expected|approv|review", re.I)
 
 
-class PullCreationForbidden(ForgeError):
-    """The repository does not let a workflow's own token open pull requests."""
-
-
-class Forge(ABC):
-    """Of one repository."""
-
+class RestForge(ABC):
     PAGE: ClassVar[dict[str, Any]]  # The query for the largest pages
-    CREATOR: ClassVar[str]  # The query's word for an issue's author
-    SPACING: ClassVar[float] = 0  # Seconds between writes
+    CREATOR: ClassVar[str]  # The query parameter that filters issues by author
 
     def __init__(self, api: Api, repository: str) -> None:
         self.api, self.repository, self.root = api, repository, f"/repos/{repository}"
+        self.url = api.url + self.root
+
+    def token(self) -> str | None:
+        return self.api.token()
 
     @cached_property
     def trunk(self) -> str:
@@ -36,45 +44,26 @@ class Forge(ABC):
 
     @cached_property
     def login(self) -> str:
-        """Our own."""
         return self.api.get("/user", payloads.User).login
 
-    @abstractmethod
-    def clone_url(self, repository: str) -> str: ...
+    def merge(self, pull: Pull, method: Method, title: str, message: str) -> MergeOutcome:
+        try:
+            return self._merge(pull, method, title, message)
+        except ForgeError as error:
+            if (
+                error.is_refusal
+                and _NOT_READY.search(error.said)
+                and not _CHECK_FAILED.search(error.said)
+            ):
+                raise _recast(error, MergeNotReady) from None
+            if error.is_refusal and _PROTECTION.search(error.said):
+                raise _recast(error, ProtectionUnmet) from None
+            raise
 
     @abstractmethod
-    def statuses(self, commit: str) -> list[Check]:
-        """Ours, and those of services other than GitHub Actions, with their earlier states."""
-
-    @abstractmethod
-    def reviews(self, pull: Pull) -> list[Review]:
-        """Oldest first, each with the commit that its author saw."""
-
-    @abstractmethod
-    def had_its_head(self, pull: Pull, comment: Comment) -> bool:
-        """Whether the forge shows that its present head was pushed before that comment."""
-
-    @abstractmethod
-    def retargeted(self, number: int) -> float:
-        """When it was last aimed at another branch, or 0."""
-
-    @abstractmethod
-    def is_member(self, team: str, user: str) -> bool:
-        """`team` is "organisation/name"."""
-
-    @abstractmethod
-    def merge(self, pull: Pull, method: Method, title: str, message: str) -> Merged:
-        """The forge refuses if its head has moved. A merge queue, if required, gets it instead."""
-
-    @abstractmethod
-    def is_queued(self, number: int) -> bool:
-        """Whether it is in the forge's own merge queue."""
-
-    @abstractmethod
-    def dequeue(self, number: int) -> None: ...
+    def _merge(self, pull: Pull, method: Method, title: str, message: str) -> MergeOutcome: ...
 
     def heads(self, since: float) -> Iterator[Head]:
-        """Trunk's commits since then, and the head of each open pull request."""
         query = {"sha": self.trunk, "since": payloads.moment(since)}
         yield from (
             Head(c.sha, self.trunk) for c in self._all("/commits", payloads.Commit, **query)
@@ -82,7 +71,6 @@ class Forge(ABC):
         yield from (pull.as_head() for pull in self.pulls())
 
     def pulls(self) -> list[Pull]:
-        """The open ones."""
         return [each.as_value() for each in self._all("/pulls", payloads.Pull, state="open")]
 
     def pull(self, number: int) -> Pull:
@@ -97,13 +85,10 @@ class Forge(ABC):
             return self.api.send("POST", f"{self.root}/pulls", payloads.Pull, **fields).as_value()
         except ForgeError as error:
             if "not permitted to create" in error.said:
-                raise PullCreationForbidden(
-                    str(error), status=error.status, said=error.said
-                ) from None
+                raise _recast(error, PullCreationForbidden) from None
             raise
 
-    def opening_link(self, branch: str, target: str) -> str:
-        """Return the page on which a person opens that pull request."""
+    def new_pull_link(self, branch: str, target: str) -> str:
         page = self.api.get(self.root, payloads.Repository).html_url
         return f"{page}/compare/{quote(target)}...{quote(branch)}?expand=1"
 
@@ -111,7 +96,6 @@ class Forge(ABC):
         return self._comments(f"/issues/{number}/comments")
 
     def comments_since(self, since: float) -> list[Comment]:
-        """Made or edited, on any issue or pull request."""
         return self._comments("/issues/comments", since=payloads.moment(since))
 
     def comment(self, number: int, body: str) -> None:
@@ -120,13 +104,12 @@ class Forge(ABC):
     def edit_comment(self, comment: Comment, body: str) -> None:
         self.api.send("PATCH", f"{self.root}/issues/comments/{comment.id}", object, body=body)
 
-    def set_status(self, commit: str, state: str, description: str, link: str) -> None:
+    def set_status(self, commit: str, state: StatusState, description: str, link: str) -> None:
         fields = {"context": STATUS_NAME, "description": description}
         path = f"{self.root}/statuses/{commit}"
         self.api.send("POST", path, object, state=state, target_url=link, **fields)
 
     def own_issues(self) -> list[Issue]:
-        """Oldest first, with our pull requests."""
         found = self._all("/issues", payloads.Issue, state="all", **{self.CREATOR: self.login})
         own = (each.as_value() for each in found if payloads.login(each.user) == self.login)
         return sorted(own, key=lambda each: each.number)
@@ -135,9 +118,9 @@ class Forge(ABC):
         path, title = f"{self.root}/issues", title[:LONGEST_TITLE]
         return self.api.send("POST", path, payloads.Issue, title=title, body=body).as_value()
 
-    def edit_issue(self, number: int, title: str, body: str, *, is_open: bool) -> None:
+    def edit_issue(self, issue: Issue, title: str, body: str, *, is_open: bool) -> None:
         fields = {"title": title[:LONGEST_TITLE], "state": "open" if is_open else "closed"}
-        self.api.send("PATCH", f"{self.root}/issues/{number}", object, body=body, **fields)
+        self.api.send("PATCH", f"{self.root}/issues/{issue.number}", object, body=body, **fields)
 
     def may_write(self, user: str) -> bool:
         path = f"{self.root}/collaborators/{quoted(user)}/permission"
@@ -164,9 +147,13 @@ def holds(question: Callable[[], bool]) -> bool:
     try:
         return question()
     except ForgeError as error:
-        if error.status != NOT_FOUND:
+        if error.status != HTTPStatus.NOT_FOUND:
             raise
         return False
+
+
+def _recast(error: ForgeError, kind: type[ForgeError]) -> ForgeError:
+    return kind(str(error), status=error.status, said=error.said)
 
 
 def quoted(name: str) -> str:

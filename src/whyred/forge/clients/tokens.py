@@ -21,11 +21,15 @@ class _Granted(Struct):
     token: str
 
 
-def find_token(kind: str, url: str, repository: str, pause: Pause) -> Token:
-    """A token for one kind of forge is never sent to the other."""
-    if kind == "github" and (app := secret("WHYRED_APP_ID")):
+def for_github(url: str, repository: str, pause: Pause) -> Token:
+    if app := secret("WHYRED_APP_ID"):
         return _AppToken(app, url, repository, pause)
-    token = secret("WHYRED_TOKEN", "GITEA_TOKEN" if kind == "gitea" else "GITHUB_TOKEN")
+    token = secret("WHYRED_TOKEN", "GITHUB_TOKEN")
+    return lambda: token
+
+
+def for_gitea(url: str, repository: str, pause: Pause) -> Token:
+    token = secret("WHYRED_TOKEN", "GITEA_TOKEN")
     return lambda: token
 
 

@@ -21,10 +21,6 @@ from whyred.ci.ingest.workflow import log_rules, unreadable
 from whyred.core.errors import UsageError
 from whyred.core.settings import Settings
 from whyred.forge import ledger
-from whyred.forge.clients.actions import GATES, GitHubActions
-from whyred.forge.clients.api import FATAL, ForgeError
-from whyred.forge.clients.github import GitHub
-from whyred.forge.clients.rest import NOT_FOUND, Forge
 from whyred.forge.model import (
     FAILURES,
     STATUS_NAME,
@@ -35,6 +31,7 @@ from whyred.forge.model import (
     Head,
     SyncSummary,
 )
+from whyred.forge.protocol import Builds, Forge, ForgeError
 from whyred.forge.sync.artifacts import is_bare_file, uploaders
 from whyred.reports import sources, text
 from whyred.reports.contents import Contents, Ending, Run, Summary
@@ -42,7 +39,7 @@ from whyred.reports.naming import Namer
 from whyred.reports.signatures import storable
 
 LARGEST_ARTIFACT = 256 * 2**20
-GONE, TOO_LARGE = 410, 413
+NOT_FOUND, GONE, TOO_LARGE = 404, 410, 413
 ENDINGS: dict[Conclusion, Ending] = {
     "failed": Ending("exit", "The forge says that it failed", 0),
     "cancelled": Ending("cancelled", "The forge says that it was cancelled", 0),
@@ -53,41 +50,36 @@ Download = Callable[[IO[bytes], int], None]
 
 class Synchronizer:
     def __init__(
-        self, forge: Forge, store: Store, project: Path, settings: Settings, ignored: str = ""
+        self, forge: Forge, store: Store, project: Path, settings: Settings, *, is_bot: bool = False
     ) -> None:
-        """`ignored` is the workflow that runs the bot, which must not wait for itself."""
         self.forge, self.store, self.settings, self.done = forge, store, settings, SyncSummary()
-        self.namer, self.rules, self.ignored = Namer(project), log_rules(settings), ignored
-        self.actions = forge.actions if isinstance(forge, GitHub) else None
+        self.namer, self.rules, self.is_bot = Namer(project), log_rules(settings), is_bot
 
     def pull_builds(self, since: float, until: float | None = None) -> Iterator[Build]:
         """Go from the newest to the oldest, and yield the build reached after each slow step."""
-        if not self.actions:
-            return
-        for builds in self.actions.builds(since, until):
+        for builds in self._ci.search(since, until) if self.forge.builds else ():
             for build in builds:
                 if build.is_evidence and not self._is_ours(build) and self._known(build) is None:
-                    self._pull_build(self.actions, build)
+                    self._pull_build(build)
                     yield build
             yield builds[-1]
 
     def pull_commit(self, head: Head) -> CheckSnapshot:
-        listed = self.actions.builds_on(head.commit) if self.actions else []
+        listed = self._ci.on_commit(head.commit) if self.forge.builds else []
         builds = [build for build in listed if not self._is_ours(build)]
-        builds.sort(key=lambda build: (build.is_evidence, GATES.index(build.event), build.id))
-        latest = {(build.file, build.workflow, build.event): build for build in builds}
+        latest = {(build.workflow_id, build.workflow, build.trigger): build for build in builds}
         checks: dict[tuple[int, str], list[Check]] = {}
         for build in builds:
             for name, legs in self._checks_of(build).items():
                 # A later build may skip a job, as on a new label, and then the earlier one counts.
                 if build.is_finished and build not in latest.values():
                     legs = [c for c in legs if c.id != build.id and c.conclusion != "cancelled"]
-                key = build.file, name
+                key = build.workflow_id, name
                 if not checks.get(key) or any(leg.conclusion != "skipped" for leg in legs):
                     checks[key] = legs
         statuses = {each.name: each for each in self.pull_statuses(head)}
         ours = statuses.pop(STATUS_NAME, None)
-        merges = [b.created for b in latest.values() if b.event == "pull_request" and b.is_evidence]
+        merges = [b.created for b in latest.values() if b.tests_merge and b.is_evidence]
         every = (*(leg for legs in checks.values() for leg in legs), *statuses.values())
         return CheckSnapshot(head.commit, time.time(), every, ours, max(merges, default=None))
 
@@ -108,16 +100,18 @@ class Synchronizer:
                 self.done.statuses += self._conclude(own[n] if n < len(own) else new, check)
         return found
 
+    @property
+    def _ci(self) -> Builds:
+        assert self.forge.builds
+        return self.forge.builds
+
     def _is_ours(self, build: Build) -> bool:
-        return bool(self.ignored) and self.ignored in (
-            build.workflow,
-            build.workflow.removesuffix(f" ({build.event})"),
-        )
+        """Return whether the bot runs in that build's workflow, and would so wait for itself."""
+        return self.is_bot and self._ci.is_current_workflow(build)
 
     def _checks_of(self, build: Build) -> dict[str, list[Check]]:
         """The last attempt of each job, whose legs may share a name; and the build's own state."""
-        assert self.actions
-        found, is_stored = self._pull_build(self.actions, build)
+        found, is_stored = self._pull_build(build)
         last = {job.name: job.attempt for job in sorted(found, key=lambda job: job.attempt)}
         checks = defaultdict(list)
         for job in (job for job in found if job.attempt == last[job.name]):
@@ -142,18 +136,18 @@ class Synchronizer:
         with self.store.reading() as connection:
             return ledger.JOBS.get(connection, _key(build))
 
-    def _pull_build(self, actions: GitHubActions, build: Build) -> tuple[list[Check], bool]:
+    def _pull_build(self, build: Build) -> tuple[list[Check], bool]:
         """Its jobs, and whether all that they left is stored. It is noted as done last."""
         if (known := self._known(build)) is not None:
             return known, True
-        found = actions.jobs(build)
+        found = self._ci.jobs(build)
         for job in found if build.title else ():  # The history may hold them under that title.
             rename_job(self.store, _run_of(build, job), _label(f"{build.title} / {job.name}"))
         try:
             if build.is_evidence:
-                self._pull_jobs(actions, build, [j for j in found if j.conclusion != "skipped"])
+                self._pull_jobs(build, [j for j in found if j.conclusion != "skipped"])
         except ForgeError as error:
-            if error.status in FATAL:
+            if error.is_fatal:
                 raise
             self._note(f"Build {build.id} is left for the next sync: {error}.")
             return found, False
@@ -162,12 +156,12 @@ class Synchronizer:
             self.done.builds += 1
         return found, True
 
-    def _pull_jobs(self, actions: GitHubActions, build: Build, found: list[Check]) -> None:
+    def _pull_jobs(self, build: Build, found: list[Check]) -> None:
         # Legs of a matrix may share a name, and so a run.
         busy = {(job.name, job.attempt) for job in found if job.conclusion == "pending"}
         ended = [job for job in found if (job.name, job.attempt) not in busy]
         new = [job for job in ended if not self._has_status(_run_of(build, job))]
-        for artifact in actions.artifacts(build) if new else ():
+        for artifact in self._ci.artifacts(build) if new else ():
             if not jobs.matches(artifact.name.lower(), self.settings.artifacts):
                 continue
             name, candidates = f"{artifact.name}.zip", uploaders(artifact, found)
@@ -176,11 +170,10 @@ class Synchronizer:
                 for job in (job for job in candidates if job in new):
                     self._lose(build, job, name)
             elif candidates[0] in new:
-                download = partial(actions.save_artifact, artifact)
-                link = f"{build.link}/artifacts/{artifact.id}"
-                self._add(build, candidates[0], name, download, LARGEST_ARTIFACT, link)
+                download = partial(self._ci.save_artifact, artifact)
+                self._add(build, candidates[0], name, download, LARGEST_ARTIFACT, artifact.link)
         for job in (job for job in new if job.conclusion in ("failed", "timed-out")):
-            download = partial(actions.save_log, job)
+            download = partial(self._ci.save_log, job)
             self._add(build, job, "job.log", download, text.MAX_BYTES, job.link)
         for job in sorted(new, key=lambda job: job.conclusion == "passed"):
             self.done.jobs += self._conclude(_run_of(build, job), job)

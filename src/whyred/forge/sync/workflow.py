@@ -10,8 +10,8 @@ from whyred.ci.history.model import DAY
 from whyred.ci.history.opening import opened
 from whyred.core.errors import OutOfBudget
 from whyred.core.settings import Settings
-from whyred.forge.clients.rest import Forge
 from whyred.forge.model import SyncSummary
+from whyred.forge.protocol import Forge
 from whyred.forge.sync.synchronizer import Synchronizer
 
 RERUNS, LATE_STATUSES = 30 * DAY, 3 * DAY  # For how long each may come
@@ -73,4 +73,4 @@ def _last_sync(puller: Synchronizer) -> float:
 
 
 def _key(forge: Forge) -> str:
-    return f"sync {forge.api.url}{forge.root}"
+    return f"sync {forge.url}"

@@ -9,8 +9,7 @@ from whyred.core.errors import UsageError
 from whyred.core.settings import find_project, parse_age
 from whyred.forge.bot import workflow as bot_workflow
 from whyred.forge.bot.model import Action
-from whyred.forge.clients import events
-from whyred.forge.connect import ForgeAddress, connected, find_address
+from whyred.forge.connect import ForgeAddress, connected, find_address, read_event
 from whyred.forge.model import SyncSummary
 from whyred.forge.sync import workflow as sync_workflow
 from whyred.frontends.api import SILENT, Observer, Progress, ignore
@@ -54,7 +53,8 @@ def take_turn(
 ) -> list[UsageError]:
     """Handle a webhook's payload, or else sweep. Return the errors that did not end the turn."""
     project = find_project()
-    address, found = forge_address(project, options), event and events.read(event)
+    address = forge_address(project, options)
+    found = event and read_event(address, event)
     turn = bot_workflow.Turn([found] if found else [], sweeps=not found, is_dry=dry_run)
     # The bot uses trunk's settings, so with `db` a mistake in the checkout's must not stop it.
     db, mirror = db or project_settings()[1].db, bot_workflow.mirror_path(project, address)

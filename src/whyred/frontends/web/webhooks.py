@@ -1,4 +1,4 @@
-"""Signed webhooks. They are answered at once, and only tell the bot where to look."""
+"""Receive signed webhooks. Each is answered at once, and only tells the bot where to look."""
 
 import hashlib
 from collections.abc import Sequence
@@ -7,7 +7,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from whyred.forge.clients import events
+from whyred.forge.connect import PROVIDERS
+from whyred.forge.protocol import LARGEST_EVENT
 from whyred.frontends.api.server import Site
 from whyred.frontends.api.tokens import WEBHOOK
 from whyred.frontends.web.access import body_of
@@ -22,17 +23,20 @@ class Webhooks:
 
     async def receive(self, request: Request) -> Response:
         kind = request.path_params["forge"]
-        if not (listeners := [(w, key) for w, key in self.listeners if w.address.kind == kind]):
+        if not (
+            listeners := [(bot, key) for bot, key in self.listeners if bot.address.kind == kind]
+        ):
             raise HTTPException(404, f"Webhooks need --bot for that forge, and {WEBHOOK}.")
-        signature = request.headers.get("x-hub-signature-256", "")
-        body = await body_of(request, events.LARGEST) if signature else b""
-        if not (watches := [w for w, key in listeners if events.is_signed(body, signature, key)]):
+        events = PROVIDERS[kind].events
+        signature = events.signature(request.headers)
+        body = await body_of(request, LARGEST_EVENT) if signature else b""
+        if not (bots := [bot for bot, key in listeners if events.is_signed(body, signature, key)]):
             raise HTTPException(401, f"That is not signed with {WEBHOOK}.")
         event = events.parse(body)
-        about = [w for w in watches if event and event.is_about(w.address.repository)]
+        about = [bot for bot in bots if event and event.is_about(bot.address.repository)]
         if not (event and about):
             return _answer("ignored")
-        # By its body: the header that names a delivery is not signed.
+        # Duplicates are found by their body, because the header with the delivery's id is unsigned.
         if (digest := hashlib.sha256(body).digest()) in self._seen:
             return _answer("duplicate")
         self._seen[digest] = None
