@@ -178,12 +178,13 @@ def test_a_socket_under_a_covered_folder_stays_reachable(project):
 def test_a_user_namespace_is_not_used_over_files_of_another_group(project, monkeypatch):
     from pathlib import Path
 
+    from whyred.trials.resources.files import overlay
     from whyred.trials.workspace import Workspace
 
-    workspace = Workspace(project.path, Path(sys.executable))
-    workspace.roots = [str(project.path)]
+    workspace, python = Workspace(project.path), Path(sys.executable)
+    monkeypatch.setattr(overlay, "_roots", lambda *_: [str(project.path)])
     monkeypatch.setenv("HOME", str(project.home))
-    assert workspace.overlay(1 << 20)
+    assert overlay.overlay_spec(workspace, python, 1 << 20)
     monkeypatch.setattr(os, "geteuid", lambda: 12345)
-    assert not workspace.overlay(1 << 20)
+    assert not overlay.overlay_spec(workspace, python, 1 << 20)
     workspace.close()

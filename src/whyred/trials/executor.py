@@ -70,7 +70,7 @@ class TrialExecutor:
         self.trials = self.saved_trials = 0
         self.notes: list[str] = []
         masking.learn_arguments(setup.arguments)
-        self.workspace = Workspace(setup.project, setup.python)
+        self.workspace = Workspace(setup.project)
         self.runner = make_runner(setup, self.workspace, self.budget)
         # One more than the cores, for a fresh process that mostly waits for its imports
         room = setup.jobs + (setup.jobs > 1)

@@ -3,14 +3,10 @@
 import os
 import re
 import shutil
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
-from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from whyred.core.errors import UsageError
 from whyred.core.settings import own_folder
@@ -19,9 +15,7 @@ from whyred.trials.resources.files.backups import Backups
 from whyred.trials.resources.files.journal import Journal
 from whyred.trials.resources.lock import lock_file
 from whyred.trials.runners.pytest.commands import short_path
-from whyred.trials.saved import NOT_SOURCES
 
-MOST_FOLDERS = 5000  # Checked for their owners
 LEAST_ROOM = 2**20
 CACHES = re.compile(r"[/\\]\.(pytest_cache|hypothesis|mypy_cache|ruff_cache)\b")
 OF_PYTEST = f"{os.sep}pytest-of-"  # The folder of `tmp_path`
@@ -30,7 +24,7 @@ OF_PYTEST = f"{os.sep}pytest-of-"  # The folder of `tmp_path`
 class Workspace:
     """Held by one whyred at a time: their trials could share files, ports or a database."""
 
-    def __init__(self, project: Path, python: Path, part: str = "") -> None:
+    def __init__(self, project: Path, part: str = "") -> None:
         """A Dask worker has a `part` of the folder to itself."""
         self.project = project
         self.folder = own_folder(project) / part
@@ -40,7 +34,6 @@ class Workspace:
         shelf = Backups(self.folder / "displaced", project)
         self.journal = Journal(self.run / "journal", shelf, self._is_scratch)
         self.lock = os.open(self.folder / "lock", os.O_RDWR | os.O_CREAT, 0o666)
-        self.roots = _roots(project, python)
         self.opened = False
 
     def is_free(self) -> bool:
@@ -79,53 +72,8 @@ class Workspace:
     def rewind(self, mark: int, *, traced: bool = True) -> None:
         self.journal.rewind(mark, lambda path: not traced and self._is_temporary(path))
 
-    def show_life(self) -> None:
-        """If we and our keepers are killed, the journal's time tells when."""
-        with suppress(OSError):
-            os.utime(self.journal.log)
-
-    def overlay(self, size: int) -> dict[str, Any] | None:
-        """What the probe needs in order to mount, unless that is out of the question."""
-        if sys.platform != "linux" or self.project == Path("/"):
-            return None
-        if os.geteuid() and (
-            self._is_foreign(self.project, 100) or self._is_foreign(Path.home(), 2)
-        ):
-            return None
-        beneath = tuple(f"{root}/" for root in self.roots)
-        mounts = [path for path in _mounts() if path.startswith(beneath)]
-        sockets = [path for path in _sockets() if path.startswith(beneath)]
-        return {
-            "roots": self.roots,
-            "size": size,
-            "exposed": _outermost([*mounts, *sockets, str(self.run)]),
-            "mount_point": str(self.folder / "layers"),
-        }
-
-    def _is_foreign(self, top: Path, depth: int) -> bool:
-        """In a user namespace, an overlay cannot change what has another owner or group."""
-        top, ours = top.resolve(), (os.geteuid(), os.getegid())
-
-        def is_foreign(path: str | Path) -> bool:
-            with suppress(OSError):
-                return ((status := os.lstat(path)).st_uid, status.st_gid) != ours
-            return False
-
-        beneath = tuple(f"{root}/" for root in self.roots)
-        temporary = Path(tempfile.gettempdir()).resolve()
-        ways = (top, *top.parents, temporary, *temporary.parents)
-        if any(str(folder).startswith(beneath) and is_foreign(folder) for folder in ways):
-            return True
-        for folder, folders, files in islice(os.walk(top), MOST_FOLDERS):
-            is_deep = len(Path(folder).parts) - len(top.parts) + 1 >= depth or "pyvenv.cfg" in files
-            paths = [os.path.join(folder, name) for name in folders + files]
-            if any(is_foreign(path) and os.access(path, os.W_OK) for path in paths):
-                return True
-            folders[:] = [] if is_deep else [name for name in folders if name not in NOT_SOURCES]
-        return False
-
     def _is_temporary(self, path: str) -> bool:
-        return _is_within(path, str(self.temporary)) and not _is_within(path, str(self.top))
+        return is_within(path, str(self.temporary)) and not is_within(path, str(self.top))
 
     def _is_scratch(self, use: Use) -> bool:
         if CACHES.search(use.path):
@@ -179,43 +127,5 @@ def _some(paths: Collection[str]) -> str:
     return first if len(paths) == 1 else f"{first} and {len(paths) - 1:,} more"
 
 
-def _roots(project: Path, python: Path) -> list[str]:
-    checkout = next((p for p in (project, *project.parents) if (p / ".git").exists()), project)
-    places = [project, checkout, Path.home(), Path(tempfile.gettempdir()), Path("/tmp")]
-    if (python.parent.parent / "pyvenv.cfg").exists():
-        places.append(python.parent.parent)
-    roots = _outermost([str(p.resolve()) for p in places if os.path.isdir(p) and p.parent != p])
-    # A place on a mount of its own would only be exposed, not covered, by the root above it.
-    mounts = _mounts()
-    for place in sorted(str(p.resolve()) for p in places if os.path.isdir(p)):
-        above = max((root for root in roots if _is_within(place, root)), key=len, default=place)
-        if any(_is_within(place, mount) and len(mount) > len(above) for mount in mounts):
-            roots.append(place)
-    return roots
-
-
-def _is_within(path: str, folder: str) -> bool:
+def is_within(path: str, folder: str) -> bool:
     return f"{path}{os.sep}".startswith(f"{folder}{os.sep}")
-
-
-def _outermost(paths: list[str]) -> list[str]:
-    kept: list[str] = []
-    for path in sorted(paths, key=len):
-        if not any(_is_within(path, other) for other in kept):
-            kept.append(path)
-    return kept
-
-
-def _mounts() -> list[str]:
-    with suppress(OSError), open("/proc/self/mountinfo", "rb") as table:
-        escaped = [line.split()[4] for line in table]
-        unescape = re.compile(rb"\\([0-7]{3})").sub
-        return [os.fsdecode(unescape(lambda m: bytes([int(m[1], 8)]), path)) for path in escaped]
-    return []
-
-
-def _sockets() -> list[str]:
-    with suppress(OSError), open("/proc/net/unix", "rb") as table:
-        names = {os.fsdecode(line.rstrip(b"\n").split(None, 7)[-1]) for line in table}
-        return [os.path.realpath(name) for name in names if name.startswith("/")]
-    return []

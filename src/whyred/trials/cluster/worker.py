@@ -96,7 +96,7 @@ class ClusterWorker(WorkerPlugin):
                 return self.runner
             setup = self._own_setup()
             os.chdir(setup.project / self.folder)
-            workspaces = (Workspace(setup.project, setup.python, f"workers/{n}") for n in count())
+            workspaces = (Workspace(setup.project, f"workers/{n}") for n in count())
             workspace = next(each for each in workspaces if each.is_free())
             workspace.open(float("inf"), lambda _: None)
             engine = self.runner = PytestRunner(setup, workspace, Budget(self.patience))

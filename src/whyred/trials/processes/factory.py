@@ -5,21 +5,20 @@ import sys
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from operator import gt
 from typing import Any
 
 from whyred.core.errors import UsageError
 from whyred.core.ids import Order
-from whyred.core.settings import usable_memory
 from whyred.trials.interpreter import HINT
 from whyred.trials.model.conditions import Variables
 from whyred.trials.model.suite import Setup
 from whyred.trials.model.trial import Trial
-from whyred.trials.processes.probe import Forked, Launched, Process, probe_spec
-from whyred.trials.resources.servers.connections import Connections
+from whyred.trials.processes.probe import Forked, Launched, Process, default_spec
+from whyred.trials.resources.protocol import Resources, Snapshot
 from whyred.trials.workspace import Workspace
 
 OUTER_RUN = ("PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "PYTEST_VERSION")
-OVERLAY_SHARE = 8  # By default, one trial's files may take this part of the memory.
 
 Job = dict[str, Any]
 
@@ -29,19 +28,15 @@ class Parent:
     """A paused probe that forks on request."""
 
     process: Process
-    mark: int  # The journal's height when it paused
+    snapshot: Snapshot  # The resources as they were when it paused
     ran: Order = ()
     setting: object = None  # All else that a trial must share with a checkpoint to resume from it
     children: list[Forked] = field(default_factory=list)
 
 
 class ProcessFactory:
-    def __init__(self, setup: Setup, workspace: Workspace) -> None:
-        self.setup, self.workspace = setup, workspace
-        self.overlay_limit = setup.overlay_limit or usable_memory() // OVERLAY_SHARE
-        self.overlay = workspace.overlay(self.overlay_limit) if setup.mount else None
-        self.connections = Connections()
-        self.traced = True  # Whether the journal can see what C code and child processes change
+    def __init__(self, setup: Setup, workspace: Workspace, resources: Resources) -> None:
+        self.setup, self.workspace, self.resources = setup, workspace, resources
         self.lock = threading.RLock()
         self.parents: dict[str, Parent] = {}  # "collected", "bare" and "preloaded"
         self.checkpoints: list[Parent] = []
@@ -60,13 +55,8 @@ class ProcessFactory:
         environment = {k: v for k, v in given if v is not None and not k.startswith(OUTER_RUN)}
         if hash_seed is not None:
             environment["PYTHONHASHSEED"] = hash_seed
-        spec = probe_spec(self.connections.contact) | {
-            "overlay": self.overlay,
-            "journal": str(self.workspace.journal.log),
-            "lock": self.workspace.lock,
-            "forks": preload is not None,
-            "preload": preload or (),
-        }
+        spec = default_spec() | self.resources.probe_spec()
+        spec |= {"forks": preload is not None, "preload": preload or ()}
         try:
             process = Launched(self.setup.python, environment, spec, self.workspace.run)
         except OSError as error:
@@ -110,15 +100,10 @@ class ProcessFactory:
         return max(fitting, key=lambda checkpoint: len(checkpoint.ran), default=None)
 
     def keep(
-        self, process: Process, floor: int, *, name: str = "", trial: Trial | None = None
+        self, process: Process, start: Snapshot, *, name: str = "", trial: Trial | None = None
     ) -> Parent:
-        """Take a process that has paused. `floor` is the journal's height when it began."""
-        journal = self.workspace.journal
-        if not self.overlay and journal.is_harmless(floor):
-            self.workspace.rewind(floor)
-        elif not self.overlay:
-            journal.hold()
-        parent = Parent(process, 0 if self.overlay else journal.mark())
+        """Keep a process that has paused, as a parent of forks. It began from `start`."""
+        parent = Parent(process, self.resources.snapshot(start))
         if isinstance(process, Launched) and process.reached_outside:
             process.family |= process.adopted()
         with self.lock:
@@ -135,23 +120,21 @@ class ProcessFactory:
             idle = [c for c in self.checkpoints if c is not origin and not self._is_busy(c)]
             self._drop(lambda parent: parent in idle)
 
-    def rewind(self, mark: int) -> None:
-        """Put the files back, and drop the parents that depended on them."""
-        if self.workspace.journal.mark() > mark:
-            self._drop(lambda parent: parent.mark > mark)
-            self.workspace.rewind(mark, traced=self.traced)
+    def drop_parents_after(self, start: Snapshot) -> None:
+        """End the parents whose versions of the resources are lost by going back to `start`."""
+        self._drop(lambda parent: any(map(gt, parent.snapshot, start)))
 
     def end(self, process: Process) -> None:
         process.end()
         if isinstance(process, Launched):
             self.launched.discard(process)
-        elif isinstance(process, Forked) and (process.reached_outside or not self.overlay):
+        elif isinstance(process, Forked) and (process.reached_outside or self.resources.need_turns):
             process.await_death()
             if process.reached_outside:
                 process.ancestor.end_strays()
 
     def clear(self) -> None:
-        """End every process, and put the files back."""
+        """End every process, and release the resources."""
         for parent in self.parents.values():
             if parent.process.reached_outside:
                 parent.process.wind_down(interrupt=True)
@@ -161,8 +144,7 @@ class ProcessFactory:
         for process in list(self.launched):
             self.end(process)
         self.spares.clear()
-        self.connections.close()
-        self.rewind(0)
+        self.resources.release()
 
     def _is_busy(self, parent: Parent) -> bool:
         paused = {checkpoint.process for checkpoint in self.checkpoints}

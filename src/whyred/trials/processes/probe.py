@@ -31,11 +31,11 @@ class Patience(NamedTuple):
     test: float = 30.0
 
 
-def probe_spec(contact: object) -> dict[str, Any]:
-    """For a probe that has its connections approved, and leaves files alone."""
+def default_spec() -> dict[str, Any]:
+    """Return the settings of a probe that leaves files alone. Resources add theirs to these."""
     trace = not os.environ.get("WHYRED_NO_SECCOMP")
     unused = {"overlay": None, "journal": "", "lock": None, "forks": False, "preload": ()}
-    return {"contact": contact, "trace": trace, **unused}
+    return {"trace": trace, **unused}
 
 
 class Process:

@@ -40,6 +40,11 @@ class Journal:
     def mark(self) -> int:
         return self.log.stat().st_size
 
+    def heartbeat(self) -> None:
+        """Touch the log, so that its time tells when we and our keepers were killed."""
+        with suppress(OSError):
+            os.utime(self.log)
+
     def is_harmless(self, mark: int) -> bool:
         """Whether all changes above the mark have cancelled out."""
         return all(map(self._holds, _earliest(self._entries(mark).values())))

@@ -3,18 +3,18 @@
 import subprocess
 import tempfile
 import threading
-import time
 from concurrent.futures import CancelledError
 
-from whyred.core.errors import OutOfBudget, UsageError
+from whyred.core.errors import UsageError
 from whyred.core.processes import POSIX, end_session
+from whyred.trials.budget import Budget
 from whyred.trials.model.suite import Setup
 
 TICK, PATIENCE = 0.01, 10.0  # Seconds; half a reset can be worse than none.
 SHOWN_LINES = 12
 
 
-def reset_servers(setup: Setup, deadline: float, stop: threading.Event) -> None:
+def reset_servers(setup: Setup, budget: Budget, stop: threading.Event) -> None:
     """What the command leaves running is meant to stay, such as a server that it restarted."""
     if not setup.reset:
         return
@@ -32,8 +32,7 @@ def reset_servers(setup: Setup, deadline: float, stop: threading.Event) -> None:
             while process.poll() is None:
                 if stop.wait(TICK):
                     raise CancelledError
-                if time.monotonic() > deadline:
-                    raise OutOfBudget
+                budget.check()
         finally:
             try:
                 process.wait(PATIENCE)

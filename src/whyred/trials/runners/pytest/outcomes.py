@@ -1,6 +1,5 @@
 """Follow a probe's events to the outcome of its trial."""
 
-import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
@@ -21,8 +20,8 @@ from whyred.trials.model.splits import Watched
 from whyred.trials.model.trial import OVERDUE, Failure, Outcome, Result, Trial
 from whyred.trials.processes.deadlock import waits_forever
 from whyred.trials.processes.probe import Event, Patience
-from whyred.trials.resources.lock import Lease, LockBusy
-from whyred.trials.resources.servers.connections import Visit
+from whyred.trials.resources.lock import LockBusy
+from whyred.trials.resources.protocol import Access
 
 if TYPE_CHECKING:
     from whyred.trials.processes.family import Family
@@ -66,12 +65,9 @@ class OverlayFull(Exception):
 class OutcomeReader:
     """One process at work. Iterating yields its events, or ("overdue", None)."""
 
-    def __init__(
-        self, visit: Visit, ticket: Lease, stop: threading.Event, pulse: Callable[[], None]
-    ) -> None:
-        assert visit.process
-        self.process, self.visit = visit.process, visit
-        self.ticket, self.stop, self.pulse = ticket, stop, pulse
+    def __init__(self, access: Access, on_tick: Callable[[], None]) -> None:
+        assert access.process
+        self.process, self.access, self.on_tick = access.process, access, on_tick
         self.test: str | None = None
         self.deadline = float("inf")
         self.next_look = time.monotonic() + LOOK_EVERY
@@ -88,9 +84,9 @@ class OutcomeReader:
         self.patience = Patience()
 
     def __iter__(self) -> Iterator[Event]:
-        while not self.stop.is_set():
+        while not self.access.stop.is_set():
             event = self.process.next_event(TICK)
-            self.pulse()
+            self.on_tick()
             if self.family and not event:
                 self.family.tick()
             if self.meter and self.meter.sample() > (self.memory_limit or float("inf")):
@@ -100,12 +96,12 @@ class OutcomeReader:
             kind, value = event or NOTHING
             if kind == "shared":
                 what, testing = value
-                self.ticket.claim(what, (self.test or "") if testing else None)
+                self.access.lease.claim(what, (self.test or "") if testing else None)
                 self.process.reached_outside = True
                 self.process.send("go")
             elif kind == "used a server":
-                self.process.send("go", bool(self.visit.servers))
-            elif kind == "crowded":
+                self.process.send("go", bool(self.access.servers))
+            elif kind == "lock busy":
                 raise LockBusy
             elif kind == "refused":
                 raise ConnectionRefused(value)
@@ -130,7 +126,7 @@ class OutcomeReader:
 
     def wind_down(self) -> None:
         """Before the process is killed: let it clean up what it has used outside itself."""
-        used_a_server = not self.visit.may_be_killed()
+        used_a_server = not self.access.close_if_no_server_used()
         if used_a_server and not self.exited:
             self.process.finish(self.patience)
         elif self.process.reached_outside and not self.exited:

@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 
 import msgspec
@@ -25,15 +25,15 @@ from whyred.trials.model.suite import Configuration, Setup, Suite
 from whyred.trials.model.trial import STARTS, Outcome, Patch, Start, Trial
 from whyred.trials.processes.factory import Job, Parent, ProcessFactory
 from whyred.trials.processes.probe import Process
+from whyred.trials.resources.files.resource import Files
 from whyred.trials.resources.lock import Lease, LockBusy, SharedLock
-from whyred.trials.resources.servers.connections import Visit
-from whyred.trials.resources.servers.reset import reset_servers
+from whyred.trials.resources.protocol import Access, Resources, Snapshot
+from whyred.trials.resources.servers.guard import ServerGuard
 from whyred.trials.runners.protocol import Address, Capability
 from whyred.trials.runners.pytest import commands
 from whyred.trials.runners.pytest.outcomes import OutcomeReader, OverlayFull, UnfitForFork
 from whyred.trials.workspace import Workspace
 
-HEARTBEAT = 0.05
 INTERRUPTED, INTERRUPTED_TRIES = re.compile("InterruptedError|Interrupted system call"), 4
 ERROR_LINES = 12
 SPARE_PAYS_UNTIL = 3.0  # Seconds of collection; on larger suites its memory matters more.
@@ -52,9 +52,11 @@ class PytestRunner:
         self.setup, self.workspace, self.budget = setup, workspace, budget
         given = os.environ.get("PYTHONHASHSEED", "")
         self.hash_seed = given if given.isdigit() else setup.hash_seed or "0"
-        self.factory = ProcessFactory(setup, workspace)
+        self.files, self.guard = Files(setup, workspace), ServerGuard(setup, budget)
+        self.resources = Resources(self.files, self.guard)  # --reset must see the files restored.
+        self.factory = ProcessFactory(setup, workspace, self.resources)
         self.gate = SharedLock()
-        self.gate.everyone = bool(setup.reset) or not self.factory.overlay
+        self.gate.everyone = self.resources.need_turns
         self.limits = Limits(setup.budget, setup.memory_limit)
         self.start: Start = "collected" if self.factory.can_fork else "fresh"
         self.stepped_down = ""
@@ -64,7 +66,6 @@ class PytestRunner:
         self.preload: Order = ()  # Modules that each fork after collection would import anyway
         self.addresses: dict[str, Address] = {}
         self.starting_parent, self.building_locale = threading.Lock(), threading.Lock()
-        self.last_pulse = self.last_look = 0.0
         self.repeats_interrupted = False  # Whether trials repeat a call that a signal interrupts
 
     @property
@@ -77,15 +78,15 @@ class PytestRunner:
 
     @property
     def can_unmount(self) -> bool:
-        return self.factory.overlay is not None and self.factory.traced
+        return self.files.overlay is not None and self.files.traced
 
     @property
     def is_using_a_server(self) -> bool:
-        return any(visit.servers for visit in list(self.factory.connections.active))
+        return any(access.servers for access in list(self.guard.active))
 
     @property
     def sees_all_file_changes(self) -> bool:
-        return bool(self.factory.overlay or self.factory.traced)
+        return bool(self.files.overlay or self.files.traced)
 
     def collect(self, on_configured: Callable[[], None] = lambda: None) -> Suite:
         """List the suite in a new process, which stays as the parent of forks if one is wanted."""
@@ -144,18 +145,18 @@ class PytestRunner:
 
     @contextmanager
     def unmounted(self) -> Iterator[None]:
-        factory, gate = self.factory, self.gate
-        before = factory.overlay, factory.spares, gate.everyone
-        factory.overlay, factory.spares, gate.everyone = None, [], True
+        files, factory, gate = self.files, self.factory, self.gate
+        before = files.overlay, factory.spares, gate.everyone
+        files.overlay, factory.spares, gate.everyone = None, [], True
         try:
             yield
         finally:
-            factory.overlay, factory.spares, gate.everyone = before
+            files.overlay, factory.spares, gate.everyone = before
 
     def stop_mounting(self) -> None:
         spares = len(self.factory.spares)
         self.factory.clear()
-        self.factory.overlay = None
+        self.files.overlay = None
         self.gate.everyone = True
         for _ in range(spares):
             self.factory.add_spare()
@@ -177,12 +178,12 @@ class PytestRunner:
                 if not locales.variables(locale, self.workspace.folder):
                     return Outcome("not-run", reason=f"this machine has no locale {locale}")
         # A signal can make a call fail that the keeper holds, so such a failure must repeat.
-        connections, earlier = self.factory.connections, None
+        earlier = None
         for _ in range(INTERRUPTED_TRIES):
-            count, outcome = connections.interruptions, self._run_in_turn(trial, stop)
+            count, outcome = self.guard.interruptions, self._run_in_turn(trial, stop)
             failure = outcome.failure
-            is_invented = failure and self.factory.traced and INTERRUPTED.search(str(failure))
-            is_doubtful = connections.interruptions > count and (failure or outcome.also_failed)
+            is_invented = failure and self.files.traced and INTERRUPTED.search(str(failure))
+            is_doubtful = self.guard.interruptions > count and (failure or outcome.also_failed)
             result = failure and failure.signature, outcome.also_failed
             if not is_invented and (not is_doubtful or result == earlier):
                 return outcome
@@ -201,7 +202,7 @@ class PytestRunner:
                 lower = STARTS[min(STARTS.index(self.start_of(trial)) + 1, len(STARTS) - 1)]
                 self.step_down(lower, str(error).strip().rpartition("\n")[2])
             except OverlayFull:
-                limit = size_in_words(self.factory.overlay_limit)
+                limit = size_in_words(self.files.limit)
                 message = f"a trial ran out of room for its files, of which it may write {limit}"
                 hint = "pass --no-mount to write them to the disk, or raise `overlay-limit`"
                 raise UsageError(message, hint) from None
@@ -260,14 +261,14 @@ class PytestRunner:
             )
             return self.factory.fresh(seed, job, variables)
 
-        floor = self._rewind(parent.mark if parent else 0, ticket)
+        snapshot = parent.snapshot if parent else self.resources.initial
         is_altered = bool(trial.alteration or self.patch)
-        with self._watching(start, ticket, stop, floor, is_altered=is_altered) as watch:
+        with self._running(start, Access(ticket, stop, is_altered), snapshot) as watch:
             outcome = watch.outcome(trial, tests, self.limits, self.configuration.root)
             watch.paused = outcome is None
         if outcome:
-            return replace(outcome, servers=tuple(watch.visit.servers))
-        self.factory.keep(watch.process, floor, trial=trial)
+            return replace(outcome, servers=tuple(watch.access.servers))
+        self.factory.keep(watch.process, snapshot, trial=trial)
         rest = replace(trial, pause=False, resume=True)
         return replace(self._run(rest, ticket, stop), paused=True)
 
@@ -289,13 +290,13 @@ class PytestRunner:
         return None
 
     def _import(self, name: str, preload: Order, ticket: Lease, stop: threading.Event) -> None:
-        floor = self._rewind(0, ticket)
+        snapshot = self.resources.initial
         start = partial(self.factory.launch, self.hash_seed, preload=preload)
-        with self._watching(start, ticket, stop, floor) as watch:
+        with self._running(start, Access(ticket, stop, is_altered=False), snapshot) as watch:
             kind, obstacle = next(event for event in watch if event[0] in ("paused", "exit"))
             watch.paused = kind == "paused" and obstacle is None
         if watch.paused:
-            self.factory.keep(watch.process, floor, name=name)
+            self.factory.keep(watch.process, snapshot, name=name)
         elif preload:
             self.heavy = ()
         else:
@@ -320,12 +321,12 @@ class PytestRunner:
         if self.patch:
             job |= {"patch": self.patch, "root": self.configuration.root}
         began, suite = time.monotonic(), None
-        floor = self._rewind(0, ticket)
+        access, snapshot = Access(ticket, stop, is_altered=bool(self.patch)), self.resources.initial
         start = partial(self.factory.fresh, self.hash_seed, job)
-        with self._watching(start, ticket, stop, floor, is_altered=bool(self.patch)) as watch:
+        with self._running(start, access, snapshot) as watch:
             for kind, value in watch:
                 if kind == "ready":
-                    self.factory.traced = value
+                    self.files.traced = value
                 elif kind == "configured":
                     self.configuration = msgspec.convert(value, Configuration)
                     on_configured()
@@ -347,7 +348,7 @@ class PytestRunner:
                     raise self._refusal(kind, value, watch.process)
             watch.finished = True
         if watch.paused:
-            self.factory.keep(watch.process, floor, name="collected")
+            self.factory.keep(watch.process, snapshot, name="collected")
         assert suite
         return suite
 
@@ -363,59 +364,32 @@ class PytestRunner:
         message = f"pytest ended before it had collected the tests (status {value})\n{printed}"
         return UsageError(message, f"make this work first: {command}")
 
-    def _rewind(self, mark: int, ticket: Lease) -> int:
-        if ticket.held:  # Only the holder of the turn can have changed a real file.
-            self.factory.rewind(mark)
-        return mark
-
     @contextmanager
-    def _watching(
-        self,
-        start: Callable[[], Process],
-        ticket: Lease,
-        stop: threading.Event,
-        floor: int,
-        *,
-        is_altered: bool = False,
+    def _running(
+        self, start: Callable[[], Process], access: Access, snapshot: Snapshot
     ) -> Iterator[OutcomeReader]:
-        """Afterwards the process is gone and its changes are undone, unless it has paused."""
+        """Start a process. Afterwards it is dead and its changes are undone, unless it paused."""
 
-        def claim() -> bool:
-            with suppress(LockBusy):
-                ticket.claim("socket", None)
-                process.reached_outside = True
-            return ticket.held
+        def on_tick() -> None:
+            self.budget.check()
+            self.resources.poll(access)
 
-        if stop.is_set():
+        if access.stop.is_set():
             raise CancelledError
-        reset_servers(self.setup, self.budget.deadline, stop)
-        visit = Visit(is_allowed=bool(self.setup.reset) or not is_altered, claim=claim)
-        with self.factory.connections.following(visit):
-            visit.process = process = start()
-            watch = OutcomeReader(visit, ticket, stop, partial(self._pulse, ticket, process))
+        self.factory.drop_parents_after(snapshot)
+        with self.resources.lend(access, snapshot):
+            access.process = start()
+            watch = OutcomeReader(access, on_tick)
             try:
                 yield watch
             finally:
                 if not watch.paused:
                     self._end(watch)
-                    self._rewind(floor, ticket)
+                    access.has_ended = True
 
     def _end(self, watch: OutcomeReader) -> None:
         try:
-            if watch.ticket.held:
-                self.workspace.journal.look_at_logs(watch.process.pid)
+            self.resources.poll(watch.access, is_last=True)
             watch.wind_down()
         finally:
             self.factory.end(watch.process)
-
-    def _pulse(self, ticket: Lease, process: Process) -> None:
-        self.budget.check()
-        now = time.monotonic()
-        if now - self.last_pulse > HEARTBEAT:
-            self.last_pulse = now
-            self.workspace.show_life()
-        if ticket.held and now - self.last_look > HEARTBEAT:
-            is_traced = self.factory.traced and not self.factory.overlay
-            sees_all = is_traced or not process.reached_outside  # Else a child may write unseen.
-            self.workspace.journal.look(process.pid, sees_all=sees_all)
-            self.last_look = time.monotonic()
