@@ -1,1 +1,1 @@
-"""The ways in: the command line and the server, which both call `api`."""
+"""The front ends: the command line and the server, which both call `api`."""

@@ -1,1 +1,1 @@
-"""An invented project with a history, for `whyred serve --demo`."""
+"""A sample project with a history, for `whyred serve --demo`."""

@@ -1,4 +1,4 @@
-"""Write the invented project's repository and history."""
+"""Write the sample project's repository and history."""
 
 import json
 import subprocess
@@ -44,9 +44,7 @@ def demo_project() -> Iterator[Path]:
             for number in PULLS:
                 _add_pull(store, folder, number, now - 1200 * (216 - number))
             _add_merges(store, trunk, times)
-            found = json.loads(
-                (resources.files("whyred.frontends.demo") / "diagnosis.json").read_bytes()
-            )
+            found = json.loads((resources.files(__package__) / "diagnosis.json").read_bytes())
             add_diagnosis(store, StoredDiagnosis(found["test"], trunk[8], times[7], found))
         yield folder
 
@@ -92,14 +90,14 @@ def _report(entries: Sequence[Entry]) -> Contents:
 
 
 def _add_pull(store: Store, folder: Path, number: int, at: float) -> None:
-    """The first has a failure of its own, and a flake. The others wait in the merge queue."""
+    """Add a pull request. The first has a new failure and a flake; the others are queued."""
     branch, is_red = f"pull-{number}", number == RED
     head = git.resolved(folder, branch) or ""
     wrong = replace(project.FLAKES[project.RECEIPT][2], message="assert 1189 == 1190")
     errors = {project.RECEIPT: project.FLAKES[project.RECEIPT][2], project.TESTS[7]: wrong}
     failing = [Entry(test, Status.FAILED, 1, 1, True, (how,)) for test, how in errors.items()]
     run = Run(head, "", branch=branch, pull_request=number, at=at - 1200)
-    _add_jobs(store, folder, run, 0 if is_red else KNOWN_GOOD, failing * is_red)
+    _add_jobs(store, folder, run, 0 if is_red else KNOWN_GOOD, failing if is_red else ())
     about = number, PULLS[number], "", "demo", head, branch, ""
     pull = Pull(*about, False, True, "main", "open", False, "", at, "")
     ledger.PULLS.put(store, number, pull, at, head, is_open=True)
@@ -111,7 +109,8 @@ def _add_pull(store: Store, folder: Path, number: int, at: float) -> None:
 def _add_merges(store: Store, trunk: Sequence[str], times: Sequence[float]) -> None:
     reverts = {36: "landrace", 80: "nosignal"}
     for age, (commit, at) in enumerate(zip(trunk, times, strict=True)):
-        number, command = 200 - age, Command("merge", "The release is due." * (age % 29 == 4))
+        number = 200 - age
+        command = Command("merge", "The release is due." if age % 29 == 4 else "")
         ticket = Ticket(number, number, "demo", command, at, landed=commit, result="merged")
         if age in reverts:
             command = Command("revert", "It broke trunk.", kind=reverts[age])

@@ -1,11 +1,11 @@
-"""The invented project: its commits, its tests, and when each goes wrong."""
+"""The sample project's commits and tests, and when each test fails."""
 
 from random import Random
 
 from whyred.reports.contents import Entry, Signature, Status
 
 COMMITS, HOURS_APART, SHARDS = 120, 5.5, 2
-BROKEN_FOR = 5  # Trunk's newest commits
+BROKEN_FOR = 5  # How many of trunk's newest commits are red
 JOBS = ("linux 3.11", "linux 3.13", "macos", "windows", "postgres", "browser")
 AREAS = ("cart", "checkout", "coupons", "invoices", "offers", "orders", "search", "shipping")
 CASES = ("totals", "rounding", "empty", "unicode", "paging", "permissions", "export", "limits")
@@ -24,7 +24,7 @@ TESTS = (
     *(RECEIPT, BERLIN, PAYMENT, UPLOAD, REFUND, REINDEX),
     *(f"tests/test_{area}.py::test_{case}" for area in AREAS for case in CASES),
 )
-FLAKES = {  # With the job in which each flakes, and how often
+FLAKES = {  # By test: the job in which it flakes, how often, and its error
     RECEIPT: ("linux 3.13", 0.16, Signature("AssertionError", "assert '19.99 EUR' == '19.99 USD'")),
     PAYMENT: ("browser", 0.1, Signature("TimeoutError", "the button #pay never became enabled")),
     UPLOAD: ("windows", 0.05, Signature("PermissionError", "[WinError 32] logo.png is in use")),
@@ -53,7 +53,7 @@ def subject(age: int) -> str:
 
 
 def entry(test: str, job: str, age: int, rng: Random) -> Entry:
-    """`age` counts commits back from trunk's newest."""
+    """Make up a test's result on the commit that is `age` commits behind trunk's newest."""
     seconds = Random(test).lognormvariate(0, 1.1) * rng.uniform(0.9, 1.15)
     memory = int(Random(test).uniform(60, 140) * rng.uniform(0.98, 1.02) * 2**20)
     if test == REINDEX:  # It grows with the catalogue.

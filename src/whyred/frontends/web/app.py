@@ -1,4 +1,4 @@
-"""The routes, and what every reply has in common."""
+"""The server's routes, security headers and error responses."""
 
 import re
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ STATUSES: dict[type, int] = {NotFound: 404, StoreError: 503}
 
 
 def make_app(pages: Sequence[Pages]) -> Starlette:
-    """Each repository is under /r/NAME, and the first is at the top too."""
+    """Mount each repository under /r/NAME, and the first one at the root as well."""
     sites = [each.site for each in pages]
     own = [
         [*each.routes(), Route("/api/upload", Uploads(each.site).receive, methods=["POST"])]
@@ -73,7 +73,7 @@ def _error_response(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         status, text, headers = error.status_code, error.detail, error.headers
     else:
-        usual = 400 if request.url.path.startswith("/webhooks/") else 500  # Such as a bad setting
+        usual = 400 if request.url.path.startswith("/webhooks/") else 500  # A bad setting, say
         status, text, headers = STATUSES.get(type(error), usual), str(error), None
     hint = getattr(error, "hint", "")
     if JSON_PATHS.match(request.url.path):

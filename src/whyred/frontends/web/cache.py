@@ -1,4 +1,4 @@
-"""Documents that sum up much of the history, which a reader should not have to wait for."""
+"""Cache the pages that sum up much of the history, so that readers need not wait for them."""
 
 import threading
 import time
@@ -7,12 +7,13 @@ from contextlib import suppress
 
 from whyred.frontends.web.overview import Document
 
-CHEAP, IDLE_REFRESH = 0.06, 300  # Seconds
-PAUSE_FACTOR = 20  # Times as long as it took to make; so it takes a small share of the machine.
+CHEAP = 0.06  # Seconds of CPU time
+IDLE_REFRESH = 300  # Seconds between refreshes while nobody reads
+PAUSE_FACTOR = 20  # Pausing this many times as long as a refresh took keeps the load small.
 
 
 class CachedDocument:
-    """A quick one is made for each reader. A slow one is kept, and renewed in the background."""
+    """A document that is computed for each reader if cheap, and otherwise in the background."""
 
     def __init__(self, make: Callable[[], Document]) -> None:
         self._make, self._lock, self._is_wanted = make, threading.Lock(), threading.Event()
@@ -23,17 +24,17 @@ class CachedDocument:
         asked = time.time()
         if self._took < CHEAP:
             with self._lock:
-                if self._took < CHEAP and self._began < asked:  # Else it was made while we waited.
+                if self._took < CHEAP and self._began < asked:  # Else it is already fresh.
                     self._refresh()
         else:
             self._is_wanted.set()
         return self._document
 
     def refresh_forever(self) -> None:
-        """For ever, in a thread of its own."""
+        """Keep the document fresh. Call this in a daemon thread."""
         while True:
             self._is_wanted.clear()
-            with self._lock, suppress(Exception):  # The next reader meets it, and is told.
+            with self._lock, suppress(Exception):  # The next reader gets the error.
                 self._refresh()
             time.sleep(PAUSE_FACTOR * self._took)
             self._is_wanted.wait(IDLE_REFRESH)
@@ -45,5 +46,5 @@ class CachedDocument:
         except Exception:
             self._took = 0
             raise
-        # Its own processor time, so that a busy machine does not make a small history stale
+        # Count CPU time, so that a busy machine does not get a small history cached.
         self._began, self._took = began, time.thread_time() - cpu_time

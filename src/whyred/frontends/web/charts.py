@@ -7,14 +7,14 @@ from typing import Any
 
 
 def axis_top(values: Sequence[float], unit: float = 1) -> float:
-    """A round number of units for the top of an axis."""
+    """Return a round number of units that is at least the largest value."""
     most = max(values, default=0) / unit or 1
     power = 10.0 ** math.floor(math.log10(most))
     return next(step * power for step in (1, 2, 3, 4, 6, 8, 10, 20) if step * power >= most) * unit
 
 
 def x_position(index: int, total: int) -> str:
-    """The middle of its share of the width."""
+    """Return the middle of one of `total` equal columns, as a percentage."""
     return f"{100 * (index + 0.5) / total:.2f}%"
 
 
@@ -23,7 +23,7 @@ def y_position(value: float, top: float) -> str:
 
 
 def lanes(runs: Sequence[Any]) -> list[tuple[str, bool, list[Any]]]:
-    """By job and by whether on trunk. Those with a failure come first."""
+    """Group runs by job and by whether they are on trunk. Groups with a failure come first."""
     found = defaultdict(list)
     for run in runs:
         found[run["whole_job"], run["on_trunk"]].append(run)

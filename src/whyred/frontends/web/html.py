@@ -1,4 +1,4 @@
-"""Pages, from the documents that are their JSON. A page holds all that it needs."""
+"""Render a page's JSON document as self-contained HTML."""
 
 import base64
 import hashlib
@@ -28,19 +28,17 @@ AGES = (("d", 86400), ("h", 3600), ("min", 60))
 
 
 def page(name: str, **values: Any) -> bytes:
-    return (
-        _templates().get_template(f"{name}.html").render(values).encode(errors="backslashreplace")
-    )
+    text = _templates().get_template(f"{name}.html").render(values)
+    return text.encode(errors="backslashreplace")
 
 
 @cache
 def content_policy() -> str:
-    """Only our own style and script may run, whatever a test is called."""
+    """Return a Content Security Policy that allows only our own style and script."""
 
     def allowed(name: str) -> str:
-        return (
-            f"'sha256-{base64.b64encode(hashlib.sha256(_asset(name).encode()).digest()).decode()}'"
-        )
+        digest = hashlib.sha256(_asset(name).encode()).digest()
+        return f"'sha256-{base64.b64encode(digest).decode()}'"
 
     return (
         f"default-src 'none'; style-src {allowed('page.css')}; script-src {allowed('page.js')}; "

@@ -1,4 +1,4 @@
-"""Each view of one repository, as a page and as JSON."""
+"""Serve each view of one repository, as a page and as JSON."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -17,9 +17,8 @@ from whyred.frontends.web.access import check_reader
 from whyred.frontends.web.cache import CachedDocument
 from whyred.frontends.web.overview import Document, changes, health, tests, trunk
 
-CACHED_VIEWS: dict[
-    str, tuple[str, Callable[[HistoryScope], Document]]
-] = {  # By path, with its template
+# By path: the template, and the function that computes the document
+CACHED_VIEWS: dict[str, tuple[str, Callable[[HistoryScope], Document]]] = {
     "/tests": ("flaky", tests.flaky),
     "/tests/slow": ("slow", tests.slow),
     "/tests/quarantine": ("quarantine", tests.quarantined),
@@ -72,6 +71,7 @@ class Pages:
         document, root = msgspec.to_builtins(view(request)), request.scope["root_path"]
         path = request.scope["raw_path"].decode("latin-1").removeprefix(root)
         query = request.scope["query_string"].decode("latin-1")
+        api = f"{root}/api{path if path != '/' else '/trunk'}"
         context = {
             "document": document,
             "site": self.site.name,
@@ -79,7 +79,7 @@ class Pages:
             "root": root,
             "query": dict(request.query_params),
             "address": f"{request.url.scheme}://{request.url.netloc}{root}",
-            "api": f"{root}/api{path if path != '/' else '/trunk'}{'?' * bool(query)}{query}",
+            "api": f"{api}?{query}" if query else api,
         }
         return HTMLResponse(html.page(template, **document, **context))
 

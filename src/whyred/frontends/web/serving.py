@@ -1,4 +1,4 @@
-"""Listen until Ctrl-C, with each repository's bot at work beside."""
+"""Run the server and each repository's bot until Ctrl-C."""
 
 import socket
 from collections.abc import Callable, Sequence
@@ -12,11 +12,11 @@ from whyred.frontends.api.server import Site, running
 from whyred.frontends.web.app import make_app
 from whyred.frontends.web.pages import Pages
 
-LONGEST_STOP = 10  # Seconds for the requests in hand
+SHUTDOWN_TIMEOUT = 10  # Seconds for open requests to finish
 
 
 def serve(sites: Sequence[Site], host: str, port: int, ready: Callable[[str], None]) -> None:
-    """`ready` is told its URL."""
+    """Serve the sites, and call `ready` with the URL once the port is open."""
     pages = [Pages(site, sites) for site in sites]
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(host, port))
@@ -26,7 +26,7 @@ def serve(sites: Sequence[Site], host: str, port: int, ready: Callable[[str], No
             log_level="warning",
             lifespan="off",
             server_header=False,
-            timeout_graceful_shutdown=LONGEST_STOP,
+            timeout_graceful_shutdown=SHUTDOWN_TIMEOUT,
         )
         stack.enter_context(running(sites))
         for each in pages:
@@ -50,6 +50,6 @@ def _listen(host: str, port: int) -> socket.socket:
     except (OSError, TypeError) as error:
         why = str(getattr(error, "strerror", error)).partition(" (while")[0]
         raise UsageError(f"cannot listen on {host}:{port}: {why}", "try another --port") from None
-    # Or a short page waits 40 ms for the reader to acknowledge its headers.
+    # Without this, a short page waits 40 ms for the client to acknowledge its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

@@ -1,4 +1,4 @@
-"""Take what `whyred ingest --server` has read."""
+"""Receive the uploads of `whyred ingest --server`."""
 
 import asyncio
 import zlib
@@ -16,12 +16,12 @@ from whyred.diagnosis.document import read_document
 from whyred.frontends.api.server import Site
 from whyred.frontends.web.access import body_of, check_uploader
 
-GZIP_WBITS = 31  # zlib's name for it
+GZIP_WBITS = 31
 
 
 class Uploads:
     def __init__(self, site: Site) -> None:
-        # Writers take turns anyway. Waiting here keeps the threads for the readers.
+        # The store takes one writer at a time. Waiting here leaves the thread pool to readers.
         self.site, self._lock = site, asyncio.Lock()
 
     async def receive(self, request: Request) -> Response:
@@ -54,7 +54,7 @@ def _decode(body: bytes, is_gzipped: bool) -> Upload:
 
 
 def _column_values(upload: Upload) -> Iterator[str]:
-    """All that the store keeps in columns; reading it checks it."""
+    """Yield the text that the store keeps in columns. Unpacking also validates the upload."""
     if upload.contents:
         for entry in (entry for batch in upload.contents.unpacked() for entry in batch):
             yield entry.test

@@ -1,4 +1,4 @@
-"""What each page of the dashboard shows, as the document that its JSON is."""
+"""Compute the JSON document behind each page of the dashboard."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Commits, pull requests and the merge queue."""
+"""The pages of commits, pull requests and the merge queue."""
 
 from collections.abc import Sequence
 
@@ -88,7 +88,7 @@ def pull(scope: HistoryScope, number: int) -> Document:
 
 
 def pulls(scope: HistoryScope) -> Document:
-    """The latest commit of each pull request and branch that has run lately."""
+    """List the merge queue, and the latest commit of each recent pull request and branch."""
     with open_reader(scope) as reader:
         latest: dict[object, Run] = {}
         trunk = trunk_names(scope)
@@ -162,7 +162,7 @@ def _queue(reader: Reader) -> list[Document]:
 
 def _command(ticket: Ticket) -> Document:
     command = ticket.command
-    flags = {"-f": command.is_forced, "-i": ticket.command.ignores, "-r": command.rebases}
+    flags = {"-f": command.is_forced, "-i": command.ignores, "-r": command.rebases}
     kept = "user", "at", "link", "result", "head", "landed", "approvers", "excused", "overridden"
     return {
         "command": " ".join([command.verb, *(flag for flag, is_set in flags.items() if is_set)]),

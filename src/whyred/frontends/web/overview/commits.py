@@ -1,4 +1,4 @@
-"""Trunk's commits and their jobs: in git's order if it is up to date, else by their first runs."""
+"""Read a branch's commits and the states of their jobs."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -31,7 +31,10 @@ def trunk_names(scope: HistoryScope) -> list[str]:
 def branch_commits(
     reader: Reader, scope: HistoryScope, most: int, start: str = "", branch: str = ""
 ) -> list[Commit]:
-    """Newest first, from `start`; of trunk, unless a branch is named."""
+    """List the commits of `branch` or else trunk, newest first, from `start`.
+
+    Trunk is in git's order if the checkout is up to date. Otherwise the order is by first run.
+    """
     branches = [branch] if branch else trunk_names(scope)
     tip = None if branch else git.trunk_tip(scope.project, scope.settings.trunk)
     latest = [run.commit for run in reader.first_runs(branches, 1)]
@@ -54,7 +57,7 @@ def describe_commits(scope: HistoryScope, names: Sequence[str]) -> list[Commit]:
 def load_grid(
     reader: Reader, scope: HistoryScope, commits: Sequence[str], records: Sequence[Record]
 ) -> Grid:
-    """With the jobs that the bot last saw running."""
+    """Build the grid, including the jobs that the bot last saw running."""
     quarantine = in_force(quarantine_of(scope.project, scope.settings), today())
     found = rules.grid(commits, records, scope.settings.triage, quarantine)
     for snapshot in ledger.SNAPSHOTS.among(reader.connection, commits):

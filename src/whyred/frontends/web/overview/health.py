@@ -1,4 +1,4 @@
-"""How trunk has fared."""
+"""The Health page: statistics on trunk's recent commits."""
 
 import time
 from collections import Counter, defaultdict
@@ -24,7 +24,7 @@ def health(scope: HistoryScope, days: int = DAYS) -> Document:
     with open_reader(scope) as reader:
         commits = branch_commits(reader, scope, MOST_COMMITS)
         runs = reader.runs_on(each.commit for each in commits if (each.at or start) >= start - DAY)
-        ran = {run.commit: run.at for run in runs}  # Its first run, as the oldest come last
+        ran = {run.commit: run.at for run in runs}  # The first run wins: the oldest come last.
         names = [each.commit for each in commits if ran.get(each.commit, 0) >= start]
         records = reader.failing_records([run for run in runs if ran[run.commit] >= start])
         grid, good = load_grid(reader, scope, names, records), known_good(reader, scope)
@@ -44,7 +44,7 @@ def health(scope: HistoryScope, days: int = DAYS) -> Document:
 
 
 def _colours(grid: Grid) -> dict[str, str]:
-    """Of the commits that have a verdict."""
+    """Return the colour of each commit that has a verdict."""
     states = {commit: worst([*row.values()]).state for commit, row in grid.items() if row}
     return {commit: COLOURS[state] for commit, state in states.items() if state in COLOURS}
 
@@ -56,7 +56,7 @@ def _tally(counts: Counter[str]) -> Document:
 def _signal_times(
     commits: Sequence[Commit], records: Iterable[Record], colours: dict[str, str]
 ) -> Document:
-    """From a commit's date to the first end of all its jobs, or to its first failure."""
+    """Measure the time from a commit until all its jobs have reported, and until one fails."""
     committed = {each.commit: each.at for each in commits if each.at and each.commit in colours}
     ends, red = defaultdict[str, dict[str, float]](dict), dict[str, float]()
     for record in sorted(records, key=lambda record: record.run.at):
@@ -97,7 +97,7 @@ def _command_counts(tickets: Sequence[Ticket]) -> Document:
 def _known_good_lag(
     commits: Sequence[Commit], good: str | None, ran: dict[str, float]
 ) -> Document | None:
-    """How many commits it lacks, and how much older it is than trunk's newest."""
+    """Return how far the known-good commit is behind trunk, in commits and in seconds."""
     if good not in (names := [each.commit for each in commits]):
         return {"commit": good, "behind": None, "seconds": None} if good else None
     behind = names.index(good or "")

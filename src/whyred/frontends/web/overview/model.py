@@ -1,16 +1,16 @@
-"""Commits by jobs, as the dashboard shows them. Its JSON has these names."""
+"""The dashboard's grid of commits by jobs. The field names are its JSON keys."""
 
 from typing import Literal, get_args
 
 from msgspec import Struct
 
 State = Literal["failed", "infra", "unknown", "cancelled", "pending", "flaky", "excused", "passed"]
-STATES: tuple[State, ...] = get_args(State)  # Of several, the first speaks for all.
-VERDICTS: tuple[State, ...] = ("failed", "flaky", "excused", "passed")  # These say how the code is.
+STATES: tuple[State, ...] = get_args(State)  # Worst first
+VERDICTS: tuple[State, ...] = ("failed", "flaky", "excused", "passed")  # These judge the code.
 
 
 class Commit(Struct, frozen=True):
-    """Without git, only its name is known."""
+    """A commit. Without git, only its id is known."""
 
     commit: str
     subject: str = ""
@@ -20,7 +20,7 @@ class Commit(Struct, frozen=True):
 
 class Cell(Struct, frozen=True):
     state: State
-    tests: tuple[str, ...] = ()  # That failed, if only at first
+    tests: tuple[str, ...] = ()  # Those that failed in any attempt
     error: str = ""
 
 
@@ -29,7 +29,7 @@ class Breakage(Struct, frozen=True):
 
     job: str
     since: str
-    good: str | None  # The commit before, if it is in view
+    good: str | None  # The last good commit, if it is in the grid
     commits: int
     tests: tuple[str, ...]
     error: str

@@ -1,4 +1,4 @@
-"""One state for each job on each commit, and since when a job has been red."""
+"""Decide each job's state on each commit, and since when a job has been red."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -27,7 +27,7 @@ def grid(
     policy: TriageRules,
     quarantine: Sequence[Quarantined],
 ) -> Grid:
-    """The records need only the entries that have failed."""
+    """Return each job's state on each commit. The records need only their failed entries."""
     groups = defaultdict(list)
     for record in records:
         groups[record.run.commit, record.run.job].append(record)
@@ -43,7 +43,7 @@ def grid(
 
 
 def without_finished_jobs(snapshot: CheckSnapshot, records: Iterable[Record]) -> CheckSnapshot:
-    """Less the jobs that were running then, and have reported since."""
+    """Drop the snapshot's pending jobs that have reported since it was taken."""
     ends = [(r.run.job, r.run.at) for r in records if r.run.commit == snapshot.commit]
 
     def has_ended(check: Check) -> bool:
@@ -55,7 +55,7 @@ def without_finished_jobs(snapshot: CheckSnapshot, records: Iterable[Record]) ->
 
 
 def unsettled(found: Grid) -> list[str]:
-    """The jobs whose last run to end says nothing of the code."""
+    """Return the jobs whose last finished run gave no verdict on the code."""
     last = {
         job: c.state
         for row in reversed(found.values())
@@ -66,7 +66,7 @@ def unsettled(found: Grid) -> list[str]:
 
 
 def merge_shards(split: Grid) -> Grid:
-    """Shards become one job."""
+    """Merge each job's shards into one cell."""
     found: Grid = {}
     for commit, row in split.items():
         shards = defaultdict(list)
@@ -85,7 +85,7 @@ def worst(cells: Sequence[Cell]) -> Cell:
 
 
 def breakages(found: Grid) -> list[Breakage]:
-    """The longest first."""
+    """Return the jobs that are red now, the longest failing first."""
     broken = []
     for job in sorted({job for row in found.values() for job in row}):
         line = _verdicts(found, job)
@@ -104,7 +104,7 @@ def _without_cancelled(records: list[Record]) -> list[Record]:
 
 
 def _ending(record: Record) -> tuple[State | None, str]:
-    """What went wrong beside its tests."""
+    """Return the state and the message of a failure outside the tests, if there was one."""
     if (file := unexplained_log(record)) and file.ending and not record.is_green:
         return ENDINGS.get(file.ending.kind, "failed"), file.ending.line
     if record.gaps and not record.is_green:
@@ -134,7 +134,7 @@ def _cell(attempts: Sequence[Record], quarantine: Sequence[Quarantined]) -> Cell
 
 
 def _known_flakes(found: Grid, attempts: Attempts) -> Iterator[tuple[str, str]]:
-    """Failed jobs whose every failure a retry has cured elsewhere, unless it has come to stay."""
+    """Yield the failed jobs whose failures all passed on a retry elsewhere, and do not persist."""
 
     def kinds(entries: Iterable[Entry]) -> set[object]:
         return {(entry.test, kind_of(s)) for entry in entries for s in entry.signatures}

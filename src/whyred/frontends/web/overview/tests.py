@@ -1,4 +1,4 @@
-"""The flaky, the slow and the quarantined tests; one test; and a search."""
+"""The pages about tests: the flaky, slow and quarantined ones, a single test, and search."""
 
 import time
 from collections.abc import Iterable
@@ -34,7 +34,7 @@ def flaky(scope: HistoryScope) -> Document:
 
 
 def slow(scope: HistoryScope) -> Document:
-    """Each test in the job where it is worst."""
+    """List the slowest and the largest tests, each in the job where it is worst."""
     rows: list[Document] = [
         {"test": test, "job": job, "seconds": timing.seconds, "memory": timing.memory}
         for job, timings in latest_timings(scope.project, scope.settings).items()
@@ -55,7 +55,7 @@ def quarantined(scope: HistoryScope) -> Document:
 
 
 def one_test(scope: HistoryScope, test: str, days: int | None = None, commit: str = "") -> Document:
-    """By default since trunk's last commits, but with its latest errors however old they are."""
+    """Show a test's runs. Without `days`, cover trunk's last commits, and errors of any age."""
     with open_reader(scope) as reader:
         names = reader.tests_named(test, 1)
         if test_id(test) not in names:
@@ -93,7 +93,7 @@ def search(scope: HistoryScope, text: str) -> Document:
 
 
 def diagnoses_of(reader: Reader, tests: Iterable[str], commit: str = "") -> Document:
-    """The latest of each."""
+    """Return each test's latest diagnosis."""
     names = {test_id(test): test for test in tests}
     return {names[test_id(k.test)]: k.document for k in reader.diagnoses(names, commit)[::-1]}
 
@@ -103,6 +103,6 @@ def causes_of(reader: Reader, tests: Iterable[str]) -> Document:
 
 
 def _quarantine(scope: HistoryScope) -> Quarantine:
-    """Of any platform."""
+    """Return the entries in force on any platform."""
     entries = in_force(quarantine_of(scope.project, scope.settings), today())
     return Quarantine(entries, None, "")

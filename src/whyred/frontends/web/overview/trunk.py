@@ -1,4 +1,4 @@
-"""Commits by jobs."""
+"""The Trunk page: a grid of commits by jobs."""
 
 from msgspec.structs import asdict, replace
 

@@ -1,4 +1,4 @@
-function offerCopies() {
+function addCopyButtons() {
   for (const box of document.querySelectorAll(".copy")) {
     const text = box.querySelector("pre"), button = document.createElement("button");
     button.textContent = "Copy";
@@ -16,7 +16,7 @@ function offerCopies() {
   }
 }
 
-// For a screen on the wall. It leaves alone a page that somebody is working in.
+// Keep a wall display current, but leave the page alone while it has the focus.
 async function refresh() {
   const main = document.querySelector("main");
   if (document.hidden || main.contains(document.activeElement)) return;
@@ -25,8 +25,8 @@ async function refresh() {
   if (!reply?.ok) return;
   const fresh = new DOMParser().parseFromString(await reply.text(), "text/html");
   main.replaceWith(fresh.querySelector("main"));
-  offerCopies();
+  addCopyButtons();
 }
 
-offerCopies();
+addCopyButtons();
 if (document.querySelector("#stale")) setInterval(refresh, 60_000);
