@@ -2,12 +2,12 @@
 
 import socket
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
-import psutil
 import uvicorn
 
 from whyred.core.errors import UsageError
+from whyred.core.processes import end_children
 from whyred.frontends.api.server import Site, running
 from whyred.frontends.web.app import make_app
 from whyred.frontends.web.pages import Pages
@@ -20,7 +20,7 @@ def serve(sites: Sequence[Site], host: str, port: int, ready: Callable[[str], No
     pages = [Pages(site, sites) for site in sites]
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(host, port))
-        stack.callback(_end_children)
+        stack.callback(end_children)  # A page that is being computed may be running git.
         config = uvicorn.Config(
             make_app(pages),
             log_level="warning",
@@ -34,13 +34,6 @@ def serve(sites: Sequence[Site], host: str, port: int, ready: Callable[[str], No
         name = f"[{host}]" if ":" in host else host
         ready(f"http://{name}:{listener.getsockname()[1]}/")
         uvicorn.Server(config).run([listener])
-
-
-def _end_children() -> None:
-    """A page that is still being worked out may have a git running."""
-    for child in psutil.Process().children(recursive=True):
-        with suppress(psutil.Error):
-            child.kill()
 
 
 def _listen(host: str, port: int) -> socket.socket:
