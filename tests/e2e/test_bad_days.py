@@ -57,7 +57,7 @@ def test_an_interrupt_or_a_kill_at_any_moment(busy, repository, verb):
         time.sleep(moment := dice.uniform(0.1, SECONDS.get(verb, 1)))
         os.killpg(process.pid, number)
         said = process.communicate()[1]
-        assert process.returncode != 3 and "whyred/cli" not in said, (moment, said)
+        assert process.returncode != 3 and "whyred/frontends/cli" not in said, (moment, said)
         if number == signal.SIGINT:
             assert users_files(busy) == before, moment
         busy.wait_for(lambda: not busy.processes())

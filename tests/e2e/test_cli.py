@@ -1,33 +1,14 @@
 """What a user types and reads."""
 
-import json
 import os
 import pty
 import re
+import shutil
 import subprocess
 import sys
 
 import pytest
-from projects import TOP
-
-from whyred.core.errors import UsageError
-from whyred.core.secrets.masking import mask
-from whyred.core.settings import parse_duration
-from whyred.trials.interpreter import find_python
-
-CULPRIT, VICTIM = "test_b.py::test_culprit", "test_z.py::test_victim"
-
-
-def test_the_report(project):
-    project.plant().write({"ci.log": project.pytest("-v", "--color=yes").stdout})
-    done = project.whyred("diagnose", "--from", "ci.log", "--quick")
-    assert done.returncode == 0
-    assert done.stdout.startswith(f"\n{VICTIM} fails because an earlier test leaves state behind.")
-    assert f"  Culprit  {CULPRIT}   1 of 25 earlier tests\n" in done.stdout
-    assert f"  Replay   python -m pytest {CULPRIT} {VICTIM}\n" in done.stdout
-    assert "] collecting\n" in done.stderr
-    assert "\x1b" not in done.stdout + done.stderr
-    assert (project.path / ".whyred/.gitignore").read_text() == "*\n"
+from projects import CULPRIT, TOP, VICTIM
 
 
 def test_progress_is_live_on_a_terminal(project):
@@ -149,79 +130,7 @@ def test_a_bad_replay_file(project, text, message):
     assert message in done.stderr
 
 
-def test_a_replay_file_of_format_1(project):
-    text = json.dumps({"format": 1, "order": [CULPRIT, VICTIM], "conditions": {"hash_seed": "4"}})
-    project.plant(victim="assert not state.seen or os.environ['PYTHONHASHSEED'] != '4'")
-    (project.path / "replay.json").write_text(text, encoding="utf-16")
-    done = project.whyred("replay", "replay.json")
-    assert (done.returncode, done.stdout.splitlines()[0]) == (1, f"FAILED {VICTIM}")
-
-
-def test_env_leaves_secrets_out(project):
-    project.environment |= {
-        "TZ": "Europe/Oslo",
-        "PYTEST_API_TOKEN": "hunter2",
-        "PYTEST_ADDOPTS": "--db postgres://me:hunter2@db/x --password=hunter2",
-        "UNRELATED": "hunter2",
-    }
-    text, facts = project.whyred("env").stdout, project.whyred("env", "--json").stdout
-    assert "hunter2" not in text + facts
-    assert "TZ=Europe/Oslo" in text
-    assert json.loads(facts)["pytest"] == pytest.__version__
-    assert "pytest-xdist" in json.loads(facts)["plugins"]
-
-
-@pytest.mark.parametrize(
-    ("text", "masked"),
-    [
-        ("{'api_key': 'abc', 'n': 1}", "{'api_key': ***, 'n': 1}"),
-        ("assert 'ghp_0123456789abcdefgh' == ''", "assert '***' == ''"),
-        ("KeyError: 'monkey' at tokenizer=3", "KeyError: 'monkey' at tokenizer=3"),
-    ],
-)
-def test_masking(text, masked):
-    assert mask(text) == masked
-
-
-@pytest.mark.parametrize(
-    ("text", "seconds"), [("90", 90), ("1,5m", 90), ("1h30m", 5400), (2.5, 2.5)]
-)
-def test_lengths_of_time(text, seconds):
-    assert parse_duration(text) == seconds
-
-
-@pytest.mark.parametrize("text", ["", "0", "-5s", "1,500s", "5 days"])
-def test_other_text_is_no_length_of_time(text):
-    with pytest.raises(UsageError):
-        parse_duration(text)
-
-
-def test_which_python(tmp_path, monkeypatch):
-    def make(folder):
-        (python := tmp_path / folder / "bin/python").parent.mkdir(parents=True)
-        python.symlink_to(sys.executable)
-        return python
-
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("VIRTUAL_ENV", raising=False)
-    monkeypatch.setenv("PATH", str((on_path := make("system")).parent))
-    assert find_python(None, tmp_path) == on_path
-    own = make(".venv")
-    assert find_python(None, tmp_path) == own
-    monkeypatch.setenv("VIRTUAL_ENV", str((active := make("active")).parent.parent))
-    assert find_python(None, tmp_path) == active
-    assert find_python("system", tmp_path) == on_path
-
-
-def test_help_imports_nothing_heavy():
-    code = "import sys, whyred.frontends.cli; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert {"msgspec", "psutil", "rich", "whyred.trials"}.isdisjoint(loaded)
-
-
 def test_the_bundled_example(project):
-    import shutil
-
     example = TOP / "examples/shop"
     shutil.copytree(example, project.path / "shop", ignore=shutil.ignore_patterns(".whyred"))
     answer = project.diagnose("--from", "ci.log", test=None, cwd=project.path / "shop")

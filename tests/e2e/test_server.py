@@ -3,27 +3,19 @@
 import gzip
 import json
 import socket
-import threading
 import time
 from datetime import UTC, datetime
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from repositories import FLAKE, junit
-from servers import served
+from servers import PATHS, get, served
 
-from whyred.ci.history import jobs
 from whyred.ci.history.database import Store
-from whyred.ci.history.model import LARGEST_UPLOAD, Upload
-from whyred.ci.ingest import destinations
-from whyred.core.errors import UsageError
+from whyred.ci.history.model import LARGEST_UPLOAD
 from whyred.forge.ledger import SNAPSHOTS
 from whyred.forge.model import Check, CheckSnapshot
-from whyred.frontends.web import cache
-from whyred.reports.contents import Run
 
 READ, UPLOAD = "r" * 16, "u" * 16
-PATHS = "trunk", "pulls", "tests", "tests/slow", "tests/quarantine", "health", "search?q=x"
 BUG = "KeyError: 'total'"
 DIAGNOSIS = {"test": "test_a.py::test_x", "cause": "polluted", "confirmed": True}
 
@@ -35,26 +27,9 @@ def server(repository):
         yield client
 
 
-def get(client, path):
-    """Its JSON. The page must open too."""
-    page, reply = client.get(path), client.get(f"api/{path}")
-    assert (page.status_code, reply.status_code) == (200, 200), reply.text
-    assert reply.json()["format"] == 1
-    return reply.json()
-
-
 def states(client, query=""):
     rows = get(client, f"trunk{query}")["commits"]
     return [{job: cell["state"] for job, cell in row["jobs"].items()} for row in rows]
-
-
-def test_an_empty_history_says_how_to_fill_it_and_nothing_is_written(project):
-    with served(project) as client:
-        assert all(get(client, path) for path in PATHS)
-        assert "whyred ingest junit.xml --server http://127.0.0.1:" in client.get("/").text
-        assert client.get("healthz").json() == {"format": 1, "store": "ok", "bot": "off"}
-        assert client.post("api/upload").status_code == 403
-    assert not (project.path / ".whyred").exists()
 
 
 def test_trunk_tells_a_breakage_from_a_flake(repository, db):
@@ -204,30 +179,6 @@ def test_bad_and_oversize_uploads_are_refused(server):
     assert get(server, "trunk")["empty"]
 
 
-def test_an_upload_is_tried_again_until_it_has_a_receipt(monkeypatch):
-    replies = [(503, b""), (429, b""), None, (200, b'{"new": true}'), (200, b"<a login page>")]
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            self.rfile.read(int(self.headers["Content-Length"]))
-            if reply := replies.pop(0) if replies else (502, b""):
-                self.send_response(reply[0])
-                self.end_headers()
-                self.wfile.write(reply[1])
-
-    monkeypatch.setenv("WHYRED_UPLOAD_TOKEN", UPLOAD)
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    with HTTPServer(("127.0.0.1", 0), Handler) as unsteady:
-        threading.Thread(target=unsteady.serve_forever, daemon=True).start()
-        waits, url = [], f"http://127.0.0.1:{unsteady.server_port}"
-        with destinations.on_server(url, waits.append) as put:
-            assert put(Upload(Run("c", "j"))) and waits == [1, 2, 4]
-            for why in ("did not take it", "502"):
-                with pytest.raises(UsageError, match=why):
-                    put(Upload(Run("c", "j")))
-        unsteady.shutdown()
-
-
 @pytest.mark.parametrize("token", ["READ", "UPLOAD"])
 def test_beyond_loopback_it_needs_both_tokens(repository, token):
     repository.project.environment[f"WHYRED_{token}_TOKEN"] = READ
@@ -255,34 +206,3 @@ def test_repositories_are_kept_apart(repository):
         assert "Trunk is red" in page and 'href="/r/other/api/trunk"' in page
         assert "other" not in client.get("api/repositories", auth=("", READ)).text
     assert READ not in client.log and UPLOAD not in client.log
-
-
-def test_a_slow_digest_is_served_while_it_is_renewed(project, monkeypatch):
-    monkeypatch.setattr(cache, "CHEAP", 1e-9)
-    made, may_end = [], threading.Event()
-
-    def make():
-        assert not made or may_end.wait(100)
-        made.append(sum(range(10**6)))
-        return {"number": len(made)}
-
-    cached = cache.CachedDocument(make)
-    assert cached.get()["number"] == 1
-    threading.Thread(target=cached.refresh_forever, daemon=True).start()
-    assert cached.get()["number"] == 1
-    may_end.set()
-    project.wait_for(lambda: cached.get()["number"] > 1)
-
-
-@pytest.mark.parametrize(
-    ("job", "whole"),
-    [
-        ("unit 2/8", "unit"),
-        ("test (slow, 2, 8, gpu)", "test (slow)"),
-        ("test (3.12, shard 1 of 4)", "test (3.12)"),
-        ("test (1/4)", "test"),
-        ("test (node 18)", "test (node 18)"),
-    ],
-)
-def test_only_shards_share_a_column(job, whole):
-    assert jobs.whole(job) == whole

@@ -95,7 +95,7 @@ def test_a_test_named_script_stays_text(page, repository):
 
     def report(has_failed, *flags):
         case = f'<testcase classname="test_a" time="2" name={quoteattr(f"test_x[{HOSTILE}]")}>'
-        failure = f"<failure message={quoteattr(HOSTILE)}/>" * has_failed
+        failure = f"<failure message={quoteattr(HOSTILE)}/>" if has_failed else ""
         project.write({"r.xml": f"<testsuite>{case}{failure}</testcase></testsuite>"})
         repository.json("ingest", "r.xml", "found.json", "--job", HOSTILE, *flags)
 
@@ -119,7 +119,7 @@ def test_a_test_named_script_stays_text(page, repository):
 @pytest.mark.parametrize("verb", ["diagnose", "hunt"])
 def test_a_report_is_one_page(page, project, verb):
     project.plant(victim=f"assert not state.seen, {HOSTILE!r}")
-    victim = ["test_z.py::test_victim"] * (verb == "diagnose")
+    victim = ["test_z.py::test_victim"] if verb == "diagnose" else []
     project.whyred(verb, *victim, "--fix", "--html", "out/report.html")
     assert [each.name for each in (project.path / "out").iterdir()] == ["report.html"]
     page.goto((project.path / "out/report.html").as_uri())

@@ -1,4 +1,4 @@
-"""`whyred serve`, as a process."""
+"""Run `whyred serve` as a process, and read its pages."""
 
 import re
 import signal
@@ -7,10 +7,12 @@ from contextlib import contextmanager
 import httpx2
 from stages import COMMAND
 
+PATHS = "trunk", "pulls", "tests", "tests/slow", "tests/quarantine", "health", "search?q=x"
+
 
 @contextmanager
 def served(project, *flags):
-    """A client of it. Ctrl-C must end it, and all that it started; its log is then `client.log`."""
+    """Yield a client. Ctrl-C must then end the server and its children. It logs to `client.log`."""
     server = project.start(*COMMAND, "serve", "--port", "0", *flags)
     url = re.search(r"http://\S+/", server.stdout.readline())
     assert url, server.communicate()[1]
@@ -22,3 +24,11 @@ def served(project, *flags):
             client.log = server.communicate()[1]
     assert server.returncode == 130 and "Traceback" not in client.log, client.log
     project.wait_for(lambda: not project.processes())
+
+
+def get(client, path):
+    """Return a page's JSON, and check that its HTML loads too."""
+    page, reply = client.get(path), client.get(f"api/{path}")
+    assert (page.status_code, reply.status_code) == (200, 200), reply.text
+    assert reply.json()["format"] == 1
+    return reply.json()
