@@ -1,4 +1,4 @@
-"""The rate of trials on two local Dask workers, beside that of the local pool."""
+"""Measure the rate of trials on two local Dask workers, beside that of the local pool."""
 
 import json
 import os
@@ -35,7 +35,7 @@ def start(stack: ExitStack, role: str, *arguments: str) -> psutil.Process:
 
 
 def rate(setup: Setup, test: str, *counted: psutil.Process) -> tuple[float, ...]:
-    """Trials a second, then each process's milliseconds of computing for one."""
+    """Return the trials a second, and then each process's CPU milliseconds for one trial."""
     with TrialExecutor(setup, lambda _: None) as executor:
         executor.collect()
         executor.forget_saved_trials()

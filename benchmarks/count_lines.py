@@ -1,4 +1,4 @@
-"""A pytest plugin for `splitting.py`: how often each line of the tests' file runs."""
+"""A pytest plugin for `splitting.py` that counts how often each line of the test's file runs."""
 
 import json
 import linecache

@@ -31,7 +31,7 @@ FLAKE, BUG = Signature("TimeoutError", "no reply"), Signature("KeyError", "'tota
 
 
 def measure(folder: Path, *command: str | Path, status: int = 0) -> tuple[float, float]:
-    """Seconds, and the peak of memory in MB."""
+    """Return the command's seconds, and its peak memory in MB."""
     began = time.monotonic()
     process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
     _, code, usage = os.wait4(process.pid, 0)
@@ -41,12 +41,12 @@ def measure(folder: Path, *command: str | Path, status: int = 0) -> tuple[float,
 
 
 def write_report(path: Path, count: int) -> None:
-    """One test in a hundred fails."""
+    """Write JUnit XML in which one test in a hundred fails."""
     with path.open("w") as file:
         file.write('<?xml version="1.0" encoding="utf-8"?><testsuites><testsuite name="pytest">')
         for n in range(count):
             names = f'classname="tests.test_m{n // 200}.TestThing" name="test_case[{n}-float32]"'
-            body = FAILURE * (random.random() < 0.01)
+            body = FAILURE if random.random() < 0.01 else ""
             file.write(f'<testcase {names} time="{random.random():.3f}">{body}</testcase>')
         file.write("</testsuite></testsuites>")
 
@@ -69,7 +69,7 @@ def ingesting(folder: Path) -> None:
 
 
 def fill(store: Store, commit: str, at: float, *, is_trunk: bool) -> None:
-    """On trunk, flakes pass on a retry. The change fails five flaky tests and one more."""
+    """Store a commit's runs. On trunk, flakes pass on a retry; the change fails six tests."""
     for shard in range(SHARDS):
         entries = []
         for n in range(shard, TESTS, SHARDS):

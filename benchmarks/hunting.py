@@ -38,7 +38,7 @@ PLANTED = {  # One for each kind of cause that a single process can show
 
 @dataclass
 class Planted(Subject):
-    """300 tests of 5 ms. A tenth of them put right what one culprit leaves."""
+    """A suite of 300 tests of 5 ms, a tenth of which undo what one culprit leaves."""
 
     def build(self) -> list[str]:
         self.folder.mkdir(exist_ok=True)
@@ -61,7 +61,7 @@ class Planted(Subject):
 
 
 def by_hunting(subject: Subject, victims: list[str]) -> dict[str, float]:
-    """When each victim was first announced, with a confirmed cause."""
+    """Return the seconds until each victim was announced with a confirmed cause."""
     shutil.rmtree(subject.folder / ".whyred", ignore_errors=True)
     command = [sys.executable, "-m", "whyred", "hunt", "--python", str(subject.python)]
     began, found = time.monotonic(), dict[str, float]()
@@ -82,7 +82,7 @@ def by_hunting(subject: Subject, victims: list[str]) -> dict[str, float]:
 
 
 def by_shuffling(subject: Subject, victims: list[str]) -> dict[str, float]:
-    """When each first failed. Two runs go at once, each with a new hash seed."""
+    """Return the seconds until each victim failed, in two parallel series of shuffled runs."""
     plugin = CACHE / "pytest-randomly"
     if not plugin.exists():
         subject.pip("install", "--no-deps", "--target", plugin, "pytest-randomly==4.0.1")

@@ -1,4 +1,4 @@
-"""Run in an environment with torch: print the seconds for its import, a look, and a comparison."""
+"""Print the seconds to import torch, to snapshot the state, and to compare it. Needs torch."""
 
 import gc
 import sys

@@ -23,7 +23,7 @@ ROUNDS = 2  # The best of these, for suites that are quick
 
 
 def plain(subject: Subject) -> Run:
-    """The peer's plugin does no more than put the collected tests in the order."""
+    """Run the order once. The peer's plugin only puts the collected tests in that order."""
     command = [subject.python, "-m", "pytest", "--color=no", "-rf", "-p", "no:cacheprovider", "-p"]
     command += ["detect_test_pollution", f"--dtp-testids-input-file={subject.order}"]
     run = _measure(subject, [*command, *getattr(subject, "paths", ())])
@@ -41,7 +41,7 @@ def peer(subject: Subject) -> Run:
 
 
 def doctor(subject: Subject) -> Run:
-    """With one try for each check, where its default is three."""
+    """Run flake-doctor with one try for each check, where its default is three."""
     command = [subject.python.with_name("flake-doctor"), "polluter", subject.victim, "--tries", "1"]
     run = _measure(subject, [*command, "--order-file", subject.order])
     return run if "Polluter:" in run.output else replace(run, seconds=math.inf)
@@ -57,7 +57,7 @@ def whyred(subject: Subject, *flags: str) -> Run:
 
 
 def state_seconds(run: Run) -> float:
-    """From the first progress line about state to the end."""
+    """Return the seconds from the first progress line about state to the end."""
     answer, began = json.loads(run.output), re.search(r"\[ *([\d.]+) s] state", run.progress)
     assert began and answer["state"] and answer["state"][0]["written_at"], answer
     return answer["seconds"] - float(began[1])

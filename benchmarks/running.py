@@ -19,7 +19,7 @@ from subjects import CACHE, Package
 
 WHYRED = sys.executable, "-m", "whyred"
 TURNS, SHARDS = 5, 8
-# Of the seconds that the files of a large suite take
+# The quantiles of the seconds that the files of a large suite take
 QUANTILES = {0: 0.01, 0.1: 0.5, 0.25: 1.1, 0.5: 5.5, 0.75: 29, 0.9: 145, 0.98: 1400, 1: 7700}
 
 

@@ -33,7 +33,7 @@ def paths(head: str) -> list[str]:
 
 
 def project(folder: Path, size: int, db: str | None = None) -> str:
-    """Returns the head of its pull request. git has 1,000 commits, whatever the store holds."""
+    """Make a project with 1,000 commits and a store, and return the head of its pull request."""
     folder.mkdir()
     head, *trunk = make_commits(folder)
     subprocess.run(["git", "switch", "--quiet", "--create", "change"], cwd=folder, check=True)
@@ -46,7 +46,7 @@ def project(folder: Path, size: int, db: str | None = None) -> str:
 
 
 @contextmanager
-def served(folder: Path, db: str | None = None) -> Iterator[httpx2.Client]:
+def running_server(folder: Path, db: str | None = None) -> Iterator[httpx2.Client]:
     command = *WHYRED, "serve", "--port", "0", *(["--db", db] if db else [])
     pipes = {"stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, cwd=folder, env=os.environ | TOKEN, **pipes) as server:
@@ -69,7 +69,7 @@ def pages(top: Path) -> None:
     with ExitStack() as stack:
         clients = []
         for size in SIZES:
-            clients.append(client := stack.enter_context(served(top / str(size))))
+            clients.append(client := stack.enter_context(running_server(top / str(size))))
             print(f"{size:,}: sums ready after {sum(timed(client, each) for each in SUMS):.1f} s")
         print("| Page | 100,000 | 10,000,000 | Ratio |\n" + "| --- " * 4 + "|")
         for pair in zip(*map(paths, heads), strict=True):
@@ -97,7 +97,7 @@ def load(top: Path, db: str | None = None) -> None:
     def is_over() -> bool:
         return time.monotonic() > deadline
 
-    with served(folder, db) as client, ThreadPoolExecutor(READERS + UPLOADERS) as pool:
+    with running_server(folder, db) as client, ThreadPoolExecutor(READERS + UPLOADERS) as pool:
         deadline = time.monotonic() + SECONDS
         readers = [pool.submit(read) for _ in range(READERS)]
         uploads = sum(pool.map(upload, range(UPLOADERS)))

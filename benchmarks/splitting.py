@@ -25,7 +25,7 @@ ENVIRONMENT = os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": str(Path(
 
 
 def prepare() -> None:
-    """The packages are installed as the project, so that their tests are the user's own."""
+    """Install the packages as the project, so that their tests count as the user's own."""
     if not (PROJECT / "pytest.ini").exists():
         venv.create(PYTHON.parent.parent, clear=True, with_pip=True)
         install = [PYTHON, "-m", "pip", "install", "-q"]
@@ -35,22 +35,23 @@ def prepare() -> None:
 
 
 def looping_tests() -> Iterator[str]:
-    """Each test function with a `for` statement anywhere in it."""
+    """Yield each test function with a `for` statement anywhere in it."""
 
     def within(block: list[ast.stmt], prefix: str) -> Iterator[str]:
         for node in block:
             if isinstance(node, ast.ClassDef) and node.name.startswith("Test"):
                 yield from within(node.body, f"{prefix}::{node.name}")
             elif isinstance(node, ast.FunctionDef) and node.name.startswith("test"):
-                loops = (each for each in ast.walk(node) if isinstance(each, ast.For))
-                yield from [f"{prefix}::{node.name}"] * any(loops)
+                has_loop = any(isinstance(each, ast.For) for each in ast.walk(node))
+                if has_loop:
+                    yield f"{prefix}::{node.name}"
 
     for path in sorted(PROJECT.glob("*py/**/tests/test_*.py")):
         yield from within(ast.parse(path.read_bytes()).body, str(path.relative_to(PROJECT)))
 
 
 def lines_run(test: str) -> Counter[str] | None:
-    """By their text; None if a test failed."""
+    """Count the runs of each line by its text, or return None if a test failed."""
     command = [PYTHON, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "count_lines", test]
     done = subprocess.run(command, cwd=PROJECT, env=ENVIRONMENT, capture_output=True, text=True)
     return None if done.returncode else Counter(json.loads(done.stdout.rpartition("LINES ")[2]))
@@ -73,7 +74,7 @@ def verdict(test: str, log: Path) -> str:
     command = [sys.executable, "-m", "whyred", "split", "--json", "--python", PYTHON, test]
     done = subprocess.run(command, cwd=PROJECT, env=ENVIRONMENT, capture_output=True, text=True)
     with log.open("a") as file:
-        print(test, done.stdout, done.stderr * (done.returncode > 1), sep="\n", file=file)
+        print(test, done.stdout, done.stderr if done.returncode > 1 else "", sep="\n", file=file)
     if done.returncode > 1:
         return "not collected" if done.returncode == 2 else "CRASHED"
     answer = json.loads(done.stdout)

@@ -28,7 +28,7 @@ class Subject:
 
     @property
     def order(self) -> Path:
-        """The failing order, one id a line."""
+        """Return the file of the failing order, which has one id a line."""
         return CACHE / self.name / "order.txt"
 
     @property
@@ -68,7 +68,7 @@ class Subject:
 
 @dataclass
 class Package(Subject):
-    """Its own suite, from its source distribution. The victim fails in the reverse order."""
+    """A released package's own suite, whose victim fails in the reverse order."""
 
     version: str = ""
     needs: tuple[str, ...] = ()
@@ -87,7 +87,7 @@ class Package(Subject):
 
 @dataclass
 class Generated(Subject):
-    """Tests of 5 ms that all look alike, so that ranking suspects cannot help."""
+    """A suite of 5 ms tests that all look alike, so that ranking suspects cannot help."""
 
     size: int = 0
     culprit_at: float = 0.0  # As a share of the order

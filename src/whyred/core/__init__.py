@@ -1,1 +1,1 @@
-"""What several features need, and what needs none of them."""
+"""Code that several features share, and that depends on none of them."""

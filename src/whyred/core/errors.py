@@ -1,10 +1,10 @@
-"""The user's mistakes, kept apart from failing tests (data) and our own bugs (tracebacks)."""
+"""Exceptions that we expect. A failing test is data, and our own bug keeps its traceback."""
 
 RESET_HINT = "pass --reset with a command that returns the server to its starting state"
 
 
 class UsageError(Exception):
-    """Bad input: one message, the next step, and exit status 2."""
+    """The input is bad. It is shown as one message and a next step, with exit status 2."""
 
     def __init__(self, message: str, hint: str = "") -> None:
         super().__init__(message)

@@ -1,4 +1,4 @@
-"""Write a file whole or not at all, and read one as a person's editor may have saved it."""
+"""Write files atomically, and read them in whatever encoding an editor saved them."""
 
 import codecs
 import io
@@ -50,15 +50,21 @@ def read_text(path: Path, largest: int = LARGEST_FILE) -> tuple[str, str]:
 
 
 def read_document(path: Path, kind: type[T], what: str, hint: str) -> T:
+    """Read a JSON file as `kind`. If it is not one, the error says that it is not `what`."""
     try:
         document = json.loads(read_text(path)[0])
-        if isinstance(document, dict) and isinstance(n := document.get("format"), int) and n > 1:
-            raise UsageError(f"{path} has format {n}, and we read format 1", "upgrade whyred")
+        check_format(document, str(path))
         return msgspec.convert(document, kind)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}", hint) from None
     except UNREADABLE as error:
         raise UsageError(f"{path} is not {what}: {error}", hint) from None
+
+
+def check_format(document: object, name: str) -> None:
+    """Raise UsageError if a later whyred wrote the JSON document."""
+    if isinstance(document, dict) and isinstance(n := document.get("format"), int) and n > 1:
+        raise UsageError(f"{name} has format {n}, and we read format 1", "upgrade whyred")
 
 
 def write_file(path: Path, data: bytes) -> None:
@@ -68,7 +74,7 @@ def write_file(path: Path, data: bytes) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Where to write what then takes its place. A device or a link is written directly."""
+    """Yield a temporary path that then replaces `path`. A device or link is written directly."""
     is_plain = not path.is_symlink() and (path.is_file() or not path.exists())
     partial = path.with_name(f".{path.name}.{os.getpid()}") if is_plain else path
     try:

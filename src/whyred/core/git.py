@@ -1,4 +1,4 @@
-"""Questions for git."""
+"""Run git's read-only commands."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from whyred.core.errors import UsageError
 
-ChangedLines = dict[str, list[tuple[int, int]]]  # By real path, each stretch's first and last
+ChangedLines = dict[str, list[tuple[int, int]]]  # Inclusive ranges of lines, by real path
 WHOLE_FILE = 1, sys.maxsize
 TRUNK_NAMES = ["main", "master", "trunk"]
 LOCAL_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
@@ -17,7 +17,7 @@ SOURCES = ("*.py", "*.txt", "*.rst", "*.md")  # What pytest collects
 
 
 def output(folder: Path, *arguments: str) -> str | None:
-    """None if git fails, or is not installed."""
+    """Return what git prints, or None if it fails or is not installed."""
     try:
         done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, input=b"")
     except OSError:
@@ -26,7 +26,7 @@ def output(folder: Path, *arguments: str) -> str | None:
 
 
 def without_repository(variables: Mapping[str, str]) -> dict[str, str]:
-    """In a hook, git's own variables would lead a command in another folder back to the user's."""
+    """Drop the variables that, inside a hook, point git at the user's repository."""
     return {name: value for name, value in variables.items() if name not in LOCAL_VARIABLES}
 
 
@@ -39,14 +39,14 @@ def lines(folder: Path, *arguments: str) -> list[str]:
 
 
 def resolved(folder: Path, revision: str) -> str | None:
-    """The commit's full name, if this clone has it."""
+    """Return the commit's full hash, or None if this clone lacks it."""
     wanted = f"{revision}^{{commit}}"
     found = output(folder, "rev-parse", "--quiet", "--verify", "--end-of-options", wanted)
     return found and found.strip()
 
 
 def branch(folder: Path) -> str | None:
-    """The one that is checked out, if any is."""
+    """Return the branch that is checked out, or None if HEAD is detached."""
     found = output(folder, "symbolic-ref", "--quiet", "--short", "HEAD")
     return found and found.strip()
 
@@ -56,25 +56,25 @@ def is_ancestor(folder: Path, older: str, newer: str) -> bool:
 
 
 def trunk_names(folder: Path, name: str | None) -> list[str]:
-    """That one; else the remote's default branch; else the usual ones."""
+    """Return the given name, or else the remote's default branch, or else the usual names."""
     found = name or output(folder, "symbolic-ref", "--quiet", "--short", "refs/remotes/origin/HEAD")
     return [name or found.strip().removeprefix("origin/")] if found else TRUNK_NAMES
 
 
 def trunk_tip(folder: Path, name: str | None) -> str | None:
-    """Of that branch or, without a name, of the default one."""
+    """Return the latest commit of the named branch or, without a name, of the default one."""
     if not name:
         return next(filter(None, (trunk_tip(folder, n) for n in trunk_names(folder, None))), None)
     return resolved(folder, f"origin/{name}") or resolved(folder, name)
 
 
 def without_edits(commit: str) -> str:
-    """The history marks a commit with uncommitted edits by a `+` and their digest."""
+    """Remove the `+DIGEST` with which the history marks a commit that had uncommitted edits."""
     return re.sub(r"(?<=[\da-f]{40})\+\w+$", "", commit)
 
 
 def changed_lines(folder: Path, base: str) -> ChangedLines:
-    """In the working tree, since it left `base`."""
+    """Return the lines that the working tree has changed since it branched from `base`."""
     if not (top := (output(folder, "rev-parse", "--show-toplevel") or "").removesuffix("\n")):
         raise UsageError(f"{folder} is not in a git repository", "leave out --changed")
     root = Path(top)
@@ -86,7 +86,7 @@ def changed_lines(folder: Path, base: str) -> ChangedLines:
         found[os.path.realpath(root / name)] = [WHOLE_FILE]
     fields = iter(paths(root, "diff", "--name-status", "--find-renames", fork, "--", *SOURCES))
     for status in fields:
-        names = [next(fields) for _ in range(1 + status.startswith("R"))]
+        names = [next(fields) for _ in range(2 if status.startswith("R") else 1)]
         literal = [f":(literal){name}" for name in names]
         options = ("-U0", "--find-renames", "--no-color", "--no-ext-diff", "--ignore-cr-at-eol")
         diff = output(root, "diff", *options, fork, "--", *literal) or ""

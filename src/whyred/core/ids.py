@@ -1,4 +1,4 @@
-"""Test ids, as pytest spells them."""
+"""Take apart pytest's test ids."""
 
 Order = tuple[str, ...]
 
@@ -12,7 +12,7 @@ def function_of(test: str) -> str:
 
 
 def junit_names(test: str) -> tuple[str, str]:
-    """The class name and the name, by pytest's own mangling, which cannot be inverted."""
+    """Return the class name and the name that pytest's JUnit XML gives the test."""
     path, colons, rest = test.partition("::")
     function, bracket, parameters = rest.partition("[")
     names = function.split("::") if colons else []
@@ -25,7 +25,7 @@ def files_of(order: Order) -> tuple[str, ...]:
 
 
 def identity(test: str) -> str:
-    """The same for pytest's id and for the class name and name that JUnit XML makes of it."""
+    """Return a key that is the same for pytest's id and for its JUnit class name and name."""
     head, bracket, parameters = test.partition("[")
     head = head.removeprefix("./").replace(".py::", ".", 1).removesuffix(".py")
     return head.replace("/", ".").replace("::", ".") + bracket + parameters

@@ -1,4 +1,4 @@
-"""Markdown and GitHub annotations, in which a test's name or message stays text."""
+"""Write Markdown in which a test's name or message cannot act as markup."""
 
 import re
 from urllib.parse import quote
@@ -12,13 +12,13 @@ def code(text: str) -> str:
 
 
 def escaped(text: str) -> str:
-    """Prose that may quote a name. It can hold no markup, link or mention."""
+    """Escape prose so that it can hold no markup, link or mention."""
     text = re.sub(r"[\\`*_\[\]<>~|$&!]|^[#+=-]", r"\\\g<0>", plain(text))
     return re.sub(r"[@#:](?=\S)|(?<=www)\.", "\\g<0>\N{WORD JOINER}", text)
 
 
 def link(text: str, url: str) -> str:
-    """Nothing, unless it leads to a web page."""
+    """Return a link, or an empty string unless the URL is that of a web page."""
     is_web = url.startswith(("https://", "http://")) and len(url) < 1000
     return f"[{text}]({quote(url, safe=':/?#&=%+,;', errors='replace')})" if is_web else ""
 

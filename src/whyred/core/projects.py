@@ -1,4 +1,4 @@
-"""Which project of a repository holds a test. A test's id is relative to its own project."""
+"""Find the project of a repository that holds a test. Test ids are relative to their project."""
 
 import os
 import shlex
@@ -22,11 +22,11 @@ def projects_with(test: str, project: Path) -> list[Path]:
 
 def cd_prefix(test: str, project: Path, start: Path) -> str:
     """Return the `cd` that a command about this test needs before it, if it is typed in `start`."""
-    homes = projects_with(test, project)
-    if not homes or homes[0] == start:
+    projects = projects_with(test, project)
+    if not projects or projects[0] == start:
         return ""
-    way = os.path.relpath(homes[0], start)
-    return f"cd {shlex.quote(f'./{way}' if way.startswith('-') else way)} && "
+    path = os.path.relpath(projects[0], start)
+    return f"cd {shlex.quote(f'./{path}' if path.startswith('-') else path)} && "
 
 
 def _has(folder: Path, test: str) -> bool:

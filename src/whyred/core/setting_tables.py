@@ -1,32 +1,29 @@
-"""The tables of the settings file. Their keys are documented, so the names are promises."""
+"""The tables of the settings file. Their keys are documented, so do not rename the fields."""
 
 from typing import Annotated, Literal
 
-import msgspec
 from msgspec import Meta, Struct
 
 # How a job ended. "test" is a failing test, and "exit" says no more than that it failed.
 EndingKind = Literal[
     "test", "build", "timeout", "signal", "memory", "cancelled", "infra", "error", "exit"
 ]
-
-
 Positive = Annotated[int, Meta(ge=1)]
 
 
 class TriageRules(Struct, frozen=True, forbid_unknown_fields=True, rename="kebab"):
-    flaky_commits: Positive = 2  # On trunk, that both passed and failed
+    flaky_commits: Positive = 2  # Commits of trunk on which a test both passed and failed
     window_days: Positive = 14
-    window_commits: Positive = 200  # On which the job ran; these count however old they are.
+    window_commits: Positive = 200  # The job's latest commits, which count however old they are
     around: Annotated[int, Meta(ge=0)] = 10  # Commits on either side of the base
-    least_share: Annotated[float, Meta(ge=0, le=1)] = 0.5  # Of the tests that trunk runs
+    least_share: Annotated[float, Meta(ge=0, le=1)] = 0.5  # A share of trunk's tests
     unstable_jobs: tuple[str, ...] = ()  # Patterns
     required_jobs: tuple[str, ...] = ()
 
 
 class SlowRules(Struct, frozen=True, forbid_unknown_fields=True):
     enter: str | float = "60s"
-    leave: str | float | None = None  # By default, three quarters of that
+    leave: str | float | None = None  # By default, three quarters of `enter`
     file: str | None = None  # A reviewed list, in place of the one that the history gives
 
 
@@ -63,6 +60,6 @@ class BotRules(Struct, frozen=True, forbid_unknown_fields=True, rename="kebab"):
     rules: Annotated[tuple[MergeRule, ...], Meta(min_length=1)] = (MergeRule(),)
 
 
-class LogRule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class LogRule(Struct, frozen=True, forbid_unknown_fields=True):
     pattern: str
     kind: EndingKind

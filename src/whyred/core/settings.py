@@ -1,4 +1,4 @@
-"""Settings, from `whyred.toml` or `[tool.whyred]` in `pyproject.toml`."""
+"""Read the settings from `whyred.toml`, or from `[tool.whyred]` in `pyproject.toml`."""
 
 import hashlib
 import os
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
+from msgspec.structs import replace
 
 from whyred.core.errors import UsageError
 from whyred.core.files import UNREADABLE, read_text, write_file
@@ -21,11 +22,11 @@ from whyred.core.setting_tables import (
     TriageRules,
 )
 
-PROJECT_MARKERS = (
-    *("whyred.toml", "pyproject.toml", "pytest.toml", "pytest.ini", ".pytest.ini"),
-    *("tox.ini", "setup.cfg", "setup.py", ".git"),
-)
+PYTEST_FILES = "pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg"
+PROJECT_MARKERS = "whyred.toml", *PYTEST_FILES, "setup.py", ".git"
 REPOSITORY_WIDE = ("db", "trunk", "log_rules", "artifacts", "triage", "quarantine")
+_TABLES: dict[str, Any] = {"triage": TriageRules, "slow": SlowRules, "quarantine": QuarantineRules}
+_TABLES |= {"bot.rules[": MergeRule, "bot": BotRules}  # As msgspec's errors spell their paths
 SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
@@ -47,24 +48,24 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="
     timeout: str | float | None = None
     retries: Annotated[int, msgspec.Meta(ge=0, le=100)] = 0
     fail_on_flaky: bool = False
-    runners: dict[str, str] = {}  # By job, its memory
+    runners: dict[str, str] = {}  # The memory of each job's machine
     slow: SlowRules = SlowRules()
     quarantine: QuarantineRules = QuarantineRules()
     bot: BotRules = BotRules()
 
 
 def find_project() -> Path:
-    """The project of the working folder, else that folder itself."""
+    """Return the project that holds the working folder, or else that folder itself."""
     return project_of(Path.cwd()) or Path.cwd()
 
 
 def project_of(folder: Path) -> Path | None:
-    """The nearest folder that looks like a project's top."""
+    """Return the nearest folder, from this one upward, that looks like a project's root."""
     return _nearest(folder, PROJECT_MARKERS)
 
 
 def repository_of(project: Path) -> Path:
-    """The top of the project's git checkout, or the project itself if it is in none."""
+    """Return the root of the project's git checkout, or the project itself if it is in none."""
     return _nearest(project, (".git",)) or project
 
 
@@ -75,7 +76,7 @@ def _nearest(here: Path, markers: tuple[str, ...]) -> Path | None:
 
 
 def own_folder(project: Path, *, make: bool = True) -> Path:
-    """`.whyred/`, which ignores itself in git; for a read-only checkout, a temporary folder."""
+    """Return `.whyred/`, which git ignores, or a temporary folder if the project is read-only."""
     folder = project / ".whyred"
     if not os.access(folder if folder.exists() else project, os.W_OK):
         name = hashlib.sha256(os.fsencode(f"{Path.home()} {project}")).hexdigest()[:16]
@@ -89,13 +90,13 @@ def own_folder(project: Path, *, make: bool = True) -> Path:
 
 
 def read_settings(project: Path) -> Settings:
-    """A project in a subfolder takes from the top what concerns the whole repository."""
+    """Read a project's settings. One in a subfolder inherits the repository-wide settings."""
     settings, top = _settings_in(project), repository_of(project)
     if top == project:
         return settings
     shared, defaults = _settings_in(top), Settings()
     unset = (name for name in REPOSITORY_WIDE if getattr(settings, name) == getattr(defaults, name))
-    return msgspec.structs.replace(settings, **{name: getattr(shared, name) for name in unset})
+    return replace(settings, **{name: getattr(shared, name) for name in unset})
 
 
 def _settings_in(project: Path) -> Settings:
@@ -111,27 +112,19 @@ def _settings_in(project: Path) -> Settings:
         table = document.get("tool", {}).get("whyred", document if path == own else {})
         settings = msgspec.convert(table, Settings)
     except (OSError, AttributeError, *UNREADABLE) as error:
-        tables: dict[str, Any] = {
-            "triage": TriageRules,
-            "slow": SlowRules,
-            "quarantine": QuarantineRules,
-        }
-        tables |= {"bot.rules[": MergeRule, "bot": BotRules}
-        kind = next((each for name, each in tables.items() if f"$.{name}" in str(error)), Settings)
+        kind = next((each for name, each in _TABLES.items() if f"$.{name}" in str(error)), Settings)
         keys = ", ".join(kind.__struct_encode_fields__)
         raise UsageError(f"cannot use {path}: {error}", f"the settings are {keys}") from None
     if settings.db and "://" not in settings.db:
-        settings = msgspec.structs.replace(
-            settings, db=str(project / os.path.expanduser(settings.db))
-        )
+        settings = replace(settings, db=str(project / os.path.expanduser(settings.db)))
     if settings.python and os.path.exists(project / settings.python):
-        return msgspec.structs.replace(settings, python=str(project / settings.python))
+        return replace(settings, python=str(project / settings.python))
     return settings
 
 
 def parse_duration(value: str | float) -> float:
-    """Seconds, from "90s", "1.5m", "1h30m" or a bare number of seconds."""
-    text = re.sub(r"(?<=\d),(?=\d{1,2}(?!\d))", ".", str(value).lower().replace(" ", ""))
+    """Parse "90s", "1.5m", "1h30m" or a bare number as seconds."""
+    text = _compact(str(value))
     part = r"(\d+(?:\.\d+)?)(ms|min|[smhdw]|$)"
     seconds = sum(float(number) * SECONDS[unit] for number, unit in re.findall(part, text))
     if re.sub(part, "", text) or not seconds:
@@ -140,23 +133,27 @@ def parse_duration(value: str | float) -> float:
 
 
 def parse_age(text: str) -> float:
-    """A bare number would be seconds, and `3m` minutes, which nobody means here."""
+    """Parse hours, days or weeks as seconds. Refuse `3m`, which is likely meant as months."""
     if not text.rstrip().lower().endswith(("h", "d", "w")):
         raise UsageError(f"{text!r} is not an age", "write it in hours, days or weeks, as 90d")
     return parse_duration(text)
 
 
 def parse_size(value: str) -> int:
-    """Bytes, from "512M", "1.5GiB" or "2 GB". As for containers, each unit is a power of two."""
-    text = re.sub(r"(?<=\d),(?=\d{1,2}(?!\d))", ".", value.lower().replace(" ", ""))
-    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([kmgt])(i?b|i)?", text)
+    """Parse "512M", "1.5GiB" or "2 GB" as bytes. As in Docker, each unit is a power of two."""
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([kmgt])(i?b|i)?", _compact(value))
     if not (match and (size := int(float(match[1]) * 1024 ** " kmgt".index(match[2])))):
         raise UsageError(f"{value!r} is not an amount of memory", "write it as 512M or 2G")
     return size
 
 
+def _compact(amount: str) -> str:
+    """Rewrite an amount such as "1,5 GB" as "1.5gb"."""
+    return re.sub(r"(?<=\d),(?=\d{1,2}(?!\d))", ".", amount.lower().replace(" ", ""))
+
+
 def usable_cores() -> int:
-    """Within a container's quota, since more trials than that only slow each other down."""
+    """Return the number of cores, within a container's quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     try:
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
@@ -166,7 +163,7 @@ def usable_cores() -> int:
 
 
 def usable_memory() -> int:
-    """In bytes, within a container's limit."""
+    """Return the bytes of memory, within a container's limit."""
     if not hasattr(os, "sysconf"):
         import psutil
 

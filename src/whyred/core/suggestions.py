@@ -1,13 +1,15 @@
-"""Which ids a mistyped or outdated one may stand for."""
+"""Suggest test ids in place of a mistyped or outdated one."""
 
 import heapq
 from collections.abc import Sequence
+
+from whyred.core.ids import file_of, function_of
 
 _SHORTLIST = 200
 
 
 def nearest(wanted: str, collected: Sequence[str]) -> list[str]:
-    """Up to three collected ids that `wanted` may stand for, best first."""
+    """Return up to three collected ids that `wanted` may stand for, best first."""
     from difflib import SequenceMatcher  # Needed only on the way to an error.
 
     def similarity(one: str, other: str) -> float:
@@ -24,9 +26,9 @@ def nearest(wanted: str, collected: Sequence[str]) -> list[str]:
         return part(test) == name, sum(map(test.__contains__, grams)), -len(test)
 
     shortlist = heapq.nlargest(_SHORTLIST, collected, key=rough_score)
-    alike = {test: similarity(name, part(test)) for test in shortlist}
-    close = [test for test in shortlist if alike[test] >= 0.6]
-    return heapq.nlargest(3, close, key=lambda test: (alike[test], similarity(wanted, test)))
+    scores = {test: similarity(name, part(test)) for test in shortlist}
+    close = [test for test in shortlist if scores[test] >= 0.6]
+    return heapq.nlargest(3, close, key=lambda test: (scores[test], similarity(wanted, test)))
 
 
 def _trigrams(text: str) -> set[str]:
@@ -36,8 +38,8 @@ def _trigrams(text: str) -> set[str]:
 
 def _function_name(test: str) -> str:
     # Every name starts with "test_", which would make all short names look alike.
-    return test.partition("[")[0].rpartition(":")[2].removeprefix("test_")
+    return function_of(test).rpartition(":")[2].removeprefix("test_")
 
 
 def _file_name(test: str) -> str:
-    return test.partition("::")[0].rpartition("/")[2].removeprefix("test_").removesuffix(".py")
+    return file_of(test).rpartition("/")[2].removeprefix("test_").removesuffix(".py")

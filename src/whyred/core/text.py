@@ -1,4 +1,4 @@
-"""Labelled rows for a terminal."""
+"""Format text, numbers and labelled rows for a terminal."""
 
 import re
 import textwrap
@@ -12,12 +12,12 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def plain(text: str) -> str:
-    """Each name and message in a report, a comment or an annotation passes through here."""
+    """Mask secrets and escape control characters. Call it on each name or message that is shown."""
     return printable(mask(text))
 
 
 def printable(text: str) -> str:
-    """A test's name or message must not steer the terminal."""
+    """Escape control characters, so that a test's name or message cannot steer the terminal."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
@@ -28,7 +28,7 @@ def styled(text: str, *, colour: str | None = None, bold: bool = False) -> str:
 
 
 def wrapped(text: str) -> list[str]:
-    """It is masked first, since a line's end could part a secret from its name."""
+    """Mask and then wrap the text, since a line break could separate a secret from its name."""
     return textwrap.wrap(mask(text), WIDTH - 11, break_long_words=False, break_on_hyphens=False)
 
 

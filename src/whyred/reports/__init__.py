@@ -1,4 +1,4 @@
-"""Readers for the files that a test run leaves behind, and the order that they recall."""
+"""Read the files that a test run leaves behind, and recover the order in which its tests ran."""
 
 from whyred.reports.logged_run import guess_victim, recall
 from whyred.reports.reading import read_report

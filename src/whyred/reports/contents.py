@@ -1,4 +1,4 @@
-"""What is kept of a report. Exports store these, so names and positions are promises."""
+"""What the history keeps of a report. Exports store these, so do not rename or reorder fields."""
 
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
@@ -13,19 +13,10 @@ from whyred.core.setting_tables import EndingKind
 Format = Literal[
     "junit", "jest", "vitest", "reportlog", "log", "run", "status", "diagnoses", "unreadable"
 ]
-
-
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
-
-
 Size = Annotated[int, Meta(ge=0, lt=2**62)]  # Bytes
-
-
 Seconds = Annotated[float, Meta(ge=0, le=1e12)]
-
-
 Label = Annotated[str, Meta(max_length=500, pattern=r"^[^\x00]*$")]
-
 
 ENDINGS: dict[EndingKind, str] = {
     "test": "A test failed, and no report names it",
@@ -38,13 +29,11 @@ ENDINGS: dict[EndingKind, str] = {
     "error": "The job failed outside any test",
     "exit": "The job failed, and its log does not say why",
 }
-
-
 BATCH = 20_000
 
 
 class Status(IntEnum):
-    """Where reports of one run disagree, the highest stands."""
+    """A test's result in one report. Where the reports of one run disagree, the highest wins."""
 
     SKIPPED = 0
     PASSED = 1
@@ -60,18 +49,18 @@ class Signature(Struct, frozen=True, array_like=True):
     message: str = ""
     site: str = ""  # The statement or function, without the line number that edits would move
     phase: str = ""
-    digest: str = ""  # Of what was masked in the message, or cut from it
+    digest: str = ""  # A hash of what was masked in the message, or cut from it
 
     def __str__(self) -> str:
         return ": ".join(filter(None, (self.exception, self.message)))
 
 
 class Entry(Struct, frozen=True, array_like=True, gc=False):
-    """One test in one report, with its retries folded."""
+    """One test in one report, with its retries merged."""
 
     test: str
     status: Status
-    seconds: Seconds = 0.0  # Of all tries
+    seconds: Seconds = 0.0  # The total of all tries
     tries: Count = 1
     is_exact: bool = False  # Whether `test` is known to be pytest's id
     signatures: tuple[Signature, ...] = ()
@@ -95,16 +84,16 @@ class Run(Struct, frozen=True):
 
 
 class Ending(Struct, frozen=True):
-    """The line of a log that best tells why its job failed."""
+    """The line of a log that best explains why its job failed."""
 
     kind: EndingKind
     line: str
     number: Count
-    is_sure: bool = True  # Else nothing in the log says that the job failed.
+    is_sure: bool = True  # False if nothing in the log says that the job failed
 
 
 class Counts(Struct):
-    """As written, before retries are folded."""
+    """The numbers of cases as the report wrote them, before retries are merged."""
 
     passed: Count = 0
     failed: Count = 0
@@ -119,7 +108,7 @@ class Counts(Struct):
 class Sharding(Struct, frozen=True):
     number: Count  # From 1
     count: Count
-    digest: str  # Of how the whole suite was shared out, on which all shards must agree
+    digest: str  # A hash of how the suite was divided, on which all shards must agree
 
 
 class Slowness(Struct, frozen=True):
@@ -130,14 +119,14 @@ class Slowness(Struct, frozen=True):
 
 
 class Summary(Struct, frozen=True, omit_defaults=True):
-    """Of one file."""
+    """What one file says about its run as a whole."""
 
     path: str
     format: Format
     counts: Counts = msgspec.field(default_factory=Counts)
     seconds: Seconds = 0.0
     is_complete: bool = True  # Whether it goes on to the end of its test run
-    gap: str = ""  # Why it may not show every failure, to follow its path in a sentence
+    gap: str = ""  # Why it may lack failures, worded to follow its path in a sentence
     names_passes: bool = True  # pytest's log names only the failures, unless it is verbose.
     ends_on_failure: bool = False
     ending: Ending | None = None
@@ -145,18 +134,18 @@ class Summary(Struct, frozen=True, omit_defaults=True):
     sharding: Sharding | None = None
     slowness: Slowness | None = None
     order_dependent: tuple[str, ...] = ()  # Tests that passed alone, but not in their order
-    link: str = ""  # To its page on the forge
+    link: str = ""  # The URL of its page on the forge
     excerpt: str = ""  # The lines around its ending
-    leg: str = ""  # Stands for pytest's arguments and interpreter, if the file states them
+    leg: str = ""  # A hash of pytest's arguments and interpreter, if the file states them
 
 
 class Contents(Struct, frozen=True):
-    """All that is kept of one file. Its entries are packed, as a million of them must fit."""
+    """All that is kept of one file. Its entries are packed, so that a million fit in memory."""
 
     summary: Summary
     batches: tuple[Raw, ...] = ()
     run: Run | None = None  # If the file says
-    diagnoses: tuple[dict[str, Any], ...] = ()  # Of its failures, as `diagnose --json` prints them
+    diagnoses: tuple[dict[str, Any], ...] = ()  # As `diagnose --json` prints them
 
     def unpacked(self) -> Iterator[list[Entry]]:
         return (msgspec.json.decode(batch, type=list[Entry]) for batch in self.batches)

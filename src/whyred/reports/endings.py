@@ -1,4 +1,4 @@
-"""The line of a CI log that best tells why its job failed."""
+"""Find the line of a CI log that best explains why its job failed."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -9,13 +9,13 @@ from whyred.reports.console.transcript import is_start, is_totals
 from whyred.reports.contents import Ending
 from whyred.reports.signatures import storable_line
 
-LONGEST_LINE = 1000  # Rules see no more of it.
+LONGEST_LINE = 1000  # Rules see only this many characters of a line.
 
 
 class Rule(NamedTuple):
     kind: EndingKind
     pattern: re.Pattern[str]
-    is_fatal: bool = False  # Else the job has survived it, if a pytest session ends later on.
+    is_fatal: bool = False  # If False, it is ignored when a pytest session ends after it.
     takes_first: bool = False  # Later lines of its kind only follow from the first.
 
 
@@ -161,7 +161,7 @@ _ECHO = re.compile(r"\++ |\$ |##\[(?:command|debug|warning|group)\]|\[command\]"
 def find_ending(
     lines: Iterable[tuple[int, str]], own_rules: Sequence[Rule], *, besides_tests: bool
 ) -> Ending | None:
-    """With `besides_tests`, any other failure of the job goes before a failing test."""
+    """Return the best line. With `besides_tests`, any other failure outranks a failing test."""
     rules = (*own_rules, *RULES)
     found: dict[int, Ending] = {}
     before_session: dict[int, Ending] = {}

@@ -1,4 +1,4 @@
-"""A list of ids, one to a line, such as `pytest --collect-only -q` prints."""
+"""Read a list of ids, one to a line, such as `pytest --collect-only -q` prints."""
 
 import re
 from collections.abc import Iterable

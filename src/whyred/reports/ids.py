@@ -1,4 +1,4 @@
-"""The grammar of node ids: their parts, and where one ends in a line."""
+"""Find where a test id ends in a line of text."""
 
 import re
 from itertools import islice
@@ -10,7 +10,7 @@ _MAX_READINGS = 16  # Keeps a line that is full of brackets linear.
 
 
 def readings(line: str) -> list[str]:
-    """The ids that the line could start with, likeliest first.
+    """Return the ids that the line could start with, likeliest first.
 
     There can be several, because parameters may hold spaces and unbalanced brackets.
     """

@@ -1,4 +1,4 @@
-"""The JSON report of Jest, and that of Vitest, which has the same shape, for the history."""
+"""Read the JSON reports of Jest and Vitest, which have the same shape, for the history."""
 
 import json
 import re
@@ -67,7 +67,7 @@ class _Report(Struct, rename="camel"):
 
 
 def is_jest_report(start: str, name: str) -> bool:
-    """npm prints a banner before the report. Unless it is named as JSON, such a file is a log."""
+    """Recognise a report by its start. Only a `.json` file may have npm's banner before it."""
     found = _START.search(start)
     if not found or (start[: found.start()].strip() and not name.lower().endswith(".json")):
         return False
@@ -79,7 +79,7 @@ def read_jest_contents(text: str, name: str, namer: Namer) -> Contents:
     for file in report.test_results:
         for test, tries in _cases(file, namer.from_javascript(file.name), is_jest=report.is_jest):
             counts[tries[-1].outcome] += 1
-            merger = TryMerger()  # The report states each retry, so namesakes are separate tests.
+            merger = TryMerger()  # The report states each retry, so equal names are separate tests.
             merger.add(storable(test.translate(_SPACES)), False, tries)
             entries += merger.flush()
     stop = _stop(report)
@@ -90,7 +90,7 @@ def read_jest_contents(text: str, name: str, namer: Namer) -> Contents:
         Counts(**counts),
         sum(entry.seconds for entry in entries),
         is_complete=not stop,
-        gap=stop or "tells of a failure that belongs to no test" * is_unexplained,
+        gap=stop or ("tells of a failure that belongs to no test" if is_unexplained else ""),
     )
     return Contents(summary, packed(entries))
 
@@ -107,7 +107,7 @@ def _parsed(text: str, name: str) -> _Report:
 
 
 def _cases(file: _File, path: str, *, is_jest: bool) -> Iterator[tuple[str, list[Try]]]:
-    """Each has the name that jest-junit, or Vitest's own JUnit reporter, gives it by default."""
+    """Yield each test's tries under the name that the runner's JUnit reporter gives it."""
     for test in file.tests:
         if is_jest:
             yield f"{' '.join(test.ancestor_titles)} {test.title}", _jest_tries(test)
@@ -124,12 +124,12 @@ def _cases(file: _File, path: str, *, is_jest: bool) -> Iterator[tuple[str, list
 
 
 def _jest_tries(test: _Test) -> list[Try]:
-    """Jest counts the tries, but keeps the earlier errors only with `logErrorsBeforeRetry`."""
+    """Read Jest's count of tries. It keeps earlier errors only with `logErrorsBeforeRetry`."""
     return _tries(test, (test.invocations or 1) - 1, test.retry_reasons or [])
 
 
 def _vitest_tries(test: _Test) -> list[Try]:
-    """Vitest lists the errors of all tries together. One try may have several different ones."""
+    """Count the tries by the most repeated error, since Vitest lists all errors together."""
     errors = test.failure_messages or []
     failed_tries = max(Counter(errors).values(), default=0)
     return _tries(test, failed_tries - (test.status == "failed"), errors)
@@ -159,11 +159,11 @@ def _stop(report: _Report) -> str:
         is_short = len(report.test_results) < report.num_total_test_suites
     else:  # Jest's "pending" is a skip, but Vitest's is a test that has not run.
         is_short = any(t.status == "pending" for file in report.test_results for t in file.tests)
-    return "is from a run that stopped before its last test" * is_short
+    return "is from a run that stopped before its last test" if is_short else ""
 
 
 def _hides_failed_hook(report: _Report) -> bool:
-    """When a hook of a `describe` fails, Vitest only counts that block among the failed suites."""
+    """Detect a failed hook of a `describe`, which Vitest shows only in its count of suites."""
     explained = 0
     for file in report.test_results:
         places = [test.ancestor_titles for test in file.tests if test.status == "failed"]

@@ -1,4 +1,4 @@
-"""Tell the runs that may be retries of each other by pytest's arguments and its interpreter."""
+"""Identify a run's leg: its arguments and interpreter. Only runs of one leg can be retries."""
 
 import hashlib
 import re
@@ -13,13 +13,13 @@ _OPTIONS = re.compile(r"--(?:junit-?xml|report-log|html|cov-report|basetemp|colo
 
 
 def interpreter_name(python: Path) -> str:
-    """It is the same for each link in an environment, and wherever the project is checked out."""
+    """Name the interpreter in a way that is the same for its links, and in any checkout."""
     path, here = python.absolute().with_name(python.resolve().name), Path.cwd()
     return (path.relative_to(here) if path.is_relative_to(here) else path).as_posix()
 
 
 def leg_of(recording: Recording) -> str:
-    """Python's version comes last, since a run that died before its session does not know it."""
+    """Return the run's leg. Python's version comes last, as a run that died early lacks it."""
     toolchain = recording.toolchain
     added = recording.variables.get("PYTEST_ADDOPTS", "").split()
     slow = recording.slowness and recording.slowness.mode

@@ -19,10 +19,10 @@ MatchesOf = Callable[[int], Matches]  # By the session's index.
 
 
 def guess_victim(report: Report) -> str | None:
-    """The id as printed, if the file holds exactly one failing test and states its id."""
-    suspects = _suspects(report)
-    tests = {without_group(attempt.test) for _, attempt in suspects}
-    stated = all(report.sessions[n].states_ids for n, _ in suspects)
+    """Return the id as printed, if the file holds exactly one failing test and states its id."""
+    failures = _failures(report)
+    tests = {without_group(attempt.test) for _, attempt in failures}
+    stated = all(report.sessions[n].states_ids for n, _ in failures)
     return tests.pop() if stated and len(tests) == 1 else None
 
 
@@ -33,7 +33,7 @@ def recall(
     *,
     unstable: Callable[[], Collection[str]],
 ) -> LoggedRun:
-    """The run of `test`, or else of the file's one failing test, in the ids of `collected`.
+    """Return the run of `test`, or else of the file's one failing test, in `collected`'s ids.
 
     `unstable` gives the collected ids that differ at each collection. It is called at most once,
     and only when that could explain a missing id.
@@ -71,8 +71,8 @@ def recall(
     )
 
 
-def _suspects(report: Report) -> list[tuple[int, Attempt]]:
-    """The failures with their sessions. One that a rerun cured counts only if it is alone."""
+def _failures(report: Report) -> list[tuple[int, Attempt]]:
+    """Return the final failures with their sessions or, if there are none, the retried ones."""
     if report.format == "list":
         return [(0, report.main.attempts[-1])]
     failures = [(n, failed) for n, each in enumerate(report.sessions) for failed in each.failures]
@@ -80,7 +80,7 @@ def _suspects(report: Report) -> list[tuple[int, Attempt]]:
 
 
 def _only_victim(report: Report, matches_of: MatchesOf, collected: Sequence[str]) -> str:
-    found = {(n, attempt.test): matches_of(n)[attempt.test] for n, attempt in _suspects(report)}
+    found = {(n, attempt.test): matches_of(n)[attempt.test] for n, attempt in _failures(report)}
     tests = list(dict.fromkeys(t for (_, test), local in found.items() for t in local or [test]))
     name_it = f"name the test: whyred diagnose TEST --from {report.name}"
     if not tests:
@@ -103,7 +103,7 @@ def _only_victim(report: Report, matches_of: MatchesOf, collected: Sequence[str]
 
 
 def _find(report: Report, matches_of: MatchesOf, victim: str) -> tuple[int, int | None]:
-    """The session, and the index in its results, of the attempt to explain."""
+    """Return the index of the session to explain, and of the attempt in that session's results."""
 
     def places(n: int) -> list[int]:
         matches, results = matches_of(n), report.sessions[n].results
@@ -129,7 +129,6 @@ def _listing(tests: Sequence[str]) -> str:
 
 
 def _dropped_note(dropped: Sequence[str]) -> str:
-    """They may have been removed, or merely not selected."""
     what = "1 earlier test" if len(dropped) == 1 else f"{len(dropped):,} earlier tests"
     more = ", ..." if len(dropped) > _MAX_EXAMPLES else "."
     examples = ", ".join(dropped[:_MAX_EXAMPLES])

@@ -1,4 +1,4 @@
-"""pytest's logs and reportlogs, and the logs of jobs that ran no test, for the history."""
+"""Read pytest's logs and reportlogs, and the logs of jobs that ran no test, for the history."""
 
 import re
 from collections import deque
@@ -13,23 +13,23 @@ from whyred.reports.endings import Rule, find_ending
 from whyred.reports.ids import without_group
 from whyred.reports.naming import Namer
 from whyred.reports.recordings import contents_of, is_recording, read_recording
-from whyred.reports.reportlog import is_reportlog, read_reportlog
+from whyred.reports.reportlog import has_records, is_reportlog, read_reportlog
 from whyred.reports.results import Attempt, Session
 from whyred.reports.signatures import of_python, storable
 from whyred.reports.tries import Try, TryMerger
 
-BEFORE, AFTER, LONGEST_LINE = 12, 4, 300  # Of an excerpt
+BEFORE, AFTER, LONGEST_LINE = 12, 4, 300  # The size of an excerpt
 SEARCHED = 2000  # Lines before an excerpt, which may show that a value in it is a secret
-_ENCODED = re.compile(r"(?=\S*[a-z])(?=\S*[A-Z])(?=\S*\d)[A-Za-z\d+/]{48,}=*")  # A key's lines
+_ENCODED = re.compile(r"(?=\S*[a-z])(?=\S*[A-Z])(?=\S*\d)[A-Za-z\d+/]{48,}=*")  # A line of a key
 
 
 def read_log_contents(text: str, name: str, namer: Namer, rules: Sequence[Rule]) -> Contents | None:
-    """None if it holds neither results nor a line that tells of a failure."""
+    """Read a log, or return None if it holds neither results nor a line about a failure."""
     if is_recording(text):
         return contents_of(read_recording(text, name), name)
     log = Log("" if is_reportlog(text) else text, name)
     sessions = read_console(log)
-    format: Format = "reportlog" if not sessions and '"$report_type"' in text else "log"
+    format: Format = "reportlog" if not sessions and has_records(text) else "log"
     if format == "reportlog":
         sessions = read_reportlog(text, name)
     is_complete = bool(sessions) and all(session.is_finished for session in sessions)
@@ -71,7 +71,7 @@ def _excerpt(log: Log, number: int) -> str:
 
 
 def _entries(sessions: Sequence[Session], spell: Callable[[str], str]) -> Iterator[Iterator[Entry]]:
-    """Two sessions may be two Pythons, so only `--last-failed` makes one a retry of the other."""
+    """Merge each session's tries. Only `--last-failed` makes a session a retry of the last."""
     merger, failed = TryMerger(), set[str]()
     for session in sessions:
         if not session.is_retry:
@@ -90,7 +90,7 @@ def _entries(sessions: Sequence[Session], spell: Callable[[str], str]) -> Iterat
 
 
 def _with_implied_passes(attempts: list[Attempt], session: Session) -> list[Attempt]:
-    """Without -v, a log names a retried failure but not the pass. A guessed id is not stored."""
+    """Add the pass after a retried failure, which only -v prints. Drop guessed ids."""
     ended = {attempt.test for attempt in attempts if attempt.outcome != "rerun"}
     if not session.states_ids:
         return [attempt for attempt in attempts if attempt.test in ended]

@@ -53,7 +53,7 @@ class LocalTests:
 
 
 class Matches:
-    """The local ids of one session's tests. A loose spelling can fit several."""
+    """Maps one session's tests to local ids. A loose spelling can fit several."""
 
     def __init__(self, suite: LocalTests, session: Session, wanted: str | None) -> None:
         self._suite = suite
@@ -88,7 +88,7 @@ class Matches:
         return options[0] if options else shifted
 
     def _pair_masked(self, missing: dict[str, Key]) -> None:
-        """An id whose secret is masked, or was another then, is known by the rest of it."""
+        """Match an id whose secret is masked, or has changed since, by the rest of the id."""
         cases = cache(lambda function: AliasResolver(self._suite.functions.get(function, ())))
         lost: dict[str, list[str]] = {}
         for spelled, (place, name) in missing.items():
@@ -103,7 +103,7 @@ class Matches:
             seen.update(self._tests[spelled])
 
     def _pair_unstable(self, missing: dict[str, Key]) -> None:
-        """An id with a time or a UUID in it is new at each collection, but keeps its position."""
+        """Match by position the ids that change at each collection, as with a time or a UUID."""
         lost = defaultdict(list)
         for spelled, (place, name) in missing.items():
             lost[place, name.partition("[")[0]].append(spelled)
@@ -114,7 +114,7 @@ class Matches:
             self._tests.update((old, [new]) for old, new in zip(spellings, fresh, strict=False))
 
     def _match_loosely(self, missing: dict[str, Key]) -> None:
-        """A title gives no file, and a stack dump gives no class or parameters."""
+        """Match by name, since a title has no file and a stack dump has no class or parameters."""
         by_name = defaultdict(list)
         for test in self._suite.collected if missing else ():
             in_file = test.partition("::")[2]
@@ -127,7 +127,7 @@ class Matches:
 
 
 def _best_shift(suite: LocalTests, keys: Iterable[Key], wanted: str | None) -> tuple[Shift, bool]:
-    """The one shift that finds the most tests, and whether another would do as well."""
+    """Return the shift that finds the most tests, and whether another would do as well."""
     names = defaultdict(set)
     for place, name in keys:
         names[place].add(name)

@@ -8,7 +8,7 @@ Symptom = Literal["failure", "crash", "hang", "out-of-memory"]
 
 
 class Toolchain(Struct, frozen=True):
-    """What ran the tests. None stands for "not stated"."""
+    """The versions that ran the tests. A field that the file does not state is None."""
 
     python: str | None = None  # "3.12.1"
     pytest: str | None = None
@@ -33,7 +33,7 @@ class LoggedFailure(Struct, frozen=True):
     message: str = ""  # Its first line, without the class name. It may be cut short.
     frames: tuple[tuple[str, int], ...] = ()  # (path as printed, line), outermost first
     statement: str = ""  # The code at the outermost frame
-    raised_by: str = ""  # And at the innermost
+    raised_by: str = ""  # The code at the innermost frame
     detail: str = ""  # The lines below a message that is empty or abridged
 
 

@@ -1,4 +1,4 @@
-"""Spell a test as its runner would, relative to its root folder, with the checkout's help."""
+"""Spell a test as its runner would, relative to its root folder, by looking at the checkout."""
 
 import os
 import posixpath
@@ -8,16 +8,9 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 
 from whyred.core import git
+from whyred.core.settings import PYTEST_FILES
 from whyred.reports.ids import without_group
 
-ROOT_MARKERS = (
-    "pytest.toml",
-    "pytest.ini",
-    ".pytest.ini",
-    "pyproject.toml",
-    "tox.ini",
-    "setup.cfg",
-)
 MOST_PARTS = 30
 _TEST_MODULE = re.compile(r"tests?(_.*)?|.*_tests?")
 _VITEST_SETTINGS = [
@@ -25,7 +18,7 @@ _VITEST_SETTINGS = [
     for name in ("config", "workspace")
     for suffix in ("ts", "js", "mts", "mjs", "cts", "cjs", "json")
 ]
-_WORKSPACE = re.compile(r".*?/(?:work|_work|__w|a)/([^/]+)/\1/")  # Of GitHub Actions
+_WORKSPACE = re.compile(r".*?/(?:work|_work|__w|a)/([^/]+)/\1/")  # GitHub Actions' checkout
 
 
 class Namer:
@@ -35,12 +28,12 @@ class Namer:
         self._from_rootdir = lru_cache(10_000)(self._relocated)
 
     def from_log(self, test: str) -> str:
-        """A log's ids are relative to the working folder, which it does not name."""
+        """Make a log's id relative to rootdir. The log does not name its working folder."""
         path, colons, name = without_group(test).partition("::")
         return self._from_rootdir(path.replace("\\", "/")) + colons + name
 
     def from_javascript(self, path: str) -> str:
-        """The JSON of Jest and Vitest has absolute paths, which may be another machine's."""
+        """Make an absolute path from Jest or Vitest relative to the runner's root folder."""
         path = path.replace("\\", "/")
         parts = [part for part in path.split("/") if part not in ("", "..")][-MOST_PARTS:]
         tails = (self.project.joinpath(*parts[start:]) for start in range(len(parts)))
@@ -55,7 +48,7 @@ class Namer:
         return file.relative_to(next(iter(roots), self.project)).as_posix()
 
     def _from_junit(self, classname: str, file: str, guess: bool) -> tuple[str, bool]:
-        """The id's path and classes, and whether a file bears them out. Identity is not changed."""
+        """Return the id's path and classes, and whether a file confirms them."""
         parts = classname.split(".")
         if len(parts) > MOST_PARTS or not all(parts) or "/" in classname:
             return classname, False
@@ -80,7 +73,7 @@ class Namer:
             return path
         file = self.project / found[0]
         inside = (folder for folder in file.parents if folder.is_relative_to(self.project))
-        marked = (f for f in inside if any((f / marker).exists() for marker in ROOT_MARKERS))
+        marked = (f for f in inside if any((f / marker).exists() for marker in PYTEST_FILES))
         return file.relative_to(next(marked, self.project)).as_posix()
 
     @cached_property

@@ -1,4 +1,4 @@
-"""What ran before a test: read off a session's attempts, or else rebuilt from its clues."""
+"""Find what ran before a test, from a session's attempts or else from its summary and marks."""
 
 import re
 from collections import defaultdict, deque
@@ -7,6 +7,7 @@ from itertools import pairwise, takewhile
 
 from msgspec import Struct
 
+from whyred.core.ids import file_of
 from whyred.reports.matching import Matches
 from whyred.reports.model import Shuffle
 from whyred.reports.results import Attempt, Report, Session
@@ -23,7 +24,7 @@ class LoggedOrder(Struct, frozen=True):
 
 
 class OrderReader(Struct, frozen=True):
-    """The orders that one session gives, in local ids."""
+    """Reads one session's order of tests, in local ids."""
 
     report: Report
     session: Session
@@ -31,7 +32,7 @@ class OrderReader(Struct, frozen=True):
     collected: Sequence[str]
 
     def before(self, victim: str, at: int | None) -> LoggedOrder:
-        """`at` is the victim's index in the session's results, if it has one."""
+        """Return what ran before the victim. `at` is its index in the session's results, if any."""
         attempts = self.session.attempts
         if not attempts or (at is not None and at >= len(attempts)):
             return self._rebuild(victim, failed=at is not None and self.session.results[at].failed)
@@ -46,8 +47,8 @@ class OrderReader(Struct, frozen=True):
         return LoggedOrder(tests, doubts, self._dropped(earlier))
 
     def later(self, victim: str, at: int, before: LoggedOrder) -> list[str]:
-        """The tests that the session shows not to have run before the failure at that index."""
-        session, file = self.session, victim.partition("::")[0]
+        """Return the tests that the session shows not to have run before the failure at `at`."""
+        session, file = self.session, file_of(victim)
         tests: Iterable[str] = ()
         if at < len(session.attempts):
             is_whole = not (before.doubts or before.dropped or session.parallel)
@@ -55,7 +56,7 @@ class OrderReader(Struct, frozen=True):
             tests = self.collected if is_whole else self._local(session.attempts[at + 1 :])
         elif file in (files := {self.matches.file(name) for name, _ in session.marks}):
             files -= set() if session.shuffle == Shuffle() else {file}
-            tests = (test for test in self.collected if test.partition("::")[0] in files)
+            tests = (test for test in self.collected if file_of(test) in files)
         earlier = {victim, *before.tests}
         return list(dict.fromkeys(test for test in tests if test not in earlier))
 
@@ -95,7 +96,7 @@ class OrderReader(Struct, frozen=True):
         elif session.marks:
             tests, source = self._from_marks(victim, failed), "its order of files"
             files = [file for file, _ in session.marks]
-            local = {test.partition("::")[0] for test in self.collected}
+            local = {file_of(test) for test in self.collected}
             dropped = [
                 file for file in dict.fromkeys(files) if self.matches.file(file) not in local
             ]
@@ -109,7 +110,7 @@ class OrderReader(Struct, frozen=True):
         return LoggedOrder(tests, [f"{doubt} {_ORDER_HINT}"], dropped)
 
     def _from_summary(self, victim: str, passed: Sequence[Attempt]) -> list[str]:
-        """-rA says what ran, and the passes' own sequence shows whether it was reordered."""
+        """Guess the order from -rA's list. The order of its passes shows any shuffling."""
         listed = dict.fromkeys(self._local(self.session.unplaced))
         if self._in_default_order(passed):
             return [test for test in _until(victim, self.collected) if test in listed]
@@ -118,7 +119,7 @@ class OrderReader(Struct, frozen=True):
     def _from_marks(self, victim: str, failed: bool) -> list[str]:
         waiting: dict[str, deque[str]] = defaultdict(deque)
         for test in self.collected:
-            waiting[test.partition("::")[0]].append(test)
+            waiting[file_of(test)].append(test)
         rows = [
             (self.matches.file(file), _NOT_A_TEST.sub("", _RETRIED.sub("F", marks)))
             for file, marks in self.session.marks
@@ -149,7 +150,7 @@ class OrderReader(Struct, frozen=True):
 
 
 def _contradicts(marks: str, count: int, position: int) -> bool:
-    """Whether a file's marks rule out a failure at that position among `count` tests."""
+    """Return whether a file's marks rule out a failure at that position among `count` tests."""
     marks = marks.replace("E", "F")
     return marks.find("F") > position or (len(marks) == count and marks[position] != "F")
 

@@ -6,7 +6,7 @@ from whyred.core.errors import UsageError
 from whyred.reports.console import Log, read_console
 from whyred.reports.idlist import read_list
 from whyred.reports.recordings import is_recording, read_recording, sessions_of
-from whyred.reports.reportlog import is_reportlog, read_reportlog
+from whyred.reports.reportlog import has_records, is_reportlog, read_reportlog
 from whyred.reports.results import Report, ReportFormat, Session
 from whyred.reports.text import decoded, is_xml, read_input
 
@@ -38,6 +38,6 @@ def _read(path: Path, name: str) -> tuple[ReportFormat, list[Session]]:
     log = Log(text, name)
     if sessions := read_console(log):
         return "console", sessions
-    if '"$report_type"' in text:  # A damaged reportlog: its reader names the bad line.
+    if has_records(text):  # A damaged reportlog: its reader names the bad line.
         return "reportlog", read_reportlog(text, name)
     return "list", read_list(line for _, line in log.numbered_lines())

@@ -1,4 +1,4 @@
-"""The file that `whyred run` writes: as sessions to diagnose, and as entries for the history."""
+"""Read the file that `whyred run` writes, as sessions to diagnose or entries for the history."""
 
 import json
 import re
@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from whyred.core.errors import UsageError
-from whyred.core.files import UNREADABLE
+from whyred.core.files import UNREADABLE, check_format
 from whyred.core.secrets.masking import mask_echoes, mask_named, masked
 from whyred.core.setting_tables import EndingKind
 from whyred.reports.contents import (
@@ -43,8 +43,7 @@ def read_recording(text: str, name: str) -> Recording:
     hint = "pass the file as `whyred run` wrote it"
     try:
         document = json.loads(text)
-        if isinstance(found := document.get("format"), int) and found > 1:
-            raise UsageError(f"{name} has format {found}, and we read format 1", "upgrade whyred")
+        check_format(document, name)
         document = storable_json(document) if _UNSTORABLE.search(text) else document
         return msgspec.convert(document, Recording, str_keys=True)
     except UNREADABLE as error:
@@ -52,7 +51,7 @@ def read_recording(text: str, name: str) -> Recording:
 
 
 def without_secrets(recording: Recording) -> Recording:
-    """It also masks values that only their traceback, or a property's name, shows to be secret."""
+    """Mask the record, including values that only a traceback or a name shows to be secret."""
 
     def hidden(problem: Problem) -> Problem:
         headline, text = (mask_echoes(t, problem.text) for t in (problem.headline, problem.text))
@@ -73,7 +72,7 @@ def without_secrets(recording: Recording) -> Recording:
 
 
 def sessions_of(recording: Recording) -> list[Session]:
-    """One for each start of pytest."""
+    """Return a session for each start of pytest."""
     launches = defaultdict(list)
     for worker in recording.workers:
         launches[worker.launch].append(worker)
@@ -93,7 +92,7 @@ def sessions_of(recording: Recording) -> list[Session]:
 
 
 def _attempts(worker: Worker, tolerated: set[str]) -> Iterator[Attempt]:
-    """A failure that did not fail the run counts as one that was retried."""
+    """Yield a worker's attempts. A failure that did not fail the run counts as a retried one."""
     for each in (each for each in worker.executions if each.slot >= 0):
         outcome = "failed" if each.outcome == "interrupted" else each.outcome
         outcome = "rerun" if each.outcome == "failed" and each.test in tolerated else outcome
@@ -128,18 +127,15 @@ def contents_of(recording: Recording, name: str) -> Contents:
 
 
 def _entry(result: RecordedTest) -> Entry:
-    """The history has the truth of a quarantined test, which it needs for its release."""
+    """Make a test's entry. It ignores quarantine, since release depends on the real outcomes."""
     label, tries = replace(result, excuse=None).label, result.executions
     status = _STATUSES.get(label, Status.SKIPPED)
     found = (problem.signature for each in result.failures for problem in each.problems)
     signatures = tuple(dict.fromkeys(found)) or (Signature(),)
-    return Entry(
-        storable(result.test),
-        status,
-        sum(each.seconds for each in tries),
-        len(result.failures if result.passes_alone and label == "failed" else tries)
-        * (status != Status.SKIPPED),
-        True,
-        signatures if status >= Status.FLAKY else (),
-        max(each.memory for each in tries) * (status != Status.SKIPPED),
-    )
+    test, seconds = storable(result.test), sum(each.seconds for each in tries)
+    if status == Status.SKIPPED:
+        return Entry(test, status, seconds, 0, True)
+    count = len(result.failures if result.passes_alone and label == "failed" else tries)
+    memory = max(each.memory for each in tries)
+    failures = signatures if status >= Status.FLAKY else ()
+    return Entry(test, status, seconds, count, True, failures, memory)

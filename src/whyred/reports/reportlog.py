@@ -1,4 +1,4 @@
-"""pytest-reportlog's JSON lines: a record for each phase of each attempt."""
+"""Read pytest-reportlog's JSON lines, which hold a record for each phase of each attempt."""
 
 import json
 import re
@@ -40,7 +40,7 @@ class _Traceback(Struct):
 
 class _Longrepr(Struct):
     reprcrash: _Location | None = None
-    reprtraceback: _Traceback | None = None  # Of the last exception in a chain.
+    reprtraceback: _Traceback | None = None  # That of the last exception in a chain
 
 
 class _Record(Struct):
@@ -56,8 +56,12 @@ class _Record(Struct):
     node: str | None = None  # All that names the worker in the record of its crash.
 
 
+def has_records(text: str) -> bool:
+    return '"$report_type"' in text
+
+
 def is_reportlog(text: str) -> bool:
-    return bool(re.match(r"\s*\{", text)) and '"$report_type"' in text
+    return bool(re.match(r"\s*\{", text)) and has_records(text)
 
 
 def read_reportlog(text: str, name: str) -> list[Session]:
@@ -111,7 +115,7 @@ def _session(records: list[_Record], name: str) -> Session:
 
     parallel = any(attempt.worker for attempt in attempts)
     finished = any(record.kind == "SessionFinish" for record in records)
-    # Several workers caught in the middle of a test are bystanders of whatever ended the run.
+    # If several tests were running, none of them can be blamed for the end of the run.
     if not finished and len(running) == 1:
         (at,) = running.values()
         if not attempts[at].failed:
@@ -129,7 +133,7 @@ def _session(records: list[_Record], name: str) -> Session:
 
 
 def _begins_attempt(record: _Record, running: Attempt) -> bool:
-    """pytest-retry writes no setup for a retry."""
+    """Return whether the record starts an attempt. pytest-retry writes no setup for a retry."""
     is_retry = running.outcome == "rerun" and (record.kind, record.when) == ("TestReport", "call")
     return record.when == "setup" or running.test != record.nodeid or is_retry
 

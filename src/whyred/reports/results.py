@@ -1,4 +1,4 @@
-"""The one shape that every reader produces. Tests are spelled as the file spells them."""
+"""The values that every reader produces. Tests are spelled as the file spells them."""
 
 from typing import Literal
 
@@ -10,7 +10,7 @@ from whyred.reports.model import LoggedFailure, Shuffle, Toolchain
 
 ReportFormat = Literal["console", "junit", "reportlog", "run", "list"]
 Outcome = Literal["passed", "failed", "rerun", "skipped", "unknown"]
-MOST_FAILURES = 100  # Of one attempt
+MOST_FAILURES = 100  # Kept for each attempt
 
 
 class Attempt(Struct, frozen=True):
@@ -47,13 +47,13 @@ class Session(Struct, frozen=True):
     toolchain: Toolchain = Toolchain()
     shuffle: Shuffle = Shuffle()
     hash_seed: str | None = None
-    arguments: tuple[str, ...] = ()  # pytest's
+    arguments: tuple[str, ...] = ()  # pytest's arguments
     memory_limit: int | None = None
     notes: tuple[str, ...] = ()
     uncollected: tuple[Attempt, ...] = ()  # Files that failed to be collected
     is_finished: bool = True
     stopped_early: bool = False  # By -x, an interrupt or an error in collection
-    is_retry: bool = False  # Of the last session's failures
+    is_retry: bool = False  # Whether it reruns the last session's failures
     totals: Counts | None = None  # As pytest counted
     seconds: float = 0.0
 
@@ -75,7 +75,7 @@ class Report(Struct, frozen=True):
 
     @property
     def main(self) -> Session:
-        """The session most likely to be asked about: the first with a failure."""
+        """Return the first session with a failure, which is the likeliest to be asked about."""
         return next((session for session in self.sessions if session.failures), self.sessions[0])
 
     @property

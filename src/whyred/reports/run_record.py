@@ -1,4 +1,4 @@
-"""All that `whyred run` saw. Its file stores these, so names are promises."""
+"""The record of a `whyred run`. Its file stores these, so do not rename the fields."""
 
 from typing import Any, Literal
 
@@ -34,8 +34,8 @@ class Execution(Struct, frozen=True, omit_defaults=True):
     reason: str = ""  # For a skip or an expected failure
     is_xfail: bool = False
     properties: tuple[tuple[str, str], ...] = ()
-    is_retry: bool = False  # By us
-    is_alone: bool = False  # A retry without the earlier tests, whose pass does not yet cure it
+    is_retry: bool = False  # Whether whyred started it as a retry
+    is_alone: bool = False  # A retry without the earlier tests, so a pass does not make it flaky
 
 
 class Worker(Struct, frozen=True):
@@ -48,7 +48,7 @@ class Worker(Struct, frozen=True):
 
 
 class Precedent(Struct, frozen=True):
-    """What trunk has shown of a failure. The counts are those of a flake, or else zero."""
+    """How often a test has failed like this on trunk. The counts are zero unless it is flaky."""
 
     failed: int = 0
     runs: int = 0
@@ -74,7 +74,7 @@ class RecordedTest(Struct, frozen=True):
 
     @property
     def depends_on_order(self) -> bool:
-        """Whether it passed alone, and then failed each time that its order was repeated."""
+        """Return whether it passed alone, and then failed each time that its order was repeated."""
         return self.passes_alone and self.executions[-1].outcome == "failed"
 
     @property
@@ -103,23 +103,23 @@ class Recording(Struct, frozen=True, kw_only=True):
     run: Run
     arguments: tuple[str, ...] = ()
     interpreter: str = ""
-    folder: str = ""  # Of its project, within the repository; empty at the top
+    folder: str = ""  # The project's path within the repository; empty at the root
     toolchain: Toolchain = Toolchain()
     shuffle: Shuffle = Shuffle()
     variables: dict[str, str] = {}
     memory_limit: Size | None = None
     sharding: Sharding | None = None
     slowness: Slowness | None = None
-    tests: tuple[str, ...] = ()  # That it was to run
-    excuses: dict[int, str] = {}  # By slot
+    tests: tuple[str, ...] = ()  # The tests that it was to run
+    excuses: dict[int, str] = {}  # The reasons for quarantine, by slot
     workers: tuple[Worker, ...] = ()
     trouble: Problem | None = None  # A failure of the run as a whole
     seconds: Seconds = 0.0
-    diagnosed: tuple[dict[str, Any], ...] = ()  # By --diagnose, as `diagnose --json` prints them
+    diagnosed: tuple[dict[str, Any], ...] = ()  # From --diagnose, as `diagnose --json` prints them
 
     @property
     def results(self) -> list[RecordedTest]:
-        """Files that were not collected, and then the tests."""
+        """Return the files that failed to be collected, and then the tests."""
         tries: dict[int | str, list[Execution]] = {slot: [] for slot in range(len(self.tests))}
         files = {}
         for each in (each for worker in self.workers for each in worker.executions):

@@ -1,4 +1,4 @@
-"""From a printed failure, in any language, to the signature that the history keeps."""
+"""Reduce a printed failure, in any language, to the signature that the history keeps."""
 
 import re
 import zlib
@@ -28,12 +28,12 @@ def of_python(failure: LoggedFailure) -> Signature:
     exception = failure.exception or ("" if failure.symptom == "failure" else failure.symptom)
     # Where a hang or a crash strikes within a statement is chance.
     is_deeper = failure.symptom == "failure" and failure.raised_by not in ("", failure.statement)
-    site = failure.statement + f" > {failure.raised_by}" * is_deeper
+    site = f"{failure.statement} > {failure.raised_by}" if is_deeper else failure.statement
     return _signature(exception, f"{failure.message} {failure.detail}", site, failure.phase or "")
 
 
 def of_any_language(kind: str, message: Sequence[str], body: Sequence[str]) -> Signature:
-    """Many runners give every failure one message, and tell the rest in the body."""
+    """Make a signature from the message or, if that is uninformative, from the body."""
     text = _before_frames(message)
     if is_uninformative(text):
         text = _before_frames(body) or text
@@ -50,21 +50,21 @@ def of_any_language(kind: str, message: Sequence[str], body: Sequence[str]) -> S
 
 
 def _signature(exception: str, message: str, site: str, phase: str = "") -> Signature:
-    """What is masked or cut may be all that differs. Ten bits of it tell, and give nothing away."""
+    """Make a signature with a 10-bit hash of what is masked or cut, too short to leak a secret."""
     message = " ".join(message[: 20 * LONGEST].split())
     shown, start, rest = storable_line(message), message[:LONGEST], message[LONGEST:]
-    hidden = normalized(start) * (shown != start) + without_numbers(rest)
+    hidden = (normalized(start) if shown != start else "") + without_numbers(rest)
     digest = f"{zlib.crc32(storable(hidden).encode()) % 1024:x}" if hidden else ""
     return Signature(storable_line(exception), shown, storable_line(site), phase, digest)
 
 
 def storable_line(text: str) -> str:
-    """Short, without secrets, and fit for any database."""
+    """Return the text as one short line, without secrets, that any database accepts."""
     return _masked(text[: 2 * LONGEST])[:LONGEST]
 
 
 def storable_json(value: Any) -> Any:
-    """Each text in a JSON document, whose escapes can spell what UTF-8 and SQL cannot."""
+    """Make each string in a JSON document storable: escapes can spell what SQL cannot hold."""
     if isinstance(value, dict):
         return {storable_json(key): storable_json(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
@@ -78,7 +78,7 @@ def storable(text: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _masked(text: str) -> str:
-    """A URL's user goes with its password, since jobs may each have their own."""
+    """Mask the secrets. A URL loses its user too, since each job may have its own."""
     return storable(_USER.sub("", mask(" ".join(text.split())))) if text else ""
 
 

@@ -1,4 +1,4 @@
-"""Whether two failures in the history are the same."""
+"""Decide whether two failures in the history are the same."""
 
 import re
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ _VOLATILE = re.compile(
     re.I | re.X,
 )
 _HAS_DIGIT = re.compile(r"-?\b[^\W\d]*+\d[\w.]*")
-_SAYS_NOTHING = re.compile(
+_UNINFORMATIVE = re.compile(
     r"(?:(?:the )?(?:test|assertion|assert|process|command|step|job|script|unknown) ?)?"
     r"(?:fail(?:ed|ure)?|error|false|0|none|null|"
     r"(?:\w+ with (?:an? )?)?(?:(?:exit|error|non-zero) )*(?:code|status)?:? ?-?\d+)?[.!]?",
@@ -30,29 +30,28 @@ _ANY_EXCEPTION = re.compile(r"(?:Assertion(?:Failed)?)?(?:Error|Exception|Fail(?
 
 
 def is_uninformative(message: str) -> bool:
-    return len(message) < 80 and bool(_SAYS_NOTHING.fullmatch(message))
+    return len(message) < 80 and bool(_UNINFORMATIVE.fullmatch(message))
 
 
 def is_generic(signature: Signature) -> bool:
-    """Whether quite unrelated failures would look the same."""
+    """Return whether quite unrelated failures would have this signature too."""
     is_any = _ANY_EXCEPTION.fullmatch(signature.exception)
     return bool(is_any) and is_uninformative(signature.message) and not signature.site
 
 
 @lru_cache(maxsize=4096)
 def normalized(message: str) -> str:
-    """Without addresses, times, ports, temporary folders and the like."""
+    """Replace addresses, times, ports, temporary folders and the like with `#`."""
     return _VOLATILE.sub(lambda found: f"{found['file'] or ''}#", message)
 
 
 @lru_cache(maxsize=4096)
 def without_numbers(message: str) -> str:
-    """Without any number."""
     return _HAS_DIGIT.sub("#", normalized(message))
 
 
 def is_alike(one: Signature, other: Signature) -> bool:
-    """The same but for numbers. A site or a phase counts where both reports give it."""
+    """Compare signatures, ignoring numbers, and a site or a phase that either one lacks."""
     optional = (one.site, other.site), (one.phase, other.phase)
     return (
         (one.exception, one.digest) == (other.exception, other.digest)
@@ -62,7 +61,7 @@ def is_alike(one: Signature, other: Signature) -> bool:
 
 
 def same_as(failure: Signature, known: Iterable[Signature]) -> set[Signature]:
-    """Those of `known` that are this failure. A number may differ if it differs among them too."""
+    """Return those of `known` that are this failure. A number may differ if it varies there."""
     alike = {each for each in known if is_alike(failure, each) and not is_generic(each)}
     if is_generic(failure) or not alike:
         return set()
@@ -77,7 +76,7 @@ def same_as(failure: Signature, known: Iterable[Signature]) -> set[Signature]:
 
 
 def may_be_same(one: Signature, other: Signature) -> bool:
-    """Whether they differ only in what may be an id, or in how much pytest has abridged."""
+    """Return whether they differ only in what may be an id, or in how pytest abridged them."""
     if is_alike(one, other):
         pairs = zip(_numbers(one), _numbers(other), strict=False)
         return all(ours == theirs or min(len(ours), len(theirs)) > 4 for ours, theirs in pairs)

@@ -1,4 +1,4 @@
-"""The files that `ingest` is pointed at, through folders, globs and zip archives."""
+"""Find and read the files that `ingest` is given, through folders, globs and zip archives."""
 
 import glob
 import io
@@ -20,24 +20,18 @@ from whyred.reports.junit.contents import read_junit_contents
 from whyred.reports.logs import read_log_contents
 from whyred.reports.naming import Namer
 from whyred.reports.recordings import is_recording
+from whyred.reports.reportlog import has_records
 from whyred.reports.signatures import storable
 
 LARGEST_XML, LARGEST_ARCHIVE, MOST_MEMBERS = 512 * 2**20, 2 * 2**30, 100_000
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 SUFFIXES = (".xml", *JSON_SUFFIXES, ".log", ".txt", ".zip")
 # What a damaged, encrypted or oddly compressed archive raises
-_BAD_ARCHIVE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    lzma.LZMAError,
-    EOFError,
-    RuntimeError,
-    NotImplementedError,
-)
+_BAD_ARCHIVE = zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError
 
 
 class NoReport(UsageError):
-    """Unlike a damaged report, it is no sign that results are missing."""
+    """The file is not a report. Unlike a damaged one, it is no sign that results are missing."""
 
 
 @dataclass(frozen=True)
@@ -45,11 +39,11 @@ class InputFile:
     name: str
     open: Callable[[], IO[bytes]]
     size: int = 0
-    is_named: bool = True  # Else it was only among others, and may well be something else.
+    is_named: bool = True  # False if a folder, glob or archive held it, so it may be no report
 
 
 def sources(argument: str) -> Iterator[InputFile]:
-    """Each must be read before the next is asked for. Whatever is wrong shows on reading."""
+    """Yield the files. Read each before asking for the next; errors are raised on reading."""
     if argument == "-":
         yield InputFile("standard input", lambda: sys.stdin.buffer)
     elif os.path.isdir(argument):
@@ -105,9 +99,7 @@ def _text(file: IO[bytes], name: str) -> str:
         raise (UsageError if name.lower().endswith((".xml", ".jsonl")) else NoReport)(
             str(error), error.hint
         ) from None
-    if name.lower().endswith(JSON_SUFFIXES) and not (
-        is_recording(found) or '"$report_type"' in found
-    ):
+    if name.lower().endswith(JSON_SUFFIXES) and not (is_recording(found) or has_records(found)):
         message = f"{name} is not a reportlog, nor a report of Jest or Vitest"
         raise NoReport(message, "pass what pytest --report-log=FILE, or jest --json, wrote")
     if name.lower().endswith(".xml"):
@@ -132,7 +124,7 @@ def _starts_as_zip(path: str) -> bool:
 
 
 def _members(path: str) -> Iterator[InputFile]:
-    """Nothing is unpacked to disk, and zipfile reads no more than the size that a member states."""
+    """Yield an archive's reports, without unpacking to disk or reading past their stated sizes."""
     try:
         text.check_size(os.path.getsize(path), path, LARGEST_ARCHIVE)
         archive = zipfile.ZipFile(path)

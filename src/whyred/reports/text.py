@@ -1,4 +1,4 @@
-"""From a file as people save it to clean lines."""
+"""Read a report within a size limit, and split it into clean lines."""
 
 import io
 import os
@@ -61,7 +61,7 @@ def is_xml(text: str) -> bool:
 
 
 def clean_lines(text: str) -> Iterator[str]:
-    """The lines that are not blank, without colours and other invisible codes."""
+    """Yield the lines that are not blank, without colours and other invisible codes."""
     return (line for _, line in numbered_lines(text))
 
 

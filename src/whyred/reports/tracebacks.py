@@ -1,4 +1,4 @@
-"""From a printed traceback, in any of pytest's styles, to a failure."""
+"""Parse a printed traceback, in any of pytest's styles, into a failure."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -30,7 +30,7 @@ Frame = tuple[str, int]
 def parse_failure(
     traceback: Sequence[str] = (), summary: str = "", phase: str | None = None
 ) -> LoggedFailure:
-    """`summary` is the short message, which is used where the traceback states no exception."""
+    """Parse a traceback. The short message `summary` is used if it states no exception."""
     if _WORKER_CRASH.match(summary) or (traceback and _WORKER_CRASH.match(traceback[0])):
         return LoggedFailure(symptom="crash")  # The phase that xdist states is made up.
     links = [n for n, line in enumerate(traceback) if line.strip() in _CHAIN_LINKS]
@@ -55,7 +55,7 @@ def parse_failure(
 
 
 def native_frame(line: str) -> tuple[str, int, str] | None:
-    """The path, line and function in a line of Python's own traceback or stack dump."""
+    """Return the path, line and function in a line of Python's own traceback or stack dump."""
     found = _NATIVE_FRAME.match(line)
     return (found[1], int(found[2]), found[3]) if found else None
 
@@ -83,7 +83,7 @@ def _read_pytest_style(lines: Sequence[str]) -> tuple[str, list[Frame]]:
 
 
 def _statements(lines: Sequence[str]) -> Iterator[str]:
-    """The long style marks each, and the others print it below its location."""
+    """Yield each frame's statement, which is marked with `>` or printed below its location."""
     for line, following in zip(lines, [*lines[1:], ""], strict=False):
         if line.lstrip().startswith(">   "):
             yield line.lstrip()[1:].strip()
@@ -92,7 +92,7 @@ def _statements(lines: Sequence[str]) -> Iterator[str]:
 
 
 def _detail(lines: Sequence[str], headline: str) -> str:
-    """Sorted, since pytest lists differing items in the order of a set."""
+    """Join the lines below the headline, sorted because pytest lists some in a set's order."""
     bare = [_MARGIN.sub("", line) for line in lines]
     below = bare[bare.index(headline) + 1 :] if headline in bare else []
     details = (line for line in below if not (_NOISE.match(line) or _LOCATION.fullmatch(line)))

@@ -1,4 +1,4 @@
-"""Fold the tries of each test into one entry. A repeat alone is no proof of a retry."""
+"""Merge the tries of each test into one entry. A repeat alone is no proof of a retry."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -24,13 +24,13 @@ class Try(Struct, frozen=True):
 
 
 class TryMerger:
-    """For one suite or session. It holds back only the tests that failed or came again.
+    """Merges the tries in one suite or session, holding back only failed or repeated tests.
 
-    So a test can get several entries, which add up, and of which the highest status stands.
+    A test can therefore get several entries. They add up, and the highest status wins.
     """
 
     def __init__(self, *, hides_reruns: bool = False) -> None:
-        """With `hides_reruns`, a failed try may be written as a pass, as in pytest's XML."""
+        """Set `hides_reruns` if a failed try may be written as a pass, as in pytest's XML."""
         self.hides_reruns = hides_reruns
         self._passed: set[int] = set()  # Hashes take less memory than names.
         self._held: dict[tuple[str, bool], list[Try]] = {}
@@ -82,7 +82,7 @@ def _status(outcomes: Sequence[str], *, ends_skipped: bool) -> Status:
 
 
 def _signatures(tries: Sequence[Try], status: Status) -> tuple[Signature, ...]:
-    """Each way in which it failed. The empty one stands for those that are unknown."""
+    """Return each way in which the test failed. An empty signature stands for unknown ways."""
     if status < Status.FLAKY:
         return ()
     last_first = sorted(tries, key=lambda each: each.outcome != "failed")

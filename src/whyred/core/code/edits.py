@@ -1,4 +1,4 @@
-"""Small changes to one function and its file."""
+"""Make small changes to one function and its file."""
 
 import re
 import textwrap
@@ -12,7 +12,7 @@ from whyred.core.code.source import Source, import_group, is_import
 
 @dataclass
 class Edit:
-    """All code is text, indented by four spaces."""
+    """Changes to one function. All code is given as text, indented by four spaces."""
 
     parameters: list[str] = field(default_factory=list)
     decorators: list[str] = field(default_factory=list)
@@ -31,6 +31,7 @@ class Edit:
 
 
 def apply(source: Source, function: cst.FunctionDef | None, edit: Edit) -> bytes:
+    """Return the file's bytes with the edit made, and with any import that it needs."""
     module = source.module.visit(_Editor(source, function, edit))
     for name, statement in source.wanted.items():
         if re.search(rf"(?<![\w.]){re.escape(name)}\b", edit.text()):
@@ -43,7 +44,7 @@ def indented(*lines: str) -> str:
 
 
 def statements(code: str) -> list[Any]:
-    """They take the indentation and the line ends of the file that they are put in."""
+    """Parse code into statements that adopt the indentation and line ends of their new file."""
     parsed = cst.parse_module(f"{code}\n").visit(_BareBlankLines())
     body = list(parsed.body)
     return [body[0].with_changes(leading_lines=parsed.header), *body[1:]] if body else []
@@ -119,7 +120,7 @@ class _Editor(cst.CSTTransformer):
 def with_parameter(
     function: cst.FunctionDef, new: cst.Param, place: int | None = None
 ) -> cst.FunctionDef:
-    """By default, after the required ones; one with a default goes last, and by keyword."""
+    """Add a parameter at `place`, or else after the required ones, or last if it has a default."""
     signature = function.params
     has_star = isinstance(signature.star_arg, cst.Param | cst.ParamStar)
     group = "kwonly_params" if has_star and place is None else "params"
@@ -141,7 +142,7 @@ def with_parameter(
 
 
 def _yielding(body: list[Any]) -> list[Any]:
-    """A fixture's body, made to yield where it returned."""
+    """Make a fixture's body yield where it returned."""
     smalls = [s for line in body if isinstance(line, cst.SimpleStatementLine) for s in line.body]
     if any(isinstance(getattr(small, "value", None), cst.Yield) for small in smalls):
         return body
@@ -151,7 +152,7 @@ def _yielding(body: list[Any]) -> list[Any]:
 
 
 def with_import(module: cst.Module, statement: str) -> cst.Module:
-    """In its group among the imports at the top, in alphabetical sequence."""
+    """Add an import to its group at the top of the module, in alphabetical order."""
     body: list[Any] = list(module.body)
     start = end = int(module.get_docstring() is not None)
     while end < len(body) and is_import(body[end]):
@@ -166,14 +167,14 @@ def with_import(module: cst.Module, statement: str) -> cst.Module:
         k[0] != import_group(statement) for k in keys[:place]
     )
     blank = [cst.EmptyLine(indent=False)]
-    new = statements(statement)[0].with_changes(leading_lines=blank * opens_group)
+    new = statements(statement)[0].with_changes(leading_lines=blank if opens_group else [])
     if start + place < len(body):
         following = body[start + place]
         if place < len(keys) and keys[place][0] == import_group(statement):
             kept = [line for line in following.leading_lines if line.comment]
             body[start + place] = following.with_changes(leading_lines=kept)
         elif not following.leading_lines:
-            gap = blank * (1 if place < len(keys) else 2)
+            gap = blank if place < len(keys) else blank * 2
             body[start + place] = following.with_changes(leading_lines=gap)
     body.insert(start + place, new)
     return module.with_changes(body=body)

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 
 class Fix(Struct, frozen=True):
-    """Paths are relative to `root`."""
+    """A patch with the contents of its files before and after. Paths are relative to `root`."""
 
     root: str
     originals: dict[str, bytes]

@@ -1,4 +1,4 @@
-"""A patch as a unified diff, and on disk."""
+"""Show a patch as a unified diff, and write it to disk."""
 
 import difflib
 import os
@@ -40,8 +40,8 @@ def apply_fix(fix: Fix) -> Fix:
             if hasattr(os, "geteuid") and os.geteuid() == 0:
                 os.chown(draft, path.stat().st_uid, path.stat().st_gid)
         with uninterrupted():
-            for path, ready in drafts.items():
-                ready.replace(path)
+            for path, draft_path in drafts.items():
+                draft_path.replace(path)
     except OSError as error:
         raise UsageError(f"cannot write {error.filename or path}: {error.strerror}", hint) from None
     finally:
@@ -53,7 +53,7 @@ def apply_fix(fix: Fix) -> Fix:
 def _diff(path: str, old: bytes, new: bytes) -> str:
     sides = [re.findall(r"[^\n]*\n|[^\n]+", text.decode(errors="replace")) for text in (old, new)]
     end = "\t" if " " in path else ""  # `patch` would stop at the space.
-    for context in (3, 2, 1, 0):  # Less, if the lines around the change hold a secret
+    for context in (3, 2, 1, 0):  # Show less context if it holds a secret.
         lines = list(
             difflib.unified_diff(sides[0], sides[1], f"a/{path}{end}", f"b/{path}{end}", n=context)
         )

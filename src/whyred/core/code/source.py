@@ -1,4 +1,4 @@
-"""A Python file: where its statements are, and how it would refer to things."""
+"""Find statements in a Python file, and work out how it would refer to other modules."""
 
 import re
 import sys
@@ -24,7 +24,7 @@ class Source:
         return self.module.code_for_node(node).replace("\r\n", "\n").strip()
 
     def function_at(self, line: int) -> cst.FunctionDef | None:
-        """The outermost one, which is the test or the fixture."""
+        """Return the outermost function around the line, which is the test or the fixture."""
         functions = [n for n in self.positions if isinstance(n, cst.FunctionDef)]
         around = [f for f in functions if self._first_line(f) <= line <= self.positions[f].end.line]
         return min(around, key=self._first_line, default=None)
@@ -47,7 +47,7 @@ class Source:
         return parts[-len(dotted.split(".")) :] == tuple(dotted.split("."))
 
     def refer(self, module: str, path: str = "") -> str:
-        """An expression for a module and a path inside it, through this file's imports."""
+        """Return an expression for a path inside a module, noting any import that it needs."""
         if self.is_module(module):
             return path.removeprefix(".") or f"{self.refer('sys')}.modules[__name__]"
         full = module + path
@@ -64,13 +64,13 @@ class Source:
         return full
 
     def quoted(self, literal: str) -> str:
-        """A string literal from `repr`, with this file's kind of quotes."""
+        """Rewrite a string's `repr` with this file's kind of quotes."""
         is_plain = re.fullmatch(r"'[^'\"\\]*'", literal)
         return f'"{literal[1:-1]}"' if is_plain and self.prefers_double_quotes else literal
 
     @cached_property
     def imports(self) -> dict[str, str]:
-        """By dotted target, the name that a top-level import gives it."""
+        """Map the dotted target of each top-level import to the name that it binds."""
         found: dict[str, str] = {}
         lines = (line for line in self.module.body if isinstance(line, cst.SimpleStatementLine))
         for node in (small for line in lines for small in line.body):
@@ -110,7 +110,7 @@ def is_import(statement: cst.CSTNode) -> bool:
 
 
 def import_group(code: str) -> int:
-    """0 for `__future__`, 1 for the standard library, 2 for pytest, 3 for the rest."""
+    """Return 0 for `__future__`, 1 for the standard library, 2 for pytest and 3 for the rest."""
     top = re.split(r"[\s.,]", code.split(None, 1)[1])[0]
     if top == "__future__":
         return 0

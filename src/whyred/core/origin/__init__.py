@@ -1,4 +1,4 @@
-"""Which commit, job and attempt this is: from flags, the checkout and a CI service's variables."""
+"""Find a run's commit, job and attempt from flags, the checkout and a CI service's variables."""
 
 import hashlib
 import os
@@ -12,10 +12,10 @@ from whyred.core.origin.model import Origin, Variables
 
 
 def origin(project: Path, given: Origin, variables: Variables = os.environ) -> Origin:
-    """What is given wins, and then the checkout. A commit gets its full name, if git knows it."""
+    """Return the run's origin, preferring `given`, then the checkout, then the CI service."""
     service, checkout = services.read(variables), git.resolved(project, "HEAD")
-    service = replace(service, commit=_in_full(project, service.commit))
-    commit = _in_full(project, given.commit) or _tested(project, service, checkout)
+    service = replace(service, commit=_full_hash(project, service.commit))
+    commit = _full_hash(project, given.commit) or _tested(project, service, checkout)
     found = service
     if service.commit and commit != service.commit:
         found = replace(found, is_trial_merge=False)
@@ -36,18 +36,18 @@ def origin(project: Path, given: Origin, variables: Variables = os.environ) -> O
 
 
 def base_of_change(project: Path) -> str:
-    """The branch that the pull request is aimed at, else trunk."""
+    """Return the tip of the pull request's target branch, or else of trunk."""
     service = services.read(os.environ)
     branch = service.target or service.trunk
     return git.trunk_tip(project, branch) or branch or "trunk"
 
 
-def _in_full(project: Path, commit: str | None) -> str | None:
+def _full_hash(project: Path, commit: str | None) -> str | None:
     return commit and (git.resolved(project, commit) or commit)
 
 
 def _tested(project: Path, service: Origin, checkout: str | None) -> str | None:
-    """A job may check out another commit than the one that its service names."""
+    """Return the commit that was tested, which may not be the one that the service names."""
     if not service.commit:
         return checkout and _marked(checkout, _edits(project))
     if not service.is_on_target:
@@ -60,7 +60,7 @@ def _tested(project: Path, service: Origin, checkout: str | None) -> str | None:
 
 
 def _is_only_named_as_trunk(project: Path, found: Origin, service: Origin) -> bool:
-    """A change's branch may be called `main` too, in a fork or in the job's own clone."""
+    """Return whether the branch only shares trunk's name, as a fork's `main` does."""
     is_push = not (service.pull_request or service.is_on_target)
     names = found.target, service.branch if is_push else None
     if not found.branch or found.branch not in (*names, *git.trunk_names(project, found.trunk)):
@@ -75,6 +75,6 @@ def _edits(project: Path) -> str:
 
 
 def _marked(commit: str, difference: str) -> str:
-    """Results from other code must not pass for those of the commit."""
+    """Append a digest of any difference, so that its results do not count as the commit's."""
     digest = hashlib.sha256(os.fsencode(difference)).hexdigest()[:6]
     return f"{commit}+{digest}" if difference else commit

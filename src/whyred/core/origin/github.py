@@ -1,4 +1,4 @@
-"""GitHub Actions. Its variables leave out much that only the file of the event says."""
+"""Read a run's origin from the variables and the event file of GitHub Actions."""
 
 import re
 from pathlib import Path
@@ -82,7 +82,7 @@ def read(variables: Variables) -> Origin:
         case "workflow_run" if run := event.workflow_run:
             branch = of_fork(_fork_owner(run.head_repository, ours), run.head_branch)
             if branch != found.branch:
-                return _after_change(replace(on_target, branch=branch, head=run.head_sha), run)
+                return _with_pull_request(replace(on_target, branch=branch, head=run.head_sha), run)
             if run.event in OWN_EVENTS:
                 return replace(found, head=run.head_sha)
             return replace(on_target, branch=None)
@@ -91,8 +91,8 @@ def read(variables: Variables) -> Origin:
     return found
 
 
-def _after_change(found: Origin, run: _WorkflowRun) -> Origin:
-    """The list of pull requests is empty for a fork, and a push does not test their code."""
+def _with_pull_request(found: Origin, run: _WorkflowRun) -> Origin:
+    """Add the pull request behind a `workflow_run` event. Forks and pushes have none to add."""
     if not (run.pull_requests and run.event.startswith("pull_request")):
         return found
     pull = run.pull_requests[0]
@@ -108,7 +108,7 @@ def _fork_owner(source: _Repository | None, ours: str | None) -> str | None:
 
 
 def _event(path: str | None) -> _Event:
-    """A container may be given the variables without the file."""
+    """Read the event, or return an empty one: a container may get the variable without the file."""
     try:
         return msgspec.json.decode(read_text(Path(path))[0], type=_Event) if path else _Event()
     except (OSError, *UNREADABLE):

@@ -8,7 +8,7 @@ Variables = Mapping[str, str]
 
 
 class Origin(Struct, frozen=True):
-    """None stands for "not stated"."""
+    """The commit, job and attempt of a run. A field that nothing states is None."""
 
     commit: str | None = None
     branch: str | None = None
@@ -35,5 +35,5 @@ def job_name(*parts: str | None) -> str | None:
 
 
 def of_fork(owner: str | None, branch: str | None) -> str | None:
-    """A fork's branch is written OWNER:BRANCH, so that it cannot be taken for one of ours."""
+    """Write a fork's branch as OWNER:BRANCH, so that it cannot be taken for one of ours."""
     return f"{owner}:{branch}" if owner and branch else branch

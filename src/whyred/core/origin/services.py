@@ -1,4 +1,4 @@
-"""The variables of each CI service."""
+"""Read a run's origin from the variables of each CI service."""
 
 from whyred.core.origin import github
 from whyred.core.origin.model import Origin, Variables, job_name, number, of_fork
@@ -10,7 +10,7 @@ def read(variables: Variables) -> Origin:
 
 
 def _gitlab(variables: Variables) -> Origin:
-    """A retry has no number, but a new id."""
+    """Read GitLab's variables. A retried job has a new id instead of an attempt number."""
     get = variables.get
     source = get("CI_MERGE_REQUEST_SOURCE_PROJECT_PATH", "")
     is_fork = source != get("CI_MERGE_REQUEST_PROJECT_PATH", source)
@@ -63,7 +63,7 @@ def _jenkins(variables: Variables) -> Origin:
 
 
 def _azure(variables: Variables) -> Origin:
-    """A job's display name includes its leg of a matrix."""
+    """Read the variables of Azure Pipelines. A job's display name includes its matrix leg."""
     get = variables.get
     ref, stage = get("BUILD_SOURCEBRANCH", ""), get("SYSTEM_STAGENAME")
     branch = get("SYSTEM_PULLREQUEST_SOURCEBRANCH", ref).removeprefix("refs/heads/")
@@ -85,7 +85,7 @@ def _azure(variables: Variables) -> Origin:
 
 
 def _circleci(variables: Variables) -> Origin:
-    """A retry has no number, but a new id. Only a fork's pull request has CIRCLE_PR_NUMBER."""
+    """Read CircleCI's variables. A retried job has a new id instead of an attempt number."""
     get = variables.get
     job, count = get("CIRCLE_JOB"), get("CIRCLE_NODE_TOTAL", "1")
     return Origin(
@@ -94,12 +94,13 @@ def _circleci(variables: Variables) -> Origin:
         job if count == "1" else _with_shard(job, get("CIRCLE_NODE_INDEX"), count),
         None,
         get("CIRCLE_BUILD_NUM"),
+        # Only a fork's pull request has CIRCLE_PR_NUMBER.
         number(get("CIRCLE_PR_NUMBER") or get("CIRCLE_PULL_REQUEST", "").rpartition("/")[2]),
     )
 
 
 def _with_shard(job: str | None, index: str | None, count: str) -> str | None:
-    """Services count from 0, and job names from 1."""
+    """Append a shard such as `1/3` to the job's name, given the service's index from 0."""
     shard = number(index)
     return f"{job} {shard + 1}/{count}".removesuffix("/") if job and shard is not None else job
 

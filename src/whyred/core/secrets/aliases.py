@@ -21,7 +21,7 @@ _TAG = re.compile(r"(?<=\*\*\*)~(?:[\da-f]{12}|[\da-f]{4})")
 
 
 def aliases_of(tests: Iterable[str]) -> dict[str, str]:
-    """The alias of each of these tests whose id holds a secret."""
+    """Return the alias of each of these tests whose id holds a secret."""
     groups = defaultdict(list)
     for test in masking.holding_secrets(list(tests)):
         groups[untagged(test)].append(test)
@@ -38,7 +38,7 @@ def untagged(test: str) -> str:
 
 
 def tagged(test: str, digits: int = TAG_DIGITS) -> str:
-    """The alias to use where the other tests are unknown. An alias is returned as it is."""
+    """Return the alias to use when the other tests are unknown. An alias is returned as it is."""
     if not (found := masking.spans(test)):
         return test
     stable = "\0".join(_stable(test[start:end]) for start, end in found)
@@ -47,12 +47,12 @@ def tagged(test: str, digits: int = TAG_DIGITS) -> str:
 
 
 def spellings(test: str) -> list[str]:
-    """The names that a store may have for this test, the most exact first."""
+    """Return the names that a store may have for this test, the most exact first."""
     return list(dict.fromkeys((tagged(test), untagged(test))))
 
 
 def is_same_test(one: str, other: str) -> bool:
-    """Whether two stored names can mean one test. An alias without a tag fits any tag."""
+    """Return whether two stored names can mean one test. An untagged alias fits any tag."""
     ours, theirs = identity(one), identity(other)
     return ours == theirs or _TAG.sub("", ours) == theirs or _TAG.sub("", theirs) == ours
 
@@ -64,11 +64,11 @@ class AliasResolver:
         self.tests = tests
 
     def ids(self, names: Iterable[str]) -> list[str]:
-        """A name that is not masked, or stands for no test, stays as it is."""
+        """Replace each masked name with its tests' ids. Keep any other name as it is."""
         return [test for name in names for test in self.find(name) or [name]]
 
     def find(self, name: str) -> list[str]:
-        """Nothing, unless the name is masked or holds a secret."""
+        """Return the tests that a name stands for, or none if it has no mask and no secret."""
         if MASK not in (alias := tagged(name)):
             return []
         if identity(name) in self._exact:
@@ -80,13 +80,13 @@ class AliasResolver:
                 return exact
         if alike:
             return alike
-        # Here the value may be a stand-in, or nothing may show that it is a secret.
+        # Locally the value may be a placeholder, or nothing may show that it is a secret.
         fitting = self.fitting(name)
         unusual = [test for test in fitting if not is_wordlike(_parameters(test)[1:-1])]
         return next((some for some in (fitting, unusual) if len(some) == 1), [])
 
     def fitting(self, name: str) -> list[str]:
-        """The cases of its function that it could be, whatever was masked."""
+        """Return the cases of the name's function that match it outside its masks."""
         if MASK not in (alias := untagged(name)):
             return []
         cases = self._functions.get(identity(function_of(name)), [])
@@ -121,7 +121,7 @@ def _parameters(test: str) -> str:
 
 
 def _fits(text: str, pieces: Sequence[str]) -> bool:
-    """Whether the text is those pieces, with anything between them."""
+    """Return whether the text consists of the pieces, with anything between them."""
     at = len(pieces[0])
     for piece in pieces[1:-1]:
         if (at := text.find(piece, at)) < 0:
@@ -137,7 +137,7 @@ def _masked_with(test: str, first_mask: str) -> str:
 
 
 def _stable(secret: str) -> str:
-    """A value from the environment counts by its variable's name, which outlasts the value."""
+    """Replace values from the environment with their variables' names, which do not change."""
     for value, name in _variables():
         secret = secret.replace(value, f"${name}")
     return secret
@@ -145,7 +145,7 @@ def _stable(secret: str) -> str:
 
 @cache
 def _variables() -> list[tuple[str, str]]:
-    """Values with their names, the longest first."""
+    """Return the environment's values with their names, the longest value first."""
     found = {value: name for name, value in sorted(os.environ.items()) if not is_wordlike(value)}
     values = (found | masking.inherited()).items()
     return sorted((v for v in values if len(v[0]) >= masking.SHORTEST), key=lambda v: -len(v[0]))

@@ -1,4 +1,4 @@
-"""pytest's arguments as a record or a replay stores them, with their secrets masked."""
+"""Restore pytest's arguments from a record or a replay, in which their secrets are masked."""
 
 import shlex
 from collections.abc import Sequence
@@ -12,8 +12,9 @@ Arguments = tuple[str, ...]
 
 
 def restored(stored: Sequence[str], given: Sequence[str], source: str) -> Arguments:
-    """The arguments to run with. Those that are given replace the stored ones, unless they only
-    supply what was masked there. Raises UsageError if a masked one is not supplied.
+    """Return the arguments to run with. Raise UsageError if a masked one is not given.
+
+    The given arguments replace the stored ones, unless they only supply what was masked there.
     """
     saved, supplied = _grouped([*map(_without_case, stored)]), _grouped(given)
     spare = [each for each in supplied if not _is_masked(each)]
@@ -35,12 +36,12 @@ def restored(stored: Sequence[str], given: Sequence[str], source: str) -> Argume
 
 
 def _without_case(word: str) -> str:
-    """A test that was chosen by a masked id is collected with the rest of its function."""
+    """Drop the parameters from a masked test id, so that its whole function is collected."""
     return function_of(word) if "::" in function_of(word) and MASK in word else word
 
 
 def _grouped(words: Sequence[str]) -> list[Arguments]:
-    """Each option with the word after it, unless it has its value already."""
+    """Pair each option with the word after it, unless it has its value already."""
     groups: list[Arguments] = []
     for previous, word in pairwise(("", *words)):
         if previous.startswith("-") and "=" not in previous and not word.startswith("-"):
@@ -55,7 +56,7 @@ def _is_masked(argument: Arguments) -> bool:
 
 
 def _supplies(given: Arguments, saved: Arguments) -> bool:
-    """`--token X` and `--token=X` are the same, and so are two URLs for one option."""
+    """Return whether the given argument is the same option as the masked one, in any spelling."""
     ours, theirs = "=".join(given), "=".join(saved)
     if theirs.startswith("--") and not theirs.startswith("--override-ini"):
         return ours.partition("=")[0] == theirs.partition("=")[0]

@@ -50,7 +50,7 @@ def mask(text: str) -> str:
 
 
 def masked(value: T) -> T:
-    """The same value, with each text in it masked."""
+    """Return a copy of the value with each string in it masked."""
     return _masked(value)  # type: ignore[no-any-return]
 
 
@@ -77,7 +77,7 @@ def is_secret_name(name: str) -> bool:
 
 
 def secrets_of(name: str, shown: str) -> list[str]:
-    """The secrets, with their quotes, in the repr of a piece of state."""
+    """Return the secrets, with their quotes, in the repr of a piece of state."""
     kind = kind_of(name)
     return [found[0] for found in quoted_values(shown) if is_secret(kind, found[2])]
 
@@ -106,13 +106,13 @@ def learn_aliases(aliases: Mapping[str, str]) -> None:
 
 
 def spans(text: str) -> list[Span]:
-    """Where the secrets are, in sequence and without overlaps."""
+    """Return the positions of the secrets, in order and without overlaps."""
     found = [span for span in shapes.spans(text) if not text.startswith(MASK, span[0])]
     return _merged([*found, *_places(text, _known())])
 
 
 def holding_secrets(texts: Sequence[str]) -> list[str]:
-    """This is far quicker than masking each text, since most lack every hint of a secret."""
+    """Return the texts that hold a secret. This is far quicker than masking each one."""
     whole = "\n".join(texts).lower()
 
     def holding(hints: Iterable[str]) -> list[str]:
@@ -127,7 +127,7 @@ def holding_secrets(texts: Sequence[str]) -> list[str]:
 
 @cache
 def inherited() -> dict[str, str]:
-    """The secrets in the environment, each with the name of a variable that holds it."""
+    """Map each secret in the environment to the name of a variable that holds it."""
     found: dict[str, str] = {}
     for name, value in sorted(os.environ.items()):
         inside = list(_values_in(value))
@@ -147,7 +147,7 @@ def _values_in(text: str) -> Iterator[str]:
 
 
 def _is_distinctive(value: str) -> bool:
-    """Whether a text that holds this value very likely means the secret."""
+    """Return whether the value is too unusual to appear in a text by chance."""
     return len(value) >= SHORTEST and not is_wordlike(value) and MASK not in value
 
 
@@ -169,7 +169,7 @@ def _masked(value: Any) -> Any:
 
 
 def _masked_item(previous: Any, item: Any) -> Any:
-    """A list may be a command, in which an option and its value are two items."""
+    """Mask an item of a list, which may be the value of the option before it."""
     are_words = isinstance(previous, str) and isinstance(item, str)
     if are_words and "--" in (previous[:2], item[:2]) and (span := option_value(previous, item)):
         return _hidden(item, [span])
@@ -177,7 +177,7 @@ def _masked_item(previous: Any, item: Any) -> Any:
 
 
 def _places(text: str, values: Iterable[str]) -> list[Span]:
-    """Where those values are, except within the path or the name of a test."""
+    """Return the positions of the values, except those within a test's path or name."""
     found: list[Span] = []
     for value in values:
         at = text.find(value)
@@ -196,7 +196,7 @@ def _places(text: str, values: Iterable[str]) -> list[Span]:
 
 
 def _fragments(text: str, value: str) -> Iterator[Span]:
-    """pytest cuts the middle out of a long value, which leaves its start or its end."""
+    """Find the start or the end of a long value whose middle pytest has cut out."""
     for cut in re.finditer(r"['\"]?\.\.\.+", text):
         before, after = cut.span()
         start = text.rfind(value[:FRAGMENT], max(before - len(value), 0), before)

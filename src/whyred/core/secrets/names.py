@@ -6,7 +6,7 @@ from functools import lru_cache
 
 
 class NameKind(IntEnum):
-    """How much a name says about its value."""
+    """How strongly a name suggests that its value is a secret."""
 
     PLAIN = 0
     VAGUE = 1  # Such as `key` or `auth`, which mostly hold ordinary values
@@ -20,7 +20,7 @@ HINTS = (
     *("sess", "dsn", "private", "jwt"),
 )
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_DESCRIBES = re.compile(
+_METADATA = re.compile(
     r".*_(count|len|length|size|limit|index|ids?|name|type|kind|mode|file|path|dir|sock|url|uri"
     r"|endpoint|field|env|var|ttl|timeout|age|expiry|expires|at|required|enabled|error|exception)"
 )
@@ -45,7 +45,7 @@ _LONG_RUN = re.compile(r"[A-Za-z\d]{10,}")
 @lru_cache(maxsize=4096)
 def kind_of(name: str) -> NameKind:
     words = "_".join(_WORD.findall(name)).lower()
-    if _DESCRIBES.fullmatch(words) and not words.endswith("session_id"):
+    if _METADATA.fullmatch(words) and not words.endswith("session_id"):
         return NameKind.PLAIN
     if name.isupper() and words.endswith("_key"):  # A setting such as STRIPE_KEY
         return NameKind.TOKEN
@@ -61,7 +61,7 @@ def is_secret(kind: NameKind, value: str) -> bool:
 
 
 def is_wordlike(value: str) -> bool:
-    """Whether ordinary text could hold it too, as it does the password `postgres`."""
+    """Return whether ordinary text could hold the value, as with the password `postgres`."""
     return bool(_WORDS.fullmatch(value))
 
 

@@ -8,7 +8,7 @@ from whyred.core.secrets.shapes import MASK
 
 
 def masked_replay(document: dict[str, Any]) -> dict[str, Any]:
-    """Tests whose masked ids would be the same keep apart, each with its own place."""
+    """Mask a replay's secrets, tagging the tests whose masked ids would otherwise be equal."""
     order, places = document.get("order"), document.get("places", {})
     if not (isinstance(order, list | tuple) and isinstance(places, dict)):
         return masked(document)

@@ -75,7 +75,7 @@ _HAS_TOKEN = re.compile("|".join(_TOKEN_HINTS)).search
 
 
 def spans(text: str) -> Iterator[Span]:
-    """Where the secrets are. Spans may overlap, and those of quoted values have the quotes."""
+    """Yield the positions of the secrets. They may overlap, and they include a value's quotes."""
     lower = text.lower()
     if MAY_BE_NAMED.search(lower):
         yield from _named_values(text)
@@ -99,16 +99,16 @@ def spans(text: str) -> Iterator[Span]:
 
 
 def option_value(previous: str, word: str) -> Span | None:
-    """The secret that a word of a command gives to an option. Unlike in text, spaces are in it."""
+    """Return the position of a secret option value, spaces included, in one word of a command."""
     name, equals, value = word.partition("=")
     if equals and re.fullmatch(r"--[\w-]+", name):
         return (len(name) + 1, len(word)) if is_secret(kind_of(name), value) else None
-    is_value = re.fullmatch(r"--[\w-]+", previous) and _follows(previous, word)
+    is_value = re.fullmatch(r"--[\w-]+", previous) and _can_follow(previous, word)
     return (0, len(word)) if is_value and is_secret(kind_of(previous), word) else None
 
 
 def quoted_values(text: str) -> Iterator[re.Match[str]]:
-    """The strings in a value's repr, except for the keys of a dictionary."""
+    """Find the strings in a value's repr, except for the keys of a dictionary."""
     return (found for found in _QUOTED.finditer(text) if not text.startswith(":", found.end()))
 
 
@@ -118,21 +118,21 @@ def unquoted(value: str) -> str:
 
 
 def _is_token(text: str) -> bool:
-    """A name such as `sk-learn-examples` starts as a token does, but is all words."""
+    """Tell a token from a name such as `sk-learn-examples`, which only starts like one."""
     if text.startswith("eyJ"):
         return "." in text
     return looks_random(text) or len(re.findall(r"[a-z\d][A-Z]", text)) > 1
 
 
 def _passwords_in_urls(text: str) -> Iterator[Span]:
-    """A password may hold any character, so it reaches to the last `@`."""
+    """Find the passwords in URLs. One may hold any character, so it reaches to the last `@`."""
     for found in _AFTER_SCHEME.finditer(text):
         start, before = found.start(1), found[1].rpartition("@")[0]
         user = _USER.match(found[1]) if before else None
         if user and is_secret(NameKind.PASSWORD, before[user.end() :]):
             yield start + user.end(), start + len(before)
         name = re.split("[:@]", before, maxsplit=1)[0]
-        if "/" not in name and looks_random(name):  # A token in the user's place
+        if "/" not in name and looks_random(name):  # A token in place of the user name
             yield start, start + len(name)
 
 
@@ -146,7 +146,7 @@ def _named_values(text: str) -> Iterator[Span]:
 
 
 def _assigns(text: str, named: re.Match[str]) -> bool:
-    """A space assigns only to an option, and a comma only to an option or in a pair."""
+    """Return whether the sign after a name assigns to it, as a space does only for an option."""
     name, start = named["name"], named.start()
     if not (named["space"] or named["pair"]):
         return True
@@ -157,13 +157,13 @@ def _assigns(text: str, named: re.Match[str]) -> bool:
             if word
             else text[named.end("sign") : named.end("sign") + LOOKAHEAD].split(" ")[0]
         )
-        return _follows(name, following)
+        return _can_follow(name, following)
     before = text[max(start - 15, 0) : start].rstrip("'\"\\").removesuffix("b")
     return bool(named["pair"]) and before.endswith("(") and "parametrize" not in before
 
 
-def _follows(option: str, word: str) -> bool:
-    """Whether that word can be the option's value, since some options take none."""
+def _can_follow(option: str, word: str) -> bool:
+    """Return whether the word can be the option's value, since some options take none."""
     return not (word.startswith("-") or _SWITCH.match(option) or _TEST_PATH.fullmatch(word))
 
 
@@ -189,12 +189,12 @@ def _value(text: str, named: re.Match[str]) -> Iterator[Span]:
 
 
 def _closes_a_quote(named: re.Match[str], ahead: str) -> bool:
-    """The quote in `'?token=' + token` starts no value."""
+    """Return whether the quote ends a string instead of starting one, as in `'?token=' + x`."""
     return named["sign"].endswith(("=", ": ")) and bool(re.match(r"""['"](?:[\s),\]}]|$)""", ahead))
 
 
 def _is_code_or_prose(named: re.Match[str], ahead: str) -> bool:
-    """A traceback quotes source code, in which a name is given a variable, a call or a type."""
+    """Return whether the value is a variable, a call, a type or a word, as in quoted source."""
     name, value = named["name"].lower(), _trimmed(ahead[: _end(_BARE, ahead, 0)])
     is_token = kind_of(named["name"]) == NameKind.TOKEN
     if value.lower().rpartition(".")[2] == name or value.startswith("self.") or _CALL.match(ahead):
@@ -214,7 +214,7 @@ def _bare_value(text: str, start: int, kind: NameKind) -> Iterator[Span]:
 
 
 def _trimmed(value: str) -> str:
-    """Without the brackets and the punctuation of the text around it."""
+    """Strip the brackets and the punctuation that belong to the surrounding text."""
     return value.rstrip(")]}.:([{")
 
 

@@ -1,4 +1,4 @@
-"""pytest's console output, whole or in part, among whatever else a CI job printed."""
+"""Read pytest's console output, whole or in part, among whatever else a CI job printed."""
 
 from whyred.reports.console.assembly import assemble
 from whyred.reports.console.jobs import Log

@@ -32,7 +32,7 @@ _OUTCOMES: dict[str, Outcome] = {
 
 
 def assemble(transcript: Transcript) -> Session | None:
-    """None where the lines were not pytest's after all."""
+    """Build a session, or return None if the lines turn out not to be pytest's."""
     progress = Progress(transcript.progress, transcript.has_start)
     tracebacks = Tracebacks(transcript.sections)
     # A pasted fragment may begin inside the summary, below its banner.
@@ -51,7 +51,7 @@ def assemble(transcript: Transcript) -> Session | None:
     if not transcript.has_start:  # Other tools underline their titles too.
         nameless = [row for row in nameless if row.failure and row.failure.frames]
     nameless += (retried := add_retries(transcript.retries, rows, unplaced))
-    if retried and "R" not in all_marks:  # flaky marks a test that it cured as a plain pass.
+    if retried and "R" not in all_marks:  # flaky marks a pass on a retry as a plain pass.
         marks = [(file, "") for file, _ in marks]
 
     if _stopped_in_a_test(transcript, progress, verbose):
@@ -96,7 +96,7 @@ def assemble(transcript: Transcript) -> Session | None:
 def _without_imitations(
     rows: list[LogRow], summary: Sequence[LogRow], transcript: Transcript
 ) -> list[LogRow]:
-    """With -s, a test's output can imitate a failure, which the summary then does not list."""
+    """Drop failures that the summary does not list: with -s, a test's output can imitate one."""
     listed = {row.test for row in summary if row.word == "FAILED"}
     if not (listed and transcript.totals and transcript.summary):
         return list(rows)
@@ -104,7 +104,7 @@ def _without_imitations(
 
 
 def _interleave(marks: str, summary: Sequence[LogRow], parallel: bool) -> list[LogRow]:
-    """-rA lists the tests of each outcome in sequence, and the marks say how those interleave."""
+    """Rebuild the order from the progress marks and -rA's list of each outcome's tests."""
     waiting = {mark: deque(r for r in summary if r.word == word) for mark, word in _MARKS.items()}
     if any(marks.count(mark) != len(rows) for mark, rows in waiting.items()):
         return []
@@ -154,7 +154,7 @@ def _stopped_in_a_test(transcript: Transcript, progress: Progress, verbose: bool
 def _unfinished_test(progress: Progress) -> str | None:
     if not progress.parallel:
         return next((row.test for row in progress.serial[-1:] if not row.word), None)
-    # Several tests in flight are bystanders of whatever ended the run.
+    # If several tests were running, none of them can be blamed for the end of the run.
     started = Counter(row.test for row in progress.serial)
     running = list(started - Counter(row.test for row in progress.by_workers))
     return running[0] if len(running) == 1 else None
@@ -177,7 +177,7 @@ def _attempts(rows: Sequence[LogRow]) -> tuple[Attempt, ...]:
 
 
 def _continues(previous: LogRow, row: LogRow) -> bool:
-    """Whether both verdicts are on one attempt: subtests and teardown errors add verdicts."""
+    """Return whether both rows are of one attempt, as with subtests and teardown errors."""
     if previous.test != row.test or previous.word == "RERUN":
         return False
     if not previous.word or previous.word.startswith("SUB"):

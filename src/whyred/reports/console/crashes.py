@@ -1,4 +1,4 @@
-"""The last words of a process that died in the middle of a test."""
+"""Read the output of a process that crashed or hung in the middle of a test."""
 
 import re
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ _DUMP = re.compile(rf'{_CRASH.pattern}|{_STACK.pattern}|  File "[^"]++", line \d
 
 
 def crash_text(line: str) -> str:
-    """What a line tells of a crash or a hang, whatever prefix it has."""
+    """Return the part of a line that reports a crash or a hang, whatever prefix it has."""
     if dump := _DUMP.search(line):
         return line[dump.start() :]
     return hang[0] if (hang := _HANG.search(line)) else ""
@@ -35,7 +35,7 @@ def read_crash(tail: Sequence[str]) -> LoggedFailure:
 
 
 def crashed_test(tail: Sequence[str]) -> str | None:
-    """`file::function` for the test in the stack dump, which shows no class or parameters."""
+    """Return the test in the stack dump as `file::function`, with no class or parameters."""
     tests = (f"{path}::{name}" for path, _, name in _stack(tail) if name.startswith("test"))
     return next(tests, None)
 

@@ -1,4 +1,4 @@
-"""The toolchain and the seeds in a session's header."""
+"""Read the toolchain and the seeds from a session's header."""
 
 import re
 from collections.abc import Sequence
@@ -37,13 +37,13 @@ def read_shuffle(lines: Sequence[str]) -> Shuffle:
 
 
 def read_arguments(lines: Sequence[str]) -> tuple[str, ...]:
-    """Those that the header gives away, and that the project's own files do not supply."""
+    """Return the arguments that the header reveals, and that the project's files do not supply."""
     settings = _first(_DJANGO, lines)
     return (f"--ds={settings}",) if settings else ()
 
 
 def ran_all(lines: Sequence[str]) -> bool:
-    """Whether nothing that pytest collected was deselected, skipped whole or in error."""
+    """Return whether pytest collected with no deselected tests, skipped files or errors."""
     return any(map(_COLLECTED.fullmatch, lines))
 
 

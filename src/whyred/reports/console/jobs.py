@@ -15,7 +15,7 @@ from whyred.reports.console.prefixes import Prefix, learn_prefixes
 from whyred.reports.text import Line, numbered_lines
 
 MOST_PREFIXES = 500  # Each line is compared with all of them.
-MOST_CRASH_LINES = 200  # Lines
+MOST_CRASH_LINES = 200
 
 _TIME = r"\d\d:\d\d:\d\d(?:[.,]\d+)?"
 # A job that never ran pytest has no line to learn its prefix from, so these are assumed.
@@ -51,7 +51,7 @@ class _Line(NamedTuple):
     landmark: Landmark | None
 
     def kind(self, rest: str) -> str:
-        """The kind of landmark that the line is, when only `rest` is left of it."""
+        """Return the kind of landmark that `rest`, the line without its prefix, is."""
         if not self.landmark:
             return ""
         is_same = len(self.landmark.prefix) + len(rest := rest.lstrip()) == len(self.text)
@@ -84,16 +84,16 @@ class Log:
         self._lines = list(self._separate(lines))
 
     def numbered_lines(self) -> Iterator[Line]:
-        """The lines of all jobs, as they stand in the file."""
+        """Yield the lines of all jobs in the file's order, without their prefixes."""
         for number, text, _ in self._lines:
             if text := text[stamp.end() :] if (stamp := _STAMP.match(text)) else text:
                 yield number, text
 
     def jobs(self) -> list[list[str]]:
-        """The lines of each job that ran pytest, or all lines if there is no sign of pytest."""
+        """Return the lines of each job that ran pytest, or all lines if none seems to have."""
         if not self._prefixes:
             return [[text for _, text in self.numbered_lines()]]
-        # A crash is told on standard error and a timeout by the service, with other prefixes.
+        # A crash goes to standard error and the service reports a timeout, with other prefixes.
         others = ((n, text) for n, text, job in self._lines if not (job and job.last_landmark))
         crashes = [(number, words) for number, text in others if (words := crash_text(text))]
         found: list[list[str]] = []
@@ -109,7 +109,7 @@ class Log:
         return found
 
     def _match(self, text: str) -> tuple[Prefix, re.Match[str]] | None:
-        """The longest prefix that the line has."""
+        """Match the longest prefix that the line has."""
         prefix = self._by_group[found.lastindex] if (found := self._any.match(text)) else None
         found = prefix.pattern.match(text) if prefix else None
         return (prefix, found) if prefix and found else None
@@ -137,7 +137,7 @@ class Log:
                 yield line.number, text, job
 
     def _owner(self, prefix: Prefix, found: re.Match[str], latest: _Job | None) -> tuple[_Job, str]:
-        """The line's job and text. What looks like a longer prefix may be a test's own output."""
+        """Return the line's job and text. What looks like a prefix may be a test's own output."""
         is_inside = latest and latest.stage and prefix in self._outer[latest.prefix]
         if latest and is_inside and not prefix.has_bounds:
             # Where a message has several lines, some loggers put the prefix on the first only.

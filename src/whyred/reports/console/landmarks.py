@@ -1,4 +1,4 @@
-"""Lines that pytest is known to print. Whatever stands before one of them is a prefix."""
+"""Find landmarks: lines that pytest is known to print. Whatever precedes one is a prefix."""
 
 import re
 from typing import NamedTuple
@@ -49,7 +49,7 @@ def find_landmark(line: str) -> Landmark | None:
 
 
 def landmark_kind(line: str) -> str:
-    """The kind of a line that has no prefix, or an empty string if it is no landmark."""
+    """Return the kind of a line that has no prefix, or an empty string if it is no landmark."""
     found = _LANDMARK.match(line)
     return _kind(found) if found else ""
 

@@ -31,13 +31,13 @@ class Prefix:
 
     form: Form
     example: str
-    kinds: Counter[str] = field(default_factory=Counter)  # Of the landmarks that it stood before
+    kinds: Counter[str] = field(default_factory=Counter)  # The landmarks that follow it
     widths: set[int] = field(default_factory=set)
     gaps: set[int] = field(default_factory=set)  # The lengths of the space at its end
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
-        """It has a group for each field, and stops before the space at the end."""
+        """Match the prefix up to the space at its end, with a group for each field."""
         first, *others = ([re.escape(word) for word in text.split()] for text in self.form)
         pieces = [*first, *(piece for words in others for piece in (f"({_FIELD})", *words))]
         end = r"(?!\S)" if pieces and 0 not in self.gaps else ""
@@ -48,17 +48,17 @@ class Prefix:
         return not _BOUNDS.isdisjoint(self.kinds)
 
     def remove(self, found: re.Match[str]) -> str:
-        """The rest of the line, with its own indentation."""
+        """Return the rest of the line, with its own indentation."""
         rest = found.string[found.end() :]
         is_column = len(self.widths) == 1 and len(self.gaps) > 1
         gap = max(min(self.widths) - found.end(), 0) if is_column else min(self.gaps)
         return rest[:gap].lstrip() + rest[gap:]
 
     def find_labels(self, lines: Sequence[tuple[Sequence[str], str]]) -> list[int]:
-        """The fields that tell parallel jobs apart, given each line's fields and kind of landmark.
+        """Return the fields that tell parallel jobs apart, given each line's fields and landmark.
 
-        A job's label comes back after the lines of other jobs. So can a counter that each job
-        keeps for itself, but that takes values which no session starts or ends with.
+        A job's label comes back after the lines of other jobs. So can a counter that each job keeps
+        for itself, but that takes values which no session starts or ends with.
         """
         labels = []
         for at, (before, after) in enumerate(zip(self.form, self.form[1:], strict=False)):
@@ -74,7 +74,7 @@ class Prefix:
 
 
 def learn_prefixes(landmarks: Iterable[Landmark], lines: int) -> list[Prefix]:
-    """The longest come first. A log without a prefix has the empty one."""
+    """Return the log's prefixes, the longest first. A log without one has the empty prefix."""
     prefixes: dict[Form, Prefix] = {}
     zeroed = Counter((kind, text.translate(_ZEROS)) for kind, text in landmarks)
     for (kind, text), count in zeroed.items():
@@ -93,7 +93,7 @@ def learn_prefixes(landmarks: Iterable[Landmark], lines: int) -> list[Prefix]:
 
 
 def _strength(prefix: Prefix, lines: int) -> int:
-    """How sure it is that pytest printed a session, or a list of ids, behind this prefix."""
+    """Rate from 0 to 3 how surely pytest printed a session, or ids, behind this prefix."""
     kinds = prefix.kinds.keys() - {"id"}
     starts_with_paths = kinds <= {"progress", "verdict"}
     if starts_with_paths and _START_OF_PATH.fullmatch(prefix.example):
@@ -106,7 +106,7 @@ def _strength(prefix: Prefix, lines: int) -> int:
 
 
 def _comes_back(column: Iterable[tuple[str, bool]]) -> bool:
-    """Whether a line with another value stands between two landmarks with the same one."""
+    """Return whether another value stands between two landmarks that have the same one."""
     changes, last = 0, ""
     changes_before: dict[str, int] = {}
     for value, is_landmark in column:

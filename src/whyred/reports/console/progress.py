@@ -1,4 +1,4 @@
-"""What pytest prints while the tests run: a line for each with -v, and a mark for each without."""
+"""Read what pytest prints while tests run: a line for each with -v, and otherwise a mark."""
 
 import re
 from collections import Counter
@@ -63,11 +63,11 @@ class Progress:
     def rows(self) -> list[LogRow]:
         if not self.parallel:
             return self.serial
-        return self.by_workers or [row for row in self.serial if row.word]  # As pytest-sugar's are
+        return self.by_workers or [row for row in self.serial if row.word]  # From pytest-sugar
 
     @property
     def starts_late(self) -> bool:
-        """Without a header, only the percentages can show that the first line is the first test."""
+        """Return whether the first tests are cut off. Without a header, the percentages decide."""
         if self._has_start or any(line.startswith("collect") for line in self.others):
             return False
         count = len(self._percents)
@@ -107,7 +107,7 @@ class Progress:
         return True
 
     def _read_late_verdict(self, text: str) -> None:
-        """With -s or live logs, the test's own output comes between its id and its verdict."""
+        """Read a verdict that the test's own output separates from its id, as with -s."""
         row = self.serial[-1]
         if verdict := _VERDICT.match(text):
             row.word = _plain(verdict[1])  # The last one wins: the test may print the others.
@@ -158,5 +158,5 @@ def split_verdict(line: str) -> tuple[str, str, str] | None:
 
 
 def _plain(word: str) -> str:
-    """pytest-retry has a word of its own for a failure that it retries."""
+    """Translate pytest-retry's word for a retried failure."""
     return "RERUN" if word == "RETRY" else word

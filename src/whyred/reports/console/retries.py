@@ -1,4 +1,4 @@
-"""The reports in which flaky and pytest-retry list the failures that they retried."""
+"""Read the reports in which flaky and pytest-retry list the failures that they retried."""
 
 import re
 from collections import defaultdict, deque
@@ -56,7 +56,7 @@ def add_retries(lines: Sequence[str], rows: list[LogRow], unplaced: list[LogRow]
 
 
 def _retried(lines: Sequence[str]) -> Iterator[tuple[str, list[LoggedFailure], bool]]:
-    """Each test's name, the failures that were retried, and whether it passed in the end."""
+    """Yield each test's name, its retried failures, and whether it passed in the end."""
     entries = {n: found for n, found in enumerate(map(_ENTRY.match, lines)) if found}
     name, failures = "", list[LoggedFailure]()
     for start, end in pairwise([*entries, len(lines)]):

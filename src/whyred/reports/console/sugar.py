@@ -24,7 +24,7 @@ _COUNT = re.compile(r"\d+ [a-z]+")
 
 
 def without_sugar(lines: Iterable[str]) -> Iterator[str]:
-    """Lines outside the sessions of pytest-sugar stay as they are."""
+    """Rewrite each session of pytest-sugar, and leave all other lines as they are."""
     waiting = deque(lines)
     while waiting:
         if _begins_session(waiting[0]):
@@ -34,14 +34,14 @@ def without_sugar(lines: Iterable[str]) -> Iterator[str]:
 
 
 def _begins_session(line: str) -> bool:
-    """With --no-header, or in a fragment, the first sign is a test's progress or its title."""
+    """Recognise a session by its header or, if it has none, by a progress line or a title."""
     if "%" in line and (drawn := _DRAWN.search(line)):
         return ".py" in line[: drawn.start()] and bool(drawn[1])
     return bool(_START.match(line.lstrip()) or _TITLE.fullmatch(line.lstrip()))
 
 
 class _Session:
-    """It takes one session's lines off the front of a queue."""
+    """Takes one session's lines off the front of a queue."""
 
     def __init__(self, waiting: deque[str]) -> None:
         self._progress: list[
@@ -55,7 +55,7 @@ class _Session:
         self._is_collection_error = False
         self._name = ""  # The file or test that was drawn last
         self._marks: dict[str, str] = {}  # As last drawn, by file or test
-        self._files: dict[str, set[str]] = defaultdict(set)  # That were drawn, by their base name
+        self._files: dict[str, set[str]] = defaultdict(set)  # Those drawn, by base name
         if start := _START.match(waiting[0].lstrip()):
             toolchain = "platform {} -- Python {}, pytest-{}".format(*start.groups())
             self._progress += ["= test session starts =", toolchain]
@@ -75,7 +75,7 @@ class _Session:
         yield from summary + self._totals
 
     def _is_next_session(self, line: str) -> bool:
-        """Below a title, a start is the output of a test that runs pytest."""
+        """Return whether a session starts here, other than in the output of a failed test."""
         return self._body is None and bool(_START.match(line) or is_start(line))
 
     def _read(self, line: str) -> None:
@@ -104,7 +104,7 @@ class _Session:
             self._progress.append(self._titled[-1])
 
     def _read_marks(self, name: str, marks: str) -> None:
-        """A line is drawn again after each test, and a long one goes on without its file."""
+        """Record the new marks of a line, which is redrawn after each test and may wrap."""
         if marks and (name := name or self._name):
             before, self._marks[name], self._name = self._marks.get(name, ""), marks, name
             new = marks.removeprefix(before) or marks
@@ -135,7 +135,7 @@ class _Session:
             yield line
 
     def _as_drawn(self, test: str) -> str:
-        """Progress is relative to the rootdir, and the summary to the working directory."""
+        """Turn a summary's id, relative to the working folder, into one relative to rootdir."""
         path, colons, name = test.partition("::")
         ending = "/" + re.sub(r"^(?:\.\./)+", "", path)
         same_name = self._files[posixpath.basename(path)]
@@ -157,11 +157,11 @@ class _Session:
                 yield f"{row.test} {row.word}"
             else:
                 before, file = file, row.test.partition("::")[0]
-                yield f"{file} " * (file != before) + _PLAIN_MARKS[row.word]
+                yield (f"{file} " if file != before else "") + _PLAIN_MARKS[row.word]
 
 
 def _id(name: str) -> str:
-    """pytest-sugar joins a class and its method with a dot, and labels a doctest."""
+    """Undo pytest-sugar's spelling of an id: a dot after the class, and a label on doctests."""
     path, colons, test = name.partition("::")
     path = path.replace("\\", "/")
     if test.startswith("[doctest] "):

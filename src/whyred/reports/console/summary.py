@@ -1,4 +1,4 @@
-"""What pytest prints after the tests: the short summary, joined to the tracebacks above it."""
+"""Read pytest's short summary, and join it to the tracebacks above it."""
 
 import re
 from collections import defaultdict, deque
@@ -25,14 +25,14 @@ _COUNTED = {
 
 
 def kind_of(word: str) -> str | None:
-    """The word for the part that holds this verdict's traceback, if it is a failure."""
+    """Return FAILED, ERROR or RERUN for a failure's word, and None for any other."""
     if word.startswith("SUBFAIL"):
         return "FAILED"
     return word if word in ("FAILED", "ERROR", "RERUN") else None
 
 
 class Tracebacks:
-    """The sections of a session. Their titles lack the file, so namesakes are taken in sequence."""
+    """A session's tracebacks. Titles lack the file, so equal titles are taken in order."""
 
     def __init__(self, sections: Iterable[Section]) -> None:
         self._by_title: dict[tuple[str, str], deque[LogRow]] = defaultdict(deque)
@@ -59,7 +59,7 @@ class Tracebacks:
         return waiting.popleft() if waiting else None
 
     def unclaimed(self) -> list[LogRow]:
-        """The rest, under the nearest thing to an id that a title and a traceback give."""
+        """Return the tracebacks that were not taken, each with an id guessed from it."""
         rows = [row for waiting in self._by_title.values() for row in waiting]
         return [replace(row, test=guess_id(row)) for row in rows]
 
@@ -89,7 +89,7 @@ def read_summary(
 
 
 def read_totals(line: str) -> tuple[Counts | None, float]:
-    """What a session's last line counts, and its seconds."""
+    """Return the counts and the seconds in a session's last line."""
     if not line:
         return None, 0.0
     counts = Counts()
@@ -101,7 +101,7 @@ def read_totals(line: str) -> tuple[Counts | None, float]:
 
 
 def add_one_line_tracebacks(rows: Sequence[LogRow], transcript: Transcript) -> None:
-    """--tb=line prints `path:line: message` for each failure, in sequence and with no name."""
+    """Give the failures the nameless `path:line: message` lines of --tb=line, in order."""
     failed = [row for row in rows if kind_of(row.word) == "FAILED"]
     located = [found for found in map(_ONE_LINE.match, transcript.untitled) if found]
     if len(located) == len(failed):  # Otherwise nothing says which line is whose.

@@ -37,7 +37,7 @@ class Transcript(Struct):
     untitled: list[str] = []  # All that --tb=line prints under FAILURES.
     summary: list[str] = []
     retries: list[str] = []  # The report of flaky or pytest-retry
-    part: str = "progress"  # The last one reached.
+    part: str = "progress"  # The part that is being read
 
 
 def split_sessions(lines: Iterable[str]) -> Iterator[Transcript]:

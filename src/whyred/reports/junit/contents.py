@@ -1,4 +1,4 @@
-"""JUnit XML of any dialect, for the history."""
+"""Read JUnit XML of any dialect for the history."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -14,10 +14,11 @@ from whyred.reports.naming import Namer
 from whyred.reports.tries import Try, TryMerger
 
 _SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
+_INTERNAL_ERROR = "pytest", "internal"
 
 
 def read_junit_contents(file: IO[bytes], name: str, namer: Namer) -> Contents | None:
-    """None if it is some other kind of XML."""
+    """Read a report, or return None if it is some other kind of XML."""
     parser, reader = Parser(name), _Reader(namer)
     batches = packed(reader.entries(parser.cases(xml_chunks(file))))
     counts = Counts(**reader.counts)
@@ -47,12 +48,12 @@ class _Reader:
         self.seconds = 0.0
         self.last = ""
         self.has_problems = self.was_interrupted = self.has_collection_error = False
-        self.files = 0  # Cases of pytest's that stand for a whole file
+        self.files = 0  # pytest's cases that stand for a whole file
 
     def entries(self, cases: Iterable[JunitCase]) -> Iterator[Entry]:
         suite, merger, is_pytest = JunitSuite(), TryMerger(), False
         for case in cases:
-            if case.suite is not suite:  # Namesakes in two suites are two tests.
+            if case.suite is not suite:  # One name in two suites means two tests.
                 yield from merger.flush()
                 suite, is_pytest = case.suite, case.suite.name == "pytest"
                 merger = TryMerger(hides_reruns=is_pytest)
@@ -96,11 +97,8 @@ class _Reader:
         return f"{place}::{name}" if place and place != name else name, False
 
 
-_INTERNAL_ERROR = "pytest", "internal"
-
-
 def _is_playwright(suite: JunitSuite) -> bool:
-    """Vitest's suites look the same, but their host is the machine, and their root has no id."""
+    """Tell Playwright's suites from Vitest's, which look the same but whose root has no id."""
     is_vitest = suite.parent and suite.parent.name and not suite.parent.has_id
     return bool(_SCRIPT.search(suite.name)) and not is_vitest
 

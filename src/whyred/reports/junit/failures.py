@@ -1,4 +1,4 @@
-"""From a `<failure>` or its like to what went wrong."""
+"""Read the exception and the traceback in a `<failure>` or a similar element."""
 
 import re
 

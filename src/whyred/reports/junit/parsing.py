@@ -1,4 +1,4 @@
-"""The test cases of any dialect of JUnit XML, in little memory whatever the file's size."""
+"""Parse the test cases of any dialect of JUnit XML, in little memory whatever the file's size."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -13,7 +13,7 @@ CaseStatus = Literal["passed", "failed", "error", "skipped"]
 AGAIN = "have the test runner write it again"
 LONGEST_TAG, DEEPEST = 32 * 2**20, 500
 KEPT_TEXT = 50_000  # Characters, from each end of a traceback
-MOST_PROBLEMS = 100  # Of one case
+MOST_PROBLEMS = 100  # Kept for each case
 RETRIES = {"flakyFailure", "flakyError", "rerunFailure", "rerunError"}
 _PROBLEMS = {"failure", "error", *RETRIES}
 _STATUSES: dict[str, CaseStatus] = {
@@ -52,13 +52,13 @@ class JunitCase(Struct, gc=False):
 
 
 class Parser:
-    """Its attributes are final once `cases` is exhausted."""
+    """Parses one file. Its attributes are final once `cases` is exhausted."""
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.has_suites = self.has_elements = False
         self.is_cut_off = False
-        self.damage = ""  # With its place
+        self.damage = ""  # The parser's error, with its line and column
         self.claimed_tests = self.claimed_failures = 0  # The most that any header states
         self.has_loose_problem = False  # A failure of a suite, outside any case
         self._suites = [JunitSuite()]
@@ -71,7 +71,7 @@ class Parser:
         self._expat.StartElementHandler, self._expat.EndElementHandler = self._start, self._end
 
     def cases(self, chunks: Iterable[str]) -> Iterator[JunitCase]:
-        """Inside an element of ours no entity can be declared, so none can expand."""
+        """Yield the cases. The XML is wrapped in an element, where no entity can be declared."""
         parse, waiting, is_at_end = self._expat.Parse, 0, False
         try:
             parse("<_>")
@@ -87,7 +87,7 @@ class Parser:
             is_at_end = True
             parse("</_>", True)
         except expat.ExpatError as error:
-            column = error.offset + 1 - len("<_>") * (error.lineno == 1)
+            column = error.offset + 1 - (len("<_>") if error.lineno == 1 else 0)
             self.damage = f"line {error.lineno}, column {column}: {expat.ErrorString(error.code)}"
             self.is_cut_off = is_at_end
         finally:
@@ -167,7 +167,7 @@ class Parser:
             self._suites.pop()
 
     def _seconds(self, text: str | None) -> float:
-        """The last mark is the decimal one; but "1,234" is thousands among times with points."""
+        """Parse a time with a decimal point or comma. Among times with points, "1,234" is 1234."""
         if not text:
             return 0.0
         if "," not in text:

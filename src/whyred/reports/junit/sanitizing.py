@@ -1,4 +1,4 @@
-"""From XML as it was saved to text that a strict parser accepts, a piece at a time."""
+"""Stream XML as it was saved into text that a strict parser accepts."""
 
 import codecs
 import re
@@ -23,7 +23,7 @@ _LONGEST_MARKUP = 220
 
 
 def xml_chunks(file: IO[bytes]) -> Iterator[str]:
-    """Declarations are blanked: they are often wrong, and joined files have several."""
+    """Yield the text without forbidden characters and declarations, which joined files repeat."""
     rest = ""
     with as_text(file, _declared_encoding(file)) as stream:
         while chunk := stream.read(CHUNK):
@@ -37,7 +37,7 @@ def xml_chunks(file: IO[bytes]) -> Iterator[str]:
 def _sanitized(text: str) -> str:
     data = text.encode()
     if len(data.translate(None, _CONTROL_BYTES)) < len(data):  # Far quicker than the pattern
-        text = _CONTROL.sub(lambda found: "#x1B" * (found[0] == "\x1b"), text)
+        text = _CONTROL.sub(lambda found: "#x1B" if found[0] == "\x1b" else "", text)
     text = _REFERENCE.sub("", _ESCAPE.sub("#x1B", text))  # pytest's spelling of an escape
     return _DECLARATION.sub(lambda found: re.sub(r"\S", " ", found[0]), text)
 

@@ -1,4 +1,4 @@
-"""JUnit XML as pytest writes it, in sequence. A test is spelled `classname::name`."""
+"""Read pytest's JUnit XML as sessions. A test is spelled `classname::name`."""
 
 import io
 from collections import defaultdict
@@ -55,6 +55,6 @@ def _attempt(case: JunitCase) -> Attempt:
 
 
 def _overlap(suite: JunitSuite, cases: Sequence[JunitCase]) -> bool:
-    """Whether the cases took longer than the whole run, as only parallel ones can."""
+    """Return whether the cases took longer than the whole run, as only parallel ones can."""
     rounding = 0.001 * len(cases)
     return 0 < suite.seconds < sum(case.seconds for case in cases) - rounding
