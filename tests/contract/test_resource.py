@@ -41,8 +41,8 @@ class Subject:
     @contextmanager
     def trial(self, version=0, *, is_altered=False, pauses=False):
         lock = SharedLock()
-        lock.everyone = self.resource.needs_turns
-        with lock.ticket(()) as lease:
+        lock.is_for_all = self.resource.needs_turns
+        with lock.lease(()) as lease:
             access = Access(lease, threading.Event(), is_altered)
             with self.resource.lend(access, version):
                 access.process = SimpleNamespace(

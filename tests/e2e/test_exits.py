@@ -90,7 +90,7 @@ def test_a_crash_dump_starts_with_the_thread_that_crashed(tmp_path):
     command = [sys.executable, "-X", "faulthandler", script]
     printed = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path).stderr
     crashed, main = stacks.parse_crash(f"noise\n{printed}")
-    assert crashed.frames[0] == stacks.Frame("crash", str(script), 2)
+    assert crashed.frames[0] == stacks.StackFrame("crash", str(script), 2)
     assert crashed.frames[0].code == "def crash(): os.abort()"
     assert main.frames[-1].function == "<module>"
 
@@ -163,11 +163,11 @@ def test_real_waits_are_named(tmp_path):
 def test_a_collective_is_named_by_its_public_function():
     folder = "/env/site-packages/torch/distributed"
     frames = [
-        stacks.Frame("_wait", f"{folder}/distributed_c10d.py", 1),
-        stacks.Frame("all_gather", f"{folder}/distributed_c10d.py", 2),
-        stacks.Frame("wrapper", f"{folder}/c10d_logger.py", 3),
-        stacks.Frame("all_gather_object", f"{folder}/distributed_c10d.py", 4),
-        stacks.Frame("train", "/project/train.py", 5),
+        stacks.StackFrame("_wait", f"{folder}/distributed_c10d.py", 1),
+        stacks.StackFrame("all_gather", f"{folder}/distributed_c10d.py", 2),
+        stacks.StackFrame("wrapper", f"{folder}/c10d_logger.py", 3),
+        stacks.StackFrame("all_gather_object", f"{folder}/distributed_c10d.py", 4),
+        stacks.StackFrame("train", "/project/train.py", 5),
     ]
     assert waits.waits_for(frames, waits.LOCK) == "waits in torch.distributed.all_gather_object"
     assert waits.waits_for(frames[-1:], waits.BUSY) == waits.BUSY

@@ -28,7 +28,7 @@ from whyred.reports.model import LoggedRun
 from whyred.trials.executor import TrialExecutor
 from whyred.trials.model.suite import Setup
 from whyred.trials.model.trial import Trial
-from whyred.trials.processes import family
+from whyred.trials.processes import tree
 
 NOBODY = 65534
 TESTS = """
@@ -253,7 +253,7 @@ def test_other_ways_to_run_trials(open_executor, settings, monkeypatch):
 
 
 def test_without_ptrace(open_executor, monkeypatch):
-    monkeypatch.setattr(family, "trace", lambda *_: False)
+    monkeypatch.setattr(tree, "trace", lambda *_: False)
     executor = open_executor()
     assert {*documents(run(executor, "ranks[spawn]"), "command", "exit_code")} == {
         ("rank_main(rank=0, token=***)", -6),
@@ -480,12 +480,14 @@ def test_nothing_stays_stopped_or_running_when_whyred_is_ended(project, witness,
     project.wait_for(lambda: not project.processes())
 
 
-def test_a_spare_is_kept_though_the_others_are_taken_while_it_starts(open_executor, monkeypatch):
+def test_a_prestarted_process_is_kept_though_the_others_are_taken_while_it_starts(
+    open_executor, monkeypatch
+):
     factory = open_executor().runner.factory
     launch = factory.launch
-    monkeypatch.setattr(factory, "launch", lambda seed: factory.drop_spares() or launch(seed))
-    factory.add_spare()
-    assert len(factory.spares) == 1
+    monkeypatch.setattr(factory, "launch", lambda seed: factory.drop_prestarted() or launch(seed))
+    factory.prestart()
+    assert len(factory.prestarted) == 1
 
 
 def test_what_is_drawn_at_import_is_not_blamed_on_an_earlier_run(open_executor, project):

@@ -141,7 +141,7 @@ def _report(ranks: list[Rank], wanted: list[list[int]], timeout: float, memory: 
     return "\n".join(["; ".join(summary), *details])
 
 
-def _is_theirs(frame: stacks.Frame) -> bool:
+def _is_theirs(frame: stacks.StackFrame) -> bool:
     return frame.path != inspect.getfile(Rank)
 
 

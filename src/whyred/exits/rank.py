@@ -71,7 +71,7 @@ class Rank:
             with suppress(OSError):
                 os.killpg(self.process.pid, signal.SIGKILL)
         self.process.communicate()
-        deadline = time.monotonic() + stacks.PATIENCE
+        deadline = time.monotonic() + stacks.DUMP_TIMEOUT
         while (strays := self._strays()) and time.monotonic() < deadline:
             for pid in strays:
                 with suppress(OSError):

@@ -13,14 +13,14 @@ from typing import Any, NamedTuple
 # It is ignored by default, so it cannot kill a process that has no handler for it.
 DUMP_SIGNAL: int | None = getattr(signal, "SIGURG", None)
 CRASH = "Fatal Python error: "
-PATIENCE, QUIET = 2.0, 0.02  # Seconds for a dump to begin, and of silence that ends it
+DUMP_TIMEOUT, QUIET = 2.0, 0.02  # Seconds for a dump to begin, and of silence that ends it
 
 _HEADING = re.compile(r"(Current thread|Thread|Stack) ?(0x\w+)? ?(?:\[(.*)] )?\(most recent call f")
 _FRAME = re.compile(r'  File "(.*)", line (\d+|\?+) in (.*)')
 _ESCAPE = re.compile(r"\\(x[89a-f][0-9a-f]|u[0-9a-f]{4}|U000[0-9a-f]{5})")
 
 
-class Frame(NamedTuple):
+class StackFrame(NamedTuple):
     function: str
     path: str
     line: int
@@ -37,12 +37,12 @@ class Frame(NamedTuple):
 
 class Stack(NamedTuple):
     thread: str
-    frames: tuple[Frame, ...]  # Innermost first
+    frames: tuple[StackFrame, ...]  # Innermost first
 
 
 def parse_faulthandler(text: str) -> list[Stack]:
     """One dump. The thread that crashed comes first; with no crash, the main thread does."""
-    threads: list[tuple[str, list[Frame]]] = []
+    threads: list[tuple[str, list[StackFrame]]] = []
     current = -1  # The main thread is the oldest, and is dumped last.
     for line in text.splitlines():
         if heading := _HEADING.match(line):
@@ -50,7 +50,7 @@ def parse_faulthandler(text: str) -> list[Stack]:
             threads.append((heading[3] or heading[2] or "", []))
         elif threads and (frame := _FRAME.fullmatch(line)):
             path, number, function = map(_unescaped, frame.groups())
-            threads[-1][1].append(Frame(function, path, int(number.strip("?") or 0)))
+            threads[-1][1].append(StackFrame(function, path, int(number.strip("?") or 0)))
     stacks = [Stack(name, tuple(frames)) for name, frames in threads]
     return [stacks.pop(current), *reversed(stacks)] if stacks else []
 
@@ -67,7 +67,7 @@ def parse_py_spy(text: str) -> list[Stack]:
         return [
             Stack(
                 thread["thread_name"] or f"{thread['thread_id']:#x}",
-                tuple(map(_spied_frame, thread["frames"])),
+                tuple(map(_py_spy_frame, thread["frames"])),
             )
             for thread in sorted(json.loads(text), key=lambda t: t["os_thread_id"] != t["pid"])
         ]
@@ -77,7 +77,7 @@ def parse_py_spy(text: str) -> list[Stack]:
 
 def await_dump(pid: int, path: Path, offset: int) -> list[Stack]:
     """What a process that was sent `DUMP_SIGNAL` adds to its file."""
-    deadline, size = time.monotonic() + PATIENCE, offset
+    deadline, size = time.monotonic() + DUMP_TIMEOUT, offset
     while time.monotonic() < deadline:
         earlier, size = size, path.stat().st_size
         if size == earlier != offset and not _is_dumping(pid):
@@ -102,11 +102,11 @@ def _is_dumping(pid: int) -> bool:
     return False
 
 
-def _spied_frame(frame: dict[str, Any]) -> Frame:
+def _py_spy_frame(frame: dict[str, Any]) -> StackFrame:
     """Named as faulthandler would, with no class; or with no C++ template arguments."""
     name, native = frame["name"], bool(frame["module"])
     name = re.sub(r"(?<=\w)<.*>", "<...>", name) if native else name.rpartition(".")[2]
-    return Frame(name, frame["filename"], frame["line"], native)
+    return StackFrame(name, frame["filename"], frame["line"], native)
 
 
 def _unescaped(text: str) -> str:

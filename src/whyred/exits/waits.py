@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 
-from whyred.exits.stacks import Frame
+from whyred.exits.stacks import StackFrame
 
 BUSY, STOPPED = "is busy", "is stopped by a signal"
 CHILD = "waits for a child process"
@@ -69,7 +69,7 @@ SYSTEM_CALLS = {
 MACHINES = ("x86_64", "aarch64")
 
 
-def waits_for(frames: Sequence[Frame], kernel: str | None = None) -> str | None:
+def waits_for(frames: Sequence[StackFrame], kernel: str | None = None) -> str | None:
     """Such as "waits for a lock". `frames` are innermost first; `kernel` is from `kernel_wait`."""
     frames = [frame for frame in frames if not frame.native]
     if not frames or kernel == STOPPED:
@@ -87,7 +87,7 @@ def waits_for(frames: Sequence[Frame], kernel: str | None = None) -> str | None:
     return by_line or kernel or (LOCK if re.match(r"(?i)with .*(lock|mutex)", code) else None)
 
 
-def is_opaque(frames: Sequence[Frame]) -> bool:
+def is_opaque(frames: Sequence[StackFrame]) -> bool:
     """Whether native frames could say more than Python's do."""
     return waits_for(frames) is None or _collective(frames) is not None
 
@@ -104,12 +104,12 @@ def kernel_wait(pid: int) -> str | None:
     return None
 
 
-def _calls(frame: Frame) -> dict[str, str]:
+def _calls(frame: StackFrame) -> dict[str, str]:
     module = re.search(r"(?:/python3\.\d+t?|/Lib)/([\w/]+)\.py$", frame.path.replace("\\", "/"))
     return CALLS.get(module[1], {}) if module else {}
 
 
-def _collective(frames: Sequence[Frame]) -> str | None:
+def _collective(frames: Sequence[StackFrame]) -> str | None:
     """The public function of torch.distributed that the innermost frames belong to."""
     inside = takewhile(lambda frame: "/torch/distributed/" in frame.path.replace("\\", "/"), frames)
     names = [frame.function for frame in inside if frame.path.endswith("distributed_c10d.py")]

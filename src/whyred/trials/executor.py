@@ -19,7 +19,7 @@ from whyred.core.secrets.aliases import aliases_of
 from whyred.trials.budget import Budget
 from whyred.trials.model.suite import Configuration, Setup, Suite
 from whyred.trials.model.trial import Outcome, Patch, Trial
-from whyred.trials.resources.servers.usage import Servers
+from whyred.trials.resources.servers.usage import ServerUsage
 from whyred.trials.runners.protocol import Runner
 from whyred.trials.runners.pytest.runner import PytestRunner
 from whyred.trials.saved import Listing, SavedTrials, fingerprint, list_files, mask_again
@@ -74,14 +74,14 @@ class TrialExecutor:
         self.runner = make_runner(setup, self.workspace, self.budget)
         # One more than the cores, for a fresh process that mostly waits for its imports
         room = setup.jobs + (setup.jobs > 1)
-        self._here = threading.Semaphore(room)
+        self._local_slots = threading.Semaphore(room)
         self._pool = ThreadPoolExecutor(MOST_IN_FLIGHT if setup.scheduler else room)
         self._cluster: Cluster | None = None
         self._pending: set[Pending] = set()
         self._counting = threading.Lock()
         self._saved: SavedTrials | None = None
         self._patch: Patch = ()
-        self.servers = Servers(disposable=bool(setup.reset))
+        self.servers = ServerUsage(disposable=bool(setup.reset))
 
     def __enter__(self) -> Self:
         self.notes += self.workspace.open(self.budget.deadline, self.progress)
@@ -92,7 +92,7 @@ class TrialExecutor:
         with uninterrupted():
             if self.runner.is_using_a_server:
                 self.progress("waiting for a trial to clean up on its server")
-            self._settle()
+            self._cancel_all()
             self._pool.shutdown()
             if self._cluster:
                 self._cluster.close()
@@ -188,7 +188,7 @@ class TrialExecutor:
     def use_patch(self, patch: Patch, preload: Order = ()) -> None:
         """For all later trials. Their parent collects with it, and imports those modules."""
         if patch != self._patch:
-            self._settle()
+            self._cancel_all()
             self._saved, self._patch = None, patch
             self.runner.use_patch(patch, preload)
 
@@ -252,22 +252,22 @@ class TrialExecutor:
 
     def step_down(self, reason: str) -> bool:
         """Trust forks less from now on. False if all trials are fresh already."""
-        self._settle()
+        self._cancel_all()
         self.forget_saved_trials()
         return self.runner.distrust_forks(reason)
 
     @contextmanager
     def unmounted(self) -> Iterator[None]:
         """Run fresh trials on the real files, under the journal. Paused parents stay."""
-        self._settle()
+        self._cancel_all()
         with self.runner.unmounted():
             try:
                 yield
             finally:
-                self._settle()
+                self._cancel_all()
 
     def stop_mounting(self) -> None:
-        self._settle()
+        self._cancel_all()
         self.forget_saved_trials()
         self.runner.stop_mounting()
 
@@ -286,7 +286,7 @@ class TrialExecutor:
         saved = saving.take(trial, Outcome) if saving else None
         if not saved:
             self.budget.check()
-        outcome = saved or self._carry_out(trial, stop)
+        outcome = saved or self._run_anywhere(trial, stop)
         for change in outcome.findings.changes if outcome.findings else ():
             masking.learn_state(change.name, change.before, change.after)
         if saving and not (saved or stop.is_set() or self.servers.may_have_decided(outcome)):
@@ -298,11 +298,11 @@ class TrialExecutor:
             self._run(replace(control, proof=True), stop)
         return outcome
 
-    def _carry_out(self, trial: Trial, stop: threading.Event) -> Outcome:
+    def _run_anywhere(self, trial: Trial, stop: threading.Event) -> Outcome:
         cluster = None if self._stays_here(trial) else self._cluster
         if cluster and (outcome := cluster.run(trial, stop)):
             return outcome
-        with self._here:
+        with self._local_slots:
             return self.runner.run(trial, stop)
 
     def _stays_here(self, trial: Trial) -> bool:
@@ -321,11 +321,11 @@ class TrialExecutor:
             hint = "install whyred with its `dask` extra"
             raise UsageError(f"--scheduler needs {error.name}", hint) from None
         self.progress("checking the cluster's workers")
-        self._settle()  # The gate is about to change its lock.
+        self._cancel_all()  # The gate is about to change its lock.
         self._cluster = Cluster(address, self.runner)
         self._cluster.join(self.suite, self.project_files())
 
-    def _settle(self) -> None:
+    def _cancel_all(self) -> None:
         """Cancel all trials, and wait until they are gone."""
         pending = list(self._pending)
         for each in pending:

@@ -9,7 +9,7 @@ from pathlib import Path
 from whyred.core.processes import uninterrupted
 from whyred.trials.budget import Budget
 from whyred.trials.model.suite import Setup
-from whyred.trials.processes.probe import Launched, Patience, default_spec
+from whyred.trials.processes.probe import GracePeriods, Launched, default_spec
 from whyred.trials.resources.lock import SharedLock
 from whyred.trials.resources.protocol import Access
 from whyred.trials.resources.servers.guard import ServerGuard
@@ -24,19 +24,19 @@ def run_pytest(
     guard = ServerGuard(setup, budget)
     with (
         tempfile.TemporaryDirectory(prefix="whyred-") as scratch,
-        SharedLock().ticket(()) as ticket,
-        guard.lend(access := Access(ticket, threading.Event(), is_altered=True), 0),
+        SharedLock().lease(()) as lease,
+        guard.lend(access := Access(lease, threading.Event(), is_altered=True), 0),
     ):
         spec = default_spec() | guard.probe_spec()
         access.process = process = Launched(setup.python, variables, spec, Path(scratch), folder)
-        watch = OutcomeReader(access, budget.check)
+        reader = OutcomeReader(access, budget.check)
         try:
             process.send("run", {"mode": "bare", "arguments": list(arguments)})
-            status: int | None = next(value for kind, value in watch if kind == "exit")
+            status: int | None = next(value for kind, value in reader if kind == "exit")
             return status
         finally:
             with uninterrupted():
-                watch.patience = Patience(0, 0)  # Without our plugin, only an interrupt stops it.
-                watch.wind_down()
+                reader.grace = GracePeriods(0, 0)  # Without our plugin, only an interrupt stops it.
+                reader.wind_down()
                 process.end()
                 guard.release()

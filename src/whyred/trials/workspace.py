@@ -10,7 +10,7 @@ from pathlib import Path
 
 from whyred.core.errors import UsageError
 from whyred.core.settings import own_folder
-from whyred.trials.resources.files.authors import Use
+from whyred.trials.resources.files.authors import FileUse
 from whyred.trials.resources.files.backups import Backups
 from whyred.trials.resources.files.journal import Journal
 from whyred.trials.resources.lock import lock_file
@@ -31,8 +31,8 @@ class Workspace:
         self.folder.mkdir(parents=True, exist_ok=True)
         self.run = self.folder / "run"
         self.temporary, self.top = Path(tempfile.gettempdir()).resolve(), project.resolve()
-        shelf = Backups(self.folder / "displaced", project)
-        self.journal = Journal(self.run / "journal", shelf, self._is_scratch)
+        backups = Backups(self.folder / "displaced", project)
+        self.journal = Journal(self.run / "journal", backups, self._is_scratch)
         self.lock = os.open(self.folder / "lock", os.O_RDWR | os.O_CREAT, 0o666)
         self.opened = False
 
@@ -52,7 +52,7 @@ class Workspace:
             time.sleep(0.05)
         notes = self._recover() if self.journal.log.exists() else []
         self._clear_run()
-        self.journal.shelf.forget_earlier_calls()
+        self.journal.backups.forget_earlier_calls()
         for folder in (self.folder, tempfile.gettempdir()):  # Tests would fail for that alone.
             if (disk := shutil.disk_usage(folder)).free < LEAST_ROOM < disk.total:
                 raise UsageError(f"the disk of {folder} is full", "free some space on it")
@@ -75,7 +75,7 @@ class Workspace:
     def _is_temporary(self, path: str) -> bool:
         return is_within(path, str(self.temporary)) and not is_within(path, str(self.top))
 
-    def _is_scratch(self, use: Use) -> bool:
+    def _is_scratch(self, use: FileUse) -> bool:
         if CACHES.search(use.path):
             return True
         return self._is_temporary(use.path) and (use.before == () or OF_PYTEST in use.path)
@@ -83,13 +83,13 @@ class Workspace:
     def _recover(self) -> list[str]:
         recovered = Backups(self.folder / "recovered", self.project)
         undone, left = self.journal.recover(recovered)
-        notes, shelf = [], recovered.folder
+        notes, backups = [], recovered.folder
         if undone:
-            kept = f"; what they held is in {shelf}" if shelf.exists() else ""
+            kept = f"; what they held is in {backups}" if backups.exists() else ""
             notes.append(f"An earlier whyred was killed. We put back {undone} of its paths{kept}.")
         notes += [
             f"A killed whyred's trial changed {path}. So did something later, so we left it; "
-            f"any earlier version is in {shelf}."
+            f"any earlier version is in {backups}."
             for path in left
         ]
         return notes
@@ -108,16 +108,16 @@ class Workspace:
         return [f"We could not undo a trial's change to {path}: {why}." for path, why in problems]
 
     def _displacements(self) -> Iterator[str]:
-        journal, shelf = self.journal, short_path(self.journal.shelf.folder)
+        journal, backups = self.journal, short_path(self.journal.backups.folder)
         if journal.displaced:
             yield (
                 f"Trials changed {_some(journal.displaced)}. We undid that, and kept each version "
-                f"that we displaced in {shelf}."
+                f"that we displaced in {backups}."
             )
         if journal.left:
             yield (
                 f"Another program wrote {_some(journal.left)} while a trial was using it, so we "
-                f"undid nothing there. Any earlier version is in {shelf}."
+                f"undid nothing there. Any earlier version is in {backups}."
             )
 
 

@@ -62,7 +62,7 @@ def by_memory(limit: int, before: int, peak: int, found: Sequence[stacks.Stack])
     return ProcessDeath("out-of-memory", headline, found, detail)
 
 
-def _of_the_test(frames: tuple[stacks.Frame, ...]) -> tuple[stacks.Frame, ...]:
+def _of_the_test(frames: tuple[stacks.StackFrame, ...]) -> tuple[stacks.StackFrame, ...]:
     """Without our own, and without pytest's from where it called the test."""
     frames = tuple(frame for frame in frames if "_whyred_run" not in frame.path)
     runs = [any(name in frame.path for name in RUNNERS) for frame in frames]

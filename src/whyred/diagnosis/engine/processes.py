@@ -69,7 +69,7 @@ def _look_closer(case: Case) -> None:
     """py-spy cannot attach to what we trace, so native frames take a run of their own."""
     if case.quick or not any(process.opaque for process in case.lead.processes):
         return
-    from whyred.trials.processes.member import find_py_spy  # psutil is slow to import.
+    from whyred.trials.processes.tracked import find_py_spy  # psutil is slow to import.
 
     if find_py_spy(case.executor.setup.python):
         _take(case, [replace(_trial(case), family="native")])

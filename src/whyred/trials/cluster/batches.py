@@ -16,17 +16,17 @@ class Batch:
     """Its task is let go, and so cancelled, once no trial waits for it."""
 
     def __init__(self) -> None:
-        self.errands: list[RemoteTrial] = []
+        self.trials: list[RemoteTrial] = []
         self.waiting = 0
         self.future: Any = None
         self.is_done, self.fetching = threading.Event(), threading.Lock()
         self.fetched: list[Answer] = []
 
-    def answers(self, patience: float) -> list[Answer]:
+    def answers(self, timeout: float) -> list[Answer]:
         with self.fetching:
             if self.future is None:
                 raise CancelledError
-            self.fetched = self.fetched or self.future.result(timeout=patience)
+            self.fetched = self.fetched or self.future.result(timeout=timeout)
         return self.fetched
 
 
@@ -40,10 +40,10 @@ class Batches:
         """With the errand's place in it. The first to join waits for others, and sends it."""
         self.size = size = _size_for(remote)
         with self.lock:
-            has_room = self.open and len(self.open.errands) < size
+            has_room = self.open and len(self.open.trials) < size
             batch = self.open if self.open and has_room else Batch()
-            place = len(batch.errands)
-            batch.errands.append(remote)
+            place = len(batch.trials)
+            batch.trials.append(remote)
             batch.waiting += 1
             self.open = batch if size > 1 else self.open
         if not place:
@@ -61,7 +61,7 @@ class Batches:
         with self.lock:
             self.open = None if self.open is batch else self.open
         try:
-            batch.future = self.submit(batch.errands)
+            batch.future = self.submit(batch.trials)
             batch.future.add_done_callback(lambda _: batch.is_done.set())
         except Exception:  # The scheduler has gone.
             batch.is_done.set()

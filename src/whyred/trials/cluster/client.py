@@ -20,29 +20,29 @@ from whyred.trials.cluster import comparison, worker
 from whyred.trials.cluster.batches import Batch, Batches
 from whyred.trials.model.suite import Suite
 from whyred.trials.model.trial import Outcome, Trial
-from whyred.trials.resources.lock import MachineTurn
+from whyred.trials.resources.lock import MachineLock
 from whyred.trials.runners.pytest.runner import PytestRunner
 from whyred.trials.saved import Listing
 
-PATIENCE, TICK, LOOK_EVERY, LOOK_IF_LOST = 10, 0.05, 2, 30  # Seconds
+TIMEOUT, TICK, RECOUNT_EVERY, RECOUNT_IF_LOST = 10, 0.05, 2, 30  # Seconds
 LOST = (OSError, RuntimeError, distributed.KilledWorker, distributed.client.ClosedClientError)
 MISMATCH = "give it the same checkout and packages, and start it in that checkout"
 
 
 class Cluster:
-    def __init__(self, address: str, engine: PytestRunner) -> None:
+    def __init__(self, address: str, runner: PytestRunner) -> None:
         logging.getLogger("distributed").setLevel(logging.CRITICAL)  # We say what matters.
-        self.runner, self.name = engine, f"whyred-{uuid.uuid4().hex}"
+        self.runner, self.name = runner, f"whyred-{uuid.uuid4().hex}"
         self.notes: dict[str, None] = {}
-        self.threads, self.next_look = 0, 0.0
+        self.threads, self.next_count = 0, 0.0
         self.batches = Batches(self._submit)
         connect: Any = distributed.Client
         try:
-            self.client = connect(address, timeout=PATIENCE, set_as_default=False)
+            self.client = connect(address, timeout=TIMEOUT, set_as_default=False)
         except (OSError, ValueError) as error:
             hint = "start one with `dask scheduler`, or leave out --scheduler"
             raise UsageError(f"no Dask scheduler answers at {address}: {error}", hint) from None
-        engine.gate.turn = MachineTurn(self.name)
+        runner.lock.mutex = MachineLock(self.name)
 
     @property
     def width(self) -> int:
@@ -63,12 +63,12 @@ class Cluster:
             self.runner.limits.for_collection(),
         )
         try:
-            self.client.wait_for_workers(1, timeout=PATIENCE)
+            self.client.wait_for_workers(1, timeout=TIMEOUT)
         except TimeoutError:
             raise UsageError("the Dask scheduler has no workers", "start `dask worker`") from None
-        seconds = PATIENCE + self.runner.limits.for_collection()
+        seconds = TIMEOUT + self.runner.limits.for_collection()
         try:
-            _within(PATIENCE, lambda: self.client.register_plugin(plugin, self.name))
+            _within(TIMEOUT, lambda: self.client.register_plugin(plugin, self.name))
             warm_up = partial(self.client.run, worker.warm_up, self.name, on_error="return")
             answers = _within(seconds, warm_up)
         except TimeoutError:
@@ -85,20 +85,20 @@ class Cluster:
 
     def run(self, trial: Trial, stop: threading.Event) -> Outcome | None:
         """None if it has to run here. Dask gives a lost worker's trials to another."""
-        engine = self.runner
-        has_checkpoint = trial.resume and engine.factory.checkpoint_for(trial)
+        runner = self.runner
+        has_checkpoint = trial.resume and runner.factory.checkpoint_for(trial)
         if has_checkpoint or not self._count_threads():
             return None
-        trial = replace(trial, start=engine.start_of(trial))
+        trial = replace(trial, start=runner.start_of(trial))
         addresses = {
-            test: engine.addresses[test] for test in trial.order if test in engine.addresses
+            test: runner.addresses[test] for test in trial.order if test in runner.addresses
         }
-        remote = worker.RemoteTrial(trial, addresses, engine.limits.about(trial.order))
+        remote = worker.RemoteTrial(trial, addresses, runner.limits.about(trial.order))
         batch, place = self.batches.join(remote)
         try:
             answer = self._await(batch, stop)[place]
         except (CancelledError, OutOfBudget):
-            if stop.is_set() or engine.budget.left <= 0:
+            if stop.is_set() or runner.budget.left <= 0:
                 raise
             return None
         except LOST:
@@ -109,21 +109,21 @@ class Cluster:
             self.notes[f"Some trials ran here instead, since {answer}"] = None
             return None
         if answer:
-            engine.limits.learn(answer[1])
+            runner.limits.learn(answer[1])
         return answer[0] if answer else None
 
     def close(self) -> None:
         with suppress(Exception):  # The scheduler may have gone.
             if self.client.status == "running":
-                _within(PATIENCE, lambda: self.client.unregister_worker_plugin(self.name))
+                _within(TIMEOUT, lambda: self.client.unregister_worker_plugin(self.name))
         with suppress(Exception):
             _within(3, lambda: self.client.close(timeout=2))
-        MachineTurn(self.name).remove()
+        MachineLock(self.name).remove()
 
-    def _submit(self, errands: list[worker.RemoteTrial]) -> Any:
+    def _submit(self, trials: list[worker.RemoteTrial]) -> Any:
         # Dask would otherwise answer all repeats of a trial with one run.
         return self.client.submit(
-            worker.run_errands, self.name, worker.TrialBatch(errands), pure=False
+            worker.run_batch, self.name, worker.TrialBatch(trials), pure=False
         )
 
     def _await(self, batch: Batch, stop: threading.Event) -> Any:
@@ -131,19 +131,19 @@ class Cluster:
             if stop.is_set() or not self._count_threads():
                 raise CancelledError
             self.runner.budget.check()
-        return batch.answers(PATIENCE)
+        return batch.answers(TIMEOUT)
 
     def _count_threads(self) -> int:
-        if time.monotonic() > self.next_look:
-            self.next_look, threads = time.monotonic() + LOOK_EVERY, 0
+        if time.monotonic() > self.next_count:
+            self.next_count, threads = time.monotonic() + RECOUNT_EVERY, 0
             with suppress(Exception):
                 if self.client.status == "running":
-                    threads = sum(_within(PATIENCE, self.client.nthreads).values())
+                    threads = sum(_within(TIMEOUT, self.client.nthreads).values())
             if threads < self.threads:
                 where = "on the others" if threads else "here"
                 self.notes[f"The cluster lost a worker; its trials ran again {where}."] = None
             self.threads = threads
-            self.next_look = time.monotonic() + (LOOK_EVERY if threads else LOOK_IF_LOST)
+            self.next_count = time.monotonic() + (RECOUNT_EVERY if threads else RECOUNT_IF_LOST)
         return self.threads
 
 

@@ -22,7 +22,7 @@ from whyred.trials.interpreter import find_python
 from whyred.trials.limits import Limits
 from whyred.trials.model.suite import Setup
 from whyred.trials.model.trial import Outcome, Trial
-from whyred.trials.resources.lock import MachineTurn
+from whyred.trials.resources.lock import MachineLock
 from whyred.trials.runners.protocol import Address
 from whyred.trials.runners.pytest.runner import PytestRunner
 from whyred.trials.workspace import Workspace
@@ -43,7 +43,7 @@ class RemoteTrial:
 class TrialBatch:
     """Dask would search a bare list for tasks."""
 
-    errands: list[RemoteTrial]
+    trials: list[RemoteTrial]
 
 
 class ClusterWorker(WorkerPlugin):
@@ -58,12 +58,12 @@ class ClusterWorker(WorkerPlugin):
         files: comparison.Facts,
         environment: comparison.Facts,
         collected: set[str],
-        patience: float,
+        timeout: float,
     ) -> None:
         """`folder` leads from the project to where pytest is run. `patience` is for collection."""
         self.name, self.settings, self.folder, self.hash_seed = name, setup, folder, hash_seed
         self.files, self.environment = files, environment
-        self.collected, self.patience = collected, patience
+        self.collected, self.timeout = collected, timeout
         self.runner: PytestRunner | None = None
         self.busy, self.last_use = 0, 0.0
 
@@ -72,19 +72,19 @@ class ClusterWorker(WorkerPlugin):
 
     async def teardown(self, worker: Any) -> None:
         await asyncio.to_thread(self.close)
-        MachineTurn(self.name).remove()
+        MachineLock(self.name).remove()
 
     def run(self, remote: RemoteTrial, stop: threading.Event) -> tuple[Outcome, Limits]:
         if stop.is_set():
             raise CancelledError
         with self.lock:
-            engine = self.open()
+            runner = self.open()
             self.busy += 1
         try:
-            engine.addresses |= remote.addresses
-            engine.limits.learn(remote.limits)
-            outcome = engine.run(remote.trial, stop)
-            return outcome, engine.limits.about(remote.trial.order)
+            runner.addresses |= remote.addresses
+            runner.limits.learn(remote.limits)
+            outcome = runner.run(remote.trial, stop)
+            return outcome, runner.limits.about(remote.trial.order)
         finally:
             with self.lock:
                 self.busy, self.last_use = self.busy - 1, time.monotonic()
@@ -99,30 +99,30 @@ class ClusterWorker(WorkerPlugin):
             workspaces = (Workspace(setup.project, f"workers/{n}") for n in count())
             workspace = next(each for each in workspaces if each.is_free())
             workspace.open(float("inf"), lambda _: None)
-            engine = self.runner = PytestRunner(setup, workspace, Budget(self.patience))
-            engine.hash_seed, engine.gate.turn = self.hash_seed, MachineTurn(self.name)
+            runner = self.runner = PytestRunner(setup, workspace, Budget(self.timeout))
+            runner.hash_seed, runner.lock.mutex = self.hash_seed, MachineLock(self.name)
             self.last_use = time.monotonic()
             try:
-                suite = engine.collect()
-                engine.heavy, engine.budget.deadline = suite.heavy, float("inf")
+                suite = runner.collect()
+                runner.heavy, runner.budget.deadline = suite.heavy, float("inf")
                 if odd := self.collected ^ {*map(function_of, suite.tests), *suite.conftests}:
                     raise UsageError(f"only one side collects {min(odd)}")
             except BaseException:
                 self.close()
                 raise
-            threading.Thread(target=self._close_when_idle, args=(engine,), daemon=True).start()
-            return engine
+            threading.Thread(target=self._close_when_idle, args=(runner,), daemon=True).start()
+            return runner
 
     def close(self) -> None:
         with self.lock:
-            engine, self.runner = self.runner, None
-            if engine:
-                engine.budget.deadline = 0  # It ends the trials that are under way.
-        while engine and self.busy:
+            runner, self.runner = self.runner, None
+            if runner:
+                runner.budget.deadline = 0  # It ends the trials that are under way.
+        while runner and self.busy:
             time.sleep(0.01)
-        if engine:
-            engine.factory.clear()
-            engine.workspace.close()
+        if runner:
+            runner.factory.clear()
+            runner.workspace.close()
 
     def _own_setup(self) -> Setup:
         """The checkout in which the worker was started; else the one at the client's path."""
@@ -139,12 +139,12 @@ class ClusterWorker(WorkerPlugin):
             raise UsageError(f"in {project}, with {python}:\n" + "\n".join(f"  {x}" for x in found))
         return replace(given, project=project, python=python)
 
-    def _close_when_idle(self, engine: PytestRunner) -> None:
-        while self.runner is engine:
+    def _close_when_idle(self, runner: PytestRunner) -> None:
+        while self.runner is runner:
             time.sleep(1)
             with self.lock:
                 if (
-                    self.runner is engine
+                    self.runner is runner
                     and not self.busy
                     and time.monotonic() > self.last_use + IDLE
                 ):
@@ -162,17 +162,17 @@ class _Cancelled(threading.Event):
         return bool(self.task and self.task.state == "cancelled")
 
 
-def run_errands(name: str, batch: TrialBatch) -> list[Answer]:
+def run_batch(name: str, batch: TrialBatch) -> list[Answer]:
     worker = get_worker()
-    return [_answer(worker, name, remote) for remote in batch.errands]
+    return [_answer(worker, name, remote) for remote in batch.trials]
 
 
 def _answer(worker: Any, name: str, remote: RemoteTrial) -> Answer:
     """A worker that cannot do it says why; a cancelled one returns None."""
     with suppress(KeyError, *ENDED):
         try:
-            outpost: ClusterWorker = worker.plugins[name]
-            return outpost.run(remote, _Cancelled(worker))
+            plugin: ClusterWorker = worker.plugins[name]
+            return plugin.run(remote, _Cancelled(worker))
         except UsageError as error:
             return f"the worker at {worker.address} is not like this machine: {error}"
     return None

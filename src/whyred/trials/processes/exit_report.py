@@ -11,12 +11,12 @@ from math import inf
 from whyred.core.secrets.masking import mask
 from whyred.exits import codes, waits
 from whyred.exits.memory import KILLED, MemoryKills
-from whyred.exits.stacks import Frame, Stack, as_text
+from whyred.exits.stacks import Stack, StackFrame, as_text
 from whyred.trials.model.conditions import Line
 from whyred.trials.model.processes import THE_TEST, Descendant, Place
 from whyred.trials.model.trial import Failure
-from whyred.trials.processes.family import Family
-from whyred.trials.processes.member import Member, without_ours
+from whyred.trials.processes.tracked import TrackedProcess, without_ours
+from whyred.trials.processes.tree import ProcessTree
 
 PYTEST = "pytest"
 STOPPING = (-KILLED, signal.SIGTERM, signal.SIGINT)
@@ -26,29 +26,29 @@ SYSTEM_LIBRARY = re.compile(r"(^|/)(libc|libpthread|libstdc\+\+|libpython|python
 
 
 def describe(
-    family: Family, failure: Failure | None, memory: MemoryKills, root: str
+    tree: ProcessTree, failure: Failure | None, memory: MemoryKills, root: str
 ) -> tuple[Descendant, ...]:
     """In order of death. Those that ran on come last."""
-    head = family.head
-    members = [m for m in list(family.members.values()) if m is not head and _is_of_note(m)]
+    main = tree.main
+    members = [m for m in list(tree.members.values()) if m is not main and _is_worth_showing(m)]
     if failure and failure.exit_code is not None:
-        head.code = failure.exit_code
-        head.dead_at = head.alive_at if head.exiting else time.monotonic()
-        members.append(head)
-    elif failure and failure.symptom == "hang" and family.timed_out:
-        members.append(head)
-    writer = _Writer(family, failure, memory, root)
-    members.sort(key=lambda member: writer.moments(member)[1])
-    first = writer.first_to_die(members)
-    return tuple(writer.descendant(member, member is first) for member in members)
+        main.code = failure.exit_code
+        main.dead_at = main.alive_at if main.exiting else time.monotonic()
+        members.append(main)
+    elif failure and failure.symptom == "hang" and tree.timed_out:
+        members.append(main)
+    reporter = _Reporter(tree, failure, memory, root)
+    members.sort(key=lambda member: reporter.moments(member)[1])
+    first = reporter.first_to_die(members)
+    return tuple(reporter.descendant(member, member is first) for member in members)
 
 
-class _Writer:
-    def __init__(self, family: Family, failure: Failure | None, memory: MemoryKills, root: str):
-        self.members, self.head = dict(family.members), family.head
+class _Reporter:
+    def __init__(self, tree: ProcessTree, failure: Failure | None, memory: MemoryKills, root: str):
+        self.members, self.main = dict(tree.members), tree.main
         self.failure, self.memory, self.root = failure, memory, root
 
-    def descendant(self, member: Member, died_first: bool) -> Descendant:
+    def descendant(self, member: TrackedProcess, died_first: bool) -> Descendant:
         hung, killer = self._is_hung(member), self._killer(member)
         was_waiting = hung or killer or member.is_running
         stacks = _trimmed(member.stacks if was_waiting else member.last_stacks * bool(member.code))
@@ -64,7 +64,7 @@ class _Writer:
             member.code,
             hung,
             self._explanation(member, killer),
-            is_pytest=member is self.head,
+            is_pytest=member is self.main,
             running=member.is_running,
             killed_by=self._name(killer) if killer else None,
             died_first=died_first,
@@ -76,14 +76,14 @@ class _Writer:
             and waits.is_opaque(stacks[0].frames if stacks else ()),
         )
 
-    def moments(self, member: Member) -> tuple[float, float]:
+    def moments(self, member: TrackedProcess) -> tuple[float, float]:
         """Between which it began to die."""
         # Shutting Python down closes its sockets, so a peer can fail and end before it does.
         if member.left_at < member.dead_at < inf and not self._killer(member):
             return member.left_at, member.left_at
         return member.alive_at, member.dead_at
 
-    def first_to_die(self, members: list[Member]) -> Member | None:
+    def first_to_die(self, members: list[TrackedProcess]) -> TrackedProcess | None:
         dead = [m for m in members if m.code and not self._killer(m)]
         unseen = [m for m in members if m.code is None and not m.is_running]
         if not dead or not (dead[1:] or any(map(self._is_hung, members))):
@@ -91,7 +91,7 @@ class _Writer:
         is_clear = all(self.moments(dead[0])[1] <= self.moments(m)[0] for m in dead[1:] + unseen)
         return dead[0] if is_clear else None
 
-    def _is_hung(self, member: Member) -> bool:
+    def _is_hung(self, member: TrackedProcess) -> bool:
         failure = self.failure
         if not failure or member.overdue == "no" or not (member.is_running or self._killer(member)):
             return False
@@ -101,13 +101,13 @@ class _Writer:
         is_idle = member.name and not any(self._place(s).lines for s in _trimmed(member.stacks))
         return (failure.symptom == "hang" or failure.exception in TIMEOUTS) and not is_idle
 
-    def _killer(self, member: Member) -> Member | None:
+    def _killer(self, member: TrackedProcess) -> TrackedProcess | None:
         """The relative that stopped it."""
         signals = (-member.code,) if codes.signal_of(member.code) and member.code else STOPPING
         senders = (self.members.get(member.senders.get(number, 0)) for number in signals)
         return next((sender for sender in senders if sender and sender is not member), None)
 
-    def _explanation(self, member: Member, killer: Member | None) -> str:
+    def _explanation(self, member: TrackedProcess, killer: TrackedProcess | None) -> str:
         code, name = member.code, codes.signal_of(member.code)
         if code is None:
             return "still running" if member.is_running else "it ended, and we did not see how"
@@ -119,7 +119,7 @@ class _Writer:
             return "it sent itself SIGKILL" if by_itself else self.memory.explain()
         return codes.explain(code, relayed=self._relays(member))
 
-    def _relays(self, member: Member) -> bool:
+    def _relays(self, member: TrackedProcess) -> bool:
         """Whether its status is 128 plus the signal that killed a child, or a child's child."""
         if not member.code or member.code <= codes.SHELL_BASE:
             return False
@@ -130,11 +130,11 @@ class _Writer:
             if child.parent == member.pid
         )
 
-    def _name(self, member: Member) -> str:
-        return THE_TEST if member is self.head else self._command(member)
+    def _name(self, member: TrackedProcess) -> str:
+        return THE_TEST if member is self.main else self._command(member)
 
-    def _command(self, member: Member) -> str:
-        if member is self.head:
+    def _command(self, member: TrackedProcess) -> str:
+        if member is self.main:
             return PYTEST
         if member.name:
             return mask(member.name)
@@ -166,16 +166,16 @@ def _quoted(word: str) -> str:
     return f'"{word}"' if "'" in word and '"' not in word else shlex.quote(word)
 
 
-def _is_of_note(member: Member) -> bool:
+def _is_worth_showing(member: TrackedProcess) -> bool:
     """A vfork that never ran its program is how `subprocess` finds that there is none."""
     return not (member.is_helper or (member.vforked and not member.command))
 
 
-def _is_named(frame: Frame) -> bool:
+def _is_named(frame: StackFrame) -> bool:
     return not (frame.function.startswith("0x") or SYSTEM_LIBRARY.search(frame.path))
 
 
-def _is_machinery(frame: Frame) -> bool:
+def _is_startup_frame(frame: StackFrame) -> bool:
     """Below this frame, a stack shows only how the test or the child was started."""
     return frame.function in ("pytest_pyfunc_call", "call_fixture_func") or (
         frame.function == "_bootstrap" and frame.path.endswith("process.py")
@@ -186,7 +186,7 @@ def _trimmed(stacks: list[Stack]) -> list[Stack]:
     trimmed = []
     for stack in stacks:
         frames = without_ours(stack)
-        cut = next((n for n, frame in enumerate(frames) if _is_machinery(frame)), None)
+        cut = next((n for n, frame in enumerate(frames) if _is_startup_frame(frame)), None)
         if frames:
             trimmed.append(Stack(stack.thread, tuple(frames[: cut or None])))
     return trimmed

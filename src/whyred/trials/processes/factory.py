@@ -40,7 +40,7 @@ class ProcessFactory:
         self.lock = threading.RLock()
         self.parents: dict[str, Parent] = {}  # "collected", "bare" and "preloaded"
         self.checkpoints: list[Parent] = []
-        self.spares: list[tuple[str | None, Launched]] = []  # Each with its hash seed
+        self.prestarted: list[tuple[str | None, Launched]] = []  # Each with its hash seed
         self.launched: set[Launched] = set()
 
     @property
@@ -64,24 +64,24 @@ class ProcessFactory:
         self.launched.add(process)
         return process
 
-    def add_spare(self, hash_seed: str | None = None) -> None:
+    def prestart(self, hash_seed: str | None = None) -> None:
         """Start an interpreter now, so that a fresh trial need not wait for pytest's import."""
-        spare = hash_seed, self.launch(hash_seed)
+        ready = hash_seed, self.launch(hash_seed)
         with self.lock:  # A trial may be taking another just now.
-            self.spares.append(spare)
+            self.prestarted.append(ready)
 
-    def drop_spares(self) -> None:
+    def drop_prestarted(self) -> None:
         with self.lock:
-            spares, self.spares = self.spares, []
-        for _, spare in spares:
-            self.end(spare)
+            prestarted, self.prestarted = self.prestarted, []
+        for _, ready in prestarted:
+            self.end(ready)
 
     def fresh(self, hash_seed: str | None, job: Job, variables: Variables = ()) -> Launched:
         with self.lock:
-            fitting = (each for each in self.spares if each[0] == hash_seed and not variables)
-            spare = next(fitting, None)
-            self.spares = [each for each in self.spares if each is not spare]
-        process = spare[1] if spare else self.launch(hash_seed, variables)
+            fitting = (each for each in self.prestarted if each[0] == hash_seed and not variables)
+            ready = next(fitting, None)
+            self.prestarted = [each for each in self.prestarted if each is not ready]
+        process = ready[1] if ready else self.launch(hash_seed, variables)
         process.send("run", job)
         return process
 
@@ -105,7 +105,7 @@ class ProcessFactory:
         """Keep a process that has paused, as a parent of forks. It began from `start`."""
         parent = Parent(process, self.resources.snapshot(start))
         if isinstance(process, Launched) and process.reached_outside:
-            process.family |= process.adopted()
+            process.expected |= process.adopted()
         with self.lock:
             if trial:
                 parent.ran, parent.setting = trial.order[:-1], _setting(trial)
@@ -114,7 +114,7 @@ class ProcessFactory:
                 self.parents[name] = parent
         return parent
 
-    def make_room(self, origin: Parent | None) -> None:
+    def drop_idle_checkpoints(self, origin: Parent | None) -> None:
         """Before a new checkpoint: each holds its own copy of the memory that its tests changed."""
         with self.lock:
             idle = [c for c in self.checkpoints if c is not origin and not self._is_busy(c)]
@@ -143,7 +143,7 @@ class ProcessFactory:
         self._drop(lambda _: True)
         for process in list(self.launched):
             self.end(process)
-        self.spares.clear()
+        self.prestarted.clear()
         self.resources.release()
 
     def _is_busy(self, parent: Parent) -> bool:

@@ -15,7 +15,7 @@ INTERVAL, NOTABLE = 0.01, 1 << 20
 SLOWDOWN = 20  # The time between samples, over the processor time that one takes
 
 
-class Meter:
+class MemoryMeter:
     def __init__(self, pid: int) -> None:
         self.pid = pid
         self.times: list[float] = []
@@ -41,7 +41,7 @@ class Meter:
         self.due = began + max(INTERVAL, SLOWDOWN * (time.thread_time() - used))
         return own + children
 
-    def settle(self) -> None:
+    def after_test(self) -> None:
         """After a test: if its children added memory, see at once whether they have gone."""
         if self.children[-1] > self.settled + NOTABLE:
             self.due = 0

@@ -19,15 +19,15 @@ PROBE = Path(__file__).parents[2] / "probe" / "__main__.py"
 MARSHAL_VERSION = 4
 OUTPUT_TAIL = 1 << 16
 GRACE = 5.0  # Seconds for fixtures to tear down what they set up outside the process
-FIXTURE_PATIENCE = 120.0  # The same, where they have used a server
+FIXTURE_GRACE = 120.0  # The same, where they have used a server
 
 Event = tuple[str, Any]
 
 
-class Patience(NamedTuple):
+class GracePeriods(NamedTuple):
     """Seconds for which a trial that has used a server may go on before it is interrupted."""
 
-    set_up: float = FIXTURE_PATIENCE
+    set_up: float = FIXTURE_GRACE
     test: float = 30.0
 
 
@@ -78,22 +78,20 @@ class Process:
             self._interrupt()
         self._await_exit(GRACE, used_a_server=False)
 
-    def finish(self, patience: Patience) -> None:
+    def finish(self, grace: GracePeriods) -> None:
         """Have it end as pytest would: after its current test, and with all of its teardown."""
         stop_file = self.folder / f"stop-{self.pid}"
         stop_file.touch()
         try:
             # A fixture that is interrupted before its `yield` is never torn down.
-            if self._await_exit(patience.set_up, only_in="setup") or self._await_exit(
-                patience.test
-            ):
+            if self._await_exit(grace.set_up, only_in="setup") or self._await_exit(grace.test):
                 return
             if self.phase != "teardown":
                 self._interrupt()
                 if self._await_exit(GRACE):
                     return
             if self.phase not in ("setup", "call"):  # Else C code ignores the interrupt.
-                self._await_exit(FIXTURE_PATIENCE)
+                self._await_exit(FIXTURE_GRACE)
         finally:
             stop_file.unlink()
 
@@ -172,7 +170,7 @@ class Launched(Process):
         cwd: Path | None = None,
     ) -> None:
         super().__init__(folder)
-        self.family: set[int] = set()  # Processes below the keeper that are meant to be there
+        self.expected: set[int] = set()  # Processes below the keeper that are meant to be there
         self.lifeline: int | None = None
         command = [python, PROBE]
         if POSIX:
@@ -225,7 +223,7 @@ class Launched(Process):
 
     def end_strays(self) -> None:
         """Kill what a fork detached from itself, such as a daemon."""
-        end_processes(self.adopted() - self.family - {self.pid}, wait=GRACE)
+        end_processes(self.adopted() - self.expected - {self.pid}, wait=GRACE)
 
     def _last_status(self) -> int | None:
         return None if POSIX else self.keeper.wait()
@@ -257,7 +255,7 @@ class Forked(Process):
         if self.pid:
             with suppress(OSError):
                 os.killpg(self.pid, signal.SIGKILL)
-            self.ancestor.family.discard(self.pid)
+            self.ancestor.expected.discard(self.pid)
         self._disconnect()
 
     @property
@@ -268,7 +266,7 @@ class Forked(Process):
         self.reader.join(GRACE)
 
     def _on_start(self, pid: int) -> None:
-        self.ancestor.family.add(pid)
+        self.ancestor.expected.add(pid)
         super()._on_start(pid)
 
     def _last_status(self) -> int | None:

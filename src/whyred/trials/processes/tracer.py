@@ -24,7 +24,7 @@ ONLY_OURS = 0x40000000 | 0x20000000  # __WALL and __WNOTHREAD: no other thread's
 class Observer(Protocol):
     """Called on a tracer's thread, while the process in question stands still."""
 
-    def born(self, pid: int, *, vforked: bool = False) -> object: ...
+    def started(self, pid: int, *, vforked: bool = False) -> object: ...
     def executed(self, pid: int) -> None: ...
     def signalled(self, pid: int, number: int, sender: int) -> None: ...
     def dying(self, pid: int) -> None: ...
@@ -55,7 +55,7 @@ def _follow(task: int, observer: Observer, seized: SimpleQueue[bool]) -> None:
             pid, status = os.waitpid(-1, ONLY_OURS)
             if pid not in known:  # Its first stop can come before its parent's report of it.
                 known.add(pid)
-                observer.born(pid)
+                observer.started(pid)
             if os.WIFSTOPPED(status):
                 _resume(pid, status >> 16, os.WSTOPSIG(status), observer)
             else:
@@ -65,7 +65,7 @@ def _follow(task: int, observer: Observer, seized: SimpleQueue[bool]) -> None:
 def _resume(pid: int, event: int, number: int, observer: Observer) -> None:
     answer = ctypes.create_string_buffer(128)
     if event == VFORK and _ptrace(GETEVENTMSG, pid, ctypes.addressof(answer)):
-        observer.born(struct.unpack_from("L", answer)[0], vforked=True)
+        observer.started(struct.unpack_from("L", answer)[0], vforked=True)
     elif event == EXEC:
         observer.executed(pid)
     elif event == EXIT:  # Its files are still open, so nothing can have died of this yet.

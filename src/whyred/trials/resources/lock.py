@@ -35,7 +35,7 @@ class LockBusy(Exception):
     """A trial needs something shared that another one holds. It is run again, on its turn."""
 
 
-class MachineTurn:
+class MachineLock:
     """Like a lock, but also among the Dask workers on one machine, whose ports are the same."""
 
     def __init__(self, name: str) -> None:
@@ -63,21 +63,21 @@ class SharedLock:
     """One trial at a time may use a socket, a child process or an unprotected file."""
 
     def __init__(self) -> None:
-        self.turn: threading.Lock | MachineTurn = threading.Lock()
-        self.everyone = False  # Whether all trials must take turns
+        self.mutex: threading.Lock | MachineLock = threading.Lock()
+        self.is_for_all = False  # Whether all trials must take turns
         self.sharing: set[str] = set()  # Tests that are known to need a turn
 
-    def ticket(self, tests: Iterable[str]) -> "Lease":
-        ticket = Lease(self)
-        if self.everyone or not self.sharing.isdisjoint(tests):
-            self.turn.acquire()
-            ticket.held = True
-        return ticket
+    def lease(self, tests: Iterable[str]) -> "Lease":
+        lease = Lease(self)
+        if self.is_for_all or not self.sharing.isdisjoint(tests):
+            self.mutex.acquire()
+            lease.held = True
+        return lease
 
 
 class Lease:
-    def __init__(self, gate: SharedLock) -> None:
-        self.gate, self.held = gate, False
+    def __init__(self, lock: SharedLock) -> None:
+        self.lock, self.held = lock, False
         self.claiming = threading.Lock()  # Connections are claimed from another thread.
 
     def claim(self, what: str, test: str | None) -> None:
@@ -85,12 +85,12 @@ class Lease:
         if what == "process" and test is None:
             return
         if what == "file" or test is None:
-            self.gate.everyone = True
+            self.lock.is_for_all = True
         else:
-            self.gate.sharing.add(test)
+            self.lock.sharing.add(test)
         # Waiting here would distort the test's timing, and could trip its own timeout.
         with self.claiming:
-            self.held = self.held or self.gate.turn.acquire(blocking=False)
+            self.held = self.held or self.lock.mutex.acquire(blocking=False)
         if not self.held:
             raise LockBusy
 
@@ -99,4 +99,4 @@ class Lease:
 
     def __exit__(self, *_: object) -> None:
         if self.held:
-            self.gate.turn.release()
+            self.lock.mutex.release()

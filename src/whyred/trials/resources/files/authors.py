@@ -15,7 +15,7 @@ SETTLED, UNTOUCHED = 0.1, 1.0  # Seconds after which a closed file is no longer 
 Stamp = tuple[int, ...] | None
 
 
-class Use(NamedTuple):
+class FileUse(NamedTuple):
     """The journal's record of a call that was about to change a path."""
 
     path: str
@@ -25,8 +25,8 @@ class Use(NamedTuple):
 
 
 @dataclass
-class _File:
-    latest: Use
+class _TrackedFile:
+    latest: FileUse
     appends: int  # How often the trial opened it for that; 0 if it did anything else
     expected: set[Stamp] | None  # None while the trial may still be writing it
     seen: tuple[Stamp, float] | None = None  # At a look that found it closed, and when
@@ -35,10 +35,10 @@ class _File:
 
 
 class Authors:
-    def __init__(self, is_scratch: Callable[[Use], bool]) -> None:
+    def __init__(self, is_scratch: Callable[[FileUse], bool]) -> None:
         """`is_scratch`: whether the path of a first use is of no value to anybody else."""
         self.is_scratch = is_scratch
-        self.files: dict[str, _File] = {}
+        self.files: dict[str, _TrackedFile] = {}
         self.scratch: set[str] = set()
         self.shared_logs: dict[str, bool] = {}  # Whether another program appends to it too
 
@@ -46,7 +46,7 @@ class Authors:
     def has_open_logs(self) -> bool:
         return any(file.appends and file.expected is None for file in self.files.values())
 
-    def hear(self, use: Use, height: int) -> None:
+    def record(self, use: FileUse, height: int) -> None:
         """`height` is its place in the journal."""
         path, file = use.path, self.files.get(use.path)
         if not file and (path in self.scratch or self.is_scratch(use)):
@@ -56,7 +56,7 @@ class Authors:
             self._check(file, use.before, height)
         earlier = file if file and not file.is_idle else None  # In the same trial
         only_appends = use.kind == "appends" and (not earlier or earlier.appends)
-        self.files[path] = _File(
+        self.files[path] = _TrackedFile(
             earlier.latest if earlier and earlier.latest.kind == "keeps" else use,
             1 + (earlier.appends if earlier else 0) if only_appends else 0,
             None if use.leaves is None else {use.before, use.leaves},
@@ -121,12 +121,12 @@ class Authors:
         if not height:  # Only a log's earlier size still tells us anything.
             self.files = {path: file for path, file in self.files.items() if file.appends}
 
-    def _check(self, file: _File, now: Stamp, height: int) -> None:
+    def _check(self, file: _TrackedFile, now: Stamp, height: int) -> None:
         expected = file.expected
         if expected and None not in {now, *expected} and now not in expected:
             self._found_foreign(file, height)
 
-    def _found_foreign(self, file: _File, height: int) -> None:
+    def _found_foreign(self, file: _TrackedFile, height: int) -> None:
         file.foreign_at = height
         if file.appends:
             self.shared_logs[file.latest.path] = True

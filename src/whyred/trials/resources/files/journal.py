@@ -11,13 +11,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from whyred.trials.resources.files.authors import Authors, Use
+from whyred.trials.resources.files.authors import Authors, FileUse
 from whyred.trials.resources.files.backups import Backups
 
 CLOCK_SLACK = 0.1  # Seconds by which a trial's last write may follow the last sign of life
 
 
-class Entry(NamedTuple):
+class SavedPath(NamedTuple):
     """A path as it was before a change."""
 
     path: str
@@ -30,9 +30,9 @@ class Entry(NamedTuple):
 class Journal:
     """A stack of changes. A mark is a height to which it can be rewound."""
 
-    def __init__(self, log: Path, shelf: Backups, is_scratch: Callable[[Use], bool]) -> None:
-        self.log, self.shelf, self.is_scratch = log, shelf, is_scratch
-        self.authors, self.heard = Authors(is_scratch), 0
+    def __init__(self, log: Path, backups: Backups, is_scratch: Callable[[FileUse], bool]) -> None:
+        self.log, self.backups, self.is_scratch = log, backups, is_scratch
+        self.authors, self.read_to = Authors(is_scratch), 0
         self.problems: dict[str, str] = {}  # By path, why it is not as it was
         self.displaced: dict[str, None] = {}  # Paths that we put back, and whose versions we kept
         self.left: dict[str, None] = {}  # Paths that another program has written too
@@ -47,21 +47,21 @@ class Journal:
 
     def is_harmless(self, mark: int) -> bool:
         """Whether all changes above the mark have cancelled out."""
-        return all(map(self._holds, _earliest(self._entries(mark).values())))
+        return all(map(self._is_unchanged, _earliest(self._entries(mark).values())))
 
     def look(self, pid: int | None, *, sees_all: bool) -> None:
         """To be called now and then while a trial runs."""
-        self.authors.look(self._listen(), pid, sees_all=sees_all)
+        self.authors.look(self._read_new_uses(), pid, sees_all=sees_all)
 
     def look_at_logs(self, pid: int | None) -> None:
         """To be called just before a trial ends: only its descriptors tell what it appended."""
-        self._listen()
+        self._read_new_uses()
         if self.authors.has_open_logs:
             self.look(pid, sees_all=False)
 
     def hold(self) -> None:
         """The trial has paused, and its changes stay for now."""
-        self.authors.hold(self._listen())
+        self.authors.hold(self._read_new_uses())
 
     def rewind(self, mark: int, disposable: Callable[[str], bool] = lambda _: False) -> None:
         """`disposable`: whether a folder that a trial made may go with untraced contents."""
@@ -72,15 +72,15 @@ class Journal:
         for entry in foreign:
             self._leave(entry)
         self._restore([entry for entry in own if self._keep_displaced(entry)], disposable)
-        self.shelf.make_room()
+        self.backups.make_room()
         os.truncate(self.log, mark)
-        self.heard = mark
+        self.read_to = mark
         self.authors.rewound((entry.path for entry in entries.values()), mark)
         for entry in entries.values():
             if entry.kind == "file" and entry.path not in self.problems:
                 (self.log.parent / entry.content).unlink(missing_ok=True)
 
-    def recover(self, shelf: Backups) -> tuple[int, list[str]]:
+    def recover(self, backups: Backups) -> tuple[int, list[str]]:
         """Undo a killed run's changes. Returns how many paths, and those that we left alone.
 
         The user may have edited a file since, so one that changed after the run is left. Whichever
@@ -88,64 +88,70 @@ class Journal:
         """
         ended = self.log.stat().st_mtime + CLOCK_SLACK
         own, left = self._by_author(self._entries(0))
-        changed = [entry for entry in own if not self._holds(entry)]
+        changed = [entry for entry in own if not self._is_unchanged(entry)]
         left += [entry for entry in changed if _changed_after(entry.path, ended)]
         paths = {entry.path for entry in left}
         undone = [entry for entry in changed if entry.path not in paths]
         for entry in (*left, *undone):
-            spare = self.log.parent / entry.content if entry.path in paths else Path(entry.path)
-            if (entry.kind == "file" or entry.path not in paths) and spare.is_file():
+            displaced = self.log.parent / entry.content if entry.path in paths else Path(entry.path)
+            if (entry.kind == "file" or entry.path not in paths) and displaced.is_file():
                 with suppress(OSError):
-                    shelf.keep(entry.path, spare)
+                    backups.keep(entry.path, displaced)
         self._restore(undone, lambda _: False)
-        self.authors, self.heard = Authors(self.is_scratch), 0
+        self.authors, self.read_to = Authors(self.is_scratch), 0
         return len(undone), sorted(paths)
 
-    def _by_author(self, entries: dict[int, Entry]) -> tuple[list[Entry], list[Entry]]:
+    def _by_author(self, entries: dict[int, SavedPath]) -> tuple[list[SavedPath], list[SavedPath]]:
         """One entry for each path: those to put back, and those that others have written since."""
-        self.authors.check({entry.path for entry in entries.values()}, self._listen())
+        self.authors.check({entry.path for entry in entries.values()}, self._read_new_uses())
         own = _earliest(e for at, e in entries.items() if not self.authors.is_foreign(e.path, at))
         paths = {entry.path for entry in own}
         others = _earliest(entry for entry in entries.values() if entry.path not in paths)
-        return own, [entry for entry in others if not self._holds(entry)]
+        return own, [entry for entry in others if not self._is_unchanged(entry)]
 
-    def _leave(self, entry: Entry) -> None:
+    def _leave(self, entry: SavedPath) -> None:
         if entry.kind == "file" and entry.path not in self.left:
             with suppress(OSError):
-                self.shelf.keep(entry.path, self.log.parent / entry.content, is_original=True)
+                self.backups.keep(entry.path, self.log.parent / entry.content, is_original=True)
         self.left[entry.path] = None
 
-    def _keep_displaced(self, entry: Entry) -> bool:
+    def _keep_displaced(self, entry: SavedPath) -> bool:
         """Whether it may be put back. We cannot rule out a write by another in the same moment."""
-        if entry.path in self.authors.scratch or not _is_regular(entry.path) or self._holds(entry):
+        if (
+            entry.path in self.authors.scratch
+            or not _is_regular(entry.path)
+            or self._is_unchanged(entry)
+        ):
             return True
         try:
             if not os.access(entry.path, os.R_OK):
                 os.chmod(entry.path, os.stat(entry.path).st_mode | stat.S_IRUSR)
-            self.shelf.keep(entry.path, entry.path, may_move=entry.kind == "absent")
+            self.backups.keep(entry.path, entry.path, may_move=entry.kind == "absent")
         except OSError as error:
             self._note_problem(entry, f"we could not keep a copy first ({error.strerror})")
             return False
         self.displaced[entry.path] = None
         return True
 
-    def _note_problem(self, entry: Entry, why: str | None) -> None:
+    def _note_problem(self, entry: SavedPath, why: str | None) -> None:
         backup = f"; the original is {self.log.parent / entry.content}"
         self.problems[entry.path] = f"{why}{backup if entry.kind == 'file' else ''}"
 
-    def _listen(self) -> int:
+    def _read_new_uses(self) -> int:
         """Tell `authors` of new uses. Returns the height up to which it knows them."""
-        for start, end, record in self._records(self.heard) if self.mark() > self.heard else ():
-            self.heard = end
-            if isinstance(record, Use):
-                self.authors.hear(record, start)
-        return self.heard
+        for start, end, record in self._records(self.read_to) if self.mark() > self.read_to else ():
+            self.read_to = end
+            if isinstance(record, FileUse):
+                self.authors.record(record, start)
+        return self.read_to
 
-    def _entries(self, mark: int) -> dict[int, Entry]:
+    def _entries(self, mark: int) -> dict[int, SavedPath]:
         """By height."""
-        return {at: record for at, _, record in self._records(mark) if isinstance(record, Entry)}
+        return {
+            at: record for at, _, record in self._records(mark) if isinstance(record, SavedPath)
+        }
 
-    def _records(self, mark: int) -> Iterator[tuple[int, int, Entry | Use]]:
+    def _records(self, mark: int) -> Iterator[tuple[int, int, SavedPath | FileUse]]:
         """Each with its start and its end."""
         with self.log.open("rb") as log:
             log.seek(mark)
@@ -153,10 +159,12 @@ class Journal:
         with suppress(EOFError, ValueError, TypeError):
             while True:  # A record that is cut short was never followed by its change.
                 start, fields = mark + stream.tell(), marshal.load(stream)
-                record = Use(*fields) if len(fields) == len(Use._fields) else Entry(*fields)
+                record = (
+                    FileUse(*fields) if len(fields) == len(FileUse._fields) else SavedPath(*fields)
+                )
                 yield start, mark + stream.tell(), record
 
-    def _holds(self, entry: Entry) -> bool:
+    def _is_unchanged(self, entry: SavedPath) -> bool:
         try:
             now = os.lstat(entry.path)
             if entry.kind == "link":
@@ -171,12 +179,12 @@ class Journal:
         except OSError:
             return entry.kind == "absent"
 
-    def _restore(self, entries: list[Entry], disposable: Callable[[str], bool]) -> None:
+    def _restore(self, entries: list[SavedPath], disposable: Callable[[str], bool]) -> None:
         """The entries are in the sequence of their changes, one for each path."""
         downwards = sorted(entries, key=lambda entry: len(entry.path))
         for entry in entries:
             self.problems.pop(entry.path, None)
-        steps: list[tuple[Callable[[Entry], None], Iterable[Entry]]] = [
+        steps: list[tuple[Callable[[SavedPath], None], Iterable[SavedPath]]] = [
             (_unlock_folder, downwards),
             (lambda entry: _clear_away(entry, disposable(entry.path)), reversed(downwards)),
             (_make_folder_or_link, downwards),
@@ -190,8 +198,8 @@ class Journal:
                 except OSError as error:
                     self._note_problem(entry, error.strerror)
 
-    def _put_file_back(self, entry: Entry) -> None:
-        if entry.kind != "file" or self._holds(entry):
+    def _put_file_back(self, entry: SavedPath) -> None:
+        if entry.kind != "file" or self._is_unchanged(entry):
             return
         path = Path(entry.path)
         if path.exists() and not os.access(path, os.W_OK):
@@ -204,8 +212,8 @@ class Journal:
             os.utime(path, ns=(entry.modified, entry.modified))
 
 
-def _earliest(entries: Iterable[Entry]) -> list[Entry]:
-    first: dict[str, Entry] = {}
+def _earliest(entries: Iterable[SavedPath]) -> list[SavedPath]:
+    first: dict[str, SavedPath] = {}
     for entry in entries:
         first.setdefault(entry.path, entry)
     return list(first.values())
@@ -223,13 +231,13 @@ def _is_regular(path: str) -> bool:
     return os.path.isfile(path) and not os.path.islink(path)
 
 
-def _unlock_folder(entry: Entry) -> None:
+def _unlock_folder(entry: SavedPath) -> None:
     if _kind(entry.path) == "folder" and not os.access(entry.path, os.R_OK | os.W_OK | os.X_OK):
         with suppress(PermissionError):
             os.chmod(entry.path, os.stat(entry.path).st_mode | stat.S_IRWXU)
 
 
-def _clear_away(entry: Entry, disposable: bool) -> None:
+def _clear_away(entry: SavedPath, disposable: bool) -> None:
     now = _kind(entry.path)
     # Below a link that a trial put in a folder's place lies somebody else's file.
     if now == "absent" or os.path.realpath(above := os.path.dirname(entry.path)) != above:
@@ -238,20 +246,20 @@ def _clear_away(entry: Entry, disposable: bool) -> None:
         return
     if now != "folder":
         return os.unlink(entry.path)
-    doomed = entry.path if disposable else os.path.join(entry.path, "__pycache__")
-    shutil.rmtree(doomed, ignore_errors=True)
+    tree = entry.path if disposable else os.path.join(entry.path, "__pycache__")
+    shutil.rmtree(tree, ignore_errors=True)
     with suppress(FileNotFoundError):
         os.rmdir(entry.path)
 
 
-def _make_folder_or_link(entry: Entry) -> None:
+def _make_folder_or_link(entry: SavedPath) -> None:
     if entry.kind == "folder" and _kind(entry.path) == "absent":
         os.mkdir(entry.path)
     elif entry.kind == "link" and _kind(entry.path) == "absent":
         os.symlink(entry.content, entry.path)
 
 
-def _restore_folder_mode(entry: Entry) -> None:
+def _restore_folder_mode(entry: SavedPath) -> None:
     if entry.kind == "folder" and stat.S_IMODE(os.stat(entry.path).st_mode) != entry.mode:
         os.chmod(entry.path, entry.mode)
 

@@ -40,7 +40,7 @@ class Drift:
 
         The search would otherwise go on for long, and add to the server, before it repeats a trial.
         """
-        trial, victim = _essence(trial), trial.order[-1]
+        trial, victim = _without_options(trial), trial.order[-1]
         with self.lock:
             if trial.reports_all:
                 self._note_passes(trial, outcome)
@@ -57,9 +57,9 @@ class Drift:
                 self.since[control] = {}
             # A test that fails from the start shows a change only by its values.
             fails_always = self.results[control][0] == "failed"
-            news = (*result[:2], _values(outcome) if fails_always else "")
-            is_new = news not in (seen := self.seen.setdefault(victim, set()))
-            seen.add(news)
+            summary = (*result[:2], _values(outcome) if fails_always else "")
+            is_new = summary not in (seen := self.seen.setdefault(victim, set()))
+            seen.add(summary)
             return control if is_new and control != trial else None
 
     def _note_passes(self, trial: Trial, outcome: Outcome) -> None:
@@ -93,7 +93,7 @@ class Drift:
         return ServerChanged(message, outcome.failure, suspects)
 
 
-def _essence(trial: Trial) -> Trial:
+def _without_options(trial: Trial) -> Trial:
     """Without what only says how to carry it out."""
     return replace(
         trial, proof=False, pause=False, resume=False, give_up_after=None, stop_after=None

@@ -10,7 +10,7 @@ from whyred.core.processes import POSIX, end_session
 from whyred.trials.budget import Budget
 from whyred.trials.model.suite import Setup
 
-TICK, PATIENCE = 0.01, 10.0  # Seconds; half a reset can be worse than none.
+TICK, GRACE = 0.01, 10.0  # Seconds; half a reset can be worse than none.
 SHOWN_LINES = 12
 
 
@@ -35,7 +35,7 @@ def reset_servers(setup: Setup, budget: Budget, stop: threading.Event) -> None:
                 budget.check()
         finally:
             try:
-                process.wait(PATIENCE)
+                process.wait(GRACE)
             except subprocess.TimeoutExpired:
                 end_session(process)
         if process.returncode:

@@ -8,7 +8,7 @@ from whyred.trials.model.trial import Outcome, Trial
 from whyred.trials.resources.servers.drift import Drift, ServerChanged
 
 
-class Servers:
+class ServerUsage:
     def __init__(self, *, disposable: bool) -> None:
         """`disposable`: the user's command resets them before each trial."""
         self.disposable, self.drift = disposable, Drift()

@@ -19,16 +19,16 @@ from whyred.trials.model.records import Traits
 from whyred.trials.model.splits import Watched
 from whyred.trials.model.trial import OVERDUE, Failure, Outcome, Result, Trial
 from whyred.trials.processes.deadlock import waits_forever
-from whyred.trials.processes.probe import Event, Patience
+from whyred.trials.processes.probe import Event, GracePeriods
 from whyred.trials.resources.lock import LockBusy
 from whyred.trials.resources.protocol import Access
 
 if TYPE_CHECKING:
-    from whyred.trials.processes.family import Family
-    from whyred.trials.processes.meter import Meter
+    from whyred.trials.processes.meter import MemoryMeter
+    from whyred.trials.processes.tree import ProcessTree
 
 TICK = 0.02
-LOOK_EVERY = 0.25  # Seconds between looks for a deadlock
+DEADLOCK_CHECK_EVERY = 0.25  # Seconds between looks for a deadlock
 DEADLOCK = "every thread waits for a lock, with no timeout"
 # The probe fills these fields of an outcome by sending events of the same names.
 REPORTED = (
@@ -70,25 +70,25 @@ class OutcomeReader:
         self.process, self.access, self.on_tick = access.process, access, on_tick
         self.test: str | None = None
         self.deadline = float("inf")
-        self.next_look = time.monotonic() + LOOK_EVERY
+        self.next_check = time.monotonic() + DEADLOCK_CHECK_EVERY
         self.waiting: str | None = None
         self.reports: dict[str, Any] = {}
-        self.family: Family | None = None
+        self.tree: ProcessTree | None = None
         self.memory = MemoryKills()
-        self.meter: Meter | None = None
+        self.meter: MemoryMeter | None = None
         self.memory_limit: int | None = None
         self.stop_at = float("inf")
         self.began = 0.0  # The current test
         self.streams: dict[str, list[Any]] = {name: [] for name in STREAMED}
         self.exited = self.finished = self.paused = False
-        self.patience = Patience()
+        self.grace = GracePeriods()
 
     def __iter__(self) -> Iterator[Event]:
         while not self.access.stop.is_set():
             event = self.process.next_event(TICK)
             self.on_tick()
-            if self.family and not event:
-                self.family.tick()
+            if self.tree and not event:
+                self.tree.tick()
             if self.meter and self.meter.sample() > (self.memory_limit or float("inf")):
                 yield "over the limit", None
             if time.monotonic() > self.stop_at:
@@ -108,7 +108,7 @@ class OutcomeReader:
             elif kind == "overlay full":
                 raise OverlayFull
             elif kind == "family":
-                self._serve_family(*value)
+                self._answer_tree_event(*value)
             elif kind == "bug":
                 raise RuntimeError(f"the probe failed:\n{value}")
             elif kind == "unfit":
@@ -128,27 +128,25 @@ class OutcomeReader:
         """Before the process is killed: let it clean up what it has used outside itself."""
         used_a_server = not self.access.close_if_no_server_used()
         if used_a_server and not self.exited:
-            self.process.finish(self.patience)
+            self.process.finish(self.grace)
         elif self.process.reached_outside and not self.exited:
             self.process.wind_down(interrupt=not self.finished)
 
-    def _serve_family(self, kind: str, *values: Any) -> None:
+    def _answer_tree_event(self, kind: str, *values: Any) -> None:
         began = time.monotonic()
         if kind == "begins" and self.process.pid:
-            from whyred.trials.processes.family import (
-                Family,  # psutil and ctypes are slow to import.
-            )
+            from whyred.trials.processes.tree import ProcessTree
 
-            self.family = Family(self.process.pid, *values)
-        elif self.family:
-            self.family.hear(kind, *values)
-        self.process.send("go", self.family and self.family.spec)
+            self.tree = ProcessTree(self.process.pid, *values)
+        elif self.tree:
+            self.tree.handle(kind, *values)
+        self.process.send("go", self.tree and self.tree.spec)
         self.deadline += time.monotonic() - began
 
     def _is_deadlocked(self) -> bool:
-        if not (self.test and self.process.pid) or time.monotonic() < self.next_look:
+        if not (self.test and self.process.pid) or time.monotonic() < self.next_check:
             return False
-        self.next_look = time.monotonic() + LOOK_EVERY
+        self.next_check = time.monotonic() + DEADLOCK_CHECK_EVERY
         earlier, self.waiting = self.waiting, waits_forever(self.process.pid)
         return bool(earlier) and earlier == self.waiting
 
@@ -166,12 +164,12 @@ class OutcomeReader:
             self.reports |= self.meter.report(
                 self.began, self.streams["costs"], self.streams["iterations"]
             )
-        if outcome and self.family and outcome.status != "not-run":
+        if outcome and self.tree and outcome.status != "not-run":
             from whyred.trials.processes.exit_report import describe
 
             is_killed = outcome.failure and codes.signal_of(outcome.failure.exit_code)
-            self.family.close(self.process.printed() if is_killed else "")
-            self.reports["processes"] = describe(self.family, outcome.failure, self.memory, root)
+            self.tree.close(self.process.printed() if is_killed else "")
+            self.reports["processes"] = describe(self.tree, outcome.failure, self.memory, root)
         return outcome and msgspec.structs.replace(outcome, **self.reports)
 
     def _follow(self, trial: Trial, tests: Order, limits: Limits) -> Outcome | None:
@@ -201,7 +199,7 @@ class OutcomeReader:
             elif kind in STREAMED:
                 self.streams[kind] += [msgspec.convert(each, STREAMED[kind]) for each in value]
                 if self.meter:
-                    self.meter.settle()
+                    self.meter.after_test()
             elif kind in REPORTS:
                 self.reports[kind] = msgspec.convert(value, REPORTS[kind])
             elif kind == "paused" and value is None:
@@ -215,13 +213,13 @@ class OutcomeReader:
                 return Outcome("not-run", reason="it takes too long")
             elif kind in ("exit", "overdue", "aborted", "over the limit"):
                 if kind == "over the limit" or value == DEADLOCK:
-                    self.patience = Patience(0, 0)
+                    self.grace = GracePeriods(0, 0)
                 elif kind == "overdue" and self.test in limits.hung:
-                    self.patience = Patience(test=0)
+                    self.grace = GracePeriods(test=0)
                 if kind == "overdue" and self.test and not is_slowed:
                     limits.hung.add(self.test)
-                if kind == "overdue" and self.family:
-                    self.family.look_at_hang()
+                if kind == "overdue" and self.tree:
+                    self.tree.record_hang()
                 failure = self._failure(kind, value, now - began)
                 if trial.reports_all and self.test:
                     self.streams["results"].append(Result("failed", 0, failure))
@@ -231,9 +229,9 @@ class OutcomeReader:
     def _begin_test(self, trial: Trial) -> None:
         self.began = time.monotonic()
         if not self.meter and self.process.pid and (self.memory_limit or trial.record == "costs"):
-            from whyred.trials.processes.meter import Meter  # psutil is slow to import.
+            from whyred.trials.processes.meter import MemoryMeter  # psutil is slow to import.
 
-            self.meter = Meter(self.process.pid)
+            self.meter = MemoryMeter(self.process.pid)
             self.meter.sample()
 
     def _failure(self, kind: str, value: Any, seconds: float) -> Failure:

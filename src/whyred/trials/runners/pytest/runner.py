@@ -36,7 +36,7 @@ from whyred.trials.workspace import Workspace
 
 INTERRUPTED, INTERRUPTED_TRIES = re.compile("InterruptedError|Interrupted system call"), 4
 ERROR_LINES = 12
-SPARE_PAYS_UNTIL = 3.0  # Seconds of collection; on larger suites its memory matters more.
+PRESTART_PAYS_UNTIL = 3.0  # Seconds of collection; on larger suites its memory matters more.
 
 
 class CannotMount(Exception):
@@ -55,8 +55,8 @@ class PytestRunner:
         self.files, self.guard = Files(setup, workspace), ServerGuard(setup, budget)
         self.resources = Resources(self.files, self.guard)  # --reset must see the files restored.
         self.factory = ProcessFactory(setup, workspace, self.resources)
-        self.gate = SharedLock()
-        self.gate.everyone = self.resources.need_turns
+        self.lock = SharedLock()
+        self.lock.is_for_all = self.resources.need_turns
         self.limits = Limits(setup.budget, setup.memory_limit)
         self.start: Start = "collected" if self.factory.can_fork else "fresh"
         self.stepped_down = ""
@@ -70,11 +70,11 @@ class PytestRunner:
 
     @property
     def width(self) -> int:
-        return 1 if self.gate.everyone else self.setup.jobs
+        return 1 if self.lock.is_for_all else self.setup.jobs
 
     @property
     def takes_turns(self) -> bool:
-        return self.gate.everyone or bool(self.gate.sharing)
+        return self.lock.is_for_all or bool(self.lock.sharing)
 
     @property
     def can_unmount(self) -> bool:
@@ -92,16 +92,16 @@ class PytestRunner:
         """List the suite in a new process, which stays as the parent of forks if one is wanted."""
         while True:
             try:
-                with self.gate.ticket(()) as ticket:
-                    return self._collect(ticket, threading.Event(), on_configured)
+                with self.lock.lease(()) as lease:
+                    return self._collect(lease, threading.Event(), on_configured)
             except LockBusy:
                 pass
             except CannotMount:
                 self.stop_mounting()
 
     def use_suite(self, suite: Suite) -> None:
-        if self.limits.collection > SPARE_PAYS_UNTIL:
-            self.factory.drop_spares()
+        if self.limits.collection > PRESTART_PAYS_UNTIL:
+            self.factory.drop_prestarted()
         self.heavy = suite.heavy
         sizes = Counter(map(function_of, suite.source_order))
         seen: Counter[str] = Counter()
@@ -134,7 +134,7 @@ class PytestRunner:
         return command if masked((command, arguments)) == (command, arguments) else None
 
     def warm_up(self, *, plain: bool) -> None:
-        self.factory.add_spare(None if plain else self.hash_seed)
+        self.factory.prestart(None if plain else self.hash_seed)
 
     def use_patch(self, patch: Patch, preload: Order) -> None:
         self.factory.clear()
@@ -145,24 +145,24 @@ class PytestRunner:
 
     @contextmanager
     def unmounted(self) -> Iterator[None]:
-        files, factory, gate = self.files, self.factory, self.gate
-        before = files.overlay, factory.spares, gate.everyone
-        files.overlay, factory.spares, gate.everyone = None, [], True
+        files, factory, lock = self.files, self.factory, self.lock
+        before = files.overlay, factory.prestarted, lock.is_for_all
+        files.overlay, factory.prestarted, lock.is_for_all = None, [], True
         try:
             yield
         finally:
-            files.overlay, factory.spares, gate.everyone = before
+            files.overlay, factory.prestarted, lock.is_for_all = before
 
     def stop_mounting(self) -> None:
-        spares = len(self.factory.spares)
+        prestarted = len(self.factory.prestarted)
         self.factory.clear()
         self.files.overlay = None
-        self.gate.everyone = True
-        for _ in range(spares):
-            self.factory.add_spare()
+        self.lock.is_for_all = True
+        for _ in range(prestarted):
+            self.factory.prestart()
 
     def distrust_forks(self, reason: str) -> bool:
-        self.factory.make_room(None)
+        self.factory.drop_idle_checkpoints(None)
         if self.start == "fresh":
             return False
         self.step_down(STARTS[STARTS.index(self.start) + 1], reason)
@@ -182,20 +182,20 @@ class PytestRunner:
         for _ in range(INTERRUPTED_TRIES):
             count, outcome = self.guard.interruptions, self._run_in_turn(trial, stop)
             failure = outcome.failure
-            is_invented = failure and self.files.traced and INTERRUPTED.search(str(failure))
+            is_our_doing = failure and self.files.traced and INTERRUPTED.search(str(failure))
             is_doubtful = self.guard.interruptions > count and (failure or outcome.also_failed)
             result = failure and failure.signature, outcome.also_failed
-            if not is_invented and (not is_doubtful or result == earlier):
+            if not is_our_doing and (not is_doubtful or result == earlier):
                 return outcome
             earlier, self.repeats_interrupted = result, True
         reason = "signals keep interrupting the calls that we trace; set WHYRED_NO_SECCOMP=1"
-        return Outcome("not-run", reason=reason) if is_invented else outcome
+        return Outcome("not-run", reason=reason) if is_our_doing else outcome
 
     def _run_in_turn(self, trial: Trial, stop: threading.Event) -> Outcome:
         while True:
             try:
-                with self.gate.ticket(("", *trial.order)) as ticket:
-                    return self._run(trial, ticket, stop)
+                with self.lock.lease(("", *trial.order)) as lease:
+                    return self._run(trial, lease, stop)
             except LockBusy:
                 pass
             except UnfitForFork as error:
@@ -222,8 +222,8 @@ class PytestRunner:
             start = max(start, "imported", key=STARTS.index)
         return max(start, self.start, key=STARTS.index)
 
-    def _run(self, trial: Trial, ticket: Lease, stop: threading.Event) -> Outcome:
-        parent = self._parent(trial, ticket, stop)
+    def _run(self, trial: Trial, lease: Lease, stop: threading.Event) -> Outcome:
+        parent = self._parent(trial, lease, stop)
         tests = trial.order[len(parent.ran) if parent else 0 :]
         pause = trial.pause and len(tests) > 1 and self.start_of(trial) != "fresh"
         arguments = commands.pytest_arguments(trial, self.setup.arguments, self.configuration)
@@ -250,7 +250,7 @@ class PytestRunner:
             "patch": trial.patch or self.patch,
         }
         if pause:
-            self.factory.make_room(parent)
+            self.factory.drop_idle_checkpoints(parent)
 
         def start() -> Process:
             if parent:
@@ -263,16 +263,16 @@ class PytestRunner:
 
         snapshot = parent.snapshot if parent else self.resources.initial
         is_altered = bool(trial.alteration or self.patch)
-        with self._running(start, Access(ticket, stop, is_altered), snapshot) as watch:
-            outcome = watch.outcome(trial, tests, self.limits, self.configuration.root)
-            watch.paused = outcome is None
+        with self._running(start, Access(lease, stop, is_altered), snapshot) as reader:
+            outcome = reader.outcome(trial, tests, self.limits, self.configuration.root)
+            reader.paused = outcome is None
         if outcome:
-            return replace(outcome, servers=tuple(watch.access.servers))
-        self.factory.keep(watch.process, snapshot, trial=trial)
+            return replace(outcome, servers=tuple(reader.access.servers))
+        self.factory.keep(reader.process, snapshot, trial=trial)
         rest = replace(trial, pause=False, resume=True)
-        return replace(self._run(rest, ticket, stop), paused=True)
+        return replace(self._run(rest, lease, stop), paused=True)
 
-    def _parent(self, trial: Trial, ticket: Lease, stop: threading.Event) -> Parent | None:
+    def _parent(self, trial: Trial, lease: Lease, stop: threading.Event) -> Parent | None:
         while (start := self.start_of(trial)) != "fresh":
             if trial.resume and (checkpoint := self.factory.checkpoint_for(trial)):
                 return checkpoint
@@ -284,19 +284,19 @@ class PytestRunner:
                 if parent := self.factory.parents.get(name):
                     return parent
                 if start == "collected":
-                    self._collect(ticket, stop)
+                    self._collect(lease, stop)
                 elif start == self.start_of(trial):
-                    self._import(name, preload, ticket, stop)
+                    self._import(name, preload, lease, stop)
         return None
 
-    def _import(self, name: str, preload: Order, ticket: Lease, stop: threading.Event) -> None:
+    def _import(self, name: str, preload: Order, lease: Lease, stop: threading.Event) -> None:
         snapshot = self.resources.initial
         start = partial(self.factory.launch, self.hash_seed, preload=preload)
-        with self._running(start, Access(ticket, stop, is_altered=False), snapshot) as watch:
-            kind, obstacle = next(event for event in watch if event[0] in ("paused", "exit"))
-            watch.paused = kind == "paused" and obstacle is None
-        if watch.paused:
-            self.factory.keep(watch.process, snapshot, name=name)
+        with self._running(start, Access(lease, stop, is_altered=False), snapshot) as reader:
+            kind, obstacle = next(event for event in reader if event[0] in ("paused", "exit"))
+            reader.paused = kind == "paused" and obstacle is None
+        if reader.paused:
+            self.factory.keep(reader.process, snapshot, name=name)
         elif preload:
             self.heavy = ()
         else:
@@ -304,7 +304,7 @@ class PytestRunner:
 
     def _collect(
         self,
-        ticket: Lease,
+        lease: Lease,
         stop: threading.Event,
         on_configured: Callable[[], None] = lambda: None,
     ) -> Suite:
@@ -321,10 +321,10 @@ class PytestRunner:
         if self.patch:
             job |= {"patch": self.patch, "root": self.configuration.root}
         began, suite = time.monotonic(), None
-        access, snapshot = Access(ticket, stop, is_altered=bool(self.patch)), self.resources.initial
+        access, snapshot = Access(lease, stop, is_altered=bool(self.patch)), self.resources.initial
         start = partial(self.factory.fresh, self.hash_seed, job)
-        with self._running(start, access, snapshot) as watch:
-            for kind, value in watch:
+        with self._running(start, access, snapshot) as reader:
+            for kind, value in reader:
                 if kind == "ready":
                     self.files.traced = value
                 elif kind == "configured":
@@ -338,21 +338,21 @@ class PytestRunner:
                     if not pause:
                         break
                 elif kind == "paused":
-                    watch.paused = value is None
+                    reader.paused = value is None
                     if value:
                         self.step_down("imported", f"after collection, {value}")
                     break
                 elif kind == "no-mount":
                     raise CannotMount
                 else:
-                    raise self._refusal(kind, value, watch.process)
-            watch.finished = True
-        if watch.paused:
-            self.factory.keep(watch.process, snapshot, name="collected")
+                    raise self._startup_error(kind, value, reader.process)
+            reader.finished = True
+        if reader.paused:
+            self.factory.keep(reader.process, snapshot, name="collected")
         assert suite
         return suite
 
-    def _refusal(self, kind: str, value: object, process: Process) -> UsageError:
+    def _startup_error(self, kind: str, value: object, process: Process) -> UsageError:
         python = commands.short_path(self.setup.python)
         if kind == "no-pytest":
             hint = f"install pytest 7.4 or later there, or {HINT}"
@@ -379,17 +379,17 @@ class PytestRunner:
         self.factory.drop_parents_after(snapshot)
         with self.resources.lend(access, snapshot):
             access.process = start()
-            watch = OutcomeReader(access, on_tick)
+            reader = OutcomeReader(access, on_tick)
             try:
-                yield watch
+                yield reader
             finally:
-                if not watch.paused:
-                    self._end(watch)
+                if not reader.paused:
+                    self._end(reader)
                     access.has_ended = True
 
-    def _end(self, watch: OutcomeReader) -> None:
+    def _end(self, reader: OutcomeReader) -> None:
         try:
-            self.resources.poll(watch.access, is_last=True)
-            watch.wind_down()
+            self.resources.poll(reader.access, is_last=True)
+            reader.wind_down()
         finally:
-            self.factory.end(watch.process)
+            self.factory.end(reader.process)

@@ -15,18 +15,18 @@ from typing import Any, Literal
 import psutil
 
 from whyred.exits import stacks, waits
-from whyred.exits.stacks import Frame, Stack
+from whyred.exits.stacks import Stack, StackFrame
 from whyred.trials.processes import probe
 
 NOTE = "whyred "  # Starts a line that probe/relative.py wrote
 PROBE, TIMEOUT = f"{probe.PROBE.parent}{os.sep}", "pytest_timeout.py"
 LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")
-SPY_PATIENCE = 10.0
+SPY_TIMEOUT = 10.0
 HELPERS = ("resource_tracker import main", "forkserver import main")  # Of multiprocessing
 
 
 @dataclass(eq=False)
-class Member:
+class TrackedProcess:
     pid: int
     file: Path  # Of its stacks and notes, if it runs Python
     handle: psutil.Process | None = None
@@ -105,12 +105,12 @@ class Member:
     def wrote(self, kind: str) -> bool:
         return any(note[0] == kind for note in self.notes())
 
-    def look(self, spy: str | None = None, *, gently: bool = False) -> None:
+    def take_stacks(self, spy: str | None = None, *, gently: bool = False) -> None:
         """Take its stacks. A signal ends a `pause`; `gently` also spares sleeps and polls in C."""
         self.kernel = waits.kernel_wait(self.pid)
-        self.stacks = _spied(spy, self.pid) if spy and self.is_python else []
-        spared = (waits.SLEEP, waits.POLL, waits.BUSY, None) if gently else ()
-        if self.stacks or self.kernel in (waits.SIGNAL, waits.STOPPED, *spared):
+        self.stacks = _py_spy_stacks(spy, self.pid) if spy and self.is_python else []
+        undisturbed = (waits.SLEEP, waits.POLL, waits.BUSY, None) if gently else ()
+        if self.stacks or self.kernel in (waits.SIGNAL, waits.STOPPED, *undisturbed):
             return
         if self.wrote("dumps") and self.handle and stacks.DUMP_SIGNAL:
             with suppress(psutil.Error, OSError):
@@ -133,7 +133,7 @@ def descendants(pid: int) -> list[int]:
     return found
 
 
-def without_ours(stack: Stack) -> list[Frame]:
+def without_ours(stack: Stack) -> list[StackFrame]:
     """Also without pytest-timeout's handler, which runs on top of the wait that it ends."""
     return [f for f in stack.frames if not (f.path.startswith(PROBE) or f.path.endswith(TIMEOUT))]
 
@@ -143,11 +143,11 @@ def find_py_spy(python: Path) -> str | None:
     return shutil.which("py-spy", path=os.pathsep.join(folders))
 
 
-def _spied(spy: str, pid: int) -> list[Stack]:
+def _py_spy_stacks(spy: str, pid: int) -> list[Stack]:
     command = [spy, "dump", "--json", "--pid", str(pid), *["--native"] * (sys.platform != "darwin")]
     with suppress(OSError, subprocess.TimeoutExpired):
         done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=SPY_PATIENCE
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=SPY_TIMEOUT
         )
         return stacks.parse_py_spy(done.stdout.decode(errors="replace"))
     return []
