@@ -1,4 +1,4 @@
-"""The bot's story, the same on a real Gitea and on the fake of GitHub."""
+"""The bot's commands and upkeep, on a real Gitea and on the fake GitHub."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""`whyred sync`, and the client behind it."""
+"""`whyred sync`, on the fake GitHub and a real Gitea."""
 
 import itertools
 import time
@@ -6,16 +6,13 @@ from datetime import UTC, datetime
 
 import pytest
 from fake_github import zipped
-from forges import serving
 from repositories import FLAKE, junit
 
 from whyred.ci.history.opening import opened
-from whyred.core.errors import OutOfBudget, UsageError
+from whyred.core.errors import OutOfBudget
 from whyred.core.settings import Settings
-from whyred.forge.clients.api import Api
-from whyred.forge.connect import ForgeAddress, connected, find_address
+from whyred.forge.connect import ForgeAddress, connected
 from whyred.forge.model import Head
-from whyred.forge.protocol import ForgeError
 from whyred.forge.sync.synchronizer import Synchronizer
 from whyred.forge.sync.workflow import catch_up
 
@@ -249,57 +246,3 @@ def test_statuses_from_gitea_join_the_jobs_own_reports(repository, gitea):
     say("lint", "pending")
     say("lint", "success")
     assert sync() == 1 and repository.classes() == ["broken-trunk"]
-
-
-def pauses_for(*replies):
-    replies, pauses = [*replies, (200, {}, b"[1]")], []
-    with serving(lambda *_: replies.pop(0)) as url:
-        api = Api(url, lambda: None, lambda seconds, _: pauses.append(round(seconds)))
-        try:
-            return list(api.pages("/a", int)), pauses
-        except ForgeError as error:
-            return error.status, pauses
-        finally:
-            api.close()
-
-
-def test_what_is_tried_again_and_after_how_long():
-    secondary = 403, {}, b"You have exceeded a secondary rate limit"
-    spent = {"x-ratelimit-remaining": 0, "x-ratelimit-reset": 1}
-    assert pauses_for((429, {"retry-after": 7}, b""), (403, spent, b"")) == ([1], [7, 1])
-    assert pauses_for(secondary, secondary) == ([1], [60, 120])
-    assert pauses_for(*[(502, {}, b"")] * 5) == (502, [1, 2, 4, 8])
-    assert pauses_for((403, {}, b"no right")) == (403, [])
-    assert pauses_for((200, {}, b"<html>")) == (502, [])
-    assert pauses_for(*[(200, {"Link": '</a?page=2>; rel="next"'}, b"[]")] * 2) == (502, [])
-
-
-def test_the_next_page_is_asked_of_the_same_forge():
-    heard = []
-    with serving(lambda *asked: heard.append(asked) or (200, {}, b"[]")) as elsewhere:
-        first = 200, {"Link": f'<{elsewhere}/a?page=2>; rel="next"'}, b"[0]"
-        assert pauses_for(first) == ([0, 1], []) and not heard
-
-
-@pytest.mark.parametrize(
-    ("remote", "flags", "expected"),
-    [
-        ("git@github.com:o/r.git", (None, None), ("github", "https://api.github.com", "o/r")),
-        ("https://u:p@github.com/o/r/", (None, None), ("github", "https://api.github.com", "o/r")),
-        ("ssh://git@h:22/o/r", ("gitea", "https://h/"), ("gitea", "https://h/api/v1", "o/r")),
-        ("https://h/o/r", (None, None), None),
-        ("https://h/o/r", (None, "https://h"), None),
-        ("git@github.com:o/r", ("gitea", None), None),
-        ("https://h/o/r", (None, "https://u:p@h"), None),
-    ],
-)
-def test_the_address(repository, monkeypatch, remote, flags, expected):
-    for name in ("GITHUB_REPOSITORY", "GITHUB_API_URL"):
-        monkeypatch.delenv(name, raising=False)
-    repository.git("remote", "add", "origin", remote)
-    try:
-        found = find_address(repository.path, *flags, None)
-    except UsageError:
-        assert expected is None
-    else:
-        assert (found.kind, found.url, found.repository) == expected

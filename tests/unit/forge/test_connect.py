@@ -1,0 +1,30 @@
+"""Finding the forge and the repository."""
+
+import pytest
+
+from whyred.core.errors import UsageError
+from whyred.forge.connect import find_address
+
+
+@pytest.mark.parametrize(
+    ("remote", "flags", "expected"),
+    [
+        ("git@github.com:o/r.git", (None, None), ("github", "https://api.github.com", "o/r")),
+        ("https://u:p@github.com/o/r/", (None, None), ("github", "https://api.github.com", "o/r")),
+        ("ssh://git@h:22/o/r", ("gitea", "https://h/"), ("gitea", "https://h/api/v1", "o/r")),
+        ("https://h/o/r", (None, None), None),
+        ("https://h/o/r", (None, "https://h"), None),
+        ("git@github.com:o/r", ("gitea", None), None),
+        ("https://h/o/r", (None, "https://u:p@h"), None),
+    ],
+)
+def test_the_address(repository, monkeypatch, remote, flags, expected):
+    for name in ("GITHUB_REPOSITORY", "GITHUB_API_URL"):
+        monkeypatch.delenv(name, raising=False)
+    repository.git("remote", "add", "origin", remote)
+    try:
+        found = find_address(repository.path, *flags, None)
+    except UsageError:
+        assert expected is None
+    else:
+        assert (found.kind, found.url, found.repository) == expected
