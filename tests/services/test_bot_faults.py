@@ -147,7 +147,7 @@ def test_approvals_do_not_follow_to_another_branch(stage):
     number = stage.propose()
     stage.git("push", "origin", f"{stage.tip()}:refs/heads/release")
     stage.settle("release")
-    stage.ask("PATCH", f"/pulls/{number}", base="release")
+    stage.retarget(number, "release")
     stage.pass_time()
     assert "for another branch" in stage.command(number, "merge")
 

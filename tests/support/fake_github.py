@@ -284,7 +284,7 @@ class FakeGitHub:
                 self.git("branch", "-D", self.queue.pop(number))
 
     def update_branch(self, number):
-        """As the button does. The reviews then name the new head."""
+        """Act as the "Update branch" button, after which the reviews name the new head."""
         pull = self._items[number]
         head, target = pull["head"]["sha"], pull["base"]["ref"]
         tree = self.git("merge-tree", "--write-tree", target, head)

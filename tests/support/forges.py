@@ -1,4 +1,4 @@
-"""A real Gitea, and what holds a fake of GitHub to GitHub's own description. Both on loopback."""
+"""A real Gitea, GitHub's OpenAPI description, and a stub server. All listen on loopback."""
 
 import json
 import os
@@ -41,7 +41,7 @@ ALLOWED_HOST_LIST = loopback
 
 @pytest.fixture(scope="session")
 def gitea():
-    """A client of its API, as the administrator `bot`."""
+    """Start Gitea, and yield a client of its API as the administrator `bot`."""
     found = shutil.which("gitea", path=f"{os.environ['PATH']}{os.pathsep}{SERVICES}/gitea/bin")
     assert found, "Gitea is not installed: use `make test-services`"
     user = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
@@ -87,7 +87,7 @@ def gitea():
 class Description:
     def __init__(self):
         def with_null(value):
-            """OpenAPI 3.0's `nullable`, as JSON Schema says it."""
+            """Translate OpenAPI 3.0's `nullable` into JSON Schema."""
             return (
                 {"anyOf": [value, {"type": "null"}]} if value.pop("nullable", 0) is True else value
             )
@@ -103,7 +103,7 @@ class Description:
         return value
 
     def operation(self, asked):
-        """After checking the request."""
+        """Validate the request, and return its operation."""
         method, path, query = asked.method.lower(), asked.path, asked.query
         fitting = (each for pattern, each in self.patterns if re.fullmatch(pattern, path))
         operation = next(o[method] for o in map(self.document["paths"].get, fitting) if method in o)
@@ -120,7 +120,7 @@ class Description:
         return operation
 
     def reply(self, operation, status, given):
-        """`given`, with all else that a reply must have; checked."""
+        """Add the required fields to `given`, and validate it."""
         response = self.resolved(operation["responses"][str(status)])
         if given is None:
             return None
@@ -162,7 +162,7 @@ Asked = namedtuple("Asked", "method path query headers body")
 
 @contextmanager
 def serving(answer):
-    """`answer` takes what is asked, and gives a status, headers and a body."""
+    """Serve `answer`, which maps a request to a status, headers and a body. Yield the URL."""
     errors = []
 
     class Handler(BaseHTTPRequestHandler):

@@ -1,4 +1,4 @@
-"""A repository on either forge, with its people, its CI and its bot.
+"""A repository on a forge, with its people, its CI and its bot.
 
 `author` and `reviewer` may write to it, and `stranger` may not.
 """
@@ -9,14 +9,19 @@ import shutil
 import sys
 import time
 import uuid
+from contextlib import nullcontext
 
 import httpx2
 import pytest
 from fake_github import zipped
+from memory_forge import CONCLUSIONS, MemoryForge
 from repositories import FLAKE, junit
 
 from whyred.ci.history.database import Store
+from whyred.forge.bot.workflow import Turn, take_turn
+from whyred.forge.connect import ForgeAddress, connected
 from whyred.forge.ledger import TICKETS
+from whyred.forge.model import ForgeEvent, Head
 
 # The real command. It does not space its writes, and may be killed just before or after one.
 WHYRED = """
@@ -46,24 +51,11 @@ COMMAND = sys.executable, "-c", WHYRED
 
 
 class Stage:
-    def __init__(self, repository, client, name, remote):
+    def __init__(self, repository, name, remote):
         self.repository, self.project, self.git = repository, repository.project, repository.git
-        self.client, self.name, self.branches = client, name, {}
+        self.name, self.branches = name, {}
         self.git("remote", "add", "origin", remote)
         self.git("push", "origin", "main")
-
-    def ask(self, method, path, user=None, **body):
-        url, headers = f"/repos/{self.name}{path}", {"Sudo": user} if user else {}
-        reply = self.client.request(method, url, headers=headers, json=body or None)
-        assert reply.is_success, reply.text
-        return reply.json() if reply.content else None
-
-    def listed(self, path):
-        reply = self.client.get(f"/repos/{self.name}{path}")
-        found = reply.json()
-        while following := reply.links.get("next"):
-            found += (reply := self.client.get(following["url"])).json()
-        return found
 
     def tip(self, branch="main"):
         self.git("fetch", "--prune", "origin")
@@ -80,21 +72,19 @@ class Stage:
         return commit
 
     def make_flaky(self):
-        """On trunk, `test_x` then fails in half of its runs."""
+        """Make `test_x` fail in half of its runs on trunk."""
         for _ in range(3):
             self.ci(self.on_trunk(test_x=FLAKE), "main", test_x=None)
         self.turn()
 
     def propose(self, files=(), *, start=None, is_approved=True, **tests):
-        """A pull request on which CI has ended."""
+        """Open a pull request, let CI finish on it, and return its number."""
         branch = f"change-{len(self.branches)}"
         self.git("switch", "-c", branch, start or self.tip())
         self.repository.commit(files)
         self.git("push", "origin", branch)
         self.settle(branch)
-        number = self.ask("POST", "/pulls", "author", head=branch, base="main", title="Change")[
-            "number"
-        ]
+        number = self.open_pull(branch)
         self.branches[number] = branch
         self.test(number, **tests)
         if is_approved:
@@ -114,40 +104,18 @@ class Stage:
     def test(self, number, **tests):
         self.ci(self.head(number), self.branches[number], number, **tests)
 
-    def review(self, number, user="reviewer", event=None):
-        fields = {"event": event or self.APPROVE, "commit_id": self.head(number), "body": "Seen."}
-        self.ask("POST", f"/pulls/{number}/reviews", user, **fields)
-
-    def status(self, commit, context, state):
-        self.ask("POST", f"/statuses/{commit}", context=context, state=state)
-
-    def say(self, number, text, user="author"):
-        return self.ask("POST", f"/issues/{number}/comments", user, body=text)
-
     def command(self, number, words, user="author"):
-        """The bot's last word on it, after one turn."""
+        """Give a command, take one turn, and return the bot's last reply."""
         self.say(number, f"/whyred {words}", user)
         self.turn(number)
         return self.replies(number)[-1]
-
-    def turn(self, number=None, *flags):
-        """On an event about that pull request; without one, a sweep. Returns its deeds."""
-        done = self.project.run(*self.bot(number), "--json", *flags)
-        assert done.returncode == 0, done.stderr
-        return [each["what"] for each in json.loads(done.stdout)["deeds"]]
-
-    def bot(self, number=None):
-        event = {"repository": {"full_name": self.name}, "pull_request": {"number": number}}
-        (path := self.project.top / f"{uuid.uuid4().hex}.json").write_text(json.dumps(event))
-        return *COMMAND, "bot", *(("--event", str(path)) if number else ())
 
     def until(self, condition, number=None):
         """Gitea shows a push to a pull request a moment late."""
         self.project.wait_for(lambda: condition() or (self.turn(number), condition())[1])
 
     def comments(self, number, kind):
-        bodies = (each["body"] for each in self.listed(f"/issues/{number}/comments"))
-        marker = f"<!-- whyred {kind} "
+        marker, bodies = f"<!-- whyred {kind} ", self.bodies(number)
         return [body.partition("-->")[2].strip() for body in bodies if body.startswith(marker)]
 
     def replies(self, number):
@@ -160,20 +128,8 @@ class Stage:
     def verdict(self, number):
         return self.verdict_on(self.head(number))
 
-    def verdict_on(self, commit):
-        listed = self.listed(f"/commits/{commit}/statuses")
-        last = max((s for s in listed if s["context"] == "whyred"), key=lambda s: s["id"])
-        return last.get("state") or last["status"]
-
-    def is_merged(self, number):
-        return bool(self.ask("GET", f"/pulls/{number}")["merged_at"])
-
     def times_landed(self, number):
         return sum(bool(re.search(rf"^Change \(#{number}\)$", each)) for each in self.subjects())
-
-    def issues(self):
-        """By title, with pull requests."""
-        return {each["title"]: each for each in self.listed("/issues?state=all")}
 
     def tickets(self):
         address = self.project.environment.get("WHYRED_DB")
@@ -184,15 +140,141 @@ class Stage:
         shutil.rmtree(self.project.path / ".whyred")
 
 
-class OnGitHub(Stage):
+class InMemory(Stage):
+    """The bot runs in this process, on a `MemoryForge`."""
+
+    APPROVE, OBJECT, KIND = "approval", "objection", "memory"
+
+    def __init__(self, repository):
+        self.forge = MemoryForge(repository.project.top / "forge.git")
+        self.forge.writers |= {"author", "reviewer"}
+        self.token = self.forge.token()
+        super().__init__(repository, self.forge.repository, str(self.forge.folder))
+
+    def connect(self):
+        return nullcontext(self.forge)
+
+    def turn(self, number=None, *flags, on_action=None):
+        actions, path = [], self.project.path
+        events = [ForgeEvent(self.name, pull=number)] if number else []
+        turn = Turn(events, sweeps=not number, is_dry="--dry-run" in flags)
+        mirror = self.project.top / "mirror" / "trunk"
+        assert not take_turn(self.forge, mirror, path, None, turn, on_action or actions.append)
+        return [each.what for each in actions]
+
+    def ci(self, commit, branch, number=None, **tests):
+        report, state = junit(test_ok=None, **tests), "failed" if any(tests.values()) else "passed"
+        self.forge.builds.run(Head(commit, branch, number), report, state)
+
+    def open_pull(self, branch):
+        return self.forge.open_pull(branch, "main", "Change", "", "author").number
+
+    def review(self, number, user="reviewer", event=None):
+        self.forge.add_review(number, user, event or self.APPROVE)
+
+    def retarget(self, number, branch):
+        self.forge.retarget(number, branch)
+
+    def status(self, commit, context, state):
+        self.forge.add_status(commit, context, state)
+
+    def say(self, number, text, user="author"):
+        self.forge.comment(number, text, user)
+
+    def bodies(self, number):
+        return [each.body for each in self.forge.comments(number)]
+
+    def verdict_on(self, commit):
+        last = [each for each in self.forge.statuses(commit) if each.name == "whyred"][-1]
+        return next(state for state, shown in CONCLUSIONS.items() if shown == last.conclusion)
+
+    def is_merged(self, number):
+        return self.forge.pull(number).state == "merged"
+
+    def settle(self, branch, number=None):
+        self.forge.pulls()
+
+    def pass_time(self):
+        self.forge.clock.tick()
+
+    def require(self, context):
+        self.forge.required.append(context)
+
+
+class RestStage(Stage):
+    """The bot runs as the real command, and people act through the REST API."""
+
+    def connect(self):
+        """Return a client in this process. It reads its token from WHYRED_TOKEN."""
+        address = ForgeAddress(self.KIND, str(self.client.base_url).rstrip("/"), self.name)
+        return connected(address, lambda seconds, _: time.sleep(seconds))
+
+    def open_pull(self, branch):
+        fields = {"head": branch, "base": "main", "title": "Change"}
+        return self.ask("POST", "/pulls", "author", **fields)["number"]
+
+    def retarget(self, number, branch):
+        self.ask("PATCH", f"/pulls/{number}", base=branch)
+
+    def bodies(self, number):
+        return [each["body"] for each in self.listed(f"/issues/{number}/comments")]
+
+    def ask(self, method, path, user=None, **body):
+        url, headers = f"/repos/{self.name}{path}", {"Sudo": user} if user else {}
+        reply = self.client.request(method, url, headers=headers, json=body or None)
+        assert reply.is_success, reply.text
+        return reply.json() if reply.content else None
+
+    def listed(self, path):
+        reply = self.client.get(f"/repos/{self.name}{path}")
+        found = reply.json()
+        while following := reply.links.get("next"):
+            found += (reply := self.client.get(following["url"])).json()
+        return found
+
+    def review(self, number, user="reviewer", event=None):
+        fields = {"event": event or self.APPROVE, "commit_id": self.head(number), "body": "Seen."}
+        self.ask("POST", f"/pulls/{number}/reviews", user, **fields)
+
+    def status(self, commit, context, state):
+        self.ask("POST", f"/statuses/{commit}", context=context, state=state)
+
+    def say(self, number, text, user="author"):
+        return self.ask("POST", f"/issues/{number}/comments", user, body=text)
+
+    def turn(self, number=None, *flags):
+        """Take a turn on an event about that pull request, or sweep. Return its actions."""
+        done = self.project.run(*self.bot(number), "--json", *flags)
+        assert done.returncode == 0, done.stderr
+        return [each["what"] for each in json.loads(done.stdout)["deeds"]]
+
+    def bot(self, number=None):
+        event = {"repository": {"full_name": self.name}, "pull_request": {"number": number}}
+        (path := self.project.top / f"{uuid.uuid4().hex}.json").write_text(json.dumps(event))
+        return *COMMAND, "bot", *(("--event", str(path)) if number else ())
+
+    def verdict_on(self, commit):
+        listed = self.listed(f"/commits/{commit}/statuses")
+        last = max((s for s in listed if s["context"] == "whyred"), key=lambda s: s["id"])
+        return last.get("state") or last["status"]
+
+    def is_merged(self, number):
+        return bool(self.ask("GET", f"/pulls/{number}")["merged_at"])
+
+    def issues(self):
+        """Return the issues and pull requests by title."""
+        return {each["title"]: each for each in self.listed("/issues?state=all")}
+
+
+class OnGitHub(RestStage):
     """Its CI is GitHub Actions, whose reports the bot pulls."""
 
-    APPROVE, KIND = "APPROVE", "github"
+    APPROVE, OBJECT, KIND = "APPROVE", "REQUEST_CHANGES", "github"
 
     def __init__(self, repository, client, fake):
-        self.fake, self.token = fake, fake.TOKEN
+        self.client, self.fake, self.token = client, fake, fake.TOKEN
         fake.writers |= {"author", "reviewer"}
-        super().__init__(repository, client, "o/r", str(fake.folder))
+        super().__init__(repository, "o/r", str(fake.folder))
 
     def ci(self, commit, branch, number=None, **tests):
         fake, tests = self.fake, {"test_ok": None} | tests
@@ -222,7 +304,7 @@ class OnGitHub(Stage):
         run |= ending | {"updated_at": fake.tick()}
 
     def build(self, commit, job, conclusion, workflow=1, event="pull_request"):
-        """Of one job, which is running if it has no conclusion."""
+        """Add a build of one job, which is running if it has no conclusion."""
         fake, own = self.fake, {"full_name": "o/r"}
         state = {"status": "completed" if conclusion else "in_progress", "conclusion": conclusion}
         run = {"id": next(fake.ids), "name": "CI", "head_sha": commit, "workflow_id": workflow}
@@ -243,16 +325,17 @@ class OnGitHub(Stage):
         self.fake.required.append(context)
 
 
-class OnGitea(Stage):
+class OnGitea(RestStage):
     """Its CI ingests its own reports, and sets a status."""
 
-    APPROVE, KIND = "APPROVED", "gitea"
+    APPROVE, OBJECT, KIND = "APPROVED", "REQUEST_CHANGES", "gitea"
 
     def __init__(self, repository, gitea):
         name, self.token, self.attempts = f"r{uuid.uuid4().hex[:8]}", gitea.token, []
         gitea.post("/user/repos", json={"name": name, "default_branch": "main"}).raise_for_status()
         origin = gitea.address.removesuffix("/api/v1").replace("//", f"//bot:{gitea.token}@")
-        super().__init__(repository, gitea, f"bot/{name}", f"{origin}/bot/{name}.git")
+        self.client = gitea
+        super().__init__(repository, f"bot/{name}", f"{origin}/bot/{name}.git")
         for user in ("author", "reviewer"):
             self.ask("PUT", f"/collaborators/{user}", permission="write")
         self.project.environment |= {"GITHUB_API_URL": gitea.address, "GITEA_TOKEN": gitea.token}
@@ -291,6 +374,11 @@ def peopled_gitea(gitea):
         user = {"username": name, "email": f"{name}@example.invalid", "password": uuid.uuid4().hex}
         gitea.post("/admin/users", json=user | {"must_change_password": False}).raise_for_status()
     return gitea
+
+
+@pytest.fixture
+def in_memory(repository):
+    return InMemory(repository)
 
 
 @pytest.fixture

@@ -1,9 +1,11 @@
 """Finding the forge and the repository."""
 
+from dataclasses import replace
+
 import pytest
 
 from whyred.core.errors import UsageError
-from whyred.forge.connect import find_address
+from whyred.forge.connect import PROVIDERS, find_address
 
 
 @pytest.mark.parametrize(
@@ -28,3 +30,16 @@ def test_the_address(repository, monkeypatch, remote, flags, expected):
         assert expected is None
     else:
         assert (found.kind, found.url, found.repository) == expected
+
+
+def test_only_a_forge_that_has_subgroups_takes_them(repository, monkeypatch):
+    for name in ("GITHUB_REPOSITORY", "GITHUB_API_URL"):
+        monkeypatch.delenv(name, raising=False)
+    nested = replace(PROVIDERS["gitea"], api_endings=("/api/v4",), api_path="", name_parts=None)
+    monkeypatch.setitem(PROVIDERS, "nested", nested)
+    repository.git("remote", "add", "origin", "ssh://git@h:22/a/b/c.git")
+    assert find_address(repository.path, None, "https://h/api/v4", None).repository == "a/b/c"
+    assert find_address(repository.path, None, "https://h/a/api/v1", None).repository == "b/c"
+    for kind, name in (("gitea", "a/b/c"), ("nested", "a/../c"), ("nested", "c")):
+        with pytest.raises(UsageError, match="which repository"):
+            find_address(repository.path, kind, "https://h", name)
