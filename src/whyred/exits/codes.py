@@ -1,4 +1,4 @@
-"""Exit codes in words. As in `subprocess`, a negative code is the signal that killed a process."""
+"""Explain exit codes. As in `subprocess`, a negative code is the signal that killed a process."""
 
 import signal
 from contextlib import suppress
@@ -38,7 +38,7 @@ MISTAKEN = ("SIGABRT", "SIGKILL", "SIGSEGV", "SIGTERM")
 
 
 def signal_of(code: int | None) -> str | None:
-    """The name of the signal that killed a process which ended with this code."""
+    """Return the name of the signal that this code stands for, if any."""
     if code is None or not 0 < -code < SHELL_BASE:
         return None
     with suppress(ValueError):
@@ -54,7 +54,7 @@ def brief(code: int) -> str:
 
 
 def explain(code: int, *, relayed: bool = False) -> str:
-    """`relayed`: we saw the signal that this status stands for kill a process below this one."""
+    """Explain the code. It is `relayed` if we saw the matching signal kill a descendant."""
     if name := signal_of(code):
         return f"killed by {name}" + (f": {SIGNALS[name]}" if name in SIGNALS else "")
     if (status := code % 2**32) >= 1 << 31:  # Some tools print these as negative numbers.

@@ -64,7 +64,7 @@ def expect_exit(
 
 
 def _wanted(ending: Expected | Mapping[int, Expected], ranks: int | None) -> list[list[int]]:
-    """For each rank, the codes that will do."""
+    """Return the acceptable codes for each rank."""
     if ranks is not None and (type(ranks) is not int or ranks < 1):
         raise ValueError(f"ranks must be a number from 1 up, not {ranks!r}")
     if not isinstance(ending, Mapping):
@@ -146,7 +146,7 @@ def _is_theirs(frame: stacks.StackFrame) -> bool:
 
 
 def _first_to_die(ranks: list[Rank]) -> Rank | None:
-    """If it is clear, and others died or hung after it."""
+    """Return the rank that clearly died first, if others died or hung after it."""
     troubled = [rank for rank in ranks if rank.process.returncode != 0]
     times = [rank.ended_at or float("inf") for rank in troubled]
     if len(times) < 2 or times.count(min(times)) > 1:

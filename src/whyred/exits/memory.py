@@ -21,7 +21,7 @@ class MemoryKills:
         return now is not None and self.before is not None and now > self.before
 
     def explain(self) -> str:
-        """A SIGKILL whose sender we did not see. A counter does not say who its victim was."""
+        """Explain a SIGKILL from an unseen sender. The counter does not name its victim."""
         if self.before is None:
             return "killed by SIGKILL; this system does not say whether for lack of memory"
         if not self.happened:
@@ -32,7 +32,7 @@ class MemoryKills:
 
 @cache
 def _counter(root: Path) -> Path:
-    """The narrowest one that covers this process."""
+    """Return the narrowest counter that covers this process."""
     candidates = []
     with suppress(OSError, ValueError):
         for line in (root / "proc/self/cgroup").read_text().splitlines():

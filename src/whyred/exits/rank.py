@@ -1,4 +1,4 @@
-"""One process of `expect_exit`: how it is started and watched, and what runs inside it."""
+"""Start and watch one process of `expect_exit`. That process runs `main`."""
 
 import faulthandler
 import os
@@ -52,7 +52,7 @@ class Rank:
         return path.read_text(errors="replace") if path.exists() else ""
 
     def look(self) -> tuple[str | None, list[stacks.Stack]]:
-        """What it waits for and its stacks; if it has ended, the stacks of its crash."""
+        """Return what it waits for and its stacks, or the stacks of its crash if it has ended."""
         if self.ended_at is not None:
             return None, stacks.parse_crash(self.read("stacks"))
         kernel, found = waits.kernel_wait(self.process.pid), []
@@ -78,7 +78,7 @@ class Rank:
                     os.kill(pid, signal.SIGKILL)
 
     def _strays(self) -> list[int]:
-        """Daemons leave the process group, but keep the environment (Linux)."""
+        """Find its daemons, which leave the process group but keep the environment (Linux)."""
         found = []
         for environment in Path("/proc").glob("[0-9]*"):
             with suppress(OSError):

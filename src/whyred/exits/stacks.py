@@ -1,4 +1,4 @@
-"""Stacks, as faulthandler and py-spy give them."""
+"""Parse the stacks that faulthandler and py-spy print."""
 
 import json
 import linecache
@@ -41,7 +41,7 @@ class Stack(NamedTuple):
 
 
 def parse_faulthandler(text: str) -> list[Stack]:
-    """One dump. The thread that crashed comes first; with no crash, the main thread does."""
+    """Parse one dump. The thread that crashed comes first, or else the main thread."""
     threads: list[tuple[str, list[StackFrame]]] = []
     current = -1  # The main thread is the oldest, and is dumped last.
     for line in text.splitlines():
@@ -56,13 +56,13 @@ def parse_faulthandler(text: str) -> list[Stack]:
 
 
 def parse_crash(text: str) -> list[Stack]:
-    """The last fatal error's dump, among other output."""
+    """Parse the last fatal error's dump, among other output."""
     _, found, dump = text.rpartition(CRASH)
     return parse_faulthandler(found + dump) if found else []
 
 
 def parse_py_spy(text: str) -> list[Stack]:
-    """What `py-spy dump --json` prints. The main thread comes first."""
+    """Parse the output of `py-spy dump --json`. The main thread comes first."""
     try:
         return [
             Stack(
@@ -76,7 +76,7 @@ def parse_py_spy(text: str) -> list[Stack]:
 
 
 def await_dump(pid: int, path: Path, offset: int) -> list[Stack]:
-    """What a process that was sent `DUMP_SIGNAL` adds to its file."""
+    """Wait for the stacks that a process adds to its file after `DUMP_SIGNAL`."""
     deadline, size = time.monotonic() + DUMP_TIMEOUT, offset
     while time.monotonic() < deadline:
         earlier, size = size, path.stat().st_size
@@ -95,7 +95,7 @@ def as_text(stacks: Iterable[Stack]) -> str:
 
 
 def _is_dumping(pid: int) -> bool:
-    """A busy machine can hold up a dump half way. Its signal is then pending or blocked (Linux)."""
+    """Whether the signal is pending or blocked, as when load holds up a dump (Linux)."""
     with suppress(OSError):
         masks = re.findall(rb"(?:ShdPnd|SigBlk):\s(\w+)", Path(f"/proc/{pid}/status").read_bytes())
         return any(int(mask, 16) << 1 >> (DUMP_SIGNAL or 0) & 1 for mask in masks)
@@ -103,12 +103,12 @@ def _is_dumping(pid: int) -> bool:
 
 
 def _py_spy_frame(frame: dict[str, Any]) -> StackFrame:
-    """Named as faulthandler would, with no class; or with no C++ template arguments."""
+    """Drop the class name, as faulthandler does, or the template arguments of C++."""
     name, native = frame["name"], bool(frame["module"])
     name = re.sub(r"(?<=\w)<.*>", "<...>", name) if native else name.rpartition(".")[2]
     return StackFrame(name, frame["filename"], frame["line"], native)
 
 
 def _unescaped(text: str) -> str:
-    """faulthandler writes only ASCII."""
+    """Decode faulthandler's escapes, since it writes only ASCII."""
     return _ESCAPE.sub(lambda match: chr(int(match[1][1:], 16)), text)

@@ -1,4 +1,4 @@
-"""Say what a thread waits for: by its frames, else its line of source, else the kernel's word."""
+"""Say what a thread waits for: by its frames, else its line of source, else the kernel."""
 
 import os
 import re
@@ -70,7 +70,7 @@ MACHINES = ("x86_64", "aarch64")
 
 
 def waits_for(frames: Sequence[StackFrame], kernel: str | None = None) -> str | None:
-    """Such as "waits for a lock". `frames` are innermost first; `kernel` is from `kernel_wait`."""
+    """Return words such as "waits for a lock". `kernel` is the result of `kernel_wait`."""
     frames = [frame for frame in frames if not frame.native]
     if not frames or kernel == STOPPED:
         return kernel
@@ -93,7 +93,7 @@ def is_opaque(frames: Sequence[StackFrame]) -> bool:
 
 
 def kernel_wait(pid: int) -> str | None:
-    """What the process's main thread is doing, where Linux says."""
+    """Return what the process's main thread is doing, if Linux says."""
     with suppress(OSError, ValueError, IndexError, AttributeError):
         state = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0]
         if state in (b"R", b"T"):
@@ -110,7 +110,7 @@ def _calls(frame: StackFrame) -> dict[str, str]:
 
 
 def _collective(frames: Sequence[StackFrame]) -> str | None:
-    """The public function of torch.distributed that the innermost frames belong to."""
+    """Return the public function of torch.distributed that the innermost frames belong to."""
     inside = takewhile(lambda frame: "/torch/distributed/" in frame.path.replace("\\", "/"), frames)
     names = [frame.function for frame in inside if frame.path.endswith("distributed_c10d.py")]
     return next((name for name in reversed(names) if name[0] not in "_<"), None)

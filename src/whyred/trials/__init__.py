@@ -1,1 +1,1 @@
-"""Running trials: processes, private files, time limits. `executor.Lab` is the one door."""
+"""Run the user's tests in isolation. Every trial goes through `executor.TrialExecutor`."""

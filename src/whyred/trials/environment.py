@@ -68,7 +68,8 @@ def _memory() -> int:
 def _accelerators() -> list[str]:
     found = [line for tool in ACCELERATOR_TOOLS if shutil.which(tool[0]) for line in _output(*tool)]
     is_apple = (platform.system(), platform.machine()) == ("Darwin", "arm64")
-    return [line for line in found if not line.startswith("device,")] + ["Apple GPU"] * is_apple
+    found = [line for line in found if not line.startswith("device,")]
+    return [*found, "Apple GPU"] if is_apple else found
 
 
 def _output(*command: str | Path) -> list[str]:

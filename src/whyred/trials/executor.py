@@ -43,7 +43,7 @@ class Pending:
         return self.future.result()
 
     def outcome_so_far(self) -> Outcome:
-        """Stop it now. One with `stop_after` still gives what it has recorded."""
+        """Stop the trial now. One with `stop_after` still gives what it has recorded."""
         self.stop.set()
         with suppress(CancelledError, OutOfBudget):
             return self.outcome()
@@ -55,7 +55,7 @@ class Pending:
 
 
 class TrialExecutor:
-    """A context manager: on leaving it, no process is left and the user's files are as before."""
+    """On leaving its `with` block, no process is left and the user's files are as before."""
 
     suite: Suite
 
@@ -142,7 +142,7 @@ class TrialExecutor:
         return self.runner.addresses.get(test) == (test, 0, 1)
 
     def begun_like(self, control: Trial, trial: Trial) -> Trial:
-        """Forks after collection share what was drawn at import, so they are no fair control."""
+        """Start the control as the trial starts, since forks share what was drawn at import."""
         start = self.runner.start_of(trial)
         return control if self.runner.start_of(control) == start else replace(control, start=start)
 
@@ -154,7 +154,7 @@ class TrialExecutor:
     def collect(
         self, on_configured: Callable[[], None] = lambda: None, *, whole: bool = True
     ) -> Suite:
-        """Trials can be submitted from `on_configured` on; only fresh ones start that early.
+        """Collect the suite. Fresh trials can start as soon as `on_configured` is called.
 
         Unless the `whole` suite is needed, files that cannot be collected are left out.
         """
@@ -178,7 +178,7 @@ class TrialExecutor:
         return suite
 
     def require_collected(self, tests: Iterable[str]) -> None:
-        """Raises UsageError with pytest's own error, if one of them is in what failed."""
+        """Raise UsageError with pytest's own error if collection failed for one of them."""
         places = {f"{test}::".replace("::", "/") for test in tests}
         for name, text in self.suite.errors:
             if any(place.startswith(f"{name.replace('::', '/')}/") for place in places):
@@ -186,7 +186,7 @@ class TrialExecutor:
                 raise UsageError(str(error), "fix that first, or set what its import needs")
 
     def use_patch(self, patch: Patch, preload: Order = ()) -> None:
-        """For all later trials. Their parent collects with it, and imports those modules."""
+        """Apply a patch to all later trials, whose parent also imports those modules."""
         if patch != self._patch:
             self._cancel_all()
             self._saved, self._patch = None, patch
@@ -196,11 +196,11 @@ class TrialExecutor:
         return self._files.result() or {}
 
     def collect_again(self) -> Suite:
-        """`suite` stays as it is, and errors are the caller's to look at."""
+        """Collect again, without changing `suite` or raising for collection errors."""
         return self.runner.collect()
 
     def unstable_ids(self) -> set[str]:
-        """The suite's ids that a second collection does not give again."""
+        """Return the suite's ids that a second collection does not give again."""
         return set(self.suite.tests) - set(self.collect_again().tests)
 
     def submit(self, trial: Trial) -> Pending:
@@ -214,7 +214,7 @@ class TrialExecutor:
         return self.submit(trial).outcome()
 
     def race(self, trials: Iterable[Trial]) -> Generator[tuple[Trial, Outcome], None, None]:
-        """Outcomes in the sequence asked. Later trials start early, and closing cancels them."""
+        """Yield outcomes in the order asked. Later trials start early, and closing cancels them."""
         trials, running = iter(trials), deque[Pending]()
         try:
             while True:
@@ -242,7 +242,7 @@ class TrialExecutor:
             runner.start, runner.stepped_down, self.progress, self._saved = before
 
     def remember(self, subject: str, value: object) -> None:
-        """For as long as the saved trials hold."""
+        """Save a value for as long as the saved trials stay valid."""
         if self._saved:
             self._saved.add(subject, value)
 
@@ -251,7 +251,7 @@ class TrialExecutor:
             yield value
 
     def step_down(self, reason: str) -> bool:
-        """Trust forks less from now on. False if all trials are fresh already."""
+        """Trust forks less from now on. Return False if all trials are fresh already."""
         self._cancel_all()
         self.forget_saved_trials()
         return self.runner.distrust_forks(reason)
@@ -321,7 +321,7 @@ class TrialExecutor:
             hint = "install whyred with its `dask` extra"
             raise UsageError(f"--scheduler needs {error.name}", hint) from None
         self.progress("checking the cluster's workers")
-        self._cancel_all()  # The gate is about to change its lock.
+        self._cancel_all()  # The cluster replaces the lock that trials hold.
         self._cluster = Cluster(address, self.runner)
         self._cluster.join(self.suite, self.project_files())
 

@@ -10,7 +10,7 @@ HINT = "pass --python with the interpreter that runs your tests"
 
 
 def find_python(given: str | None, project: Path) -> Path:
-    """The one given, else the active environment's, else the project's `.venv`, else PATH's."""
+    """Try the given one, the active environment, the project's `.venv`, then PATH."""
     if given:
         expanded = os.path.expanduser(given)
         if not (found := shutil.which(expanded) or _inside(Path(expanded))):

@@ -1,4 +1,4 @@
-"""How long to wait for a test before calling it a hang, from the times measured so far."""
+"""Decide how long to wait before calling a test hung, from the times measured so far."""
 
 from copy import copy
 from typing import Self
@@ -28,7 +28,7 @@ class Limits:
         self.slowest = max(self.slowest, seconds)
 
     def about(self, order: Order) -> Self:
-        """A small copy, to send to another machine."""
+        """Return a copy with only that order's tests, to send to another machine."""
         small = copy(self)
         small.longest = {test: self.longest[test] for test in order if test in self.longest}
         small.hung = self.hung.intersection(order)
@@ -42,7 +42,7 @@ class Limits:
         self.hung |= other.hung
 
     def for_memory(self, trial: Trial) -> int | None:
-        """Looking at all objects takes memory that is not the test's."""
+        """Return None for a trial that inspects all objects, as that memory is not the test's."""
         return None if trial.inspection or "growth" in (trial.record or "") else self.memory
 
     def for_collection(self) -> float:
@@ -55,7 +55,7 @@ class Limits:
         return limit if test in self.longest else max(limit, self.unmeasured / 2)
 
     def for_any(self, test: str, trial: Trial) -> float:
-        """In a hunt, where a hang is only a lead."""
+        """Return the shorter limit that a hunt uses, where a hang is only a lead."""
         if test not in self.longest or trial.is_slowed:
             return self.for_earlier_test(test)
         return max(_limit(FIRST_HANG, self.longest[test]), self.floor)
@@ -70,7 +70,7 @@ class Limits:
         return max(_limit(rule, self.longest.get(victim, 0.0)), self.floor) + self._held_up(trial)
 
     def _held_up(self, trial: Trial) -> float:
-        """For how long the trial's own conditions and records may keep the victim."""
+        """Return the seconds that the trial's conditions and recordings may add to the victim."""
         timing, overlap = trial.conditions.timing, trial.conditions.overlap
         if overlap:
             return self.for_earlier_test(trial.order[0]) + overlap.seconds

@@ -1,4 +1,4 @@
-"""Locales to run trials in. One that is not installed is built from the system's sources."""
+"""Select a locale for trials, and build it from the system's sources if it is not installed."""
 
 import shutil
 import subprocess
@@ -10,8 +10,8 @@ ASCII = "C"
 
 
 def variables(locale: str, workspace: Path) -> dict[str, str] | None:
-    """The environment that selects it, or None if this machine cannot have it."""
-    if locale == ASCII:  # Python would otherwise take that as a wish for UTF-8.
+    """Return the variables that select the locale, or None if it is not available."""
+    if locale == ASCII:  # Python would otherwise switch to UTF-8 in this locale.
         return {"LC_ALL": locale, "PYTHONUTF8": "0"}
     if _normal(locale) in _installed():
         return {"LC_ALL": locale}

@@ -1,4 +1,4 @@
-"""The environment, ready to paste into a bug report."""
+"""Format the environment for a bug report."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Outcomes kept between calls, so that a second call resumes where the first stopped."""
+"""Keep outcomes between calls, so that a second call resumes where the first stopped."""
 
 import hashlib
 import os
@@ -26,7 +26,7 @@ Listing = dict[str, tuple[int, int]]
 
 
 def list_files(project: Path) -> Listing | None:
-    """Size and time of each of the project's files, caches and environments aside."""
+    """Return each file's size and time, without caches and environments; None if too many."""
     listing: Listing = {}
     for folder, folders, files in os.walk(project):
         if "pyvenv.cfg" in files or "CACHEDIR.TAG" in files:
@@ -43,6 +43,7 @@ def list_files(project: Path) -> Listing | None:
 
 
 def fingerprint(setup: Setup, suite: Suite, listing: Listing) -> str:
+    """Return a digest of everything that saved outcomes depend on."""
     # What a shell redirects our own output to is no change to the project.
     ours = set()
     for descriptor in (1, 2):
@@ -103,7 +104,7 @@ class SavedTrials:
 
 
 def mask_again(path: Path) -> None:
-    """A value that we saved may have turned out to be a secret since then."""
+    """Mask the saved values that have since turned out to be secrets."""
     with suppress(OSError, UsageError):
         header, *lines = old = path.read_bytes().splitlines(keepends=True) or [b""]
         if (new := [header, *(_without_secrets(line.rstrip()) for line in lines)]) != old:
@@ -111,8 +112,9 @@ def mask_again(path: Path) -> None:
 
 
 def _without_secrets(data: bytes) -> bytes:
-    """The line to save. A failure's message can be masked, but anything else must come back as it
-    was. A value with a secret there is not saved, and the next call finds it again.
+    """Return the line to save, with failure messages masked.
+
+    Other fields must load unchanged, so a value with a secret in one of them is not saved.
     """
     try:
         value = _with_masked_messages(msgspec.json.decode(data))

@@ -1,4 +1,4 @@
-"""The `.whyred` folder, and the folders that every trial must find unchanged."""
+"""Lock the `.whyred` folder, recover from a killed run, and report on the user's files."""
 
 import os
 import re
@@ -22,7 +22,7 @@ OF_PYTEST = f"{os.sep}pytest-of-"  # The folder of `tmp_path`
 
 
 class Workspace:
-    """Held by one whyred at a time: their trials could share files, ports or a database."""
+    """Only one whyred may hold it, since trials could share files, ports or a database."""
 
     def __init__(self, project: Path, part: str = "") -> None:
         """A Dask worker has a `part` of the folder to itself."""
@@ -37,7 +37,7 @@ class Workspace:
         self.opened = False
 
     def is_free(self) -> bool:
-        """If not, it cannot be opened afterwards."""
+        """Try to take the lock. After False, this workspace can no longer be used."""
         if not (is_ours := lock_file(self.lock)):
             os.close(self.lock)
         return is_ours

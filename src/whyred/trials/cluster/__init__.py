@@ -1,1 +1,1 @@
-"""Trials on a Dask cluster. Only these modules import Dask."""
+"""Run trials on a Dask cluster. Only these modules import Dask."""

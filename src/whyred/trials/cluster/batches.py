@@ -1,4 +1,4 @@
-"""A Dask task costs about as much as a quick trial does, so several of those share one."""
+"""Group quick trials into one Dask task, since a task costs about as much as such a trial."""
 
 import threading
 import time
@@ -13,7 +13,7 @@ FORK, GATHERING = 0.02, 0.004  # Seconds
 
 
 class Batch:
-    """Its task is let go, and so cancelled, once no trial waits for it."""
+    """The trials of one task, which is cancelled once nobody waits for any of them."""
 
     def __init__(self) -> None:
         self.trials: list[RemoteTrial] = []
@@ -37,7 +37,7 @@ class Batches:
         self.size = 1  # That suited the latest trial
 
     def join(self, remote: RemoteTrial) -> tuple[Batch, int]:
-        """With the errand's place in it. The first to join waits for others, and sends it."""
+        """Return a batch and the trial's index. The first to join waits for others and sends."""
         self.size = size = _size_for(remote)
         with self.lock:
             has_room = self.open and len(self.open.trials) < size
@@ -47,7 +47,7 @@ class Batches:
             batch.waiting += 1
             self.open = batch if size > 1 else self.open
         if not place:
-            time.sleep(GATHERING * (size > 1))
+            time.sleep(GATHERING if size > 1 else 0)
             self._send(batch)
         return batch, place
 

@@ -31,7 +31,7 @@ MISMATCH = "give it the same checkout and packages, and start it in that checkou
 
 class Cluster:
     def __init__(self, address: str, runner: PytestRunner) -> None:
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)  # We say what matters.
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)  # Our notes replace its logs.
         self.runner, self.name = runner, f"whyred-{uuid.uuid4().hex}"
         self.notes: dict[str, None] = {}
         self.threads, self.next_count = 0, 0.0
@@ -46,11 +46,11 @@ class Cluster:
 
     @property
     def width(self) -> int:
-        """Each thread has its next batch waiting."""
+        """Enough trials for each worker thread to have its next batch waiting."""
         return 2 * self.threads * self.batches.size
 
     def join(self, suite: Suite, listing: Listing) -> None:
-        """Each worker checks itself against us, and collects."""
+        """Have each worker compare its checkout and environment with ours, then collect."""
         setup = self.runner.setup
         plugin = worker.ClusterWorker(
             self.name,
@@ -84,7 +84,7 @@ class Cluster:
         self._count_threads()
 
     def run(self, trial: Trial, stop: threading.Event) -> Outcome | None:
-        """None if it has to run here. Dask gives a lost worker's trials to another."""
+        """Return None if it has to run here. Dask gives a lost worker's trials to another."""
         runner = self.runner
         has_checkpoint = trial.resume and runner.factory.checkpoint_for(trial)
         if has_checkpoint or not self._count_threads():
@@ -148,7 +148,7 @@ class Cluster:
 
 
 def _within(seconds: float, call: Callable[[], Any]) -> Any:
-    """Dask waits for ever on a frozen peer. Raises TimeoutError, and leaves the call behind."""
+    """Abandon the call with TimeoutError, since Dask waits for ever on a frozen peer."""
     future = Future[Any]()
 
     def run() -> None:

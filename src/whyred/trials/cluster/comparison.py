@@ -1,8 +1,8 @@
-"""Whether another machine has the same code and the same environment."""
+"""Check that another machine has the same code and the same environment."""
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from whyred import __version__
@@ -25,7 +25,7 @@ MOST_NAMED = 5
 
 
 def compared_files(project: Path, listing: Listing) -> list[str]:
-    """What git tracks, and any other source or settings file."""
+    """Return what git tracks, and any other source or settings file."""
     sources = (os.path.relpath(path, project) for path in listing if path.endswith(SOURCES))
     return sorted({*git.paths(project, "ls-files"), *sources})
 
@@ -45,22 +45,20 @@ def environment_facts(python: Path) -> Facts:
 
 
 def differences(ours: Facts, theirs: Facts) -> list[str]:
-    """In words, as the client would put it."""
-
-    def all_of_them() -> Iterator[str]:
-        for name in sorted(ours | theirs):
-            here, there = (facts.get(name) or "absent" for facts in (ours, theirs))
-            if here != there and name.startswith("file ") and "absent" not in (here, there):
-                yield f"{name} has other contents"
-            elif here != there:
-                yield f"{name} is {there} there" + f", and {here} here" * (
-                    not name.startswith("file ")
-                )
-
-    found = list(all_of_them())
-    return found[:MOST_NAMED] + [f"and {len(found) - MOST_NAMED:,} more"] * (
-        len(found) > MOST_NAMED
-    )
+    """Describe the first few differences, from the client's point of view."""
+    found = []
+    for name in sorted(ours | theirs):
+        here, there = (facts.get(name) or "absent" for facts in (ours, theirs))
+        if here == there:
+            continue
+        if not name.startswith("file "):
+            found.append(f"{name} is {there} there, and {here} here")
+        elif "absent" in (here, there):
+            found.append(f"{name} is {there} there")
+        else:
+            found.append(f"{name} has other contents")
+    more = len(found) - MOST_NAMED
+    return [*found[:MOST_NAMED], f"and {more:,} more"] if more > 0 else found
 
 
 def _digest(path: Path) -> str:

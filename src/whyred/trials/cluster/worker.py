@@ -1,4 +1,4 @@
-"""Our side of a Dask worker: an engine that keeps its fork server warm between trials."""
+"""Run trials on a Dask worker, with a runner that keeps its paused parents between them."""
 
 import asyncio
 import os
@@ -41,7 +41,7 @@ class RemoteTrial:
 
 @dataclass
 class TrialBatch:
-    """Dask would search a bare list for tasks."""
+    """Wraps the list, which Dask would otherwise search for tasks."""
 
     trials: list[RemoteTrial]
 
@@ -60,7 +60,7 @@ class ClusterWorker(WorkerPlugin):
         collected: set[str],
         timeout: float,
     ) -> None:
-        """`folder` leads from the project to where pytest is run. `patience` is for collection."""
+        """`folder` leads from the project to where pytest is run. `timeout` is for collection."""
         self.name, self.settings, self.folder, self.hash_seed = name, setup, folder, hash_seed
         self.files, self.environment = files, environment
         self.collected, self.timeout = collected, timeout
@@ -90,7 +90,7 @@ class ClusterWorker(WorkerPlugin):
                 self.busy, self.last_use = self.busy - 1, time.monotonic()
 
     def open(self) -> PytestRunner:
-        """Raises UsageError if this worker's checkout or environment is not the client's."""
+        """Start the runner. Raises UsageError if this worker differs from the client."""
         with self.lock:
             if self.runner:
                 return self.runner
@@ -125,7 +125,7 @@ class ClusterWorker(WorkerPlugin):
             runner.workspace.close()
 
     def _own_setup(self) -> Setup:
-        """The checkout in which the worker was started; else the one at the client's path."""
+        """Use the checkout in which the worker started, or else the one at the client's path."""
         project, given = find_project(), self.settings
         files = [name.removeprefix("file ") for name in self.files]
         if not any(os.path.exists(project / name) for name in files if name.endswith(".py")):
@@ -168,7 +168,7 @@ def run_batch(name: str, batch: TrialBatch) -> list[Answer]:
 
 
 def _answer(worker: Any, name: str, remote: RemoteTrial) -> Answer:
-    """A worker that cannot do it says why; a cancelled one returns None."""
+    """Return the outcome, the reason why this worker cannot run it, or None if cancelled."""
     with suppress(KeyError, *ENDED):
         try:
             plugin: ClusterWorker = worker.plugins[name]

@@ -10,7 +10,7 @@ Advice = Literal["split", "empty", "runner"]
 
 
 class Cost(Struct, frozen=True):
-    """Of one test, without the wider fixtures that it happened to set up; or of one fixture."""
+    """The cost of a fixture, or of a test without the wider fixtures that it set up."""
 
     name: str
     seconds: float
@@ -28,14 +28,14 @@ class Cost(Struct, frozen=True):
 
 
 class Iteration(Struct, frozen=True):
-    """One turn of a loop or, far into a long one, several."""
+    """One iteration of a loop or, far into a long loop, several together."""
 
     loop: int  # Its line
     size: int | None  # Of the whole loop, where its iterables tell
     count: int
     values: str
     seconds: float
-    memory: int  # Afterwards
+    memory: int  # The memory afterwards
     peak: int
     began: float = 0
 
@@ -49,7 +49,7 @@ class Slices(Struct, frozen=True):
 
 class Holding(Struct, frozen=True):
     name: str
-    freed: int  # By putting it back as it was
+    freed: int  # The memory freed by restoring it
 
 
 class Growth(Struct, frozen=True):

@@ -33,7 +33,7 @@ class Descendant(Struct, frozen=True, omit_defaults=True):
 
     @property
     def died(self) -> bool:
-        """Badly, and not because its own family stopped it."""
+        """Whether it ended badly, without being stopped by another of the trial's processes."""
         is_bad = self.exit_code is not None if self.is_pytest else bool(self.exit_code)
         return is_bad and not self.killed_by
 

@@ -22,7 +22,9 @@ Record = Literal[
 class Footprint(Struct, frozen=True):
     names: frozenset[str] = frozenset()  # Mentioned by the project's code that the victim ran
     library_names: frozenset[str] = frozenset()  # The same, with installed libraries' code
-    calls: frozenset[str] = frozenset()  # By that code, such as "time.time" or "datetime.now"
+    calls: frozenset[str] = (
+        frozenset()
+    )  # What that code called, such as "time.time" or "datetime.now"
     kinds: frozenset[str] = frozenset()  # Of the values in the project's code; and "hash"
     started: frozenset[str] = frozenset()  # "thread", "task" and "process"
     hosts: tuple[str, ...] = ()  # That it looked up or connected to, other than its own servers

@@ -42,7 +42,7 @@ class Body(Struct, frozen=True):
 
     path: str
     test: str  # The test function's name
-    function: str  # That of the one with these lines, which may be a helper
+    function: str  # The function with these lines, which may be a helper
     first: int
     last: int
     targets: tuple[str, ...]
@@ -68,11 +68,11 @@ class Dependence(Struct, frozen=True):
 
 
 class Watched(Struct, frozen=True):
-    """One test's way through a body."""
+    """What one test did in a loop's body."""
 
     test: str
     imported: tuple[str, ...]  # The libraries' modules that it was the first to import
-    calls: int  # Of the function
+    calls: int  # How often it called the body's function
     turns: tuple[Turn, ...]
     labels: frozenset[Label]
     changes_its_values: bool

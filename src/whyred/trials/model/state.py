@@ -12,7 +12,7 @@ class Change(Struct, frozen=True):
     root_kind: str = "module"  # Or "fixture", "parameter" or "process"
     root: str = ""
     path: str = ""
-    origin: str = "project"  # Of the root; or "library" or "standard"
+    origin: str = "project"  # Whose the root is: also "library" or "standard"
     key: str | None = None  # As source code, if it has a simple one
     ordinal: int = 0  # Among its owner's changes
     before: str = ""
@@ -21,12 +21,12 @@ class Change(Struct, frozen=True):
     after_literal: str | None = None
     is_descriptor: bool = False  # Reading the old attribute would run code.
     is_weak: bool = False  # It is an entry in a weak dictionary.
-    method: str = ""  # That empties a cache
+    method: str = ""  # The method that empties a cache
     getter: str = ""  # Code that reads a setting
     setter: str = ""  # Code that sets it to `saved`
     file: str = ""  # The absolute path of a file
     fixture: str = ""  # The wider fixture that made it, and that still lives after the culprit
-    constant: tuple[str, str, bool] | None = None  # That holds it: module, name, whether a `str`
+    constant: tuple[str, str, bool] | None = None  # Its holder: module, name, whether a `str`
 
     @property
     def was_absent(self) -> bool:
@@ -49,19 +49,19 @@ class Write(Struct, frozen=True):
 
 
 class Definition(Struct, frozen=True):
-    """Of a test or a fixture."""
+    """Where a test or a fixture is defined."""
 
     path: str
     line: int
     is_unittest: bool = False
-    seconds: float | None = None  # That a fixture's set-up took
+    seconds: float | None = None  # The time of a fixture's set-up
 
 
 class Inspection(Struct, frozen=True):
     """Look at the state around one culprit, then put some of its changes back."""
 
     test: int | None = None  # The culprit's index in the order
-    through: int | None = None  # That of the last one, to take several together
+    through: int | None = None  # The last culprit's index, to take several together
     file: str | None = None  # Or the file that it is; with neither, the earlier process
     put_back: tuple[Change, ...] = ()
     ends: tuple[str, ...] = ()  # Wider fixtures to end, besides those that made `put_back`
@@ -76,15 +76,15 @@ class Findings(Struct, frozen=True):
     fixtures: dict[str, Definition]
     culprit: Definition | None
     victim: Definition | None
-    seconds: float  # That the look before the culprit took
+    seconds: float  # The time of the inspection before the culprit
 
 
 class Leak(Struct, frozen=True):
-    """A change whose putting back cured the victim."""
+    """A change that fails the victim, which passed once it was undone."""
 
     change: Change
     culprit: str
     write: Write | None = None
     code: str = ""  # The line that wrote it
-    library: str | None = None  # Which is at fault, if the tests are not
+    library: str | None = None  # The library at fault, if the tests are not
     findings: Findings | None = None

@@ -28,7 +28,7 @@ class Setup(Struct, frozen=True):
 
 
 class Configuration(Struct, frozen=True):
-    """Known before collection."""
+    """pytest's configuration, which is known before collection."""
 
     root: str
     ini: str

@@ -11,7 +11,7 @@ WAITS = (0, 9)  # FUTEX_WAIT and FUTEX_WAIT_BITSET
 
 
 def waits_forever(pid: int) -> str | None:
-    """If every thread waits, with no timeout, for a lock that only they could release: how.
+    """Describe the waits if every thread waits, with no timeout, for a lock of this process.
 
     Threads are read one after another, so only two equal answers in a row are a deadlock.
     """

@@ -1,4 +1,4 @@
-"""From what we saw of a trial's processes to an account of how each ended."""
+"""Explain how each of a trial's processes ended."""
 
 import os
 import re
@@ -28,7 +28,7 @@ SYSTEM_LIBRARY = re.compile(r"(^|/)(libc|libpthread|libstdc\+\+|libpython|python
 def describe(
     tree: ProcessTree, failure: Failure | None, memory: MemoryKills, root: str
 ) -> tuple[Descendant, ...]:
-    """In order of death. Those that ran on come last."""
+    """Return the processes in order of death, with those still running last."""
     main = tree.main
     members = [m for m in list(tree.members.values()) if m is not main and _is_worth_showing(m)]
     if failure and failure.exit_code is not None:
@@ -51,7 +51,8 @@ class _Reporter:
     def descendant(self, member: TrackedProcess, died_first: bool) -> Descendant:
         hung, killer = self._is_hung(member), self._killer(member)
         was_waiting = hung or killer or member.is_running
-        stacks = _trimmed(member.stacks if was_waiting else member.last_stacks * bool(member.code))
+        at_death = member.last_stacks if member.code else []
+        stacks = _trimmed(member.stacks if was_waiting else at_death)
         places = [self._place(stack) for stack in stacks]
         if was_waiting:
             others = [waits.waits_for(stack.frames) for stack in stacks[1:]]
@@ -77,7 +78,7 @@ class _Reporter:
         )
 
     def moments(self, member: TrackedProcess) -> tuple[float, float]:
-        """Between which it began to die."""
+        """Return the two times between which it began to die."""
         # Shutting Python down closes its sockets, so a peer can fail and end before it does.
         if member.left_at < member.dead_at < inf and not self._killer(member):
             return member.left_at, member.left_at
@@ -102,7 +103,7 @@ class _Reporter:
         return (failure.symptom == "hang" or failure.exception in TIMEOUTS) and not is_idle
 
     def _killer(self, member: TrackedProcess) -> TrackedProcess | None:
-        """The relative that stopped it."""
+        """Return the process in this tree that stopped it, if any."""
         signals = (-member.code,) if codes.signal_of(member.code) and member.code else STOPPING
         senders = (self.members.get(member.senders.get(number, 0)) for number in signals)
         return next((sender for sender in senders if sender and sender is not member), None)
@@ -162,12 +163,12 @@ class _Reporter:
 
 
 def _quoted(word: str) -> str:
-    """For the eye only."""
+    """Quote a word for display. The result is not safe for a shell."""
     return f'"{word}"' if "'" in word and '"' not in word else shlex.quote(word)
 
 
 def _is_worth_showing(member: TrackedProcess) -> bool:
-    """A vfork that never ran its program is how `subprocess` finds that there is none."""
+    """Leave out helpers, and the vforks with which `subprocess` fails to find a program."""
     return not (member.is_helper or (member.vforked and not member.command))
 
 
@@ -176,7 +177,7 @@ def _is_named(frame: StackFrame) -> bool:
 
 
 def _is_startup_frame(frame: StackFrame) -> bool:
-    """Below this frame, a stack shows only how the test or the child was started."""
+    """Whether this frame and its callers only start the test or the child."""
     return frame.function in ("pytest_pyfunc_call", "call_fixture_func") or (
         frame.function == "_bootstrap" and frame.path.endswith("process.py")
     )

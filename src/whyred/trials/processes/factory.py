@@ -1,4 +1,4 @@
-"""Where a trial's process comes from: a fork of a paused one where that is safe, else a launch."""
+"""Start a trial's process, by forking a paused one where that is safe or else by a launch."""
 
 import os
 import sys
@@ -50,7 +50,7 @@ class ProcessFactory:
     def launch(
         self, hash_seed: str | None, variables: Variables = (), *, preload: Order | None = None
     ) -> Launched:
-        """With `preload` it serves forks. A seed of None is whatever the user's shell gives."""
+        """With `preload`, the process pauses for forks. A seed of None keeps the shell's."""
         given = {**os.environ, **dict(variables)}.items()
         environment = {k: v for k, v in given if v is not None and not k.startswith(OUTER_RUN)}
         if hash_seed is not None:
@@ -115,7 +115,7 @@ class ProcessFactory:
         return parent
 
     def drop_idle_checkpoints(self, origin: Parent | None) -> None:
-        """Before a new checkpoint: each holds its own copy of the memory that its tests changed."""
+        """Free their memory, since each keeps a copy of the pages that its tests changed."""
         with self.lock:
             idle = [c for c in self.checkpoints if c is not origin and not self._is_busy(c)]
             self._drop(lambda parent: parent in idle)

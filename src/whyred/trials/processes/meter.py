@@ -1,9 +1,9 @@
 """Sample the memory of a trial's process and its descendants, from outside."""
 
+import os
 import time
 from bisect import bisect_left
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import psutil
@@ -13,6 +13,7 @@ from whyred.trials.model.costs import Cost, Iteration
 
 INTERVAL, NOTABLE = 0.01, 1 << 20
 SLOWDOWN = 20  # The time between samples, over the processor time that one takes
+LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")
 
 
 class MemoryMeter:
@@ -27,7 +28,7 @@ class MemoryMeter:
             self.files = _shared(psutil.Process(psutil.Process(pid).ppid()))
 
     def sample(self) -> int:
-        """The total now; 0 if it is too soon to look again."""
+        """Return the total memory, or 0 if it is too soon for another sample."""
         if (began := time.monotonic()) < self.due:
             return 0
         own, used = 0, time.thread_time()  # Wall time would count the waits of a loaded machine.
@@ -42,7 +43,7 @@ class MemoryMeter:
         return own + children
 
     def after_test(self) -> None:
-        """After a test: if its children added memory, see at once whether they have gone."""
+        """Sample at once if the test's children added memory, to see whether they have gone."""
         if self.children[-1] > self.settled + NOTABLE:
             self.due = 0
             self.sample()
@@ -51,7 +52,7 @@ class MemoryMeter:
     def report(
         self, began: float, costs: list[Cost], iterations: list[Iteration]
     ) -> dict[str, Any]:
-        """Fields for an outcome. The last test to begin did so at `began`."""
+        """Return an outcome's memory fields. `began` is when the last test began."""
         recent = self.totals[max(bisect_left(self.times, began) - 1, 0) :]
         return {
             "costs": tuple(map(self._with_children, costs)),
@@ -81,19 +82,21 @@ def _shared(process: psutil.Process) -> int:
 
 
 def private_memory(pid: int) -> int:
-    """What a child adds: it shares pages with the process that it was forked from."""
+    """Return the memory that a child adds, without the pages that it shares with its parent."""
     with suppress(psutil.Error):
         return int(psutil.Process(pid).memory_full_info().uss)
     return 0
 
 
 def descendants(pid: int) -> list[int]:
-    """psutil would read the whole table of processes."""
-    tasks = Path(f"/proc/{pid}/task")
-    children: list[int] = []
-    with suppress(OSError, psutil.Error):
-        if not (tasks / str(pid) / "children").exists():
-            return [child.pid for child in psutil.Process(pid).children(recursive=True)]
-        for task in tasks.iterdir():
-            children += map(int, (task / "children").read_text().split())
-    return [each for child in children for each in (child, *descendants(child))]
+    """Return the ids of a process's descendants, parents before their children."""
+    found = []
+    if LISTS_CHILDREN:  # psutil reads every process on the machine.
+        with suppress(OSError):
+            for task in os.listdir(f"/proc/{pid}/task"):
+                with suppress(OSError), open(f"/proc/{pid}/task/{task}/children") as listing:
+                    found += [int(child) for child in listing.read().split()]
+        return [each for child in found for each in (child, *descendants(child))]
+    with suppress(psutil.Error):
+        found = [child.pid for child in psutil.Process(pid).children(recursive=True)]
+    return found

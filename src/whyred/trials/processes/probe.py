@@ -1,4 +1,4 @@
-"""Handles on probe processes: launched ones, each under its keeper, and their forks."""
+"""Start, talk to and end probe processes: new interpreters under a keeper, and their forks."""
 
 import marshal
 import os
@@ -56,7 +56,7 @@ class Process:
 
     def send(self, kind: str, value: Any = None, descriptors: tuple[int, ...] = ()) -> None:
         body = marshal.dumps((kind, value), MARSHAL_VERSION)
-        with self.sending, suppress(OSError, ValueError):  # Its death is reported as an event.
+        with self.sending, suppress(OSError, ValueError):  # A dead probe gives an "exit" event.
             self.writer.write(len(body).to_bytes(4, "big") + body)
             self.writer.flush()
             if descriptors and self.channel:
@@ -73,13 +73,13 @@ class Process:
         return self.output.read(OUTPUT_TAIL).decode(errors="replace")
 
     def wind_down(self, *, interrupt: bool) -> None:
-        """Give it a moment to end by itself."""
+        """Give the process a few seconds to end by itself."""
         if interrupt:
             self._interrupt()
         self._await_exit(GRACE, used_a_server=False)
 
     def finish(self, grace: GracePeriods) -> None:
-        """Have it end as pytest would: after its current test, and with all of its teardown."""
+        """End it as pytest would: after its current test, and with all of its teardown."""
         stop_file = self.folder / f"stop-{self.pid}"
         stop_file.touch()
         try:
@@ -115,7 +115,7 @@ class Process:
         raise NotImplementedError
 
     def _connect(self) -> socket.socket:
-        """Returns the probe's end."""
+        """Open the connection, and return the probe's end of it."""
         self.channel, theirs = socket.socketpair()
         self._listen(self.channel.makefile("rb"), self.channel.makefile("wb"))
         return theirs
@@ -197,7 +197,7 @@ class Launched(Process):
         self.send("spec", spec)
 
     def cut_lifeline(self) -> None:
-        """Start its end, without waiting."""
+        """Tell the keeper to end the process, without waiting."""
         with self.sending:
             lifeline, self.lifeline = self.lifeline, None
         if lifeline is not None:
@@ -214,6 +214,7 @@ class Launched(Process):
         self._disconnect()
 
     def adopted(self) -> set[int]:
+        """Return the keeper's living children, which include any orphaned daemons."""
         import psutil
 
         with suppress(psutil.Error):
@@ -278,7 +279,7 @@ class Forked(Process):
         return None
 
     def _exit_code(self) -> int | None:
-        """Read from the zombie, which its parent reaps only when told to."""
+        """Read the code from the zombie, which its parent reaps only when told to."""
         with suppress(OSError, IndexError), open(f"/proc/{self.pid}/stat", "rb") as stat:
             fields = stat.read().rpartition(b")")[2].split()
             if fields[0] == b"Z":

@@ -22,7 +22,7 @@ ONLY_OURS = 0x40000000 | 0x20000000  # __WALL and __WNOTHREAD: no other thread's
 
 
 class Observer(Protocol):
-    """Called on a tracer's thread, while the process in question stands still."""
+    """Its methods run on a tracer's thread, while the process is stopped."""
 
     def started(self, pid: int, *, vforked: bool = False) -> object: ...
     def executed(self, pid: int) -> None: ...
@@ -34,7 +34,7 @@ class Observer(Protocol):
 def trace(task: int, observer: Observer) -> bool:
     """Follow a thread, and the processes that descend from it, until all have died.
 
-    False if the system forbids it, or something traces that thread already.
+    Return False if the system forbids it, or something traces that thread already.
     """
     if sys.platform != "linux":
         return False
@@ -81,7 +81,7 @@ def _resume(pid: int, event: int, number: int, observer: Observer) -> None:
 
 
 def _ptrace(request: int, task: int, data: int) -> bool:
-    """It fails, too, for a tracee that was killed meanwhile."""
+    """Return False on any error, such as for a tracee that has just been killed."""
     return bool(_library().ptrace(*map(ctypes.c_long, (request, task, 0, data))) == 0)
 
 

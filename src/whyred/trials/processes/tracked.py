@@ -1,4 +1,4 @@
-"""What we learn of one process of a followed trial, and how we take its stacks."""
+"""Record the state of one process in a trial, and take its stacks."""
 
 import os
 import shutil
@@ -20,7 +20,6 @@ from whyred.trials.processes import probe
 
 NOTE = "whyred "  # Starts a line that probe/relative.py wrote
 PROBE, TIMEOUT = f"{probe.PROBE.parent}{os.sep}", "pytest_timeout.py"
-LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")
 SPY_TIMEOUT = 10.0
 HELPERS = ("resource_tracker import main", "forkserver import main")  # Of multiprocessing
 
@@ -72,7 +71,7 @@ class TrackedProcess:
         return []
 
     def poll(self) -> None:
-        """Without a tracer, we see its code only while it is a zombie."""
+        """Check whether it has died. Without a tracer, only a zombie shows its exit code."""
         now = time.monotonic()
         with suppress(psutil.Error, OSError, IndexError):
             if self.handle and self.handle.is_running():
@@ -94,7 +93,7 @@ class TrackedProcess:
         return ""
 
     def notes(self) -> list[tuple[Any, ...]]:
-        """Each is a kind, a moment, and values."""
+        """Return what the process logged. Each note is a kind, a time and values."""
         found = []
         for line in self.text().splitlines():
             if line.startswith(NOTE):
@@ -106,7 +105,7 @@ class TrackedProcess:
         return any(note[0] == kind for note in self.notes())
 
     def take_stacks(self, spy: str | None = None, *, gently: bool = False) -> None:
-        """Take its stacks. A signal ends a `pause`; `gently` also spares sleeps and polls in C."""
+        """A signal would end a `pause`. With `gently`, sleeps and polls get none either."""
         self.kernel = waits.kernel_wait(self.pid)
         self.stacks = _py_spy_stacks(spy, self.pid) if spy and self.is_python else []
         undisturbed = (waits.SLEEP, waits.POLL, waits.BUSY, None) if gently else ()
@@ -119,22 +118,8 @@ class TrackedProcess:
                 self.stacks = stacks.await_dump(self.pid, self.file, offset)
 
 
-def descendants(pid: int) -> list[int]:
-    """Parents come before their children."""
-    found = []
-    if LISTS_CHILDREN:  # psutil reads every process on the machine.
-        with suppress(OSError):
-            for task in os.listdir(f"/proc/{pid}/task"):
-                with suppress(OSError), open(f"/proc/{pid}/task/{task}/children") as listing:
-                    found += [int(child) for child in listing.read().split()]
-        return [each for child in found for each in (child, *descendants(child))]
-    with suppress(psutil.Error):
-        found = [child.pid for child in psutil.Process(pid).children(recursive=True)]
-    return found
-
-
 def without_ours(stack: Stack) -> list[StackFrame]:
-    """Also without pytest-timeout's handler, which runs on top of the wait that it ends."""
+    """Drop the probe's frames, and pytest-timeout's handler on top of the wait that it ends."""
     return [f for f in stack.frames if not (f.path.startswith(PROBE) or f.path.endswith(TIMEOUT))]
 
 
@@ -144,7 +129,9 @@ def find_py_spy(python: Path) -> str | None:
 
 
 def _py_spy_stacks(spy: str, pid: int) -> list[Stack]:
-    command = [spy, "dump", "--json", "--pid", str(pid), *["--native"] * (sys.platform != "darwin")]
+    command = [spy, "dump", "--json", "--pid", str(pid)]
+    if sys.platform != "darwin":
+        command.append("--native")
     with suppress(OSError, subprocess.TimeoutExpired):
         done = subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, timeout=SPY_TIMEOUT

@@ -1,4 +1,4 @@
-"""Follow the processes of one victim. `probe/family.py` tells us when to look."""
+"""Follow the processes that the victim starts. The probe says when to look."""
 
 import os
 import tempfile
@@ -11,8 +11,9 @@ import psutil
 
 from whyred.exits import waits
 from whyred.exits.stacks import Stack, StackFrame, parse_crash
+from whyred.trials.processes.meter import descendants
 from whyred.trials.processes.tracer import trace
-from whyred.trials.processes.tracked import TrackedProcess, descendants, find_py_spy
+from whyred.trials.processes.tracked import TrackedProcess, find_py_spy
 
 SCAN_TRACED, SCAN_UNTRACED = 0.2, 0.02  # Seconds between searches for processes
 IDLE_FOR, IDLE_BELOW = 1.0, 0.1  # Seconds, and the share of a core that counts as idle
@@ -35,11 +36,11 @@ class ProcessTree:
 
     @property
     def spec(self) -> dict[str, Any]:
-        """For the probe in each process."""
+        """The settings for the probe in each process."""
         return {"scratch": str(self.folder), "spy": os.getpid() if self.spy else None}
 
     def handle(self, kind: str, *values: Any) -> None:
-        """The probe stands still until this returns."""
+        """Handle an event from the probe, which waits until this returns."""
         if kind == "starts":
             self.has_children = True
             if self.is_exact and trace(values[0], self) and values[0] == self.main.pid:
@@ -74,7 +75,7 @@ class ProcessTree:
             self.measured_at = time.monotonic()
 
     def record_hang(self, *, interrupted: bool = False) -> None:
-        """`interrupted`: pytest's main thread has left its wait, to talk to us."""
+        """Take all stacks. If `interrupted`, pytest has left its wait in order to tell us."""
         if self.timed_out:
             return
         self.timed_out, self.main.overdue = True, "yes"
@@ -89,7 +90,7 @@ class ProcessTree:
             self._give_up(None if self.main.wait in ON_CHILDREN else [], False)
 
     def close(self, printed: str) -> None:
-        """Take in what the processes wrote down. `printed` holds pytest's dump of its crash."""
+        """Read the processes' logs. `printed` holds pytest's dump of its own crash."""
         self._freeze()
         for path in self.folder.iterdir():  # Python processes that came and went between scans
             if (pid := int(path.name)) not in self.members:
@@ -122,12 +123,13 @@ class ProcessTree:
 
     def died(self, pid: int, code: int) -> None:
         member = self.members.get(pid)
-        if member and member is not self.main and not self.is_frozen:  # `Watch` judges the head.
+        # `OutcomeReader` reports how pytest's own process ends.
+        if member and member is not self.main and not self.is_frozen:
             member.code = code
             member.dead_at = member.alive_at if member.exiting else time.monotonic()
 
     def _freeze(self) -> None:
-        """What dies after the victim's end dies of our clearing up."""
+        """Stop recording, since our own cleanup causes the deaths after the victim's end."""
         if not self.is_frozen:
             self._scan()
         self.is_frozen = True
@@ -169,7 +171,7 @@ class ProcessTree:
             member.command = command
 
     def _give_up(self, awaited: list[int] | None, surely: bool) -> None:
-        """On those children, or else on some that we must guess."""
+        """Mark the children that the test stopped waiting for. With None, guess them."""
         self._scan()
         below = self._running_below()
         if awaited is None:

@@ -1,4 +1,4 @@
-"""Which trials may run side by side."""
+"""Locks that keep trials, and whole runs, from using the same thing at once."""
 
 import os
 import sys
@@ -32,11 +32,11 @@ def lock_file(descriptor: int, *, blocking: bool = False) -> bool:
 
 
 class LockBusy(Exception):
-    """A trial needs something shared that another one holds. It is run again, on its turn."""
+    """A trial needs the lock while another holds it, so it must run again later."""
 
 
 class MachineLock:
-    """Like a lock, but also among the Dask workers on one machine, whose ports are the same."""
+    """A lock that also holds among the Dask workers on one machine, which share its ports."""
 
     def __init__(self, name: str) -> None:
         self.path, self.lock = Path(tempfile.gettempdir(), f"{name}.turn"), threading.Lock()
@@ -76,12 +76,14 @@ class SharedLock:
 
 
 class Lease:
+    """One trial's hold on the shared lock, taken at its start or when it first needs it."""
+
     def __init__(self, lock: SharedLock) -> None:
         self.lock, self.held = lock, False
         self.claiming = threading.Lock()  # Connections are claimed from another thread.
 
     def claim(self, what: str, test: str | None) -> None:
-        """Called when a trial first reaches for something shared; `test` is None at collection."""
+        """Take the lock or raise LockBusy. `test` is None during collection."""
         if what == "process" and test is None:
             return
         if what == "file" or test is None:

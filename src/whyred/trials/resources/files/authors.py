@@ -36,7 +36,7 @@ class _TrackedFile:
 
 class Authors:
     def __init__(self, is_scratch: Callable[[FileUse], bool]) -> None:
-        """`is_scratch`: whether the path of a first use is of no value to anybody else."""
+        """`is_scratch` tells from a path's first use whether only the trial cares about it."""
         self.is_scratch = is_scratch
         self.files: dict[str, _TrackedFile] = {}
         self.scratch: set[str] = set()
@@ -47,7 +47,7 @@ class Authors:
         return any(file.appends and file.expected is None for file in self.files.values())
 
     def record(self, use: FileUse, height: int) -> None:
-        """`height` is its place in the journal."""
+        """Note a use, which is at that height in the journal."""
         path, file = use.path, self.files.get(use.path)
         if not file and (path in self.scratch or self.is_scratch(use)):
             self.scratch.add(path)
@@ -64,9 +64,9 @@ class Authors:
         )
 
     def look(self, height: int, pid: int | None, *, sees_all: bool) -> None:
-        """While the trial runs: a file that it has closed is the trial's only as it is now.
+        """Note the files that a running trial has closed. Later changes to them are foreign.
 
-        `sees_all`: whether the journal would learn of the trial's opening it again.
+        `sees_all` says whether the journal would learn that the trial opened one again.
         """
         watched = {
             path: stamp(path)
@@ -98,7 +98,7 @@ class Authors:
                 file.expected, file.is_idle = {now}, True
 
     def check(self, paths: Iterable[str], height: int) -> None:
-        """Before those are put back."""
+        """Look for foreign writes to those paths, before they are restored."""
         for file in filter(None, map(self.files.get, paths)):
             path = file.latest.path
             self._check(file, now := stamp(path), height)
@@ -142,9 +142,9 @@ def stamp(path: str) -> Stamp:
 
 
 def _open_in_trials(pid: int | None) -> dict[str, list[tuple[str, float]]] | None:
-    """What all our processes have open, with the modes and positions that this trial has there.
+    """Return the files that our processes have open, with this trial's modes and positions.
 
-    None if we cannot tell just now.
+    Return None if we cannot tell just now.
     """
     import psutil
 

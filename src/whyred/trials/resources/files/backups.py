@@ -24,9 +24,9 @@ class Backups:
     def keep(
         self, path: str, source: str | Path, *, is_original: bool = False, may_move: bool = False
     ) -> None:
-        """`source` holds a version of `path`. Raises OSError if it cannot be kept.
+        """Keep `source` as a version of `path`, or raise OSError.
 
-        An original never has to make room. Moving needs no room, on a disk that a trial has filled.
+        An original is never deleted to make room. A move works even on a full disk.
         """
         with open(source, "rb") as file:
             digest = hashlib.file_digest(file, "sha256").digest()

@@ -50,11 +50,11 @@ class Journal:
         return all(map(self._is_unchanged, _earliest(self._entries(mark).values())))
 
     def look(self, pid: int | None, *, sees_all: bool) -> None:
-        """To be called now and then while a trial runs."""
+        """Check who writes the journal's files. Call this regularly while a trial runs."""
         self.authors.look(self._read_new_uses(), pid, sees_all=sees_all)
 
     def look_at_logs(self, pid: int | None) -> None:
-        """To be called just before a trial ends: only its descriptors tell what it appended."""
+        """Call this just before a trial ends, as only its descriptors show what it appended."""
         self._read_new_uses()
         if self.authors.has_open_logs:
             self.look(pid, sees_all=False)
@@ -64,7 +64,7 @@ class Journal:
         self.authors.hold(self._read_new_uses())
 
     def rewind(self, mark: int, disposable: Callable[[str], bool] = lambda _: False) -> None:
-        """`disposable`: whether a folder that a trial made may go with untraced contents."""
+        """Undo changes above the mark. A new `disposable` folder goes with all its contents."""
         if self.mark() <= mark:
             return
         entries = self._entries(mark)
@@ -84,7 +84,7 @@ class Journal:
         """Undo a killed run's changes. Returns how many paths, and those that we left alone.
 
         The user may have edited a file since, so one that changed after the run is left. Whichever
-        version does not end up in place goes to the shelf.
+        version does not end up in place goes to the backups.
         """
         ended = self.log.stat().st_mtime + CLOCK_SLACK
         own, left = self._by_author(self._entries(0))
@@ -102,7 +102,7 @@ class Journal:
         return len(undone), sorted(paths)
 
     def _by_author(self, entries: dict[int, SavedPath]) -> tuple[list[SavedPath], list[SavedPath]]:
-        """One entry for each path: those to put back, and those that others have written since."""
+        """Split the paths into those to restore and those that others have written since."""
         self.authors.check({entry.path for entry in entries.values()}, self._read_new_uses())
         own = _earliest(e for at, e in entries.items() if not self.authors.is_foreign(e.path, at))
         paths = {entry.path for entry in own}
@@ -116,7 +116,7 @@ class Journal:
         self.left[entry.path] = None
 
     def _keep_displaced(self, entry: SavedPath) -> bool:
-        """Whether it may be put back. We cannot rule out a write by another in the same moment."""
+        """Back up the file in case another program just wrote it. Return False on failure."""
         if (
             entry.path in self.authors.scratch
             or not _is_regular(entry.path)
@@ -146,13 +146,13 @@ class Journal:
         return self.read_to
 
     def _entries(self, mark: int) -> dict[int, SavedPath]:
-        """By height."""
+        """Return the saved paths above the mark, by their heights."""
         return {
             at: record for at, _, record in self._records(mark) if isinstance(record, SavedPath)
         }
 
     def _records(self, mark: int) -> Iterator[tuple[int, int, SavedPath | FileUse]]:
-        """Each with its start and its end."""
+        """Yield each record above the mark, after its start and end offsets."""
         with self.log.open("rb") as log:
             log.seek(mark)
             stream = io.BytesIO(log.read())
@@ -180,7 +180,7 @@ class Journal:
             return entry.kind == "absent"
 
     def _restore(self, entries: list[SavedPath], disposable: Callable[[str], bool]) -> None:
-        """The entries are in the sequence of their changes, one for each path."""
+        """Restore the entries, which are in the order of their changes, one for each path."""
         downwards = sorted(entries, key=lambda entry: len(entry.path))
         for entry in entries:
             self.problems.pop(entry.path, None)

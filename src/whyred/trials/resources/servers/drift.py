@@ -25,7 +25,7 @@ class ServerChanged(Exception):
 
 
 class Drift:
-    """It is told of each outcome of a trial that used a server."""
+    """Compares the outcomes of trials that used a server with earlier ones."""
 
     def __init__(self) -> None:
         self.results: dict[Trial, Result] = {}
@@ -36,7 +36,7 @@ class Drift:
         self.lock = threading.Lock()
 
     def note(self, trial: Trial, outcome: Outcome) -> Trial | None:
-        """Raises ServerChanged. Returns a trial to run again, if this result is a new one.
+        """Return a control trial to run again if this result is new. Raises ServerChanged.
 
         The search would otherwise go on for long, and add to the server, before it repeats a trial.
         """
@@ -83,7 +83,8 @@ class Drift:
         victim = trial.order[-1]
         suspects: Order = tuple(test for test in self.since.get(trial, ()) if test != victim)
         before = "passed" if self.results[trial][0] == "passed" else "failed"
-        now = "passes" if outcome.passed else "fails" + " in another way" * (before == "failed")
+        fails = "fails in another way" if before == "failed" else "fails"
+        now = "passes" if outcome.passed else fails
         where = "alone" if len(trial.order) == 1 else "after the same tests"
         servers = " and ".join(outcome.servers)
         message = (
@@ -94,14 +95,14 @@ class Drift:
 
 
 def _without_options(trial: Trial) -> Trial:
-    """Without what only says how to carry it out."""
+    """Drop the fields that only say how to run the trial."""
     return replace(
         trial, proof=False, pause=False, resume=False, give_up_after=None, stop_after=None
     )
 
 
 def _result(trial: Trial, outcome: Outcome) -> Result:
-    """Values count for a test alone. After others, they may just be ids from a sequence."""
+    """Include a message's values only for a lone test. After others, they may just be row ids."""
     signature = outcome.failure and outcome.failure.signature
     return outcome.status, signature, _values(outcome) if len(trial.order) == 1 else ""
 

@@ -1,4 +1,4 @@
-"""Whose server listens at an address: one that the tests started, or one that outlives them."""
+"""Tell a server that the tests started from one that outlives them."""
 
 import os
 import platform
@@ -24,7 +24,10 @@ EVERY_ADDRESS = ("0.0.0.0", "::")
 
 
 def owner(pid: int, kind: str, host: str, port: int) -> Owner:
-    """`pid` connects. `kind` is "tcp", "unix", "client" (which picks its own way) or "unseen"."""
+    """Return who listens at the address to which `pid` connects.
+
+    `kind` is "tcp", "unix", "client" (a library that picks its own transport) or "unseen".
+    """
     if kind == "unix":
         if SYSTEM_SOCKETS.fullmatch(host):
             return "system"
@@ -57,14 +60,14 @@ def name(host: str, port: int) -> str:
 
 
 def lineage(pid: int) -> list[int]:
-    """The process and its ancestors, the nearest first."""
+    """Return the process and its ancestors, the nearest first."""
     with suppress(psutil.Error):
         return [pid, *(parent.pid for parent in psutil.Process(pid).parents())]
     return [pid]
 
 
 def _ours(pid: int, kind: Any) -> Iterator[tuple[psutil.Process, Any]]:
-    """The sockets of all that we have started. Most tests serve from the process that connects."""
+    """Yield our descendants' sockets. `pid` comes first, as most tests serve from there."""
 
     def processes() -> Iterator[psutil.Process]:
         with suppress(psutil.Error):
@@ -85,12 +88,12 @@ def _path(process: psutil.Process, bound: str) -> str:
 
 
 def _is_unbound(path: str) -> bool:
-    """Only an abstract name can be known to be. A file may lead to another container's server."""
+    """This is known only of an abstract name. A file may lead to another container's server."""
     return path[0] == "@" and path not in (str(s.laddr) for s in psutil.net_connections("unix"))
 
 
 def _local_addresses(host: str) -> tuple[str, ...]:
-    """What the host stands for, if it is this machine."""
+    """Return the host's addresses if it is this machine, and none otherwise."""
     if host in ("", "localhost", *EVERY_ADDRESS):
         return "127.0.0.1", "::1"
     with suppress(ValueError):
@@ -103,7 +106,7 @@ def _local_addresses(host: str) -> tuple[str, ...]:
 
 
 def _plain(host: str) -> str:
-    """An IPv4 address can be written as an IPv6 one."""
+    """Unwrap an IPv4 address that is written as an IPv6 one."""
     with suppress(ValueError):
         return str(IPv6Address(host).ipv4_mapped or host)
     return host

@@ -10,12 +10,15 @@ from whyred.core.processes import POSIX, end_session
 from whyred.trials.budget import Budget
 from whyred.trials.model.suite import Setup
 
-TICK, GRACE = 0.01, 10.0  # Seconds; half a reset can be worse than none.
+TICK, GRACE = (
+    0.01,
+    10.0,
+)  # Seconds. A cancelled reset may finish, as half of one is worse than none.
 SHOWN_LINES = 12
 
 
 def reset_servers(setup: Setup, budget: Budget, stop: threading.Event) -> None:
-    """What the command leaves running is meant to stay, such as a server that it restarted."""
+    """Run the command, if there is one. Whatever it leaves running, such as a server, stays."""
     if not setup.reset:
         return
     with tempfile.TemporaryFile() as output:

@@ -1,4 +1,4 @@
-"""What a lab knows of the servers that outlive its trials, such as a development database."""
+"""Track the use of servers that outlive trials, such as a development database."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ from whyred.trials.resources.servers.drift import Drift, ServerChanged
 
 class ServerUsage:
     def __init__(self, *, disposable: bool) -> None:
-        """`disposable`: the user's command resets them before each trial."""
+        """They are `disposable` if the user's command resets them before each trial."""
         self.disposable, self.drift = disposable, Drift()
         self.reached: dict[str, None] = {}
         self.used_by: dict[str, tuple[str, ...]] = {}  # By test, those that it reached when alone
@@ -22,7 +22,7 @@ class ServerUsage:
             raise self.change
 
     def foresee_refusal(self, trial: Trial) -> Outcome | None:
-        """Where plain trials connect too, another value of that alteration would not help."""
+        """Return an earlier refusal of this alteration, if plain trials connect too."""
         is_foreseen = self.refusals and self.reached
         return self.refusals.get((trial.order, trial.alteration)) if is_foreseen else None
 
@@ -31,7 +31,7 @@ class ServerUsage:
         return bool(outcome.refused or (outcome.servers and not self.disposable))
 
     def note(self, trial: Trial, outcome: Outcome) -> Trial | None:
-        """Raises ServerChanged. Returns a trial that must now be run again."""
+        """Record an outcome, and return any trial to run again. Raises ServerChanged."""
         if outcome.refused:
             self.refusals[trial.order, trial.alteration] = outcome
         if not outcome.servers or self.disposable:

@@ -1,4 +1,4 @@
-"""pytest's command line for a trial, and the shell commands that we hand to the user."""
+"""Build pytest's command line for a trial, and the shell commands that we print."""
 
 import os
 import shlex
@@ -14,7 +14,7 @@ from whyred.trials.model.trial import Trial
 
 
 def argument(test: str, configuration: Configuration) -> str:
-    """An id or a file, which we keep relative to the rootdir, as pytest wants it from here."""
+    """Turn an id or a file relative to the rootdir into one relative to the working folder."""
     path, separator, rest = test.partition("::")
     relative = os.path.relpath(os.path.join(configuration.root, path))
     return f"./{relative}{separator}{rest}" if relative[0] in "-@" else relative + separator + rest
@@ -23,7 +23,7 @@ def argument(test: str, configuration: Configuration) -> str:
 def plain_arguments(
     tests: tuple[str, ...], files: tuple[str, ...], configuration: Configuration
 ) -> tuple[str, ...]:
-    """Arguments to run just these tests, and to collect the files, if any, in their sequence."""
+    """Return arguments that run only these tests, and collect any files in that order."""
     arguments, deselected = [], []
     for file in files:
         if file == file_of(tests[-1]):
@@ -65,7 +65,7 @@ def variables(conditions: Conditions, workspace: Path) -> Variables:
 def shell_command(
     python: Path, arguments: list[str], conditions: Conditions, workspace: Path
 ) -> str:
-    """`python -m pytest`, as the trials ran it: that puts the working folder on `sys.path`."""
+    """Use `python -m pytest`, which puts the working folder on `sys.path` as in the trials."""
     on_path = shutil.which("python")
     is_default = on_path and Path(os.path.abspath(on_path)).parent == python.parent
     is_default = is_default and os.path.samefile(str(on_path), python)

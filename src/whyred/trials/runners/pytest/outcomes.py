@@ -63,7 +63,7 @@ class OverlayFull(Exception):
 
 
 class OutcomeReader:
-    """One process at work. Iterating yields its events, or ("overdue", None)."""
+    """Reads one process's events. Iterating also yields ours, such as for a time limit."""
 
     def __init__(self, access: Access, on_tick: Callable[[], None]) -> None:
         assert access.process
@@ -78,7 +78,7 @@ class OutcomeReader:
         self.meter: MemoryMeter | None = None
         self.memory_limit: int | None = None
         self.stop_at = float("inf")
-        self.began = 0.0  # The current test
+        self.began = 0.0  # When the current test began
         self.streams: dict[str, list[Any]] = {name: [] for name in STREAMED}
         self.exited = self.finished = self.paused = False
         self.grace = GracePeriods()
@@ -125,7 +125,7 @@ class OutcomeReader:
         raise CancelledError
 
     def wind_down(self) -> None:
-        """Before the process is killed: let it clean up what it has used outside itself."""
+        """Let the process clean up what it has used outside itself, before it is killed."""
         used_a_server = not self.access.close_if_no_server_used()
         if used_a_server and not self.exited:
             self.process.finish(self.grace)
@@ -151,7 +151,7 @@ class OutcomeReader:
         return bool(earlier) and earlier == self.waiting
 
     def outcome(self, trial: Trial, tests: Order, limits: Limits, root: str) -> Outcome | None:
-        """`tests` is the part of the order that this process runs. None means that it paused."""
+        """Return None if it pauses. `tests` is the part of the order that this process runs."""
         self.memory_limit = limits.for_memory(trial)
         self.stop_at = time.monotonic() + (trial.stop_after or float("inf"))
         try:
