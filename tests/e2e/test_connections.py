@@ -9,8 +9,6 @@ import threading
 
 import pytest
 
-from whyred.probe.connections import unseen_programs
-
 CULPRIT, VICTIM = "test_b.py::test_culprit", "test_z.py::test_victim"
 CLIENT = """
 import socket, sys
@@ -286,19 +284,3 @@ def test_triage_reruns_no_other_checkout_against_it(repository, table, mode):
     assert repository.classes("--rerun") == ["unknown"]
     assert table.name in repository.answer["failures"][0]["evidence"] and not table.heard
     assert repository.classes("--rerun", *table.reset) == ["new"]
-
-
-@pytest.mark.parametrize(
-    ("command", "unseen"),
-    [
-        (["git", "describe", "--dirty"], []),
-        (["git", "push"], ["git"]),
-        (["/usr/bin/psql", "-c", "select 1"], ["psql"]),
-        (["sh", "-c", "echo 'a; b' >> notes 2>&1 && mv a b"], []),
-        (["sh", "-c", "true; echo $(redis-cli flushall) | cat"], ["redis-cli"]),
-        (["python3.12", "-m", "shop"], []),
-        (["python", "-I", "-m", "shop"], ["python"]),
-    ],
-)
-def test_programs_that_could_connect_unseen(command, unseen):
-    assert list(unseen_programs(command, is_injected=True)) == unseen

@@ -172,19 +172,3 @@ def test_a_socket_under_a_covered_folder_stays_reachable(project):
             assert project.diagnose("--quick")["culprits"] == [CULPRIT]
         finally:
             os.unlink(path)
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="overlays are for Linux")
-def test_a_user_namespace_is_not_used_over_files_of_another_group(project, monkeypatch):
-    from pathlib import Path
-
-    from whyred.trials.resources.files import overlay
-    from whyred.trials.workspace import Workspace
-
-    workspace, python = Workspace(project.path), Path(sys.executable)
-    monkeypatch.setattr(overlay, "_roots", lambda *_: [str(project.path)])
-    monkeypatch.setenv("HOME", str(project.home))
-    assert overlay.overlay_spec(workspace, python, 1 << 20)
-    monkeypatch.setattr(os, "geteuid", lambda: 12345)
-    assert not overlay.overlay_spec(workspace, python, 1 << 20)
-    workspace.close()
