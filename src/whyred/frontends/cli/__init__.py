@@ -33,22 +33,9 @@ OS_ERROR_HINTS = {
 
 @click.group(
     commands=[
-        diagnose,
-        replay,
-        hunt,
-        profile,
-        split,
-        run,
-        plan,
-        quarantine,
-        ingest,
-        sync,
-        triage,
-        bot,
-        serve,
-        history,
-        store,
-        env,
+        *(diagnose, replay, hunt, profile, split, env),
+        *(run, plan, quarantine, ingest, triage, history, store),
+        *(sync, bot, serve),
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

@@ -14,7 +14,7 @@ from whyred.frontends.cli.output import TERMINAL, show, show_error
 @options.db_option
 @options.json_option
 def sync(as_json: bool, **flags: Any) -> int:
-    """Pull the results of CI from GitHub Actions, and commit statuses, into the history.
+    """Pull GitHub Actions runs and commit statuses into the history.
 
     The token comes from WHYRED_TOKEN, else from GITHUB_TOKEN or GITEA_TOKEN.
     """
@@ -37,7 +37,9 @@ def sync(as_json: bool, **flags: Any) -> int:
 @options.db_option
 @options.json_option
 def bot(dry_run: bool, as_json: bool, **flags: Any) -> int:
-    """Run the bot once: triage pull requests, carry out commands, and maintain trunk.
+    """Run the bot once.
+
+    It triages pull requests, carries out the commands in their comments, and maintains trunk.
 
     The token comes from WHYRED_TOKEN, else from GITHUB_TOKEN or GITEA_TOKEN; or it is made for the
     GitHub App in WHYRED_APP_ID and WHYRED_APP_KEY. Its settings are those on trunk.

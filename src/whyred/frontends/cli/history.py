@@ -84,7 +84,7 @@ def history(limit: int | None, as_json: bool, **flags: Any) -> int:
 @options.db_option
 @options.json_option
 def triage(markdown: Path | None, as_json: bool, **flags: Any) -> int:
-    """Say which failures a commit caused, from what `ingest` has stored.
+    """Say which failures a commit caused, from the history.
 
     The exit status is 0 when each is flaky or already broken on trunk, and 1 when any blocks.
     """

@@ -41,7 +41,7 @@ def profile(as_json: bool, **flags: Any) -> int:
 @options.reset_option
 @options.json_option
 def split(as_json: bool, **flags: Any) -> int:
-    """Print a verified patch that turns TEST's loop into separate tests.
+    """Print a verified patch that splits TEST's loop into tests.
 
     It refuses, with the reason and the line, when iterations depend on each other. The exit status
     is then 1.

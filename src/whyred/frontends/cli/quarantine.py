@@ -49,9 +49,9 @@ def list_(db: str | None, as_json: bool) -> int:
     metavar="NAME",
     help="linux, macos, windows, or a job.",
 )
-@click.option("--link", default="", metavar="URL", help="Its issue.")
+@click.option("--link", default="", metavar="URL", help="The issue that tracks it.")
 @click.option("--expires", metavar="WHEN", help="A date, or a time such as 30d.  [default: 90d]")
-@click.option("--skip", is_flag=True, help="Do not run it, if it crashes or hangs.")
+@click.option("--skip", is_flag=True, help="Skip it too, as for a test that crashes or hangs.")
 @options.db_option
 @options.json_option
 def add(as_json: bool, **flags: Any) -> int:

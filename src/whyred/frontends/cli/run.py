@@ -41,9 +41,10 @@ slow_option = click.option(
 @options.db_option
 @options.json_option
 def run(diagnose: bool, markdown: Path | None, as_json: bool, **flags: Any) -> int:
-    """Run pytest so that a crash, a hang or a lack of memory fails only that test, and record it.
+    """Run pytest under supervision, and record the run.
 
-    The exit status is 0 when nothing blocks, and 1 when something does.
+    A crash, a hang or a lack of memory fails only that test. The exit status is 0 when nothing
+    blocks, and 1 when something does.
     """
     from whyred.ci.run import render
     from whyred.frontends.api import run as api
@@ -83,7 +84,7 @@ def run(diagnose: bool, markdown: Path | None, as_json: bool, **flags: Any) -> i
 @options.db_option
 @options.json_option
 def plan(as_json: bool, **flags: Any) -> int:
-    """Divide a suite among shards by its measured times, and write the plan for `run`."""
+    """Divide a suite among shards by its measured times."""
     from whyred.ci.shards import render
     from whyred.frontends.api import history as api
 

@@ -27,7 +27,7 @@ FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=P
 @options.dry_run_option
 @options.db_option
 def serve(host: str, port: int, **flags: Any) -> int:
-    """Show the history in a browser, and accept uploads and webhooks.
+    """Serve the dashboard, and accept uploads and webhooks.
 
     Each FOLDER is a repository; the default is this one. On any address but loopback it needs
     WHYRED_READ_TOKEN and WHYRED_UPLOAD_TOKEN. Webhooks are signed with WHYRED_WEBHOOK_SECRET.
