@@ -7,7 +7,7 @@ UsageError for bad input. Import only the module that you need: some take long t
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from whyred.core.errors import UsageError
 
@@ -18,8 +18,7 @@ def ignore(*_: object) -> None:
     """Stand in for a callback that the caller left out."""
 
 
-@dataclass(frozen=True)
-class Observer:
+class Observer(NamedTuple):
     """Receives a call's progress, and the errors that did not stop it."""
 
     # Entered around each long step, so that a front end can show and clear a progress display.

@@ -1,7 +1,11 @@
-"""Diagnose a failure, replay it, hunt for flaky tests, and describe the test environment."""
+"""Diagnose a failure, replay it, hunt for flaky tests, and describe the test environment.
+
+Setting `cancel` from another thread ends a search as Ctrl-C does, with what it has found so far.
+"""
 
 from collections.abc import Callable
 from pathlib import Path
+from threading import Event
 from typing import Any, Unpack
 
 from whyred.core.errors import UsageError
@@ -25,15 +29,16 @@ def diagnose(
     db: str | None = None,
     observer: Observer = SILENT,
     on_result: Callable[[Diagnosis], None] = ignore,
+    cancel: Event | None = None,
     **options: Unpack[TrialOptions],
 ) -> Diagnosis:
     """Find why a test fails, and store the diagnosis if it is confirmed.
 
     `on_result` gets the result before it is stored, and even if its patch cannot be applied.
     """
-    setup, path = make_setup(options), Path(source) if source else None
+    setup, path, fix = make_setup(options), Path(source) if source else None, fix or apply
     with observer.progress() as progress:
-        result = workflow.diagnose(setup, test, path, progress, quick=quick, fix=fix or apply)
+        result = workflow.diagnose(setup, test, path, progress, quick=quick, fix=fix, cancel=cancel)
     try:
         result = workflow.with_fix_applied(result) if apply else result
     finally:
@@ -43,11 +48,15 @@ def diagnose(
 
 
 def replay(
-    file: str, *, observer: Observer = SILENT, **options: Unpack[TrialOptions]
+    file: str,
+    *,
+    observer: Observer = SILENT,
+    cancel: Event | None = None,
+    **options: Unpack[TrialOptions],
 ) -> tuple[str, Outcome]:
     """Run a replay file, and return its victim and the outcome."""
     with observer.progress() as progress:
-        return replay_file(make_setup(options), Path(file), progress)
+        return replay_file(make_setup(options), Path(file), progress, cancel)
 
 
 def hunt(
@@ -62,6 +71,7 @@ def hunt(
     observer: Observer = SILENT,
     on_finding: Callable[[Diagnosis], None] = ignore,
     on_result: Callable[[Hunt], None] = ignore,
+    cancel: Event | None = None,
     **options: Unpack[TrialOptions],
 ) -> Hunt:
     """Search the suite for flaky tests, and store the findings. `on_result` is as in `diagnose`."""
@@ -70,7 +80,7 @@ def hunt(
     setup = make_setup(options | {"outputs": [baseline, *options.get("outputs", ())]})
     request = workflow.Request(seed, fix or apply, changed, baseline, update_baseline)
     with observer.progress() as progress:
-        result = workflow.hunt(setup, request, progress, on_finding)
+        result = workflow.hunt(setup, request, progress, on_finding, cancel)
     try:
         result = workflow.with_fix_applied(result) if apply else result
     finally:
