@@ -115,7 +115,7 @@ def test_artifacts_go_to_their_jobs_and_what_is_lost_blocks(repository, github):
     artifacts = [(name, 1, junit(**{f"test_{n}": None})) for n, name in enumerate(names)]
     build(github, repository.first, *jobs, ("docs", 1, 10, ""), artifacts=artifacts)
     (note,) = repository.json("sync")["notes"]
-    assert "junit fits no one job" in note
+    assert "junit matches no single job" in note
     assert repository.json("history", "test_1")["runs"][0]["job"] == "CI / test (3.12)"
     assert sum(path.endswith("/zip") for path in github.asked) == 2
     assert (
@@ -180,7 +180,7 @@ def test_a_run_with_a_title_is_named_by_its_workflow(repository, github, is_stor
 
 
 @pytest.fixture
-def puller(repository, github, monkeypatch):
+def syncer(repository, github, monkeypatch):
     monkeypatch.setenv("WHYRED_TOKEN", github.TOKEN)
     with (
         connected(ForgeAddress("github", github.url, "o/r"), print) as forge,
@@ -190,17 +190,17 @@ def puller(repository, github, monkeypatch):
 
 
 @pytest.mark.github
-def test_scheduled_runs_do_not_hide_the_build_of_an_idle_tip(repository, github, puller):
+def test_scheduled_runs_do_not_hide_the_build_of_an_idle_tip(repository, github, syncer):
     github.most_found = 4
     build(github, repository.first, ("test", 1, 0, None))["conclusion"] = "success"
     for _ in range(5):
         build(github, repository.first, event="schedule")
-    (check,) = puller.pull_commit(Head(repository.first, "main")).checks
+    (check,) = syncer.sync_commit(Head(repository.first, "main")).checks
     assert (check.name, check.conclusion) == ("CI / test", "passed")
 
 
 @pytest.mark.github
-def test_a_sync_advances_however_little_time_each_turn_has(github, puller):
+def test_a_sync_advances_however_little_time_each_turn_has(github, syncer):
     def stop():
         raise OutOfBudget
 
@@ -210,9 +210,9 @@ def test_a_sync_advances_however_little_time_each_turn_has(github, puller):
         run["created_at"] = moment(n - 600)
     for _ in range(8):
         github.asked.clear()
-        catch_up(puller, stop)
+        catch_up(syncer, stop)
         assert github.asked.count("/actions/runs") <= 5  # The whole list has six pages.
-    assert puller.done.builds == 2
+    assert syncer.summary.builds == 2
     assert github.asked == ["/actions/runs"]  # All but the last day is done.
 
 

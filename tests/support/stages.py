@@ -34,7 +34,7 @@ def step(steps=itertools.count()):
     if str(next(steps)) == os.environ.get("KILL_AT"):
         os.kill(os.getpid(), signal.SIGKILL)
 
-def do(context, what, pull, action, do=BotContext.do):
+def do(context, what, pull, action, do=BotContext.perform):
     step()
     if what.startswith("merge "):
         os.system(os.environ.get("BEFORE_MERGE", ""))
@@ -42,7 +42,7 @@ def do(context, what, pull, action, do=BotContext.do):
     step()
     return result
 
-BotContext.do = do
+BotContext.perform = do
 PROVIDERS["github"] = dataclasses.replace(PROVIDERS["github"], write_spacing=0)
 cli.main()
 """

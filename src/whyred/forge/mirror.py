@@ -13,7 +13,7 @@ from whyred.core import git
 from whyred.core.errors import UsageError
 from whyred.forge.protocol import Forge, ForgeError
 
-PATIENCE = 1800  # Seconds for one command
+GIT_TIMEOUT = 1800  # Seconds for one command
 EMAIL = "whyred@example.invalid"
 SETTINGS = {
     "core.hooksPath": os.devnull,
@@ -71,7 +71,7 @@ class Mirror:
         parents = self._git("log", "--first-parent", f"-{most}", "--format=%P", "--", paths)
         return [line.split()[0] for line in parents.splitlines() if line]
 
-    def obtain(self, commit: str) -> None:
+    def fetch_commit(self, commit: str) -> None:
         """A fork's commit is on no branch of ours."""
         if not git.resolved(self.path, commit):
             self._fetch(f"+{commit}:refs/kept/{commit}")
@@ -193,7 +193,7 @@ class Mirror:
                 env=variables,
                 input=b"",
                 capture_output=True,
-                timeout=PATIENCE,
+                timeout=GIT_TIMEOUT,
             )
         except (OSError, subprocess.TimeoutExpired) as error:
             raise GitError(f"cannot run git {arguments[0]}: {error}", "check git") from None

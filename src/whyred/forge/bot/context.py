@@ -17,9 +17,9 @@ from whyred.diagnosis.document import DiagnosisDocument, read_document
 from whyred.forge import ledger
 from whyred.forge.bot.assessment import assess
 from whyred.forge.bot.evidence import evidence_on
-from whyred.forge.bot.merge_rules import held_back, unproven
+from whyred.forge.bot.merge_rules import skipped_after_failure, unproven_flakes
 from whyred.forge.bot.model import Action, Assessment, Ticket
-from whyred.forge.bot.settings import last_usable
+from whyred.forge.bot.settings import last_usable_settings
 from whyred.forge.mirror import Mirror
 from whyred.forge.model import CheckSnapshot, Comment, Head
 from whyred.forge.protocol import Forge
@@ -51,12 +51,12 @@ class BotContext:
         store: Store,
         mirror: Mirror,
         db: str,
-        tell: Callable[[Action], None],
+        on_action: Callable[[Action], None],
         *,
         is_dry: bool,
     ) -> None:
         self.forge, self.store, self.mirror, self.db = forge, store, mirror, db
-        self.tell, self.is_dry = tell, is_dry
+        self.on_action, self.is_dry = on_action, is_dry
         self._comments: dict[int, list[Comment]] = {}
         self.rerun_builds: set[int] = set()  # The forge may not show these as running yet.
         self._read_trunk()
@@ -67,16 +67,16 @@ class BotContext:
 
     def _read_trunk(self) -> None:
         """Settings and the quarantine are trunk's, so that no pull request sets its own rules."""
-        settings, self.mistake = last_usable(self.mirror)
+        settings, self.settings_error = last_usable_settings(self.mirror)
         self.settings = replace(settings, db=self.db, trunk=self.forge.trunk)
         self.rules, self.timeout = self.settings.bot, parse_duration(self.settings.bot.timeout)
-        self.puller = Synchronizer(
+        self.syncer = Synchronizer(
             self.forge, self.store, self.mirror.path, self.settings, is_bot=True
         )
 
-    def do(self, what: str, pull: int | None, action: Callable[[], T]) -> T | None:
+    def perform(self, what: str, pull: int | None, action: Callable[[], T]) -> T | None:
         result = None if self.is_dry else action()
-        self.tell(Action(what, pull))
+        self.on_action(Action(what, pull))
         return result
 
     def is_overdue(self, ticket: Ticket) -> bool:
@@ -87,39 +87,39 @@ class BotContext:
             self._comments[number] = self.forge.comments(number)
         return [each for each in self._comments[number] if each.author == self.forge.login]
 
-    def write(self, what: str, number: int, body: str, old: Comment | None) -> None:
+    def write_comment(self, what: str, number: int, body: str, old: Comment | None) -> None:
         """A new comment, or a change to that one."""
         if old and is_same_text(old.body, body):
             return
         self._comments.pop(number, None)
         if old:
-            self.do(f"update {what}", number, lambda: self.forge.edit_comment(old, body))
+            self.perform(f"update {what}", number, lambda: self.forge.edit_comment(old, body))
         else:
-            self.do(f"post {what}", number, lambda: self.forge.comment(number, body))
+            self.perform(f"post {what}", number, lambda: self.forge.comment(number, body))
 
-    def snapshot(self, head: Head, *, is_urgent: bool = True) -> CheckSnapshot:
+    def snapshot(self, head: Head, *, may_reuse: bool = False) -> CheckSnapshot:
         """Unless it is urgent, one whose jobs had all ended will do."""
         with self.store.reading() as connection:
             known = ledger.SNAPSHOTS.get(connection, head.commit)
-        if known and not is_urgent and known.checks and not known.pending:
+        if known and may_reuse and known.checks and not known.pending:
             return known
-        found = self.puller.pull_commit(head)
+        found = self.syncer.sync_commit(head)
         ledger.SNAPSHOTS.put(self.store, head.commit, found, found.at)
         return found
 
     def assess(self, head: Head, target: str) -> Assessment:
-        self.mirror.obtain(head.commit)
+        self.mirror.fetch_commit(head.commit)
         snapshot = self.snapshot(head)
         evidence, is_busy = self.evidence(snapshot, target), False
         done = evidence.triage()
         if done.base and any(each.test or each.error for each in done.failures):
-            base = self.snapshot(Head(done.base, target), is_urgent=False)
+            base = self.snapshot(Head(done.base, target), may_reuse=True)
             is_busy = any(c.conclusion == "pending" and _is_recent(c.started) for c in base.checks)
             done = (evidence := self.evidence(snapshot, target)).triage()
         found = assess(done, snapshot, self.settings.triage)
-        doubtful = unproven(found.triage, evidence.records)
+        doubtful = unproven_flakes(found.triage, evidence.records)
         if not doubtful:  # Else a rerun may yet let the skipped jobs run.
-            failures = (*held_back(done, snapshot), *found.triage.failures)
+            failures = (*skipped_after_failure(done, snapshot), *found.triage.failures)
             found = replace(found, triage=replace(found.triage, failures=failures))
         return replace(found, is_base_busy=is_busy, unproven=doubtful)
 

@@ -16,10 +16,12 @@ def refresh(context: BotContext, tickets: TicketStore, entry: QueueEntry) -> Non
     pull = context.forge.pull(entry.pull)
     if pull.state == "open" and pull.target == entry.target:
         found = context.assess(entry.head, pull.target)
-        triage_comment.publish(context, pull, evaluation.standing(context, tickets, pull, found))
+        triage_comment.publish(
+            context, pull, evaluation.with_verdict(context, tickets, pull, found)
+        )
 
 
 def withdraw(context: BotContext, number: int) -> None:
     """Take a pull request out of the queue, which would otherwise go on to merge it."""
     if (queue := context.forge.merge_queue) and queue.contains(number):
-        context.do("take it out of the merge queue", number, lambda: queue.remove(number))
+        context.perform("take it out of the merge queue", number, lambda: queue.remove(number))

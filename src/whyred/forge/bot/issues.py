@@ -25,41 +25,41 @@ MARKER = re.compile(r"<!-- whyred flaky ([\w+ ]*) -->")  # A + marks a test in q
 class IssueTracker:
     context: BotContext
     issues: Sequence[Issue]
-    standings: Sequence[EntryStatus]
+    statuses: Sequence[EntryStatus]
     flakiness: Sequence[Flakiness]
     links: dict[str, str] = field(default_factory=dict)  # By test, of its issue
 
     def __post_init__(self) -> None:
         self.marks = {i: m[1].split() for i in self.issues if (m := MARKER.match(i.body))}
-        self.held = {s.entry.id: s for s in self.standings if not s.entry.probation_until}
+        self.quarantined = {s.entry.id: s for s in self.statuses if not s.entry.probation_until}
 
-    def unsettled(self, suggested: Sequence[Quarantined]) -> list[Quarantined]:
+    def without_resolved(self, suggested: Sequence[Quarantined]) -> list[Quarantined]:
         """Without those that were let out, or whose issue was closed, since they last flaked."""
 
-        def is_settled(test: str) -> bool:
+        def is_resolved(test: str) -> bool:
             return any(
                 (issue.closed or 0) > self._last_flake(test)
-                or (f"+{_mark(test)}" in self.marks[issue] and test not in self.held)
-                for issue in self._about([test])
+                or (f"+{_mark(test)}" in self.marks[issue] and test not in self.quarantined)
+                for issue in self._issues_for([test])
             )
 
-        return [entry for entry in suggested if not is_settled(entry.id)]
+        return [entry for entry in suggested if not is_resolved(entry.id)]
 
     def update(self, suggested: Sequence[Quarantined], most: int) -> list[Quarantined]:
         """Returns the dearest suggestions, each with the link to its issue."""
-        tracked = [e for n, e in enumerate(suggested) if n < most or self._about([e.id])]
-        tests = list(dict.fromkeys([*(entry.id for entry in tracked), *self.held]))
+        tracked = [e for n, e in enumerate(suggested) if n < most or self._issues_for([e.id])]
+        tests = list(dict.fromkeys([*(entry.id for entry in tracked), *self.quarantined]))
         diagnoses, groups = self.context.diagnoses(tests), defaultdict(list)
         for test in tests:
             groups[diagnoses[test].root if test in diagnoses else function_of(test)].append(test)
-        spare, room = dict(self.marks), most
+        unused, room = dict(self.marks), most
         for group in groups.values():
-            issue = next((each for each in self._about(group) if each in spare), None)
-            spare = {each: marks for each, marks in spare.items() if each != issue}
+            issue = next((each for each in self._issues_for(group) if each in unused), None)
+            unused = {each: marks for each, marks in unused.items() if each != issue}
             room -= not issue
             if issue or room >= 0:
                 self._write(issue, group, diagnoses)
-        for issue in (each for each in spare if not each.closed):
+        for issue in (each for each in unused if not each.closed):
             self._close(issue)
         return [replace(e, link=self.links.get(e.id, e.link)) for e in suggested[:most]]
 
@@ -67,20 +67,20 @@ class IssueTracker:
         self, issue: Issue | None, tests: list[str], diagnoses: Mapping[str, DiagnosisDocument]
     ) -> None:
         forge, found = self.context.forge, diagnoses.get(tests[0])
-        marks = " ".join("+" * (test in self.held) + _mark(test) for test in tests[:1000])
+        marks = " ".join("+" * (test in self.quarantined) + _mark(test) for test in tests[:1000])
         rates = {each.test: each for each in self.flakiness}
-        way = cd_prefix(tests[0], self.context.mirror.path, self.context.mirror.path)
-        title, text = render.issue(tests, found, rates, self.held, self.context.rules, way)
+        cd = cd_prefix(tests[0], self.context.mirror.path, self.context.mirror.path)
+        title, text = render.issue(tests, found, rates, self.quarantined, self.context.rules, cd)
         body = f"<!-- whyred flaky {marks} -->\n\n{text}"
         if not issue:
-            issue = self.context.do(
+            issue = self.context.perform(
                 f"open an issue: {title}", None, lambda: forge.open_issue(title, body)
             )
         elif issue.closed and issue.closed > max(map(self._last_flake, tests)):
             return
         elif issue.closed or not is_same_text(issue.body, body):
             old, what = issue, "reopen" if issue.closed else "update"
-            self.context.do(
+            self.context.perform(
                 f"{what} the issue",
                 old.number,
                 lambda: forge.edit_issue(old, title, body, is_open=True),
@@ -93,13 +93,13 @@ class IssueTracker:
         kept = issue.body.partition("-->")[2].strip()
         marker = f"<!-- whyred flaky {'' if moved else ' '.join(marks)} -->"
         body = f"{marker}\n\n{render.closing(moved, marks != self.marks[issue])}\n\n{kept}"
-        self.context.do(
+        self.context.perform(
             "close the issue",
             issue.number,
             lambda: self.context.forge.edit_issue(issue, issue.title, body, is_open=False),
         )
 
-    def _about(self, tests: Sequence[str]) -> list[Issue]:
+    def _issues_for(self, tests: Sequence[str]) -> list[Issue]:
         """The open ones first, and then the oldest."""
         wanted = {prefix + _mark(test) for test in tests for prefix in ("", "+")}
         found = [issue for issue, marks in self.marks.items() if not wanted.isdisjoint(marks)]

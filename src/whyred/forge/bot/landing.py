@@ -21,7 +21,7 @@ def land(context: BotContext, pull: Pull, title: str, message: str) -> Landing:
     """Only the pull request's state afterwards shows whether the call arrived."""
     forge, method, refusal, is_queued = context.forge, context.rules.method, None, None
     try:
-        is_queued = context.do(
+        is_queued = context.perform(
             f"merge {short(pull.head)} into {pull.target}",
             pull.number,
             lambda: forge.merge(pull, method, title, message) == "queued",
@@ -31,7 +31,7 @@ def land(context: BotContext, pull: Pull, title: str, message: str) -> Landing:
             raise
         refusal = error
     if (after := forge.pull(pull.number)).state == "merged":
-        triage_comment.remember(context, after)
+        triage_comment.store_pull(context, after)
         context.fetch()
         return Landing(after)
     if not refusal:

@@ -20,48 +20,48 @@ from whyred.forge.bot.proposals import FileProposal, propose
 MOST_SUGGESTED = 1000
 
 
-def keep_up(context: BotContext) -> None:
+def maintain(context: BotContext) -> None:
     if not (context.rules.issues or context.rules.proposals):
         return
-    keeper = QuarantineManager(scope := trends.HistoryScope(context.mirror.path, context.settings))
-    issues, standings, most = (
+    manager = QuarantineManager(scope := trends.HistoryScope(context.mirror.path, context.settings))
+    issues, statuses, most = (
         context.forge.own_issues(),
-        keeper.statuses(),
-        keeper.rules.most_suggested,
+        manager.statuses(),
+        manager.rules.most_suggested,
     )
-    tracker = IssueTracker(context, issues, standings, trends.rank(scope, by_cost=True).tests)
-    suggested = tracker.unsettled(keeper.suggest("", MOST_SUGGESTED, apply=False)[0])
+    tracker = IssueTracker(context, issues, statuses, trends.rank(scope, by_cost=True).tests)
+    suggested = tracker.without_resolved(manager.suggest("", MOST_SUGGESTED, apply=False)[0])
     suggested = tracker.update(suggested, most) if context.rules.issues else suggested[:most]
     if context.rules.proposals:
-        judged = keeper.release(None, _never_replay, apply=False)
-        propose(context, _of_quarantine(keeper, suggested, standings, judged), issues)
+        judged = manager.release(None, _never_replay, apply=False)
+        propose(context, _quarantine_proposal(manager, suggested, statuses, judged), issues)
         if name := context.settings.slow.file:
-            propose(context, _of_slow_list(context, name), issues)
+            propose(context, _slow_list_proposal(context, name), issues)
 
 
 def _never_replay(_: object) -> NoReturn:
     raise UsageError("the bot holds a token, so it runs no test")
 
 
-def _of_quarantine(
-    keeper: QuarantineManager,
+def _quarantine_proposal(
+    manager: QuarantineManager,
     suggested: Sequence[Quarantined],
-    standings: Sequence[EntryStatus],
+    statuses: Sequence[EntryStatus],
     judged: Sequence[EntryStatus],
 ) -> FileProposal:
-    released, served = release_edits(standings, judged)
+    released, removed = release_edits(statuses, judged)
     with tempfile.TemporaryDirectory(prefix="whyred-") as folder:
-        copy = Path(folder, keeper.path.name)
-        if keeper.path.exists():
-            shutil.copy(keeper.path, copy)
-        edit_quarantine(copy, [*released, *suggested], served)
+        copy = Path(folder, manager.path.name)
+        if manager.path.exists():
+            shutil.copy(manager.path, copy)
+        edit_quarantine(copy, [*released, *suggested], removed)
         data = copy.read_bytes()
-    kinds = {"Quarantine": suggested, "Put on probation": released, "Remove": served}
+    kinds = {"Quarantine": suggested, "Put on probation": released, "Remove": removed}
     changes = [(what, entry.id) for what, entries in kinds.items() for entry in entries]
-    return FileProposal("quarantine", "Update the quarantine", keeper.rules.file, data, changes)
+    return FileProposal("quarantine", "Update the quarantine", manager.rules.file, data, changes)
 
 
-def _of_slow_list(context: BotContext, name: str) -> FileProposal:
+def _slow_list_proposal(context: BotContext, name: str) -> FileProposal:
     old = slow_file.read(context.mirror.path / name)
     new = measured_slow_lists(context.mirror.path, context.settings, old)
     before, after = ({(job, t) for job, tests in s.items() for t in tests} for s in (old, new))

@@ -111,7 +111,7 @@ def waiver(failure: Triaged) -> Waiver:
     return failure.test or "", normalized(failure.error), "" if is_telling else failure.job
 
 
-def unproven(done: Triage, records: Iterable[Record]) -> tuple[Triaged, ...]:
+def unproven_flakes(done: Triage, records: Iterable[Record]) -> tuple[Triaged, ...]:
     """Until a flaky test has passed on the commit, the change may have made it fail always."""
     passed = {
         (record.run.job, test)
@@ -124,7 +124,7 @@ def unproven(done: Triage, records: Iterable[Record]) -> tuple[Triaged, ...]:
     return tuple(each for each in flaky if (each.job, each.test) not in passed)
 
 
-def held_back(done: Triage, snapshot: CheckSnapshot) -> tuple[Triaged, ...]:
+def skipped_after_failure(done: Triage, snapshot: CheckSnapshot) -> tuple[Triaged, ...]:
     """Return a failure for each expected job that was skipped in a build where another failed.
 
     That other failure may be excused, and the change would then merge without this job's tests.

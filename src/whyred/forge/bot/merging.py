@@ -14,36 +14,36 @@ from whyred.forge.bot.landing import land
 from whyred.forge.bot.merge_rules import Decision
 from whyred.forge.bot.model import Assessment, Ticket
 from whyred.forge.bot.render import replies
-from whyred.forge.bot.settings import mistake_in
+from whyred.forge.bot.settings import settings_error
 from whyred.forge.bot.tickets import TicketStore
 from whyred.forge.mirror import MergeConflict
 from whyred.forge.model import Pull
 from whyred.reports.signatures import storable
 
 MOST_RECORDED, LONGEST_BODY = 20, 10_000
-_KEPT = re.compile(r"^This reverts commit [\da-f]{40}|^Co-authored-by: .+", re.M | re.I)
+_KEPT_LINES = re.compile(r"^This reverts commit [\da-f]{40}|^Co-authored-by: .+", re.M | re.I)
 
 
 def merge(context: BotContext, tickets: TicketStore, ticket: Ticket, pull: Pull) -> Ticket:
     if pull.is_draft:
         raise CommandRefused("It is a draft.")
-    judge, command = MergeEvaluator(context, tickets, pull, ticket), ticket.command
-    found, tip = context.assess(pull.as_head(), pull.target), judge.tip
+    evaluator, command = MergeEvaluator(context, tickets, pull, ticket), ticket.command
+    found, tip = context.assess(pull.as_head(), pull.target), evaluator.tip
     if command.rebases and ticket.rebased != pull.head:
-        _decided(judge, found, skips_checks=True)  # Without approval, nothing is pushed either.
+        _decide(evaluator, found, skips_checks=True)  # Without approval, nothing is pushed either.
         if (ticket := rebasing.rebase(context, tickets, ticket, pull)).rebased != pull.head:
             return ticket
-    decision = _decided(judge, found)
+    decision = _decide(evaluator, found)
     if ticket.is_queued:
         return _follow_queue(context, tickets, ticket)
     if decision.answer == "wait":
-        return tickets.report(ticket, replies.waiting(pull.head), **_facts(decision, found))
-    candidate = _merged_result(judge, ticket)
+        return tickets.report(ticket, replies.waiting(pull.head), **_audit_fields(decision, found))
+    candidate = _merged_result(evaluator, ticket)
     if context.rules.test_merge and not command.is_forced:
         if holder := queue.holder(context, tickets, ticket):
             return tickets.report(ticket, replies.queued(pull.head, holder.pull))
         ticket, tested = queue.test(context, tickets, ticket, candidate, found)
-        if _decided(judge, tested).answer != "go":
+        if _decide(evaluator, tested).answer != "go":
             return ticket
         context.fetch()
         if context.mirror.tip(pull.target) != tip:  # The next step tests it again.
@@ -53,12 +53,12 @@ def merge(context: BotContext, tickets: TicketStore, ticket: Ticket, pull: Pull)
         return ticket
     if tickets.is_superseded(ticket):
         return tickets.end(ticket, "cancelled", replies.SUPERSEDED)
-    progress, facts = replies.landing(pull.head, ticket.delay), _facts(decision, found)
+    progress, facts = replies.landing(pull.head, ticket.delay), _audit_fields(decision, found)
     ticket = tickets.report(ticket, progress, is_landing=True, **facts)
     # Branch protection may require our status, which must then say what we have decided.
     triage_comment.publish(context, pull, with_decision(found, decision, ticket))
     done = land(
-        context, pull, f"{pull.title} (#{pull.number})", _message(context, ticket, pull, tip)
+        context, pull, f"{pull.title} (#{pull.number})", _commit_message(context, ticket, pull, tip)
     )
     if done.merged:
         return landed(tickets, ticket, done.merged)
@@ -73,8 +73,10 @@ def landed(tickets: TicketStore, ticket: Ticket, pull: Pull) -> Ticket:
     return tickets.end(ticket, "answered", replies.merged_already(pull))
 
 
-def _decided(judge: MergeEvaluator, found: Assessment, *, skips_checks: bool = False) -> Decision:
-    decision, head = judge.decide(found, skips_checks=skips_checks), judge.pull.head
+def _decide(
+    evaluator: MergeEvaluator, found: Assessment, *, skips_checks: bool = False
+) -> Decision:
+    decision, head = evaluator.decide(found, skips_checks=skips_checks), evaluator.pull.head
     if decision.unapproved:
         raise CommandRefused(replies.blocked(decision.unapproved, (), found, head))
     if decision.answer == "refuse":
@@ -88,17 +90,19 @@ def _decided(judge: MergeEvaluator, found: Assessment, *, skips_checks: bool = F
     return decision
 
 
-def _merged_result(judge: MergeEvaluator, ticket: Ticket) -> str:
+def _merged_result(evaluator: MergeEvaluator, ticket: Ticket) -> str:
     """It is made even if it will not be tested, since that names the files that conflict."""
-    mirror = judge.context.mirror
+    mirror = evaluator.context.mirror
     try:
-        candidate = mirror.merged(judge.tip, judge.pull.head, queue.message(ticket), ticket.at)
+        candidate = mirror.merged(
+            evaluator.tip, evaluator.pull.head, queue.message(ticket), ticket.at
+        )
     except MergeConflict as conflict:
         raise MergeRejected(replies.conflict(conflict.paths), replies.CONFLICTS) from None
-    if not ticket.command.is_forced and any(path.endswith(".toml") for path in judge.paths):
+    if not ticket.command.is_forced and any(path.endswith(".toml") for path in evaluator.paths):
         with mirror.scratch(candidate) as folder:
-            if mistake := mistake_in(folder):
-                why = replies.SPOILS_SETTINGS
+            if mistake := settings_error(folder):
+                why = replies.BREAKS_SETTINGS
                 raise MergeRejected(f"{why}: {code(mistake)}", f"{why}.")
     return candidate
 
@@ -111,9 +115,9 @@ def _follow_queue(context: BotContext, tickets: TicketStore, ticket: Ticket) -> 
     raise MergeRejected(replies.DEQUEUED, replies.DEQUEUED)
 
 
-def _facts(decision: Decision, found: Assessment) -> dict[str, Any]:
+def _audit_fields(decision: Decision, found: Assessment) -> dict[str, Any]:
     def listed(failures: Iterable[Triaged]) -> tuple[str, ...]:
-        return tuple(replies.in_a_line(each) for each in failures)[:MOST_RECORDED]
+        return tuple(replies.failure_line(each) for each in failures)[:MOST_RECORDED]
 
     unrelated = (each for each in found.triage.failures if not each.blocks)
     return {
@@ -125,11 +129,11 @@ def _facts(decision: Decision, found: Assessment) -> dict[str, Any]:
     }
 
 
-def _message(context: BotContext, ticket: Ticket, pull: Pull, tip: str) -> str:
+def _commit_message(context: BotContext, ticket: Ticket, pull: Pull, tip: str) -> str:
     """A squash would lose who wrote its commits, and what they revert."""
     commits = "--no-merges", f"{tip}..{pull.head}"
     authors = dict.fromkeys(context.mirror.log("Co-authored-by: %an <%ae>", *commits))
-    kept = _KEPT.findall("\n".join(context.mirror.log("%B", *commits)))
+    kept = _KEPT_LINES.findall("\n".join(context.mirror.log("%B", *commits)))
     reverts, credits = ([k for k in kept if k.startswith("This") == side] for side in (True, False))
     trailers = [
         f"Pull-request: {pull.link}",

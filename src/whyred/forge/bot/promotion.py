@@ -31,13 +31,13 @@ def promote(context: BotContext) -> None:
 
     def is_good(snapshot: CheckSnapshot) -> bool:
         policy, older = context.settings.triage, commits[commits.index(snapshot.commit) + 1 :]
-        earlier = (context.snapshot(Head(each, trunk), is_urgent=False) for each in older)
+        earlier = (context.snapshot(Head(each, trunk), may_reuse=True) for each in older)
         is_passing = is_green(snapshot, required, policy)
         return is_passing and (bool(required) or not inherits_red(snapshot, earlier, policy))
 
     for n, commit in enumerate(commits):
         head, began = Head(commit, trunk), time.time()
-        seen = context.snapshot(head, is_urgent=n < NEWEST)
+        seen = context.snapshot(head, may_reuse=n >= NEWEST)
         if is_good(seen) and (seen.at >= began or is_good(context.snapshot(head))):
             return _move(context, Promotion(commit, branch, time.time()), old)
 
@@ -47,4 +47,4 @@ def _move(context: BotContext, promotion: Promotion, old: str | None) -> None:
         context.mirror.push(promotion.commit, promotion.branch, old)
         PROMOTIONS.put(context.store, promotion.commit, promotion, promotion.at)
 
-    context.do(f"move {promotion.branch} to {short(promotion.commit)}", None, push)
+    context.perform(f"move {promotion.branch} to {short(promotion.commit)}", None, push)

@@ -44,7 +44,7 @@ def propose(context: BotContext, proposal: FileProposal, issues: Sequence[Issue]
             return
         trunk = mirror.tip(forge.trunk) or ""
         made = mirror.with_file(trunk, proposal.file, proposal.data, proposal.title, time.time())
-        context.do(f"push {branch}", None, lambda: mirror.push(made or trunk, branch, tip))
+        context.perform(f"push {branch}", None, lambda: mirror.push(made or trunk, branch, tip))
 
     def as_issue() -> str:
         return f"{body}\n\n{render.invitation(forge.new_pull_link(branch, forge.trunk))}"
@@ -53,15 +53,15 @@ def propose(context: BotContext, proposal: FileProposal, issues: Sequence[Issue]
         text = as_issue() if proposal.changes and not old.is_pull else body
         is_open = bool(proposal.changes)
         what = f"{'update' if is_open else 'close'} the proposal"
-        context.do(
+        context.perform(
             what, old.number, lambda: forge.edit_issue(old, proposal.title, text, is_open=is_open)
         )
     elif proposal.changes:
         try:
             what = f"open a pull request: {proposal.title}"
-            context.do(
+            context.perform(
                 what, None, lambda: forge.open_pull(branch, forge.trunk, proposal.title, body)
             )
         except PullCreationForbidden:
             what = f"open an issue: {proposal.title}"
-            context.do(what, None, lambda: forge.open_issue(proposal.title, as_issue()))
+            context.perform(what, None, lambda: forge.open_issue(proposal.title, as_issue()))

@@ -34,9 +34,9 @@ def test(
     ticket = tickets.report(ticket, replies.testing(candidate, name), candidate=candidate)
     if old != candidate:
         what = f"push {short(candidate)} to {name}"
-        context.do(what, ticket.pull, lambda: context.mirror.push(candidate, name, old))
+        context.perform(what, ticket.pull, lambda: context.mirror.push(candidate, name, old))
         return ticket, replace(own, waiting=(name,))
     found = context.assess(Head(candidate, name), ticket.target)
-    base = context.snapshot(Head(own.triage.base or candidate, ticket.target), is_urgent=False)
+    base = context.snapshot(Head(own.triage.base or candidate, ticket.target), may_reuse=True)
     ours, theirs, here = ({c.name for c in s.checks} for s in (own.snapshot, base, found.snapshot))
     return ticket, replace(found, waiting=(*found.waiting, *sorted((ours & theirs) - here)))

@@ -18,7 +18,7 @@ def rebase(context: BotContext, tickets: TicketStore, ticket: Ticket, pull: Pull
     if ticket.rebased == pull.head:
         return ticket
     _check_branch(context, pull)
-    context.mirror.obtain(ticket.head)
+    context.mirror.fetch_commit(ticket.head)
     onto = ticket.onto or _onto(context, ticket, pull)
     made = context.mirror.rebased(ticket.head, target_tip(context, pull), onto, ticket.at)
     if made == onto:
@@ -26,7 +26,7 @@ def rebase(context: BotContext, tickets: TicketStore, ticket: Ticket, pull: Pull
     if made == ticket.head:
         return tickets.save(ticket, onto=onto, rebased=made)
     ticket = tickets.report(ticket, replies.rebasing(ticket.head, onto), onto=onto, rebased=made)
-    context.do(
+    context.perform(
         f"push {short(made)}, rebased onto {short(onto)}",
         pull.number,
         lambda: context.mirror.push(made, pull.branch, ticket.head, pull.source),
@@ -34,7 +34,7 @@ def rebase(context: BotContext, tickets: TicketStore, ticket: Ticket, pull: Pull
     return ticket
 
 
-def approvable(context: BotContext, tickets: TicketStore, pull: Pull) -> set[str]:
+def equivalent_heads(context: BotContext, tickets: TicketStore, pull: Pull) -> set[str]:
     """The head, and each commit that the bot made it from by a rebase onto reviewed code.
 
     Whoever may write can edit a ticket, so each rebase is remade, and must give the same commit.
@@ -43,7 +43,7 @@ def approvable(context: BotContext, tickets: TicketStore, pull: Pull) -> set[str
     for each in tickets.on(pull.number)[::-1]:
         if each.rebased in found and git.is_ancestor(context.mirror.path, each.onto, tip):
             with suppress(MergeConflict, ForgeError):
-                context.mirror.obtain(each.head)
+                context.mirror.fetch_commit(each.head)
                 if context.mirror.rebased(each.head, tip, each.onto, each.at) == each.rebased:
                     found.add(each.head)
     return found

@@ -21,13 +21,13 @@ def revert(context: BotContext, tickets: TicketStore, ticket: Ticket, pull: Pull
     if pull.state != "merged":
         raise CommandRefused("It has not been merged.")
     marker, commits = f"<!-- whyred revert {ticket.id} -->", _landed_commits(context, pull)
-    title, message = f'Revert "{pull.title}"', _message(ticket, pull, commits)
+    title, message = f'Revert "{pull.title}"', _commit_message(ticket, pull, commits)
     ours = [each for each in context.forge.own_issues() if each.body.startswith(marker)]
-    undoing = context.forge.pull(ours[0].number) if ours else None
-    if context.is_overdue(ticket) and not (undoing and undoing.state == "merged"):
-        left = f" It is in #{undoing.number}." if undoing else ""
+    revert_pull = context.forge.pull(ours[0].number) if ours else None
+    if context.is_overdue(ticket) and not (revert_pull and revert_pull.state == "merged"):
+        left = f" It is in #{revert_pull.number}." if revert_pull else ""
         raise CommandRefused(f"The revert has not merged within {context.rules.timeout}.{left}")
-    if not undoing:
+    if not revert_pull:
         made = context.mirror.reverted(
             target_tip(context, pull), commits, storable(f"{title}\n\n{message}"), ticket.at
         )
@@ -36,13 +36,13 @@ def revert(context: BotContext, tickets: TicketStore, ticket: Ticket, pull: Pull
         ticket = tickets.report(ticket, replies.reverting(pull.landed), candidate=made)
         branch, body = f"whyred/revert-{ticket.id}", f"{marker}\n\n{replies.revert_body(ticket)}"
         old = context.mirror.tip(branch)
-        context.do(
+        context.perform(
             f"push {short(made)} to {branch}",
             pull.number,
             lambda: context.mirror.push(made, branch, old),
         )
         try:
-            undoing = context.do(
+            revert_pull = context.perform(
                 "open its revert",
                 pull.number,
                 lambda: context.forge.open_pull(branch, pull.target, title, body),
@@ -50,16 +50,18 @@ def revert(context: BotContext, tickets: TicketStore, ticket: Ticket, pull: Pull
         except PullCreationForbidden:
             url = context.forge.new_pull_link(branch, pull.target)
             raise CommandRefused(replies.revert_unopened(url)) from None
-    if undoing and undoing.state != "merged":
-        subject = f"{title} (#{undoing.number})"
-        undoing = _land(context, tickets, ticket, undoing, commits, subject, message)
-    if not undoing:
+    if revert_pull and revert_pull.state != "merged":
+        subject = f"{title} (#{revert_pull.number})"
+        revert_pull = _land(context, tickets, ticket, revert_pull, commits, subject, message)
+    if not revert_pull:
         return ticket
-    done = undoing
+    done = revert_pull
     if context.mirror.tip(done.branch) == done.head:
         with suppress(ForgeError):
             what = f"delete {done.branch}"
-            context.do(what, pull.number, lambda: context.mirror.push("", done.branch, done.head))
+            context.perform(
+                what, pull.number, lambda: context.mirror.push("", done.branch, done.head)
+            )
     return tickets.end(ticket, "reverted", replies.reverted(pull, done), landed=done.landed)
 
 
@@ -67,30 +69,30 @@ def _land(
     context: BotContext,
     tickets: TicketStore,
     ticket: Ticket,
-    undoing: Pull,
+    revert_pull: Pull,
     commits: list[str],
     title: str,
     message: str,
 ) -> Pull | None:
     """It needs no approval, so it must hold the revert and nothing else."""
-    context.mirror.obtain(undoing.head)
-    base = context.mirror.fork_point(undoing.head, target_tip(context, undoing))
+    context.mirror.fetch_commit(revert_pull.head)
+    base = context.mirror.fork_point(revert_pull.head, target_tip(context, revert_pull))
     again = context.mirror.reverted(base, commits, "Again", ticket.at) or base
     try:
-        if undoing.state != "open" or context.mirror.log("%T", "-1", again) != context.mirror.log(
-            "%T", "-1", undoing.head
-        ):
+        if revert_pull.state != "open" or context.mirror.log(
+            "%T", "-1", again
+        ) != context.mirror.log("%T", "-1", revert_pull.head):
             raise CommandRefused("It was closed or changed meanwhile.")
-        head = CheckSnapshot(undoing.head, 0)
-        triage_comment.set_status(context, undoing, head, "success", replies.revert_for(ticket))
-        return land(context, undoing, title, message).merged
+        head = CheckSnapshot(revert_pull.head, 0)
+        triage_comment.set_status(context, revert_pull, head, "success", replies.revert_for(ticket))
+        return land(context, revert_pull, title, message).merged
     except BlockedByProtection:  # Its checks or reviews may still come.
         return None
     except CommandRefused as refusal:
         tickets.save(ticket, candidate="")  # Its status no longer comes from this command.
-        triage_comment.refresh(context, tickets, context.forge.pull(undoing.number))
+        triage_comment.refresh(context, tickets, context.forge.pull(revert_pull.number))
         raise CommandRefused(
-            f"The revert is in #{undoing.number}, which has not merged. {refusal}"
+            f"The revert is in #{revert_pull.number}, which has not merged. {refusal}"
         ) from None
 
 
@@ -103,7 +105,7 @@ def _landed_commits(context: BotContext, pull: Pull) -> list[str]:
         raise CommandRefused("What it landed is not on that branch.")
     if git.resolved(path, f"{pull.landed}^2"):
         return [pull.landed]
-    mirror.obtain(pull.head)
+    mirror.fetch_commit(pull.head)
     identity, count = "%at %ae %s", context.forge.commit_count(pull.number)
     own = set(mirror.log(identity, f"-{count}", pull.head))
     line = [
@@ -113,7 +115,7 @@ def _landed_commits(context: BotContext, pull: Pull) -> list[str]:
     return [commit for commit, _ in takewhile(lambda each: each[1] in own, line)] or [pull.landed]
 
 
-def _message(ticket: Ticket, pull: Pull, commits: list[str]) -> str:
+def _commit_message(ticket: Ticket, pull: Pull, commits: list[str]) -> str:
     """Triage reads its first lines, so as not to take the reverted code for a flake."""
     reverts = "".join(f"This reverts commit {commit}.\n" for commit in commits)
     return (

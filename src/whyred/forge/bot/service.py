@@ -39,8 +39,8 @@ class BotService:
         self.poll, self.is_dry, self.mirror = poll, is_dry, mirror_path(project, address)
         self.has_trouble = False  # In its last turn
         self._events: set[ForgeEvent] = set()
-        self._news, self._ending = threading.Condition(), threading.Event()
-        self._thread = threading.Thread(target=self._keep_watch, daemon=True)
+        self._wakeup, self._stopping = threading.Condition(), threading.Event()
+        self._thread = threading.Thread(target=self._run, daemon=True)
 
     def __enter__(self) -> None:
         with connected(self.address, self._pause) as forge:
@@ -50,38 +50,38 @@ class BotService:
 
     def __exit__(self, *_: object) -> None:
         """A turn may be cut short anywhere, but its git must not outlive us."""
-        self._ending.set()
-        with self._news:
-            self._news.notify()
+        self._stopping.set()
+        with self._wakeup:
+            self._wakeup.notify()
         deadline = time.monotonic() + LONGEST_STOP
         while self._thread.is_alive() and time.monotonic() < deadline:
             self._thread.join(0.1)
             end_children(gently=True)
 
     def notify(self, event: ForgeEvent) -> None:
-        with self._news:
+        with self._wakeup:
             self._events.add(event)
-            self._news.notify()
+            self._wakeup.notify()
 
-    def _keep_watch(self) -> None:
+    def _run(self) -> None:
         with suppress(_Stopped):
             while True:
-                with connected(self.address, self._pause, self._go_on) as forge:
+                with connected(self.address, self._pause, self._raise_if_stopping) as forge:
                     next_sweep = time.monotonic() + SWEEP_EVERY
                     self._turn(forge, Turn(sweeps=True, is_dry=self.is_dry))
                     while (left := next_sweep - time.monotonic()) > 0:
                         self._turn(forge, Turn(self._wait(left), is_dry=self.is_dry))
 
     def _wait(self, longest: float) -> set[ForgeEvent]:
-        with self._news:
-            self._news.wait_for(
-                lambda: self._events or self._ending.is_set(), min(self.poll, longest)
+        with self._wakeup:
+            self._wakeup.wait_for(
+                lambda: self._events or self._stopping.is_set(), min(self.poll, longest)
             )
             events, self._events = self._events, set()
         return events
 
     def _turn(self, forge: Forge, turn: Turn) -> None:
-        self._go_on()
+        self._raise_if_stopping()
         try:
             errors = take_turn(
                 forge,
@@ -89,23 +89,23 @@ class BotService:
                 self.project,
                 self.db,
                 turn,
-                lambda deed: self.log(replies.log_line(deed, is_dry=self.is_dry)),
+                lambda action: self.log(replies.log_line(action, is_dry=self.is_dry)),
             )
-            told = [f"{error}; {error.hint}" for error in errors]
+            problems = [f"{error}; {error.hint}" for error in errors]
         except UsageError as error:
-            told = [f"{error}; {error.hint}"]
+            problems = [f"{error}; {error.hint}"]
         except Exception:  # The next turn may go better.
-            told = ["this is our bug; please report it", *traceback.format_exc().splitlines()]
-        self._go_on()
-        self.has_trouble = bool(told)
-        for line in told:
+            problems = ["this is our bug; please report it", *traceback.format_exc().splitlines()]
+        self._raise_if_stopping()
+        self.has_trouble = bool(problems)
+        for line in problems:
             self.log(line)
 
     def _pause(self, seconds: float, why: str) -> None:
         self.log(f"waiting {seconds:.0f} s for the forge, after {why}")
-        self._ending.wait(seconds)
-        self._go_on()
+        self._stopping.wait(seconds)
+        self._raise_if_stopping()
 
-    def _go_on(self) -> None:
-        if self._ending.is_set():
+    def _raise_if_stopping(self) -> None:
+        if self._stopping.is_set():
             raise _Stopped

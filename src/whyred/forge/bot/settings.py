@@ -12,19 +12,19 @@ from whyred.forge.mirror import Mirror
 MOST_CHANGES = 20  # To look back over
 
 
-def last_usable(mirror: Mirror) -> tuple[Settings, UsageError | None]:
+def last_usable_settings(mirror: Mirror) -> tuple[Settings, UsageError | None]:
     """With what is wrong with the newest, if anything. The mirror is left at their commit."""
-    if not (mistake := mistake_in(mirror.path)):
+    if not (mistake := settings_error(mirror.path)):
         return read_settings(mirror.path), None
     for commit in mirror.before_changes(MOST_CHANGES, "*.toml"):
         mirror.check_out(commit)
-        if not mistake_in(mirror.path):
+        if not settings_error(mirror.path):
             hint = f"correct it; until then, the settings of {short(commit)} hold"
             return read_settings(mirror.path), UsageError(f"on trunk, {mistake}", hint)
     raise UsageError(f"on trunk, {mistake}", "correct it")
 
 
-def mistake_in(folder: Path) -> str:
+def settings_error(folder: Path) -> str:
     try:
         settings = read_settings(folder)
         parse_duration(settings.bot.timeout)

@@ -61,7 +61,9 @@ class TicketStore:
         """Before any step that must not be forgotten."""
         ticket = self.save(ticket, progress=progress, **changes)
         old = (c for c, copy in self._replies(ticket.pull) if copy.id == ticket.id)
-        self.context.write("its progress", ticket.pull, _body(ticket, progress), next(old, None))
+        self.context.write_comment(
+            "its progress", ticket.pull, _body(ticket, progress), next(old, None)
+        )
         return ticket
 
     def end(self, ticket: Ticket, result: Result, reply: str, **changes: Any) -> Ticket:
@@ -72,7 +74,7 @@ class TicketStore:
         done = replace(ticket, is_announced=True)
         body = _body(done, addressed(ticket.user, ticket.reply))
         try:
-            self.context.write(f"its answer ({ticket.result})", ticket.pull, body, None)
+            self.context.write_comment(f"its answer ({ticket.result})", ticket.pull, body, None)
         except ForgeError as error:
             if error.is_refusal:  # The conversation is locked, or gone.
                 self.save(done)

@@ -2,7 +2,7 @@
 
 from whyred.ci.triage.model import short
 from whyred.forge.bot.context import BotContext, is_same_text
-from whyred.forge.bot.evaluation import standing
+from whyred.forge.bot.evaluation import with_verdict
 from whyred.forge.bot.model import Assessment
 from whyred.forge.bot.render import triage_comment as render
 from whyred.forge.bot.tickets import TicketStore
@@ -15,20 +15,20 @@ CONCLUSIONS = {"failure": "failed", "pending": "pending", "success": "passed"}
 
 
 def refresh(context: BotContext, tickets: TicketStore, pull: Pull) -> Assessment | None:
-    remember(context, pull)
+    store_pull(context, pull)
     if pull.state != "open":
         return None
-    found = standing(context, tickets, pull, context.assess(pull.as_head(), pull.target))
+    found = with_verdict(context, tickets, pull, context.assess(pull.as_head(), pull.target))
     diagnoses = context.diagnoses(filter(None, (f.test for f in found.triage.failures)), pull.head)
     body = f"{MARKER}\n\n{render.comment(found, diagnoses, pull, context.rules)}"
     old = (each for each in context.own_comments(pull.number) if each.body.startswith(MARKER))
     # The status first: a locked conversation must not leave it green.
     publish(context, pull, found)
-    context.write("the triage", pull.number, body, next(old, None))
+    context.write_comment("the triage", pull.number, body, next(old, None))
     return found
 
 
-def remember(context: BotContext, pull: Pull) -> None:
+def store_pull(context: BotContext, pull: Pull) -> None:
     PULLS.put(
         context.store, pull.number, pull, pull.updated, pull.head, is_open=pull.state == "open"
     )
@@ -44,9 +44,9 @@ def set_status(
     old = on.ours
     if old and old.conclusion == CONCLUSIONS[state] and is_same_text(old.description, _cut(text)):
         return
-    link = render.page_of(pull, context.rules) or pull.link
+    link = render.dashboard_link(pull, context.rules) or pull.link
     what = f"set the status{f' of {short(on.commit)}' * (on.commit != pull.head)} to {state}"
-    context.do(
+    context.perform(
         what, pull.number, lambda: context.forge.set_status(on.commit, state, _cut(text), link)
     )
 

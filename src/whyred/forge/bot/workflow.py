@@ -16,7 +16,7 @@ from whyred.core.settings import own_folder
 from whyred.forge.bot import commands, forge_queue, triage_comment
 from whyred.forge.bot.admission import admit_new
 from whyred.forge.bot.context import BotContext
-from whyred.forge.bot.maintenance import keep_up
+from whyred.forge.bot.maintenance import maintain
 from whyred.forge.bot.model import Action, Ticket
 from whyred.forge.bot.promotion import promote
 from whyred.forge.bot.tickets import TicketStore
@@ -25,7 +25,7 @@ from whyred.forge.ledger import PULLS, SNAPSHOTS
 from whyred.forge.mirror import Mirror
 from whyred.forge.model import ForgeEvent, Head, Pull
 from whyred.forge.protocol import Forge, ForgeError
-from whyred.forge.sync import workflow as syncing
+from whyred.forge.sync.workflow import catch_up
 
 QUIET_AFTER, MOST_REFRESHED = 7 * DAY, 25  # In a sweep; each costs six requests or more.
 OVERDUE_AFTER, MOST_OVERDUE = 600, 5  # In any turn
@@ -47,76 +47,76 @@ def mirror_path(project: Path, address: ForgeAddress) -> Path:
 
 def take_turn(
     forge: Forge,
-    folder: Path,
+    mirror_folder: Path,
     project: Path,
     db: str | None,
     turn: Turn,
-    tell: Callable[[Action], None],
+    on_action: Callable[[Action], None],
 ) -> list[UsageError]:
     """Returns what went wrong without keeping it from the rest. `folder` is for the mirror."""
     if not forge.token():
         raise UsageError("the bot has no token", "set WHYRED_TOKEN")
     with opened(db, project, create=True) as store, store.bot_lock():
-        (mirror := Mirror(folder, forge)).open()
+        (mirror := Mirror(mirror_folder, forge)).open()
         context = BotContext(
-            forge, store, mirror, db or default_address(project), tell, is_dry=turn.is_dry
+            forge, store, mirror, db or default_address(project), on_action, is_dry=turn.is_dry
         )
-        return _Work(context).do(turn)
+        return _TurnRunner(context).run(turn)
 
 
-class _Work:
+class _TurnRunner:
     def __init__(self, context: BotContext) -> None:
         self.context, self.forge, self.errors = context, context.forge, list[UsageError]()
 
-    def do(self, turn: Turn) -> list[UsageError]:
+    def run(self, turn: Turn) -> list[UsageError]:
         context, tickets = self.context, TicketStore(self.context)
-        self.errors += filter(None, [context.mistake, *admit_new(context, tickets).values()])
+        self.errors += filter(None, [context.settings_error, *admit_new(context, tickets).values()])
         if turn.sweeps:
-            with self._apart():
+            with self._collecting_errors():
                 self._sync()
         numbers = {each.pull for each in tickets.open() if not each.result}
-        self._serve(tickets)
+        self._advance_commands(tickets)
         for entry in forge_queue.entries(context):
-            with self._apart():
+            with self._collecting_errors():
                 forge_queue.refresh(context, tickets, entry)
         commits = {event.commit for event in turn.events if event.commit}
         tip = context.mirror.tip(self.forge.trunk) or ""
         on_trunk = {each for each in commits if git.is_ancestor(context.mirror.path, each, tip)}
         for commit in on_trunk:
-            with self._apart():
+            with self._collecting_errors():
                 context.snapshot(Head(commit, self.forge.trunk))
         numbers |= {event.pull for event in turn.events if event.pull} | self._overdue()
         if commits or turn.sweeps:
             numbers |= self._affected(commits, is_sweep=turn.sweeps)
         for number in sorted(numbers):
-            with self._apart():
+            with self._collecting_errors():
                 triage_comment.refresh(context, tickets, self.forge.pull(number))
-        for step in [promote] * bool(on_trunk or turn.sweeps) + [keep_up] * turn.sweeps:
-            with self._apart():
+        for step in [promote] * bool(on_trunk or turn.sweeps) + [maintain] * turn.sweeps:
+            with self._collecting_errors():
                 step(context)
         return self.errors
 
     def _sync(self) -> None:
         """A first sync of a busy repository may take several turns, so each has only so long."""
-        puller, began = self.context.puller, time.time()
+        syncer, began = self.context.syncer, time.time()
 
         def check_budget() -> None:
-            if time.time() > began + LONGEST_SYNC or puller.done.builds > MOST_BUILDS:
+            if time.time() > began + LONGEST_SYNC or syncer.summary.builds > MOST_BUILDS:
                 raise OutOfBudget
 
-        syncing.catch_up(puller, check_budget)
+        catch_up(syncer, check_budget)
 
-    def _serve(self, tickets: TicketStore) -> None:
+    def _advance_commands(self, tickets: TicketStore) -> None:
         """One that ends may make room for another."""
         failed: set[int] = set()
         for _ in range(MOST_ROUNDS):
             before = [each for each in tickets.open() if each.id not in failed]
             for ticket in before:
                 failed.add(ticket.id)
-                with self._apart():
+                with self._collecting_errors():
                     commands.advance(self.context, tickets, ticket)
                     failed.remove(ticket.id)
-            if not any(_makes_room(each, tickets.known[each.id]) for each in before):
+            if not any(_frees_queue(each, tickets.known[each.id]) for each in before):
                 return
 
     def _affected(self, commits: Collection[str], *, is_sweep: bool) -> set[int]:
@@ -126,10 +126,10 @@ class _Work:
         if is_sweep:
             with self.context.store.reading() as connection:
                 known = {pull.number for pull in PULLS.find(connection, is_open=True)}
-                lively = [pull for pull in pulls if pull.updated > time.time() - QUIET_AFTER]
-                seen = {s.commit: s.at for s in SNAPSHOTS.among(connection, _heads(lively))}
-            lively.sort(key=lambda pull: seen.get(pull.head, 0))
-            found |= {pull.number for pull in lively[:MOST_REFRESHED]}
+                active = [pull for pull in pulls if pull.updated > time.time() - QUIET_AFTER]
+                seen = {s.commit: s.at for s in SNAPSHOTS.among(connection, _heads(active))}
+            active.sort(key=lambda pull: seen.get(pull.head, 0))
+            found |= {pull.number for pull in active[:MOST_REFRESHED]}
             found |= known - {pull.number for pull in pulls}
         return found
 
@@ -143,7 +143,7 @@ class _Work:
         return {pull.number for pull in pulls if pull.head in commits}
 
     @contextmanager
-    def _apart(self) -> Iterator[None]:
+    def _collecting_errors(self) -> Iterator[None]:
         """One pull request's trouble must not hold up the others, unless the forge is down."""
         try:
             yield
@@ -157,6 +157,6 @@ def _heads(pulls: Collection[Pull]) -> list[str]:
     return [pull.head for pull in pulls]
 
 
-def _makes_room(before: Ticket, after: Ticket) -> bool:
-    has_lost_its_test = bool(before.candidate) and not after.candidate
-    return has_lost_its_test or (before.command.verb == "merge" and bool(after.result))
+def _frees_queue(before: Ticket, after: Ticket) -> bool:
+    is_untested_again = bool(before.candidate) and not after.candidate
+    return is_untested_again or (before.command.verb == "merge" and bool(after.result))

@@ -9,14 +9,19 @@ from typing import IO
 from msgspec import Struct
 
 from whyred.forge.clients.api import Api
-from whyred.forge.clients.payloads import Repository, conclusion, moment
+from whyred.forge.clients.payloads import Repository, conclusion, iso_time
 from whyred.forge.model import FAILURES, Artifact, Build, Check, Head
 from whyred.forge.protocol import ForgeError
 
-OWN_NAME = ("schedule", "workflow_dispatch")
+SUFFIXED_EVENTS = ("schedule", "workflow_dispatch")
 # And pull requests. Other events give trunk's commit as their own, whatever code they test.
-EVENTS = ("push", "merge_group", *OWN_NAME)
-GATES = ("push", "merge_group", "pull_request_target", "pull_request")  # The last counts most.
+EVIDENCE_EVENTS = ("push", "merge_group", *SUFFIXED_EVENTS)
+GATING_EVENTS = (
+    "push",
+    "merge_group",
+    "pull_request_target",
+    "pull_request",
+)  # The last counts most.
 PAGE, MOST_FOUND = 100, 1000  # GitHub ends a search after the second.
 
 
@@ -52,7 +57,7 @@ class _Run(Struct):
         pulls = self.pull_requests if self.event == "pull_request" else None
         head = Head(self.head_sha, self.branch, pulls[0].number if pulls else None)
         # A nightly run of a workflow often does more than its other runs.
-        suffix = f" ({self.event})" * (self.event in OWN_NAME)
+        suffix = f" ({self.event})" * (self.event in SUFFIXED_EVENTS)
         title = self.name + suffix if self.name and self.name != workflow else ""
         return Build(
             id=self.id,
@@ -71,7 +76,7 @@ class _Run(Struct):
         )
 
 
-class _Search(Struct):
+class _RunList(Struct):
     total_count: int
     workflow_runs: list[_Run]
 
@@ -80,11 +85,11 @@ class _Workflow(Struct):
     name: str
 
 
-class App(Struct):
+class _App(Struct):
     slug: str = ""
 
 
-class Job(Struct):
+class JobPayload(Struct):
     """Or a check run."""
 
     id: int
@@ -94,7 +99,7 @@ class Job(Struct):
     completed_at: datetime | None = None
     run_attempt: int = 1
     html_url: str | None = None
-    app: App | None = None
+    app: _App | None = None
 
     def as_check(self) -> Check:
         start, verdict = self.started_at or self.completed_at, conclusion(self.conclusion)
@@ -122,7 +127,7 @@ class GitHubActions:
     def search(self, since: float, until: float | None = None) -> Iterator[list[Build]]:
         seen: set[int] = set()
         while until is None or until >= since:
-            span = f"{moment(since)}..{moment(until)}" if until else f">={moment(since)}"
+            span = f"{iso_time(since)}..{iso_time(until)}" if until else f">={iso_time(since)}"
             found = islice(self._search(is_counted=False, created=span), MOST_FOUND)
             if not (runs := [run for run in found if run.id not in seen]):
                 return
@@ -131,13 +136,15 @@ class GitHubActions:
             until = min(run.created_at.timestamp() for run in runs)
 
     def on_commit(self, commit: str) -> list[Build]:
-        first = self.api.get(f"{self.root}/runs", _Search, head_sha=commit, per_page=PAGE)
+        first = self.api.get(f"{self.root}/runs", _RunList, head_sha=commit, per_page=PAGE)
         runs = first.workflow_runs
         # Each run that a schedule or a comment starts counts for trunk's tip, so it has thousands.
         if len(runs) < first.total_count:
-            runs = [run for event in GATES for run in self._search(head_sha=commit, event=event)]
-        builds = self._builds([run for run in runs if run.event in GATES])
-        return sorted(builds, key=lambda b: (b.is_evidence, GATES.index(b.trigger), b.id))
+            runs = [
+                run for event in GATING_EVENTS for run in self._search(head_sha=commit, event=event)
+            ]
+        builds = self._builds([run for run in runs if run.event in GATING_EVENTS])
+        return sorted(builds, key=lambda b: (b.is_evidence, GATING_EVENTS.index(b.trigger), b.id))
 
     def is_current_workflow(self, build: Build) -> bool:
         current = os.environ.get("GITHUB_WORKFLOW")
@@ -146,7 +153,7 @@ class GitHubActions:
     def jobs(self, build: Build) -> list[Check]:
         """Of all attempts. A later attempt may list the jobs that it did not rerun, too."""
         path = f"{self.root}/runs/{build.id}/jobs"
-        listed = self.api.pages(path, Job, "jobs", filter="all", per_page=PAGE)
+        listed = self.api.pages(path, JobPayload, "jobs", filter="all", per_page=PAGE)
         found = sorted((job.as_check() for job in listed), key=lambda job: -job.attempt)
         first = {(job.name, job.started, job.conclusion): job.attempt for job in found}
         return [j for j in found if j.attempt == first[j.name, j.started, j.conclusion]]
@@ -187,7 +194,7 @@ class GitHubActions:
             if run.event == "pull_request":
                 return run.head_sha not in landed and run.branch != self.trunk
             is_doubled = run.event == "push" and (run.workflow_id, run.head_sha) in merged
-            return run.event in EVENTS and (run.branch == self.trunk or not is_doubled)
+            return run.event in EVIDENCE_EVENTS and (run.branch == self.trunk or not is_doubled)
 
         return [run.as_build(self._workflow_of(run), is_evidence(run)) for run in runs]
 

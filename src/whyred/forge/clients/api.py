@@ -32,12 +32,12 @@ class Api:
         self._client.close()
 
     def get(self, path: str, kind: type[T], **query: Any) -> T:
-        return _decoded(self._answer("GET", self._at(path, query)), kind)
+        return _decoded(self._request("GET", self._url_of(path, query)), kind)
 
     def send(self, method: str, path: str, kind: type[T], **body: Any) -> T:
         time.sleep(max(self._last_write + self._spacing - time.monotonic(), 0))
         try:
-            return _decoded(self._answer(method, self._at(path), body=body), kind)
+            return _decoded(self._request(method, self._url_of(path), body=body), kind)
         finally:
             self._last_write = time.monotonic()
 
@@ -51,12 +51,12 @@ class Api:
         **query: Any,
     ) -> Iterator[T]:
         """To the last page. Where a page is an object, `key` holds the list, beside its count."""
-        url: httpx2.URL | None = self._at(path, query)
+        url: httpx2.URL | None = self._url_of(path, query)
         seen, missing = set[httpx2.URL](), 0
         while url:
             if url in seen:
                 raise ForgeError(f"the pages of {url.path} go round in a circle", status=BAD_REPLY)
-            response = self._answer("GET", url)
+            response = self._request("GET", url)
             if key and is_counted and not seen:
                 missing = _decoded(response, int, "total_count")
             seen.add(url)
@@ -86,18 +86,18 @@ class Api:
                 if file.write(chunk) and file.tell() > limit:
                     raise ForgeError(f"it is larger than {limit >> 20} MiB", status=413)
 
-        self._answer("GET", self._at(path), save)
+        self._request("GET", self._url_of(path), save)
         file.flush()
 
-    def _at(self, path: str, query: Mapping[str, Any] | None = None) -> httpx2.URL:
+    def _url_of(self, path: str, query: Mapping[str, Any] | None = None) -> httpx2.URL:
         url = httpx2.URL(path if "://" in path[:8] else f"{self.url}{path}")
         return url.copy_merge_params(query) if query else url
 
-    def _answer(
+    def _request(
         self,
         method: str,
         url: httpx2.URL,
-        take: Callable[[httpx2.Response], object] = httpx2.Response.read,
+        consume: Callable[[httpx2.Response], object] = httpx2.Response.read,
         body: Mapping[str, Any] | None = None,
     ) -> httpx2.Response:
         """What must not happen twice is tried again only if it surely did not arrive.
@@ -113,7 +113,7 @@ class Api:
                     method, url, headers=headers, json=body, follow_redirects=method == "GET"
                 ) as response:
                     if response.is_success:
-                        take(response)
+                        consume(response)
                         return response
                     status, said = response.status_code, _message(response, token)
                 why = f"status {status}" + f" ({said})" * bool(said)

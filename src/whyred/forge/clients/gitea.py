@@ -11,14 +11,14 @@ from msgspec.structs import replace
 from whyred.core.files import UNREADABLE
 from whyred.core.setting_tables import Method
 from whyred.forge.clients import payloads
-from whyred.forge.clients.rest import RestForge, holds, quoted
+from whyred.forge.clients.rest import RestForge, false_if_missing, quoted
 from whyred.forge.model import Check, Comment, Pull, Review
 from whyred.forge.protocol import ForgeError, MergeOutcome
 
 BUSY_TRIES = 10  # For some seconds after a push, it cannot say whether a merge is possible.
 
 
-class _Happening(Struct):
+class _TimelineEvent(Struct):
     id: int  # Comments share this sequence, so it orders them within a second too.
     type: str
     created_at: datetime
@@ -83,7 +83,7 @@ class Gitea(RestForge):
             paths = (f"/teams/{t.id}/members/" for t in teams if t.name.lower() == name.lower())
             return any(self.api.get(path + quoted(user), payloads.User) for path in paths)
 
-        return holds(is_listed)
+        return false_if_missing(is_listed)
 
     def _merge(self, pull: Pull, method: Method, title: str, message: str) -> MergeOutcome:
         path = f"{self.root}/pulls/{pull.number}/merge"
@@ -98,7 +98,7 @@ class Gitea(RestForge):
                 self.api.pause(BUSY_TRIES // (left + 1) + 1, "a recent push")
         return "merged"
 
-    def _timeline(self, number: int, kind: str) -> list[_Happening]:
+    def _timeline(self, number: int, kind: str) -> list[_TimelineEvent]:
         path = f"{self.root}/issues/{number}/timeline"
-        found = self.api.numbered_pages(path, _Happening, **self.PAGE)
+        found = self.api.numbered_pages(path, _TimelineEvent, **self.PAGE)
         return sorted((each for each in found if each.type == kind), key=lambda each: each.id)

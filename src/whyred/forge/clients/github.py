@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from whyred.core.setting_tables import Method
 from whyred.forge.clients import payloads
-from whyred.forge.clients.actions import GitHubActions, Job
+from whyred.forge.clients.actions import GitHubActions, JobPayload
 from whyred.forge.clients.api import BAD_REPLY, Api
-from whyred.forge.clients.rest import RestForge, holds, quoted
+from whyred.forge.clients.rest import RestForge, false_if_missing, quoted
 from whyred.forge.model import Check, Comment, Head, Pull, QueueEntry, Review
 from whyred.forge.protocol import ForgeError, MergeOutcome
 
@@ -35,7 +35,7 @@ class _Activity(Struct):
     timestamp: datetime
 
 
-class _Happening(Struct):
+class _IssueEvent(Struct):
     event: str
     created_at: datetime
 
@@ -44,7 +44,7 @@ class _Membership(Struct):
     state: str
 
 
-class _Viewing(Struct):
+class _ViewerData(Struct):
     viewer: payloads.User
 
 
@@ -56,16 +56,16 @@ class _Commit(Struct):
     committer: _Signature
 
 
-class _Queueing(Struct, rename="camel"):
+class _QueuedPull(Struct, rename="camel"):
     id: str
     merge_queue_entry: dict[str, str] | None = None
 
 
 class _Repository(Struct, rename="camel"):
-    pull_request: _Queueing
+    pull_request: _QueuedPull
 
 
-class _Found(Struct):
+class _RepositoryData(Struct):
     repository: _Repository
 
 
@@ -73,7 +73,7 @@ class _Error(Struct):
     message: str
 
 
-class _Answer(Struct):
+class _GraphQLResponse(Struct):
     data: Any = None
     errors: list[_Error] = []
 
@@ -98,14 +98,14 @@ class GitHub(RestForge):
         except ForgeError as error:
             if error.status != FORBIDDEN:
                 raise
-        name = _graphql(self.api, "{viewer{login}}", _Viewing).viewer.login
+        name = _graphql(self.api, "{viewer{login}}", _ViewerData).viewer.login
         return name.removesuffix("[bot]") + "[bot]"
 
     def clone_url(self, repository: str) -> str:
         return self.api.get(f"/repos/{repository}", payloads.Repository).clone_url
 
     def statuses(self, commit: str) -> list[Check]:
-        runs = self._all(f"/commits/{commit}/check-runs", Job, "check_runs", filter="all")
+        runs = self._all(f"/commits/{commit}/check-runs", JobPayload, "check_runs", filter="all")
         others = (each for each in runs if not (each.app and each.app.slug == "github-actions"))
         return [*self._statuses(commit), *(each.as_check() for each in others)]
 
@@ -117,7 +117,7 @@ class GitHub(RestForge):
             pushes.append(push)
             if push.timestamp.timestamp() < (oldest or 0):
                 break
-        return [self._as_given(each, pull, pushes) for each in found]
+        return [self._with_reviewed_commit(each, pull, pushes) for each in found]
 
     def was_pushed_before(self, pull: Pull, comment: Comment) -> bool:
         """A commit's own dates are its author's to choose, so it goes by the branch's last push."""
@@ -127,14 +127,14 @@ class GitHub(RestForge):
         )
 
     def retargeted_at(self, number: int) -> float:
-        listed = self._all(f"/issues/{number}/events", _Happening)
+        listed = self._all(f"/issues/{number}/events", _IssueEvent)
         changes = (each for each in listed if each.event in RETARGETINGS)
         return max((each.created_at.timestamp() for each in changes), default=0)
 
     def is_member(self, team: str, user: str) -> bool:
         organisation, _, name = map(quoted, team.partition("/"))
         path = f"/orgs/{organisation}/teams/{name}/memberships/{quoted(user)}"
-        return holds(lambda: self.api.get(path, _Membership).state == "active")
+        return false_if_missing(lambda: self.api.get(path, _Membership).state == "active")
 
     def _merge(self, pull: Pull, method: Method, title: str, message: str) -> MergeOutcome:
         path = f"{self.root}/pulls/{pull.number}/merge"
@@ -163,7 +163,7 @@ class GitHub(RestForge):
             if not error.is_refusal:
                 raise
 
-    def _as_given(self, review: Review, pull: Pull, pushes: list[_Activity]) -> Review:
+    def _with_reviewed_commit(self, review: Review, pull: Pull, pushes: list[_Activity]) -> Review:
         """After "Update branch", GitHub may show an old approval as one of the new head."""
         if review.kind != "approval":
             return review
@@ -200,15 +200,15 @@ class GitHubMergeQueue:
     def remove(self, number: int) -> None:
         _graphql(self.api, DEQUEUE, object, id=self._find(number).id)
 
-    def _find(self, number: int) -> _Queueing:
+    def _find(self, number: int) -> _QueuedPull:
         owner, _, name = self.repository.partition("/")
-        found = _graphql(self.api, ENTRY, _Found, owner=owner, name=name, number=number)
+        found = _graphql(self.api, ENTRY, _RepositoryData, owner=owner, name=name, number=number)
         return found.repository.pull_request
 
 
 def _graphql(api: Api, query: str, kind: type[T], **variables: str | int) -> T:
     url = f"{api.url.removesuffix('/v3')}/graphql"
-    answer = api.send("POST", url, _Answer, query=query, variables=variables)
+    answer = api.send("POST", url, _GraphQLResponse, query=query, variables=variables)
     # GraphQL reports a refusal in the body of a successful response.
     if said := " ".join(each.message for each in answer.errors)[:300]:
         raise ForgeError(f"GitHub refused: {said}", status=UNPROCESSABLE, said=said)

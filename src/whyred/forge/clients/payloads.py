@@ -158,5 +158,5 @@ def conclusion(word: str | None) -> Conclusion:
     return CONCLUSIONS.get(word, "failed")
 
 
-def moment(at: float) -> str:
+def iso_time(at: float) -> str:
     return f"{datetime.fromtimestamp(max(at, 0), UTC):%Y-%m-%dT%H:%M:%SZ}"

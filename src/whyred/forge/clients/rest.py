@@ -64,7 +64,7 @@ class RestForge(ABC):
     def _merge(self, pull: Pull, method: Method, title: str, message: str) -> MergeOutcome: ...
 
     def heads(self, since: float) -> Iterator[Head]:
-        query = {"sha": self.trunk, "since": payloads.moment(since)}
+        query = {"sha": self.trunk, "since": payloads.iso_time(since)}
         yield from (
             Head(c.sha, self.trunk) for c in self._all("/commits", payloads.Commit, **query)
         )
@@ -96,7 +96,7 @@ class RestForge(ABC):
         return self._comments(f"/issues/{number}/comments")
 
     def comments_since(self, since: float) -> list[Comment]:
-        return self._comments("/issues/comments", since=payloads.moment(since))
+        return self._comments("/issues/comments", since=payloads.iso_time(since))
 
     def comment(self, number: int, body: str) -> None:
         self.api.send("POST", f"{self.root}/issues/{number}/comments", object, body=body)
@@ -125,7 +125,7 @@ class RestForge(ABC):
     def may_write(self, user: str) -> bool:
         path = f"{self.root}/collaborators/{quoted(user)}/permission"
         rights = ("write", "admin", "owner")
-        return bool(user) and holds(
+        return bool(user) and false_if_missing(
             lambda: self.api.get(path, payloads.Permission).permission in rights
         )
 
@@ -142,7 +142,7 @@ class RestForge(ABC):
         return [*{each.id: each.as_value() for each in listed}.values()]
 
 
-def holds(question: Callable[[], bool]) -> bool:
+def false_if_missing(question: Callable[[], bool]) -> bool:
     """What is not there does not."""
     try:
         return question()

@@ -26,50 +26,50 @@ def sync(
     progress: Callable[[str], None],
 ) -> SyncSummary:
     with opened(settings.db, project, create=True) as store:
-        puller = Synchronizer(forge, store, project, settings)
-        for build in puller.pull_builds(time.time() - (age or RERUNS)):
+        syncer = Synchronizer(forge, store, project, settings)
+        for build in syncer.sync_builds(time.time() - (age or RERUNS)):
             progress(f"builds: {build.workflow} on {build.head.commit[:8]}")
-        _pull_statuses(puller, age, progress)
-        return puller.done
+        _sync_statuses(syncer, age, progress)
+        return syncer.summary
 
 
-def catch_up(puller: Synchronizer, check_budget: Callable[[], None]) -> None:
+def catch_up(syncer: Synchronizer, check_budget: Callable[[], None]) -> None:
     """Pull the last day's builds, and go on with the rest from where the last call stopped.
 
     `check_budget` may raise OutOfBudget. It is called only after a step, so each call advances.
     """
-    store, now, place = puller.store, time.time(), f"{_key(puller.forge)} reached"
+    store, now, place = syncer.store, time.time(), f"{_key(syncer.forge)} reached"
     with suppress(OutOfBudget):
-        for _ in puller.pull_builds(now - DAY):
+        for _ in syncer.sync_builds(now - DAY):
             check_budget()
-    if _last_sync(puller) > now - FULL_SYNC_EVERY:
+    if _last_sync(syncer) > now - FULL_SYNC_EVERY:
         return
     with suppress(OutOfBudget):
-        for build in puller.pull_builds(now - RERUNS, marks.get(store, place) or now - DAY):
+        for build in syncer.sync_builds(now - RERUNS, marks.get(store, place) or now - DAY):
             if build.created != marks.get(store, place):  # Else the next call would repeat this.
                 marks.put(store, place, build.created)
                 check_budget()
-        _pull_statuses(puller, None, lambda _: check_budget())
+        _sync_statuses(syncer, None, lambda _: check_budget())
         marks.put(store, place, 0)
 
 
-def _pull_statuses(
-    puller: Synchronizer, age: float | None, progress: Callable[[str], None]
+def _sync_statuses(
+    syncer: Synchronizer, age: float | None, progress: Callable[[str], None]
 ) -> None:
-    forge, store, now, last = puller.forge, puller.store, time.time(), _last_sync(puller)
+    forge, store, now, last = syncer.forge, syncer.store, time.time(), _last_sync(syncer)
     since = now - (age or RERUNS) if age or not last else last - LATE_STATUSES
     for head in forge.heads(since):
         # A sync that stopped a short while ago may have read it already.
         if (marks.get(store, head.commit) or 0) <= max(last, now - DAY):
-            puller.pull_statuses(head)
+            syncer.sync_statuses(head)
             marks.put(store, head.commit, time.time())
             progress(f"statuses: {head.commit[:8]}")
     if not last or since <= last:  # Else the time between the two is still to be read.
         marks.put(store, _key(forge), time.time())
 
 
-def _last_sync(puller: Synchronizer) -> float:
-    return marks.get(puller.store, _key(puller.forge)) or 0
+def _last_sync(syncer: Synchronizer) -> float:
+    return marks.get(syncer.store, _key(syncer.forge)) or 0
 
 
 def _key(forge: Forge) -> str:

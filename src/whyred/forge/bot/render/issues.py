@@ -20,16 +20,16 @@ def issue(
     tests: Sequence[str],
     found: DiagnosisDocument | None,
     rates: Mapping[str, Flakiness],
-    held: Mapping[str, EntryStatus],
+    quarantined: Mapping[str, EntryStatus],
     rules: BotRules,
-    way: str,
+    cd: str,
 ) -> tuple[str, str]:
     """Its title and its text. `way` is the `cd` that leads to the first test's project."""
     others = f" and {count(len(tests) - 1, 'other')}" * (len(tests) > 1)
     title = f"Flaky: {plain(tests[0])[:180]}{others}".replace("@", "@\N{WORD JOINER}")
-    items = [_item(test, rates.get(test), held.get(test)) for test in tests[:MOST_LISTED]]
+    items = [_item(test, rates.get(test), quarantined.get(test)) for test in tests[:MOST_LISTED]]
     items += [f"- And {len(tests) - MOST_LISTED:,} more."] * (len(tests) > MOST_LISTED)
-    command = code(way + shlex.join(["whyred", "diagnose", tests[0][:1000], "--fix"]))
+    command = code(cd + shlex.join(["whyred", "diagnose", tests[0][:1000], "--fix"]))
     advice = f"It has no diagnosis yet: {command}" * (".py::" in tests[0])
     cause = comment.as_section(found) if found else advice
     page = link("All flaky tests", rules.dashboard and f"{rules.dashboard.rstrip('/')}/tests")
@@ -39,10 +39,12 @@ def issue(
     return title, "\n\n".join(filter(None, ["\n".join(items), cause, footer]))
 
 
-def closing(moved_to: str, was_held: bool) -> str:
+def closing(moved_to: str, was_quarantined: bool) -> str:
     if moved_to:
         return f"**Closed:** it has the same cause as {link('another issue', moved_to)}."
-    return f"**Closed:** {'released from quarantine' if was_held else 'it no longer flakes'}."
+    return (
+        f"**Closed:** {'released from quarantine' if was_quarantined else 'it no longer flakes'}."
+    )
 
 
 def proposal(changes: Sequence[tuple[str, str]]) -> str:
@@ -63,15 +65,13 @@ def invitation(url: str) -> str:
     )
 
 
-def _item(test: str, rate: Flakiness | None, standing: EntryStatus | None) -> str:
+def _item(test: str, rate: Flakiness | None, status: EntryStatus | None) -> str:
     lines = [code(test[:LONGEST_NAME]), *([in_words(rate)] if rate else [])]
-    if standing:
-        passes = f"{min(standing.passes, standing.needed):,} of the {standing.needed:,} passes"
-        state = "Its quarantine has expired" if standing.state == "expired" else "In quarantine"
-        lines.append(
-            f"{state}, with {passes} for a release: {escaped(standing.entry.reason[:200])}"
-        )
-        if standing.passes >= standing.needed:
+    if status:
+        passes = f"{min(status.passes, status.needed):,} of the {status.needed:,} passes"
+        state = "Its quarantine has expired" if status.state == "expired" else "In quarantine"
+        lines.append(f"{state}, with {passes} for a release: {escaped(status.entry.reason[:200])}")
+        if status.passes >= status.needed:
             lines.append(
                 f"If no pull request proposes it, run {code('whyred quarantine release --apply')}."
             )

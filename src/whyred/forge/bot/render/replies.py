@@ -15,7 +15,7 @@ SUPERSEDED = "This merge gave way to a later command."
 RETARGETED = "It was aimed at another branch after that command. Give it again."
 DEQUEUED = "It was taken out of the forge's merge queue."
 CONFLICTS = "It conflicted with its target."
-SPOILS_SETTINGS = "It would leave a mistake in the settings"
+BREAKS_SETTINGS = "It would leave a mistake in the settings"
 FLAKY_RULE = "a flaky test is excused only once it has passed on this commit"
 COMMANDS = {
     "merge": "Merge once its checks have ended. Excused failures do not block.",
@@ -67,7 +67,7 @@ def no_branch(name: str) -> str:
 
 
 def conflict(paths: Sequence[str]) -> str:
-    return f"It conflicts in {_some(paths)}."
+    return f"It conflicts in {_code_list(paths)}."
 
 
 def forge_refused(said: str) -> str:
@@ -75,7 +75,7 @@ def forge_refused(said: str) -> str:
 
 
 def timed_out(timeout: str, ticket: Ticket, found: Assessment | None) -> str:
-    left = f" It was waiting for {_some(found.waiting)}." if found and found.waiting else ""
+    left = f" It was waiting for {_code_list(found.waiting)}." if found and found.waiting else ""
     return f"It could not be done within {escaped(timeout)}.{left}{_delay(ticket.delay)}"
 
 
@@ -85,9 +85,9 @@ def blocked(why: str, failures: Sequence[Triaged], found: Assessment, head: str)
         if found.triage.commit == head
         else f"Merged with its branch, as {_commit(found.triage.commit)}: "
     )
-    told = f"{'It has failures that block. ' * bool(failures)}{escaped(why[:1000])}".strip()
-    way = "\n\nMend them, or waive them with `merge -i`." * (bool(failures) and not where)
-    return where + told + _listed("", [in_a_line(each) for each in failures]) + way
+    text = f"{'It has failures that block. ' * bool(failures)}{escaped(why[:1000])}".strip()
+    advice = "\n\nMend them, or waive them with `merge -i`." * (bool(failures) and not where)
+    return where + text + _bullets("", [failure_line(each) for each in failures]) + advice
 
 
 def rejected(candidate: str) -> str:
@@ -96,14 +96,14 @@ def rejected(candidate: str) -> str:
 
 
 def rerunning(jobs: Sequence[str]) -> str:
-    return f"It awaits a rerun of {_in_plain(jobs)}: {FLAKY_RULE}."
+    return f"It awaits a rerun of {_plain_list(jobs)}: {FLAKY_RULE}."
 
 
 def must_rerun(jobs: Sequence[str]) -> str:
-    return f"A person must rerun {_in_plain(jobs)}: {FLAKY_RULE}."
+    return f"A person must rerun {_plain_list(jobs)}: {FLAKY_RULE}."
 
 
-def in_a_line(failure: Triaged) -> str:
+def failure_line(failure: Triaged) -> str:
     subject = " in ".join(name[:LONGEST] for name in (failure.test, failure.job) if name)
     return f"{failure.ruling.kind}: {subject}"
 
@@ -141,8 +141,8 @@ def merged(ticket: Ticket, pull: Pull) -> str:
         "Not awaited": ticket.pending,
         "Excused": ticket.excused,
     }
-    told = "".join(_listed(f"\n\n{title}:", items) for title, items in lists.items() if items)
-    return f"**Merged** into {code(pull.target)} as {pull.landed}.{forced}{told}"
+    text = "".join(_bullets(f"\n\n{title}:", items) for title, items in lists.items() if items)
+    return f"**Merged** into {code(pull.target)} as {pull.landed}.{forced}{text}"
 
 
 def merged_already(pull: Pull) -> str:
@@ -186,11 +186,11 @@ def revert_body(ticket: Ticket) -> str:
     return f"This reverts #{ticket.pull}, as {escaped(ticket.user)} {asked}: {why}"
 
 
-def reverted(pull: Pull, undoing: Pull) -> str:
+def reverted(pull: Pull, revert: Pull) -> str:
     branch = shlex.join(["git", "switch", "-c", f"reland-{pull.number}", f"origin/{pull.target}"])
-    steps = f"git fetch origin\n{plain(branch)}\ngit revert --no-edit -m 1 {undoing.landed}"
+    steps = f"git fetch origin\n{plain(branch)}\ngit revert --no-edit -m 1 {revert.landed}"
     return (
-        f"**Reverted** by #{undoing.number}, as {undoing.landed}. {_mention(pull.author)}\n\n"
+        f"**Reverted** by #{revert.number}, as {revert.landed}. {_mention(pull.author)}\n\n"
         "A merged pull request cannot be reopened. To land it again, bring it back, "
         f"add the fix, and open a new one:\n\n{block(steps, 'sh')}"
     )
@@ -204,7 +204,7 @@ def _delay(said: str) -> str:
     return f" The forge is not ready: {code(said[:600])}" * bool(said)
 
 
-def _in_plain(names: Sequence[str]) -> str:
+def _plain_list(names: Sequence[str]) -> str:
     return names[0][:LONGEST] + f" and {count(len(names) - 1, 'other job')}" * (len(names) > 1)
 
 
@@ -216,11 +216,11 @@ def _commit(commit: str) -> str:
     return code(short(commit))
 
 
-def _some(names: Sequence[str]) -> str:
+def _code_list(names: Sequence[str]) -> str:
     more = f" and {count(len(names) - MOST_NAMED, 'other')}" * (len(names) > MOST_NAMED)
     return ", ".join(code(name[:LONGEST]) for name in names[:MOST_NAMED]) + more
 
 
-def _listed(title: str, items: Sequence[str]) -> str:
+def _bullets(title: str, items: Sequence[str]) -> str:
     lines = [f"\n- {code(item[: 2 * LONGEST + 30])}" for item in items[:MOST_NAMED]]
     return title + "".join(lines) + "\n- And more." * (len(items) > MOST_NAMED)

@@ -50,7 +50,7 @@ def comment(
         ]
 
     base = f", base {code(short(done.base))}" if done.base else ""
-    page = link("Details", page_of(pull, rules))
+    page = link("Details", dashboard_link(pull, rules))
     waiting = [code(name[: render.LONGEST_NAME]) for name in found.waiting[:MOST_PENDING]]
     if more_jobs := len(found.waiting[MOST_PENDING:]):
         waiting.append(f"and {more_jobs:,} more")
@@ -73,5 +73,5 @@ def comment(
     return "\n\n".join([*parts, footer])
 
 
-def page_of(pull: Pull, rules: BotRules) -> str:
+def dashboard_link(pull: Pull, rules: BotRules) -> str:
     return rules.dashboard and f"{rules.dashboard.rstrip('/')}/pull/{pull.number}"
