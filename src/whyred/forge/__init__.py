@@ -1,1 +1,1 @@
-"""Work with GitHub and Gitea: read their builds, and act on their pull requests."""
+"""Work with a forge such as GitHub or Gitea: read its builds, and act on pull requests."""

@@ -1,4 +1,4 @@
-"""Our own clone of the repository, with trunk checked out. Nothing in it is ever run."""
+"""The bot's own clone of the repository, with trunk checked out. No code in it is ever run."""
 
 import base64
 import os
@@ -20,7 +20,7 @@ SETTINGS = {
     "core.autocrlf": "false",
     "commit.gpgSign": "false",
     "credential.helper": "",
-    "gc.autoDetach": "false",  # It would outlive us.
+    "gc.autoDetach": "false",  # A detached process would outlive the bot.
     "maintenance.autoDetach": "false",
     "rerere.enabled": "false",
 }
@@ -37,7 +37,7 @@ class MergeConflict(Exception):
 
 
 class Mirror:
-    """For one bot at a time. Its commits take a given date, so that they can be remade."""
+    """Only one bot may use it at a time. Its commits take a given date, to be reproducible."""
 
     def __init__(self, path: Path, forge: Forge) -> None:
         self.path, self.forge, self._url = path, forge, cache(forge.clone_url)
@@ -67,17 +67,17 @@ class Mirror:
         self._git("clean", "-fdq")
 
     def before_changes(self, most: int, paths: str) -> list[str]:
-        """The commit before each of the latest that changed those paths."""
+        """Return the parent of each of the latest commits that changed those paths."""
         parents = self._git("log", "--first-parent", f"-{most}", "--format=%P", "--", paths)
         return [line.split()[0] for line in parents.splitlines() if line]
 
     def fetch_commit(self, commit: str) -> None:
-        """A fork's commit is on no branch of ours."""
+        """Fetch the commit if it is missing, as a fork's commit is."""
         if not git.resolved(self.path, commit):
             self._fetch(f"+{commit}:refs/kept/{commit}")
 
     def tip(self, branch: str) -> str | None:
-        """The name may come from a comment, so it must not be read as a revision."""
+        """Return the branch's commit. The name is untrusted, so it is never read as a revision."""
         found = git.output(
             self.path, "show-ref", "--verify", "--hash", f"refs/remotes/origin/{branch}"
         )
@@ -93,7 +93,7 @@ class Mirror:
         return (git.output(self.path, "merge-base", commit, other) or "").strip()
 
     def changed_paths(self, head: str, target: str) -> list[str]:
-        """A forge's own list of them may be cut short."""
+        """Return the paths that `head` changes. A forge's own list of them may be truncated."""
         options = "-z", "--name-only", "--no-renames", "--ignore-submodules=none"
         return self._git("diff", *options, f"{target}...{head}").split("\0")[:-1]
 
@@ -101,7 +101,7 @@ class Mirror:
         return self._git("log", "-z", f"--format={form}", *revisions, "--").split("\0")[:-1]
 
     def rebased(self, head: str, target: str, onto: str, at: float) -> str:
-        """Only its own commits, since `onto` may lag behind its target."""
+        """Rebase only the commits that `target` lacks, because `onto` may lag behind `target`."""
         fork = self.fork_point(head, target)
         if fork == onto:
             return head
@@ -115,7 +115,7 @@ class Mirror:
             return self._head(folder)
 
     def reverted(self, tip: str, commits: Sequence[str], message: str, at: float) -> str | None:
-        """`commits` are newest first. None if nothing of them is left."""
+        """Revert `commits`, newest first, in one commit. Return None if that changes nothing."""
         with self.scratch(tip) as folder:
             self._combine(folder, at, "revert", "--no-commit", "--mainline=1", *commits)
             return self._commit(folder, message, at)
@@ -129,7 +129,7 @@ class Mirror:
             return self._commit(folder, message, at)
 
     def push(self, commit: str, branch: str, lease: str | None, repository: str = "") -> None:
-        """Only if the branch is still at `lease`, or absent. Without a commit, it deletes."""
+        """Push only if the branch is still at `lease`, or absent. Delete it if `commit` is ""."""
         ref, url = f"refs/heads/{branch}", self._url(repository or self.forge.repository)
         guard = f"--force-with-lease={ref}:{lease or ''}"
         self._git("push", "--no-verify", "--no-follow-tags", guard, url, f"{commit}:{ref}", url=url)
@@ -174,7 +174,7 @@ class Mirror:
     def _git(
         self, *arguments: str, folder: Path | None = None, url: str = "", at: float = 0
     ) -> str:
-        """The token goes through the environment, and only toward `url`."""
+        """Run git. The token is passed in the environment, and sent only to `url`."""
         settings, variables = dict(SETTINGS), git.without_repository(os.environ)
         if url and (token := self.forge.token()):
             basic = base64.b64encode(f"x-access-token:{token}".encode()).decode()

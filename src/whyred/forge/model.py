@@ -1,4 +1,4 @@
-"""What a forge says of a repository: its CI, its pull requests and its issues."""
+"""The values that a forge reports. `Check`, `CheckSnapshot` and `Pull` are stored by field name."""
 
 from typing import Literal
 
@@ -7,14 +7,14 @@ from msgspec import Struct
 Conclusion = Literal["passed", "failed", "cancelled", "timed-out", "skipped", "pending"]
 FAILURES: tuple[Conclusion, ...] = ("failed", "cancelled", "timed-out")
 StatusState = Literal["failure", "pending", "success"]
-STATUS_NAME = "whyred"  # Of the commit status that we publish
+STATUS_NAME = "whyred"  # The name of the bot's own commit status
 
 
 class Head(Struct, frozen=True):
     """A commit that CI may have run on."""
 
     commit: str
-    branch: str  # A fork's has its owner in front, so that it cannot pass for trunk.
+    branch: str  # For a fork, "owner:branch", so that it cannot be mistaken for trunk
     pull_request: int | None = None
 
 
@@ -29,7 +29,7 @@ class Check(Struct, frozen=True):
     attempt: int = 1
     link: str = ""
     description: str = ""
-    build: int = 0  # The id of its build, if it is a job of GitHub Actions
+    build: int = 0  # The id of its build, or 0 for a status
 
 
 class Build(Struct, frozen=True):
@@ -47,7 +47,7 @@ class Build(Struct, frozen=True):
     tests_merge: bool  # Whether it tests the commit merged into the pull request's target
     link: str = ""
     workflow_id: int = 0  # Two workflows may have one name.
-    title: str = ""  # What `run-name` made of its name, if that differs from the workflow's
+    title: str = ""  # The run's own name, if that differs from the workflow's
 
 
 class Artifact(Struct, frozen=True):
@@ -63,7 +63,7 @@ class CheckSnapshot(Struct, frozen=True):
     commit: str
     at: float
     checks: tuple[Check, ...] = ()
-    ours: Check | None = None
+    ours: Check | None = None  # The bot's own status
     merged_at: float | None = None  # When CI began on a trial merge of it, if it did
 
     @property
@@ -84,12 +84,12 @@ class Pull(Struct, frozen=True):
     target: str
     state: Literal["open", "closed", "merged"]
     is_draft: bool
-    landed: str
+    landed: str  # The commit that merging it made, or empty
     updated: float
     link: str
 
     def as_head(self) -> Head:
-        owner = f"{self.source.partition('/')[0] or 'a fork'}:" * self.is_fork
+        owner = f"{self.source.partition('/')[0] or 'a fork'}:" if self.is_fork else ""
         return Head(self.head, owner + self.branch, self.number)
 
 
@@ -111,7 +111,7 @@ class Review(Struct, frozen=True):
 
 
 class Issue(Struct, frozen=True):
-    """Or a pull request, which both forges list among them."""
+    """An issue, or a pull request seen as one."""
 
     number: int
     title: str
@@ -130,7 +130,7 @@ class QueueEntry(Struct, frozen=True):
 
 
 class ForgeEvent(Struct, frozen=True):
-    """Only where to look. What happened there is always asked of the forge."""
+    """Where something has happened. The bot always asks the forge for the details."""
 
     repository: str
     pull: int | None = None

@@ -1,4 +1,4 @@
-"""From new comments to tickets: who may ask what, and which commit they meant."""
+"""Turn new comments into tickets, after checking who gave each command and for which commit."""
 
 import time
 
@@ -16,13 +16,13 @@ OWN = "<!-- whyred "
 
 
 def admit_new(context: BotContext, tickets: TicketStore) -> dict[int, ForgeError]:
-    """Returns the pull requests with a command that must wait for the next turn, and why."""
+    """Admit the new commands. Return the errors that delayed some, by pull request."""
     key = f"comments {context.forge.url}"
     last = marks.get(context.store, key) or time.time() - context.timeout
     comments, held = context.forge.comments_since(last - OVERLAP), dict[int, ForgeError]()
     mark = max([last, *(each.updated for each in comments)])
     for comment in comments:
-        # The token may be a person's, so our own are told by their text.
+        # The token may be a person's, so the bot's comments are recognized by their text.
         is_new = comment.created >= last - OVERLAP and not comment.body.startswith(OWN)
         if not (comment.pull and (command := is_new and parse(comment.body, context.rules.name))):
             continue
@@ -40,7 +40,7 @@ def admit_new(context: BotContext, tickets: TicketStore) -> dict[int, ForgeError
 
 
 def check_rights(context: BotContext, ticket: Ticket, pull: Pull) -> None:
-    """An author without write access can still do a little."""
+    """Refuse a user without write access, unless it is the author with an ordinary command."""
     if context.forge.may_write(ticket.user):
         return
     command = ticket.command
@@ -59,7 +59,7 @@ def _admit(
         tickets.save(ticket)
         return
     try:
-        if comment.updated > comment.created + 1:  # Others than its author can edit it.
+        if comment.updated > comment.created + 1:  # Someone else may have edited it.
             raise CommandRefused("That comment was edited. Give the command in a new one.")
         check_rights(context, ticket, pull)
         if command.verb in ("merge", "rebase") and pull.state == "open":
@@ -75,7 +75,7 @@ def _admit(
 
 
 def _check_unmoved(context: BotContext, pull: Pull, comment: Comment, command: Command) -> None:
-    """We may be reading the comment long after it was made."""
+    """Refuse if the head or the target has changed since the comment, which may be old."""
     if command.head and not pull.head.startswith(command.head):
         raise CommandRefused(replies.moved(pull.head))
     if not (

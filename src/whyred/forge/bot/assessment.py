@@ -1,4 +1,4 @@
-"""A triage, held against what the forge shows now: what has ended, and what is still to come."""
+"""Combine a triage with the forge's checks, to tell what has ended from what is still to come."""
 
 from collections.abc import Iterable, Sequence
 
@@ -21,12 +21,13 @@ def assess(done: Triage, snapshot: CheckSnapshot, policy: TriageRules) -> Assess
         # Its job is running again, or was cancelled for a build that has other jobs.
         is_replaced = each.ruling.kind == "cancelled" and shown and each.job not in shown
         if each.ruling.step == "ingest":
-            waiting += [each.job or ANY_JOB] * (not _is_accounted_for(each.job, snapshot.checks))
+            if not _is_accounted_for(each.job, snapshot.checks):
+                waiting.append(each.job or ANY_JOB)
         elif each.job not in pending and not is_replaced:
             failures.append(each)
-    told = {each.job for each in failures} | pending
+    explained = {each.job for each in failures} | pending
     red = {each.name: each for each in checks if each.conclusion in FAILURES}
-    unexplained = [_unexplained(each) for name, each in red.items() if name not in told]
+    unexplained = [_unexplained(each) for name, each in red.items() if name not in explained]
     blocking, excused = ([f for f in failures if f.blocks == side] for side in (True, False))
     blocking = sorted([*blocking, *unexplained], key=lambda each: BLOCKING.index(each.ruling.kind))
     ended = replace(done, failures=(*blocking, *excused))
@@ -34,7 +35,7 @@ def assess(done: Triage, snapshot: CheckSnapshot, policy: TriageRules) -> Assess
 
 
 def is_green(snapshot: CheckSnapshot, required: Sequence[str], policy: TriageRules) -> bool:
-    """For a known-good commit, nothing is excused. Without `required`, every job counts."""
+    """Return whether the `required` jobs, or else all jobs, passed. Nothing is excused."""
     checks = [each for each in snapshot.checks if not jobs.matches(each.name, policy.unstable_jobs)]
     checks = [each for each in checks if not required or jobs.matches(each.name, required)]
     names = [each.name for each in checks]
@@ -49,19 +50,19 @@ def is_green(snapshot: CheckSnapshot, required: Sequence[str], policy: TriageRul
 def inherits_red(
     snapshot: CheckSnapshot, earlier: Iterable[CheckSnapshot], policy: TriageRules
 ) -> bool:
-    """Whether a job that it did not run, as for a change to docs, had not passed before it."""
+    """Return whether a job that the commit did not run had not passed on the commits before it."""
     settled = {each.name for each in snapshot.checks if each.conclusion == "passed"}
     for older in earlier:
-        news = [c for c in older.checks if c.name not in settled and c.conclusion != "skipped"]
-        news = [c for c in news if not jobs.matches(c.name, policy.unstable_jobs)]
-        if any(each.conclusion not in ("passed", "cancelled") for each in news):
+        fresh = [c for c in older.checks if c.name not in settled and c.conclusion != "skipped"]
+        fresh = [c for c in fresh if not jobs.matches(c.name, policy.unstable_jobs)]
+        if any(each.conclusion not in ("passed", "cancelled") for each in fresh):
             return True
-        settled |= {each.name for each in news if each.conclusion == "passed"}
+        settled |= {each.name for each in fresh if each.conclusion == "passed"}
     return False
 
 
 def _is_accounted_for(job: str, checks: Sequence[Check]) -> bool:
-    """Whether the forge shows why a job has no results."""
+    """Return whether the forge shows why a job has no results."""
     if not job:
         return bool(checks)
     own = [each.conclusion for each in checks if jobs.matches(each.name, [job])]

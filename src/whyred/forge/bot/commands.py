@@ -1,4 +1,4 @@
-"""Carry each open command as far as it can go now."""
+"""Advance each open command as far as it can go now."""
 
 from whyred.core.markdown import escaped
 from whyred.forge.bot import forge_queue, merging, rebasing, reverting, triage_comment
@@ -14,7 +14,7 @@ from whyred.forge.protocol import ForgeError
 
 
 def advance(context: BotContext, tickets: TicketStore, ticket: Ticket) -> None:
-    """If the forge fails in a way that may pass, the ticket stays open."""
+    """Take the command's next step. After a temporary error, the ticket stays open."""
     tickets.on(ticket.pull)
     if not (ticket := tickets.known[ticket.id]).result:
         try:

@@ -1,4 +1,4 @@
-"""All that the bot works with, and the one door for what it changes on the forge."""
+"""What the bot works with during a turn. Every change to the forge goes through `perform`."""
 
 import time
 from collections.abc import Callable, Iterable
@@ -29,7 +29,7 @@ T = TypeVar("T")
 
 
 class CommandRefused(Exception):
-    """It ends a command. Its text is Markdown."""
+    """Ends a command. Its message is Markdown."""
 
 
 class MergeRejected(CommandRefused):
@@ -66,7 +66,7 @@ class BotContext:
         self._read_trunk()
 
     def _read_trunk(self) -> None:
-        """Settings and the quarantine are trunk's, so that no pull request sets its own rules."""
+        """Read the settings from trunk, so that no pull request can set its own rules."""
         settings, self.settings_error = last_usable_settings(self.mirror)
         self.settings = replace(settings, db=self.db, trunk=self.forge.trunk)
         self.rules, self.timeout = self.settings.bot, parse_duration(self.settings.bot.timeout)
@@ -75,6 +75,7 @@ class BotContext:
         )
 
     def perform(self, what: str, pull: int | None, action: Callable[[], T]) -> T | None:
+        """Run the action unless this is a dry run, and report it."""
         result = None if self.is_dry else action()
         self.on_action(Action(what, pull))
         return result
@@ -88,7 +89,7 @@ class BotContext:
         return [each for each in self._comments[number] if each.author == self.forge.login]
 
     def write_comment(self, what: str, number: int, body: str, old: Comment | None) -> None:
-        """A new comment, or a change to that one."""
+        """Post a comment, or update `old` if its text differs."""
         if old and is_same_text(old.body, body):
             return
         self._comments.pop(number, None)
@@ -98,7 +99,7 @@ class BotContext:
             self.perform(f"post {what}", number, lambda: self.forge.comment(number, body))
 
     def snapshot(self, head: Head, *, may_reuse: bool = False) -> CheckSnapshot:
-        """Unless it is urgent, one whose jobs had all ended will do."""
+        """Return a commit's checks. With `may_reuse`, stored ones will do if all had ended."""
         with self.store.reading() as connection:
             known = ledger.SNAPSHOTS.get(connection, head.commit)
         if known and may_reuse and known.checks and not known.pending:
@@ -118,7 +119,7 @@ class BotContext:
             done = (evidence := self.evidence(snapshot, target)).triage()
         found = assess(done, snapshot, self.settings.triage)
         doubtful = unproven_flakes(found.triage, evidence.records)
-        if not doubtful:  # Else a rerun may yet let the skipped jobs run.
+        if not doubtful:  # Otherwise a rerun may still start the skipped jobs.
             failures = (*skipped_after_failure(done, snapshot), *found.triage.failures)
             found = replace(found, triage=replace(found.triage, failures=failures))
         return replace(found, is_base_busy=is_busy, unproven=doubtful)
@@ -127,7 +128,7 @@ class BotContext:
         return evidence_on(self.store, self.mirror.path, self.settings, snapshot, target)
 
     def diagnoses(self, tests: Iterable[str], head: str = "") -> dict[str, DiagnosisDocument]:
-        """The latest of each, from trunk or that commit: another change's may be a stranger's."""
+        """Return each test's latest diagnosis from trunk or `head`. Others are untrusted."""
         names, found = {test_id(test): test for test in tests}, dict[str, DiagnosisDocument]()
         with self.store.reading() as connection:
             kept = Reader(connection).diagnoses(names, head)
@@ -143,7 +144,7 @@ class BotContext:
 
 
 def is_same_text(one: str, other: str) -> bool:
-    """Forges trim what they store."""
+    """Compare without whitespace, because forges trim what they store."""
     return one.split() == other.split()
 
 

@@ -1,4 +1,4 @@
-"""Apply trunk's merge rules to a pull request. The status and the merge both go by this."""
+"""Apply trunk's merge rules to a pull request, for both its status and its merge."""
 
 import dataclasses
 from functools import cache, cached_property
@@ -23,11 +23,11 @@ from whyred.forge.bot.tickets import TicketStore
 from whyred.forge.model import FAILURES, CheckSnapshot, Pull
 from whyred.forge.protocol import ForgeError
 
-MOST_RERUNS = 3  # Of one build; the forge counts them, so a lost store does not reset the count.
+MOST_RERUNS = 3  # For one build. The forge counts them, so a lost store changes nothing.
 
 
 class MergeEvaluator:
-    """`ticket` is the merge command, if there is one; it may waive failures."""
+    """Decides on one pull request. `ticket` is its merge command, which may waive failures."""
 
     def __init__(
         self, context: BotContext, tickets: TicketStore, pull: Pull, ticket: Ticket | None = None
@@ -38,7 +38,7 @@ class MergeEvaluator:
         self.paths = context.mirror.changed_paths(pull.head, self.tip)
 
     def decide(self, found: Assessment, *, skips_checks: bool = False) -> Decision:
-        """`found` is of its head, or of a merged result. This may rerun a job."""
+        """Decide on the head or on a merged result. This may rerun a job."""
         is_forced = skips_checks or bool(self.ticket and self.ticket.command.is_forced)
         rules, waived = self.context.rules.rules, set() if is_forced else self._waived
         decision = decide(rules, self.paths, self._approval, found, waived, is_forced=is_forced)
@@ -46,7 +46,7 @@ class MergeEvaluator:
 
     @cached_property
     def _approval(self) -> Approval:
-        """A sweep judges many pull requests, so this asks the forge only what can matter."""
+        """Ask the forge only for what can matter, because a sweep covers many pull requests."""
         forge, pull = self.context.forge, self.pull
         may_write = cache(forge.may_write)
 
@@ -68,7 +68,7 @@ class MergeEvaluator:
 
     @cached_property
     def _waived(self) -> set[Waiver]:
-        """The failures that its user could see. The forge gives the time in whole seconds."""
+        """Return the failures that had ended when `merge -i` was given, to the whole second."""
         if not (self.ticket and self.ticket.command.ignores):
             return set()
         context, until = self.context, self.ticket.at + 1

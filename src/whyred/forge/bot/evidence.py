@@ -1,4 +1,4 @@
-"""The evidence on a commit whose checks a forge has shown."""
+"""Collect triage's evidence on a commit whose checks a forge has shown."""
 
 from pathlib import Path
 
@@ -18,7 +18,10 @@ def evidence_on(
 
 
 def _merged_into(project: Path, snapshot: CheckSnapshot, target: str | None) -> str | None:
-    """A trial merge holds what trunk had mended by then, which so cannot excuse its failure."""
+    """Return the target's commit that CI merged with this one, if it had moved on.
+
+    That merge had the target's fixes up to then, so older failures there cannot excuse it.
+    """
     tip = snapshot.merged_at and git.trunk_tip(project, target)
     if not tip or git.is_ancestor(project, snapshot.commit, tip):
         return None

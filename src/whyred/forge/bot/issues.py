@@ -1,10 +1,11 @@
-"""One issue for each cause of flakiness on trunk. Its first line says which tests it is about."""
+"""Keep one issue for each cause of flakiness on trunk. A marker in it lists its tests."""
 
 import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -27,14 +28,14 @@ class IssueTracker:
     issues: Sequence[Issue]
     statuses: Sequence[EntryStatus]
     flakiness: Sequence[Flakiness]
-    links: dict[str, str] = field(default_factory=dict)  # By test, of its issue
+    links: dict[str, str] = field(default_factory=dict)  # The link to each test's issue
 
     def __post_init__(self) -> None:
         self.marks = {i: m[1].split() for i in self.issues if (m := MARKER.match(i.body))}
         self.quarantined = {s.entry.id: s for s in self.statuses if not s.entry.probation_until}
 
     def without_resolved(self, suggested: Sequence[Quarantined]) -> list[Quarantined]:
-        """Without those that were let out, or whose issue was closed, since they last flaked."""
+        """Leave out the tests that were released, or whose issue closed, since they last flaked."""
 
         def is_resolved(test: str) -> bool:
             return any(
@@ -46,7 +47,7 @@ class IssueTracker:
         return [entry for entry in suggested if not is_resolved(entry.id)]
 
     def update(self, suggested: Sequence[Quarantined], most: int) -> list[Quarantined]:
-        """Returns the dearest suggestions, each with the link to its issue."""
+        """Update the issues. Return the most costly suggestions, each with its issue's link."""
         tracked = [e for n, e in enumerate(suggested) if n < most or self._issues_for([e.id])]
         tests = list(dict.fromkeys([*(entry.id for entry in tracked), *self.quarantined]))
         diagnoses, groups = self.context.diagnoses(tests), defaultdict(list)
@@ -67,24 +68,20 @@ class IssueTracker:
         self, issue: Issue | None, tests: list[str], diagnoses: Mapping[str, DiagnosisDocument]
     ) -> None:
         forge, found = self.context.forge, diagnoses.get(tests[0])
-        marks = " ".join("+" * (test in self.quarantined) + _mark(test) for test in tests[:1000])
+        marks = " ".join(("+" if t in self.quarantined else "") + _mark(t) for t in tests[:1000])
         rates = {each.test: each for each in self.flakiness}
         cd = cd_prefix(tests[0], self.context.mirror.path, self.context.mirror.path)
         title, text = render.issue(tests, found, rates, self.quarantined, self.context.rules, cd)
         body = f"<!-- whyred flaky {marks} -->\n\n{text}"
         if not issue:
-            issue = self.context.perform(
-                f"open an issue: {title}", None, lambda: forge.open_issue(title, body)
-            )
+            create = partial(forge.open_issue, title, body)
+            issue = self.context.perform(f"open an issue: {title}", None, create)
         elif issue.closed and issue.closed > max(map(self._last_flake, tests)):
             return
         elif issue.closed or not is_same_text(issue.body, body):
-            old, what = issue, "reopen" if issue.closed else "update"
-            self.context.perform(
-                f"{what} the issue",
-                old.number,
-                lambda: forge.edit_issue(old, title, body, is_open=True),
-            )
+            verb = "reopen" if issue.closed else "update"
+            edit = partial(forge.edit_issue, issue, title, body, is_open=True)
+            self.context.perform(f"{verb} the issue", issue.number, edit)
         self.links |= dict.fromkeys(tests, issue.link) if issue else {}
 
     def _close(self, issue: Issue) -> None:
@@ -93,14 +90,11 @@ class IssueTracker:
         kept = issue.body.partition("-->")[2].strip()
         marker = f"<!-- whyred flaky {'' if moved else ' '.join(marks)} -->"
         body = f"{marker}\n\n{render.closing(moved, marks != self.marks[issue])}\n\n{kept}"
-        self.context.perform(
-            "close the issue",
-            issue.number,
-            lambda: self.context.forge.edit_issue(issue, issue.title, body, is_open=False),
-        )
+        close = partial(self.context.forge.edit_issue, issue, issue.title, body, is_open=False)
+        self.context.perform("close the issue", issue.number, close)
 
     def _issues_for(self, tests: Sequence[str]) -> list[Issue]:
-        """The open ones first, and then the oldest."""
+        """Return the issues about those tests: the open ones first, then the oldest."""
         wanted = {prefix + _mark(test) for test in tests for prefix in ("", "+")}
         found = [issue for issue, marks in self.marks.items() if not wanted.isdisjoint(marks)]
         return sorted(found, key=lambda issue: bool(issue.closed))

@@ -14,11 +14,11 @@ from whyred.forge.protocol import ForgeError, MergeNotReady, ProtectionUnmet
 class Landing:
     merged: Pull | None = None
     is_queued: bool = False
-    delay: str = ""  # The forge's reason for a refusal that may pass
+    delay: str = ""  # Why the forge is not ready to merge
 
 
 def land(context: BotContext, pull: Pull, title: str, message: str) -> Landing:
-    """Only the pull request's state afterwards shows whether the call arrived."""
+    """Request the merge, then read the pull request, since only its state shows the outcome."""
     forge, method, refusal, is_queued = context.forge, context.rules.method, None, None
     try:
         is_queued = context.perform(

@@ -1,4 +1,4 @@
-"""From trunk's history to issues, and to changes of the quarantine and the slow list."""
+"""Update the issues about flaky tests, and propose changes to the quarantine and slow list."""
 
 import shutil
 import tempfile
@@ -24,11 +24,8 @@ def maintain(context: BotContext) -> None:
     if not (context.rules.issues or context.rules.proposals):
         return
     manager = QuarantineManager(scope := trends.HistoryScope(context.mirror.path, context.settings))
-    issues, statuses, most = (
-        context.forge.own_issues(),
-        manager.statuses(),
-        manager.rules.most_suggested,
-    )
+    issues, statuses = context.forge.own_issues(), manager.statuses()
+    most = manager.rules.most_suggested
     tracker = IssueTracker(context, issues, statuses, trends.rank(scope, by_cost=True).tests)
     suggested = tracker.without_resolved(manager.suggest("", MOST_SUGGESTED, apply=False)[0])
     suggested = tracker.update(suggested, most) if context.rules.issues else suggested[:most]

@@ -1,4 +1,4 @@
-"""Whether a pull request may merge: its rule, its approvals, and its failures."""
+"""Decide whether a pull request may merge, from its rule, its approvals and its failures."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -37,7 +37,7 @@ class Decision:
 
     @property
     def state(self) -> StatusState:
-        """A missing approval refuses a command, but is no failure of the change."""
+        """Return the status to publish. A missing approval leaves it pending, and is no failure."""
         if self.checks == "refuse":
             return "failure"
         return "success" if self.answer == "go" else "pending"
@@ -45,15 +45,15 @@ class Decision:
 
 @dataclass(frozen=True)
 class Approval:
-    """Of one pull request, as it is now."""
+    """A pull request's reviews, and what decides which of them count."""
 
     reviews: Sequence[Review]  # Oldest first
     head: str
     commits: Collection[str]  # The head, and what the bot has rebased it from
-    since: float  # Before then, it was aimed at another branch.
+    since: float  # When its target branch last changed
     author: str
     may_approve: Callable[[str, MergeRule], bool]
-    fewest: int = 0  # Whatever the rule says
+    fewest: int = 0  # The fewest approvals that it needs, whatever the rule says
 
     def under(self, rule: MergeRule) -> tuple[tuple[str, ...], str]:
         """Return who has approved it, and why that is not enough, if it is not."""
@@ -68,7 +68,7 @@ class Approval:
         whom = ", ".join(rule.approvers) or "people with write access"
         why = f"{short(self.head)} needs approval from {whom}: it has {len(valid)} of {needed}."
         stale = " An approval of another commit, or for another branch, does not count."
-        return (), why + stale * (len(approving) > len(valid))
+        return (), why + (stale if len(approving) > len(valid) else "")
 
 
 def decide(
@@ -80,7 +80,7 @@ def decide(
     *,
     is_forced: bool,
 ) -> Decision:
-    """One rule must cover every path. Of several that refuse, the nearest miss speaks."""
+    """Apply the rules that cover every path, and return the most favourable decision."""
     decisions = []
     for rule in (rule for rule in rules if all(covers(rule, path) for path in paths)):
         approvers, unapproved = approval.under(rule)
@@ -96,7 +96,7 @@ def decide(
 
 def covers(rule: MergeRule, path: str) -> bool:
     def fits(glob: str) -> bool:
-        parts = re.split(r"(\*\*/|\*\*|[*?])", glob + "**" * glob.endswith("/"))
+        parts = re.split(r"(\*\*/|\*\*|[*?])", glob + "**" if glob.endswith("/") else glob)
         return bool(
             re.fullmatch("".join(WILDCARDS.get(p) or re.escape(p) for p in parts), path, re.S)
         )
@@ -106,13 +106,13 @@ def covers(rule: MergeRule, path: str) -> bool:
 
 
 def waiver(failure: Triaged) -> Waiver:
-    """A test that fails in the same way is the same failure, whatever its job is called."""
-    is_telling = failure.test and failure.error and not is_uninformative(failure.error)
-    return failure.test or "", normalized(failure.error), "" if is_telling else failure.job
+    """Identify a failure by its test and error, and by its job only if those are too vague."""
+    is_specific = failure.test and failure.error and not is_uninformative(failure.error)
+    return failure.test or "", normalized(failure.error), "" if is_specific else failure.job
 
 
 def unproven_flakes(done: Triage, records: Iterable[Record]) -> tuple[Triaged, ...]:
-    """Until a flaky test has passed on the commit, the change may have made it fail always."""
+    """Return the flaky failures with no pass on this commit, which may have broken their tests."""
     passed = {
         (record.run.job, test)
         for record in records
@@ -152,8 +152,9 @@ def _check(
     facts = blocking, overridden, waiting
     may_clear = found.is_base_busy and all(each.ruling.kind == "unknown" for each in blocking)
     if blocking and not may_clear:
-        strict = f"The rule {rule.name} excuses no failure." * any(not f.blocks for f in blocking)
-        return Decision("refuse", strict, *facts)
+        is_strict = any(not each.blocks for each in blocking)
+        why = f"The rule {rule.name} excuses no failure." if is_strict else ""
+        return Decision("refuse", why, *facts)
     if blocking:
         return Decision("wait", "Its base is still being tested, and may fail alike.", *facts)
     must_wait = doubtful or (waiting and not is_forced)

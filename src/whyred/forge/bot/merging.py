@@ -1,4 +1,4 @@
-"""One step of a merge. Each begins again from what the forge shows, so it may stop anywhere."""
+"""Advance a merge. Each step starts from what the forge shows, so it may stop anywhere."""
 
 import re
 from collections.abc import Iterable
@@ -80,18 +80,15 @@ def _decide(
     if decision.unapproved:
         raise CommandRefused(replies.blocked(decision.unapproved, (), found, head))
     if decision.answer == "refuse":
-        why, commit = (
-            replies.blocked(decision.why, decision.blocking, found, head),
-            found.triage.commit,
-        )
-        raise (
-            CommandRefused(why) if commit == head else MergeRejected(why, replies.rejected(commit))
-        )
+        why = replies.blocked(decision.why, decision.blocking, found, head)
+        if found.triage.commit == head:
+            raise CommandRefused(why)
+        raise MergeRejected(why, replies.rejected(found.triage.commit))
     return decision
 
 
 def _merged_result(evaluator: MergeEvaluator, ticket: Ticket) -> str:
-    """It is made even if it will not be tested, since that names the files that conflict."""
+    """Merge locally, even if the result will not be tested, to find conflicts and bad settings."""
     mirror = evaluator.context.mirror
     try:
         candidate = mirror.merged(
@@ -130,7 +127,7 @@ def _audit_fields(decision: Decision, found: Assessment) -> dict[str, Any]:
 
 
 def _commit_message(context: BotContext, ticket: Ticket, pull: Pull, tip: str) -> str:
-    """A squash would lose who wrote its commits, and what they revert."""
+    """Return the commit's body. It keeps the authors and reverts that a squash would lose."""
     commits = "--no-merges", f"{tip}..{pull.head}"
     authors = dict.fromkeys(context.mirror.log("Co-authored-by: %an <%ae>", *commits))
     kept = _KEPT_LINES.findall("\n".join(context.mirror.log("%B", *commits)))
@@ -139,7 +136,7 @@ def _commit_message(context: BotContext, ticket: Ticket, pull: Pull, tip: str) -
         f"Pull-request: {pull.link}",
         f"Merged-by: {ticket.user}",
         *(f"Approved-by: {user}" for user in ticket.approvers),
-        *[f"Forced: {ticket.command.reason}"] * ticket.command.is_forced,
+        *([f"Forced: {ticket.command.reason}"] if ticket.command.is_forced else []),
         *dict.fromkeys([*(authors if len(authors) > 1 else ()), *credits]),
     ]
     parts = pull.body[:LONGEST_BODY].strip(), "\n".join(reverts), "\n".join(trailers)

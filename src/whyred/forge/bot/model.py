@@ -1,4 +1,4 @@
-"""What the bot is asked, and has done. Stores and comments keep these, so names are promises."""
+"""The bot's commands and records. Stores and comments hold them, so field names must stay."""
 
 from typing import Literal
 
@@ -19,12 +19,12 @@ REVERT_CLASSES = {
 
 class Command(Struct, frozen=True, omit_defaults=True):
     verb: Verb
-    reason: str = ""  # Of a forced merge, or of a revert
-    ignores: bool = False
+    reason: str = ""  # For a forced merge, or for a revert
+    ignores: bool = False  # Whether it waives the current failures
     rebases: bool = False
     onto: str = ""  # A branch
-    head: str = ""  # The start of the commit that is meant
-    kind: str = ""  # Of a revert
+    head: str = ""  # A prefix of the commit that the user means
+    kind: str = ""  # A key of REVERT_CLASSES
     mistake: str = ""  # Why the comment could not be understood
 
     @property
@@ -33,20 +33,20 @@ class Command(Struct, frozen=True, omit_defaults=True):
 
 
 class Ticket(Struct, frozen=True, omit_defaults=True):
-    """A command while it is carried out, and afterwards its audit record."""
+    """The state of a command while it runs, and afterwards its audit record."""
 
-    id: int  # Of its comment
+    id: int  # The id of the comment with the command
     pull: int
     user: str
     command: Command
     at: float
     link: str = ""
-    version: int = 0  # Of two copies, the higher is the later.
-    head: str = ""  # When it was given
+    version: int = 0  # Rises with each change, so that the newer of two copies wins
+    head: str = ""  # The pull request's head when the command was given
     target: str = ""
-    onto: str = ""  # The commit that it was rebased onto,
-    rebased: str = ""  # and what that gave
-    candidate: str = ""  # The merged result that is tested first
+    onto: str = ""  # The commit that it was rebased onto
+    rebased: str = ""  # The result of that rebase
+    candidate: str = ""  # The merged result that is tested first, or the revert's commit
     is_landing: bool = False  # The forge may have been asked to merge.
     is_queued: bool = False  # It has entered the forge's own merge queue.
     delay: str = ""  # Why the forge has not merged it yet, in the forge's words
@@ -55,7 +55,7 @@ class Ticket(Struct, frozen=True, omit_defaults=True):
     base: str = ""
     approvers: tuple[str, ...] = ()
     excused: tuple[str, ...] = ()
-    overridden: tuple[str, ...] = ()  # Failures, by -i or -f
+    overridden: tuple[str, ...] = ()  # Failures that -i or -f waived
     pending: tuple[str, ...] = ()
     landed: str = ""
     result: Result | None = None
@@ -71,15 +71,15 @@ class Promotion(Struct, frozen=True):
 
 
 class Assessment(Struct, frozen=True):
-    """The one verdict, for the comment, the status and the merge."""
+    """The verdict on a commit, which the comment, the status and the merge all use."""
 
-    triage: Triage  # Of what has ended
-    waiting: tuple[str, ...]  # Jobs
+    triage: Triage  # Covers only the jobs that have ended
+    waiting: tuple[str, ...]  # Names of jobs
     snapshot: CheckSnapshot
     is_base_busy: bool = False
     unproven: tuple[Triaged, ...] = ()  # Flaky failures whose tests never passed on this commit
-    verdict: StatusState | None = None  # That of the merge rules, once they have been applied
-    remark: str = ""  # What the failures and the jobs do not tell of that verdict
+    verdict: StatusState | None = None  # Set once the merge rules have been applied
+    remark: str = ""  # A reason for the verdict other than failures and pending jobs
 
     @property
     def state(self) -> StatusState:
@@ -88,7 +88,7 @@ class Assessment(Struct, frozen=True):
 
 
 class Action(Struct, frozen=True, rename={"pull": "pull_request"}):
-    """A change on the forge: done or, in a dry run, only meant."""
+    """A change that the bot made on the forge, or that a dry run would have made."""
 
     what: str
     pull: int | None = None

@@ -1,4 +1,4 @@
-"""The command in a comment."""
+"""Parse the command in a comment."""
 
 import argparse
 import re
@@ -18,7 +18,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse(body: str, name: str) -> Command | None:
-    """The first line that starts with /name or @name, outside quotations, code and comments."""
+    """Parse the first line that starts with /name or @name, outside quotes, code and comments."""
     visible = _HIDDEN.sub("", body)
     if not (found := re.search(rf"^ {{0,3}}[/@]{name}(?=\s|\Z)(.*)", visible, re.M | re.I)):
         return None

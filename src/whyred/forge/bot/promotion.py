@@ -12,7 +12,7 @@ from whyred.forge.ledger import PROMOTIONS
 from whyred.forge.model import CheckSnapshot, Head
 
 MOST_CANDIDATES = 50
-NEWEST = 3  # These are asked about again even if their jobs had ended, as they are often rerun.
+NEWEST = 3  # The checks of these commits are always read again, as they are often rerun.
 
 
 def promote(context: BotContext) -> None:

@@ -1,9 +1,10 @@
-"""A change to one of trunk's files, as a pull request that is kept up to date."""
+"""Propose a change to one of trunk's files, in a pull request that is kept up to date."""
 
 import hashlib
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from whyred.ci.history.model import DAY
 from whyred.core.errors import UsageError
@@ -26,7 +27,7 @@ class FileProposal:
 
 
 def propose(context: BotContext, proposal: FileProposal, issues: Sequence[Issue]) -> None:
-    """It is pushed again only when its changes differ: each push costs its approvals."""
+    """Open, update or close it. Push only if its changes differ, since a push voids approvals."""
     forge, mirror, start = context.forge, context.mirror, f"<!-- whyred proposal {proposal.topic} "
     if not (path := mirror.path / proposal.file).resolve().is_relative_to(mirror.path.resolve()):
         raise UsageError(f"{proposal.file} is outside the repository", "correct it in the settings")
@@ -49,19 +50,16 @@ def propose(context: BotContext, proposal: FileProposal, issues: Sequence[Issue]
     def as_issue() -> str:
         return f"{body}\n\n{render.invitation(forge.new_pull_link(branch, forge.trunk))}"
 
+    title = proposal.title
     if old:
         text = as_issue() if proposal.changes and not old.is_pull else body
-        is_open = bool(proposal.changes)
-        what = f"{'update' if is_open else 'close'} the proposal"
-        context.perform(
-            what, old.number, lambda: forge.edit_issue(old, proposal.title, text, is_open=is_open)
-        )
+        edit = partial(forge.edit_issue, old, title, text, is_open=bool(proposal.changes))
+        verb = "update" if proposal.changes else "close"
+        context.perform(f"{verb} the proposal", old.number, edit)
     elif proposal.changes:
         try:
-            what = f"open a pull request: {proposal.title}"
-            context.perform(
-                what, None, lambda: forge.open_pull(branch, forge.trunk, proposal.title, body)
-            )
+            open_pull = partial(forge.open_pull, branch, forge.trunk, title, body)
+            context.perform(f"open a pull request: {title}", None, open_pull)
         except PullCreationForbidden:
-            what = f"open an issue: {proposal.title}"
-            context.perform(what, None, lambda: forge.open_issue(proposal.title, as_issue()))
+            open_issue = partial(forge.open_issue, title, as_issue())
+            context.perform(f"open an issue: {title}", None, open_issue)

@@ -1,4 +1,4 @@
-"""Testing the merged result first. Each branch has one place for that, itself a branch."""
+"""The bot's own queue, which tests a merged result first. Each target has one branch for that."""
 
 from msgspec.structs import replace
 
@@ -19,7 +19,7 @@ def message(ticket: Ticket) -> str:
 
 
 def holder(context: BotContext, tickets: TicketStore, ticket: Ticket) -> Ticket | None:
-    """Another merge whose result is being tested there."""
+    """Return the other merge, if any, whose result is on the queue's branch."""
     tip = context.mirror.tip(branch(ticket))
     subject = context.mirror.log("%s", "-1", tip) if tip else []
     others = (each for each in tickets.open() if each.id != ticket.id and not each.result)
@@ -29,7 +29,7 @@ def holder(context: BotContext, tickets: TicketStore, ticket: Ticket) -> Ticket 
 def test(
     context: BotContext, tickets: TicketStore, ticket: Ticket, candidate: str, own: Assessment
 ) -> tuple[Ticket, Assessment]:
-    """It must hear from each job that ran on both the pull request and its base."""
+    """Push or assess the candidate. Wait for each job that ran on both the head and its base."""
     name, old = branch(ticket), context.mirror.tip(branch(ticket))
     ticket = tickets.report(ticket, replies.testing(candidate, name), candidate=candidate)
     if old != candidate:

@@ -14,7 +14,7 @@ from whyred.forge.protocol import ForgeError
 
 
 def rebase(context: BotContext, tickets: TicketStore, ticket: Ticket, pull: Pull) -> Ticket:
-    """Afterwards `rebased` is the new head, though the forge may show the old one for a while."""
+    """Rebase and push. The forge may show the old head for a while, so trust `rebased`."""
     if ticket.rebased == pull.head:
         return ticket
     _check_branch(context, pull)
@@ -35,9 +35,10 @@ def rebase(context: BotContext, tickets: TicketStore, ticket: Ticket, pull: Pull
 
 
 def equivalent_heads(context: BotContext, tickets: TicketStore, pull: Pull) -> set[str]:
-    """The head, and each commit that the bot made it from by a rebase onto reviewed code.
+    """Return the head, and each commit that the bot rebased onto reviewed code to make it.
 
-    Whoever may write can edit a ticket, so each rebase is remade, and must give the same commit.
+    Anyone with write access can edit a ticket, so each rebase is redone and must give the same
+    commit.
     """
     found, tip = {pull.head}, target_tip(context, pull)
     for each in tickets.on(pull.number)[::-1]:
@@ -51,7 +52,7 @@ def equivalent_heads(context: BotContext, tickets: TicketStore, pull: Pull) -> s
 
 def target_tip(context: BotContext, pull: Pull) -> str:
     if not (tip := context.mirror.tip(pull.target)):
-        raise CommandRefused("The branch that it is aimed at is gone.")
+        raise CommandRefused("Its target branch no longer exists.")
     return tip
 
 
@@ -62,7 +63,7 @@ def _onto(context: BotContext, ticket: Ticket, pull: Pull) -> str:
         return tip
     tip, good = target_tip(context, pull), context.mirror.tip(context.rules.known_good)
     fork = context.mirror.fork_point(ticket.head, tip)
-    # Going back would take away what the change may build on.
+    # An older base could lack code that the change depends on.
     is_ahead = good and good != fork and git.is_ancestor(context.mirror.path, fork, good)
     return good if good and is_ahead and pull.target == context.forge.trunk else tip
 

@@ -1,6 +1,7 @@
-"""Take a merged pull request back out, through a pull request, so that branch protection holds."""
+"""Revert a merged pull request. That takes a pull request too, so branch protection applies."""
 
 from contextlib import suppress
+from functools import partial
 from itertools import takewhile
 
 from whyred.ci.triage.model import short
@@ -20,49 +21,48 @@ from whyred.reports.signatures import storable
 def revert(context: BotContext, tickets: TicketStore, ticket: Ticket, pull: Pull) -> Ticket:
     if pull.state != "merged":
         raise CommandRefused("It has not been merged.")
-    marker, commits = f"<!-- whyred revert {ticket.id} -->", _landed_commits(context, pull)
+    forge, mirror, commits = context.forge, context.mirror, _landed_commits(context, pull)
     title, message = f'Revert "{pull.title}"', _commit_message(ticket, pull, commits)
-    ours = [each for each in context.forge.own_issues() if each.body.startswith(marker)]
-    revert_pull = context.forge.pull(ours[0].number) if ours else None
+    ours = [each for each in forge.own_issues() if each.body.startswith(_marker(ticket))]
+    revert_pull = forge.pull(ours[0].number) if ours else None
     if context.is_overdue(ticket) and not (revert_pull and revert_pull.state == "merged"):
         left = f" It is in #{revert_pull.number}." if revert_pull else ""
         raise CommandRefused(f"The revert has not merged within {context.rules.timeout}.{left}")
     if not revert_pull:
-        made = context.mirror.reverted(
-            target_tip(context, pull), commits, storable(f"{title}\n\n{message}"), ticket.at
-        )
-        if not made:
+        tip, text = target_tip(context, pull), storable(f"{title}\n\n{message}")
+        if not (made := mirror.reverted(tip, commits, text, ticket.at)):
             raise CommandRefused("Nothing of it is left to revert.")
         ticket = tickets.report(ticket, replies.reverting(pull.landed), candidate=made)
-        branch, body = f"whyred/revert-{ticket.id}", f"{marker}\n\n{replies.revert_body(ticket)}"
-        old = context.mirror.tip(branch)
-        context.perform(
-            f"push {short(made)} to {branch}",
-            pull.number,
-            lambda: context.mirror.push(made, branch, old),
-        )
-        try:
-            revert_pull = context.perform(
-                "open its revert",
-                pull.number,
-                lambda: context.forge.open_pull(branch, pull.target, title, body),
-            )
-        except PullCreationForbidden:
-            url = context.forge.new_pull_link(branch, pull.target)
-            raise CommandRefused(replies.revert_unopened(url)) from None
+        revert_pull = _open(context, ticket, pull, title)
     if revert_pull and revert_pull.state != "merged":
         subject = f"{title} (#{revert_pull.number})"
         revert_pull = _land(context, tickets, ticket, revert_pull, commits, subject, message)
     if not revert_pull:
         return ticket
-    done = revert_pull
-    if context.mirror.tip(done.branch) == done.head:
+    if mirror.tip(branch := revert_pull.branch) == revert_pull.head:
         with suppress(ForgeError):
-            what = f"delete {done.branch}"
-            context.perform(
-                what, pull.number, lambda: context.mirror.push("", done.branch, done.head)
-            )
-    return tickets.end(ticket, "reverted", replies.reverted(pull, done), landed=done.landed)
+            delete = partial(mirror.push, "", branch, revert_pull.head)
+            context.perform(f"delete {branch}", pull.number, delete)
+    reply = replies.reverted(pull, revert_pull)
+    return tickets.end(ticket, "reverted", reply, landed=revert_pull.landed)
+
+
+def _open(context: BotContext, ticket: Ticket, pull: Pull, title: str) -> Pull | None:
+    """Push the revert's commit, and open its pull request. Return None in a dry run."""
+    branch = f"whyred/revert-{ticket.id}"
+    body = f"{_marker(ticket)}\n\n{replies.revert_body(ticket)}"
+    push = partial(context.mirror.push, ticket.candidate, branch, context.mirror.tip(branch))
+    context.perform(f"push {short(ticket.candidate)} to {branch}", pull.number, push)
+    try:
+        open_pull = partial(context.forge.open_pull, branch, pull.target, title, body)
+        return context.perform("open its revert", pull.number, open_pull)
+    except PullCreationForbidden:
+        url = context.forge.new_pull_link(branch, pull.target)
+        raise CommandRefused(replies.revert_unopened(url)) from None
+
+
+def _marker(ticket: Ticket) -> str:
+    return f"<!-- whyred revert {ticket.id} -->"
 
 
 def _land(
@@ -74,14 +74,13 @@ def _land(
     title: str,
     message: str,
 ) -> Pull | None:
-    """It needs no approval, so it must hold the revert and nothing else."""
+    """Merge the revert. It needs no approval, so check that it holds nothing else."""
     context.mirror.fetch_commit(revert_pull.head)
     base = context.mirror.fork_point(revert_pull.head, target_tip(context, revert_pull))
     again = context.mirror.reverted(base, commits, "Again", ticket.at) or base
+    expected, actual = (context.mirror.log("%T", "-1", each) for each in (again, revert_pull.head))
     try:
-        if revert_pull.state != "open" or context.mirror.log(
-            "%T", "-1", again
-        ) != context.mirror.log("%T", "-1", revert_pull.head):
+        if revert_pull.state != "open" or actual != expected:
             raise CommandRefused("It was closed or changed meanwhile.")
         head = CheckSnapshot(revert_pull.head, 0)
         triage_comment.set_status(context, revert_pull, head, "success", replies.revert_for(ticket))
@@ -97,12 +96,12 @@ def _land(
 
 
 def _landed_commits(context: BotContext, pull: Pull) -> list[str]:
-    """Newest first. A merge or a squash is one, and a rebase is as many as it had."""
+    """Return the commits that landed, newest first. Only a rebase lands more than one."""
     path, mirror = context.mirror.path, context.mirror
     if not git.resolved(path, pull.landed):
         context.fetch()
     if not (pull.landed and git.is_ancestor(path, pull.landed, target_tip(context, pull))):
-        raise CommandRefused("What it landed is not on that branch.")
+        raise CommandRefused("Its merged commit is not on its target branch.")
     if git.resolved(path, f"{pull.landed}^2"):
         return [pull.landed]
     mirror.fetch_commit(pull.head)
@@ -116,7 +115,7 @@ def _landed_commits(context: BotContext, pull: Pull) -> list[str]:
 
 
 def _commit_message(ticket: Ticket, pull: Pull, commits: list[str]) -> str:
-    """Triage reads its first lines, so as not to take the reverted code for a flake."""
+    """Return the commit's body. Triage reads its first lines to tell a revert from a flake."""
     reverts = "".join(f"This reverts commit {commit}.\n" for commit in commits)
     return (
         f"{reverts}\n{ticket.command.reason}\n\nReverts: {pull.link}\n"

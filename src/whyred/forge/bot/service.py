@@ -1,4 +1,4 @@
-"""The bot in a server: a turn on each event, and by the clock for the events that were lost."""
+"""Run the bot in a server: take a turn on each event, and on a timer for the lost ones."""
 
 import threading
 import time
@@ -23,7 +23,7 @@ class _Stopped(BaseException):
 
 
 class BotService:
-    """A context manager. Events that come during a turn share the next one."""
+    """Runs the bot in a thread while entered. Events that come during a turn share the next one."""
 
     def __init__(
         self,
@@ -37,7 +37,7 @@ class BotService:
     ) -> None:
         self.address, self.project, self.db, self.log = address, project, db, log
         self.poll, self.is_dry, self.mirror = poll, is_dry, mirror_path(project, address)
-        self.has_trouble = False  # In its last turn
+        self.has_trouble = False  # Whether its last turn had an error
         self._events: set[ForgeEvent] = set()
         self._wakeup, self._stopping = threading.Condition(), threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -49,7 +49,7 @@ class BotService:
         self._thread.start()
 
     def __exit__(self, *_: object) -> None:
-        """A turn may be cut short anywhere, but its git must not outlive us."""
+        """Stop the turn, which is safe at any point, and end any git that it is running."""
         self._stopping.set()
         with self._wakeup:
             self._wakeup.notify()

@@ -1,4 +1,4 @@
-"""Trunk's settings. A mistake in them must not stop the bot that could revert it."""
+"""Read trunk's settings. An error in them must not stop the bot that could revert it."""
 
 from pathlib import Path
 
@@ -9,22 +9,26 @@ from whyred.core.errors import UsageError
 from whyred.core.settings import Settings, parse_duration, read_settings
 from whyred.forge.mirror import Mirror
 
-MOST_CHANGES = 20  # To look back over
+MOST_CHANGES = 20  # How many changes of the settings to look back over
 
 
 def last_usable_settings(mirror: Mirror) -> tuple[Settings, UsageError | None]:
-    """With what is wrong with the newest, if anything. The mirror is left at their commit."""
+    """Return the newest valid settings, and the error in trunk's if there is one.
+
+    The mirror is left at the commit of the settings that are returned.
+    """
     if not (mistake := settings_error(mirror.path)):
         return read_settings(mirror.path), None
     for commit in mirror.before_changes(MOST_CHANGES, "*.toml"):
         mirror.check_out(commit)
         if not settings_error(mirror.path):
-            hint = f"correct it; until then, the settings of {short(commit)} hold"
+            hint = f"correct it; until then, the settings of {short(commit)} apply"
             return read_settings(mirror.path), UsageError(f"on trunk, {mistake}", hint)
     raise UsageError(f"on trunk, {mistake}", "correct it")
 
 
 def settings_error(folder: Path) -> str:
+    """Return what is wrong with the settings or the quarantine in that folder, if anything."""
     try:
         settings = read_settings(folder)
         parse_duration(settings.bot.timeout)

@@ -1,6 +1,6 @@
-"""Commands in hand, kept in the store and again in the bot's replies.
+"""Keep the state of commands, both in the store and hidden in the bot's replies.
 
-A workflow that a comment starts cannot save its cache, so the replies must be enough to go on from.
+A workflow that a comment starts cannot save its cache, so the replies alone must be enough.
 """
 
 import base64
@@ -32,11 +32,11 @@ class TicketStore:
             self.known = {each.id: each for each in TICKETS.find(connection, is_open=True)}
 
     def open(self) -> list[Ticket]:
-        """In the order in which they were given."""
+        """Return the unanswered tickets, in the order of their commands."""
         return [each for _, each in sorted(self.known.items()) if not each.is_announced]
 
     def on(self, number: int) -> list[Ticket]:
-        """All of that pull request's, each as its latest copy has it."""
+        """Return the newest copy of each of that pull request's tickets."""
         if number not in self._recalled:
             with self.context.store.reading() as connection:
                 stored = TICKETS.find(connection, subject=str(number))
@@ -58,7 +58,7 @@ class TicketStore:
         return self._keep(replace(changed, version=ticket.version + 1))
 
     def report(self, ticket: Ticket, progress: str, **changes: Any) -> Ticket:
-        """Before any step that must not be forgotten."""
+        """Save the ticket and post its progress. Call this before a step that must be recorded."""
         ticket = self.save(ticket, progress=progress, **changes)
         old = (c for c, copy in self._replies(ticket.pull) if copy.id == ticket.id)
         self.context.write_comment(
@@ -70,7 +70,7 @@ class TicketStore:
         return self.save(ticket, result=result, reply=reply, ended=time.time(), **changes)
 
     def announce(self, ticket: Ticket) -> None:
-        """In a new comment, since an edit notifies nobody."""
+        """Post the result as a new comment, because an edit notifies nobody."""
         done = replace(ticket, is_announced=True)
         body = _body(done, addressed(ticket.user, ticket.reply))
         try:

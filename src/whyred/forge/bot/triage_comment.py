@@ -1,4 +1,6 @@
-"""The one comment on a pull request, and the status that says the same."""
+"""Keep a pull request's triage comment and its status up to date."""
+
+from functools import partial
 
 from whyred.ci.triage.model import short
 from whyred.forge.bot.context import BotContext, is_same_text
@@ -22,7 +24,7 @@ def refresh(context: BotContext, tickets: TicketStore, pull: Pull) -> Assessment
     diagnoses = context.diagnoses(filter(None, (f.test for f in found.triage.failures)), pull.head)
     body = f"{MARKER}\n\n{render.comment(found, diagnoses, pull, context.rules)}"
     old = (each for each in context.own_comments(pull.number) if each.body.startswith(MARKER))
-    # The status first: a locked conversation must not leave it green.
+    # Set the status first, so that a locked conversation cannot leave it green.
     publish(context, pull, found)
     context.write_comment("the triage", pull.number, body, next(old, None))
     return found
@@ -45,12 +47,11 @@ def set_status(
     if old and old.conclusion == CONCLUSIONS[state] and is_same_text(old.description, _cut(text)):
         return
     link = render.dashboard_link(pull, context.rules) or pull.link
-    what = f"set the status{f' of {short(on.commit)}' * (on.commit != pull.head)} to {state}"
-    context.perform(
-        what, pull.number, lambda: context.forge.set_status(on.commit, state, _cut(text), link)
-    )
+    whose = "" if on.commit == pull.head else f" of {short(on.commit)}"
+    action = partial(context.forge.set_status, on.commit, state, _cut(text), link)
+    context.perform(f"set the status{whose} to {state}", pull.number, action)
 
 
 def _cut(text: str) -> str:
-    """GitHub refuses a description with a character of four bytes, such as a job's emoji."""
+    """Shorten a description, and drop four-byte characters such as emoji, which GitHub refuses."""
     return "".join(each for each in text if each <= "\uffff")[:LONGEST_DESCRIPTION]

@@ -1,4 +1,4 @@
-"""One turn of the bot. An event only says where to look first, so a lost one is made up later."""
+"""Take one turn as the bot. Events only say where to look, and a sweep makes up for lost ones."""
 
 import hashlib
 import time
@@ -53,7 +53,7 @@ def take_turn(
     turn: Turn,
     on_action: Callable[[Action], None],
 ) -> list[UsageError]:
-    """Returns what went wrong without keeping it from the rest. `folder` is for the mirror."""
+    """Return the errors that did not end the turn."""
     if not forge.token():
         raise UsageError("the bot has no token", "set WHYRED_TOKEN")
     with opened(db, project, create=True) as store, store.bot_lock():
@@ -91,13 +91,16 @@ class _TurnRunner:
         for number in sorted(numbers):
             with self._collecting_errors():
                 triage_comment.refresh(context, tickets, self.forge.pull(number))
-        for step in [promote] * bool(on_trunk or turn.sweeps) + [maintain] * turn.sweeps:
+        if on_trunk or turn.sweeps:
             with self._collecting_errors():
-                step(context)
+                promote(context)
+        if turn.sweeps:
+            with self._collecting_errors():
+                maintain(context)
         return self.errors
 
     def _sync(self) -> None:
-        """A first sync of a busy repository may take several turns, so each has only so long."""
+        """Sync for a limited time, because a first sync of a busy repository takes long."""
         syncer, began = self.context.syncer, time.time()
 
         def check_budget() -> None:
@@ -107,7 +110,7 @@ class _TurnRunner:
         catch_up(syncer, check_budget)
 
     def _advance_commands(self, tickets: TicketStore) -> None:
-        """One that ends may make room for another."""
+        """Advance the open commands, and again whenever one frees the queue for another."""
         failed: set[int] = set()
         for _ in range(MOST_ROUNDS):
             before = [each for each in tickets.open() if each.id not in failed]
@@ -120,7 +123,7 @@ class _TurnRunner:
                 return
 
     def _affected(self, commits: Collection[str], *, is_sweep: bool) -> set[int]:
-        """Pull requests with those heads; in a sweep, the lively ones and the newly closed."""
+        """Return the pull requests with those heads. A sweep adds active and just closed ones."""
         pulls = sorted(self.forge.pulls(), key=lambda pull: -pull.updated)
         found = {pull.number for pull in pulls if pull.head in commits}
         if is_sweep:
@@ -134,7 +137,7 @@ class _TurnRunner:
         return found
 
     def _overdue(self) -> set[int]:
-        """Those whose jobs were running some time ago: the event of their end may be lost."""
+        """Return the pull requests with long pending jobs, whose last event may be lost."""
         with self.context.store.reading() as connection:
             pulls = PULLS.find(connection, time.time() - DAY, is_open=True)
             waiting = [s for s in SNAPSHOTS.among(connection, _heads(pulls)) if s.pending]
@@ -144,7 +147,7 @@ class _TurnRunner:
 
     @contextmanager
     def _collecting_errors(self) -> Iterator[None]:
-        """One pull request's trouble must not hold up the others, unless the forge is down."""
+        """Record an error and go on with other pull requests, unless the forge is down."""
         try:
             yield
         except UsageError as error:

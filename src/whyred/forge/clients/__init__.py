@@ -1,1 +1,1 @@
-"""GitHub and Gitea, behind the interface in `forge.py`."""
+"""The implementations of `whyred.forge.protocol` for GitHub and Gitea."""

@@ -1,4 +1,4 @@
-"""GitHub Actions: builds, their jobs, and what those leave."""
+"""The `Builds` of GitHub Actions."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -14,15 +14,11 @@ from whyred.forge.model import FAILURES, Artifact, Build, Check, Head
 from whyred.forge.protocol import ForgeError
 
 SUFFIXED_EVENTS = ("schedule", "workflow_dispatch")
-# And pull requests. Other events give trunk's commit as their own, whatever code they test.
+# Besides these, only pull requests say which commit they test. Other events just name trunk's tip.
 EVIDENCE_EVENTS = ("push", "merge_group", *SUFFIXED_EVENTS)
-GATING_EVENTS = (
-    "push",
-    "merge_group",
-    "pull_request_target",
-    "pull_request",
-)  # The last counts most.
-PAGE, MOST_FOUND = 100, 1000  # GitHub ends a search after the second.
+# In rising order of precedence
+GATING_EVENTS = ("push", "merge_group", "pull_request_target", "pull_request")
+PAGE, MOST_FOUND = 100, 1000  # A search gives no more than 1,000 runs.
 
 
 class _Numbered(Struct):
@@ -51,13 +47,13 @@ class _Run(Struct):
     def branch(self) -> str:
         source = self.head_repository.full_name if self.head_repository else "a fork"
         is_own = self.repository and source == self.repository.full_name
-        return f"{source.partition('/')[0]}:" * (not is_own) + (self.head_branch or "")
+        return ("" if is_own else f"{source.partition('/')[0]}:") + (self.head_branch or "")
 
     def as_build(self, workflow: str, is_evidence: bool) -> Build:
         pulls = self.pull_requests if self.event == "pull_request" else None
         head = Head(self.head_sha, self.branch, pulls[0].number if pulls else None)
         # A nightly run of a workflow often does more than its other runs.
-        suffix = f" ({self.event})" * (self.event in SUFFIXED_EVENTS)
+        suffix = f" ({self.event})" if self.event in SUFFIXED_EVENTS else ""
         title = self.name + suffix if self.name and self.name != workflow else ""
         return Build(
             id=self.id,
@@ -90,7 +86,7 @@ class _App(Struct):
 
 
 class JobPayload(Struct):
-    """Or a check run."""
+    """A GitHub Actions job or check run."""
 
     id: int
     name: str
@@ -105,7 +101,7 @@ class JobPayload(Struct):
         start, verdict = self.started_at or self.completed_at, conclusion(self.conclusion)
         started = start.timestamp() if start else 0.0
         ended = self.completed_at.timestamp() if self.completed_at else started
-        times = started, ended * (verdict != "pending")
+        times = started, 0 if verdict == "pending" else ended
         return Check(self.id, self.name, verdict, *times, self.run_attempt, self.html_url or "")
 
 
@@ -138,7 +134,7 @@ class GitHubActions:
     def on_commit(self, commit: str) -> list[Build]:
         first = self.api.get(f"{self.root}/runs", _RunList, head_sha=commit, per_page=PAGE)
         runs = first.workflow_runs
-        # Each run that a schedule or a comment starts counts for trunk's tip, so it has thousands.
+        # Trunk's tip may have thousands of runs, because schedules and comments start theirs on it.
         if len(runs) < first.total_count:
             runs = [
                 run for event in GATING_EVENTS for run in self._search(head_sha=commit, event=event)
@@ -151,7 +147,7 @@ class GitHubActions:
         return bool(current) and build.workflow in (current, f"{current} ({build.trigger})")
 
     def jobs(self, build: Build) -> list[Check]:
-        """Of all attempts. A later attempt may list the jobs that it did not rerun, too."""
+        """Leave out the copies that a later attempt lists of the jobs that it did not rerun."""
         path = f"{self.root}/runs/{build.id}/jobs"
         listed = self.api.pages(path, JobPayload, "jobs", filter="all", per_page=PAGE)
         found = sorted((job.as_check() for job in listed), key=lambda job: -job.attempt)
@@ -172,7 +168,7 @@ class GitHubActions:
         self.api.download(f"{self.root}/artifacts/{artifact.id}/zip", file, limit)
 
     def rerun(self, job: Check) -> None:
-        """A build takes one request at a time, so all of its failed jobs are rerun together."""
+        """Rerun all failed jobs together, because a build takes one request at a time."""
         has_failed = job.conclusion in FAILURES
         path = f"runs/{job.build}/rerun-failed-jobs" if has_failed else f"jobs/{job.id}/rerun"
         try:
@@ -199,7 +195,7 @@ class GitHubActions:
         return [run.as_build(self._workflow_of(run), is_evidence(run)) for run in runs]
 
     def _workflow_of(self, run: _Run) -> str:
-        """With `run-name`, a run's name is its title, and only its workflow has the real name."""
+        """Return the workflow's name, which `run-name` replaces with a title in the run."""
         if not run.name or run.name != run.display_title:
             return run.name or ""
         if run.workflow_id not in self._names:

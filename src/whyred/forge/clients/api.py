@@ -1,4 +1,4 @@
-"""A REST API with pages and rate limits, which now and then fails."""
+"""A REST client that follows pages, waits out rate limits, and retries only what is safe."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -13,17 +13,17 @@ from whyred.core.files import UNREADABLE
 from whyred.forge.protocol import ForgeError
 
 T = TypeVar("T")
-Pause = Callable[[float, str], None]  # Waits that long, for that reason
+Pause = Callable[[float, str], None]  # Takes the seconds to wait, and the reason
 Token = Callable[[], str | None]
-TRIES, LONGEST_WAIT = 5, 900  # The second is in seconds.
+TRIES, LONGEST_WAIT_SECONDS = 5, 900
 MOST_PAGES, BAD_REPLY = 2000, 502
 
 
 class Api:
     def __init__(self, url: str, token: Token, pause: Pause, spacing: float = 0) -> None:
-        """Writes are `spacing` seconds apart."""
+        """Keep writes at least `spacing` seconds apart."""
         headers = {"User-Agent": f"whyred/{__version__}", "Accept": "application/json"}
-        # The client keeps the token from any other host that a reply redirects to.
+        # httpx2 drops the token when it follows a redirect to another host.
         self._client = httpx2.Client(headers=headers, timeout=60)
         self.url, self.token, self.pause = url, token, pause
         self._spacing, self._last_write = spacing, -spacing
@@ -50,12 +50,12 @@ class Api:
         is_counted: bool = True,
         **query: Any,
     ) -> Iterator[T]:
-        """To the last page. Where a page is an object, `key` holds the list, beside its count."""
+        """Yield the items of all pages. If a page is an object, `key` names its list."""
         url: httpx2.URL | None = self._url_of(path, query)
         seen, missing = set[httpx2.URL](), 0
         while url:
             if url in seen:
-                raise ForgeError(f"the pages of {url.path} go round in a circle", status=BAD_REPLY)
+                raise ForgeError(f"the pages of {url.path} repeat in a loop", status=BAD_REPLY)
             response = self._request("GET", url)
             if key and is_counted and not seen:
                 missing = _decoded(response, int, "total_count")
@@ -63,14 +63,14 @@ class Api:
             yield from (items := _decoded(response, list[kind], key))  # type: ignore[valid-type]
             missing -= len(items)
             link = response.links.get("next", {}).get("url")
-            # Only its query: behind a proxy, a forge may name a host that must not get the token.
+            # Use only its query, since the link may name a host that must not get the token.
             url = url.copy_with(query=httpx2.URL(link).query) if link else None
         if missing > 0:
             message = f"the list at {path} is partial: it lacks {missing} of its count"
             raise ForgeError(message, status=BAD_REPLY)
 
     def numbered_pages(self, path: str, kind: type[T], **query: Any) -> Iterator[T]:
-        """For a list that does not link to its next page."""
+        """Yield the items of a list whose pages do not link to the next one."""
         for page in count(1):
             if not (items := self.get(path, list[kind], page=page, **query)):  # type: ignore[valid-type]
                 return
@@ -100,9 +100,9 @@ class Api:
         consume: Callable[[httpx2.Response], object] = httpx2.Response.read,
         body: Mapping[str, Any] | None = None,
     ) -> httpx2.Response:
-        """What must not happen twice is tried again only if it surely did not arrive.
+        """Send a request with retries. A POST or PUT is retried only if it surely had no effect.
 
-        No message quotes a redirect, which is signed.
+        No error message quotes the URL of a redirect, because that holds a signature.
         """
         is_repeatable = method in ("GET", "PATCH")
         for tries in range(1, TRIES + 1):
@@ -116,7 +116,7 @@ class Api:
                         consume(response)
                         return response
                     status, said = response.status_code, _message(response, token)
-                why = f"status {status}" + f" ({said})" * bool(said)
+                why = f"status {status} ({said})" if said else f"status {status}"
                 if limited := _rate_limit(status, response.headers, said, tries):
                     wait, why, status, may_retry = limited, "its rate limit", 0, True
                 elif status < 500:
@@ -124,10 +124,10 @@ class Api:
             except httpx2.HTTPError as error:
                 why = type(error).__name__
                 if isinstance(error, httpx2.RequestError) and error.request.url.host != url.host:
-                    status = BAD_REPLY  # The storage that it redirected to
+                    status = BAD_REPLY  # The host that it redirected to failed, not the forge.
                 may_retry |= isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)
-            if wait > LONGEST_WAIT:
-                raise ForgeError(f"the rate limit of {url.host} holds for {wait / 60:.0f} minutes")
+            if wait > LONGEST_WAIT_SECONDS:
+                raise ForgeError(f"the rate limit of {url.host} lasts for {wait / 60:.0f} minutes")
             if not may_retry or tries == TRIES:
                 break
             self.pause(wait, why)
@@ -140,12 +140,12 @@ def _message(response: httpx2.Response, token: str | None) -> str:
     try:
         said = str(msgspec.json.decode(data)["message"])
     except (*UNREADABLE, KeyError, TypeError):
-        said = "rate limit" * (b"rate limit" in data.lower())
+        said = "rate limit" if b"rate limit" in data.lower() else ""
     return " ".join((said.replace(token, "***") if token else said).split())[:300]
 
 
 def _rate_limit(status: int, headers: Mapping[str, str], said: str, tries: int) -> float | None:
-    """How long to wait, if that is why we were refused."""
+    """Return how many seconds to wait, or None if the refusal is not a rate limit."""
     if status not in (403, 429):
         return None
     if (seconds := headers.get("retry-after", "")).isdecimal():

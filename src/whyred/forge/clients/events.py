@@ -1,4 +1,4 @@
-"""Webhooks, and the event files of workflows. GitHub and Gitea shape and sign them alike."""
+"""The `EventFormat` of GitHub and Gitea, which lay out and sign their webhooks alike."""
 
 import hmac
 import json
@@ -23,7 +23,7 @@ def is_signed(body: bytes, signature: str, secret: str) -> bool:
 
 
 def parse(body: bytes) -> ForgeEvent | None:
-    """By its shape, since the names of events differ. None if it is about nothing of ours."""
+    """Recognize the event by its fields, because the two forges name events differently."""
     try:
         payload = json.loads(body)
     except UNREADABLE:

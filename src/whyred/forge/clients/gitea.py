@@ -1,4 +1,4 @@
-"""Gitea. Its Actions report through commit statuses."""
+"""The `Forge` for Gitea, whose Actions report through commit statuses."""
 
 from contextlib import suppress
 from datetime import datetime
@@ -19,7 +19,7 @@ BUSY_TRIES = 10  # For some seconds after a push, it cannot say whether a merge 
 
 
 class _TimelineEvent(Struct):
-    id: int  # Comments share this sequence, so it orders them within a second too.
+    id: int  # Comments share this sequence, which is more exact than times in seconds.
     type: str
     created_at: datetime
     body: str = ""
@@ -40,12 +40,12 @@ class Gitea(RestForge):
     builds = merge_queue = None
 
     def clone_url(self, repository: str) -> str:
-        """Not the one that it gives, which behind a proxy may be out of our reach."""
+        """Derive it from the API's URL, because Gitea's own may be unreachable behind a proxy."""
         return f"{self.api.url.removesuffix('/api/v1')}/{repository}.git"
 
     def statuses(self, commit: str) -> list[Check]:
-        """Its Actions add the event to a job's name, which would part trunk from pull requests."""
-        # By time, which is its default, pages repeat and lose those of the same second.
+        """Drop the event from a job's name, so that it is the same on trunk and pull requests."""
+        # In the default order, by time, pages repeat or lose statuses of the same second.
         found = self._statuses(commit, sort="leastindex")
         names = {each.name for each in found}
 
@@ -64,7 +64,7 @@ class Gitea(RestForge):
         return [*filter(None, (each.as_value() for each in found))]
 
     def was_pushed_before(self, pull: Pull, comment: Comment) -> bool:
-        """A push shows in the timeline a little after it has moved the head."""
+        """Go by the timeline, which shows a push a little after the head has moved."""
         for push in self._timeline(pull.number, "pull_push")[-1:]:
             with suppress(*UNREADABLE):
                 commits = msgspec.json.decode(push.body, type=_Push).commit_ids

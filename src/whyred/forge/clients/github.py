@@ -1,4 +1,4 @@
-"""GitHub."""
+"""The `Forge` for GitHub, and its merge queue."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -19,9 +19,9 @@ from whyred.forge.protocol import ForgeError, MergeOutcome
 
 T = TypeVar("T")
 FORBIDDEN, UNPROCESSABLE = 403, 422
-# The second happens when the branch that it was aimed at is merged and deleted.
+# The second event happens when the target branch is merged and deleted.
 RETARGETINGS = ("base_ref_changed", "automatic_base_change_succeeded")
-EXPECTED_TRIES = 2  # A status that was just set takes a moment to count.
+EXPECTED_TRIES = 2  # A new status takes a moment to count for branch protection.
 ENTRY = """query($owner: String!, $name: String!, $number: Int!) {
 repository(owner: $owner, name: $name) {pullRequest(number: $number) {id mergeQueueEntry {id}}}}"""
 ENQUEUE = """mutation($id: ID!, $head: GitObjectID!) {
@@ -92,7 +92,7 @@ class GitHub(RestForge):
 
     @cached_property
     def login(self) -> str:
-        """The token of an App, and so a workflow's too, is told only through GraphQL."""
+        """Ask GraphQL if the token is an App's or a workflow's, which REST does not name."""
         try:
             return self.api.get("/user", payloads.User).login
         except ForgeError as error:
@@ -120,7 +120,7 @@ class GitHub(RestForge):
         return [self._with_reviewed_commit(each, pull, pushes) for each in found]
 
     def was_pushed_before(self, pull: Pull, comment: Comment) -> bool:
-        """A commit's own dates are its author's to choose, so it goes by the branch's last push."""
+        """Go by the branch's last push, because a commit's author can choose its dates."""
         last = next(self._pushes(pull), None)
         return bool(
             last and last.after == pull.head and last.timestamp.timestamp() < comment.created
@@ -153,7 +153,7 @@ class GitHub(RestForge):
         return "merged"
 
     def _pushes(self, pull: Pull) -> Iterator[_Activity]:
-        """Yield the pushes to its branch, newest first. A private fork shows none."""
+        """Yield the pushes to the pull request's branch, newest first. A private fork has none."""
         query: dict[str, Any] = {"ref": f"refs/heads/{pull.branch}", "direction": "desc"}
         try:
             yield from self.api.pages(
@@ -164,7 +164,7 @@ class GitHub(RestForge):
                 raise
 
     def _with_reviewed_commit(self, review: Review, pull: Pull, pushes: list[_Activity]) -> Review:
-        """After "Update branch", GitHub may show an old approval as one of the new head."""
+        """Correct an old approval that GitHub shows on the new head after "Update branch"."""
         if review.kind != "approval":
             return review
         earlier = [each.after for each in pushes if each.timestamp.timestamp() < review.at]

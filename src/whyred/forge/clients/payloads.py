@@ -1,4 +1,4 @@
-"""The replies that GitHub and Gitea shape alike."""
+"""The JSON responses that GitHub and Gitea lay out alike."""
 
 import re
 from datetime import UTC, datetime
@@ -91,8 +91,8 @@ class Status(Struct):
 
     def as_value(self) -> Check:
         verdict, at = conclusion(self.state or self.status), self.created_at.timestamp()
-        ended, told = at * (verdict != "pending"), self.description or ""
-        return Check(self.id, self.context, verdict, at, ended, 1, self.target_url or "", told)
+        ended, text = 0 if verdict == "pending" else at, self.description or ""
+        return Check(self.id, self.context, verdict, at, ended, 1, self.target_url or "", text)
 
 
 class Comment(Struct):
@@ -121,15 +121,15 @@ class Review(Struct):
     dismissed: bool = False  # On Gitea
 
     def as_value(self) -> model.Review | None:
-        """None for one that takes no side."""
+        """Return None for a review that neither approves nor objects."""
         facts = self.commit_id or "", self.submitted_at.timestamp() if self.submitted_at else 0
         if self.state == "DISMISSED" or self.dismissed:
             return model.Review(login(self.user), "dismissed", *facts)
         if self.state in ("CHANGES_REQUESTED", "REQUEST_CHANGES"):
             return model.Review(login(self.user), "objection", *facts)
-        return (
-            model.Review(login(self.user), "approval", *facts) if self.state == "APPROVED" else None
-        )
+        if self.state == "APPROVED":
+            return model.Review(login(self.user), "approval", *facts)
+        return None
 
 
 class Issue(Struct):
@@ -149,12 +149,12 @@ class Issue(Struct):
 
 
 def login(user: User | None) -> str:
-    """An account may have been deleted."""
+    """Return "" for a deleted account."""
     return user.login if user else ""
 
 
 def conclusion(word: str | None) -> Conclusion:
-    """What we do not know counts as a failure."""
+    """Translate a forge's state. An unknown one counts as a failure."""
     return CONCLUSIONS.get(word, "failed")
 
 

@@ -50,13 +50,11 @@ class RestForge(ABC):
         try:
             return self._merge(pull, method, title, message)
         except ForgeError as error:
-            if (
-                error.is_refusal
-                and _NOT_READY.search(error.said)
-                and not _CHECK_FAILED.search(error.said)
-            ):
+            if not error.is_refusal:
+                raise
+            if _NOT_READY.search(error.said) and not _CHECK_FAILED.search(error.said):
                 raise _recast(error, MergeNotReady) from None
-            if error.is_refusal and _PROTECTION.search(error.said):
+            if _PROTECTION.search(error.said):
                 raise _recast(error, ProtectionUnmet) from None
             raise
 
@@ -65,9 +63,8 @@ class RestForge(ABC):
 
     def heads(self, since: float) -> Iterator[Head]:
         query = {"sha": self.trunk, "since": payloads.iso_time(since)}
-        yield from (
-            Head(c.sha, self.trunk) for c in self._all("/commits", payloads.Commit, **query)
-        )
+        for commit in self._all("/commits", payloads.Commit, **query):
+            yield Head(commit.sha, self.trunk)
         yield from (pull.as_head() for pull in self.pulls())
 
     def pulls(self) -> list[Pull]:
@@ -123,11 +120,11 @@ class RestForge(ABC):
         self.api.send("PATCH", f"{self.root}/issues/{issue.number}", object, body=body, **fields)
 
     def may_write(self, user: str) -> bool:
-        path = f"{self.root}/collaborators/{quoted(user)}/permission"
-        rights = ("write", "admin", "owner")
-        return bool(user) and false_if_missing(
-            lambda: self.api.get(path, payloads.Permission).permission in rights
-        )
+        def has_right() -> bool:
+            path = f"{self.root}/collaborators/{quoted(user)}/permission"
+            return self.api.get(path, payloads.Permission).permission in ("write", "admin", "owner")
+
+        return bool(user) and false_if_missing(has_right)
 
     def _all(self, path: str, kind: Any, key: str | None = None, **query: Any) -> Iterator[Any]:
         return self.api.pages(self.root + path, kind, key, **self.PAGE, **query)
@@ -137,13 +134,13 @@ class RestForge(ABC):
         return [found[key] for key in sorted(found)]
 
     def _statuses(self, commit: str, **query: Any) -> list[Check]:
-        # One that arrives meanwhile moves another to the next page.
+        # A status that arrives while we read shifts the pages, so another may be listed twice.
         listed = self._all(f"/commits/{commit}/statuses", payloads.Status, **query)
         return [*{each.id: each.as_value() for each in listed}.values()]
 
 
 def false_if_missing(question: Callable[[], bool]) -> bool:
-    """What is not there does not."""
+    """Return False on HTTP 404."""
     try:
         return question()
     except ForgeError as error:

@@ -1,4 +1,4 @@
-"""Tokens, from the environment: as they are, or made for a GitHub App."""
+"""Find each kind of forge's token, so that one kind's is never sent to another."""
 
 import os
 import time
@@ -10,7 +10,7 @@ from whyred.core.errors import UsageError
 from whyred.core.secrets.variables import secret
 from whyred.forge.clients.api import Api, Pause, Token
 
-LIFETIME = 45 * 60  # Seconds; GitHub's hour, less time for a long fetch
+LIFETIME = 45 * 60  # Seconds; GitHub allows an hour, and a fetch may take long.
 
 
 class _Installation(Struct):
@@ -34,7 +34,7 @@ def for_gitea(url: str, repository: str, pause: Pause) -> Token:
 
 
 class _AppToken:
-    """For this one repository, and renewed before it expires."""
+    """A GitHub App's token for one repository, which is renewed before it expires."""
 
     def __init__(self, app: str, url: str, repository: str, pause: Pause) -> None:
         self.app, self.url, self.repository, self.pause = app, url, repository, pause

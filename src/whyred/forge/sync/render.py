@@ -1,4 +1,4 @@
-"""What `sync` stored, as text and as JSON."""
+"""Render what `sync` stored, as text and as JSON."""
 
 from typing import Any
 

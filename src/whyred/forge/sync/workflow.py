@@ -1,4 +1,4 @@
-"""Pull all that is new. What is done is marked last, so a sync may stop anywhere."""
+"""Pull all that is new. Progress is recorded after each step, so a sync may stop anywhere."""
 
 import time
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from whyred.forge.model import SyncSummary
 from whyred.forge.protocol import Forge
 from whyred.forge.sync.synchronizer import Synchronizer
 
-RERUNS, LATE_STATUSES = 30 * DAY, 3 * DAY  # For how long each may come
+RERUNS, LATE_STATUSES = 30 * DAY, 3 * DAY  # How long after a commit each may still come
 FULL_SYNC_EVERY = DAY / 4
 
 
@@ -46,7 +46,7 @@ def catch_up(syncer: Synchronizer, check_budget: Callable[[], None]) -> None:
         return
     with suppress(OutOfBudget):
         for build in syncer.sync_builds(now - RERUNS, marks.get(store, place) or now - DAY):
-            if build.created != marks.get(store, place):  # Else the next call would repeat this.
+            if build.created != marks.get(store, place):  # A stop here would make no progress.
                 marks.put(store, place, build.created)
                 check_budget()
         _sync_statuses(syncer, None, lambda _: check_budget())
@@ -64,7 +64,7 @@ def _sync_statuses(
             syncer.sync_statuses(head)
             marks.put(store, head.commit, time.time())
             progress(f"statuses: {head.commit[:8]}")
-    if not last or since <= last:  # Else the time between the two is still to be read.
+    if not last or since <= last:  # Otherwise the gap between them is still unread.
         marks.put(store, _key(forge), time.time())
 
 

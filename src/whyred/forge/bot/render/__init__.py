@@ -1,1 +1,1 @@
-"""The texts that the bot posts, in Markdown."""
+"""Render what the bot posts, in Markdown."""

@@ -1,4 +1,4 @@
-"""Issues about flaky tests, and the text of the bot's own pull requests."""
+"""Render the issues about flaky tests, and the bot's own pull requests."""
 
 import shlex
 from collections.abc import Mapping, Sequence
@@ -24,13 +24,13 @@ def issue(
     rules: BotRules,
     cd: str,
 ) -> tuple[str, str]:
-    """Its title and its text. `way` is the `cd` that leads to the first test's project."""
-    others = f" and {count(len(tests) - 1, 'other')}" * (len(tests) > 1)
+    """Return the title and the body. `cd` is the command that enters the first test's project."""
+    others = f" and {count(len(tests) - 1, 'other')}" if len(tests) > 1 else ""
     title = f"Flaky: {plain(tests[0])[:180]}{others}".replace("@", "@\N{WORD JOINER}")
     items = [_item(test, rates.get(test), quarantined.get(test)) for test in tests[:MOST_LISTED]]
-    items += [f"- And {len(tests) - MOST_LISTED:,} more."] * (len(tests) > MOST_LISTED)
+    items += _and_more(len(tests) - MOST_LISTED)
     command = code(cd + shlex.join(["whyred", "diagnose", tests[0][:1000], "--fix"]))
-    advice = f"It has no diagnosis yet: {command}" * (".py::" in tests[0])
+    advice = f"It has no diagnosis yet: {command}" if ".py::" in tests[0] else ""
     cause = comment.as_section(found) if found else advice
     page = link("All flaky tests", rules.dashboard and f"{rules.dashboard.rstrip('/')}/tests")
     footer = (
@@ -52,7 +52,7 @@ def proposal(changes: Sequence[tuple[str, str]]) -> str:
     items = [
         f"- {escaped(what[:100])}: {code(test[:LONGEST_NAME])}" for what, test in changes[:most]
     ]
-    items += [f"- And {len(changes) - most:,} more."] * (len(changes) > most)
+    items += _and_more(len(changes) - most)
     listed = "\n".join(items) or "Nothing is left to change."
     return f"From the history of trunk:\n\n{listed}\n\nClose it to decline these for 30 days."
 
@@ -63,6 +63,10 @@ def invitation(url: str) -> str:
         f"{opening} to accept them. The bot will open the next one itself if you turn on "
         '"Allow GitHub Actions to create and approve pull requests", or give it an App.'
     )
+
+
+def _and_more(left: int) -> list[str]:
+    return [f"- And {left:,} more."] if left > 0 else []
 
 
 def _item(test: str, rate: Flakiness | None, status: EntryStatus | None) -> str:

@@ -1,4 +1,4 @@
-"""What the bot answers to a command, in Markdown; and what it tells its own log."""
+"""Render the bot's replies to commands in Markdown, and its log lines."""
 
 import re
 import shlex
@@ -11,20 +11,20 @@ from whyred.forge.bot.model import REVERT_CLASSES, Action, Assessment, Command, 
 from whyred.forge.model import Pull
 
 MOST_NAMED, LONGEST = 5, 200
-SUPERSEDED = "This merge gave way to a later command."
-RETARGETED = "It was aimed at another branch after that command. Give it again."
+SUPERSEDED = "A later command replaced this merge."
+RETARGETED = "Its target branch changed after that command. Give it again."
 DEQUEUED = "It was taken out of the forge's merge queue."
 CONFLICTS = "It conflicted with its target."
-BREAKS_SETTINGS = "It would leave a mistake in the settings"
+BREAKS_SETTINGS = "It would make the settings invalid"
 FLAKY_RULE = "a flaky test is excused only once it has passed on this commit"
 COMMANDS = {
     "merge": "Merge once its checks have ended. Excused failures do not block.",
     "merge -i": "The same, and waive the failures that it has now.",
     'merge -f "reason"': "Merge at once, whatever its checks say. It still needs approval.",
     "merge -r [BRANCH]": "Rebase first.",
-    "cancel": "Call off a merge that is waiting.",
+    "cancel": "Cancel a merge that is waiting.",
     "rebase [-b BRANCH]": "Rebase; by default onto the known-good branch.",
-    'revert -m "why" -c CLASS': "Take it back out.",
+    'revert -m "why" -c CLASS': "Revert a merged pull request.",
     "triage": "Refresh the triage.",
 }
 NOT_DONE = {"merge": "Not merged", "rebase": "Not rebased", "revert": "Not reverted"}
@@ -35,9 +35,7 @@ def addressed(user: str, text: str) -> str:
 
 
 def usage(command: Command, name: str) -> str:
-    opening = (
-        f"That is no command: {code(command.mistake[:500])}" if command.mistake else "Commands:"
-    )
+    opening = f"Invalid command: {code(command.mistake[:500])}" if command.mistake else "Commands:"
     rows = "".join(f"| `/{name} {typed}` | {what} |\n" for typed, what in COMMANDS.items())
     classes = "; ".join(f"`{kind}`: {what}" for kind, what in REVERT_CLASSES.items())
     return f"{opening}\n\n| Comment | To |\n| --- | --- |\n{rows}\nA revert's class is {classes}."
@@ -48,7 +46,7 @@ def refusal(command: Command, why: str) -> str:
 
 
 def no_right(may_author: bool) -> str:
-    return f"That is for people with write access{', and for its author' * may_author}."
+    return f"That command needs write access{', unless the author gives it' if may_author else ''}."
 
 
 def moved(head: str) -> str:
@@ -80,18 +78,17 @@ def timed_out(timeout: str, ticket: Ticket, found: Assessment | None) -> str:
 
 
 def blocked(why: str, failures: Sequence[Triaged], found: Assessment, head: str) -> str:
-    where = (
-        ""
-        if found.triage.commit == head
-        else f"Merged with its branch, as {_commit(found.triage.commit)}: "
-    )
-    text = f"{'It has failures that block. ' * bool(failures)}{escaped(why[:1000])}".strip()
-    advice = "\n\nMend them, or waive them with `merge -i`." * (bool(failures) and not where)
-    return where + text + _bullets("", [failure_line(each) for each in failures]) + advice
+    text = escaped(why[:1000])
+    if failures:
+        listed = _bullets("", [failure_line(each) for each in failures])
+        text = f"It has failures that block. {text}".strip() + listed
+    if found.triage.commit != head:
+        return f"Merged with its branch, as {_commit(found.triage.commit)}: {text}"
+    return f"{text}\n\nFix them, or waive them with `merge -i`." if failures else text
 
 
 def rejected(candidate: str) -> str:
-    """For the status."""
+    """Return plain text, for the status."""
     return f"Merged with its target, as {short(candidate)}, it had failures that block."
 
 
@@ -109,7 +106,7 @@ def failure_line(failure: Triaged) -> str:
 
 
 def waiting(head: str) -> str:
-    return f"{_commit(head)} will merge once its checks allow. A push calls that off."
+    return f"{_commit(head)} will merge once its checks allow. A push cancels that."
 
 
 def queued(head: str, behind: int) -> str:
@@ -129,13 +126,13 @@ def enqueued(head: str) -> str:
 
 
 def decided(ticket: Ticket) -> str:
-    """For the status."""
+    """Return plain text, for the status."""
     how = "by force" if ticket.command.is_forced else "with its failures waived"
     return f"{ticket.user} is merging it {how}."
 
 
 def merged(ticket: Ticket, pull: Pull) -> str:
-    forced = f" By force: {escaped(ticket.command.reason)}" * ticket.command.is_forced
+    forced = f" By force: {escaped(ticket.command.reason)}" if ticket.command.is_forced else ""
     lists = {
         "Overridden": ticket.overridden,
         "Not awaited": ticket.pending,
@@ -171,7 +168,7 @@ def reverting(landed: str) -> str:
 
 
 def revert_for(ticket: Ticket) -> str:
-    """For the status."""
+    """Return plain text, for the status."""
     return f"It is a revert, for {ticket.user}."
 
 
@@ -197,15 +194,17 @@ def reverted(pull: Pull, revert: Pull) -> str:
 
 
 def log_line(done: Action, *, is_dry: bool) -> str:
-    return plain(f"#{done.pull}: " * bool(done.pull) + "would " * is_dry + done.what)
+    what = f"would {done.what}" if is_dry else done.what
+    return plain(f"#{done.pull}: {what}" if done.pull else what)
 
 
 def _delay(said: str) -> str:
-    return f" The forge is not ready: {code(said[:600])}" * bool(said)
+    return f" The forge is not ready: {code(said[:600])}" if said else ""
 
 
 def _plain_list(names: Sequence[str]) -> str:
-    return names[0][:LONGEST] + f" and {count(len(names) - 1, 'other job')}" * (len(names) > 1)
+    more = f" and {count(len(names) - 1, 'other job')}" if len(names) > 1 else ""
+    return names[0][:LONGEST] + more
 
 
 def _mention(user: str) -> str:
@@ -217,10 +216,10 @@ def _commit(commit: str) -> str:
 
 
 def _code_list(names: Sequence[str]) -> str:
-    more = f" and {count(len(names) - MOST_NAMED, 'other')}" * (len(names) > MOST_NAMED)
+    more = f" and {count(len(names) - MOST_NAMED, 'other')}" if len(names) > MOST_NAMED else ""
     return ", ".join(code(name[:LONGEST]) for name in names[:MOST_NAMED]) + more
 
 
 def _bullets(title: str, items: Sequence[str]) -> str:
     lines = [f"\n- {code(item[: 2 * LONGEST + 30])}" for item in items[:MOST_NAMED]]
-    return title + "".join(lines) + "\n- And more." * (len(items) > MOST_NAMED)
+    return title + "".join(lines) + ("\n- And more." if len(items) > MOST_NAMED else "")

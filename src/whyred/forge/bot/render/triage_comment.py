@@ -1,4 +1,4 @@
-"""The comment on a pull request."""
+"""Render the triage comment on a pull request, and the text of its status."""
 
 from collections.abc import Mapping
 
@@ -23,17 +23,16 @@ MOST_PENDING, MOST_NOTES = 20, 5
 
 
 def headline(found: Assessment) -> str:
-    told = [
-        *render.tally(found.triage),
-        *[count(len(found.waiting), "pending job")] * bool(found.waiting),
-    ]
+    counts = list(render.tally(found.triage))
+    if found.waiting:
+        counts.append(count(len(found.waiting), "pending job"))
     if found.state == "success":
-        return f"It can merge: {', '.join(told) or 'no failures'}."
-    return f"{', '.join(told) or 'No failures'}."
+        return f"It can merge: {', '.join(counts) or 'no failures'}."
+    return f"{', '.join(counts) or 'No failures'}."
 
 
 def summary(found: Assessment) -> str:
-    """The text of the status."""
+    """Return the text of the status."""
     return f"{headline(found)} {found.remark}".strip()
 
 
@@ -44,10 +43,7 @@ def comment(
 
     def more(failure: Triaged) -> list[str]:
         known = diagnoses.get(failure.test or "")
-        return [
-            *(as_lines(known) if known else ()),
-            link("Its log", links.get(failure.job, "")),
-        ]
+        return [*(as_lines(known) if known else ()), link("Its log", links.get(failure.job, ""))]
 
     base = f", base {code(short(done.base))}" if done.base else ""
     page = link("Details", dashboard_link(pull, rules))
@@ -57,8 +53,8 @@ def comment(
     parts = [
         f"## {ICONS[found.state]} {headline(found)}",
         f"Head {code(short(done.commit))}{base}. {page}".strip(),
-        *[escaped(found.remark[:1000])] * bool(found.remark),
-        *[f"Waiting for {', '.join(waiting)}."] * bool(waiting),
+        escaped(found.remark[:1000]),
+        f"Waiting for {', '.join(waiting)}." if waiting else "",
         *(escaped(note[:1000]) for note in done.notes[:MOST_NOTES]),
     ]
     # The files that triage has read are not on the reader's machine.
@@ -70,7 +66,7 @@ def comment(
     )
     ask = code(f"/{rules.name} help")
     footer = f"<sub>This comment is kept up to date. For commands, comment {ask}.</sub>"
-    return "\n\n".join([*parts, footer])
+    return "\n\n".join(filter(None, [*parts, footer]))
 
 
 def dashboard_link(pull: Pull, rules: BotRules) -> str:
