@@ -1,4 +1,4 @@
-"""From the address that a user gives for the history to a URL. No message quotes the address."""
+"""Turn the user's address of the history into a URL. No message may quote the address."""
 
 import os
 import re
@@ -19,7 +19,7 @@ _KEYWORDS = (
 _CONNECTION_STRING = re.compile(
     rf"(?i)(?:^|[\s;]){_KEYWORDS}\s*=|[/\\]{_KEYWORDS}\s*=[^/\\]*$|(?:password|pwd)\s*="
 )
-_USER_AND_HOST = re.compile(r"(?s)(?<!^.):.*@")  # The colon is not a drive's.
+_USER_AND_HOST = re.compile(r"(?s)(?<!^.):.*@")  # The colon must not follow a drive letter.
 _SCHEME = re.compile(r"\s*([\w+]+)://")
 _QUERY = re.compile(rf"\?{_KEYWORDS}=")
 
@@ -43,14 +43,14 @@ def url_of(address: str) -> URL:
 
 
 def shown(url: URL) -> str:
-    """Its name for messages."""
+    """Return the store's name for messages, without a password."""
     if url.get_backend_name() == "sqlite":
         return str(url.database)
     return url.set(drivername="postgresql", query={}).render_as_string()
 
 
 def without_password(message: str, address: str) -> str:
-    """A driver takes what follows an `&` in `?password=` for an option, and quotes it."""
+    """Mask the part of `?password=` after an `&`, which a driver quotes as a bad option."""
     rest = address.partition("password=")[2]
     return re.sub(
         r"(?<=option )\"([^\"]+)\"", lambda found: MASK if found[1] in rest else found[0], message
@@ -58,7 +58,7 @@ def without_password(message: str, address: str) -> str:
 
 
 def _with_password_escaped(rest: str) -> str:
-    """A password may hold any character, so it reaches to the last `@` before the options."""
+    """Escape the password, which may hold any character up to the last `@` before the options."""
     end = query.start() if (query := _QUERY.search(rest)) else len(rest)
     credentials, at, place = rest[:end].rpartition("@")
     user, colon, password = credentials.partition(":")

@@ -1,4 +1,4 @@
-"""What the runs on one commit show of a test, and whether a run shows everything."""
+"""Work out a test's results on one commit, and whether a run's reports are complete."""
 
 import re
 from collections import defaultdict
@@ -15,7 +15,7 @@ _WORD = re.compile(r"\w+")
 
 
 class CommitResults(Struct, frozen=True):
-    """One test in one job on one commit, over all attempts."""
+    """The results of one test in one job on one commit, over all attempts."""
 
     commit: str
     job: str
@@ -31,7 +31,7 @@ class CommitResults(Struct, frozen=True):
 
 
 def results_by_job(records: Sequence[Record], test: str) -> dict[str, CommitResults]:
-    """By job, from one commit's records. A skip shows nothing."""
+    """Return a test's results by job, from one commit's records. Skips are left out."""
     named, silent = defaultdict[str, list[Record]](list), defaultdict[str, list[Record]](list)
     for record in records:
         entry = record.entries.get(test)
@@ -41,7 +41,7 @@ def results_by_job(records: Sequence[Record], test: str) -> dict[str, CommitResu
             silent[record.run.job].append(record)
 
     def of_job(job: str) -> CommitResults:
-        """The leg that did worst speaks for the job, since another's pass is no retry."""
+        """Return the worst leg's results, since a pass in another leg is not a retry."""
         found = (of_leg(job, tries) for tries in legs.tries_by_leg(named[job]).values())
         return max(found, key=lambda each: (not each.has_passed, bool(each.signatures)))
 
@@ -53,30 +53,30 @@ def results_by_job(records: Sequence[Record], test: str) -> dict[str, CommitResu
         ]
         return CommitResults(records[0].run.commit, job, tuple(entries))
 
-    # Where nothing names the test, any shard that lists no passes may have run it.
+    # If no report names the test, any shard that omits its passes may have run it.
     return {job: of_job(job) for job in list(named or silent)}
 
 
 def passes_unnamed(record: Record) -> bool:
-    """Whether a test that it does not mention has most likely passed."""
+    """Return whether a test that the record does not mention has most likely passed."""
     names_passes = any(file.names_passes and file.counts.cases for file in record.files)
     return not names_passes and (record.is_whole or (record.is_green and not record.gaps))
 
 
 def got_as_far(record: Record, other: Record) -> bool:
-    """Else a failure in an earlier step of the job may have kept a test from running."""
-    if not record.cases:  # It is only known to be green, and another build may run other tests.
+    """Return False if an early failure may have kept `record` from running all of `other`."""
+    if not record.cases:  # Only its status is known, and another build may run other tests.
         return bool(record.run.build) and record.run.build == other.run.build
     return not record.has_failures or record.cases >= other.cases
 
 
 def shares_its_name(entries: Iterable[Entry]) -> bool:
-    """A name that passes several times in one run is that of several cases."""
+    """Return whether several cases have this name, as several passes in one run show."""
     return any(entry.status == Status.PASSED and entry.tries > 1 for entry in entries)
 
 
 def without_false_retries(record: Sequence[CommitResults]) -> list[CommitResults]:
-    """Where several cases share a name, the pass of one is no retry of another."""
+    """Count a failure and then a pass as a failure if several cases share the name."""
 
     def strictly(entry: Entry) -> Entry:
         return replace(entry, status=Status.FAILED) if entry.status == Status.REPEATED else entry
@@ -89,9 +89,10 @@ def without_false_retries(record: Sequence[CommitResults]) -> list[CommitResults
 def isolated_failures(
     line: Sequence[CommitResults], undone: Collection[str]
 ) -> list[CommitResults]:
-    """Where it failed on one commit alone, between passes. `line` follows trunk.
+    """Return the results that failed on a single commit between two passes.
 
-    `undone` holds the commits that were reverted or mended, which would explain that.
+    `line` is in trunk's order. `undone` holds the commits that were reverted or corrected, whose
+    failures need no flake to explain them.
     """
     return [
         middle
@@ -102,7 +103,7 @@ def isolated_failures(
 
 
 def unexplained_log(record: Record) -> Summary | None:
-    """The log with an ending that the run's failing tests do not account for."""
+    """Return the log whose ending the run's failing tests do not explain."""
     return next(
         (f for f in record.files if f.ending and not _is_explained(f.ending, f, record)), None
     )

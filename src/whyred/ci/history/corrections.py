@@ -1,4 +1,4 @@
-"""Ask git which of trunk's commits the very next one took back or reworked."""
+"""Ask git which of trunk's commits were reverted or reworked by the very next one."""
 
 import re
 from collections import Counter
@@ -9,18 +9,18 @@ from whyred.core import git
 
 PROSE = re.compile(r"(^|/)(docs?/|README|CHANGE|NEWS)|\.(md|rst|txt)$", re.I)
 
-Files = dict[str, tuple[str, str]]  # By path, its contents' ids before and after
+Files = dict[str, tuple[str, str]]  # The blob ids before and after, by path
 
 
 def corrected_commits(project: Path, newest: str, most: int) -> frozenset[str]:
-    """A test that failed only on such a commit was broken by it, and is not flaky."""
+    """Return those commits. A test that failed only on one of them is not flaky."""
     options = ("--first-parent", "-m", "--raw", "--no-abbrev", "--no-renames", "--format=%x00%H")
     log = git.output(project, "log", *options, f"--max-count={most}", newest, "--") or ""
     commits = [(entry.split("\n")[0], _files(entry)) for entry in log.split("\0")[1:]]
     uses = Counter(path for _, files in commits for path in files)
 
     def reworks(later: Files, earlier: Files) -> bool:
-        """A file that most commits touch tells nothing, unless it is put back exactly."""
+        """Ignore a file that most commits touch, unless the later one restores it exactly."""
         return any(
             later[path][1] == earlier[path][0] or 2 * uses[path] <= len(commits)
             for path in later.keys() & earlier.keys()

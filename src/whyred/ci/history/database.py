@@ -1,4 +1,4 @@
-"""Open a store, bring it up to date, and give out transactions."""
+"""Open a store, migrate it, and provide transactions."""
 
 import os
 import sqlite3
@@ -16,18 +16,18 @@ from whyred.ci.history.address import HINT, StoreError, shown, url_of, without_p
 from whyred.ci.history.schema import REVISION
 from whyred.core.settings import own_folder, repository_of
 
-LOCK_TIMEOUT = 600  # Seconds that a writer waits for its turn
+LOCK_TIMEOUT = 600  # Seconds that a writer waits for the lock
 WRITERS_LOCK = int.from_bytes(b"whyred")
 FILE_NAME = "history.db"
 KnownTests = dict[tuple[str, bool], int]  # Ids, by name and whether that is exact
-_MIGRATING = threading.Lock()  # Alembic keeps its work in globals.
+_MIGRATING = threading.Lock()  # Alembic keeps its state in globals.
 
 
 class Store:
-    """A context manager. Writers take turns, and readers wait for nobody."""
+    """A context manager for the database. Writers take turns, and readers never wait."""
 
     def __init__(self, address: str | None, project: Path, *, create: bool = True) -> None:
-        """Without `create`, the default store reads as empty until something is written to it."""
+        """Without `create`, a missing default store reads as empty and no file is made."""
         self._address = address or default_address(project, make=create)
         url = url_of(address) if address else URL.create("sqlite", database=self._address)
         self.is_sqlite = url.get_backend_name() == "sqlite"
@@ -37,7 +37,7 @@ class Store:
                 raise StoreError(f"there is no history at {self.name}", "check --db, or ingest")
             url = url.set(database=":memory:")
         self._engine = _engine(url, self.is_sqlite)
-        self.known_tests: KnownTests = {}  # That it has stored: the next file mostly has the same.
+        self.known_tests: KnownTests = {}  # A cache, since most files name the same tests
 
     def __enter__(self) -> Self:
         with self.reading() as connection:
@@ -51,7 +51,7 @@ class Store:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        """All its queries see the store as it was at one moment."""
+        """Begin a transaction whose queries all see one snapshot."""
         with self._connected() as connection:
             repeatable = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
             connection.exec_driver_sql("BEGIN" if self.is_sqlite else repeatable)
@@ -59,7 +59,7 @@ class Store:
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
-        """All or nothing. Overlapping writers could deadlock over the tests that they share."""
+        """Begin an exclusive transaction, since concurrent writers could deadlock on tests."""
         with self._connected() as connection:
             if self.is_sqlite:
                 _when_free(connection, "PRAGMA journal_mode = WAL")
@@ -72,14 +72,14 @@ class Store:
 
     @contextmanager
     def bot_lock(self) -> Iterator[None]:
-        """One bot at a time, beside any writers. The turn ends with its process at the latest."""
+        """Let one bot run at a time without blocking writers. The lock dies with its process."""
         if not self.is_sqlite:
             with self._connected() as connection:
                 connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{LOCK_TIMEOUT}s'")
                 connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({WRITERS_LOCK + 1})")
                 yield
             return
-        beside = Store(f"{self.name}-bot", Path())  # An empty database, for its lock
+        beside = Store(f"{self.name}-bot", Path())  # An empty database, used only for its lock
         try:
             with beside._connected() as connection:
                 _when_free(connection, "BEGIN EXCLUSIVE")
@@ -88,7 +88,7 @@ class Store:
             beside._engine.dispose()
 
     def compact(self) -> None:
-        """SQLite reuses the space of deleted rows, but gives it back only when told to."""
+        """Shrink a SQLite file, which otherwise keeps the space of deleted rows."""
         if self.is_sqlite:
             with self._connected() as connection:
                 _when_free(connection, "VACUUM")
@@ -112,7 +112,8 @@ class Store:
         config = Config()
         config.set_main_option("script_location", "whyred.ci.history:migrations")
         known = {each.revision for each in ScriptDirectory.from_config(config).walk_revisions()}
-        for transaction in (self.reading, self.writing):  # A newer store is not even touched.
+        # Check read-only first, to leave a newer store untouched.
+        for transaction in (self.reading, self.writing):
             with transaction() as connection:
                 if (found := _revision(connection)) and found not in known:
                     message = f"the history at {self.name} has version {found}, from a newer whyred"
@@ -121,7 +122,7 @@ class Store:
                     config.attributes["connection"] = connection
                     with _MIGRATING:
                         command.upgrade(config, "head")
-        if found:  # What a migration has masked would stay in the file's free pages.
+        if found:  # Secrets that a migration masked would remain in the file's free pages.
             self.compact()
 
 
@@ -130,7 +131,7 @@ def default_address(project: Path, *, make: bool = True) -> str:
 
 
 def _engine(url: URL, is_sqlite: bool) -> Engine:
-    if is_sqlite:  # We begin transactions ourselves: the driver would leave schema changes out.
+    if is_sqlite:  # We begin transactions, since the driver's would omit schema changes.
         return create_engine(url, connect_args={"isolation_level": None, "timeout": 5})
     try:
         timeout = {} if "connect_timeout" in url.query else {"connect_timeout": 20}
@@ -146,7 +147,7 @@ def _revision(connection: Connection) -> str | None:
 
 
 def _when_free(connection: Connection, statement: str) -> None:
-    """SQLite's own wait is deaf to Ctrl-C, and does not cover a change of journal."""
+    """Retry while SQLite is busy. Its own wait ignores Ctrl-C and skips journal changes."""
     deadline = time.monotonic() + LOCK_TIMEOUT
     while True:
         try:

@@ -1,4 +1,4 @@
-"""Jobs, their shards and their attempts."""
+"""Parse and compare the names of jobs and their shards."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -14,14 +14,14 @@ _WORD = re.compile(r"(?:[^\W_]|[.+#])+")
 
 @lru_cache(maxsize=4096)
 def family(job: str) -> str:
-    """The name without whole numbers. They are mostly shards; `same_job` deals with the rest."""
+    """Return the name without whole numbers, which mostly number shards. See `same_job`."""
     return _without_numbers(_SHARD_AND_RUNNER.sub(")", job))
 
 
 def same_job(job: str, candidates: Collection[str]) -> str | None:
-    """Of the family's jobs that ran a test on some commit, the one that stands for `job`.
+    """Pick the counterpart of `job` among its family's jobs that ran a test on one commit.
 
-    A test moves between shards, but is in only one. If several ran it, they are variants.
+    A test moves between shards but runs in only one, so several candidates are variants.
     """
     if job in candidates:
         return job
@@ -31,7 +31,7 @@ def same_job(job: str, candidates: Collection[str]) -> str | None:
 
 
 def matches(job: str, patterns: Iterable[str]) -> bool:
-    """Only `*` is special, since names hold brackets. A name also stands for its shards."""
+    """Match a job or its shards. `*` is the only wildcard, since names contain brackets."""
     return any(
         re.fullmatch(".*".join(map(re.escape, pattern.split("*"))), job, re.S)
         or pattern == without_shard(job)
@@ -41,13 +41,13 @@ def matches(job: str, patterns: Iterable[str]) -> bool:
 
 
 def without_shard(job: str) -> str:
-    """The name before `whyred run --shard` added to it."""
+    """Remove the suffix that `whyred run --shard` adds to a job's name."""
     return re.sub(r" \d+/\d+$", "", job)
 
 
 @lru_cache(maxsize=4096)
 def whole(job: str) -> str:
-    """The name without what plainly numbers a shard."""
+    """Remove the parts of a job's name that clearly number a shard."""
     name = _SHARD_OF.sub("", _SHARD_AND_RUNNER.sub(")", job))
     tidy = re.sub(r"[ ,-]*(?:\b(?:shard|split|chunk|part)\b *)?(?=[,)\]]|$)", "", name, flags=re.I)
     return job if name == job else " ".join(re.sub(r"\(\)|\[]", "", tidy).split()) or job
@@ -58,7 +58,7 @@ def with_shard(job: str, number: int, count: int) -> str:
 
 
 def missing_shards(jobs: Collection[str]) -> dict[str, str]:
-    """By one of its shards, how many of a job's have reported, where the names tell."""
+    """Describe each job whose names show missing shards, keyed by its first shard's name."""
     seen: dict[tuple[str, int], dict[int, str]] = {}
     for job in jobs:
         if found := _SHARD_AND_RUNNER.search(job) or _SHARD_OF.search(job):
@@ -71,7 +71,7 @@ def missing_shards(jobs: Collection[str]) -> dict[str, str]:
 
 
 def in_sequence(records: Iterable[Record]) -> list[Record]:
-    """Oldest first. Within a build the numbers count, as attempts are ingested in any order."""
+    """Sort oldest first, but by attempt within a build, as attempts arrive in any order."""
     records = sorted(records, key=lambda record: record.run.at)
     builds = list(dict.fromkeys(record.run.build for record in records))
     return sorted(records, key=lambda record: (builds.index(record.run.build), record.run.attempt))

@@ -1,4 +1,4 @@
-"""Runs of one job that differ in pytest's arguments or interpreter, and so are not retries."""
+"""Tell apart the legs of a job: runs with other pytest arguments or another interpreter."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -7,16 +7,16 @@ from whyred.ci.history.model import Record
 
 
 def of_jobs(jobs: Mapping[str, Sequence[Record]]) -> Iterator[tuple[str, str, list[Record]]]:
-    """Each job's name, with each of its legs and that leg's tries."""
+    """Yield the job's name, the leg and the leg's tries, for each leg of each job."""
     for job, records in jobs.items():
         for leg, tries in tries_by_leg(records).items():
             yield job, leg, tries
 
 
 def tries_by_leg(records: Sequence[Record]) -> dict[str, list[Record]]:
-    """From one job's records on one commit, the tries of each leg that has had any trouble.
+    """Group one job's records on one commit by leg, keeping only legs that have failed.
 
-    A record that does not state its leg, such as JUnit XML, counts as a try of each.
+    A record that does not state its leg, such as JUnit XML, counts as a try of every leg.
     """
     legs = {leg for record in records for leg in _legs(record)}
     if len(legs) < 2:
@@ -27,7 +27,10 @@ def tries_by_leg(records: Sequence[Record]) -> dict[str, list[Record]]:
 
 
 def evidence_for(leg: str, records: Iterable[Record]) -> list[Record]:
-    """Where a commit lacks that leg, the job's others stand in, since its command may change."""
+    """Return the leg's records, or all of a job's where a commit lacks that leg.
+
+    The fallback keeps trunk's evidence valid after the job's command changes.
+    """
     groups = defaultdict[tuple[str, str], list[Record]](list)
     for record in records:
         groups[record.run.commit, record.run.job].append(record)
@@ -43,13 +46,13 @@ def _legs(record: Record) -> list[str]:
 
 
 def _failing_legs(record: Record) -> list[str]:
-    """Legs that share an attempt share its entries, so only their files tell which one failed."""
+    """Return the legs that failed, judging by files since one attempt's legs share entries."""
     failing = [f.leg for f in record.files if f.leg and (f.counts.failed or f.gap or f.ending)]
     has_errors = any(entry.signatures for entry in record.entries.values())
     return failing or (_legs(record) if has_errors else [])
 
 
 def _has_run(record: Record, leg: str) -> bool:
-    """A run that died early states only the start of its leg's name."""
+    """Compare legs by prefix, since a run that died early knows only the start of its leg."""
     legs = _legs(record)
     return not legs or any(each.startswith(leg) or leg.startswith(each) for each in legs)

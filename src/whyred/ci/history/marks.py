@@ -1,4 +1,4 @@
-"""How far `sync` and the bot have read. Without its marks, each only reads again what it has."""
+"""Remember how far `sync` and the bot have read. Losing a mark only makes them read again."""
 
 from sqlalchemy import delete, insert, select
 

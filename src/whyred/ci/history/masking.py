@@ -32,7 +32,7 @@ def masked_contents(contents: Contents) -> Contents:
 
 
 def masked_signature(signature: Signature) -> Signature:
-    """It gets the digest that it would have had if its message had been masked from the start."""
+    """Mask a signature, and give it the digest it would have had if masked when read."""
     new = masking.masked(signature)
     if new.digest or new.message == signature.message:
         return new

@@ -1,4 +1,4 @@
-"""What CI has reported over time. Exports store these, so names and positions are promises."""
+"""The values that the history holds. Exports store them, so field names must not change."""
 
 from collections.abc import Callable
 from typing import Any, Literal
@@ -15,19 +15,22 @@ from whyred.reports.contents import (
 )
 
 DAY = 86400
-LARGEST_UPLOAD = 128 * 2**20  # Unpacked
-UPLOAD_TOKEN = "WHYRED_UPLOAD_TOKEN"  # The variable, in the job and on the server
+LARGEST_UPLOAD = 128 * 2**20  # Bytes, after decompression
+UPLOAD_TOKEN = "WHYRED_UPLOAD_TOKEN"  # An environment variable of the job and the server
 
 
 class Record(Struct, frozen=True):
-    """A run, its files, and its entries for the tests that were asked about."""
+    """A run with its files, and its entries for the tests that the query named."""
 
     run: Run
     files: tuple[Summary, ...]
     entries: dict[str, Entry] = {}
 
     def total(self, amount: Callable[[Summary], float]) -> float:
-        """Files of two formats, such as a log and its XML, most likely hold the same tests."""
+        """Sum over the files of each format and return the largest sum.
+
+        Files in two formats, such as a log and its XML, most likely hold the same tests.
+        """
         formats = {file.format for file in self.files}
         sums = (sum(amount(f) for f in self.files if f.format == each) for each in formats)
         return max(sums, default=0)
@@ -50,7 +53,7 @@ class Record(Struct, frozen=True):
 
     @property
     def is_green(self) -> bool:
-        """Whether the forge says that it passed."""
+        """Return whether the forge reports the job as passed."""
         return any(file.format == "status" and not file.ending for file in self.files)
 
     @property
@@ -61,7 +64,7 @@ class Record(Struct, frozen=True):
 class Ingested(Struct, frozen=True):
     run: Run
     summary: Summary
-    is_new: bool  # Else its run had it already.
+    is_new: bool  # False if its run had the file already
     diagnoses: int = 0
 
 
@@ -76,7 +79,7 @@ class StoredDiagnosis(Struct, frozen=True):
     commit: Label
     at: Seconds
     document: dict[str, Any]  # As `diagnose --json` prints it
-    replay: dict[str, Any] | None = None  # As a replay file has it
+    replay: dict[str, Any] | None = None  # The JSON of a replay file
 
     @classmethod
     def of(cls, run: Run, document: dict[str, Any]) -> "StoredDiagnosis":
@@ -84,7 +87,7 @@ class StoredDiagnosis(Struct, frozen=True):
 
 
 class Upload(Struct, frozen=True):
-    """One file's contents, or else one diagnosis."""
+    """The contents of one file, or one diagnosis."""
 
     run: Run
     contents: Contents | None = None

@@ -1,4 +1,4 @@
-"""A project's store. By default, all the projects of a repository share the one at its top."""
+"""Open a project's store. By default, all projects of a repository share the one at its top."""
 
 import tempfile
 from collections.abc import Iterator
@@ -27,13 +27,13 @@ def opened(address: str | None, project: Path, *, create: bool = False) -> Itera
 
 
 def _is_unmerged(project: Path, top: Path) -> bool:
-    """Whether the subfolder has a store of its own, which has changed since it was last merged."""
+    """Return whether the subfolder has its own store, changed since it was last merged."""
     own, receipt = _own_store(project), _receipt(project, top)
     return own.exists() and not (receipt.exists() and receipt.read_bytes() == _stamp(own))
 
 
 def _merge(store: Store, project: Path, top: Path) -> None:
-    """The subfolder's store stays where it is, and merging it again adds nothing twice."""
+    """Import the subfolder's store, which stays in place. A repeat adds no duplicates."""
     with tempfile.TemporaryDirectory(dir=own_folder(top)) as folder:
         with Store(str(_own_store(project)), project) as own:
             transfer.export(own, exported := Path(folder, "history.jsonl"))

@@ -1,4 +1,4 @@
-"""Diagnoses wait here for the default store, which would take longer to open than many take."""
+"""Queue diagnoses as files, since opening the default store can take longer than a diagnosis."""
 
 import os
 import time
@@ -21,14 +21,14 @@ def put(project: Path, stored: StoredDiagnosis) -> None:
 
 
 def waiting(project: Path) -> list[Path]:
-    """Some may have waited in a subfolder since it had a store of its own."""
+    """List the queued files, including those left from when a subfolder had its own store."""
     folders = {own_folder(each, make=False) for each in (project, repository_of(project))}
     return sorted(path for folder in folders for path in (folder / "diagnoses").glob("*.json"))
 
 
 def take(project: Path) -> Iterator[StoredDiagnosis]:
-    """Each is removed once the next is asked for, so a failure to store it loses nothing."""
+    """Yield each queued diagnosis, and delete its file only after the caller has stored it."""
     for path in waiting(project):
-        with suppress(FileNotFoundError, *UNREADABLE):  # Taken by another, or not ours
+        with suppress(FileNotFoundError, *UNREADABLE):  # Another process took it, or it is foreign.
             yield msgspec.json.decode(path.read_bytes(), type=StoredDiagnosis)
             path.unlink()

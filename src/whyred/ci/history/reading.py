@@ -1,4 +1,4 @@
-"""Questions for the history. Each costs in proportion to what it asks about, not to the store."""
+"""Query the history. A query's cost depends on its result, not on the size of the store."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -14,8 +14,8 @@ from whyred.core.secrets.aliases import spellings
 from whyred.reports.contents import Contents, Entry, Run, Signature, Status, Summary, packed
 
 T = TypeVar("T")
-Names = Mapping[int, str]  # Of tests, by id
-MOST_VALUES = 5000  # In one query's list
+Names = Mapping[int, str]  # Test names, by id
+MOST_VALUES = 5000  # In one SQL `IN` list
 RUN_COLUMNS = [runs.c[name] for name in Run.__struct_fields__]
 SIGNATURE_COLUMNS = [failures.c[name] for name in Signature.__struct_fields__]
 ERROR = failures.c.exception + ": " + failures.c.message
@@ -23,7 +23,7 @@ FAILURES_OF_TESTS = failures.join(tests, tests.c.id == failures.c.test_id)
 
 
 class Reader:
-    """It remembers the ids of the runs that it has given out."""
+    """Queries one connection. Methods accept only runs that this same reader has returned."""
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
@@ -41,7 +41,7 @@ class Reader:
         pull_request: int | None = None,
         since: float = 0,
     ) -> list[Run]:
-        """Newest first."""
+        """Return the matching runs, newest first."""
         fits = [runs.c.branch == branch] if branch else []
         fits += [runs.c.pull_request == pull_request] if pull_request else []
         return self._runs(*fits, *[runs.c.at >= since] * bool(since), most=most)
@@ -49,10 +49,10 @@ class Reader:
     def first_runs(
         self, branches: Iterable[str], most: int, until: float | None = None
     ) -> list[Run]:
-        """One for each commit, newest first. A late retry does not move its commit."""
+        """Return each commit's first run, newest first, so a late retry moves no commit."""
         other = runs.alias()
         is_earlier = tuple_(other.c.at, other.c.id) < tuple_(runs.c.at, runs.c.id)
-        # Joined to "", the branch cannot lure the planner from the index of commits.
+        # Appending "" keeps the planner on the commit index and off the branch index.
         same = other.c.commit == runs.c.commit, other.c.branch + "" == runs.c.branch
         fits = [
             ~exists().where(*same, is_earlier),
@@ -64,14 +64,14 @@ class Reader:
         return sorted(found, key=lambda run: -run.at)[:most]
 
     def commit_starting(self, start: str) -> str | None:
-        """If just one does."""
+        """Return the commit with this prefix, or None unless exactly one has it."""
         query = select(runs.c.commit).where(runs.c.commit > start).order_by(runs.c.commit)
         nearest = self.connection.scalars(query.distinct().limit(2))
         found: list[str] = [each for each in nearest if each.startswith(start)]
         return found[0] if start and len(found) == 1 else None
 
     def failing_tests(self, among: Collection[Run], *, then_passed: bool = False) -> dict[int, str]:
-        """Those with a failed try in any of these runs."""
+        """Return the tests that have a failed try in any of these runs."""
         query = select(tests.c.id, tests.c.name).select_from(FAILURES_OF_TESTS).distinct()
         if then_passed:
             own = results.c.file_id == failures.c.file_id, results.c.test_id == failures.c.test_id
@@ -81,7 +81,7 @@ class Reader:
         return {row.id: row.name for row in self._of_failures(query, self._files_of(among))}
 
     def failures(self, among: Collection[Run], text: str) -> Iterator[tuple[Run, Entry]]:
-        """Those whose error holds that text, whatever its case."""
+        """Yield the failures whose error contains the text, ignoring case."""
         run_of = self._files_of(among)
         query = select(failures.c.file_id, tests.c.name, *SIGNATURE_COLUMNS)
         query = query.select_from(FAILURES_OF_TESTS).where(ERROR.icontains(text, autoescape=True))
@@ -91,7 +91,7 @@ class Reader:
     def latest_failures(
         self, most: int, *, test: str = "", text: str = "", among_last: int = 0
     ) -> Iterator[tuple[Run, Entry]]:
-        """Of that test, or with that text in their error, by when they were stored."""
+        """Yield a test's failures, or those that contain the text, last stored first."""
         query = select(tests.c.name, *SIGNATURE_COLUMNS, *RUN_COLUMNS)
         query = query.select_from(FAILURES_OF_TESTS.join(files).join(runs))
         if test:
@@ -105,7 +105,7 @@ class Reader:
             yield Run(*run), Entry(name, Status.FAILED, signatures=(Signature(*signature),))
 
     def tests_named(self, text: str, most: int) -> dict[int, str]:
-        """The one with that id, in any spelling; else some whose name holds it."""
+        """Return the test with this id in any spelling, or else tests whose name contains it."""
         query = select(tests.c.id, tests.c.name).order_by(tests.c.name).limit(most)
         exact = (tests.c.id == test_id(name) for name in spellings(text))
         for fits in (*exact, tests.c.name.icontains(text, autoescape=True)):
@@ -114,7 +114,7 @@ class Reader:
         return {}
 
     def test_names(self, among: Collection[Run], *, but_not: Collection[Run] = ()) -> list[str]:
-        """Of the tests that any of those runs has, even as skipped."""
+        """Return the tests that these runs have, even as skipped, and that `but_not` lack."""
         other = results.alias()
         in_others = (
             other.c.file_id.in_(self._files_of(but_not)),
@@ -125,11 +125,11 @@ class Reader:
         return list(self.connection.scalars(query))
 
     def records(self, among: Collection[Run], names: Names) -> list[Record]:
-        """With the entries of those tests."""
+        """Return the runs' records with the entries of the named tests."""
         return self._records(among, self._entries(self._files_of(among), names))
 
     def failing_records(self, among: Collection[Run]) -> list[Record]:
-        """With the entries that have a failed try."""
+        """Return the runs' records with the entries that have a failed try."""
         signatures_of: dict[tuple[int, int], list[Signature]] = {}
         for some in _chunks(file_ids := self._files_of(among)):
             signatures_of |= self._signatures(failures.c.file_id.in_(some))
@@ -145,7 +145,10 @@ class Reader:
         return self._records(among, ((n, entry) for n in file_ids for entry in self._all_of(n)))
 
     def diagnoses(self, names: Names, commit: str = "") -> list[StoredDiagnosis]:
-        """Newest first. One from a fork is a stranger's text, so it counts only on its commit."""
+        """Return the tests' diagnoses, newest first.
+
+        A diagnosis from a fork is untrusted text, so it counts only on its own commit.
+        """
         of_commit = exists().where(runs.c.commit == diagnoses.c.commit)
         is_fork = runs.c.branch.contains(":")
         is_own = ~of_commit.where(is_fork), of_commit.where(~is_fork), diagnoses.c.commit == commit
@@ -164,7 +167,7 @@ class Reader:
             yield StoredDiagnosis(row.name, row.commit, row.at, *map(msgspec.json.decode, texts))
 
     def whole_files(self) -> Iterator[tuple[Run, Contents, str]]:
-        """All of them, oldest first, each with its digest."""
+        """Yield every stored file with its run and digest, oldest first."""
         query = select(files.c.id, files.c.digest, files.c.summary, *RUN_COLUMNS).join(runs)
         for file_id, digest, text, *run in list(self._rows(query.order_by(files.c.id))):
             summary = msgspec.json.decode(text, type=Summary)
@@ -240,7 +243,7 @@ def _entry(
 
 
 def _merged(one: Entry | None, other: Entry) -> Entry:
-    """Two files of one run are not retries of each other: they may be two legs of a matrix."""
+    """Merge a test's entries from two files of one run, which may be two legs of a matrix."""
     if not one:
         return other
     signatures = tuple(dict.fromkeys((*one.signatures, *other.signatures)))

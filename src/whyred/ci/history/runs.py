@@ -1,4 +1,4 @@
-"""Name the run that a report belongs to."""
+"""Identify the run that a report belongs to."""
 
 import re
 import time

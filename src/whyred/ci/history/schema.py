@@ -1,4 +1,4 @@
-"""The tables as they are now. Each change to them needs a migration, and a new REVISION."""
+"""The current tables. Each change to them needs a migration and a new REVISION."""
 
 from hashlib import blake2b
 from typing import Any
@@ -21,7 +21,7 @@ from whyred.core.ids import identity
 
 REVISION = "0004"
 metadata = MetaData()
-KEY = BigInteger().with_variant(Integer, "sqlite")  # Only so does SQLite key its rows by it.
+KEY = BigInteger().with_variant(Integer, "sqlite")  # SQLite uses only an INTEGER as its row id.
 
 
 def _required(name: str, kind: Any, *extras: Any, **options: Any) -> Column[Any]:
@@ -108,5 +108,5 @@ ledger = Table(
 
 
 def test_id(test: str) -> int:
-    """A hash, so that a writer never has to ask for it, and every store agrees on it."""
+    """Hash a test's name, so that writers need no lookup and all stores agree on the id."""
     return int.from_bytes(blake2b(identity(test).encode(), digest_size=8).digest(), signed=True)

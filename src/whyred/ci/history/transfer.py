@@ -1,4 +1,4 @@
-"""A whole history as one file of JSON lines, to move it between stores."""
+"""Export and import a whole history as JSON lines, to move it between stores."""
 
 import gzip
 import os
@@ -50,7 +50,7 @@ Line = Start | File | Diagnosis | Noted | End
 
 
 def export(store: Store, path: Path) -> int:
-    """Returns the number of files and diagnoses. The file appears whole or not at all."""
+    """Write the file atomically, and return the number of reports and diagnoses in it."""
     if os.path.lexists(path):
         raise UsageError(f"{path} exists", "remove it, or name another file")
     lines, is_packed = 0, path.suffix == ".gz"

@@ -29,7 +29,7 @@ from whyred.diagnosis.document import read_document
 from whyred.reports.contents import Contents, Entry, Run, Summary
 
 MOST_KNOWN = 100_000
-# Plain SQL, the same for both databases: SQLAlchemy's work on each row would double an ingest.
+# Plain SQL for both databases, since SQLAlchemy's work per row would double an ingest's time.
 ADD_TESTS = """INSERT INTO tests (id, name, is_exact) VALUES (?, ?, ?) ON CONFLICT (id)
 DO UPDATE SET name = excluded.name, is_exact = excluded.is_exact
 WHERE excluded.is_exact AND NOT tests.is_exact"""
@@ -40,13 +40,13 @@ tries = results.tries + excluded.tries, seconds = results.seconds + excluded.sec
 
 
 def add_file(store: Store, run: Run, contents: Contents, digest: str = "") -> bool:
-    """False if that run has it already, under any name and however it was saved."""
+    """Store a file. Return False if the run already has it, under any name or encoding."""
     digest, contents = digest or _digest(contents), masked_contents(contents)
     summary = contents.summary
     added: KnownTests = {}
     with store.writing() as connection:
         run_id = _run_id(connection, run)
-        if summary.format != "unreadable":  # As it may have been before
+        if summary.format != "unreadable":  # Drop the placeholder of an earlier failed read.
             connection.execute(delete(files).filter_by(run_id=run_id, digest=_mark(summary)))
         if connection.scalar(select(files.c.id).filter_by(run_id=run_id, digest=digest)):
             return False
@@ -90,7 +90,7 @@ def add_diagnosis(store: Store, kept: StoredDiagnosis) -> bool:
 
 
 def prune(store: Store, before: float) -> int:
-    """Returns how many runs it removed. Diagnoses and the bot's audit record stay."""
+    """Delete old runs and return their number. Diagnoses and the bot's audit record stay."""
     old_runs = select(runs.c.id).where(runs.c.at < before)
     old_files = select(files.c.id).where(files.c.run_id.in_(old_runs))
     with store.writing() as connection:
@@ -124,7 +124,7 @@ def _digest(contents: Contents) -> str:
 
 
 def _mark(summary: Summary) -> str:
-    """What stands for the digest of a file at that path which could not be read."""
+    """Return the placeholder digest for an unreadable file at this path."""
     return "unreadable " + hashlib.sha256(summary.path.encode()).hexdigest()
 
 
@@ -137,7 +137,7 @@ def _run_id(connection: Connection, run: Run) -> int:
 def _add_entries(
     connection: Connection, file_id: int, entries: list[Entry], known: KnownTests
 ) -> KnownTests:
-    """Returns the tests that were not known."""
+    """Store the entries, and return the tests that were not in `known`."""
     names = [(entry.test, entry.is_exact) for entry in entries]
     new = {name: test_id(name[0]) for name in names if name not in known}
     _execute_many(connection, ADD_TESTS, sorted((key, *name) for name, key in new.items()))

@@ -1,4 +1,4 @@
-"""Where an ingest puts what it has read: into a store, or to a server."""
+"""Send what an ingest has read to a store or to a server."""
 
 import gzip
 import re
@@ -19,7 +19,7 @@ from whyred.core.errors import UsageError
 from whyred.core.files import UNREADABLE
 from whyred.core.secrets.masking import masked
 
-Destination = Callable[[Upload], bool]  # Whether that was new
+Destination = Callable[[Upload], bool]  # Returns whether the upload was new.
 WAITS = (1, 2, 4, 8, 15, 30)  # Seconds; enough for a server to restart
 UPLOAD_TIMEOUT = 660  # Seconds; a little more than the server waits for its store
 
@@ -46,7 +46,7 @@ def in_store(address: str | None, project: Path) -> Iterator[Destination]:
 
 @contextmanager
 def on_server(url: str, pause: Callable[[float], None] = time.sleep) -> Iterator[Destination]:
-    """The server counts a repeat once, so every failure that may pass is tried again."""
+    """Upload with retries on transient errors, which is safe as the server ignores repeats."""
     import httpx2
 
     from whyred.core.secrets.variables import secret

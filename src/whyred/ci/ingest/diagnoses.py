@@ -1,4 +1,4 @@
-"""Keep diagnoses beside their tests."""
+"""Store the diagnoses that a command has just made."""
 
 import time
 from collections.abc import Iterable
@@ -19,7 +19,7 @@ from whyred.trials.replays import saved_replay
 def store_diagnoses(
     project: Path, address: str | None, documents: Iterable[dict[str, Any]]
 ) -> None:
-    """Only confirmed ones are worth it."""
+    """Store the confirmed diagnoses, each with its replay."""
     confirmed = [storable_json(each) for each in documents if each["confirmed"]]
     commit = (origin.origin(project, Origin()).commit or "") if confirmed else ""
     stored = [

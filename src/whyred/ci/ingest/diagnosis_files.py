@@ -1,4 +1,4 @@
-"""The confirmed diagnoses in what `diagnose`, `hunt` or `run` printed with --json."""
+"""Read the confirmed diagnoses from the JSON output of `diagnose`, `hunt` or `run`."""
 
 import json
 from typing import Any
@@ -14,7 +14,7 @@ LARGEST, MOST = 64 * 2**20, 1000
 
 
 def read_diagnoses(source: InputFile) -> list[dict[str, Any]]:
-    """None, for any other file."""
+    """Return the file's confirmed diagnoses, or an empty list for any other kind of file."""
     if not source.name.lower().endswith(".json") or source.size > LARGEST:
         return []
     try:

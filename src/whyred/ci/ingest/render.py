@@ -1,4 +1,4 @@
-"""What `ingest` and `sync` stored and refused."""
+"""Render what `ingest` and `sync` stored and refused."""
 
 from collections import Counter
 from collections.abc import Sequence

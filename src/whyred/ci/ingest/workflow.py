@@ -1,4 +1,4 @@
-"""From the user's paths to stored files. One that is bad does not keep the others out."""
+"""Read and store the files at the user's paths. A bad file does not stop the others."""
 
 import os
 import re
@@ -79,7 +79,7 @@ class _Ingester:
 
 
 def unreadable(name: str) -> Contents:
-    """Without this mark, triage would take the files beside it for the whole job."""
+    """Return a placeholder, without which triage would take the other files for the whole job."""
     summary = Summary(storable(name), "unreadable", is_complete=False, gap="could not be read")
     return Contents(summary)
 

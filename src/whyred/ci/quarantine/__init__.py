@@ -1,1 +1,1 @@
-"""Keep the quarantine: what is in it, what belongs there, and what may leave."""
+"""Manage the quarantine: the tests that run but cannot fail a job."""

@@ -1,4 +1,4 @@
-"""The reviewed list of quarantined tests. An edit keeps its comments and its layout."""
+"""Read and edit the quarantine file. An edit keeps its comments and layout."""
 
 import json
 from collections.abc import Iterable
@@ -28,14 +28,14 @@ class _QuarantineFile(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def today() -> date:
-    """The same for every runner, wherever it is."""
+    """Return the date in UTC, so that all runners agree on it."""
     return datetime.now(UTC).date()
 
 
 def quarantine_paths(project: Path, settings: Settings) -> list[Path]:
-    """Return the files that count in this project. New entries go into the first.
+    """Return the files that apply to this project. New entries go into the first.
 
-    That is the repository's, unless the project's own settings name another file.
+    The first is the repository's, unless the project's own settings name another file.
     """
     top, own = repository_of(project), project / settings.quarantine.file
     if top == project:
@@ -57,7 +57,7 @@ def read_quarantine(path: Path) -> tuple[Quarantined, ...]:
 
 
 def without_secrets(entry: Quarantined) -> Quarantined:
-    """The id gets a tag, so that the entry covers no other case that is masked alike."""
+    """Mask an entry, and tag its id so that it covers no other case that is masked alike."""
     replay = mask(entry.replay)
     with suppress(*UNREADABLE):
         if isinstance(saved := json.loads(entry.replay), dict):
@@ -80,9 +80,9 @@ def _as_written(path: Path) -> tuple[Quarantined, ...]:
 def edit_quarantine(
     path: Path, put: Iterable[Quarantined] = (), remove: Iterable[Quarantined] = ()
 ) -> None:
-    """An entry that is put takes the place of the one with its id and its platforms.
+    """Remove entries, and add or replace those in `put`, matching by id and platforms.
 
-    Secrets are masked in all entries, also in those that were there before.
+    Secrets are masked in all entries, including those that were there before.
     """
     import tomlkit
 

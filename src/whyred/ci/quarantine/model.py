@@ -1,4 +1,4 @@
-"""Tests that run, but cannot fail a job."""
+"""The quarantine's entries and their states."""
 
 from datetime import date
 from typing import Annotated, Literal
@@ -12,12 +12,12 @@ State = Literal["quarantined", "expired", "probation", "served"]
 class Quarantined(
     Struct, frozen=True, forbid_unknown_fields=True, rename="kebab", omit_defaults=True
 ):
-    """The quarantine file stores these, so names are promises."""
+    """An entry of the quarantine file. Its field names are the file's keys."""
 
-    id: Text  # Of a test, or of its function, class or file
+    id: Text  # The id of a test, function, class or file
     reason: Text
     owner: str = ""
-    platforms: tuple[str, ...] = ()  # "linux", "macos", "windows", or patterns of jobs; none is all
+    platforms: tuple[str, ...] = ()  # "linux", "macos", "windows" or job patterns; empty for all
     link: str = ""
     since: date | None = None
     expires: date | None = None
@@ -35,7 +35,7 @@ class EntryStatus(Struct, frozen=True):
     entry: Quarantined
     state: State
     is_stale: bool  # Its test seems to be gone.
-    passes: int  # In place, on trunk, since it last failed
+    passes: int  # Passes on trunk since its last failure
     needed: int
-    has_relapsed: bool = False  # On probation
-    note: str = ""  # What `release` made of it
+    has_relapsed: bool = False  # It failed during its probation.
+    note: str = ""  # The outcome of `release`

@@ -1,4 +1,4 @@
-"""Entries that need someone's attention."""
+"""Warn of quarantine entries that are stale, expired or about to expire."""
 
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -28,5 +28,5 @@ def warnings(
 
 
 def is_gone(entry: Quarantined, project: Path) -> bool:
-    """By its file alone, which lacks the name of an inherited or generated test too."""
+    """Return whether no file names the test. Inherited and generated tests look gone too."""
     return file_of(entry.id).endswith(".py") and not projects_with(entry.id, project)

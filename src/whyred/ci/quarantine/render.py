@@ -1,4 +1,4 @@
-"""The quarantine's entries, and how each stands."""
+"""Render the quarantine's entries and their statuses."""
 
 from collections.abc import Sequence
 from typing import Any

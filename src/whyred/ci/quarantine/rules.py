@@ -1,4 +1,4 @@
-"""Whom the quarantine covers, who belongs in it, and who may leave."""
+"""Decide which tests the quarantine covers, and how close each entry is to release."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -24,7 +24,7 @@ WORDS = {"linux": {"linux", "ubuntu"}, "macos": {"macos", "mac"}, "windows": {"w
 
 
 class Quarantine:
-    """The entries that cover one job or, without its name, any."""
+    """The entries that apply to one job, or to any job if `job` is None."""
 
     def __init__(self, entries: Iterable[Quarantined], job: str | None, platform: str) -> None:
         fitting = (each for each in entries if job is None or applies(each, job, platform))
@@ -38,7 +38,7 @@ class Quarantine:
         return next((entry for entry in masked if is_same_test(entry.id, test)), None)
 
     def among(self, collected: AliasResolver) -> "Quarantine":
-        """With the ids of a collection in place of masked ones."""
+        """Return a copy whose masked ids are replaced by the matching collected ids."""
         entries = self._by_key.values()
         local = (replace(each, id=test) for each in entries for test in collected.ids([each.id]))
         return Quarantine(local, None, "")
@@ -49,19 +49,19 @@ def in_force(entries: Iterable[Quarantined], today: date) -> list[Quarantined]:
 
 
 def covers(name: str, test: str) -> bool:
-    """Whether an entry with that id covers a test of the history."""
+    """Return whether an entry with this id covers a test of the history."""
     return identity(name) in keys_of(test) or (MASK in name and is_same_test(name, test))
 
 
 def keys_of(test: str) -> list[str]:
-    """What an entry that covers it can name: itself, its function, its classes and its file."""
+    """Return the ids by which an entry can cover a test: its own, function, classes and file."""
     parts = function_of(test).split("::")
     wider = ("::".join(parts[:end]) for end in range(len(parts), 0, -1))
     return [identity(each) for each in (test, *wider)]
 
 
 def applies(entry: Quarantined, job: str, platform: str) -> bool:
-    """Only `whyred run` records the platform. Else the job's name must tell it."""
+    """Match the entry's platforms, going by the job's name if the run recorded no platform."""
     words = {PLATFORMS.get(platform, platform)} if platform else set(jobs.family(job).split())
     return not entry.platforms or any(
         words & WORDS[each] if each in WORDS else jobs.matches(job, [each])
@@ -70,7 +70,7 @@ def applies(entry: Quarantined, job: str, platform: str) -> bool:
 
 
 def passes_needed(rules: QuarantineRules) -> int:
-    """So many in a row would hardly happen at that failure rate."""
+    """Return how many passes in a row rule out a failure rate of `release_rate`."""
     return ceil(log(1 - CONFIDENCE) / log(1 - rules.release_rate))
 
 
@@ -82,7 +82,7 @@ def status_of(
     *,
     is_stale: bool,
 ) -> EntryStatus:
-    """`records` are trunk's. Of several tests, the one with the fewest passes counts."""
+    """Work out an entry's status from trunk's records. Its test with the fewest passes counts."""
     records = [r for r in records if applies(entry, r.run.job, r.platform)]
     tests = {test for r in records for test in r.entries if covers(entry.id, test)}
     failing = [
@@ -97,7 +97,7 @@ def status_of(
         if record.entries[test].status == Status.PASSED
         for job in (jobs.family(record.run.job), "*")
     )
-    # It must earn them in each job where it has failed. If it never has, any job will do.
+    # Passes are needed in each job where it has failed, or in any job if it never has.
     wanted = {(t, jobs.family(r.run.job)) for r, t in failing} or {(test, "*") for test in tests}
     passes = (passed[each] for each in wanted)
     until = entry.probation_until
@@ -111,9 +111,9 @@ def status_of(
 
 
 def is_broken(test: str, records: Iterable[Record], trunk: Sequence[str]) -> bool:
-    """Whether, in some job, its latest commit on trunk has never passed it.
+    """Return whether some job never passed the test on the latest trunk commit that ran it.
 
-    `trunk` is newest first. That may be bad luck, and then the next commit will tell.
+    `trunk` is newest first. If that was bad luck, the next commit will show it.
     """
     commits, has_passed = flakiness.by_commit(records), dict[str, bool]()
     for commit in (each for each in trunk if each in commits):

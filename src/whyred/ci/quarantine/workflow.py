@@ -1,4 +1,4 @@
-"""List, add, remove, suggest and release."""
+"""List, add, remove, suggest and release quarantine entries."""
 
 import json
 import os
@@ -103,7 +103,7 @@ class QuarantineManager:
         return found
 
     def _ids_for(self, typed: str) -> list[str]:
-        """Return what a path as typed can stand for: an id in the file's project, or in this."""
+        """Return the ids that a typed path can mean, in the file's project and in this one."""
         path, colons, name = typed.partition("::")
         if not os.path.isfile(path):
             return [typed]
@@ -122,7 +122,7 @@ class QuarantineManager:
     def suggest(
         self, owner: str, most: int | None, *, apply: bool
     ) -> tuple[list[Quarantined], int]:
-        """The dearest first, and how many more the cap leaves for another time."""
+        """Return the flaky tests that cost the most CI time, and how many the limit left out."""
         policy, found = self.scope.settings.triage, []
         # One flake on probation is enough.
         relapsed = [each.entry for each in self.statuses() if each.has_relapsed]
@@ -154,13 +154,13 @@ class QuarantineManager:
         return chosen, len(found) - len(chosen)
 
     def _has_healed(self, flaky: Flakiness, records: Sequence[Record]) -> bool:
-        """Else a test would be put back for the very flakes that it was released from."""
+        """Return whether it has passed enough, so that old flakes do not put it back in."""
         entry = Quarantined(flaky.test, "flaky")
         status = rules.status_of(entry, records, today(), self.rules, is_stale=False)
         return status.passes >= status.needed
 
     def release(self, test: str | None, replayer: Replayer, *, apply: bool) -> list[EntryStatus]:
-        """Those that have earned it go on probation, and those that have served that leave."""
+        """Start probation for entries with enough passes, and remove those that completed it."""
         wanted = self._entries_of(test) if test else self.entries
         statuses = [each for each in self.statuses() if each.entry in wanted]
         done = list(self._judged(statuses, replayer))
@@ -181,7 +181,10 @@ class QuarantineManager:
                 yield replace(each, entry=entry, state="probation", note="released")
 
     def _replayed(self, entry: Quarantined, replayer: Replayer) -> str:
-        """What keeps it in, if anything. Passes in place may lack the order that fails."""
+        """Run the entry's replay, and return why that blocks its release, or an empty string.
+
+        Passes in CI are not enough, since CI may never have run the order that fails.
+        """
         with trends.window(self.scope) as (reader, _):
             text = entry.replay or _saved_replay(reader.diagnoses(_covered(reader, entry)))
         try:
@@ -202,7 +205,7 @@ class QuarantineManager:
 def release_edits(
     before: Sequence[EntryStatus], after: Sequence[EntryStatus]
 ) -> tuple[list[Quarantined], list[Quarantined]]:
-    """The entries that a release puts on probation, and those that it removes."""
+    """Return the entries that a release puts on probation, and those that it removes."""
     put = [new.entry for old, new in zip(before, after, strict=True) if new.entry != old.entry]
     return put, [each.entry for each in after if each.state == "served" and not each.has_relapsed]
 

@@ -1,1 +1,1 @@
-"""pytest under supervision, for CI: nothing is lost, and everything is recorded."""
+"""Run pytest under supervision in CI, so that a crash or hang loses no other test's result."""

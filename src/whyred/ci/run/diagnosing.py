@@ -1,4 +1,4 @@
-"""Diagnose a run's failures on the spot."""
+"""Diagnose a run's failures for `whyred run --diagnose`."""
 
 import time
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ MOST_DIAGNOSED = 3
 def diagnose_failures(
     setup: Setup, recording: Recording, record: Path, progress: Progress
 ) -> Iterator[Diagnosis]:
-    """They share the budget. Failures go before flakes, and one case stands for its function."""
+    """Diagnose one case per function, failures before flakes, within one shared budget."""
     failing = (r for r in recording.results if r.failures and r.executions[0].slot >= 0)
     ranked = sorted(
         (r for r in failing if r.label != "quarantined"), key=lambda r: r.label != "failed"

@@ -1,4 +1,4 @@
-"""What the plugin in `probe/plugins/` writes, a JSON object to a line."""
+"""The events that the pytest plugin in `probe/plugins/` writes, one JSON object per line."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from msgspec import Struct
 
 
 class ReportFacts(Struct):
-    """By one of pytest's reports."""
+    """What one of pytest's reports says."""
 
     outcome: str
     summary: str
@@ -19,6 +19,8 @@ class ReportFacts(Struct):
 
 
 class Event(Struct, tag=str.lower):
+    """An event's tag on the wire is its class name in lower case, so a rename breaks the plugin."""
+
     pass
 
 
@@ -37,7 +39,7 @@ class Tester(Event):
 
 
 class Collecting(Event):
-    path: str  # Of a file or a folder; empty once all have been collected
+    path: str  # A file or folder; empty once all have been collected
 
 
 class Uncollected(Event):
@@ -46,13 +48,13 @@ class Uncollected(Event):
 
 
 class Start(Event):
-    number: int  # In the list of `Collected`
+    number: int  # The index in `Collected.tests`
     test: str
     location: list[Any]
 
 
 class Report(Event):
-    """Any but a plain pass."""
+    """Any of pytest's reports except a plain pass."""
 
     said: ReportFacts
     data: dict[str, Any] | None  # As pytest serialises it
@@ -60,14 +62,14 @@ class Report(Event):
 
 
 class End(Event):
-    phases: list[tuple[str, float]]  # The plain passes
-    peak: int  # Of memory, if it set a new record; else 0
+    phases: list[tuple[str, float]]  # The name and seconds of each phase that plainly passed
+    peak: int  # Peak memory if the test raised it, or else 0
     was_stopped: bool
 
 
 class Finished(Event):
     status: int
-    is_vetoed: bool  # By a plugin, whatever the tests did
+    is_vetoed: bool  # A plugin failed the run, whatever the tests did.
 
 
 class Question(Event):
@@ -76,9 +78,9 @@ class Question(Event):
 
 class CollectedCase(Struct, frozen=True, array_like=True):
     test: str
-    place: int  # Among its function's cases
-    digest: str  # Of its function and its values; empty if it has no values
-    is_numbered: bool  # Its id may say only where it stands in a list.
+    place: int  # The index among its function's cases
+    digest: str  # A hash of its function and values; empty if it has no values
+    is_numbered: bool  # Its id may only give its position in a list.
 
 
 class Collected(Question):

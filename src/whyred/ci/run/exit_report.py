@@ -1,4 +1,4 @@
-"""Say how a process ended, or why we ended it."""
+"""Describe how a process died, or why we killed it."""
 
 import os
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ RUNNERS = tuple(f"{os.sep}{name}{os.sep}" for name in ("_pytest", "pluggy"))
 @dataclass(frozen=True)
 class ProcessDeath:
     symptom: Symptom
-    headline: str  # The same each time, since the history compares it
+    headline: str  # Must not vary, since the history compares it
     stacks: Sequence[stacks.Stack]
     detail: str = ""
 
@@ -63,7 +63,7 @@ def by_memory(limit: int, before: int, peak: int, found: Sequence[stacks.Stack])
 
 
 def _of_the_test(frames: tuple[stacks.StackFrame, ...]) -> tuple[stacks.StackFrame, ...]:
-    """Without our own, and without pytest's from where it called the test."""
+    """Drop our plugin's frames, and the frames through which pytest called the test."""
     frames = tuple(frame for frame in frames if "_whyred_run" not in frame.path)
     runs = [any(name in frame.path for name in RUNNERS) for frame in frames]
     if not any(runs) or all(runs[: runs.index(True) + 1]):

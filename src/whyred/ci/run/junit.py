@@ -1,4 +1,4 @@
-"""A run as JUnit XML, in pytest's spelling, with retries as Surefire and nextest write them."""
+"""Write a run as pytest's JUnit XML, with retries as Surefire and nextest write them."""
 
 import re
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Start pytest once, answer its plugin, and watch each process until the last has gone."""
+"""Start pytest once, answer its plugin, and watch its processes until all have exited."""
 
 import os
 import signal
@@ -29,23 +29,23 @@ from whyred.exits.memory import MemoryKills
 from whyred.reports.run_record import Execution, Problem, Worker
 
 POLL = 0.04  # Seconds
-GRACE = 3.0  # For pytest to tear down after an interrupt; CI services kill us a little later.
-COLLECTING, REPORTING, EXITING = 45, 120, 10  # The least for each, whatever the timeout
-MOST_DEATHS = 20  # In a row. Then it is a fixture or the machine, and each would cost a new start.
+GRACE = 3.0  # Seconds for teardown after an interrupt; CI services kill us soon after.
+COLLECTING, REPORTING, EXITING = 45, 120, 10  # Minimum seconds for each phase, whatever the timeout
+MOST_DEATHS = 20  # More in a row point to a fixture or the machine, and each costs a restart.
 
 
 @dataclass
 class Launch:
     spec: LaunchSpec
     selected: SelectedTests
-    reports: Reports  # Those of earlier launches; it adds its own.
-    announce: Callable[[Execution], None]  # A test that has ended its process
+    reports: Reports  # Earlier launches' reports, to which it adds its own
+    announce: Callable[[Execution], None]  # Called for each test that kills its process
     deaths_in_a_row: int = 0
     session: events.Session | None = None
     finished: events.Finished | None = None
     code: int | None = None
     has_deaths: bool = False
-    trouble: Problem | None = None  # Outside any test
+    trouble: Problem | None = None  # A failure outside any test
     was_interrupted: bool = False
     processes: dict[str, SupervisedProcess] = field(default_factory=dict)
     dead: dict[SupervisedProcess, RunningTest | None] = field(
@@ -57,7 +57,7 @@ class Launch:
     progress_at: float = field(default_factory=time.monotonic)  # The latest sign of progress
 
     def run(self, group: ProcessGroup, scratch: Path) -> None:
-        """An interrupt ends it too, with all that it has."""
+        """Run pytest to its end or to an interrupt, keeping the results so far."""
         with tempfile.TemporaryDirectory(prefix="launch-", dir=scratch) as folder:
             self.folder = Path(folder)
             self.main = self.spec.start(group, self.folder, self.reports)
@@ -80,7 +80,7 @@ class Launch:
 
     @property
     def options(self) -> dict[str, Any]:
-        """Some of pytest's own."""
+        """Return the pytest options that the plugin reports."""
         return self.session.options if self.session else {}
 
     def workers(self, number: int) -> list[Worker]:
@@ -93,7 +93,7 @@ class Launch:
         return sorted(found, key=lambda worker: (len(worker.name), worker.name))
 
     def _counts(self, execution: Execution) -> bool:
-        """A repeat runs the earlier tests only for the state that they leave."""
+        """Drop the tests that a repeat runs only for the state that they leave."""
         return not self.spec.is_retry or execution.slot in self.spec.retried
 
     def _poll_events(self) -> None:
@@ -180,7 +180,7 @@ class Launch:
     def _conclude(
         self, process: SupervisedProcess, found: list[Execution], more: list[dict[str, Any]]
     ) -> None:
-        """`more` is the reports that the plugin has not sent in full."""
+        """Record the running test's result. `more` holds reports that the plugin did not send."""
         running = process.running
         assert running
         about = {"nodeid": running.test, "location": running.location}
@@ -250,7 +250,7 @@ class Launch:
         self._handle_events(process)
         if process.running is blamed:
             self._record_death(process, death)
-        process.running = None  # Else it ended at the last moment, and the next test is run again.
+        process.running = None  # If the test ended just in time, the next one will be run again.
 
     def _record_death(self, process: SupervisedProcess, death: ProcessDeath) -> None:
         running = process.running
@@ -272,7 +272,7 @@ class Launch:
         self.announce(process.executions[-1])
 
     def _after_worker(self, down: events.Down) -> dict[str, Any] | None:
-        """What xdist should report, if a test is to blame."""
+        """Handle a worker's death. Return what xdist should report if a test is to blame."""
         self.has_deaths = True
         for process in (
             process for process in self.processes.values() if process.name == down.worker

@@ -1,4 +1,4 @@
-"""What one start of pytest is to do, and the command for it."""
+"""Describe one start of pytest, and build its command."""
 
 import json
 import os
@@ -25,9 +25,9 @@ class LaunchSpec:
     timeout: float | None
     memory_limit: int | None
     output: Any  # As for `subprocess`
-    slots: Sequence[int] | None = None  # None is all.
-    failed: int = 0  # So far, toward --maxfail
-    only_file: str | None = None  # For a retry alone
+    slots: Sequence[int] | None = None  # None means all.
+    failed: int = 0  # Failures so far, for --maxfail
+    only_file: str | None = None  # The file to collect, when a test is retried alone
     orders: Mapping[str, Sequence[int]] | None = None  # For a repeat: each process's own slots
     retried: Collection[int] = ()  # The slots whose results count, in a retry or a repeat
 
@@ -38,7 +38,7 @@ class LaunchSpec:
     def start(
         self, group: ProcessGroup, folder: Path, reports: Reports
     ) -> "subprocess.Popen[bytes]":
-        """`folder` is for the plugin's files, and `reports` are those of earlier starts."""
+        """Start pytest. The plugin writes to `folder`, and reports the earlier `reports` too."""
         again = set(self.slots or ())
         told = {
             "earlier": [r for slot, some in reports.items() if slot not in again for r in some],
@@ -58,6 +58,6 @@ class LaunchSpec:
 
 
 def hash_seed() -> str:
-    """We draw it ourselves, so that it can be recorded."""
+    """Return the user's hash seed, or draw one here so that it can be recorded."""
     given = os.environ.get("PYTHONHASHSEED", "")
     return given if given.isdigit() else str(random.randrange(1, 2**32))

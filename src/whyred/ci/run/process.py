@@ -1,4 +1,4 @@
-"""One process of pytest, as the supervisor sees it through its files."""
+"""Follow one pytest process through the files that its plugin writes."""
 
 import json
 import os
@@ -40,9 +40,9 @@ class SupervisedProcess:
         self.journal, self.pid = journal, int(journal.stem)
         self.file, self.rest = journal.open("rb"), b""
         self.unread = deque[bytes]()
-        self.name: str | None = None  # Until it says that it runs tests
-        self.slots: list[int | None] = []  # Of its collection
-        self.collecting: str | None = ""  # The path that it is at; None after its collection
+        self.name: str | None = None  # None until it reports that it runs tests
+        self.slots: list[int | None] = []  # The slot of each test that it collected
+        self.collecting: str | None = ""  # The path being collected; None after collection
         self.executions: list[Execution] = []
         self.running: RunningTest | None = None
         self.captures: list[int] = []
@@ -64,8 +64,8 @@ class SupervisedProcess:
         self.unread += lines  # An interrupt may come before the last is taken.
         while self.unread:
             line = self.unread.popleft()
-            value = json.loads(line)  # Unlike msgspec, it takes NaN and lone surrogates.
-            if b"\\ud" in line:  # Which our files could not hold
+            value = json.loads(line)  # Unlike msgspec, json accepts NaN and lone surrogates.
+            if b"\\ud" in line:  # Our own files cannot store surrogates.
                 value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
             yield msgspec.convert(value, events.AnyEvent)
 
@@ -75,7 +75,7 @@ class SupervisedProcess:
         partial.rename(self.journal.with_suffix(f".answer{question.question}"))
 
     def hold_captures(self, descriptors: list[int]) -> None:
-        """These files have no name, so the test's last words would go with its process (Linux)."""
+        """Open pytest's unnamed capture files so that their output outlives a crash (Linux)."""
         with suppress(OSError):
             for each in descriptors:
                 self.captures.append(os.open(f"/proc/{self.pid}/fd/{each}", os.O_RDONLY))
@@ -93,12 +93,12 @@ class SupervisedProcess:
         return False
 
     def sample(self) -> None:
-        """The memory of the process and its children."""
+        """Measure the memory of the process and its children."""
         if (began := time.monotonic()) < self.sample_due or not self.process:
             return
         with suppress(psutil.Error):
             own, children = self.process.memory_info().rss, descendants(self.pid)
-            if own:  # Else it has died, and its children are no longer its own.
+            if own:  # Zero means that it has died, and its children are orphans.
                 self.children = list(map(psutil.Process, children))
                 self.children_memory = sum(map(private_memory, children))
                 self.memory = own + self.children_memory
@@ -107,7 +107,7 @@ class SupervisedProcess:
         self.sample_due = began + SLOWDOWN * (time.monotonic() - began)
 
     def stacks(self, *, ask: bool) -> list[stacks.Stack]:
-        """With `ask`, where it is now; else where it was when it died."""
+        """Return its current stacks if `ask` is set, or else those that it dumped as it died."""
         path = self.journal.with_suffix(".stacks")
         if ask:
             return stacks_now(path)
@@ -115,7 +115,7 @@ class SupervisedProcess:
         return stacks.parse_crash(text) or stacks.parse_faulthandler(text[text.rfind("Stack (") :])
 
     def kill(self) -> None:
-        """With its children, which could keep xdist from seeing that it has gone."""
+        """Kill it and its children, which could keep xdist from noticing its death."""
         self.sample_due = 0
         self.sample()
         for process in filter(None, [self.process, *self.children]):
@@ -129,7 +129,7 @@ class SupervisedProcess:
 
 
 def stacks_now(path: Path) -> list[stacks.Stack]:
-    """Ask a process where it is. `path` is its file of stacks, which is named after its id."""
+    """Make a process dump its stacks into `path`, which is named after its pid."""
     with suppress(OSError):
         if stacks.DUMP_SIGNAL:
             size, pid = path.stat().st_size, int(path.stem)
@@ -141,7 +141,7 @@ def stacks_now(path: Path) -> list[stacks.Stack]:
 def executions_of(
     running: RunningTest, seconds: float, death: Problem | None = None
 ) -> list[Execution]:
-    """Several, if a plugin has retried it on the spot. `seconds` is for the plain passes."""
+    """Return a test's execution, or several if a plugin reran it. `seconds` covers passes."""
     found, problems, skip = [], [], None
 
     def execution(outcome: Any, seconds: float, problems: list[Problem]) -> Execution:

@@ -1,4 +1,4 @@
-"""What `whyred run` adds below pytest's own output."""
+"""Render what `whyred run` adds below pytest's own output."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ def headline(recording: Recording) -> str:
 
 
 def as_text(recording: Recording, notes: Sequence[str], *, blocks: bool, suggests: bool) -> str:
-    """Nothing, if pytest's own summary says it all."""
+    """Return the summary, or an empty string if pytest's own says it all."""
     results, trouble = recording.results, recording.trouble
     rows: list[Row] = []
     for label, title in TITLES.items():

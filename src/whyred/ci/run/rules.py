@@ -1,4 +1,4 @@
-"""How often a test must fail before `run` stops trying it."""
+"""Decide how often `run` tries a failing test again, and in which orders."""
 
 from collections.abc import Collection, Sequence
 

@@ -1,4 +1,4 @@
-"""The tests that a run is to run, and which of them each new process gets."""
+"""Select a run's tests, and recognise them in the collection of each new process."""
 
 import hashlib
 from collections import Counter, defaultdict, deque
@@ -23,26 +23,26 @@ Key = Callable[[CollectedCase], Hashable]
 @dataclass(frozen=True)
 class Selection:
     quarantine: Quarantine
-    shard: tuple[int, int] | None = None  # Its number, from 1, and their count
+    shard: tuple[int, int] | None = None  # The number, from 1, and the count
     plan: Plan | None = None
     slowness: Slowness | None = None
 
 
 @dataclass
 class SelectedTests:
-    """A test's *slot* is its place in `tests`, which the first collection fixes."""
+    """The tests to run. A test's *slot* is its index in `tests`, fixed at first collection."""
 
     selection: Selection
     tests: list[str] = field(default_factory=list)
-    cases: list[CollectedCase] = field(default_factory=list)  # Of all, as first collected
+    cases: list[CollectedCase] = field(default_factory=list)  # All cases, as first collected
     slots: dict[int, int] = field(default_factory=dict)  # By the index in `cases`
     by_slot: list[CollectedCase] = field(default_factory=list)
     shared_digests: set[str] = field(default_factory=set)  # Digests that several cases have
     skips: dict[int, str] = field(default_factory=dict)
     excuses: dict[int, str] = field(default_factory=dict)
-    collected: list[str] | None = None  # All, before the selection
+    collected: list[str] | None = None  # All ids, before selection
     sharding: Sharding | None = None
-    has_unknown_tests: bool = False  # The latest collection has tests that the first had not.
+    has_unknown_tests: bool = False  # The latest collection has tests that the first lacked.
 
     def slots_of(self, collection: Sequence[CollectedCase]) -> list[int | None]:
         cases = [replace(case, test=without_group(case.test)) for case in collection]
@@ -53,14 +53,14 @@ class SelectedTests:
         return [self.slots.get(matches.get(index, -1)) for index in range(len(cases))]
 
     def is_same_case(self, slot: int, case: CollectedCase) -> bool:
-        """Whether the values, or else an id that is more than a number, prove it the slot's own."""
+        """Return whether the case's values, or an id that is not just a number, match the slot."""
         own = self.by_slot[slot]
         if own.digest and own.digest == case.digest and own.digest not in self.shared_digests:
             return True
         return not own.is_numbered and own.test == without_group(case.test)
 
     def id_for(self, slot: int, case: CollectedCase) -> str:
-        """A case that has moved keeps its first id, so that all processes report it alike."""
+        """Return the case's first id even if it has moved, so all processes report it alike."""
         if not case.digest or case.digest != self.by_slot[slot].digest:
             return case.test
         return self.tests[slot] + case.test.removeprefix(without_group(case.test))
@@ -100,7 +100,7 @@ class SelectedTests:
 def _matches(first: Sequence[CollectedCase], later: Sequence[CollectedCase]) -> dict[int, int]:
     """Return the index in `first` for each index in `later` that has a counterpart.
 
-    The values count before the id, and an id that is new at each collection is known by its place.
+    Values take priority over ids. An id that changes at each collection is matched by position.
     """
     keys: list[Key] = [
         lambda case: (case.test, case.digest),
@@ -121,6 +121,6 @@ def _matches(first: Sequence[CollectedCase], later: Sequence[CollectedCase]) -> 
 
 
 def _for(local: AliasResolver, plan: Plan) -> Plan:
-    """The plan, with the collected ids in place of masked ones."""
+    """Return the plan with its masked ids replaced by the collected ones."""
     planned = (replace(shard, units=(*local.ids(shard.units),)) for shard in plan.shards)
     return replace(plan, shards=(*planned,))

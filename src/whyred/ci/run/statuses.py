@@ -1,4 +1,4 @@
-"""What pytest's exit status says beyond the results of its tests. What nothing explains blocks."""
+"""Interpret pytest's exit status. A status that the test results do not explain blocks."""
 
 from collections.abc import Sequence
 
@@ -22,13 +22,13 @@ def check_usage(launch: Launch) -> None:
 
 
 def was_stopped(launch: Launch) -> bool:
-    """On purpose, so that no later process should go on."""
+    """Return whether pytest stopped on purpose, so that no new process should continue."""
     status = launch.finished.status if launch.finished else None
     return status == INTERNAL_ERROR or (status == INTERRUPTED and not _is_at_maxfail(launch))
 
 
 def trouble(launches: Sequence[Launch]) -> Problem | None:
-    """What fails the run, whatever became of each test. Retries are not among the launches."""
+    """Return what fails the run apart from its tests. `launches` must not include retries."""
     if not launches:
         return None
     headline = _headline(launches)
@@ -60,7 +60,7 @@ def _is_explained(launch: Launch, status: int) -> bool:
 
 
 def _is_at_maxfail(launch: Launch) -> bool:
-    """xdist calls that an interrupt."""
+    """Return whether xdist may have reached --maxfail, which it reports as an interrupt."""
     is_parallel = launch.session and launch.session.is_parallel
     return bool(is_parallel and launch.options["maxfail"] and _failed_slots(launch))
 

@@ -23,20 +23,21 @@ from whyred.reports.model import Shuffle, Toolchain
 from whyred.reports.run_record import Execution, Precedent, Problem, RecordedTest, Recording, Worker
 from whyred.trials.environment import notable_variables
 
-MOST_RETRIED = 50  # So many failures are no flakes, and each retry takes a process.
+MOST_RETRIED = 50  # More failures than this are not flakes, and each retry costs a process.
 
 
 @dataclass(frozen=True)
 class RunListener:
     died: Callable[[Execution], None]
-    retrying: Callable[[str, int, int], None]  # The test, the retry's number, and the most it gets
+    retrying: Callable[[str, int, int], None]  # The test, the retry's number, and the limit
     repeating: Callable[[str, int, int], None]  # The same, for a repeat in the test's own order
 
 
 @dataclass(frozen=True)
 class Retries:
     asked: int
-    look_up: Callable[[Mapping[int, RecordedTest]], Mapping[int, Precedent]]  # Both are by slot.
+    # Both are keyed by slot.
+    look_up: Callable[[Mapping[int, RecordedTest]], Mapping[int, Precedent]]
 
 
 class Supervisor:
@@ -69,7 +70,7 @@ class Supervisor:
 
     @property
     def options(self) -> Mapping[str, Any]:
-        """Some of pytest's own."""
+        """Return the pytest options that the plugin reports."""
         return self.launches[0].options if self.launches else {}
 
     def _run_all(self) -> None:
@@ -147,7 +148,7 @@ class Supervisor:
     def _repeat(self, workers: Sequence[Worker], limits: Mapping[int, int]) -> None:
         """Run the orders of one launch again, until each suspect has passed or met its limit.
 
-        One repeat serves all the suspects, so its cost does not grow with their number.
+        One repeat covers all the suspects, so its cost does not grow with their number.
         """
         failed = {e.slot for worker in workers for e in worker.executions if e.outcome == "failed"}
         for number in count(1):
@@ -174,13 +175,13 @@ class Supervisor:
         return replace(spec, only_file=os.path.join(session.root, file_of(test)))
 
     def _quiet(self, flags: Sequence[str]) -> LaunchSpec:
-        """The hash seed stays, since the cases that are collected may depend on it."""
+        """Return a silent launch with the same hash seed, on which collection may depend."""
         arguments = [*self.spec.arguments, "--maxfail=0", *flags]
         arguments += ["--no-cov"] * bool(self.options.get("cov_source"))
         return replace(self.spec, arguments=arguments, output=subprocess.DEVNULL)
 
     def _results(self) -> list[RecordedTest]:
-        """By slot."""
+        """Return the results, indexed by slot."""
         results = self.recording().results
         return results[len(results) - len(self.selected.tests) :]
 

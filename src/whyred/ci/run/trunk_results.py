@@ -1,4 +1,4 @@
-"""What trunk has shown of a run's failures. A history that is out of reach shows nothing."""
+"""Look up a run's failures on trunk. An unreachable history gives no results."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -22,7 +22,7 @@ from whyred.reports.run_record import Precedent, RecordedTest
 def precedents(
     project: Path, settings: Settings, job: str, failures: Mapping[int, RecordedTest]
 ) -> dict[int, Precedent]:
-    """Return, by slot, those that have failed the same way in this job on trunk."""
+    """Return, by slot, trunk's record of the tests that failed the same way in this job."""
     scope = trends.HistoryScope(project, settings)
     try:
         with trends.window(scope) as (reader, runs):
@@ -63,7 +63,7 @@ def _precedent(name: str, records: Sequence[Record], trunk: TrunkHistory) -> Pre
 def shared_with_trunk(
     project: Path, settings: Settings, origin: Origin, run: Run, tests: Iterable[str]
 ) -> dict[str, str]:
-    """Return the evidence for each of these failures of a stored run that triage lays on trunk."""
+    """Return the evidence for each of these failures that triage attributes to trunk."""
     try:
         failures = triage(project, settings, origin, None).failures
     except UsageError:

@@ -1,4 +1,4 @@
-"""From the user's request to a finished, recorded run."""
+"""Carry out `whyred run`: select, supervise, write the reports, and store the run."""
 
 import os
 import shlex
@@ -54,7 +54,7 @@ class RunRequest:
     plan: Path | None = None
     junit: Path | None = None
     record: Path | None = None
-    is_quiet: bool = False  # Standard output is ours, so pytest's goes to standard error.
+    is_quiet: bool = False  # Send pytest's output to standard error.
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def run(
     quarantine = Quarantine(in_force(entries, today()), this.job, sys.platform)
     selected = SelectedTests(Selection(quarantine, request.shard, plan, slowness))
     junit, record = request.junit or folder / "junit.xml", request.record or folder / LAST_RUN
-    # Should we be killed outright, these say so, and no earlier run's files stand for this one.
+    # If we are killed outright, these files say so, and no earlier run's files remain.
     _write(Recording(run=this, trouble=UNFINISHED), request, {junit}, {record, folder / LAST_RUN})
 
     output = sys.stderr if request.is_quiet else None
@@ -120,7 +120,7 @@ def run(
 
 
 def add_diagnoses(project: Path, done: FinishedRun, documents: Sequence[dict[str, Any]]) -> None:
-    """Write them into the record, which is often all that leaves the runner."""
+    """Add diagnoses to the record file, which is often the only artifact of the job."""
     confirmed = masking.masked([storable_json(each) for each in documents if each["confirmed"]])
     data = msgspec.json.encode(replace(done.recording, diagnosed=(*confirmed,))) + b"\n"
     for path in {done.record, own_folder(project) / LAST_RUN}:
@@ -131,7 +131,7 @@ def _this_run(project: Path, request: RunRequest) -> Run:
     run = make_run(project, request.origin, default_commit="none")
     if request.shard:
         run = replace(run, job=jobs.with_shard(run.job, *request.shard))
-    # At a desk, each run is a new try. On a CI service that we do not know, it may be another leg.
+    # Each local run is its own build. On an unknown CI service, it may be another leg.
     is_local = not (run.build or request.origin.attempt or os.environ.get("CI"))
     return replace(run, build=f"local {run.at}") if is_local else run
 
@@ -183,7 +183,7 @@ def _write(
 
 
 def _plan(request: RunRequest, folder: Path) -> tuple[Plan | None, list[str]]:
-    """Never made here: each shard might see another history, and then tests would be lost."""
+    """Read the plan. Planning here could lose tests, as shards may see different histories."""
     path = request.plan or folder / PLAN_FILE
     if not (request.plan or (request.shard and path.exists())):
         return None, []
@@ -212,7 +212,7 @@ def _slowness(
 
 
 def _warm_up(project: Path, settings: Settings) -> None:
-    """Opening the history takes half a second, which need not come after the tests."""
+    """Open the history while the tests run, since that takes half a second."""
     from whyred.ci.history.opening import opened
 
     with suppress(UsageError), opened(settings.db, project, create=True):
@@ -220,7 +220,7 @@ def _warm_up(project: Path, settings: Settings) -> None:
 
 
 def _store(project: Path, settings: Settings, recording: Recording, path: Path) -> list[str]:
-    """A history that is out of reach must not fail the tests."""
+    """Add the run to the history. Return a note on failure, which must not fail the job."""
     from whyred.ci.history.opening import opened
     from whyred.ci.history.writing import add_file
 

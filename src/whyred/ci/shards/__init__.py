@@ -1,1 +1,1 @@
-"""Shards and slow lists, from the times in the history."""
+"""Plan shards and slow lists from the times in the history."""

@@ -1,4 +1,4 @@
-"""How long tests take, and how to share them out. Plan files store these, so names are promises."""
+"""Test times and shard plans. Plan files store these, so field names must not change."""
 
 from typing import Annotated, Literal
 
@@ -24,7 +24,7 @@ class Shard(Struct, frozen=True):
 class Plan(Struct, frozen=True, kw_only=True):
     format: Literal[1] = 1
     shards: Annotated[tuple[Shard, ...], Meta(min_length=1, max_length=MOST_SHARDS)]
-    lower_bound: float = 0.0  # Of the longest shard
+    lower_bound: float = 0.0  # On the seconds of the longest shard
     slow: tuple[str, ...] = ()
 
 

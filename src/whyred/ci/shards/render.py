@@ -1,4 +1,4 @@
-"""A plan of shards, with its slow list and its warnings."""
+"""Render a shard plan with its slow list and warnings."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""The reviewed list of slow tests."""
+"""Read and encode the file that lists the slow tests."""
 
 from pathlib import Path
 from typing import Literal
@@ -8,7 +8,7 @@ import msgspec
 from whyred.core.files import read_document
 from whyred.core.secrets.aliases import aliases_of
 
-SlowLists = dict[str, tuple[str, ...]]  # By variant of job
+SlowLists = dict[str, tuple[str, ...]]  # Tests, by job variant
 
 
 class _SlowFile(msgspec.Struct, kw_only=True):

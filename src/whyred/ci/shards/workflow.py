@@ -1,4 +1,4 @@
-"""Read the latest times of each job, and hand them to the rules."""
+"""Load each job's latest times from the history, and plan shards and slow lists from them."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -74,13 +74,13 @@ def slow_tests(project: Path, settings: Settings, job: str, mode: SlowMode) -> t
 
 
 def latest_timings(project: Path, settings: Settings) -> dict[str, dict[str, Measurement]]:
-    """By job, with its shards as one, and by test."""
+    """Return the measurements by job and test, with a job's shards merged."""
     by_job = _recent(project, settings, None)
     return {jobs.whole(job): timings.timings(records) for job, records in by_job.items()}
 
 
 def measured_slow_lists(project: Path, settings: Settings, old: SlowLists) -> SlowLists:
-    """`old`, with what trunk has measured since."""
+    """Return the old lists, updated with the times measured on trunk."""
     by_job, lists = _recent(project, settings, None), dict(old)
     for variant in {timings.variant(job) for job in by_job}:
         landed = [r for r in _records_for(variant, by_job)[0] if r.run.branch == settings.trunk]
@@ -105,7 +105,7 @@ def _slow(
     job: str | None,
     mode: SlowMode,
 ) -> tuple[str, ...]:
-    """`only` takes in every job's list, so that what one of them skips is never left unrun."""
+    """Return the slow tests. `only` merges all jobs' lists, so that no skipped test goes unrun."""
     if settings.slow.file:
         lists = slow_file.read(project / settings.slow.file).items()
         chosen = (
@@ -119,7 +119,7 @@ def _slow(
 
 
 def _recent(project: Path, settings: Settings, job: str | None) -> dict[str, list[Record]]:
-    """By one name of each family, oldest first: all families, unless that job has a history."""
+    """Return the records of each job family, oldest first; only those of `job` if it has any."""
     with opened(settings.db, project) as store, store.reading() as connection:
         reader, families = Reader(connection), defaultdict[str, list[Run]](list)
         for run in reader.latest_runs(MOST_RUNS):
@@ -131,7 +131,7 @@ def _recent(project: Path, settings: Settings, job: str | None) -> dict[str, lis
 
 
 def _latest_on_trunk(runs: Sequence[Run], names: Sequence[str]) -> list[Run]:
-    """A change under review must not slow down, or skip, the tests of others."""
+    """Prefer trunk's runs, so that a change under review cannot affect other changes' tests."""
     landed = [run for run in runs if run.pull_request is None]
     runs = [run for run in landed if run.branch in names] or landed or runs
     commits = list(dict.fromkeys(run.commit for run in runs))[:COMMITS]

@@ -1,1 +1,1 @@
-"""What the history says of tests over time."""
+"""Report how tests behave over time: flakiness, errors, and when failures began."""

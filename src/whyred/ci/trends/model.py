@@ -1,4 +1,4 @@
-"""What the history says of tests over time."""
+"""The values that describe tests over time."""
 
 from typing import Literal
 
@@ -9,17 +9,15 @@ from whyred.reports.contents import Entry, Run, Signature
 
 
 class TrunkHistory(Struct, frozen=True):
-    """Trunk's commits."""
-
     commits: tuple[str, ...]  # Newest first
-    corrected: frozenset[str] = frozenset()  # Those that the very next commit took back or reworked
+    corrected: frozenset[str] = frozenset()  # Reverted or reworked by the very next commit
 
 
 class Flakiness(Struct, frozen=True):
     test: str
-    commits: int  # On which it both passed and failed
-    failed: int  # Runs, in a way that it has flaked
-    runs: int  # Of the jobs in which it has
+    commits: int  # Commits on which it both passed and failed
+    failed: int  # Runs that failed with an error of its flakes
+    runs: int  # Runs of the jobs in which it has flaked
     interval: tuple[float, float]
     seconds_lost: float
     last_at: float
@@ -27,7 +25,7 @@ class Flakiness(Struct, frozen=True):
 
 
 class Onset(Struct, frozen=True):
-    """On trunk, it began after `good`, and no later than `bad`."""
+    """The range of trunk in which a test began to fail: after `good`, up to `bad`."""
 
     state: Literal["broken", "flaky", "mended"]
     good: str | None  # None if the history does not reach back so far
@@ -42,7 +40,7 @@ class Occurrence(Struct, frozen=True):
 
 
 class ErrorGroup(Struct, frozen=True):
-    """One way in which a test has failed, with its latest wording."""
+    """The failures of one test with one kind of error. The signature is the latest."""
 
     test: str
     signature: Signature
@@ -62,4 +60,4 @@ class TestHistory(Struct, frozen=True):
 
 class Ranking(Struct, frozen=True):
     tests: tuple[Flakiness, ...]
-    runs: int  # That were looked at
+    runs: int  # The number of runs examined

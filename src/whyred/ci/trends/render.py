@@ -1,4 +1,4 @@
-"""The history's answers, as text and as JSON."""
+"""Render flaky rankings, test histories and error searches as text and as JSON."""
 
 import shlex
 from collections import Counter, defaultdict
@@ -55,7 +55,7 @@ def ranking_as_document(ranking: Ranking, limit: int) -> dict[str, Any]:
 
 
 def history_as_text(history: TestHistory, cd: str = "") -> str:
-    """`way` is the `cd` that leads to the test's project."""
+    """Render one test's history. `cd` is the command prefix that leads to its project."""
     statuses = Counter(each.entry.status for each in history.occurrences)
     words = {Status.FLAKY: "passed on a retry", Status.REPEATED: "failed and then passed"}
     told = ", ".join(f"{n:,} {words.get(s, s.name.lower())}" for s, n in statuses.most_common())

@@ -1,4 +1,4 @@
-"""How flaky a test is, what that costs, and where it began."""
+"""Measure how flaky a test is, what that costs, and where it began."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -20,8 +20,8 @@ from whyred.core.search import odds
 from whyred.reports.contents import Signature, Status
 from whyred.reports.similarity import is_generic, without_numbers
 
-BROKEN = 3  # Commits in a row without a pass, even for a flaky test
-FEWEST_ISOLATED = 3  # Failures between passes that make a test flaky
+BROKEN = 3  # Failing commits in a row after which even a flaky test counts as broken
+FEWEST_ISOLATED = 3  # Failures between passes that mark a test as flaky
 
 
 def by_commit(records: Iterable[Record]) -> dict[str, list[Record]]:
@@ -32,14 +32,14 @@ def by_commit(records: Iterable[Record]) -> dict[str, list[Record]]:
 
 
 def flakes(test: str, records: Iterable[Record]) -> list[CommitResults]:
-    """Where one job both passed and failed it on one commit."""
+    """Return the results in which one job both passed and failed the test on one commit."""
     return [each for each in _commit_results(test, records) if each.has_passed and each.signatures]
 
 
 def recurring_isolated_failures(
     test: str, records: Iterable[Record], trunk: TrunkHistory
 ) -> list[CommitResults]:
-    """Where one error has come and gone on trunk, often enough to show a flake with no retries."""
+    """Return the failures between passes on trunk whose error recurs enough to be a flake."""
     by_family = defaultdict[str, dict[str, CommitResults]](dict)
     for each in sorted(_commit_results(test, records), key=lambda each: not each.has_passed):
         by_family[jobs.family(each.job)][each.commit] = each
@@ -57,7 +57,10 @@ def recurring_isolated_failures(
 
 
 def measure(test: str, records: Sequence[Record], trunk: TrunkHistory) -> Flakiness | None:
-    """Only runs on trunk, and on commits where it flaked, count: a change may have broken it."""
+    """Measure a test's flakiness, or return None if it has not flaked.
+
+    Only runs on trunk and on commits where it flaked count, since a change may have broken it.
+    """
     if not (proved := [*flakes(test, records), *recurring_isolated_failures(test, records, trunk)]):
         return None
     kinds = {kind_of(signature) for each in proved for signature in each.signatures}
@@ -89,7 +92,7 @@ def _commit_results(test: str, records: Iterable[Record]) -> list[CommitResults]
 
 
 def error_groups(occurrences: Iterable[Occurrence]) -> list[ErrorGroup]:
-    """The commonest first."""
+    """Group failures by test and kind of error, the most common first."""
     groups = defaultdict[object, list[tuple[Occurrence, Signature]]](list)
     for each in sorted(occurrences, key=lambda each: each.run.at):
         for kind, signature in {kind_of(s): s for s in each.entry.signatures}.items():
@@ -103,12 +106,13 @@ def error_groups(occurrences: Iterable[Occurrence]) -> list[ErrorGroup]:
 
 
 def onset(test: str, records: Sequence[Record], trunk: TrunkHistory) -> Onset | None:
-    """Only jobs in which the test has failed on trunk count."""
+    """Find where the test began to fail on trunk, judging by the jobs in which it has failed."""
     commits = by_commit(records)
     shown = [[*results_by_job(commits[c], test).values()] for c in trunk.commits if c in commits]
     families = {jobs.family(each.job) for some in shown for each in some if each.signatures}
     found = _onset(shown, families, recurring_isolated_failures(test, records, trunk))
-    if found and not found.good and found.state != "flaky":  # It may have failed from its start.
+    # It may have failed since it was added.
+    if found and not found.good and found.state != "flaky":
         earlier = trunk.commits[trunk.commits.index(found.bad) + 1 :]
         runs = (
             r for c in earlier for r in commits.get(c, ()) if jobs.family(r.run.job) in families
@@ -158,7 +162,7 @@ def kind_of(signature: Signature) -> tuple[str, str]:
 
 
 def _seconds_lost(test: str, record: Record) -> float:
-    """A red run must be repeated, and its failures share that. A retry costs only the test."""
+    """Return the test's share of repeating a failed run, or the time of its own retries."""
     entry = record.entries[test]
     if entry.status != Status.FAILED:
         return entry.seconds * (1 - 1 / max(entry.tries, 2))

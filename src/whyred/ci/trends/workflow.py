@@ -1,4 +1,4 @@
-"""Rank the flaky tests, tell one test's past, and search by error."""
+"""Rank the flaky tests, load one test's history, and search by error."""
 
 import time
 from collections import defaultdict
@@ -37,13 +37,13 @@ MOST_MATCHES = 10
 class HistoryScope:
     project: Path
     settings: Settings
-    since: float | None = None  # Seconds; by default, a window of days and of runs
+    since: float | None = None  # Seconds; None means the last DAYS, but at least FEWEST_RUNS
     jobs: tuple[str, ...] = ()
-    depth: int = MOST_RUNS  # Of trunk's commits
+    depth: int = MOST_RUNS  # How many of trunk's commits to read
 
 
 def rank(scope: HistoryScope, *, by_cost: bool) -> Ranking:
-    """A rate is ranked by the low end of its interval, so that one bad day does not lead."""
+    """Rank by cost, or by the rate's lower bound so that one bad day does not come first."""
     with window(scope) as (reader, runs):
         names = flaky_tests(reader, runs, trunk := trunk_history(scope, runs))
         records = reader.records(runs, names)
@@ -60,7 +60,7 @@ def rank(scope: HistoryScope, *, by_cost: bool) -> Ranking:
 
 
 def flaky_tests(reader: Reader, runs: Sequence[Run], trunk: TrunkHistory) -> dict[int, str]:
-    """Those that have passed on a retry, or may have failed between passes on trunk."""
+    """Return the tests that passed on a retry, or may have failed between passes on trunk."""
     names = reader.failing_tests(runs, then_passed=True) | _with_isolated_failures(
         reader, runs, trunk
     )
@@ -76,7 +76,7 @@ def flaky_tests(reader: Reader, runs: Sequence[Run], trunk: TrunkHistory) -> dic
 def _with_isolated_failures(
     reader: Reader, runs: Sequence[Run], trunk: TrunkHistory
 ) -> dict[int, str]:
-    """Going by failures alone, since reading every result of every failing test would be slow."""
+    """Find candidates from failures alone, since reading all their results would be slow."""
     reported = {run.commit for run in runs}
     places = {commit: n for n, commit in enumerate(c for c in trunk.commits if c in reported)}
     failed = defaultdict(set)
@@ -113,7 +113,7 @@ def search(scope: HistoryScope, error: str) -> list[ErrorGroup]:
 
 @contextmanager
 def window(scope: HistoryScope) -> Iterator[tuple[Reader, list[Run]]]:
-    """Newest first."""
+    """Open the store, and yield a reader and the runs in scope, newest first."""
     with opened(scope.settings.db, scope.project) as store, store.reading() as connection:
         reader, start = Reader(connection), time.time() - (scope.since or DAYS * DAY)
         runs = [
@@ -151,7 +151,7 @@ def trunk_history(scope: HistoryScope, runs: Sequence[Run]) -> TrunkHistory:
 
 
 def trunk_commits(scope: HistoryScope, runs: Sequence[Run]) -> list[str]:
-    """Newest first: by ancestry or, where git lacks the commits, by the time of their runs."""
+    """List trunk's commits, newest first: by ancestry, or by run time if git lacks them."""
     name = scope.settings.trunk
     tip = git.trunk_tip(scope.project, name)
     line = (

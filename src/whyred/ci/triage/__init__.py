@@ -1,1 +1,1 @@
-"""Whose fault a commit's failures are: gather the evidence, and hand it to `policy.triage`."""
+"""Decide which of a commit's failures it caused. `workflow` gathers evidence for `rules`."""

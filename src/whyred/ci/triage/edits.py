@@ -10,7 +10,7 @@ PLAIN = ("--no-color", "--no-ext-diff", "--no-renames", "--no-relative")
 
 
 def sides(project: Path, base: str, commit: str) -> list[str] | None:
-    """As `git diff` takes them. None if this clone lacks one."""
+    """Return the arguments for `git diff`, or None if this clone lacks either commit."""
     head = git.without_edits(commit)
     if not (git.resolved(project, base) and git.resolved(project, head)):
         return None
@@ -26,7 +26,7 @@ def edits_between(project: Path, base: str, commit: str) -> tuple[FileDiff, ...]
 
 
 def paths_by_commit(project: Path, newest: str, most: int) -> dict[str, list[str]]:
-    """Along first parents."""
+    """Return the paths that each commit changed, following first parents."""
     options = (*PLAIN, "--first-parent", "-m", "--name-only", "--format=%x00%H", f"-{most}")
     log = git.output(project, "-c", "core.quotePath=false", "log", *options, newest, "--") or ""
     entries = (list(filter(None, entry.split("\n"))) for entry in log.split("\0")[1:])
@@ -39,5 +39,5 @@ def _edit(diff: str) -> FileDiff:
     removed, added = (
         "\n".join(line[1:] for line in hunks.split("\n") if line[:1] == sign) for sign in "-+"
     )
-    path = names[: len(names) // 2].strip('"')  # The line has it twice.
+    path = names[: len(names) // 2].strip('"')  # The header line names the path twice.
     return FileDiff(path, removed, added, header.startswith("deleted file"))

@@ -22,7 +22,7 @@ MOST_PUSHES, MOST_COMMITS, MOST_OTHER_RUNS = 20, 200, 2000
 def inspect(
     reader: Reader, project: Path, records: Sequence[Record], lineage: Lineage, policy: TriageRules
 ) -> ChangeFacts:
-    """`records` are the commit's own, which come first, and its evidence."""
+    """Gather the facts. `records` holds the commit's own records first, then trunk's."""
     if not records:
         return ChangeFacts()
     commit = records[0].run.commit
@@ -41,7 +41,7 @@ def inspect(
 
 
 def _broken(reader: Reader, own: Sequence[Record]) -> dict[str, str]:
-    """Only a test's latest diagnosis on this very commit counts."""
+    """Return the tests whose latest diagnosis on this commit found them broken."""
     commit, names = own[0].run.commit, reader.failing_tests([record.run for record in own])
     stored = (each for each in reader.diagnoses(names, commit)[::-1] if each.commit == commit)
     return {
@@ -54,7 +54,7 @@ def _broken(reader: Reader, own: Sequence[Record]) -> dict[str, str]:
 def _recent_jobs(
     reader: Reader, project: Path, own: Sequence[Record], lineage: Lineage
 ) -> RecentJobs:
-    """Empty if every job that trunk has had lately has reported."""
+    """Return the recent jobs, or an empty value if all of trunk's have reported here."""
     line = (*lineage.before, *lineage.unplaced)[:MOST_COMMITS]
     on_trunk = runs_by_commit(reader.runs_on(line))
     pushed = [commit for commit in line if commit in on_trunk][:MOST_PUSHES]
@@ -82,7 +82,7 @@ def _recent_jobs(
 
 
 def _is_of_change(run: Run, own: Run) -> bool:
-    """An earlier push of the same change may have been cancelled before all its jobs ran."""
+    """Detect earlier pushes of the change, which may have been cancelled before all jobs ran."""
     if run.pull_request and own.pull_request:
         return run.pull_request == own.pull_request
     return run.commit == own.commit or run.branch == own.branch
@@ -91,7 +91,7 @@ def _is_of_change(run: Run, own: Run) -> bool:
 def _lost(
     reader: Reader, own: Sequence[Record], records: Sequence[Record], lineage: Lineage
 ) -> Iterator[tuple[str, str, tuple[str, ...]]]:
-    """A test moves between shards, so each family of jobs is compared as a whole."""
+    """Yield the missing tests. Whole job families are compared, as tests move between shards."""
     families = defaultdict[str, dict[str, list[Record]]](lambda: defaultdict(list))
     for record in records:
         families[jobs.family(record.run.job)][record.run.commit].append(record)
@@ -102,7 +102,7 @@ def _lost(
             continue
         new_runs, old_runs = ([r.run for r in some] for some in (ours, by_commit[old]))
         slow = {t for r in ours for f in r.files if f.slowness for t in f.slowness.tests}
-        # A file that fails to load is listed as a test only until it is mended.
+        # A file that fails to load is listed as a test only until it is fixed.
         failed = reader.failing_tests(old_runs).values()
         if gone := set(reader.test_names(old_runs, but_not=new_runs)).difference(slow, failed):
             tests = without_successors(gone, reader.test_names(new_runs))
@@ -110,7 +110,7 @@ def _lost(
 
 
 def _can_compare(ours: Sequence[Record], theirs: Sequence[Record]) -> bool:
-    """Only if each of our jobs has run to its end, and names every test that it ran."""
+    """Return whether each of our jobs ran to its end and names every test that it ran."""
     names, earlier = ({record.run.job for record in some} for some in (ours, theirs))
     whole = {
         record.run.job

@@ -1,4 +1,4 @@
-"""Ask git for the base, and for the commits that do not hold the change."""
+"""Ask git for the base, and for the commits that do not contain the change."""
 
 import re
 from bisect import bisect_left
@@ -15,7 +15,7 @@ _REVERTS = re.compile(r"This reverts commit ([\da-f]{7,64})")
 
 
 def find_base(project: Path, where: Origin, trunk: str | None) -> str | None:
-    """Where the commit left trunk or, if it is on trunk, its parent."""
+    """Return the commit's merge base with trunk, or its parent if it is on trunk."""
     commit = git.without_edits(where.commit or "")
     if not git.resolved(project, commit):
         return None
@@ -33,7 +33,7 @@ def find_base(project: Path, where: Origin, trunk: str | None) -> str | None:
 
 
 def _stated_base(project: Path, commit: str, parents: list[str], where: Origin) -> str | None:
-    """Where git cannot compare the commit with trunk, the CI service may have said enough."""
+    """Return the base according to the CI service, for when git cannot compare with trunk."""
     if parents[1:] and (where.is_trial_merge or parents[1] == where.head):
         return parents[0]
     if parents and where.is_one_commit and commit == where.head:
@@ -45,7 +45,7 @@ def _stated_base(project: Path, commit: str, parents: list[str], where: Origin) 
 
 
 def trace(project: Path, commit: str, base: str, trunk: str | None) -> Lineage:
-    """A base that git does not know stands alone."""
+    """Return the commits around the base, or only the base if git does not know it."""
     if not git.resolved(project, base):
         return Lineage((base,))
     most = f"--max-count={MOST_COMMITS}"
@@ -72,7 +72,7 @@ def _is_on_first_parents(project: Path, commit: str, trunk: str) -> bool:
 
 
 def _until_landing(project: Path, commit: str, base: str, after: list[str]) -> Iterator[str]:
-    """A squashed or rebased landing has another name, so it is known by the lines that it edits."""
+    """Yield trunk's commits up to the change's landing, spotting a squash by its edited lines."""
     head = git.resolved(project, git.without_edits(commit))
     if not (after and head):  # Without the change, any later commit could be its landing.
         return iter(())
@@ -96,14 +96,17 @@ def _until_landing(project: Path, commit: str, base: str, after: list[str]) -> I
 
 
 def _edits(diff: str) -> set[str]:
-    """The lines added; or, if it only removes, those removed."""
+    """Return the lines that a diff adds, or those that it removes if it adds none."""
     edited = [line for line in diff.split("\n") if not line.startswith(("+++ ", "--- "))]
     added, removed = ({e for e in edited if e[:1] == sign and e[1:].strip()} for sign in "+-")
     return added or removed
 
 
 def _reverted(project: Path, line: Sequence[str]) -> Iterator[frozenset[str]]:
-    """`line` is first parents, oldest first. A merge may bring in the change, or its revert."""
+    """Yield the commits between each reverted change and its revert; either may be in a merge.
+
+    `line` holds first parents, oldest first.
+    """
     span = [line[-1], *([f"^{line[0]}^"] if git.resolved(project, f"{line[0]}^") else [])]
     grep = ("--fixed-strings", "--grep=This reverts commit", "--format=%x00%H %B")
     place = {commit: n for n, commit in enumerate(line)}

@@ -1,4 +1,4 @@
-"""Whose fault a commit's failures are."""
+"""The evidence for triage, and its results."""
 
 from typing import Literal
 
@@ -16,13 +16,13 @@ Step = Literal[
 
 
 class Lineage(Struct, frozen=True):
-    """The commits that do not hold the change. Without a base, there are none."""
+    """The commits that do not contain the change. It is empty if there is no base."""
 
     before: tuple[str, ...] = ()  # The base, then its first parents
     after: tuple[str, ...] = ()  # Trunk since the base, oldest first, until the change landed
-    unplaced: tuple[str, ...] = ()  # On trunk, where git cannot say how they relate; newest first
+    unplaced: tuple[str, ...] = ()  # Trunk commits whose ancestry git lacks, newest first
     reverted: tuple[frozenset[str], ...] = ()  # Each from a landing until just before its revert
-    corrected: frozenset[str] = frozenset()  # Those that the very next commit took back or reworked
+    corrected: frozenset[str] = frozenset()  # Reverted or reworked by the very next commit
 
     @property
     def base(self) -> str | None:
@@ -30,12 +30,12 @@ class Lineage(Struct, frozen=True):
 
     @property
     def commits(self) -> tuple[str, ...]:
-        """The nearest to the base first, more or less."""
+        """Return all the commits, roughly nearest to the base first."""
         return (*self.before[:1], *self.after, *self.before[1:], *self.unplaced)
 
 
 class RerunResults(Struct, frozen=True):
-    """Runs of one test on one version of the code."""
+    """The runs of one test on one version of the code."""
 
     passes: int = 0
     failures: tuple[Signature, ...] = ()
@@ -50,7 +50,7 @@ class Rerun(Struct, frozen=True):
     with_change: RerunResults = RerunResults()
     without: RerunResults = RerunResults()
     in_suite: RerunResults = RerunResults()  # Without the change, if it always fails alone there
-    obstacle: str = ""  # Why it proves nothing
+    obstacle: str = ""  # Why the rerun proves nothing
     is_partial: bool = False  # Some of the change is in the environment, and so on both sides.
 
 
@@ -58,18 +58,18 @@ class Ruling(Struct, frozen=True):
     kind: Class
     evidence: str
     step: Step
-    commits: tuple[str, ...] = ()  # Those that the evidence is from
+    commits: tuple[str, ...] = ()  # The commits that the evidence comes from
 
 
 class Triaged(Struct, frozen=True):
-    """A test's failure in a job or, without a test, the job's own."""
+    """A test's failure in a job, or the job's own failure if `test` is None."""
 
     job: str
     test: str | None
     error: str
     ruling: Ruling
     source: str = ""  # The file that reports it
-    cd: str = ""  # The `cd` that a command about its test needs
+    cd: str = ""  # The prefix that leads a command to its test's project
 
     @property
     def blocks(self) -> bool:
@@ -79,7 +79,7 @@ class Triaged(Struct, frozen=True):
 class Triage(Struct, frozen=True):
     commit: str
     base: str | None
-    jobs: tuple[str, ...]  # All that have reported
+    jobs: tuple[str, ...]  # All jobs that have reported
     failures: tuple[Triaged, ...]
     retried: tuple[Triaged, ...] = ()  # Failed, and then passed on this very commit
     notes: tuple[str, ...] = ()
@@ -95,7 +95,7 @@ def short(commit: str) -> str:
 
 
 class FileDiff(Struct, frozen=True):
-    """Of one file. A file that moved is removed in one place and added in another."""
+    """The edits to one file. A moved file appears as one deletion and one addition."""
 
     path: str
     removed: str = ""  # The lines
@@ -106,16 +106,16 @@ class FileDiff(Struct, frozen=True):
 class Push(Struct, frozen=True):
     """An earlier commit on trunk that has results."""
 
-    paths: frozenset[str]  # That changed since the push before it
+    paths: frozenset[str]  # Changed since the previous push
     at: float  # When its first job reported
-    jobs: dict[str, float]  # When each first reported
+    jobs: dict[str, float]  # When each job first reported
 
 
 class RecentJobs(Struct, frozen=True):
-    """Which jobs have run lately."""
+    """The jobs that have run lately, on trunk and on other changes."""
 
     pushes: tuple[Push, ...] = ()  # Newest first
-    other_changes: tuple[frozenset[str], ...] = ()  # The jobs of each
+    other_changes: tuple[frozenset[str], ...] = ()  # The jobs of each other change
     with_tests: frozenset[str] = frozenset()
 
 
@@ -129,8 +129,10 @@ class MissingTests(Struct, frozen=True):
 
 
 class ChangeFacts(Struct, frozen=True):
+    """What git and the history say about a change, apart from its results."""
+
     edits: tuple[FileDiff, ...] | None = None  # Since the base; None if they are not known
     recent_jobs: RecentJobs = RecentJobs()
     lost: tuple[MissingTests, ...] = ()
     broken: dict[str, str] = {}  # By test, the exception with which a diagnosis always saw it fail
-    may_set_rules: bool = False  # Whether the settings and the quarantine could be its own
+    may_set_rules: bool = False  # The change may have edited the settings or the quarantine.

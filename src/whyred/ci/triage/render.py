@@ -1,4 +1,4 @@
-"""A triage for the terminal, for programs, and for a pull request or a job summary."""
+"""Render a triage as text, as JSON, and as Markdown for a pull request or job summary."""
 
 import shlex
 from collections import Counter
@@ -10,7 +10,7 @@ from whyred.ci.triage.model import Class, Ruling, Step, Triage, Triaged, short
 from whyred.core.markdown import code, escaped
 from whyred.core.text import Row, count, plain, styled, table, wrapped
 
-MOST_SHOWN = 30  # Of one class, in a terminal
+MOST_SHOWN = 30  # Failures of one class, in a terminal
 LONGEST_MARKDOWN, LONGEST_NAME = 60_000, 300  # A comment on GitHub holds 65,536 characters.
 TITLES: dict[Class, str] = {
     "new": "New: not seen without this change",
@@ -63,7 +63,7 @@ def _noun(ruling: Ruling) -> str:
 
 
 def command(failure: Triaged) -> str | None:
-    """Only pytest's tests can be diagnosed or rerun."""
+    """Return the command to run next, if any. Only pytest's tests can be diagnosed or rerun."""
     if not (failure.test and ".py::" in failure.test):
         return None
     if failure.ruling.step == "rerun":
@@ -122,7 +122,7 @@ def as_markdown(done: Triage) -> str:
 def sections(
     done: Triage, taken: int, more: Callable[[Triaged], list[str]] = lambda _: []
 ) -> list[str]:
-    """What blocks comes first, so that it is the last to be left out. `more` adds lines to each."""
+    """Render the failures, blocking ones first so they are cut last. `more` adds lines to each."""
     groups = [(TITLES[kind], some, some[0].blocks) for kind, some in _by_class(done)]
     groups += [("Passed on a retry", list(done.retried), False)] * bool(done.retried)
     parts, room = [], LONGEST_MARKDOWN - taken

@@ -25,7 +25,7 @@ from whyred.trials.other_checkout import run_pytest
 
 FEWEST_RUNS, MOST_RUNS = 5, 20  # On each side
 NO_SUCH_TEST = 4  # pytest's status
-# What tests read from the checkout. Any other change may live in the environment, on both sides.
+# Files that tests read from the checkout. Other changes may be installed, and affect both sides.
 IN_CHECKOUT = re.compile(r"\.(pyi?|md|rst|txt|json|csv|html|sql)$|(^|/)(tests?|testing|docs?)/")
 INSTALLED = re.compile(
     r"(^|/)(setup|noxfile)\.py$|requirements|constraints|CMakeLists|package(-lock)?\.json$"
@@ -42,7 +42,8 @@ def rerun_unknown(setup: Setup, done: Triage, progress: Callable[[str], None]) -
     head = done.commit
     if head != git.without_edits(head):
         who = ("-c", "user.name=whyred", "-c", "user.email=whyred@example.invalid")
-        head = (git.output(top, *who, "stash", "create") or "").strip()  # It stashes nothing.
+        # This leaves the stash alone.
+        head = (git.output(top, *who, "stash", "create") or "").strip()
     if missing := [each for each in (head, done.base) if not git.resolved(setup.project, each)]:
         raise UsageError(f"this clone lacks {missing[0]}", "fetch it, or leave out --rerun")
     changed = git.paths(top, "diff", "--name-only", done.base, head)
@@ -100,7 +101,7 @@ def _is_enough(ours: RerunResults, theirs: RerunResults) -> bool:
 
 
 def _entry_of(test: str, entries: list[Entry]) -> Entry | None:
-    """None if the test did not run."""
+    """Return the test's worst entry, or None if it did not run."""
     ids = set(map(identity, AliasResolver([entry.test for entry in entries]).ids([test])))
     own = [entry for entry in entries if identity(entry.test) in ids]
     ran = max(own, key=lambda entry: entry.status, default=None)

@@ -1,4 +1,4 @@
-"""The settings and the quarantine by which a change is judged: never its own edits to them."""
+"""Load the settings and quarantine that judge a change, ignoring the change's edits to them."""
 
 import os
 import tempfile
@@ -21,11 +21,11 @@ class BaseRules(NamedTuple):
     policy: TriageRules
     quarantine: tuple[Quarantined, ...]
     notes: tuple[str, ...] = ()
-    may_be_own: bool = False  # git lacks the base, so we cannot tell.
+    may_be_own: bool = False  # git lacks the base, so the change may have edited them.
 
 
 def without_change(project: Path, settings: Settings, base: str | None, commit: str) -> BaseRules:
-    """What the change does not edit is read from the checkout, since git may not track it."""
+    """Read edited files from the base, and others from the checkout as they may be untracked."""
     own = BaseRules(settings.triage, quarantine_of(project, settings))
     if not base:
         return own
@@ -33,7 +33,7 @@ def without_change(project: Path, settings: Settings, base: str | None, commit: 
         return own._replace(may_be_own=True)
     top = repository_of(project)
     with tempfile.TemporaryDirectory(prefix="whyred-") as name:
-        mirror = Path(name)  # It gets the files that count, laid out as in the repository.
+        mirror = Path(name)  # It gets copies of those files, laid out as in the repository.
         (mirror / ".git").mkdir()
         (folder := mirror / project.relative_to(top)).mkdir(parents=True, exist_ok=True)
 
@@ -58,7 +58,7 @@ def without_change(project: Path, settings: Settings, base: str | None, commit: 
                 else:  # No change can edit a file outside the repository.
                     path = project / settings.quarantine.file
                 listed += read_quarantine(path)
-        except UsageError:  # The change may be mending that very file.
+        except UsageError:  # The change may be fixing that very file.
             return own._replace(may_be_own=True)
     edited = [
         what

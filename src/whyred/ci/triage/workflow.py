@@ -1,4 +1,4 @@
-"""From the user's request to a triage."""
+"""Gather the evidence for a triage from git and the history, and apply the rules."""
 
 import dataclasses
 import os
@@ -45,7 +45,7 @@ def triage(
     only: tuple[str, ...] = (),
     rerun: Rerunner | None = None,
 ) -> Triage:
-    """With `only`, just the jobs that match."""
+    """Triage a commit's failures, in all jobs or in those that match `only`."""
     where = origin.origin(project, given)
     if not where.commit:
         raise UsageError("which commit? This is no git checkout", "pass --commit and --base")
@@ -70,10 +70,10 @@ class TriageEvidence:
     notes: list[str]
     change: ChangeFacts
     project: Path
-    start: Path  # Where its advice will be typed
+    start: Path  # The folder in which the user will type the advice
 
     def until(self, moment: float) -> "TriageEvidence":
-        """Without the commit's later runs."""
+        """Return a copy without the commit's runs from that moment on."""
         kept = [r for r in self.records if r.run.commit != self.commit or r.run.at < moment]
         return dataclasses.replace(self, records=kept)
 
@@ -94,7 +94,7 @@ class TriageEvidence:
         return replace(done, failures=failures, notes=(*done.notes, *self.notes))
 
     def _located(self, failure: Triaged) -> Triaged:
-        """In a monorepo, the advice must be followed in the test's own project."""
+        """Point the advice at the test's own project, which matters in a monorepo."""
         test, source = failure.test or "", failure.source
         if ".py::" not in test or not (cd := cd_prefix(test, self.project, self.start)):
             return failure
@@ -114,7 +114,7 @@ def collect(
     *,
     is_on_change: bool = False,
 ) -> TriageEvidence:
-    """`is_on_change`: the checkout and its settings are the commit's, which may not have landed."""
+    """Gather the evidence. `is_on_change` means that the commit is checked out in `project`."""
     commit, name = where.commit or "", where.target or settings.trunk or where.trunk
     tip = git.trunk_tip(project, name)
     base = base or ancestry.find_base(project, where, tip)
@@ -148,7 +148,7 @@ def collect(
 
 
 def gather(reader: Reader, own: list[Run], lineage: Lineage, policy: TriageRules) -> list[Record]:
-    """No more than the rules will look at, so that the size of the store does not matter."""
+    """Load only the records that the rules will use, so the store's size does not matter."""
     failing = reader.failing_tests(own)
     found = reader.records(own, failing)
     families = {jobs.family(run.job) for run in own}
@@ -170,7 +170,7 @@ def gather(reader: Reader, own: list[Run], lineage: Lineage, policy: TriageRules
 
 
 def _checked(project: Path, base: str, commit: str) -> str:
-    """A branch that has moved on stands for the place where the commit left it."""
+    """Resolve --base. For a branch that has moved on, use its merge base with the commit."""
     known, head = git.resolved(project, base), git.resolved(project, git.without_edits(commit))
     if head and not known and not re.fullmatch(r"[\da-f]{7,64}", base):
         raise UsageError(f"git does not know {base}", "check --base, or fetch that branch")
@@ -186,7 +186,7 @@ def _checked(project: Path, base: str, commit: str) -> str:
 def _earlier_on_trunk(
     reader: Reader, own: list[Run], lineage: Lineage, branches: list[str]
 ) -> tuple[str, ...]:
-    """What ran before the change first did cannot hold it."""
+    """Return trunk commits that ran before the change first did, and so cannot contain it."""
     first, known = min(run.at for run in own), {own[0].commit, *lineage.commits}
     runs = [run for each in branches for run in reader.latest_runs(MOST_UNPLACED, branch=each)]
     earlier = (run.commit for run in runs if run.at < first and run.pull_request is None)

@@ -1,4 +1,4 @@
-"""Throwaway checkouts, whose tests import their own code and not the user's working tree."""
+"""Make temporary checkouts whose tests import their own code, not the user's working tree."""
 
 import os
 import shutil
@@ -14,7 +14,7 @@ from whyred.core.errors import UsageError
 
 @contextmanager
 def worktree(top: Path, commit: str) -> Iterator[Path]:
-    """Outside the project, whose settings pytest would find above it. No git hook runs."""
+    """Check out a commit without hooks, outside the project so pytest ignores its settings."""
     folder = Path(tempfile.mkdtemp(prefix="whyred-")).resolve()
     tree, quiet = folder / top.name, ("-c", f"core.hooksPath={os.devnull}")
     try:
@@ -35,7 +35,7 @@ def worktree(top: Path, commit: str) -> Iterator[Path]:
 
 
 def import_roots(top: Path, python: Path, changed: Sequence[str]) -> list[Path]:
-    """Relative to `top`: where the changed packages are, and what an editable install points at."""
+    """Return the folders of changed packages and editable installs, relative to `top`."""
     script = "import sys; sys.stdout.buffer.write('\\0'.join(sys.path).encode(errors='replace'))"
     listed = subprocess.run([python, "-c", script], capture_output=True, stdin=subprocess.DEVNULL)
     entries = (Path(each).resolve() for each in listed.stdout.decode().split("\0") if each)

@@ -1,1 +1,1 @@
-"""Alembic's scripts. A released one never changes."""
+"""Alembic's migration scripts. A released script must never change."""

@@ -1,4 +1,4 @@
-"""Share tests out by their times, and give each collected test exactly one shard."""
+"""Balance tests across shards by time, and assign each collected test to exactly one shard."""
 
 import heapq
 import re
@@ -11,11 +11,11 @@ from whyred.ci.shards.model import MOST_SHARDS, Measurement, Plan, Shard
 from whyred.core.ids import file_of, function_of, identity
 
 MOST_SWAPS, TOLERANCE = 2000, 1e-6  # The second is in seconds.
-Units = dict[str, list[str]]  # What stays together, and its tests
+Units = dict[str, list[str]]  # The tests of each file, function or case that stays in one shard
 
 
 def make_plan(timings: Mapping[str, Measurement], count: int) -> Plan:
-    """A file stays whole unless it is longer than a shard should be; so does a function."""
+    """Plan `count` shards, splitting a file or function only if it exceeds a shard's share."""
     seconds = {test: timing.seconds for test, timing in timings.items()}
     ideal = sum(seconds.values()) / count
     units = _units(
@@ -32,7 +32,7 @@ def make_plan(timings: Mapping[str, Measurement], count: int) -> Plan:
 
 
 def plan_for_target(timings: Mapping[str, Measurement], target: float) -> Plan:
-    """The fewest shards that meet it, or that get as close as the longest test allows."""
+    """Plan the fewest shards that meet the target, or the longest test's time if higher."""
     times = [timing.seconds for timing in timings.values()]
     target = max([target, *times])
     count = min(max(ceil(sum(times) / target), 1), MOST_SHARDS)
@@ -44,10 +44,10 @@ def plan_for_target(timings: Mapping[str, Measurement], target: float) -> Plan:
 
 
 def assign(tests: Sequence[str], plan: Plan | None, count: int) -> list[int]:
-    """Each test's shard, from 0. Every shard works this out alone, and they must agree.
+    """Return each test's shard, counted from 0.
 
-    So it depends neither on the order of the tests, nor on parameters in ids that the plan lacks,
-    which may differ at each collection.
+    Every shard computes this alone and all must agree. So the result depends neither on the order
+    of the tests, nor on parameters that the plan lacks, which may change at each collection.
     """
     shards = plan.shards if plan else ()
     planned = {identity(unit): n for n, shard in enumerate(shards) for unit in shard.units}
@@ -76,7 +76,7 @@ def assign(tests: Sequence[str], plan: Plan | None, count: int) -> list[int]:
 
 
 def _wider(function: str, file: str) -> Iterator[str]:
-    """The function, its classes and its file: JUnit's names do not tell a class from a file."""
+    """Yield the function, its classes and its file, which JUnit's names do not tell apart."""
     while len(function) >= len(identity(file)):
         yield function
         if "." not in function:
@@ -101,7 +101,7 @@ def _units(
 
 
 def _are_numbered(cases: Iterable[str]) -> bool:
-    """pytest numbers what it cannot name, as `pair0`. From a set, that is any of the values."""
+    """Detect ids such as `pair0`, which may stand for another value at each collection."""
     words = {word for case in cases for word in re.split(r"[\[\]-]", case)}
     return any(re.fullmatch(r".*\D0", word) and f"{word[:-1]}1" in words for word in words)
 
@@ -124,7 +124,7 @@ def _longest_first(sizes: Mapping[str, float], loads: Sequence[float]) -> list[l
 
 
 def _balanced(sizes: Mapping[str, float], count: int) -> list[list[str]]:
-    """Longest first; then the longest bin trades with others, for as long as that shortens it."""
+    """Pack longest first, then swap units out of the longest bin while that shortens it."""
     bins = [
         sorted((sizes[name], name) for name in names)
         for names in _longest_first(sizes, [0.0] * count)
@@ -147,7 +147,7 @@ Unit = tuple[float, str]
 
 
 def _best_swap(heavy: list[Unit], light: list[Unit], gap: float) -> list[Unit] | None:
-    """One unit to give, and perhaps one to take, which come closest to halving the gap."""
+    """Return the unit to give, and perhaps one to take, that come closest to halving the gap."""
     best, miss = None, gap / 2 - TOLERANCE
     for given in heavy if miss > 0 else ():
         at = bisect_left(light, (given[0] - gap / 2, ""))

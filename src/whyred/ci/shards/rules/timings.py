@@ -1,4 +1,4 @@
-"""Times and memory from the history; the slow list; and tests that will not fit a runner."""
+"""Derive test times, the slow list and memory warnings from the history's records."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,18 +10,18 @@ from whyred.ci.shards.model import Measurement, MemoryWarning
 from whyred.core.ids import identity
 from whyred.reports.contents import Entry, Status
 
-SAMPLES = 3  # The median of so many stands up to one odd run.
-LATEST_COMMITS = 3  # A test that none of these has run is gone.
+SAMPLES = 3  # The median of three ignores one outlier.
+LATEST_COMMITS = 3  # A test that ran on none of these counts as removed.
 SLOW_WORDS = {"slow", "fast"}
 
 
 def variant(job: str) -> str:
-    """`test`, `test 2/4` and `test (slow)` share their times, and so their slow list."""
+    """Return the name under which `test`, `test 2/4` and `test (slow)` share their times."""
     return " ".join(word for word in jobs.family(job).split() if word not in SLOW_WORDS)
 
 
 def timings(records: Sequence[Record]) -> dict[str, Measurement]:
-    """`records` are oldest first. A skip is no measurement, and a failure only a last resort."""
+    """Measure tests from records, oldest first. Failures count only if a test never passed."""
     commits = defaultdict[str, dict[str, None]](dict)
     for record in records[::-1]:
         commits[jobs.family(record.run.job)][record.run.commit] = None
@@ -43,7 +43,7 @@ def timings(records: Sequence[Record]) -> dict[str, Measurement]:
 def slow_list(
     records: Sequence[Record], enter: float, leave: float, start: Iterable[str] | None = None
 ) -> set[str]:
-    """A test leaves only when it is measured to be quick, so each run hands its list on."""
+    """Update `start`, or the latest run's list. A test leaves only once measured as quick."""
     lists = [file.slowness.tests for r in records for file in r.files if file.slowness]
     slow = {
         identity(test): test
@@ -62,7 +62,7 @@ def slow_list(
 def memory_warnings(
     sizes: Mapping[str, int], by_job: Mapping[str, Sequence[Record]]
 ) -> Iterator[MemoryWarning]:
-    """A job that has not run a test yet, as a nightly one may not have, goes by the others."""
+    """Yield the tests that exceed a runner's memory, using other jobs' peaks where needed."""
     measured = {job: timings(records) for job, records in by_job.items()}
     worst: dict[str, tuple[int, str]] = {}
     for job, some in measured.items():
@@ -88,5 +88,5 @@ def _by_test(records: Iterable[Record]) -> dict[str, list[Entry]]:
 
 
 def _passing(entries: Iterable[Entry]) -> list[float]:
-    """pytest's log gives no times, and so says 0."""
+    """Return the times of passes, except the zeros from pytest's log, which gives no times."""
     return [e.seconds for e in entries if e.status == Status.PASSED and e.seconds]

@@ -1,4 +1,4 @@
-"""Jobs, shards and tests that should have reported, and have not."""
+"""Report the jobs, shards and tests that should have results and have none."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""The one function that says which of a commit's failures are its own."""
+"""Classify all of a commit's failures."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -27,7 +27,7 @@ from whyred.reports.contents import Entry, Signature, Status
 from whyred.reports.similarity import is_generic, same_as
 
 UNKNOWN_CHANGE = ChangeFacts()
-FEW_REMOVED = 5  # Tests that a change may well remove
+FEW_REMOVED = 5  # The number of tests that a change may plausibly remove
 CLASSES = (*BLOCKING, "broken-trunk", "flaky", "quarantined", "unstable")
 
 
@@ -40,9 +40,9 @@ def triage(
     reruns: Mapping[str, Rerun] = MappingProxyType({}),
     change: ChangeFacts = UNKNOWN_CHANGE,
 ) -> Triage:
-    """Records that are neither of the commit nor of its lineage's window are ignored.
+    """Classify the commit's failures, given the quarantine entries that are in force.
 
-    `quarantine` is the entries that are in force.
+    Records outside the commit and the window of its lineage are ignored.
     """
     by_run = {record.run: record for record in records}
     own, families = defaultdict(list), defaultdict(list)
@@ -65,7 +65,7 @@ def triage(
     failures += [each for each in lost_tests(change) if jobs.family(each.job) not in cut_short]
 
     def is_unstable(job: str) -> bool:
-        """Where the change may have listed the job itself, trunk must bear that out."""
+        """If the change may have listed the job itself, also require a failure on trunk."""
         on_trunk = families[jobs.family(job)]
         is_borne_out = any(record.has_failures or unexplained_log(record) for record in on_trunk)
         return jobs.matches(job, policy.unstable_jobs) and (
@@ -116,7 +116,7 @@ class _JobTriage:
         return [self._triaged(test, None) for test in passed]
 
     def _tries(self, test: str) -> list[tuple[Record, Entry]]:
-        """An attempt that skips the test, or leaves it out, does not undo an earlier failure."""
+        """Return the test's tries. An attempt that skips or omits it undoes no earlier failure."""
         found: list[tuple[Record, Entry]] = []
         for record in self.attempts:
             entry = record.entries.get(test)
@@ -159,7 +159,7 @@ class _JobTriage:
         return Triaged(self.name, test, str(signature), ruling, self.sources[failed[-1][0].run])
 
     def _always_fails(self, test: str, signature: Signature) -> bool:
-        """A diagnosis of another failure, such as a missing service, says nothing of this one."""
+        """Return whether a diagnosis found the test broken with this same exception."""
         if (exception := self.change.broken.get(test)) is None:
             return False
         return not (exception and signature.exception) or signature.exception.endswith(exception)
@@ -176,7 +176,7 @@ class _JobTriage:
         )
 
     def _own_failure(self, of_tests: Sequence[Triaged]) -> Iterator[Triaged]:
-        """Whatever keeps the failing tests from being the whole story."""
+        """Yield the job's own failure, if its failing tests may not be all that went wrong."""
         if (file := unexplained_log(self.latest)) and file.ending:
             ruling = rule_on_ending(file.ending, self.attempts, self.trunk)
             where = f"{file.path}:{file.ending.number}" if file.ending.number else ""
@@ -203,6 +203,6 @@ class _JobTriage:
 
 
 def _source(record: Record) -> str:
-    """The file that reports its failures, if there is only one."""
+    """Return the file that reports the run's failures, if there is only one."""
     sources = [file.path for file in record.files if file.counts.failed or file.counts.error]
     return sources[0] if len(sources) == 1 else ""

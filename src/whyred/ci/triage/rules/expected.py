@@ -1,4 +1,4 @@
-"""Which jobs should run on a change, going by those that ran on trunk."""
+"""Infer which jobs should run on a change from those that ran on trunk."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -16,13 +16,13 @@ LONGEST_DELAY, MAY_BE_RUNNING = (
     3600,
 )  # Seconds after a push's first job: a later one was scheduled.
 ALWAYS, USUALLY = 0.9, 0.8  # Shares of pushes, which allow for a lost report
-ENOUGH_CHANGES = 3  # After so many without a job, it is taken to run on trunk alone.
+ENOUGH_CHANGES = 3  # A job that this many changes lack is taken to run only on trunk.
 
 
 def absent_jobs(
     reported: Collection[str], recent_jobs: RecentJobs, edits: Sequence[FileDiff], now: float
 ) -> Iterator[tuple[str, str]]:
-    """Each job that is expected and has not reported, with the reason to expect it."""
+    """Yield each expected job that has not reported, with the reason to expect it."""
     present = set(map(jobs.whole, reported))
     areas = _areas(edit.path for edit in edits)
     for job in sorted({name for push in recent_jobs.pushes for name in push.jobs} - present):
@@ -33,14 +33,14 @@ def absent_jobs(
 
 
 def _runs_on_changes(job: str, recent_jobs: RecentJobs) -> bool:
-    """Without any sign of that, a job with no tests is more likely a deployment."""
+    """Guess whether the job runs on changes. One without tests is likely a deployment."""
     if any(job in other for other in recent_jobs.other_changes):
         return True
     return job in recent_jobs.with_tests and len(recent_jobs.other_changes) < ENOUGH_CHANGES
 
 
 def _is_removed(job: str, edits: Sequence[FileDiff]) -> bool:
-    """Whether the change takes a word of its name out of CI's own files."""
+    """Return whether the change removes a word of the job's name from the CI configuration."""
     words = [re.compile(rf"(?<![\w.]){re.escape(w)}(?![\w.])") for w in re.findall(r"[\w.]+", job)]
     return any(
         len(word.findall(edit.removed)) > len(word.findall(edit.added))
@@ -51,10 +51,10 @@ def _is_removed(job: str, edits: Sequence[FileDiff]) -> bool:
 
 
 def _since_it_began(job: str, pushes: Sequence[Push], now: float) -> list[Push]:
-    """Oldest first, and without the newest if the job may still be running there."""
+    """Return the pushes since the job was added, oldest first, except one it may be running on."""
     known = list(dropwhile(lambda push: job not in push.jobs, reversed(pushes)))
     if len(known) < len(pushes) and not any(map(CI_FILES.match, known[0].paths)):
-        known = list(reversed(pushes))  # Nothing added it then, so it had merely not been due.
+        known = list(reversed(pushes))  # No CI edit added it there, so it existed earlier too.
     without = list(takewhile(lambda push: job not in push.jobs, pushes))
     if without and any(map(CI_FILES.match, without[-1].paths)):
         return []  # That push has removed or renamed it.
@@ -64,7 +64,7 @@ def _since_it_began(job: str, pushes: Sequence[Push], now: float) -> list[Push]:
 
 
 def _why_expected(job: str, pushes: Sequence[Push], areas: frozenset[str]) -> str | None:
-    """A filter by path that lets one push through lets through any change that includes it."""
+    """Return why the job is expected, allowing for path filters, or None if it is not."""
     ran = [(_areas(p.paths), p.jobs.get(job, float("inf")) - p.at < LONGEST_DELAY) for p in pushes]
     for touched in {touched for touched, did in ran if did and touched and touched <= areas}:
         alike = [did for other, did in ran if touched <= other]
@@ -78,5 +78,5 @@ def _why_expected(job: str, pushes: Sequence[Push], areas: frozenset[str]) -> st
 
 
 def _areas(paths: Iterable[str]) -> frozenset[str]:
-    """The folders, at most two deep, or the files at the top."""
+    """Reduce paths to their folders, at most two deep. Top-level files stand for themselves."""
     return frozenset("/".join(path.split("/")[:-1][:2]) or path for path in paths)

@@ -1,4 +1,4 @@
-"""The class of a job that failed outside any test. It always blocks: tests may not have run."""
+"""Classify a job that failed outside any test. It always blocks, as tests may not have run."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from whyred.ci.triage.rules.trunk import Trunk
 from whyred.reports.contents import ENDINGS, Ending
 from whyred.reports.similarity import is_uninformative, normalized
 
-BY_CHANCE = ("timeout", "signal", "memory", "test")  # One of these proves nothing of the change.
+BY_CHANCE = ("timeout", "signal", "memory", "test")  # One such ending may be chance.
 
 
 def rule_on_ending(ending: Ending, attempts: Sequence[Record], trunk: Trunk) -> Ruling:

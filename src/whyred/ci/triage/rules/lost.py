@@ -1,4 +1,4 @@
-"""Which of the tests that have vanished from a job's reports the change has not removed."""
+"""Find the tests that are missing from a job's reports although the change did not remove them."""
 
 import re
 from collections import Counter
@@ -20,19 +20,20 @@ _RUNNER = re.compile(r"\b(pytest|jest|vitest|whyred run|(npm|yarn|go|cargo|make)
 _DECLARATION = re.compile(
     r"\b(it|test|describe|context|suite|specify|scenario|Run|DisplayName|TEST\w*)\b|^\s*[\"'`\[]|[])]\("
 )
-_MARK = re.compile(r"pytest\.mark\.(?!parametrize)")  # It may have a job leave the test out.
+# A new marker may deselect the test in this job.
+_MARK = re.compile(r"pytest\.mark\.(?!parametrize)")
 _NUMBERS = re.compile(r"\w*\d[\w.:-]*")
 _WORD = re.compile(r"\w+")
 
 
 def without_successors(gone: Iterable[str], present: Collection[str]) -> list[str]:
-    """Cases come and go with their data, and a name may hold a time or a random id."""
+    """Drop the tests that are still present with other parameters, times or random ids."""
     shapes = set(map(_shape, present))
     return sorted(test for test in gone if _shape(test) not in shapes)
 
 
 def unexplained(lost: MissingTests) -> list[str]:
-    """A change to what the runner selects may take away any test."""
+    """Return the tests that the edits do not remove. An edit to test selection explains all."""
     edits = lost.edits or ()
     if any(_selects_tests(edit) for edit in edits):
         return []
@@ -53,7 +54,7 @@ def _selects_tests(edit: FileDiff) -> bool:
 
 
 def _removed_names(edit: FileDiff) -> Iterator[tuple[str, ...]]:
-    """Each as its words. A line that is merely edited keeps its name."""
+    """Yield the words of each name that the edit removes and does not add back."""
     yield from _names_in(edit.removed) - _names_in(edit.added)
     is_marked = len(_MARK.findall(edit.added)) > len(_MARK.findall(edit.removed))
     if edit.is_deleted or is_marked:

@@ -1,4 +1,4 @@
-"""What running a test with and without the change makes of an unknown failure."""
+"""Reclassify an unknown failure from reruns with and without the change."""
 
 from msgspec.structs import replace
 

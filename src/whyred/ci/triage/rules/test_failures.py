@@ -1,4 +1,4 @@
-"""The class of one test's failure. Whatever is not proved of trunk leaves it blocking."""
+"""Classify one test's failure. It blocks unless trunk is shown to have it too."""
 
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
@@ -11,8 +11,8 @@ from whyred.core.search import odds
 from whyred.reports.contents import Entry, Signature, Status
 from whyred.reports.similarity import is_generic, may_be_same, same_as
 
-LEAST_CHANCE = 0.005  # The chance of that many failures in a row, at its rate on trunk
-LONG_STREAK = 8  # Commits in a row that show a breakage, whatever that rate
+LEAST_CHANCE = 0.005  # Failures in a row that are less likely than this are not a flake.
+LONG_STREAK = 8  # Failing commits in a row that show a breakage, whatever the flake rate
 
 
 def rule_on(
@@ -22,7 +22,7 @@ def rule_on(
     trunk: Trunk,
     rerun: Rerun | None,
 ) -> tuple[Signature, Ruling]:
-    """Each way in which it failed must be excused. Returns the one that decides."""
+    """Rule on each of the test's errors, and return the most severe with its ruling."""
     record, rulings = trunk.record_of(test), []
     for signature in signatures or [Signature()]:
         ruling = _FailureJudge(test, signature, trunk, record).answer(in_a_row)
@@ -64,7 +64,7 @@ class _FailureJudge:
         return results is not None and not results.has_passed and self._shows(results)
 
     def _has_stayed_broken(self) -> bool:
-        """Whether it has failed up to the base more often in a row than its flaking explains."""
+        """Return whether its failures up to the base are too many in a row to be flakes."""
         shown = (self.trunk.results_on(self.test, commit) for commit in self.trunk.before)
         streak = list(takewhile(self._is_broken, filter(None, shown)))
         commits, runs = {each.commit for each in streak}, sum(len(e.entries) for e in streak)
@@ -77,14 +77,14 @@ class _FailureJudge:
         return odds.Tally(hits, len(entries))
 
     def _is_flaky(self) -> bool:
-        """A failure between passes is weaker proof than a retry, so it takes one more."""
+        """Require one more commit for failures between passes, which prove less than retries."""
         needed = self.trunk.policy.flaky_commits
         if self.isolated and len(self.isolated) + len(self.flakes) > needed:
             return True
         return len(self.flakes) >= needed and not self._is_reverted()
 
     def _is_reverted(self) -> bool:
-        """Whether it flaked only while some change was on trunk, which this one may bring back."""
+        """Return whether it flaked only under a reverted change, which this one may restore."""
         commits = {each.commit for each in self.flakes}
         spans = [span for span in self.trunk.lineage.reverted if self.base not in span]
         return bool(commits) and commits <= set[str]().union(*spans)
@@ -134,7 +134,7 @@ class _FailureJudge:
         return Ruling("broken-trunk", evidence, "await", (failing.commit,))
 
     def _is_undone(self, results: CommitResults) -> bool:
-        """Whether that commit holds a reverted change which the base does not."""
+        """Return whether that commit contains a reverted change that the base does not."""
         spans = self.trunk.lineage.reverted
         return any(results.commit in span and self.base not in span for span in spans)
 
@@ -143,7 +143,7 @@ class _FailureJudge:
         return not at_base and self.trunk.has_whole_run(self.base or "")
 
     def _as_doubtful(self) -> Ruling | None:
-        """There are signs that the change is not to blame, but they fall short."""
+        """Rule "unknown" if there are signs, but no proof, that the change is not to blame."""
         before, after = self.before, self.after
         is_vague = is_generic(self.failure)
         for theirs in before.signatures if before and not (self.flakes or self.isolated) else ():

@@ -1,4 +1,4 @@
-"""What code without the change has shown, for one job."""
+"""Answer questions about one job's results on the commits that lack the change."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -26,7 +26,7 @@ def runs_by_commit(runs: Iterable[Run]) -> dict[str, list[Run]]:
 
 
 def in_window(runs: Iterable[Run], lineage: Lineage, policy: TriageRules, now: float) -> list[Run]:
-    """Those that count as evidence: on the last so many commits of their job, or recent ones."""
+    """Return the runs that count as evidence: recent ones, or on their job's last commits."""
     by_commit = runs_by_commit(runs)
     near = set(around(lineage, policy))
     counted, kept = defaultdict[str, set[str]](set), []
@@ -47,10 +47,11 @@ def around(lineage: Lineage, policy: TriageRules) -> tuple[str, ...]:
 
 
 class Trunk:
+    """One job's view of trunk, built from its family's records within the window."""
+
     def __init__(
         self, job: str, records: Iterable[Record], lineage: Lineage, policy: TriageRules
     ) -> None:
-        """`records` are those of the job's family, within the window."""
         self.job, self.lineage, self.policy = job, lineage, policy
         self.records: dict[str, list[Record]] = defaultdict(list)
         self._failing: set[str] = set()  # Tests
@@ -75,7 +76,7 @@ class Trunk:
         return next(filter(None, (self.results_on(test, commit) for commit in commits)), None)
 
     def record_of(self, test: str) -> list[CommitResults]:
-        """On every commit in the window, if it has failed on any."""
+        """Return the test's results on each commit in the window, if it has failed on any."""
         commits = self.lineage.commits if test in self._failing else ()
         return without_false_retries(
             [*filter(None, (self.results_on(test, each) for each in commits))]
@@ -88,7 +89,7 @@ class Trunk:
         return isolated_failures([known[commit] for commit in line if commit in known], undone)
 
     def has_whole_run(self, commit: str) -> bool:
-        """Whether a test that the commit's records lack did not exist there."""
+        """Return whether the commit's runs are complete, so a test they lack did not exist."""
         records = self.records.get(commit, ())
         names = {record.run.job for record in records}
         whole = {
@@ -99,17 +100,17 @@ class Trunk:
         return bool(names) and whole == names and not jobs.missing_shards(names)
 
     def nearest_family(self) -> list[Record]:
-        """On the base, or on the nearest commit before it that has any."""
+        """Return the records of the base, or of the nearest earlier commit that has any."""
         return next(filter(None, map(self.records.get, self.before)), [])
 
     def nearest_runs(self) -> list[Record]:
-        """The job's own among `nearest_family`, or else all of those."""
+        """Return the job's own records among `nearest_family`, or else all of them."""
         records = self.nearest_family()
         return [record for record in records if record.run.job == self.job] or records
 
     @cached_property
     def usual_size(self) -> int:
-        """How many tests the job has when nothing stops it. Of shards, the smallest counts."""
+        """Return how many tests a complete run of the job has, going by its smallest shard."""
         most = 0
         for commit in (*self.lineage.before, *self.lineage.unplaced):
             whole = [record for record in self.records.get(commit, ()) if record.is_whole]
@@ -122,7 +123,7 @@ class Trunk:
         return most
 
     def may_have_stopped(self, record: Record) -> bool:
-        """At its first failure, which only a log would say."""
+        """Return whether the run may have stopped at a failure, which only a log would state."""
         return _ends_on_failure(record) and record.cases < self.usual_size
 
 
