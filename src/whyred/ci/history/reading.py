@@ -44,7 +44,8 @@ class Reader:
         """Return the matching runs, newest first."""
         fits = [runs.c.branch == branch] if branch else []
         fits += [runs.c.pull_request == pull_request] if pull_request else []
-        return self._runs(*fits, *[runs.c.at >= since] * bool(since), most=most)
+        fits += [runs.c.at >= since] if since else []
+        return self._runs(*fits, most=most)
 
     def first_runs(
         self, branches: Iterable[str], most: int, until: float | None = None

@@ -24,29 +24,29 @@ FORMAT, LONGEST_LINE = 1, 2**30
 HINT = "pass a file that `whyred store export` wrote"
 
 
-class Start(Struct, tag="whyred history"):
+class HeaderLine(Struct, tag="whyred history"):
     format: int
 
 
-class File(Struct, tag="file"):
+class FileLine(Struct, tag="file"):
     run: Run
     contents: Contents
     digest: Label
 
 
-class Diagnosis(Struct, tag="diagnosis"):
+class DiagnosisLine(Struct, tag="diagnosis"):
     kept: StoredDiagnosis
 
 
-class Noted(Struct, tag="ledger"):
+class LedgerLine(Struct, tag="ledger"):
     row: bot_log.LedgerRow
 
 
-class End(Struct, tag="end"):
+class EndLine(Struct, tag="end"):
     pass
 
 
-Line = Start | File | Diagnosis | Noted | End
+ExportLine = HeaderLine | FileLine | DiagnosisLine | LedgerLine | EndLine
 
 
 def export(store: Store, path: Path) -> int:
@@ -57,18 +57,18 @@ def export(store: Store, path: Path) -> int:
     with replacing(path) as new, gzip.open(new, "wb", 3) if is_packed else new.open("wb") as file:
         for line in _lines(store):
             file.write(msgspec.json.encode(line) + b"\n")
-            lines += isinstance(line, File | Diagnosis)
+            lines += isinstance(line, FileLine | DiagnosisLine)
     return lines
 
 
-def _lines(store: Store) -> Iterator[Line]:
-    yield Start(FORMAT)
+def _lines(store: Store) -> Iterator[ExportLine]:
+    yield HeaderLine(FORMAT)
     with store.reading() as connection:
         reader = Reader(connection)
-        yield from (File(*each) for each in reader.whole_files())
-        yield from map(Diagnosis, reader.stored_diagnoses())
-        yield from map(Noted, bot_log.rows(connection))
-    yield End()
+        yield from (FileLine(*each) for each in reader.whole_files())
+        yield from map(DiagnosisLine, reader.stored_diagnoses())
+        yield from map(LedgerLine, bot_log.rows(connection))
+    yield EndLine()
 
 
 def import_(store: Store, path: Path, record_types: Mapping[str, type] | None) -> tuple[int, int]:
@@ -83,33 +83,33 @@ def import_(store: Store, path: Path, record_types: Mapping[str, type] | None) -
             while text := file.readline(LONGEST_LINE):
                 number += 1
                 if not text.isspace():
-                    is_first, line = line is None, msgspec.json.decode(text, type=Line)
+                    is_first, line = line is None, msgspec.json.decode(text, type=ExportLine)
                     if (is_new := _take(store, line, path, is_first, record_types)) is not None:
                         outcomes[not is_new] += 1
     except (msgspec.MsgspecError, RecursionError) as error:
-        kept = "; what precedes it was imported" * bool(sum(outcomes))
+        kept = "; what precedes it was imported" if any(outcomes) else ""
         raise UsageError(f"line {number} of {path} is not history ({error}){kept}", HINT) from None
     except (OSError, EOFError, UnicodeError, zlib.error) as error:
         why = getattr(error, "strerror", None) or error
         raise UsageError(f"cannot read {path}: {why}", HINT) from None
-    if not isinstance(line, End):
+    if not isinstance(line, EndLine):
         raise UsageError(f"{path} is cut off after line {number}; that much was imported", HINT)
     return outcomes[0], outcomes[1]
 
 
 def _take(
-    store: Store, line: Line, path: Path, is_first: bool, types: Mapping[str, type] | None
+    store: Store, line: ExportLine, path: Path, is_first: bool, types: Mapping[str, type] | None
 ) -> bool | None:
-    if is_first and not isinstance(line, Start):
+    if is_first and not isinstance(line, HeaderLine):
         raise UsageError(f"{path} does not start as an exported history does", HINT)
     match line:
-        case Start(found) if found > FORMAT:
+        case HeaderLine(found) if found > FORMAT:
             raise UsageError(f"{path} has format {found}, and we read {FORMAT}", "upgrade whyred")
-        case File(run, contents, digest):
+        case FileLine(run, contents, digest):
             return writing.add_file(store, run, contents, digest)
-        case Diagnosis(kept):
+        case DiagnosisLine(kept):
             return writing.add_diagnosis(store, kept)
-        case Noted(row) if types is None or row.kind in types:
+        case LedgerLine(row) if types is None or row.kind in types:
             value = msgspec.json.decode(row.document, type=types[row.kind] if types else object)
             if row.kind == bot_log.TICKET:  # Its replies quote tests and their errors.
                 row = replace(row, document=msgspec.json.encode(masked(value)).decode())

@@ -19,9 +19,9 @@ def line(done: Ingested) -> str:
     elif summary.counts.cases or not summary.ending:
         numbers = msgspec.structs.asdict(summary.counts).items()
         told = ", ".join(f"{number:,} {word}" for word, number in numbers if number)
-        parts.append(count(summary.counts.cases, "test") + f" ({told})" * bool(told))
-    parts += [f"it {summary.gap}"] * bool(summary.gap)
-    parts += ["stored already"] * (not done.is_new)
+        parts.append(count(summary.counts.cases, "test") + (f" ({told})" if told else ""))
+    parts += [f"it {summary.gap}"] if summary.gap else []
+    parts += [] if done.is_new else ["stored already"]
     lines = [f"{summary.path}: {'; '.join(parts) or 'no test ran'}"]
     if (ending := summary.ending) and ending.kind not in _accounted_for(summary):
         lines.append(f"  {ENDINGS[ending.kind]}. Line {ending.number:,}: {ending.line}")
@@ -34,7 +34,7 @@ def totals(outcomes: Sequence[Ingested | RefusedFile]) -> str:
 
 
 def _where(run: Run) -> str:
-    branch = f" on {run.branch}" * bool(run.branch)
+    branch = f" on {run.branch}" if run.branch else ""
     return plain(f"{short(run.commit)}{branch}, job {run.job!r}, attempt {run.attempt}")
 
 

@@ -28,15 +28,13 @@ def statuses_as_document(statuses: Sequence[EntryStatus]) -> dict[str, Any]:
 
 def suggestions_as_text(entries: Sequence[Quarantined], more: int, *, applied: bool) -> str:
     if not entries:
-        return (
-            "Nothing to suggest: no test outside the quarantine is flaky on trunk, and not broken."
-        )
+        return "Nothing to suggest: trunk has no flaky test that is neither quarantined nor broken."
     step = (
         f"Added {count(len(entries), 'test')}; commit the file."
         if applied
         else "--apply adds them."
     )
-    left = f" The cap leaves {more:,} more for another time." * bool(more)
+    left = f" The limit leaves out {more:,} more." if more else ""
     return "\n\n".join([*map(_block, entries), step + left])
 
 
@@ -56,7 +54,7 @@ def _block(entry: Quarantined, *more: Row) -> str:
         "Only on": ", ".join(entry.platforms),
         "Link": entry.link,
     }
-    rows = [(label, [value] * bool(value)) for label, value in told.items()]
+    rows = [(label, [value]) for label, value in told.items() if value]
     return f"{plain(entry.id)}\n{table([*rows, *more])}"
 
 
@@ -67,11 +65,11 @@ def _state(each: EntryStatus) -> str:
     if each.has_relapsed:
         return "failed on probation; if it is flaky again, `whyred quarantine suggest` puts it back"
     if each.state == "served":
-        return "has served its probation, and may go"
+        return "has completed its probation, and can be removed"
     if each.state == "probation":
-        return f"{'released, ' * bool(each.note)}on probation until {entry.probation_until}"
+        return f"{'released, ' if each.note else ''}on probation until {entry.probation_until}"
     progress = f"{min(each.passes, each.needed):,} of {each.needed:,} passes toward its release"
-    progress = each.note or ("skipped, so it gathers no passes" if entry.skip else progress)
+    progress = each.note or ("skipped, so no passes are counted" if entry.skip else progress)
     if each.state == "expired":
         return f"expired on {entry.expires}, so it can fail jobs again; {progress}"
-    return progress + f"; expires on {entry.expires}" * bool(entry.expires)
+    return f"{progress}; expires on {entry.expires}" if entry.expires else progress

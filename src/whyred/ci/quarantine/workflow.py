@@ -62,10 +62,8 @@ class QuarantineManager:
         if not self.entries:
             return []
         # Passes toward a release count however old they are.
-        with trends.window(trends.HistoryScope(self.scope.project, self.scope.settings, 1e9)) as (
-            reader,
-            runs,
-        ):
+        all_time = trends.HistoryScope(self.scope.project, self.scope.settings, since=1e9)
+        with trends.window(all_time) as (reader, runs):
             trunk = set(trends.trunk_commits(self.scope, runs))
             runs = [run for run in runs[::-1] if run.commit in trunk]
             covered = [_covered(reader, entry) for entry in self.entries]
@@ -76,7 +74,7 @@ class QuarantineManager:
         seen = {test for r in records if r.run.commit in recent for test in r.entries}
         found = []
         for entry, tests in zip(self.entries, covered, strict=True):
-            has_left = bool(tests and recent) and len(recent) == RECENT_COMMITS
+            has_left = bool(tests) and len(recent) == RECENT_COMMITS
             is_stale = seen.isdisjoint(tests.values()) and (
                 has_left or is_gone(entry, self.scope.project)
             )
@@ -138,7 +136,7 @@ class QuarantineManager:
             old = next((entry for entry in relapsed if rules.covers(entry.id, each.test)), None)
             is_listed = any(rules.covers(entry.id, each.test) for entry in listed)
             is_flaky = old or (
-                each.commits >= policy.flaky_commits and not self._has_healed(each, records)
+                each.commits >= policy.flaky_commits and not self._has_recovered(each, records)
             )
             if is_flaky and not is_listed and not rules.is_broken(each.test, records, trunk):
                 reason = (
@@ -153,7 +151,7 @@ class QuarantineManager:
             self._edit(put=chosen)
         return chosen, len(found) - len(chosen)
 
-    def _has_healed(self, flaky: Flakiness, records: Sequence[Record]) -> bool:
+    def _has_recovered(self, flaky: Flakiness, records: Sequence[Record]) -> bool:
         """Return whether it has passed enough, so that old flakes do not put it back in."""
         entry = Quarantined(flaky.test, "flaky")
         status = rules.status_of(entry, records, today(), self.rules, is_stale=False)
@@ -191,11 +189,9 @@ class QuarantineManager:
             outcome = replayer(msgspec.json.decode(text, type=Replay)) if text else None
         except (UsageError, *UNREADABLE) as error:
             return f"its replay cannot run: {error}"
-        return (
-            f"its replay still does not pass ({outcome.ending})"
-            if outcome and not outcome.passed
-            else ""
-        )
+        if outcome and not outcome.passed:
+            return f"its replay still does not pass ({outcome.ending})"
+        return ""
 
     def _dated(self, entry: Quarantined) -> Quarantined:
         expires = entry.expires or today() + timedelta(self.rules.days)

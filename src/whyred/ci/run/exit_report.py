@@ -58,7 +58,7 @@ def by_timeout(seconds: float, found: Sequence[stacks.Stack]) -> ProcessDeath:
 def by_memory(limit: int, before: int, peak: int, found: Sequence[stacks.Stack]) -> ProcessDeath:
     headline = f"Out of memory: killed at the memory limit of {size_in_words(limit)}"
     detail = f"Its process had reached {size_in_words(peak)}, with its children."
-    detail += f" It held {size_in_words(before)} before this test." * bool(before)
+    detail += f" It held {size_in_words(before)} before this test." if before else ""
     return ProcessDeath("out-of-memory", headline, found, detail)
 
 

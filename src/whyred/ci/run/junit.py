@@ -31,15 +31,12 @@ def as_junit(recording: Recording, *, fail_on_flaky: bool) -> bytes:
 def _add_case(suite: Element, result: RecordedTest, fail_on_flaky: bool) -> None:
     classname, name = junit_names(result.test)
     is_file = not classname
-    tries, label, seconds = (
-        result.executions,
-        result.label,
-        sum(e.seconds for e in result.executions),
-    )
+    tries, label = result.executions, result.label
+    seconds = sum(each.seconds for each in tries)
     case = _add(suite, "testcase", classname=classname, name=name, time=f"{seconds:.3f}")
     properties = [*(tries[-1].properties if tries else ())]
-    properties += [(label, "true")] * (label in ("flaky", "quarantined"))
-    properties += [("depends-on-order", "true")] * result.depends_on_order
+    properties += [(label, "true")] if label in ("flaky", "quarantined") else []
+    properties += [("depends-on-order", "true")] if result.depends_on_order else []
     if properties:
         listed = _add(case, "properties")
         for key, value in properties:

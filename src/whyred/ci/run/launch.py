@@ -48,9 +48,8 @@ class Launch:
     trouble: Problem | None = None  # A failure outside any test
     was_interrupted: bool = False
     processes: dict[str, SupervisedProcess] = field(default_factory=dict)
-    dead: dict[SupervisedProcess, RunningTest | None] = field(
-        default_factory=dict
-    )  # With the test to blame
+    # Each dead process, with the test to blame
+    dead: dict[SupervisedProcess, RunningTest | None] = field(default_factory=dict)
     concluded: set[int] = field(default_factory=set)  # Slots
     unmatched: set[int] = field(default_factory=set)  # Slots to retry, whose case it did not find
     kills: MemoryKills = field(default_factory=MemoryKills)

@@ -58,9 +58,8 @@ class SupervisedProcess:
             os.close(self.captures.pop())
 
     def new_events(self) -> Iterator[events.AnyEvent]:
-        *lines, self.rest = (self.rest + (b"" if self.file.closed else self.file.read())).split(
-            b"\n"
-        )
+        data = b"" if self.file.closed else self.file.read()
+        *lines, self.rest = (self.rest + data).split(b"\n")
         self.unread += lines  # An interrupt may come before the last is taken.
         while self.unread:
             line = self.unread.popleft()
@@ -154,16 +153,15 @@ def executions_of(
         if said.outcome == "rerun":
             found.append(execution("rerun", said.seconds, [problem_of(said)]))
             continue
-        seconds += said.seconds * (not said.is_subtest and not death)
+        if not (said.is_subtest or death):
+            seconds += said.seconds
         if said.outcome == "failed":
             problems.append(problem_of(said))
         elif said.outcome == "skipped" and not said.is_subtest:
             skip = said
     problems += [death] if death else []
-    return [
-        *found,
-        execution("failed" if problems else "skipped" if skip else "passed", seconds, problems),
-    ]
+    outcome = "failed" if problems else "skipped" if skip else "passed"
+    return [*found, execution(outcome, seconds, problems)]
 
 
 def problem_of(said: events.ReportFacts) -> Problem:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from whyred.ci.render import more_line
 from whyred.core.markdown import code, escaped
 from whyred.core.text import Row, count, plain, styled, table, wrapped
 from whyred.diagnosis.model import Diagnosis
@@ -21,10 +22,8 @@ def headline(recording: Recording) -> str:
     told = ", ".join(
         f"{labels[each]:,} {each.replace('-', ' ')}" for each in LABELS if labels[each]
     )
-    shard = (
-        recording.sharding and f" in shard {recording.sharding.number}/{recording.sharding.count}"
-    )
-    return f"{told or 'no tests'}{shard or ''}"
+    shard = recording.sharding
+    return (told or "no tests") + (f" in shard {shard.number}/{shard.count}" if shard else "")
 
 
 def as_text(recording: Recording, notes: Sequence[str], *, blocks: bool, suggests: bool) -> str:
@@ -34,20 +33,18 @@ def as_text(recording: Recording, notes: Sequence[str], *, blocks: bool, suggest
     for label, title in TITLES.items():
         some = [result for result in results if result.label == label]
         lines = [f"{result.test}   {_how(result)}" for result in some[:MOST_SHOWN]]
-        rows.append(
-            (title, lines + [f"and {len(some) - MOST_SHOWN:,} more"] * (len(some) > MOST_SHOWN))
-        )
+        rows.append((title, lines + more_line(len(some) - MOST_SHOWN)))
     stopped = (e for r in results if r.label == "not-run" for e in r.executions[-1:])
     rows += [("Stopped", [each.test, *each.problems[-1].text.splitlines()[2:]]) for each in stopped]
     left = [result.test for result in results if not result.executions]
-    rest = f" and {len(left) - 1:,} more" * (len(left) > 1)
+    rest = f" and {len(left) - 1:,} more" if len(left) > 1 else ""
     rows.append(("Not run", [f"{test}{rest}, as the run stopped early" for test in left[:1]]))
     rows.append(("Run", trouble.text.splitlines() if trouble else []))
     rows += [("Note", wrapped(note)) for note in notes]
     can_diagnose = any(
         r.label in ("failed", "flaky") and r.executions[0].slot >= 0 for r in results
     )
-    rows.append(("Next", ["whyred diagnose"] * (suggests and can_diagnose)))
+    rows.append(("Next", ["whyred diagnose"] if suggests and can_diagnose else []))
     if not (blocks or any(values for _, values in rows)):
         return ""
     title = styled(
@@ -74,7 +71,7 @@ def as_document(
 def as_markdown(recording: Recording, notes: Sequence[str], diagnoses: Sequence[Diagnosis]) -> str:
     shown = [result for label in TITLES for result in recording.results if result.label == label]
     items = [f"- {r.label}: {code(r.test[:300])} {code(_how(r))}" for r in shown[: 5 * MOST_SHOWN]]
-    items += [f"- and {len(shown) - len(items):,} more"] * (len(shown) > len(items))
+    items += more_line(len(shown) - len(items), "- and {} more")
     told = [recording.trouble.headline] if recording.trouble else []
     parts = [
         f"## whyred run: {headline(recording)}",
@@ -100,7 +97,7 @@ def _how(result: RecordedTest) -> str:
         return f"{error} (depends on the order: it passed alone, and failed {times} in its place)"
     if result.passes_alone:
         return f"{error} (it passed alone, but its order could not be repeated)"
-    return error + f" ({count(len(result.executions), 'time')})" * (len(result.executions) > 1)
+    return f"{error} ({len(result.executions):,} times)" if len(result.executions) > 1 else error
 
 
 def _document(result: RecordedTest) -> dict[str, Any]:

@@ -91,7 +91,7 @@ class Supervisor:
                 self._retry_failures()
                 return
             arguments = [*self.spec.arguments, "--no-header", *self._seeds()]
-            arguments += ["--cov-append"] * bool(self.options.get("cov_source"))
+            arguments += ["--cov-append"] if self.options.get("cov_source") else []
             spec = replace(self.spec, arguments=arguments, slots=left, failed=len(self._failed()))
             launch = self._launch(spec, launch.deaths_in_a_row)
 
@@ -115,7 +115,8 @@ class Supervisor:
         }
         if len(failed) + len(self.retried) > MOST_RETRIED:
             note = f"More than {MOST_RETRIED} tests failed, so no more are retried."
-            self.notes += [note] * (note not in self.notes)
+            if note not in self.notes:
+                self.notes.append(note)
             return
         if not failed:
             return
@@ -171,13 +172,13 @@ class Supervisor:
     def _alone(self, test: str) -> LaunchSpec:
         session = self.launches[0].session
         assert session
-        spec = self._quiet(["-n0"] * session.is_parallel)
+        spec = self._quiet(["-n0"] if session.is_parallel else [])
         return replace(spec, only_file=os.path.join(session.root, file_of(test)))
 
     def _quiet(self, flags: Sequence[str]) -> LaunchSpec:
         """Return a silent launch with the same hash seed, on which collection may depend."""
         arguments = [*self.spec.arguments, "--maxfail=0", *flags]
-        arguments += ["--no-cov"] * bool(self.options.get("cov_source"))
+        arguments += ["--no-cov"] if self.options.get("cov_source") else []
         return replace(self.spec, arguments=arguments, output=subprocess.DEVNULL)
 
     def _results(self) -> list[RecordedTest]:
@@ -213,9 +214,9 @@ class Supervisor:
             memory_limit=self.spec.memory_limit,
             sharding=self.selected.sharding,
             slowness=self.selected.selection.slowness,
-            tests=tuple(self.selected.tests) * ran_tests,
+            tests=tuple(self.selected.tests) if ran_tests else (),
             excuses=self.selected.excuses,
-            workers=tuple(self.workers) * ran_tests,
+            workers=tuple(self.workers) if ran_tests else (),
             trouble=Problem.of("The run was interrupted") if self.was_interrupted else trouble,
             seconds=time.monotonic() - self.began,
         )

@@ -162,7 +162,7 @@ def _shared_with_trunk(
 
 
 def _blocks(recording: Recording, request: RunRequest, excused: Collection[str]) -> bool:
-    blocking = {"failed", "not-run", *["flaky"] * request.fail_on_flaky}
+    blocking = {"failed", "not-run", "flaky"} if request.fail_on_flaky else {"failed", "not-run"}
     labels = (each.label for each in recording.results if each.test not in excused)
     return bool(recording.trouble) or not blocking.isdisjoint(labels)
 
@@ -193,7 +193,7 @@ def _plan(request: RunRequest, folder: Path) -> tuple[Plan | None, list[str]]:
     message = f"the number of shards in {path} is {len(plan.shards)}, not {request.shard[1]}"
     if request.plan:
         raise UsageError(message, "plan again, or correct --shard")
-    return None, [f"{message}, so the tests were shared out by their number."]
+    return None, [f"{message}, so the tests were split by count, not by time."]
 
 
 def _slowness(

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from whyred.ci.render import more_line
 from whyred.ci.shards.model import MemoryWarning, Plan
 from whyred.core.text import Row, count, duration, styled, table, wrapped
 from whyred.trials.model.conditions import size_in_words
@@ -29,20 +30,17 @@ def as_text(
         for n, shard in enumerate(plan.shards, 1)
     ]
     slowest = sorted(slow, key=lambda test: -(slow[test] or 0))
+    timed = [f"{t}   {duration(s)}" if (s := slow[t]) else t for t in slowest]
+    jobs = dict.fromkeys(each.job for each in memory_warnings)
     rows: list[Row] = [
-        (
-            "Slow",
-            _some([f"{t}   {duration(s) if (s := slow[t]) else ''}".rstrip() for t in slowest]),
-        ),
-        *(
-            ("Warning", _some(_warning_lines(job, memory_warnings)))
-            for job in dict.fromkeys(m.job for m in memory_warnings)
-        ),
+        ("Slow", _some(timed)),
+        *(("Warning", _some(_warning_lines(job, memory_warnings))) for job in jobs),
         *(("Note", wrapped(note)) for note in notes),
         ("Next", [f"whyred run --shard 1/{total} --plan {path}, and so on"]),
     ]
-    shards = ["\n".join([heading, *lines])] * bool(longest)
-    return "\n\n".join([f"{count(total, 'shard')}.{times * bool(longest)}", *shards, table(rows)])
+    title = f"{count(total, 'shard')}."
+    parts = [title + times, "\n".join([heading, *lines])] if longest else [title]
+    return "\n\n".join([*parts, table(rows)])
 
 
 def as_document(
@@ -59,6 +57,4 @@ def _warning_lines(job: str, memory_warnings: Sequence[MemoryWarning]) -> list[s
 
 
 def _some(lines: list[str]) -> list[str]:
-    return lines[:MOST_SHOWN] + [f"and {len(lines) - MOST_SHOWN:,} more"] * (
-        len(lines) > MOST_SHOWN
-    )
+    return lines[:MOST_SHOWN] + more_line(len(lines) - MOST_SHOWN)

@@ -21,7 +21,7 @@ from whyred.core.ids import identity
 from whyred.core.settings import Settings, parse_duration, parse_size
 from whyred.reports.contents import Run
 
-MOST_RUNS, COMMITS = 5000, 6  # The second is for each job.
+MOST_RUNS, COMMITS_PER_JOB = 5000, 6
 
 
 @dataclass(frozen=True)
@@ -54,10 +54,9 @@ def plan(
     made = (
         planning.plan_for_target(times, target) if target else planning.make_plan(times, count or 1)
     )
-    if target and (longest := max(times, key=lambda t: times[t].seconds, default=None)):
-        notes += [f"{longest} alone takes longer than the target."] * (
-            times[longest].seconds > target
-        )
+    longest = max(times, key=lambda test: times[test].seconds, default=None)
+    if target and longest and times[longest].seconds > target:
+        notes.append(f"{longest} alone takes longer than the target.")
     if sizes and not any(
         t.memory for some in by_job.values() for t in timings.timings(some).values()
     ):
@@ -134,7 +133,7 @@ def _latest_on_trunk(runs: Sequence[Run], names: Sequence[str]) -> list[Run]:
     """Prefer trunk's runs, so that a change under review cannot affect other changes' tests."""
     landed = [run for run in runs if run.pull_request is None]
     runs = [run for run in landed if run.branch in names] or landed or runs
-    commits = list(dict.fromkeys(run.commit for run in runs))[:COMMITS]
+    commits = list(dict.fromkeys(run.commit for run in runs))[:COMMITS_PER_JOB]
     return [run for run in runs if run.commit in commits]
 
 
@@ -145,12 +144,10 @@ def _records_for(
         name: some for name, some in by_job.items() if job is not None and _is_variant(name, job)
     }
     if not by_job:
-        return [], [
-            "The history has no times yet, so each run shares out its tests by their number."
-        ]
+        return [], ["The history has no times yet, so tests are split by count."]
     is_mixed = not own and (job or len({*map(timings.variant, by_job)}) > 1)
     lack = f"The history has no job {job!r}" if job else "No --job is named"
-    return _merged(own or by_job), [f"{lack}, so the times are from all jobs."] * bool(is_mixed)
+    return _merged(own or by_job), [f"{lack}, so the times are from all jobs."] if is_mixed else []
 
 
 def _is_variant(one: str, other: str) -> bool:

@@ -24,13 +24,13 @@ class Flakiness(Struct, frozen=True):
     diagnosis: StoredDiagnosis | None = None
 
 
-class Onset(Struct, frozen=True):
+class Onset(Struct, frozen=True, rename={"fixed": "mended"}):
     """The range of trunk in which a test began to fail: after `good`, up to `bad`."""
 
     state: Literal["broken", "flaky", "mended"]
     good: str | None  # None if the history does not reach back so far
     bad: str
-    mended: str | None = None
+    fixed: str | None = None  # The first commit that passes again
 
 
 class Occurrence(Struct, frozen=True):

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from whyred.ci.history.model import StoredDiagnosis
+from whyred.ci.render import more_line
 from whyred.ci.trends.model import ErrorGroup, Flakiness, Onset, Ranking, TestHistory
 from whyred.ci.triage.model import short
 from whyred.core.text import Row, count, duration, percent, plain, styled, table, wrapped
@@ -36,7 +37,7 @@ def ranking_as_text(ranking: Ranking, limit: int) -> str:
         f"  {plain(each.test)}{f'   ({_cause(each.diagnosis)})' if each.diagnosis else ''}"
         for each in ranking.tests[:limit]
     ]
-    lines += [f"  And {len(ranking.tests) - limit:,} more."] * (len(ranking.tests) > limit)
+    lines += more_line(len(ranking.tests) - limit, "  And {} more.")
     title = f"{count(len(ranking.tests), 'flaky test')} in {count(ranking.runs, 'run')}."
     step = table([("Next", [f"whyred history {shlex.quote(ranking.tests[0].test)}"])])
     return "\n".join([title, "", styled(heading, bold=True), *lines, "", step])
@@ -61,9 +62,8 @@ def history_as_text(history: TestHistory, cd: str = "") -> str:
     told = ", ".join(f"{n:,} {words.get(s, s.name.lower())}" for s, n in statuses.most_common())
     marks = defaultdict(list)
     for each in history.occurrences:
-        marks[each.run.job + ", off trunk" * (not each.is_on_trunk)].append(
-            MARKS[each.entry.status]
-        )
+        job = each.run.job if each.is_on_trunk else f"{each.run.job}, off trunk"
+        marks[job].append(MARKS[each.entry.status])
     jobs = sorted(marks, key=lambda job: (not {*marks[job]} & {"F", "R"}, job))[:MOST_JOBS]
     width = min(max(map(len, marks.values()), default=0), MOST_MARKS)
     rows: list[Row] = [
@@ -73,13 +73,14 @@ def history_as_text(history: TestHistory, cd: str = "") -> str:
         *(row for each in history.errors[:MOST_ERRORS] for row in _error_rows(each)),
         *(row for stored in history.diagnoses[:1] for row in _diagnosis(stored, cd)),
     ]
-    rows += [("Next", [step]) for step in [next_step(history, cd)] if step]
+    if step := next_step(history, cd):
+        rows.append(("Next", [step]))
     return f"{plain(history.test)}: {told or 'no runs in this period'}.\n\n{table(rows)}".rstrip()
 
 
 def next_step(history: TestHistory, cd: str = "") -> str | None:
-    is_mended = history.onset and history.onset.state == "mended" and not history.flakiness
-    is_due = history.errors and not is_mended and not history.diagnoses and ".py::" in history.test
+    is_fixed = history.onset and history.onset.state == "mended" and not history.flakiness
+    is_due = history.errors and not is_fixed and not history.diagnoses and ".py::" in history.test
     return f"{cd}whyred diagnose {shlex.quote(history.test)}" if is_due else None
 
 
@@ -112,7 +113,7 @@ def history_as_document(history: TestHistory) -> dict[str, Any]:
 
 def search_as_text(found: Sequence[ErrorGroup], limit: int) -> str:
     parts = [f"{plain(each.test)}\n{table(_error_rows(each))}" for each in found[:limit]]
-    parts += [f"And {len(found) - limit:,} more."] * (len(found) > limit)
+    parts += more_line(len(found) - limit, "And {} more.")
     return "\n\n".join(parts) or "No failure in this period has that text."
 
 
@@ -149,9 +150,9 @@ def _onset(onset: Onset) -> str:
     where = (
         f"in {short(onset.good)}..{short(onset.bad)}" if onset.good else f"by {short(onset.bad)}"
     )
-    doubt = "; the history is too short to say from when" * (not onset.good)
-    mended = f", and passes again from {short(onset.mended)}" if onset.mended else ""
-    return f"On trunk it {verb} {where}{mended}{doubt}."
+    doubt = "" if onset.good else "; the history is too short to say from when"
+    fixed = f", and passes again from {short(onset.fixed)}" if onset.fixed else ""
+    return f"On trunk it {verb} {where}{fixed}{doubt}."
 
 
 def _when(run: Run | StoredDiagnosis) -> str:
@@ -159,7 +160,7 @@ def _when(run: Run | StoredDiagnosis) -> str:
 
 
 def _error_rows(each: ErrorGroup) -> list[Row]:
-    span = f"first {_when(each.first)}, last " * (each.count > 1) + _when(each.last)
+    span = (f"first {_when(each.first)}, last " if each.count > 1 else "") + _when(each.last)
     error = wrapped(str(each.signature)) or ["(the report does not say)"]
     return [("Error", [*error, f"{count(each.count, 'time')}: {span}"])]
 

@@ -150,11 +150,8 @@ def _onset(
 def _stretch(line: Sequence[CommitResults], latest: int) -> Onset:
     end = latest + len(list(takewhile(lambda each: not each.has_passed, line[latest:])))
     good, bad = line[end].commit if end < len(line) else None, line[end - 1].commit
-    return (
-        Onset("mended", good, bad, line[latest - 1].commit)
-        if latest
-        else Onset("broken", good, bad)
-    )
+    fixed = line[latest - 1].commit if latest else None
+    return Onset("mended" if latest else "broken", good, bad, fixed)
 
 
 def kind_of(signature: Signature) -> tuple[str, str]:

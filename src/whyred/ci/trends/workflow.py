@@ -51,7 +51,7 @@ def rank(scope: HistoryScope, *, by_cost: bool) -> Ranking:
     measured = filter(None, (rules.measure(test, records, trunk) for test in names.values()))
 
     def weight(each: Flakiness) -> tuple[float, float, str]:
-        return -each.seconds_lost * by_cost, -each.interval[0], each.test
+        return -each.seconds_lost if by_cost else 0, -each.interval[0], each.test
 
     ranked = (
         replace(each, diagnosis=latest.get(each.test)) for each in sorted(measured, key=weight)
@@ -154,11 +154,8 @@ def trunk_commits(scope: HistoryScope, runs: Sequence[Run]) -> list[str]:
     """List trunk's commits, newest first: by ancestry, or by run time if git lacks them."""
     name = scope.settings.trunk
     tip = git.trunk_tip(scope.project, name)
-    line = (
-        git.lines(scope.project, "rev-list", "--first-parent", f"-{scope.depth}", tip)
-        if tip
-        else []
-    )
+    command = "rev-list", "--first-parent", f"-{scope.depth}"
+    line = git.lines(scope.project, *command, tip) if tip else []
     names = git.trunk_names(scope.project, name)
     on_branch = [run for run in runs if run.branch in names]
     by_time = list(dict.fromkeys(r.commit for r in on_branch[::-1] if r.pull_request is None))[::-1]

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from itertools import groupby
 from typing import Any
 
+from whyred.ci.render import more_line
 from whyred.ci.triage.model import Class, Ruling, Step, Triage, Triaged, short
 from whyred.core.markdown import code, escaped
 from whyred.core.text import Row, count, plain, styled, table, wrapped
@@ -14,7 +15,7 @@ MOST_SHOWN = 30  # Failures of one class, in a terminal
 LONGEST_MARKDOWN, LONGEST_NAME = 60_000, 300  # A comment on GitHub holds 65,536 characters.
 TITLES: dict[Class, str] = {
     "new": "New: not seen without this change",
-    "unknown": "Unknown: the evidence falls short",
+    "unknown": "Unknown: not enough evidence",
     "cancelled": "Cancelled",
     "infra": "Infrastructure",
     "broken-trunk": "Already broken on trunk",
@@ -30,9 +31,9 @@ NOUNS: dict[Class, str] = {
 }
 ADVICE: dict[Step, str] = {
     "diagnose": "look into the failure",
-    "fix": "mend the change",
+    "fix": "fix the change",
     "rebase": "rebase",
-    "await": "mend trunk, or wait until it is mended",
+    "await": "fix trunk, or wait until it is fixed",
     "retry": "retry the job, and ingest its reports",
     "rerun": "retry the job, or run it on the base",
     "fetch": "fetch trunk's history, or pass --base",
@@ -90,9 +91,7 @@ def as_text(done: Triage) -> str:
         parts += [
             f"{plain(_subject(each))}\n{table(_rows(each))}" for each in failures[:MOST_SHOWN]
         ]
-        parts += [f"And {len(failures) - MOST_SHOWN:,} more; --json lists all."] * (
-            len(failures) > MOST_SHOWN
-        )
+        parts += more_line(len(failures) - MOST_SHOWN, "And {} more; --json lists all.")
     retried = [f"{each.test}   in {each.job}{_novelty(each)}" for each in done.retried[:MOST_SHOWN]]
     notes = [line for note in done.notes for line in wrapped(note)]
     return "\n\n".join(filter(None, [*parts, table([("Retried", retried), ("Note", notes)])]))
@@ -124,7 +123,7 @@ def sections(
 ) -> list[str]:
     """Render the failures, blocking ones first so they are cut last. `more` adds lines to each."""
     groups = [(TITLES[kind], some, some[0].blocks) for kind, some in _by_class(done)]
-    groups += [("Passed on a retry", list(done.retried), False)] * bool(done.retried)
+    groups += [("Passed on a retry", list(done.retried), False)] if done.retried else []
     parts, room = [], LONGEST_MARKDOWN - taken
     for title, failures, is_open in groups:
         items: list[str] = []
@@ -133,9 +132,8 @@ def sections(
                 items.append(f"- And {len(failures) - len(items):,} more.")
                 break
             items.append(item)
-        summary = (
-            f"<details{' open' * is_open}><summary><b>{title}</b> ({len(failures):,})</summary>"
-        )
+        tag = "<details open>" if is_open else "<details>"
+        summary = f"{tag}<summary><b>{title}</b> ({len(failures):,})</summary>"
         parts += [summary, "\n".join(items), "</details>"]
     return parts
 
@@ -153,14 +151,14 @@ def _subject(failure: Triaged) -> str:
 def _rows(failure: Triaged) -> list[Row]:
     return [
         ("Error", wrapped(failure.error)),
-        ("Log", [failure.source] * bool(failure.source and not failure.test)),
+        ("Log", [failure.source] if failure.source and not failure.test else []),
         ("Evidence", wrapped(failure.ruling.evidence)),
-        ("Next", [next_step(failure)] * bool(next_step(failure))),
+        ("Next", [step] if (step := next_step(failure)) else []),
     ]
 
 
 def _novelty(failure: Triaged) -> str:
-    return " (not known to be flaky on trunk)" * (failure.ruling.kind != "flaky")
+    return "" if failure.ruling.kind == "flaky" else " (not known to be flaky on trunk)"
 
 
 def _document(failure: Triaged) -> dict[str, Any]:
@@ -183,7 +181,7 @@ def _item(failure: Triaged, more: list[str]) -> str:
     lines = [
         " in ".join(names),
         failure.error and code(failure.error),
-        escaped(failure.ruling.evidence) + f" Next: {step}" * bool(step),
+        escaped(failure.ruling.evidence) + (f" Next: {step}" if step else ""),
         *more,
     ]
     return "- " + "\\\n  ".join(filter(None, lines))

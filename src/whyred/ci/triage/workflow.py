@@ -56,7 +56,7 @@ def triage(
     if rerun and (reruns := rerun(done)):
         done = evidence.triage(reruns)
     elif rerun:
-        notes.append("Nothing was rerun: that is for tests whose failure is unknown.")
+        notes.append("Nothing was rerun: --rerun applies only to tests with unknown failures.")
     return replace(done, notes=(*done.notes, *notes))
 
 

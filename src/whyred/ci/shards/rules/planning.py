@@ -10,7 +10,8 @@ from math import ceil
 from whyred.ci.shards.model import MOST_SHARDS, Measurement, Plan, Shard
 from whyred.core.ids import file_of, function_of, identity
 
-MOST_SWAPS, TOLERANCE = 2000, 1e-6  # The second is in seconds.
+MOST_SWAPS = 2000
+TOLERANCE = 1e-6  # Seconds
 Units = dict[str, list[str]]  # The tests of each file, function or case that stays in one shard
 
 
@@ -57,9 +58,8 @@ def assign(tests: Sequence[str], plan: Plan | None, count: int) -> list[int]:
 
     def planned_shard(test: str) -> int | None:
         key = identity(test)
-        keys = [key] * (function_of(key) not in changed) + [
-            *_wider(function_of(key), file_of(test))
-        ]
+        keys = [] if function_of(key) in changed else [key]
+        keys += _wider(function_of(key), file_of(test))
         return next((planned[each] for each in keys if each in planned), None)
 
     found = list(map(planned_shard, tests))

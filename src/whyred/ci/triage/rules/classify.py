@@ -84,7 +84,7 @@ def _notes(own: Mapping[str, Sequence[Record]]) -> Iterator[str]:
         if len(paths) > len({*paths}) and attempts[-1].has_failures:
             yield (
                 f"One attempt of {job} has two files of the same name, and a failure in either "
-                "stands. Give a retry its --attempt, and each leg of a matrix its --job."
+                "counts. Give a retry its --attempt, and each leg of a matrix its --job."
             )
 
 

@@ -25,12 +25,13 @@ def rule_on_ending(ending: Ending, attempts: Sequence[Record], trunk: Trunk) -> 
     is_base = commit == trunk.lineage.base
     at = f"at the base, {short(commit)}" if is_base else f"at {short(commit)}, before the base"
     if any(_ends_alike(record, ending) for record in theirs):
-        evidence = f"{what}, as it did {at}. So nothing shows whether the change is sound."
+        evidence = f"{what}, as it did {at}. So nothing shows whether the change works."
         return Ruling("unknown", evidence, "await", (commit,))
     if not any(map(has_finished, theirs)):
         return Ruling("unknown", f"{what}. It did not finish {at}, either.", "retry", (commit,))
     repeats = sum(_ends_alike(record, ending) for record in attempts)
-    evidence = f"{what}{f' in {repeats} attempts' * (repeats > 1)}. It ran to its end {at}."
+    how_often = f" in {repeats} attempts" if repeats > 1 else ""
+    evidence = f"{what}{how_often}. It ran to its end {at}."
     is_sure = is_base and ending.kind != "exit" and (repeats > 1 or ending.kind not in BY_CHANCE)
     return Ruling(
         "new" if is_sure else "unknown", evidence, "fix" if is_sure else "retry", (commit,)

@@ -8,6 +8,7 @@ from whyred.ci.triage.model import BLOCKING, Rerun, Ruling, short
 from whyred.ci.triage.rules.reruns import settled
 from whyred.ci.triage.rules.trunk import Trunk
 from whyred.core.search import odds
+from whyred.core.text import count
 from whyred.reports.contents import Entry, Signature, Status
 from whyred.reports.similarity import is_generic, may_be_same, same_as
 
@@ -100,15 +101,13 @@ class _FailureJudge:
         if tries > 1 and odds.tail(odds.Tally(tries, tries), known) < LEAST_CHANCE:
             evidence = f"It is flaky on trunk ({rate}), but has failed {tries} times in a row."
             return Ruling("unknown", evidence, "rerun", commits)
-        where = (
-            f"{len(commits):,} trunk commit{'s' * (len(commits) > 1)}, such as {short(commits[0])}"
-        )
+        where = f"{count(len(commits), 'trunk commit')}, such as {short(commits[0])}"
         what = (
             "This error has come and gone"
             if self.isolated
             else "It has both passed and failed this way"
         )
-        evidence = f"{what} on {where}; it failed so in {rate}."
+        evidence = f"{what} on {where}; that error occurred in {rate}."
         return Ruling("flaky", evidence, "diagnose", commits)
 
     def _as_broken(self) -> Ruling | None:
@@ -145,7 +144,7 @@ class _FailureJudge:
     def _as_doubtful(self) -> Ruling | None:
         """Rule "unknown" if there are signs, but no proof, that the change is not to blame."""
         before, after = self.before, self.after
-        is_vague = is_generic(self.failure)
+        is_vague, needed = is_generic(self.failure), self.trunk.policy.flaky_commits
         for theirs in before.signatures if before and not (self.flakes or self.isolated) else ():
             assert before
             also = f"It also fails {self._at(before)}"
@@ -153,7 +152,7 @@ class _FailureJudge:
                 evidence = f"{also}, but the reports do not say how."
                 return Ruling("unknown", evidence, "rerun", (before.commit,))
             if may_be_same(self.failure, theirs):
-                evidence = f"{also}, and nearly so: {theirs}"
+                evidence = f"{also}, with a similar error: {theirs}"
                 return Ruling("unknown", evidence, "rerun", (before.commit,))
         if is_vague and any(each.has_passed and each.signatures for each in self.record):
             evidence = "It has flaked on trunk, but this report does not say how it failed."
@@ -161,20 +160,20 @@ class _FailureJudge:
         if self.flakes and not self._is_reverted():
             commits = tuple(each.commit for each in self.flakes)
             evidence = (
-                f"It has both passed and failed this way at {short(commits[0])}, but flaky takes "
-                f"{self.trunk.policy.flaky_commits} such trunk commits, and it has {len(commits)}."
+                f"It has both passed and failed this way at {short(commits[0])}, but it needs "
+                f"{needed} such trunk commits to count as flaky, and has {len(commits)}."
             )
             return Ruling("unknown", evidence, "rerun", commits)
         if self.isolated:
             commits = tuple(each.commit for each in self.isolated)
             evidence = (
-                f"This error came and went on trunk at {short(commits[0])}, but flaky takes "
-                f"{self.trunk.policy.flaky_commits + 1} such commits, and it has {len(commits)}."
+                f"This error came and went on trunk at {short(commits[0])}, but it needs "
+                f"{needed + 1} such commits to count as flaky, and has {len(commits)}."
             )
             return Ruling("unknown", evidence, "rerun", commits)
         if after and self._is_broken(after) and not self._is_undone(after):
             evidence = (
-                f"It did not fail so at the base, but does on trunk at {short(after.commit)}."
+                f"It did not fail this way at the base, but does on trunk at {short(after.commit)}."
             )
             return Ruling("unknown", evidence, "rerun", (after.commit,))
         return None
@@ -206,9 +205,9 @@ class _FailureJudge:
 
     def _at(self, results: CommitResults) -> str:
         trunk, commit = self.trunk, results.commit
-        shard = " in another shard" * (results.job != trunk.job)
+        shard = " in another shard" if results.job != trunk.job else ""
         if commit == self.base:
-            return f"at the base, {short(commit)}{',' * bool(shard)}{shard}"
+            return f"at the base, {short(commit)}{',' if shard else ''}{shard}"
         if commit in trunk.before:
             return f"at {short(commit)} ({trunk.before.index(commit)} before the base){shard}"
         return f"at {short(commit)} ({trunk.after.index(commit) + 1} after the base){shard}"
