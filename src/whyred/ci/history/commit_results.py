@@ -47,10 +47,7 @@ def results_by_job(records: Sequence[Record], test: str) -> dict[str, CommitResu
 
     def of_leg(job: str, tries: list[Record]) -> CommitResults:
         passes = [each for each in silent[job] if all(got_as_far(each, r) for r in tries)]
-        entries = [
-            *(r.entries[test] for r in tries),
-            *[Entry(test, Status.PASSED)] * len(passes),
-        ]
+        entries = [*(r.entries[test] for r in tries), *[Entry(test, Status.PASSED)] * len(passes)]
         return CommitResults(records[0].run.commit, job, tuple(entries))
 
     # If no report names the test, any shard that omits its passes may have run it.

@@ -1,8 +1,8 @@
 """Tell apart the legs of a job: runs with other pytest arguments or another interpreter."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from whyred.ci.grouping import grouped
 from whyred.ci.history.model import Record
 
 
@@ -31,14 +31,8 @@ def evidence_for(leg: str, records: Iterable[Record]) -> list[Record]:
 
     The fallback keeps trunk's evidence valid after the job's command changes.
     """
-    groups = defaultdict[tuple[str, str], list[Record]](list)
-    for record in records:
-        groups[record.run.commit, record.run.job].append(record)
-    return [
-        record
-        for group in groups.values()
-        for record in [each for each in group if _has_run(each, leg)] or group
-    ]
+    groups = grouped(records, lambda record: (record.run.commit, record.run.job)).values()
+    return [r for group in groups for r in [e for e in group if _has_run(e, leg)] or group]
 
 
 def _legs(record: Record) -> list[str]:

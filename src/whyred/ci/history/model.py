@@ -5,14 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from whyred.reports.contents import (
-    Contents,
-    Entry,
-    Label,
-    Run,
-    Seconds,
-    Summary,
-)
+from whyred.reports.contents import Contents, Entry, Label, Run, Seconds, Summary
 
 DAY = 86400
 LARGEST_UPLOAD = 128 * 2**20  # Bytes, after decompression

@@ -55,10 +55,8 @@ class Reader:
         is_earlier = tuple_(other.c.at, other.c.id) < tuple_(runs.c.at, runs.c.id)
         # Appending "" keeps the planner on the commit index and off the branch index.
         same = other.c.commit == runs.c.commit, other.c.branch + "" == runs.c.branch
-        fits = [
-            ~exists().where(*same, is_earlier),
-            *([] if until is None else [runs.c.at <= until]),
-        ]
+        fits: list[ColumnElement[bool]] = [~exists().where(*same, is_earlier)]
+        fits += [] if until is None else [runs.c.at <= until]
         found = (
             r for name in branches for r in self._runs(runs.c.branch == name, *fits, most=most)
         )
@@ -117,11 +115,9 @@ class Reader:
     def test_names(self, among: Collection[Run], *, but_not: Collection[Run] = ()) -> list[str]:
         """Return the tests that these runs have, even as skipped, and that `but_not` lack."""
         other = results.alias()
-        in_others = (
-            other.c.file_id.in_(self._files_of(but_not)),
-            other.c.test_id == results.c.test_id,
-        )
-        fits = results.c.file_id.in_(self._files_of(among)), ~exists().where(*in_others)
+        is_excluded = other.c.file_id.in_(self._files_of(but_not))
+        in_others = exists().where(is_excluded, other.c.test_id == results.c.test_id)
+        fits = results.c.file_id.in_(self._files_of(among)), ~in_others
         query = select(tests.c.name).where(tests.c.id.in_(select(results.c.test_id).where(*fits)))
         return list(self.connection.scalars(query))
 
@@ -212,9 +208,8 @@ class Reader:
         signatures_of = self._signatures(failures.c.file_id == file_id)
         joined = results.join(tests, tests.c.id == results.c.test_id)
         query = select(results, tests.c.name, tests.c.is_exact).select_from(joined)
-        for row in self._rows(
-            query.where(results.c.file_id == file_id).order_by(results.c.test_id)
-        ):
+        query = query.where(results.c.file_id == file_id).order_by(results.c.test_id)
+        for row in self._rows(query):
             yield _entry(row, row[-2], row[-1], signatures_of)
 
     def _signatures(

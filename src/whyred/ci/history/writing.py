@@ -81,11 +81,8 @@ def add_diagnosis(store: Store, kept: StoredDiagnosis) -> bool:
             return False
         _execute_many(connection, ADD_TESTS, [(test_id(kept.test), kept.test, True)])
         row = {"test_id": test_id(kept.test), "commit": kept.commit, "at": kept.at}
-        connection.execute(
-            insert(diagnoses),
-            row
-            | {"digest": digest, "document": _json(kept.document), "replay": _json(kept.replay)},
-        )
+        row |= {"digest": digest, "document": _json(kept.document), "replay": _json(kept.replay)}
+        connection.execute(insert(diagnoses), row)
     return True
 
 

@@ -95,9 +95,7 @@ def edit_quarantine(
     for entry in remove:
         del tables[entries.index(entry)], entries[entries.index(entry)]
     for entry in map(without_secrets, put):
-        same = (
-            n for n, e in enumerate(entries) if (e.id, e.platforms) == (entry.id, entry.platforms)
-        )
+        same = (n for n, other in enumerate(entries) if other.key == entry.key)
         if (at := next(same, None)) is None:
             tables.append(_values(entry))
             entries.append(entry)

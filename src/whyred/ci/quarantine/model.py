@@ -25,6 +25,10 @@ class Quarantined(
     probation_until: date | None = None
     replay: str = ""  # A replay file's JSON
 
+    @property
+    def key(self) -> tuple[str, tuple[str, ...]]:
+        return self.id, self.platforms
+
     def state(self, today: date) -> State:
         if self.probation_until:
             return "probation" if today <= self.probation_until else "served"

@@ -29,11 +29,8 @@ def statuses_as_document(statuses: Sequence[EntryStatus]) -> dict[str, Any]:
 def suggestions_as_text(entries: Sequence[Quarantined], more: int, *, applied: bool) -> str:
     if not entries:
         return "Nothing to suggest: trunk has no flaky test that is neither quarantined nor broken."
-    step = (
-        f"Added {count(len(entries), 'test')}; commit the file."
-        if applied
-        else "--apply adds them."
-    )
+    added = f"Added {count(len(entries), 'test')}; commit the file."
+    step = added if applied else "--apply adds them."
     left = f" The limit leaves out {more:,} more." if more else ""
     return "\n\n".join([*map(_block, entries), step + left])
 

@@ -45,10 +45,7 @@ class QuarantineManager:
 
     def file_of(self, entry: Quarantined) -> Path:
         """Return the file that lists this test already, or else the one for new entries."""
-        key = entry.id, entry.platforms
-        listing = (
-            p for p, some in self.files.items() if key in ((e.id, e.platforms) for e in some)
-        )
+        listing = (path for path, some in self.files.items() if entry.key in (e.key for e in some))
         return next(listing, self.path)
 
     def _edit(self, put: Sequence[Quarantined] = (), remove: Sequence[Quarantined] = ()) -> None:
@@ -105,10 +102,8 @@ class QuarantineManager:
         path, colons, name = typed.partition("::")
         if not os.path.isfile(path):
             return [typed]
-        folders = (
-            project_of(Path(os.path.abspath(path)).parent) or self.scope.project,
-            self.scope.project,
-        )
+        here = self.scope.project
+        folders = project_of(Path(os.path.abspath(path)).parent) or here, here
         return [Path(os.path.relpath(path, each)).as_posix() + colons + name for each in folders]
 
     def _entries_of(self, test: str) -> list[Quarantined]:

@@ -97,16 +97,5 @@ class Down(Question):
     is_rerun: bool
 
 
-AnyEvent = (
-    Session
-    | Tester
-    | Collecting
-    | Uncollected
-    | Start
-    | Report
-    | End
-    | Finished
-    | Collected
-    | Overflow
-    | Down
-)
+Notice = Session | Tester | Collecting | Uncollected | Start | Report | End | Finished
+AnyEvent = Notice | Collected | Overflow | Down  # The last three wait for an answer.

@@ -30,12 +30,8 @@ class ProcessDeath:
         statement = own[0].code if own else ""
         failure = LoggedFailure(self.symptom, None, None, self.headline, places, statement)
         last_output = f"Its last output:\n{output.rstrip()}" if output.strip() else ""
-        parts = (
-            self.headline,
-            self.detail,
-            stacks.as_text(shown).replace(f"({inside}", "("),
-            last_output,
-        )
+        trace = stacks.as_text(shown).replace(f"({inside}", "(")
+        parts = self.headline, self.detail, trace, last_output
         return Problem(failure, of_python(failure), self.headline, "\n\n".join(filter(None, parts)))
 
 

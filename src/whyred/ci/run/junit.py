@@ -47,9 +47,8 @@ def _add_case(suite: Element, result: RecordedTest, fail_on_flaky: bool) -> None
         for each in result.failures:
             for problem in each.problems:
                 tag = "error" if is_file or _is_in_fixture(problem) else "failure"
-                _add_problem(
-                    case, tag if each is first else f"rerun{tag.title()}", problem, is_file
-                )
+                tag = tag if each is first else f"rerun{tag.title()}"
+                _add_problem(case, tag, problem, is_file)
     elif label == "flaky":
         if fail_on_flaky:
             _add(case, "failure", message="Flaky: it passed only on a retry", type="flaky")

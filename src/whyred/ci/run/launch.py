@@ -32,6 +32,7 @@ POLL = 0.04  # Seconds
 GRACE = 3.0  # Seconds for teardown after an interrupt; CI services kill us soon after.
 COLLECTING, REPORTING, EXITING = 45, 120, 10  # Minimum seconds for each phase, whatever the timeout
 MOST_DEATHS = 20  # More in a row point to a fixture or the machine, and each costs a restart.
+INTERRUPTED = "Interrupted: the run was stopped"
 
 
 @dataclass
@@ -83,11 +84,12 @@ class Launch:
         return self.session.options if self.session else {}
 
     def workers(self, number: int) -> list[Worker]:
-        seed = self.spec.hash_seed
-        testers = (process for process in self.processes.values() if process.name)
         found = (
-            Worker(s.name or "", number, seed, (*filter(self._counts, s.executions),))
-            for s in testers
+            Worker(
+                each.name, number, self.spec.hash_seed, (*filter(self._counts, each.executions),)
+            )
+            for each in self.processes.values()
+            if each.name
         )
         return sorted(found, key=lambda worker: (len(worker.name), worker.name))
 
@@ -120,9 +122,8 @@ class Launch:
                     process.name = worker or "main"
                     process.hold_captures(captures)
                 case events.Uncollected(test, said) if said.outcome == "failed":
-                    process.executions.append(
-                        Execution(test, "failed", problems=(problem_of(said),))
-                    )
+                    problems = (problem_of(said),)
+                    process.executions.append(Execution(test, "failed", problems=problems))
                 case events.Uncollected(test, said):
                     process.executions.append(Execution(test, "skipped", reason=said.summary))
                 case events.Collecting(path) if process.collecting is not None:
@@ -149,17 +150,13 @@ class Launch:
         if self.spec.orders:
             wanted = self.spec.orders.get(process.name or "", ())
         cases = {slot: collected.tests[number] for slot, number in numbers.items()}
-        retried = set(self.spec.retried).intersection(wanted)
-        self.unmatched |= {
-            s for s in retried if s in cases and not selected.is_same_case(s, cases[s])
-        }
+        retried = set(self.spec.retried).intersection(wanted, cases)
+        self.unmatched |= {s for s in retried if not selected.is_same_case(s, cases[s])}
         ids = {slot: selected.id_for(slot, case) for slot, case in cases.items()}
         if selected.has_unknown_tests and not self.spec.is_retry:
             self.trouble = Problem.of("Two of pytest's processes collected different tests")
         return {
-            "order": [
-                numbers[slot] for slot in wanted if slot in numbers and slot not in self.unmatched
-            ],
+            "order": [numbers[s] for s in wanted if s in numbers and s not in self.unmatched],
             "renamed": {numbers[s]: test for s, test in ids.items() if test != cases[s].test},
             "deselected": [number for number, slot in enumerate(process.slots) if slot is None],
             "skips": {numbers[s]: why for s, why in selected.skips.items() if s in numbers},
@@ -183,10 +180,7 @@ class Launch:
         running = process.running
         assert running
         about = {"nodeid": running.test, "location": running.location}
-        reports = [
-            *(each.data for each in running.reports if each.data),
-            *(about | r for r in more),
-        ]
+        reports = [each.data for each in running.reports if each.data] + [about | r for r in more]
         phases = {"setup": 0, "teardown": 2}
         self.reports[running.slot] = sorted(reports, key=lambda each: phases.get(each["when"], 1))
         kind = {"is_retry": self.spec.is_retry, "is_alone": bool(self.spec.only_file)}
@@ -205,9 +199,8 @@ class Launch:
             process.sample()
             if (running := process.running) and timeout and now - running.since > timeout:
                 if process.is_alive:
-                    self._kill(
-                        process, running, exit_report.by_timeout(timeout, process.stacks(ask=True))
-                    )
+                    death = exit_report.by_timeout(timeout, process.stacks(ask=True))
+                    self._kill(process, running, death)
             elif running and limit and running.peak > limit:
                 self._kill_for_memory(process, running, has_stack=True)
         if timeout and not any(process.running for process in self.processes.values()):
@@ -215,16 +208,14 @@ class Launch:
 
     def _watch_outside_tests(self, timeout: float) -> None:
         testers = [process for process in self.processes.values() if process.name]
-        collectors = [
-            process for process in testers if process.collecting is not None and process.is_alive
-        ]
+        collectors = [each for each in testers if each.collecting is not None and each.is_alive]
         is_collecting = not self.finished and bool(collectors or not testers)
         least = EXITING if self.finished else COLLECTING if is_collecting else REPORTING
         if time.monotonic() - self.progress_at <= (limit := max(timeout, least)):
             return
         if not is_collecting:
             headline = "Hang: pytest had not exited long after its last test"
-            pid = next((s.pid for s in self.processes.values() if s.name in (None, "main")), None)
+            pid = self._leader.pid if self._leader else None
         elif collectors:
             headline = f"Hang: pytest had not collected {collectors[0].collecting or 'the tests'}"
             pid = collectors[0].pid
@@ -273,9 +264,7 @@ class Launch:
     def _after_worker(self, down: events.Down) -> dict[str, Any] | None:
         """Handle a worker's death. Return what xdist should report if a test is to blame."""
         self.has_deaths = True
-        for process in (
-            process for process in self.processes.values() if process.name == down.worker
-        ):
+        for process in (each for each in self.processes.values() if each.name == down.worker):
             self._handle_events(process)
             death = exit_report.by_itself(down.code, process.stacks(ask=False), self.kills)
             if process.running:
@@ -287,18 +276,13 @@ class Launch:
                 return None
             if down.is_rerun:
                 process.executions[-1] = replace(process.executions[-1], outcome="rerun")
-            text, excuse = (
-                process.executions[-1].problems[-1].text,
-                self.selected.excuses.get(test.slot),
-            )
+            text = process.executions[-1].problems[-1].text
+            excuse = self.selected.excuses.get(test.slot)
             return {"text": text, "excuse": excuse, "may_go_on": self.deaths_in_a_row < MOST_DEATHS}
         return None
 
     def _after_exit(self, code: int) -> None:
-        self.code = code
-        main = next(
-            (process for process in self.processes.values() if process.name in (None, "main")), None
-        )
+        self.code, main = code, self._leader
         if main in self.dead or self.trouble or (self.finished and code == self.finished.status):
             return
         death = exit_report.by_itself(code, main.stacks(ask=False) if main else (), self.kills)
@@ -313,12 +297,9 @@ class Launch:
         self._poll_events()
         cut_short = []
         for process in (process for process in self.processes.values() if process.running):
-            death = ProcessDeath(
-                "hang", "Interrupted: the run was stopped", process.stacks(ask=True)
-            )
-            cut_short.append(
-                (process, process.running, death.problem(self._root, process.last_output()))
-            )
+            death = ProcessDeath("hang", INTERRUPTED, process.stacks(ask=True))
+            problem = death.problem(self._root, process.last_output())
+            cut_short.append((process, process.running, problem))
         with suppress(OSError):
             os.killpg(self.main.pid, signal.SIGINT) if os.name == "posix" else self.main.kill()
         with suppress(subprocess.TimeoutExpired):
@@ -329,6 +310,10 @@ class Launch:
                 seconds = time.monotonic() - running.since
                 last = executions_of(running, seconds, problem)[-1]
                 process.executions.append(replace(last, outcome="interrupted"))
+
+    @property
+    def _leader(self) -> SupervisedProcess | None:
+        return next((p for p in self.processes.values() if p.name in (None, "main")), None)
 
     @property
     def _root(self) -> str:

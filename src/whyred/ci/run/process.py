@@ -14,6 +14,7 @@ import msgspec
 import psutil
 
 from whyred.ci.run import events
+from whyred.core.processes import end_processes
 from whyred.exits import stacks
 from whyred.reports.run_record import Execution, Problem
 from whyred.reports.signatures import of_python
@@ -117,14 +118,8 @@ class SupervisedProcess:
         """Kill it and its children, which could keep xdist from noticing its death."""
         self.sample_due = 0
         self.sample()
-        for process in filter(None, [self.process, *self.children]):
-            with suppress(psutil.Error):
-                process.kill()
+        end_processes(filter(None, [self.process, *self.children]), wait=10)
         self.children = []
-        if self.process:
-            deadline = time.monotonic() + 10
-            while self.is_alive and time.monotonic() < deadline:
-                time.sleep(0.005)
 
 
 def stacks_now(path: Path) -> list[stacks.Stack]:

@@ -72,12 +72,8 @@ def as_markdown(recording: Recording, notes: Sequence[str], diagnoses: Sequence[
     shown = [result for label in TITLES for result in recording.results if result.label == label]
     items = [f"- {r.label}: {code(r.test[:300])} {code(_how(r))}" for r in shown[: 5 * MOST_SHOWN]]
     items += more_line(len(shown) - len(items), "- and {} more")
-    told = [recording.trouble.headline] if recording.trouble else []
-    parts = [
-        f"## whyred run: {headline(recording)}",
-        "\n".join(items),
-        *map(escaped, [*told, *notes]),
-    ]
+    remarks = [recording.trouble.headline, *notes] if recording.trouble else notes
+    parts = [f"## whyred run: {headline(recording)}", "\n".join(items), *map(escaped, remarks)]
     return "\n\n".join(filter(None, [*parts, *map(of_diagnosis, diagnoses)])) + "\n"
 
 

@@ -33,24 +33,16 @@ class RunListener:
     repeating: Callable[[str, int, int], None]  # The same, for a repeat in the test's own order
 
 
-@dataclass(frozen=True)
-class Retries:
-    asked: int
-    # Both are keyed by slot.
-    look_up: Callable[[Mapping[int, RecordedTest]], Mapping[int, Precedent]]
-
-
+@dataclass
 class Supervisor:
-    def __init__(
-        self,
-        run: Run,
-        spec: LaunchSpec,
-        selected: SelectedTests,
-        retries: Retries,
-        listener: RunListener,
-    ) -> None:
-        self.run, self.spec, self.selected = run, spec, selected
-        self.retries, self.listener = retries, listener
+    run: Run
+    spec: LaunchSpec
+    selected: SelectedTests
+    retries: int  # As the user asked; a known flake gets more.
+    look_up: Callable[[Mapping[int, RecordedTest]], Mapping[int, Precedent]]  # Both by slot
+    listener: RunListener
+
+    def __post_init__(self) -> None:
         self.launches: list[Launch] = []
         self.workers: list[Worker] = []
         self.reports: Reports = {}
@@ -82,9 +74,8 @@ class Supervisor:
             if had_stopped or not is_cut_off:
                 self._retry_failures()
             left = [] if self._is_at_maxfail() else self._left()
-            may_go_on = (
-                left and (launch.has_deaths or had_stopped) and not statuses.was_stopped(launch)
-            )
+            was_cut_short = launch.has_deaths or had_stopped
+            may_go_on = left and was_cut_short and not statuses.was_stopped(launch)
             # Even with no test left, a new process gives the summary and the plugins' reports.
             should_give_up = not launch.concluded or launch.deaths_in_a_row >= MOST_DEATHS
             if should_give_up or not (may_go_on or is_cut_off):
@@ -107,7 +98,7 @@ class Supervisor:
         return launch
 
     def _retry_failures(self) -> None:
-        results = self._results() if self.retries.asked else []
+        results = self._results() if self.retries else []
         failed = {
             slot: each
             for slot, each in enumerate(results)
@@ -121,12 +112,12 @@ class Supervisor:
         if not failed:
             return
         self.retried.update(failed)
-        firsts, found = list(self.workers), self.retries.look_up(failed)
+        firsts, found = list(self.workers), self.look_up(failed)
         known = {slot: found.get(slot, Precedent()) for slot in failed}
         limits = {
             slot: rules.repeats(known[slot])
             for slot in failed
-            if self._passes_alone(slot, rules.retries(self.retries.asked, known[slot]))
+            if self._passes_alone(slot, rules.retries(self.retries, known[slot]))
         }
         for number in sorted({worker.launch for worker in firsts}):
             self._repeat([worker for worker in firsts if worker.launch == number], limits)

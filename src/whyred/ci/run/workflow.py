@@ -22,7 +22,7 @@ from whyred.ci.quarantine.rules import Quarantine, in_force
 from whyred.ci.run.junit import as_junit
 from whyred.ci.run.launch_spec import LaunchSpec, hash_seed
 from whyred.ci.run.selection import SelectedTests, Selection
-from whyred.ci.run.supervision import Retries, RunListener, Supervisor
+from whyred.ci.run.supervision import RunListener, Supervisor
 from whyred.ci.shards.model import PLAN_FILE, Plan, SlowMode
 from whyred.ci.triage import settings as rules
 from whyred.ci.triage.lineage import find_base
@@ -95,7 +95,7 @@ def run(
 
         return precedents(project, settings, this.job, failures)
 
-    supervisor = Supervisor(this, spec, selected, Retries(request.retries, look_up), listener)
+    supervisor = Supervisor(this, spec, selected, request.retries, look_up, listener)
     warming.start()
     try:
         supervisor.supervise(folder)
@@ -104,7 +104,8 @@ def run(
             within = "/".join(project.relative_to(repository_of(project)).parts)
             recording, reports = replace(supervisor.recording(), folder=storable(within)), {junit}
             theirs = supervisor.options.get("xmlpath")
-            if theirs and (supervisor.launches[1:] or _has_deaths(supervisor) or recording.trouble):
+            has_deaths = any(launch.has_deaths for launch in supervisor.launches)
+            if theirs and (supervisor.launches[1:] or has_deaths or recording.trouble):
                 reports.add(Path(os.path.expanduser(os.path.expandvars(str(theirs)))))
             recording = _write(recording, request, reports, {record, folder / LAST_RUN})
     warming.join()
@@ -165,10 +166,6 @@ def _blocks(recording: Recording, request: RunRequest, excused: Collection[str])
     blocking = {"failed", "not-run", "flaky"} if request.fail_on_flaky else {"failed", "not-run"}
     labels = (each.label for each in recording.results if each.test not in excused)
     return bool(recording.trouble) or not blocking.isdisjoint(labels)
-
-
-def _has_deaths(supervisor: Supervisor) -> bool:
-    return any(launch.has_deaths for launch in supervisor.launches)
 
 
 def _write(

@@ -1,12 +1,12 @@
 """Load each job's latest times from the history, and plan shards and slow lists from them."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from whyred.ci.grouping import grouped
 from whyred.ci.history import jobs
 from whyred.ci.history.model import Record
 from whyred.ci.history.opening import opened
@@ -120,9 +120,8 @@ def _slow(
 def _recent(project: Path, settings: Settings, job: str | None) -> dict[str, list[Record]]:
     """Return the records of each job family, oldest first; only those of `job` if it has any."""
     with opened(settings.db, project) as store, store.reading() as connection:
-        reader, families = Reader(connection), defaultdict[str, list[Run]](list)
-        for run in reader.latest_runs(MOST_RUNS):
-            families[jobs.family(run.job)].append(run)
+        reader = Reader(connection)
+        families = grouped(reader.latest_runs(MOST_RUNS), lambda run: jobs.family(run.job))
         own = [some for some in families.values() if job and _is_variant(some[0].job, job)]
         trunk = git.trunk_names(project, settings.trunk)
         chosen = (_latest_on_trunk(some, trunk) for some in own or families.values())

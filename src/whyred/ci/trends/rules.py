@@ -6,6 +6,7 @@ from itertools import takewhile
 
 from msgspec.structs import replace
 
+from whyred.ci.grouping import grouped
 from whyred.ci.history import jobs
 from whyred.ci.history.commit_results import (
     CommitResults,
@@ -25,10 +26,7 @@ FEWEST_ISOLATED = 3  # Failures between passes that mark a test as flaky
 
 
 def by_commit(records: Iterable[Record]) -> dict[str, list[Record]]:
-    found = defaultdict(list)
-    for record in records:
-        found[record.run.commit].append(record)
-    return found
+    return grouped(records, lambda record: record.run.commit)
 
 
 def flakes(test: str, records: Iterable[Record]) -> list[CommitResults]:
@@ -45,9 +43,8 @@ def recurring_isolated_failures(
         by_family[jobs.family(each.job)][each.commit] = each
     by_error = defaultdict[object, list[CommitResults]](list)
     for shown in by_family.values():
-        for each in isolated_failures(
-            [shown[c] for c in trunk.commits if c in shown], trunk.corrected
-        ):
+        line = [shown[commit] for commit in trunk.commits if commit in shown]
+        for each in isolated_failures(line, trunk.corrected):
             for signature in each.signatures[:1]:
                 by_error[kind_of(signature)] += [] if is_generic(signature) else [each]
     recurring = (
@@ -125,13 +122,10 @@ def _onset(
     shown: list[list[CommitResults]], families: set[str], isolated: list[CommitResults]
 ) -> Onset | None:
     kept = ([each for each in some if jobs.family(each.job) in families] for some in shown)
-    line = [
-        CommitResults(
-            some[0].commit, "", tuple(e for each in failing or some for e in each.entries)
-        )
-        for some in filter(None, kept)
-        for failing in [[each for each in some if each.signatures]]
-    ]
+    line = []
+    for some in filter(None, kept):
+        failing = [each for each in some if each.signatures] or some
+        line.append(CommitResults(some[0].commit, "", tuple(e for f in failing for e in f.entries)))
     flakes = (*(each for each in line if each.has_passed), *isolated)
     flaky = {kind_of(signature) for each in flakes for signature in each.signatures}
     streak = list(takewhile(lambda each: not each.has_passed, line))
@@ -140,9 +134,8 @@ def _onset(
     hits = [n for n, each in enumerate(line) if not flaky.isdisjoint(map(kind_of, each.signatures))]
     if hits:  # Passes before the first failure may have been luck.
         lucky = hits[-1] + odds.runs_to_find(min(len(hits) / (hits[-1] + 1), 0.5))
-        return Onset(
-            "flaky", line[lucky].commit if lucky < len(line) else None, line[hits[-1]].commit
-        )
+        good = line[lucky].commit if lucky < len(line) else None
+        return Onset("flaky", good, line[hits[-1]].commit)
     latest = next((n for n, each in enumerate(line) if not each.has_passed), None)
     return None if latest is None else _stretch(line, latest)
 

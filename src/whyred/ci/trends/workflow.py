@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from whyred.ci.grouping import grouped
 from whyred.ci.history import jobs
 from whyred.ci.history.corrections import corrected_commits
 from whyred.ci.history.model import DAY, Record
@@ -53,10 +54,8 @@ def rank(scope: HistoryScope, *, by_cost: bool) -> Ranking:
     def weight(each: Flakiness) -> tuple[float, float, str]:
         return -each.seconds_lost if by_cost else 0, -each.interval[0], each.test
 
-    ranked = (
-        replace(each, diagnosis=latest.get(each.test)) for each in sorted(measured, key=weight)
-    )
-    return Ranking(tuple(ranked), len(runs))
+    diagnosed = (replace(each, diagnosis=latest.get(each.test)) for each in measured)
+    return Ranking(tuple(sorted(diagnosed, key=weight)), len(runs))
 
 
 def flaky_tests(reader: Reader, runs: Sequence[Run], trunk: TrunkHistory) -> dict[int, str]:
@@ -64,9 +63,7 @@ def flaky_tests(reader: Reader, runs: Sequence[Run], trunk: TrunkHistory) -> dic
     names = reader.failing_tests(runs, then_passed=True) | _with_isolated_failures(
         reader, runs, trunk
     )
-    attempts = defaultdict(list)
-    for run in runs:
-        attempts[run.commit, run.job].append(run)
+    attempts = grouped(runs, lambda run: (run.commit, run.job))
     for repeated in (some for some in attempts.values() if some[1:]):
         records = reader.records(repeated, failing := reader.failing_tests(repeated))
         names |= {key: test for key, test in failing.items() if rules.flakes(test, records)}
@@ -116,11 +113,8 @@ def window(scope: HistoryScope) -> Iterator[tuple[Reader, list[Run]]]:
     """Open the store, and yield a reader and the runs in scope, newest first."""
     with opened(scope.settings.db, scope.project) as store, store.reading() as connection:
         reader, start = Reader(connection), time.time() - (scope.since or DAYS * DAY)
-        runs = [
-            r
-            for r in reader.latest_runs(MOST_RUNS, since=start if scope.since else 0)
-            if not scope.jobs or jobs.matches(r.job, scope.jobs)
-        ]
+        runs = reader.latest_runs(MOST_RUNS, since=start if scope.since else 0)
+        runs = [run for run in runs if not scope.jobs or jobs.matches(run.job, scope.jobs)]
         fewest = 0 if scope.since else FEWEST_RUNS
         yield reader, [run for n, run in enumerate(runs) if n < fewest or run.at >= start]
 

@@ -1,10 +1,10 @@
 """Gather what a change's own results do not show: absent jobs, lost tests and its diagnoses."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 
+from whyred.ci.grouping import grouped
 from whyred.ci.history import jobs
 from whyred.ci.history.commit_results import has_finished
 from whyred.ci.history.model import Record
@@ -92,10 +92,8 @@ def _lost(
     reader: Reader, own: Sequence[Record], records: Sequence[Record], lineage: Lineage
 ) -> Iterator[tuple[str, str, tuple[str, ...]]]:
     """Yield the missing tests. Whole job families are compared, as tests move between shards."""
-    families = defaultdict[str, dict[str, list[Record]]](lambda: defaultdict(list))
-    for record in records:
-        families[jobs.family(record.run.job)][record.run.commit].append(record)
-    for by_commit in families.values():
+    for family in grouped(records, lambda record: jobs.family(record.run.job)).values():
+        by_commit = grouped(family, lambda record: record.run.commit)
         ours = by_commit.get(own[0].run.commit)
         old = next((commit for commit in lineage.before if commit in by_commit), None)
         if not (ours and old and _can_compare(ours, by_commit[old])):

@@ -60,13 +60,7 @@ def without_change(project: Path, settings: Settings, base: str | None, commit: 
                 listed += read_quarantine(path)
         except UsageError:  # The change may be fixing that very file.
             return own._replace(may_be_own=True)
-    edited = [
-        what
-        for what, differs in (
-            ("the settings of triage", settings.triage != own.policy),
-            ("the quarantine", listed != own.quarantine),
-        )
-        if differs
-    ]
+    edited = ["the settings of triage"] if settings.triage != own.policy else []
+    edited += ["the quarantine"] if listed != own.quarantine else []
     note = f"This change edits {' and '.join(edited)}. That counts only once it has landed."
     return BaseRules(settings.triage, listed, (note,) if edited else ())

@@ -87,10 +87,8 @@ class TriageEvidence:
             reruns,
             self.change,
         )
-        failures = (
-            *map(self._located, done.failures[:MOST_LOCATED]),
-            *done.failures[MOST_LOCATED:],
-        )
+        located = map(self._located, done.failures[:MOST_LOCATED])
+        failures = (*located, *done.failures[MOST_LOCATED:])
         return replace(done, failures=failures, notes=(*done.notes, *self.notes))
 
     def _located(self, failure: Triaged) -> Triaged:
@@ -130,9 +128,8 @@ def collect(
         reported = reader.runs_on([commit])
         own = [run for run in reported if not only or jobs.matches(run.job, only)]
         if reported and not own:
-            notes.append(
-                f"Only these have reported: {', '.join(sorted({run.job for run in reported}))}."
-            )
+            names = ", ".join(sorted({run.job for run in reported}))
+            notes.append(f"Only these have reported: {names}.")
         if base and own and ancestry.is_shallow(project, lineage):
             unplaced = _earlier_on_trunk(reader, own, lineage, git.trunk_names(project, name))
             lineage = replace(lineage, unplaced=unplaced)
@@ -160,12 +157,9 @@ def gather(reader: Reader, own: list[Run], lineage: Lineage, policy: TriageRules
     window = [
         run for run in window if run.commit in around or jobs.family(run.job) in failing_families
     ]
-    near, far = (
-        [run for run in window if (run.commit in around) == side] for side in (True, False)
-    )
-    failed_before = {
-        key: name for key, name in reader.failing_tests(window).items() if key in failing
-    }
+    near = [run for run in window if run.commit in around]
+    far = [run for run in window if run.commit not in around]
+    failed_before = {key: failing[key] for key in reader.failing_tests(window) if key in failing}
     return [*found, *reader.records(near, failing), *reader.records(far, failed_before)]
 
 
@@ -177,9 +171,7 @@ def _checked(project: Path, base: str, commit: str) -> str:
     if known and head:
         known = (git.output(project, "merge-base", known, head) or "").strip() or known
     if (known or base) == commit:
-        raise UsageError(
-            f"the base {base} holds the commit itself", "name an earlier one as --base"
-        )
+        raise UsageError(f"the base {base} holds the commit itself", "pass an earlier --base")
     return known or base
 
 

@@ -3,10 +3,11 @@
 import heapq
 import re
 from bisect import bisect_left
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from math import ceil
 
+from whyred.ci.grouping import grouped
 from whyred.ci.shards.model import MOST_SHARDS, Measurement, Plan, Shard
 from whyred.core.ids import file_of, function_of, identity
 
@@ -88,11 +89,11 @@ def _units(
     tests: Iterable[str], is_too_long: Callable[[list[str]], bool], *, by_case: bool
 ) -> Units:
     units: Units = {}
-    for file, in_file in _grouped(sorted(tests), file_of).items():
+    for file, in_file in grouped(sorted(tests), file_of).items():
         if not (in_file[1:] and is_too_long(in_file)):
             units[file] = in_file
             continue
-        for function, cases in _grouped(in_file, function_of).items():
+        for function, cases in grouped(in_file, function_of).items():
             if by_case and cases[1:] and is_too_long(cases) and not _are_numbered(cases):
                 units |= {case: [case] for case in cases}
             else:
@@ -104,13 +105,6 @@ def _are_numbered(cases: Iterable[str]) -> bool:
     """Detect ids such as `pair0`, which may stand for another value at each collection."""
     words = {word for case in cases for word in re.split(r"[\[\]-]", case)}
     return any(re.fullmatch(r".*\D0", word) and f"{word[:-1]}1" in words for word in words)
-
-
-def _grouped(tests: Iterable[str], key: Callable[[str], str]) -> Units:
-    groups = defaultdict(list)
-    for test in tests:
-        groups[key(test)].append(test)
-    return groups
 
 
 def _longest_first(sizes: Mapping[str, float], loads: Sequence[float]) -> list[list[str]]:

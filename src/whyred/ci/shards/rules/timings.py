@@ -28,16 +28,13 @@ def timings(records: Sequence[Record]) -> dict[str, Measurement]:
     recent = {(job, c) for job, some in commits.items() for c in list(some)[:LATEST_COMMITS]}
     fresh = (r for r in records if (jobs.family(r.run.job), r.run.commit) in recent)
     present = {test for record in fresh for test in record.entries}
-    return {
-        test: Measurement(
-            median(
-                _passing(entries)[-SAMPLES:] or [max(e.seconds / max(e.tries, 1) for e in entries)]
-            ),
-            max(([entry.memory for entry in entries if entry.memory] or [0])[-SAMPLES:]),
-        )
-        for test, entries in _by_test(records).items()
-        if test in present
-    }
+    return {test: _measure(some) for test, some in _by_test(records).items() if test in present}
+
+
+def _measure(entries: Sequence[Entry]) -> Measurement:
+    times = _passing(entries)[-SAMPLES:] or [max(e.seconds / max(e.tries, 1) for e in entries)]
+    peaks = [entry.memory for entry in entries if entry.memory][-SAMPLES:]
+    return Measurement(median(times), max(peaks, default=0))
 
 
 def slow_list(
@@ -45,10 +42,9 @@ def slow_list(
 ) -> set[str]:
     """Update `start`, or the latest run's list. A test leaves only once measured as quick."""
     lists = [file.slowness.tests for r in records for file in r.files if file.slowness]
-    slow = {
-        identity(test): test
-        for test in (start if start is not None else lists[-1] if lists else ())
-    }
+    if start is None:
+        start = lists[-1] if lists else ()
+    slow = {identity(test): test for test in start}
     for test, entries in _by_test(records).items():
         times = _passing(entries)
         for end in range(min(SAMPLES, len(times)), len(times) + 1) if times else ():

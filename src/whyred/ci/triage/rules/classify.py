@@ -1,11 +1,11 @@
 """Classify all of a commit's failures."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 
 from msgspec.structs import replace
 
+from whyred.ci.grouping import grouped
 from whyred.ci.history import jobs, legs
 from whyred.ci.history.commit_results import (
     got_as_far,
@@ -45,12 +45,11 @@ def triage(
     Records outside the commit and the window of its lineage are ignored.
     """
     by_run = {record.run: record for record in records}
-    own, families = defaultdict(list), defaultdict(list)
-    for record in jobs.in_sequence(r for r in by_run.values() if r.run.commit == commit):
-        own[record.run.job].append(record)
+    ours = jobs.in_sequence(r for r in by_run.values() if r.run.commit == commit)
+    own = grouped(ours, lambda record: record.run.job)
     now = max((run.at for run in by_run if run.commit == commit), default=0)
-    for run in in_window((run for run in by_run if run.commit != commit), lineage, policy, now):
-        families[jobs.family(run.job)].append(by_run[run])
+    window = in_window((run for run in by_run if run.commit != commit), lineage, policy, now)
+    families = grouped((by_run[run] for run in window), lambda record: jobs.family(record.run.job))
     trunks = {name: Trunk(name, families[jobs.family(name)], lineage, policy) for name in own}
     failures, retried = list(absences(commit, own, trunks, policy, change)), []
     for name, leg, attempts in legs.of_jobs(own):

@@ -33,9 +33,9 @@ def rule_on_ending(ending: Ending, attempts: Sequence[Record], trunk: Trunk) -> 
     how_often = f" in {repeats} attempts" if repeats > 1 else ""
     evidence = f"{what}{how_often}. It ran to its end {at}."
     is_sure = is_base and ending.kind != "exit" and (repeats > 1 or ending.kind not in BY_CHANCE)
-    return Ruling(
-        "new" if is_sure else "unknown", evidence, "fix" if is_sure else "retry", (commit,)
-    )
+    if is_sure:
+        return Ruling("new", evidence, "fix", (commit,))
+    return Ruling("unknown", evidence, "retry", (commit,))
 
 
 def _ends_alike(record: Record, ending: Ending) -> bool:

@@ -102,11 +102,9 @@ class _FailureJudge:
             evidence = f"It is flaky on trunk ({rate}), but has failed {tries} times in a row."
             return Ruling("unknown", evidence, "rerun", commits)
         where = f"{count(len(commits), 'trunk commit')}, such as {short(commits[0])}"
-        what = (
-            "This error has come and gone"
-            if self.isolated
-            else "It has both passed and failed this way"
-        )
+        what = "It has both passed and failed this way"
+        if self.isolated:
+            what = "This error has come and gone"
         evidence = f"{what} on {where}; that error occurred in {rate}."
         return Ruling("flaky", evidence, "diagnose", commits)
 

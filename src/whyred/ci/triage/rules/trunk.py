@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
+from whyred.ci.grouping import grouped
 from whyred.ci.history import jobs
 from whyred.ci.history.commit_results import (
     CommitResults,
@@ -19,10 +20,7 @@ from whyred.reports.contents import Run
 
 
 def runs_by_commit(runs: Iterable[Run]) -> dict[str, list[Run]]:
-    found = defaultdict(list)
-    for run in runs:
-        found[run.commit].append(run)
-    return found
+    return grouped(runs, lambda run: run.commit)
 
 
 def in_window(runs: Iterable[Run], lineage: Lineage, policy: TriageRules, now: float) -> list[Run]:
