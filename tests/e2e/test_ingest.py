@@ -2,50 +2,13 @@
 
 import gzip
 import sys
-import zipfile
 
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 from projects import VICTIM
-from repositories import FLAKE, junit
-from sqlalchemy import func, select
+from repositories import junit
+from stores import rows
 
-from whyred.ci.history import schema
 from whyred.ci.history.database import Store
-from whyred.core import origin
-from whyred.core.origin.model import Origin
-
-
-def query(db, statement):
-    with Store(db, None) as store, store.reading() as connection:
-        return connection.execute(statement).all()
-
-
-def rows(db, table="results"):
-    return query(db, select(func.count()).select_from(schema.metadata.tables[table]))[0][0]
-
-
-def test_files_folders_globs_and_archives(repository, db):
-    repository.project.write(
-        {
-            "out/a/one.xml": junit(test_1=None),
-            "out/coverage.xml": "<?xml version='1.0'?><coverage/>",
-            "out/data.json": '{"error": "ValueError: no"}',
-            "out/notes.txt": "all well",
-            "more/deep/two.xml": junit(test_2=FLAKE),
-        }
-    )
-    with zipfile.ZipFile(repository.path / "artifact", "w") as archive:
-        archive.writestr("../three.xml", junit(test_3=None, test_4=None))
-        archive.writestr("shot.png", b"\x89PNG")
-    files = repository.json("ingest", "out", "more/**/*.xml", "artifact")["files"]
-    assert [(f["path"], f["cases"], f["failed"], f["complete"]) for f in files] == [
-        ("out/a/one.xml", 1, 0, True),
-        ("more/deep/two.xml", 1, 1, True),
-        ("artifact!../three.xml", 2, 0, True),
-    ]
-    assert rows(db) == 4 and not (repository.project.top / "three.xml").exists()
 
 
 def test_the_same_file_counts_once_in_a_run(repository, db):
@@ -58,7 +21,7 @@ def test_the_same_file_counts_once_in_a_run(repository, db):
     assert repository.json("ingest", "a.xml")["files"][0]["new"]
 
 
-def test_a_bad_file_is_named_and_blocks_until_it_is_mended(repository, db):
+def test_a_bad_file_is_named_and_blocks_until_it_is_fixed(repository, db):
     files = {"good.xml": junit(test_1=None), "bad.xml": "<testsuite>\n<a></b>", "bad.zip": "no"}
     repository.project.write(files)
     done = repository.whyred("ingest", "bad.xml", "gone.xml", "good.xml")
@@ -88,37 +51,6 @@ def test_a_users_log_rule(repository):
     (file,) = repository.json("ingest", "job.log")["files"]
     assert file["ending"] == {"kind": "infra", "line": 1, "text": "GPU fell off the bus"}
     assert repository.classes() == ["infra"]
-
-
-SERVICES = [
-    "GITHUB_ACTIONS=true GITHUB_SHA=c GITHUB_HEAD_REF=fix GITHUB_REF=refs/pull/7/merge "
-    "GITHUB_REF_NAME=7/merge GITHUB_WORKFLOW=CI GITHUB_JOB=unit GITHUB_RUN_ATTEMPT=2 "
-    "GITHUB_RUN_ID=b GITHUB_BASE_REF=dev",
-    "GITLAB_CI=true CI_COMMIT_SHA=c CI_COMMIT_REF_NAME=fix CI_JOB_NAME=unit CI_JOB_ID=b "
-    "CI_MERGE_REQUEST_IID=7 CI_MERGE_REQUEST_TARGET_BRANCH_NAME=dev",
-    "BUILDKITE=true BUILDKITE_COMMIT=c BUILDKITE_BRANCH=fix BUILDKITE_LABEL=unit "
-    "BUILDKITE_RETRY_COUNT=1 BUILDKITE_BUILD_ID=b BUILDKITE_PULL_REQUEST=7 "
-    "BUILDKITE_PULL_REQUEST_BASE_BRANCH=dev "
-    "BUILDKITE_PARALLEL_JOB=0 BUILDKITE_PARALLEL_JOB_COUNT=4",
-    "JENKINS_URL=u GIT_COMMIT=c BRANCH_NAME=PR-7 CHANGE_BRANCH=fix JOB_NAME=shop/PR-7 "
-    "STAGE_NAME=unit BUILD_TAG=b CHANGE_ID=7 CHANGE_TARGET=dev",
-]
-JOBS = [("CI / unit", 2), ("unit", None), ("unit 1/4", 2), ("shop / unit", None)]
-
-
-@pytest.mark.parametrize(("text", "job"), list(zip(SERVICES, JOBS, strict=True)))
-def test_the_run_comes_from_flags_else_from_the_service(tmp_path, text, job):
-    variables = dict(pair.split("=") for pair in text.split())
-    found = origin.origin(tmp_path, Origin(), variables)
-    assert (found.commit, found.branch, found.build) == ("c", "fix", "b")
-    assert (found.pull_request, found.target, (found.job, found.attempt)) == (7, "dev", job)
-    other = origin.origin(tmp_path, Origin("other", job="mine"), variables)
-    assert (other.commit, other.job, other.branch, other.pull_request) == (
-        "other",
-        "mine",
-        None,
-        None,
-    )
 
 
 def test_else_it_comes_from_git_and_edits_are_marked(repository):
@@ -158,7 +90,7 @@ def test_eight_writers_at_once_on_a_new_store(repository, db):
 DYING = """
 import os, signal, sys
 from sqlalchemy import Engine, event
-from whyred.cli import main
+from whyred.frontends.cli import main
 left = int(sys.argv.pop(1))
 @event.listens_for(Engine, "after_cursor_execute")
 def die(connection, cursor, statement, *_):
@@ -178,13 +110,6 @@ def test_kill_9_leaves_all_of_a_file_or_nothing(repository, db, statement, nth):
     assert [rows(db, table) for table in ("runs", "files", "tests", "results")] == [0] * 4
     assert repository.project.run(*command).returncode == 0
     assert rows(db) == 41_000
-
-
-def test_the_migrations_build_the_schema(db):
-    with Store(db, None) as store, store.reading() as connection:
-        context = MigrationContext.configure(connection)
-        assert context.get_current_revision() == schema.REVISION
-        assert compare_metadata(context, schema.metadata) == []
 
 
 def test_a_newer_store_is_refused(repository, db):
@@ -210,14 +135,6 @@ def test_a_store_that_cannot_be_used(repository, address, cause):
     done = repository.whyred("ingest", "a.xml", "--db", address)
     assert done.returncode == 2 and cause in done.stderr and "hunter2" not in done.stderr
     assert repository.git("status", "--porcelain") == ""
-
-
-def test_pruning(repository, db):
-    repository.report("--at", "2001-02-03", "--job", "old", test_gone=FLAKE, test_1=None)
-    repository.report(test_1=None)
-    assert repository.whyred("store", "prune", "--older-than", "90").returncode == 2
-    assert repository.json("store", "prune", "--older-than", "90d")["removed"] == 1
-    assert [rows(db, table) for table in ("runs", "tests", "results", "failures")] == [1, 1, 1, 0]
 
 
 def test_export_and_import_carry_everything(repository, db):

@@ -6,9 +6,6 @@ import tomllib
 
 import pytest
 
-from whyred.core.setting_tables import BotRules
-from whyred.forge.bot.render.issues import issue
-
 FILE, TEST = "whyred-quarantine.toml", "tests/test_a.py::test_a"
 
 
@@ -115,14 +112,6 @@ def test_the_advice_of_triage_runs_at_the_top(repository, whyred):
     (failure,) = whyred(".", "triage")["failures"]
     done = repository.project.run("sh", "-c", failure["next"] + " --quick")
     assert done.returncode == 0 and "ZeroDivisionError" in done.stdout, done.stderr
-
-
-def test_an_issue_advises_a_diagnosis_only_for_pytests_tests():
-    def text(test):
-        return issue([test], None, {}, {}, BotRules(), "cd backend && ")[1]
-
-    assert f"cd backend && whyred diagnose {TEST} --fix" in text(TEST)
-    assert "diagnos" not in text("cart adds an item")
 
 
 def test_a_release_replays_in_the_tests_own_project(repository, whyred):

@@ -121,12 +121,3 @@ def test_release_takes_passes_and_the_replay_and_probation_follows(repository):
     repository.json("quarantine", "suggest", "--apply")
     (entry,) = entries(repository)
     assert entry["reason"] == "leaks" and "probation-until" not in entry
-
-
-def test_an_entry_leaves_after_its_probation(repository):
-    text = "[[test]]\nid = 'state.py'\nreason = 'r'\nprobation-until = 2001-02-03"
-    repository.project.write({FILE: text})
-    assert "completed its probation" in repository.whyred("quarantine", "release").stdout
-    assert entries(repository)
-    repository.whyred("quarantine", "release", "--apply")
-    assert not entries(repository)

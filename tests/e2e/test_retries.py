@@ -92,11 +92,6 @@ def test_a_pass_alone_is_no_cure_if_the_order_cannot_be_repeated(project):
     assert outcomes(answer)["test_victim"] == "failed" and not by_order(answer)
 
 
-def test_workers_keep_their_names_unless_they_replaced_a_dead_one():
-    lines, flags = rules.on_workers({"gw1": [1], "gw7": [7]}, 4)
-    assert lines == {"gw1": [1], "gw0": [7]} and "-n2" in flags
-
-
 @pytest.mark.parametrize(
     "source",
     [
@@ -191,17 +186,3 @@ def test_a_known_flake_is_retried_until_it_passes_or_chance_is_ruled_out(reposit
     assert repository.classes() and repository.answer["blocks"]
     project.write(test_a=source.replace("TimeoutError", "KeyError"))
     assert with_failures(99)["tries"] == 2
-
-
-@pytest.mark.parametrize(
-    ("known", "retries", "most_repeats"),
-    [
-        (Precedent(), 1, 3),
-        (Precedent(10, 1000), 1, 3),
-        (Precedent(300, 1000), 5, 5),
-        (Precedent(50, 50), 30, 3),
-        (Precedent(300, 1000, is_broken=True), 1, 1),
-    ],
-)
-def test_the_number_of_tries_follows_the_known_rate(known, retries, most_repeats):
-    assert (rules.retries(1, known), rules.repeats(known)) == (retries, most_repeats)

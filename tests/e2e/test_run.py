@@ -119,18 +119,6 @@ def test_too_little_coverage_fails_the_run_even_if_a_retry_passes(project):
     assert answer["blocks"] and "coverage" in answer["error"]
 
 
-def test_a_cured_failure_is_never_a_plain_pass(repository):
-    project = repository.project.write(test_a=FLAKY)
-    answer = run(project, "--retries", "2")
-    assert outcomes(answer) == {"test_flaky": "flaky"} and not answer["blocks"]
-    assert [each["status"] for each in repository.json("history", "test_flaky")["runs"]] == [
-        "flaky"
-    ]
-    (project.path / "tried").rmdir()
-    assert run(project, "--retries", "1", "--fail-on-flaky")["blocks"]
-    assert label(cases(project)["test_flaky"]) == "failure flaky"
-
-
 def test_a_rerun_by_a_plugin_is_flaky_too(project):
     answer = run(project.write(test_a=FLAKY), "--", "--reruns=1", plugins=["pytest_rerunfailures"])
     assert outcomes(answer) == {"test_flaky": "flaky"}

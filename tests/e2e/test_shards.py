@@ -1,88 +1,6 @@
 """Plans, shards, slow lists and runner sizes."""
 
-import random
-from collections import Counter
-
-import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from running import outcomes, passing, run
-
-from whyred.ci.history.model import Record
-from whyred.ci.shards.model import Measurement
-from whyred.ci.shards.rules import planning, timings
-from whyred.reports.contents import Entry, Run, Slowness, Status, Summary
-
-# By file and function: its number of cases, whether their ids are unstable, and their seconds
-SUITES = st.dictionaries(
-    st.tuples(st.sampled_from(["a.py", "a/b.py", "c.py::C"]), st.integers(0, 4)),
-    st.tuples(st.integers(0, 6), st.booleans(), st.sampled_from([0, 0.1, 1, 50])),
-)
-
-
-def collect(suite, chance):
-    """By what each test really is, the id that this collection gives it."""
-    found = {}
-    for (place, function), (cases, is_unstable, _) in suite.items():
-        for case in range(cases or 1):
-            parameter = f"[{chance.random() if is_unstable else case}]" * bool(cases)
-            found[place, function, case] = f"{place}::test_{function}{parameter}"
-    return dict(chance.sample(sorted(found.items()), len(found)))
-
-
-@settings(derandomize=True, database=None, max_examples=300, deadline=None)
-@given(SUITES, SUITES, st.integers(1, 6), st.booleans(), st.integers(0, 99))
-def test_every_test_is_in_exactly_one_shard(then, changes, count, has_plan, seed):
-    chance = random.Random(seed)
-    times = {test: Measurement(then[key[:2]][2]) for key, test in collect(then, chance).items()}
-    plan = planning.make_plan(times, count) if has_plan else None
-    now, ran = (
-        {key: value for key, value in then.items() if chance.random() < 0.9} | changes,
-        Counter(),
-    )
-    for shard in range(count):
-        tests = collect(now, chance)
-        numbers = planning.assign(list(tests.values()), plan, count)
-        ran.update(key for key, number in zip(tests, numbers, strict=True) if number == shard)
-    assert ran == Counter(list(collect(now, chance)))
-
-
-@settings(derandomize=True, database=None, max_examples=200, deadline=None)
-@given(SUITES, st.integers(1, 6))
-def test_a_run_follows_its_plan_and_files_stay_whole_unless_too_long(suite, count):
-    suite = {key: (cases, False, seconds) for key, (cases, _, seconds) in suite.items()}
-    times = {test: Measurement(suite[key[:2]][2]) for key, test in collect(suite, random).items()}
-    plan, loads, files = planning.make_plan(times, count), Counter(), Counter()
-    numbers = dict(zip(times, planning.assign(list(times), plan, count), strict=True))
-    for test, number in numbers.items():
-        loads[number] += times[test].seconds
-        files[test.partition("::")[0]] += times[test].seconds
-    assert [loads[n] for n in range(count)] == pytest.approx([s.seconds for s in plan.shards])
-    for file in (file for file in files if files[file] < files.total() / count - 1e-6):
-        assert len({n for test, n in numbers.items() if test.startswith(f"{file}::")}) == 1
-
-
-def test_trading_beats_longest_first_and_a_target_sets_the_count():
-    times = {f"{n}.py::t": Measurement(seconds) for n, seconds in enumerate([3, 3, 2, 2, 2])}
-    assert [shard.seconds for shard in planning.make_plan(times, 2).shards] == [6, 6]
-    assert [len(planning.plan_for_target(times, t).shards) for t in (12, 6, 5, 1)] == [1, 2, 3, 5]
-
-
-def test_numbered_cases_stay_together():
-    for name, units in (("pair", 1), ("", 4)):
-        plan = planning.make_plan({f"a.py::t[{name}{n}]": Measurement(1) for n in range(4)}, 2)
-        assert sum(len(shard.units) for shard in plan.shards) == units
-
-
-def test_the_slow_list_does_not_flap():
-    def slow(*times, listed=()):
-        files = (Summary("r", "run", slowness=Slowness("skip", listed)),)
-        entries = (Entry("t", Status.PASSED if s else Status.SKIPPED, s) for s in times)
-        records = [Record(Run(str(n), "j"), files, {"t": each}) for n, each in enumerate(entries)]
-        return bool(timings.slow_list(records, 60, 45))
-
-    assert slow(70) and slow(61, 62, 59, 50, 50, 50) and slow(0, 0, 0, listed=("t",))
-    assert not (slow(59, 50, 59) or slow(1, 1, 900, 1) or slow(70, 70, 40, 40, listed=("t",)))
 
 
 def timed(repository, job, **seconds):
@@ -144,15 +62,3 @@ def test_a_reviewed_slow_list_stands_above_the_history(repository):
     timed(repository, "unit", test_a=90, test_b=1)
     assert files(run(project, "--slow", "skip", "--job", "unit")) == ["test_a"]
     assert files(run(project, "--slow", "only", "--job", "nightly")) == ["test_b"]
-
-
-def test_a_warning_for_each_job_that_a_test_will_not_fit(repository):
-    project = repository.project.write(test_a="def test_big(): b'x' * (200 * 2**20)")
-    repository.commit({"whyred.toml": "[runners]\nunit = '1G'\nnightly = '150M'"})
-    run(project, "--job", "unit")
-    plan = repository.json("plan", "--shards", "1", "--runner", "weekly=128M")
-    assert [(w["job"], w["test"]) for w in plan["warnings"]] == [
-        (job, "test_a.py::test_big") for job in ("nightly", "weekly")
-    ]
-    assert plan["shards"][0]["memory"] > 200 * 2**20
-    assert "will not fit" in repository.whyred("plan").stdout

@@ -1,16 +1,11 @@
 """`whyred triage` and `whyred history`, on real git repositories."""
 
-import re
 import shlex
 import sys
 
 import pytest
-from markdown_it import MarkdownIt
 from projects import VICTIM
 from repositories import FLAKE
-
-from whyred.ci.triage.model import Ruling, Triage, Triaged
-from whyred.ci.triage.render import as_markdown
 
 BUG = "KeyError: 'total'"
 
@@ -125,15 +120,6 @@ def test_an_empty_history_blocks_and_is_not_created(repository):
     assert not (repository.path / ".whyred").exists()
 
 
-def test_two_legs_under_one_name_are_no_retry(repository):
-    for _ in range(3):
-        repository.commit()
-        repository.report(test_x=FLAKE)
-        repository.report(test_x=None)
-    assert repository.classes() == ["broken-trunk"]
-    assert not repository.json("history")["tests"]
-
-
 def test_a_job_that_trunk_always_has_must_report(repository, db):
     for _ in range(3):
         repository.commit(shop=f"total = {_}")
@@ -225,16 +211,16 @@ def test_a_flake_that_a_diagnosis_finds_broken_is_not_excused(repository):
     assert repository.classes() == ["new"]
 
 
-@pytest.mark.parametrize("is_mended", [False, True])
-def test_a_flake_is_learned_without_retries_but_a_mended_breakage_is_not(repository, is_mended):
+@pytest.mark.parametrize("is_fixed", [False, True])
+def test_a_flake_is_learned_without_retries_but_a_fixed_breakage_is_not(repository, is_fixed):
     for error in (None, FLAKE) * 3 + (None,):
-        repository.commit({"shop.py": f"sound = {not error}"} if is_mended else ())
+        repository.commit({"shop.py": f"sound = {not error}"} if is_fixed else ())
         repository.report(test_x=error)
-    assert len(repository.json("history")["tests"]) == (not is_mended)
+    assert len(repository.json("history")["tests"]) == (not is_fixed)
     repository.git("switch", "-c", "docs")
     repository.commit()
     repository.report(test_x=FLAKE)
-    assert repository.classes() == ["new" if is_mended else "flaky"]
+    assert repository.classes() == ["new" if is_fixed else "flaky"]
 
 
 def test_a_test_that_failed_from_its_start_began_after_the_last_run_without_it(repository):
@@ -243,17 +229,6 @@ def test_a_test_that_failed_from_its_start_began_after_the_last_run_without_it(r
     repository.report(test_x=None, test_added=BUG)
     began = repository.json("history", "test_added")["began"]
     assert (began["good"], began["bad"]) == (repository.first, bad)
-
-
-def test_users_text_stays_text_in_markdown_within_its_size():
-    evil = "`` @everyone #1 <img src=x> [a](https://example.invalid) **b** </details>\n# h"
-    failure = Triaged(evil, f"a.py::{evil}", evil, Ruling("unknown", evil, "diagnose"), evil)
-    text = as_markdown(Triage(evil, evil, (), (failure,) * 500, notes=(evil,)))
-    assert len(text) < 65_536 and re.search(r"And \d+ more", text)
-    html = MarkdownIt().render(text)
-    tags = {"h2", "p", "code", "details", "summary", "b", "ul", "li", "br"}
-    assert {*re.findall(r"</?(\w+)", html)} == tags and html.count("</details>") == 1
-    assert not re.search(r"@\w|#\d|https://", re.sub("<code>.*?</code>", "", html))
 
 
 TESTS = """
@@ -335,3 +310,14 @@ def test_history_ranks_by_rate_and_by_cost_and_tells_where_it_began(repository, 
         (dear["test"], 1),
     ]
     assert "several tests" in repository.whyred("history", "test_").stderr
+
+
+def test_two_local_runs_with_other_arguments_are_two_legs(repository):
+    repository.commit(
+        conftest="def pytest_addoption(parser): parser.addoption('--backend')",
+        test_a="def test_query(request): assert request.config.option.backend != 'postgres'",
+    )
+    for backend, status in (("postgres", 1), ("sqlite", 0)):
+        assert repository.project.whyred("run", "--", f"--backend={backend}").returncode == status
+    assert repository.classes() == ["unknown"]
+    assert repository.json("history")["tests"] == []

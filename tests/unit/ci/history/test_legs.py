@@ -33,7 +33,9 @@ def attempt(commit, **legs):
         for name, failed in legs.items()
     ]
     failed = any(legs.values())
-    entry = Entry("t", Status.FAILED if failed else Status.PASSED, signatures=(ERROR,) * failed)
+    entry = Entry(
+        "t", Status.FAILED if failed else Status.PASSED, signatures=(ERROR,) if failed else ()
+    )
     return Record(
         Run(commit, "tests", build=str(at := next(CLOCK)), at=at), (*files,), {"t": entry}
     )
@@ -97,14 +99,3 @@ def test_a_leg_that_always_fails_is_not_flaky_and_excuses_only_itself():
 
 def test_trunks_evidence_outlasts_a_change_of_arguments():
     assert classes(attempt("base", a=True), attempt("head", b=True)) == ["broken-trunk"]
-
-
-def test_two_legs_at_a_desk(repository):
-    repository.commit(
-        conftest="def pytest_addoption(parser): parser.addoption('--backend')",
-        test_a="def test_query(request): assert request.config.option.backend != 'postgres'",
-    )
-    for backend, status in (("postgres", 1), ("sqlite", 0)):
-        assert repository.project.whyred("run", "--", f"--backend={backend}").returncode == status
-    assert repository.classes() == ["unknown"]
-    assert repository.json("history")["tests"] == []
