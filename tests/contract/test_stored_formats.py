@@ -24,7 +24,7 @@ from whyred.ci.quarantine.model import Quarantined
 from whyred.ci.shards import slow_file
 from whyred.ci.shards.model import Plan, Shard
 from whyred.core.files import read_document
-from whyred.diagnosis.document import explanation
+from whyred.diagnosis import document
 from whyred.diagnosis.hunt.baseline import read_baseline, write_baseline
 from whyred.reports.recordings import read_recording
 from whyred.trials.model.conditions import Ballast, Clock, Conditions, Delay, Line, Overlap, Timing
@@ -165,8 +165,5 @@ def test_quarantine(tmp_path):
 
 
 def test_diagnosis():
-    document = stored("diagnosis.json")
-    found = as_json(explanation(document))
-    assert like(document, found) == like(found, document)  # They agree on each key that both have.
-    shown = {"test", "cause", "confirmed", "failure", "culprits", "state", "evidence", "replay"}
-    assert shown <= found.keys()
+    old = stored("diagnosis.json")
+    assert like(old, as_json(document.read_document(old))) == old

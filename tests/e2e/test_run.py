@@ -119,11 +119,6 @@ def test_too_little_coverage_fails_the_run_even_if_a_retry_passes(project):
     assert answer["blocks"] and "coverage" in answer["error"]
 
 
-def test_a_rerun_by_a_plugin_is_flaky_too(project):
-    answer = run(project.write(test_a=FLAKY), "--", "--reruns=1", plugins=["pytest_rerunfailures"])
-    assert outcomes(answer) == {"test_flaky": "flaky"}
-
-
 def test_maxfail_holds_across_processes_but_not_for_a_flake(project):
     project.write(test_a=FLAKY, test_b=CRASH, test_c=passing(1))
     found = outcomes(run(project, "--retries", "1", "--", "-x"))
@@ -324,3 +319,15 @@ def test_the_record_carries_its_diagnoses_to_another_store(repository):
 def test_a_history_out_of_reach_does_not_fail_the_run(project):
     answer = run(project.write(test_a=passing(1)), "--db", "no/such/folder.db")
     assert not answer["blocks"] and "whyred ingest" in answer["notes"][0]
+
+
+def test_a_cured_failure_is_never_a_plain_pass(repository):
+    project = repository.project.write(test_a=FLAKY)
+    answer = run(project, "--retries", "2")
+    assert outcomes(answer) == {"test_flaky": "flaky"} and not answer["blocks"]
+    assert [each["status"] for each in repository.json("history", "test_flaky")["runs"]] == [
+        "flaky"
+    ]
+    (project.path / "tried").rmdir()
+    assert run(project, "--retries", "1", "--fail-on-flaky")["blocks"]
+    assert label(cases(project)["test_flaky"]) == "failure flaky"

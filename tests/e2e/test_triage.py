@@ -114,12 +114,6 @@ def test_uncommitted_edits_are_a_change_on_top_of_head(repository):
     assert repository.classes("--commit", "HEAD") == []
 
 
-def test_an_empty_history_blocks_and_is_not_created(repository):
-    assert repository.classes() == ["unknown"]
-    assert "whyred ingest" in repository.whyred("history").stdout
-    assert not (repository.path / ".whyred").exists()
-
-
 def test_a_job_that_trunk_always_has_must_report(repository, db):
     for _ in range(3):
         repository.commit(shop=f"total = {_}")
@@ -321,3 +315,12 @@ def test_two_local_runs_with_other_arguments_are_two_legs(repository):
         assert repository.project.whyred("run", "--", f"--backend={backend}").returncode == status
     assert repository.classes() == ["unknown"]
     assert repository.json("history")["tests"] == []
+
+
+def test_two_legs_under_one_name_are_no_retry(repository):
+    for _ in range(3):
+        repository.commit()
+        repository.report(test_x=FLAKE)
+        repository.report(test_x=None)
+    assert repository.classes() == ["broken-trunk"]
+    assert not repository.json("history")["tests"]

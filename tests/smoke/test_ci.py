@@ -4,7 +4,7 @@ import tomllib
 import zipfile
 
 from repositories import FLAKE, junit
-from running import FLAKY, cases, label, outcomes, run
+from running import FLAKY, outcomes, run
 from stores import rows
 
 
@@ -38,27 +38,6 @@ def test_pruning(repository, db):
     assert [rows(db, table) for table in ("runs", "tests", "results", "failures")] == [1, 1, 1, 0]
 
 
-def test_a_cured_failure_is_never_a_plain_pass(repository):
-    project = repository.project.write(test_a=FLAKY)
-    answer = run(project, "--retries", "2")
-    assert outcomes(answer) == {"test_flaky": "flaky"} and not answer["blocks"]
-    assert [each["status"] for each in repository.json("history", "test_flaky")["runs"]] == [
-        "flaky"
-    ]
-    (project.path / "tried").rmdir()
-    assert run(project, "--retries", "1", "--fail-on-flaky")["blocks"]
-    assert label(cases(project)["test_flaky"]) == "failure flaky"
-
-
-def test_two_legs_under_one_name_are_no_retry(repository):
-    for _ in range(3):
-        repository.commit()
-        repository.report(test_x=FLAKE)
-        repository.report(test_x=None)
-    assert repository.classes() == ["broken-trunk"]
-    assert not repository.json("history")["tests"]
-
-
 FILE = "whyred-quarantine.toml"
 
 
@@ -85,3 +64,14 @@ def test_a_warning_for_each_job_that_a_test_will_not_fit(repository):
     ]
     assert plan["shards"][0]["memory"] > 200 * 2**20
     assert "will not fit" in repository.whyred("plan").stdout
+
+
+def test_an_empty_history_blocks_and_is_not_created(repository):
+    assert repository.classes() == ["unknown"]
+    assert "whyred ingest" in repository.whyred("history").stdout
+    assert not (repository.path / ".whyred").exists()
+
+
+def test_a_rerun_by_a_plugin_is_flaky_too(project):
+    answer = run(project.write(test_a=FLAKY), "--", "--reruns=1", plugins=["pytest_rerunfailures"])
+    assert outcomes(answer) == {"test_flaky": "flaky"}
