@@ -28,15 +28,14 @@ from whyred.reports.run_record import Execution, Problem, RecordedTest, Recordin
 from whyred.reports.signatures import storable, storable_json, storable_line
 
 LAST_RUN = "last-run.json"
-_START = re.compile(r'\s*\{.{0,4000}?"whyred":\s*"run"', re.S)
+_MARKER = re.compile(r'"whyred":\s*"run"')
 _UNSTORABLE = re.compile(r"\\u(?:d[89a-f]|0000)", re.I)
 _STATUSES = {"passed": Status.PASSED, "failed": Status.FAILED, "flaky": Status.FLAKY}
 
 
 def is_recording(text: str) -> bool:
-    return bool(_START.match(text)) or (
-        text.lstrip()[:1] == "{" and '"whyred": "run"' in text[-9000:]
-    )
+    """Look for the marker at both ends, since a tool that sorts keys moves it to the end."""
+    return bool(re.match(r"\s*\{", text) and _MARKER.search(text[:4100] + text[-9000:]))
 
 
 def read_recording(text: str, name: str) -> Recording:
