@@ -54,7 +54,8 @@ def count(number: int, noun: str) -> str:
 def duration(seconds: float) -> str:
     if seconds >= 120:
         return f"{seconds / 60:,.0f} min"
-    return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.{int(seconds < 0.01)}f} ms"
+    digits = 1 if seconds < 0.01 else 0
+    return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.{digits}f} ms"
 
 
 def percent(rate: float) -> str:
