@@ -78,9 +78,8 @@ def _check_unmoved(context: BotContext, pull: Pull, comment: Comment, command: C
     """Refuse if the head or the target has changed since the comment, which may be old."""
     if command.head and not pull.head.startswith(command.head):
         raise CommandRefused(replies.moved(pull.head))
-    if not (
-        command.head or command.verb == "rebase" or context.forge.was_pushed_before(pull, comment)
-    ):
+    needs_proof = command.verb == "merge" and not command.head
+    if needs_proof and not context.forge.was_pushed_before(pull, comment):
         raise CommandRefused(replies.unpinned(pull.head))
     if context.forge.retargeted_at(pull.number) >= comment.created:
         raise CommandRefused(replies.RETARGETED)

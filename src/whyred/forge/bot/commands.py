@@ -47,9 +47,8 @@ def _step(context: BotContext, tickets: TicketStore, ticket: Ticket, pull: Pull)
         return tickets.end(ticket, "answered", replies.usage(ticket.command, context.rules.name))
     if verb == "triage":
         found = triage_comment.refresh(context, tickets, pull)
-        return tickets.end(
-            ticket, "answered", escaped(summary(found)) if found else "It is closed."
-        )
+        reply = escaped(summary(found)) if found else "It is closed."
+        return tickets.end(ticket, "answered", reply)
     if verb == "cancel":
         return tickets.end(ticket, "answered", replies.cancelled(pull))
     if verb == "merge" and pull.state == "merged":

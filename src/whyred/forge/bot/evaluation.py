@@ -1,6 +1,5 @@
 """Apply trunk's merge rules to a pull request, for both its status and its merge."""
 
-import dataclasses
 from functools import cache, cached_property
 
 from msgspec.structs import replace
@@ -121,11 +120,9 @@ def _request_reruns(
         return decision
     if left := [job for job in jobs if not _rerun(context, number, snapshot, job)]:
         stuck = tuple(each for each in decision.unproven if each.job in left)
-        return dataclasses.replace(
-            decision, checks="refuse", why=replies.must_rerun(left), blocking=stuck
-        )
+        return replace(decision, checks="refuse", why=replies.must_rerun(left), blocking=stuck)
     waiting = tuple(dict.fromkeys((*decision.waiting, *jobs)))
-    return dataclasses.replace(decision, why=replies.rerunning(jobs), waiting=waiting)
+    return replace(decision, why=replies.rerunning(jobs), waiting=waiting)
 
 
 def _rerun(context: BotContext, number: int, snapshot: CheckSnapshot, job: str) -> bool:

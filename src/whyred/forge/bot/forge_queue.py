@@ -16,9 +16,8 @@ def refresh(context: BotContext, tickets: TicketStore, entry: QueueEntry) -> Non
     pull = context.forge.pull(entry.pull)
     if pull.state == "open" and pull.target == entry.target:
         found = context.assess(entry.head, pull.target)
-        triage_comment.publish(
-            context, pull, evaluation.with_verdict(context, tickets, pull, found)
-        )
+        found = evaluation.with_verdict(context, tickets, pull, found)
+        triage_comment.publish(context, pull, found)
 
 
 def withdraw(context: BotContext, number: int) -> None:

@@ -1,6 +1,7 @@
 """Ask the forge to merge a pull request, and find out what came of it."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from whyred.ci.triage.model import short
 from whyred.forge.bot import triage_comment
@@ -19,13 +20,11 @@ class Landing:
 
 def land(context: BotContext, pull: Pull, title: str, message: str) -> Landing:
     """Request the merge, then read the pull request, since only its state shows the outcome."""
-    forge, method, refusal, is_queued = context.forge, context.rules.method, None, None
+    forge, refusal, outcome = context.forge, None, None
     try:
-        is_queued = context.perform(
-            f"merge {short(pull.head)} into {pull.target}",
-            pull.number,
-            lambda: forge.merge(pull, method, title, message) == "queued",
-        )
+        merge = partial(forge.merge, pull, context.rules.method, title, message)
+        what = f"merge {short(pull.head)} into {pull.target}"
+        outcome = context.perform(what, pull.number, merge)
     except ForgeError as error:
         if not error.is_refusal:
             raise
@@ -35,7 +34,7 @@ def land(context: BotContext, pull: Pull, title: str, message: str) -> Landing:
         context.fetch()
         return Landing(after)
     if not refusal:
-        return Landing(is_queued=bool(is_queued))
+        return Landing(is_queued=outcome == "queued")
     if after.head != pull.head:
         raise CommandRefused(replies.moved(after.head))
     if isinstance(refusal, MergeNotReady):

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
 from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from whyred.ci.history import jobs
 from whyred.ci.history.model import Record
@@ -20,8 +22,7 @@ Answer = Literal["go", "wait", "refuse"]
 ANSWERS = ("go", "wait", "refuse")
 
 
-@dataclass(frozen=True)
-class Decision:
+class Decision(Struct, frozen=True):
     checks: Answer  # What the answer would be if it were approved
     why: str = ""
     blocking: tuple[Triaged, ...] = ()
@@ -43,8 +44,7 @@ class Decision:
         return "success" if self.answer == "go" else "pending"
 
 
-@dataclass(frozen=True)
-class Approval:
+class Approval(Struct, frozen=True):
     """A pull request's reviews, and what decides which of them count."""
 
     reviews: Sequence[Review]  # Oldest first
@@ -97,9 +97,8 @@ def decide(
 def covers(rule: MergeRule, path: str) -> bool:
     def fits(glob: str) -> bool:
         parts = re.split(r"(\*\*/|\*\*|[*?])", glob + "**" if glob.endswith("/") else glob)
-        return bool(
-            re.fullmatch("".join(WILDCARDS.get(p) or re.escape(p) for p in parts), path, re.S)
-        )
+        pattern = "".join(WILDCARDS.get(part) or re.escape(part) for part in parts)
+        return bool(re.fullmatch(pattern, path, re.S))
 
     excluded = any(fits(glob[1:]) for glob in rule.paths if glob.startswith("-"))
     return not excluded and any(fits(glob) for glob in rule.paths if not glob.startswith("-"))

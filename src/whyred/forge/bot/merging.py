@@ -57,9 +57,8 @@ def merge(context: BotContext, tickets: TicketStore, ticket: Ticket, pull: Pull)
     ticket = tickets.report(ticket, progress, is_landing=True, **facts)
     # Branch protection may require our status, which must then say what we have decided.
     triage_comment.publish(context, pull, with_decision(found, decision, ticket))
-    done = land(
-        context, pull, f"{pull.title} (#{pull.number})", _commit_message(context, ticket, pull, tip)
-    )
+    message = _commit_message(context, ticket, pull, tip)
+    done = land(context, pull, f"{pull.title} (#{pull.number})", message)
     if done.merged:
         return landed(tickets, ticket, done.merged)
     if done.is_queued:
@@ -89,11 +88,9 @@ def _decide(
 
 def _merged_result(evaluator: MergeEvaluator, ticket: Ticket) -> str:
     """Merge locally, even if the result will not be tested, to find conflicts and bad settings."""
-    mirror = evaluator.context.mirror
+    mirror, head = evaluator.context.mirror, evaluator.pull.head
     try:
-        candidate = mirror.merged(
-            evaluator.tip, evaluator.pull.head, queue.message(ticket), ticket.at
-        )
+        candidate = mirror.merged(evaluator.tip, head, queue.message(ticket), ticket.at)
     except MergeConflict as conflict:
         raise MergeRejected(replies.conflict(conflict.paths), replies.CONFLICTS) from None
     if not ticket.command.is_forced and any(path.endswith(".toml") for path in evaluator.paths):

@@ -21,9 +21,8 @@ def promote(context: BotContext) -> None:
         return
     old, tip = mirror.tip(branch), mirror.tip(trunk) or ""
     if old and not git.is_ancestor(mirror.path, old, tip):
-        raise UsageError(
-            f"{branch} has commits that {trunk} lacks", "delete it, or set bot.known-good"
-        )
+        hint = "delete it, or set bot.known-good"
+        raise UsageError(f"{branch} has commits that {trunk} lacks", hint)
 
     required = context.rules.known_good_jobs or context.settings.triage.required_jobs
     span = ["--ancestry-path", f"{old}..{tip}"] if old else [tip]

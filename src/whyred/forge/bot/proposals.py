@@ -27,7 +27,7 @@ class FileProposal:
 
 
 def propose(context: BotContext, proposal: FileProposal, issues: Sequence[Issue]) -> None:
-    """Open, update or close it. Push only if its changes differ, since a push voids approvals."""
+    """Open, update or close the proposal. A push voids approvals, so push only new changes."""
     forge, mirror, start = context.forge, context.mirror, f"<!-- whyred proposal {proposal.topic} "
     if not (path := mirror.path / proposal.file).resolve().is_relative_to(mirror.path.resolve()):
         raise UsageError(f"{proposal.file} is outside the repository", "correct it in the settings")

@@ -1,6 +1,7 @@
 """Rebase a pull request's branch, and carry its approvals over."""
 
 from contextlib import suppress
+from functools import partial
 
 from whyred.ci.triage.model import short
 from whyred.core import git
@@ -26,11 +27,9 @@ def rebase(context: BotContext, tickets: TicketStore, ticket: Ticket, pull: Pull
     if made == ticket.head:
         return tickets.save(ticket, onto=onto, rebased=made)
     ticket = tickets.report(ticket, replies.rebasing(ticket.head, onto), onto=onto, rebased=made)
-    context.perform(
-        f"push {short(made)}, rebased onto {short(onto)}",
-        pull.number,
-        lambda: context.mirror.push(made, pull.branch, ticket.head, pull.source),
-    )
+    what = f"push {short(made)}, rebased onto {short(onto)}"
+    push = partial(context.mirror.push, made, pull.branch, ticket.head, pull.source)
+    context.perform(what, pull.number, push)
     return ticket
 
 

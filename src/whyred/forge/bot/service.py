@@ -9,8 +9,9 @@ from pathlib import Path
 
 from whyred.core.errors import UsageError
 from whyred.core.processes import end_children
+from whyred.forge.bot.model import Action
 from whyred.forge.bot.render import replies
-from whyred.forge.bot.workflow import Turn, mirror_path, take_turn
+from whyred.forge.bot.workflow import Turn, mirror_path, require_token, take_turn
 from whyred.forge.connect import ForgeAddress, connected
 from whyred.forge.model import ForgeEvent
 from whyred.forge.protocol import Forge
@@ -44,8 +45,7 @@ class BotService:
 
     def __enter__(self) -> None:
         with connected(self.address, self._pause) as forge:
-            if not forge.token():
-                raise UsageError("the bot has no token", "set WHYRED_TOKEN")
+            require_token(forge)
         self._thread.start()
 
     def __exit__(self, *_: object) -> None:
@@ -83,14 +83,7 @@ class BotService:
     def _turn(self, forge: Forge, turn: Turn) -> None:
         self._raise_if_stopping()
         try:
-            errors = take_turn(
-                forge,
-                self.mirror,
-                self.project,
-                self.db,
-                turn,
-                lambda action: self.log(replies.log_line(action, is_dry=self.is_dry)),
-            )
+            errors = take_turn(forge, self.mirror, self.project, self.db, turn, self._log_action)
             problems = [f"{error}; {error.hint}" for error in errors]
         except UsageError as error:
             problems = [f"{error}; {error.hint}"]
@@ -100,6 +93,9 @@ class BotService:
         self.has_trouble = bool(problems)
         for line in problems:
             self.log(line)
+
+    def _log_action(self, action: Action) -> None:
+        self.log(replies.log_line(action, is_dry=self.is_dry))
 
     def _pause(self, seconds: float, why: str) -> None:
         self.log(f"waiting {seconds:.0f} s for the forge, after {why}")

@@ -45,6 +45,11 @@ def mirror_path(project: Path, address: ForgeAddress) -> Path:
     return own_folder(project) / "mirrors" / name / "trunk"
 
 
+def require_token(forge: Forge) -> None:
+    if not forge.token():
+        raise UsageError("the bot has no token", "set WHYRED_TOKEN")
+
+
 def take_turn(
     forge: Forge,
     mirror_folder: Path,
@@ -54,13 +59,11 @@ def take_turn(
     on_action: Callable[[Action], None],
 ) -> list[UsageError]:
     """Return the errors that did not end the turn."""
-    if not forge.token():
-        raise UsageError("the bot has no token", "set WHYRED_TOKEN")
+    require_token(forge)
     with opened(db, project, create=True) as store, store.bot_lock():
         (mirror := Mirror(mirror_folder, forge)).open()
-        context = BotContext(
-            forge, store, mirror, db or default_address(project), on_action, is_dry=turn.is_dry
-        )
+        db = db or default_address(project)
+        context = BotContext(forge, store, mirror, db, on_action, is_dry=turn.is_dry)
         return _TurnRunner(context).run(turn)
 
 

@@ -58,9 +58,8 @@ class Gitea(RestForge):
 
     def reviews(self, pull: Pull) -> list[Review]:
         path = f"{self.root}/pulls/{pull.number}/reviews"
-        found = sorted(
-            self.api.numbered_pages(path, payloads.Review, **self.PAGE), key=lambda r: r.id
-        )
+        listed = self.api.numbered_pages(path, payloads.Review, **self.PAGE)
+        found = sorted(listed, key=lambda review: review.id)
         return [*filter(None, (each.as_value() for each in found))]
 
     def was_pushed_before(self, pull: Pull, comment: Comment) -> bool:

@@ -22,14 +22,7 @@ from whyred.ci.ingest.workflow import log_rules, unreadable
 from whyred.core.errors import UsageError
 from whyred.core.settings import Settings
 from whyred.forge import ledger
-from whyred.forge.model import (
-    FAILURES,
-    Artifact,
-    Build,
-    Check,
-    Conclusion,
-    SyncSummary,
-)
+from whyred.forge.model import FAILURES, Artifact, Build, Check, Conclusion, SyncSummary
 from whyred.forge.protocol import Builds, ForgeError
 from whyred.reports import sources, text
 from whyred.reports.contents import Contents, Ending, Run, Summary
@@ -45,6 +38,7 @@ ENDINGS: dict[Conclusion, Ending] = {
 }
 Download = Callable[[IO[bytes], int], None]
 CLOCK_SLACK = 2  # Seconds; the clocks differ a little.
+AMBIGUOUS = "The artifact {} matches no single job; give it its job's name."
 GENERIC_WORDS = {"test", "tests", "junit", "report", "reports", "result", "results"}
 _WORD = re.compile(r"[^\W_]+(?:\.\d+)*")
 
@@ -77,9 +71,7 @@ class BuildImporter:
         checks = defaultdict(list)
         for job in (job for job in found if job.attempt == last[job.name]):
             name = _run_of(build, job).job
-            is_late = (
-                not is_stored and job.conclusion in FAILURES
-            )  # Its reports are not stored yet.
+            is_late = not is_stored and job.conclusion in FAILURES  # Its reports are missing.
             shown_as: Conclusion = "pending" if is_late else job.conclusion
             checks[name].append(replace(job, name=name, conclusion=shown_as, build=build.id))
         shown = {job.conclusion for legs in checks.values() for job in legs}
@@ -129,16 +121,12 @@ class BuildImporter:
                 continue
             name, candidates = f"{artifact.name}.zip", _uploaders(artifact, found)
             if len(candidates) != 1:
-                self._note(
-                    f"The artifact {artifact.name} matches no single job; name it after one."
-                )
+                self._note(AMBIGUOUS.format(artifact.name))
                 for job in (job for job in candidates if job in new):
                     self._mark_unreadable(build, job, name)
-            elif candidates[0] in new:
+            elif (job := candidates[0]) in new:
                 download = partial(self.ci.save_artifact, artifact)
-                self._download(
-                    build, candidates[0], name, download, LARGEST_ARTIFACT, artifact.link
-                )
+                self._download(build, job, name, download, LARGEST_ARTIFACT, artifact.link)
         for job in (job for job in new if job.conclusion in ("failed", "timed-out")):
             download = partial(self.ci.save_log, job)
             self._download(build, job, "job.log", download, text.MAX_BYTES, job.link)
@@ -170,9 +158,8 @@ class BuildImporter:
                     download(file, limit)
             except ForgeError as error:
                 is_old = job.ended < time.time() - DAY  # A newer file may not be ready yet.
-                if not (
-                    error.status in (GONE, TOO_LARGE) or (error.status == NOT_FOUND and is_old)
-                ):
+                is_gone = error.status == GONE or (error.status == NOT_FOUND and is_old)
+                if not (is_gone or error.status == TOO_LARGE):
                     raise
                 return self._mark_unreadable(build, job, name)
             if _is_bare_file(path, bare := name.removesuffix(".zip")):
@@ -180,9 +167,8 @@ class BuildImporter:
                     return None
                 name, path = bare, path.rename(path.with_suffix(Path(bare).suffix))
             for source in sources.sources(str(path)):
-                self._import_file(
-                    build, job, source, storable(source.name.replace(str(path), name)), link
-                )
+                shown = storable(source.name.replace(str(path), name))
+                self._import_file(build, job, source, shown, link)
 
     def _import_file(
         self, build: Build, job: Check, source: sources.InputFile, name: str, link: str

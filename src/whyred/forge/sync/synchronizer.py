@@ -11,14 +11,7 @@ from msgspec.structs import replace
 from whyred.ci.history.database import Store
 from whyred.ci.history.reading import Reader
 from whyred.core.settings import Settings
-from whyred.forge.model import (
-    STATUS_NAME,
-    Build,
-    Check,
-    CheckSnapshot,
-    Head,
-    SyncSummary,
-)
+from whyred.forge.model import STATUS_NAME, Build, Check, CheckSnapshot, Head, SyncSummary
 from whyred.forge.protocol import Builds, Forge
 from whyred.forge.sync.builds import BuildImporter, label, store_conclusion
 from whyred.reports.contents import Run
@@ -51,9 +44,8 @@ class Synchronizer:
             jobs = importer.latest_checks(builds)
         statuses = {each.name: each for each in self.sync_statuses(head)}
         ours = statuses.pop(STATUS_NAME, None)
-        merged_at = max(
-            (b.created for b in builds if b.tests_merge and b.is_evidence), default=None
-        )
+        merges = (each.created for each in builds if each.tests_merge and each.is_evidence)
+        merged_at = max(merges, default=None)
         return CheckSnapshot(head.commit, time.time(), (*jobs, *statuses.values()), ours, merged_at)
 
     def sync_statuses(self, head: Head) -> list[Check]:

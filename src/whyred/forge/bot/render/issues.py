@@ -42,9 +42,8 @@ def issue(
 def closing(moved_to: str, was_quarantined: bool) -> str:
     if moved_to:
         return f"**Closed:** it has the same cause as {link('another issue', moved_to)}."
-    return (
-        f"**Closed:** {'released from quarantine' if was_quarantined else 'it no longer flakes'}."
-    )
+    why = "released from quarantine" if was_quarantined else "it no longer flakes"
+    return f"**Closed:** {why}."
 
 
 def proposal(changes: Sequence[tuple[str, str]]) -> str:
