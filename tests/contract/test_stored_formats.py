@@ -26,6 +26,7 @@ from whyred.ci.shards.model import Plan, Shard
 from whyred.core.files import read_document
 from whyred.diagnosis import document
 from whyred.diagnosis.hunt.baseline import read_baseline, write_baseline
+from whyred.forge.ledger import RECORD_TYPES
 from whyred.reports.recordings import read_recording
 from whyred.trials.model.conditions import Ballast, Clock, Conditions, Delay, Line, Overlap, Timing
 from whyred.trials.replays import Replay, read_replay
@@ -105,12 +106,12 @@ def test_store(tmp_path):
     with Store(str(tmp_path / "history.db"), tmp_path) as store:
         assert_holds_the_export(store, tmp_path)
         assert marks.get(store, "builds") == 300
-        assert transfer.import_(store, FIXTURES / "export.jsonl") == (0, 3)
+        assert transfer.import_(store, FIXTURES / "export.jsonl", RECORD_TYPES) == (0, 3)
 
 
 def test_export(tmp_path):
     with Store(str(tmp_path / "history.db"), tmp_path) as store:
-        assert transfer.import_(store, FIXTURES / "export.jsonl") == (3, 0)
+        assert transfer.import_(store, FIXTURES / "export.jsonl", RECORD_TYPES) == (3, 0)
         assert_holds_the_export(store, tmp_path)
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 Text = Annotated[str, Meta(min_length=1)]
-State = Literal["quarantined", "expired", "probation", "served"]
+State = Literal["quarantined", "expired", "probation", "served"]  # "served": probation is over.
 
 
 class Quarantined(

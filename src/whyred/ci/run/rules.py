@@ -52,7 +52,7 @@ def orders_up_to(suspects: Collection[int], workers: Sequence[Worker]) -> Orders
 
 
 def on_workers(orders: Orders, usual: int) -> tuple[Orders, list[str]]:
-    """Return the lines by their new workers, and the flags that make xdist run them at once.
+    """Return the orders by their new workers, and the flags that make xdist run them at once.
 
     A worker keeps its name, which tests can see, unless it was started to replace a dead one.
     """

@@ -27,7 +27,7 @@ class Flakiness(Struct, frozen=True):
 class Onset(Struct, frozen=True, rename={"fixed": "mended"}):
     """The range of trunk in which a test began to fail: after `good`, up to `bad`."""
 
-    state: Literal["broken", "flaky", "mended"]
+    state: Literal["broken", "flaky", "mended"]  # "mended" is the JSON value for fixed.
     good: str | None  # None if the history does not reach back so far
     bad: str
     fixed: str | None = None  # The first commit that passes again
