@@ -1,1 +1,1 @@
-"""Patches for leaks, in the style of the file. `diagnose.mending` verifies them."""
+"""Propose patches for leaks in the style of the user's file, and verify them."""

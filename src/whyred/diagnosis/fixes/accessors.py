@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from whyred.trials.model.state import Change
 
-# How the state's name ends or goes on, then the module, its getter, and its setter of `saved`
+# A pattern for the state's name, then the module, its getter, and a call that sets it to `saved`
 ACCESSORS = [
     (
         r"events\._event_loop_policy$",
@@ -35,7 +35,7 @@ ACCESSORS = [
 
 
 def as_setting(change: Change) -> Change:
-    """Itself, if we know no such calls."""
+    """Describe the change through the library's public getter and setter, if we know them."""
     for pattern, module, get, put in ACCESSORS:
         if change.origin != "project" and re.search(pattern, change.name):
             calls = {"getter": get and f"{module}.{get}", "setter": f"{module}.{put}"}

@@ -1,4 +1,4 @@
-"""All the patches worth trying for a set of leaks, the best first."""
+"""List the patches worth trying for a set of leaks, the best first."""
 
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -23,9 +23,9 @@ Reader = Callable[[str], Source]
 def patches(
     leaks: tuple[Leak, ...], test: str, brittle: bool, root: str, contents: Callable[[str], bytes]
 ) -> Iterator[tuple[str, bytes]]:
-    """Each is a path and its new contents. `test` is the victim."""
+    """Yield each patch as a path and its new contents. `test` is the victim."""
     read = cache(lambda path: Source(path, contents(path)))
-    # Any one culprit's undoing is a cure. The first comes first, as later ones may follow from it.
+    # Undoing any one culprit is a fix. They go in order, as later leaks may follow from earlier.
     groups = [list(group) for _, group in groupby(leaks, lambda leak: leak.culprit)]
     proposers = [_at_the_source(group, root, read) for group in groups]
     proposers.append(_in_victim(groups[-1], test, root, read))
@@ -43,7 +43,7 @@ def patches(
                     seen.add(patch)
                     yield patch
         except (cst.ParserSyntaxError, cst.CSTValidationError, SyntaxError, OSError, UnicodeError):
-            continue  # A file or a name that we cannot put into code
+            continue  # The file does not parse, or a name cannot be written as code.
 
 
 def _at_the_source(leaks: list[Leak], root: str, read: Reader) -> Iterator[Proposal]:
@@ -92,7 +92,7 @@ def _victims_site(leaks: list[Leak], test: str, root: str, read: Reader) -> Patc
 
 
 def _definition(test: str, read: Reader) -> Definition | None:
-    """From the id alone, for when the probe looked before the test existed."""
+    """Locate a test by its id, for when the probe inspected state before collecting it."""
     source = read(file_of(test))
     node: cst.CSTNode = source.module
     is_unittest = False
@@ -123,7 +123,7 @@ def _narrow_scope(fixture: Definition, read: Reader) -> Iterator[Proposal]:
 
 
 def _release_lock(leaks: list[Leak], read: Reader) -> Iterator[Proposal]:
-    """`acquire` and `release` in one block become a `with`, which an exception cannot skip."""
+    """Turn `acquire` and `release` in one block into a `with`, which an exception cannot skip."""
     if len(leaks) > 1 or leaks[0].change.kind != "lock" or not leaks[0].write:
         return
     frame = leaks[0].write.frames[-1]
@@ -176,7 +176,7 @@ def _at_import(leaks: list[Leak], root: str, read: Reader) -> Iterator[Proposal]
             wrapped = f"{remark}with {patch}.dict({owners.pop()}):\n{indented(*texts)}"
         else:
             wrapped = remark + "\n".join([*before, *texts, *after])
-        # Below the other imports, since it may need them
+        # It goes below the other imports, since it may need them.
         last = [*filter(is_import, source.module.body), top_level[0]][-1 - is_import(top_level[0])]
         if last is top_level[0]:
             yield source, None, Edit(replaced=[(last, f"\n{wrapped}")])

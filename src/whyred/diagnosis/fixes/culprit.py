@@ -1,4 +1,4 @@
-"""Edits that make a culprit, or its fixture, undo its own change. The neatest comes first."""
+"""Propose edits that make a culprit or its fixture undo its own change, the simplest first."""
 
 import re
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ RESTORED = "  # restored after the test"
 
 @dataclass
 class PatchTarget:
-    """A test, a fixture or a `setUp` method."""
+    """The test, fixture or `setUp` method that a patch edits."""
 
     source: Source
     function: cst.FunctionDef
@@ -56,7 +56,7 @@ class PatchTarget:
 
     @property
     def is_called(self) -> bool:
-        """By other code, which a new parameter would break."""
+        """Whether other code calls the function, so that a new parameter would break it."""
         name = m.Name(self.function.name.value)
         calls = (node for node in self.source.positions if isinstance(node, cst.Call))
         return any(m.matches(call.func, name | m.Attribute(attr=name)) for call in calls)
@@ -71,7 +71,7 @@ class PatchTarget:
         return None
 
     def statement(self, leak: Leak) -> cst.SimpleStatementLine | None:
-        """This function's own part in the write."""
+        """Return this function's statement on the call path to the write."""
         for frame in leak.write.frames if leak.write else ():
             if (
                 frame.path == self.source.path
@@ -85,11 +85,11 @@ def edits(site: PatchTarget, leaks: list[Leak]) -> Iterator[Edit]:
     if whole := _stop_patch(site, leaks) or _restore_module(site, leaks):
         yield whole
     if (public := [replace(leak, change=as_setting(leak.change)) for leak in leaks]) != leaks:
-        yield from _undoings(site, public)
-    yield from _undoings(site, leaks)
+        yield from _undo_edits(site, public)
+    yield from _undo_edits(site, leaks)
 
 
-def _undoings(site: PatchTarget, leaks: list[Leak]) -> Iterator[Edit]:
+def _undo_edits(site: PatchTarget, leaks: list[Leak]) -> Iterator[Edit]:
     options = [list(_one_liners(site, leak)) for leak in leaks]
     if any(is_secret_name(leak.change.name) or mask(leak.code) != leak.code for leak in leaks):
         # A patch that rewrote a secret's line would print the secret.
@@ -104,7 +104,7 @@ def _undoings(site: PatchTarget, leaks: list[Leak]) -> Iterator[Edit]:
 def saving_and_restoring(
     changes: list[Change], source: Source, root: str
 ) -> tuple[list[str], list[str]] | None:
-    """Statements for before and after, if each of the changes can be undone."""
+    """Return statements that save and that restore the changes, or None if one has no undo."""
     undos = [
         undo_for_file(c, root, source) if c.kind == "file" else undo_for(c, source) for c in changes
     ]
@@ -139,10 +139,10 @@ def _one_liners(site: PatchTarget, leak: Leak) -> Iterator[Edit]:
         simple = f"{change.root}.copy()" if change.kind in ("list", "set", "item") else copied
         yield Edit(prologue=[f"{change.root} = {copied if is_deep else simple}"])
         return
+    uses_fixture = [change.root] if change.root_kind == "fixture" else []
     if MOCK_RECORD.search(change.name) and owner:
         edit = site.clean_up(f"{MOCK_RECORD.sub('', owner)}.reset_mock")
-        yield from [edit + Edit([change.root] * (change.root_kind == "fixture"))] if edit else []
-    uses_fixture = [change.root] if change.root_kind == "fixture" else []
+        yield from [edit + Edit(uses_fixture)] if edit else []
     if site.has_monkeypatch:
         if direct := _with_monkeypatch(site, leak):
             yield direct
@@ -173,9 +173,7 @@ def _monkeypatches(
         if is_own_global(change, source):
             arguments = "globals()", source.quoted(change.key), reading(change, owner, source)
             yield [], f"monkeypatch.setitem({', '.join(arguments)}){RESTORED}"
-        elif (
-            change.root != "logging" and change.key != "'level'"
-        ):  # Those have setters of their own.
+        elif change.root != "logging" and change.key != "'level'":  # Logging has its own setters.
             arguments = owner, source.quoted(change.key), reading(change, owner, source)
             yield [], f"monkeypatch.setattr({', '.join(arguments)}){RESTORED}"
     elif change.kind in ("list", "set", "counter") and (found := attribute_of(change, source)):
@@ -185,7 +183,7 @@ def _monkeypatches(
 
 
 def _redirections(change: Change, source: Source) -> Iterator[tuple[list[str], str]]:
-    """Let the file land in the test's own temporary folder."""
+    """Yield edits that redirect the file into the test's temporary folder."""
     if change.constant:
         module, name, is_text = change.constant
         path = f"tmp_path / {source.quoted(repr(change.file.rpartition('/')[2]))}"
@@ -202,7 +200,7 @@ def _redirections(change: Change, source: Source) -> Iterator[tuple[list[str], s
 
 
 def _with_monkeypatch(site: PatchTarget, leak: Leak) -> Edit | None:
-    """The very statement that wrote it, said through `monkeypatch`."""
+    """Rewrite the statement that made the change as a `monkeypatch` call."""
     change, code, statement = leak.change, site.source.code, site.statement(leak)
     if (
         not (statement and leak.write)
@@ -221,7 +219,7 @@ def _with_monkeypatch(site: PatchTarget, leak: Leak) -> Edit | None:
         target = small.targets[0].target if isinstance(small, cst.Assign) else small.target
         verb, value = ("set", [code(small.value)]) if isinstance(small, cst.Assign) else ("del", [])
         if isinstance(target, cst.Attribute) and change.kind == "attribute":
-            lenient = ["raising=False"] * (is_set and change.was_absent)
+            lenient = ["raising=False"] if is_set and change.was_absent else []
             name = site.source.quoted(repr(target.attr.value))
             call = f"{verb}attr", code(target.value), name, *value, *lenient
         elif isinstance(target, cst.Subscript) and change.kind in ("environment", "item", "module"):
@@ -254,7 +252,7 @@ def _stop_patch(site: PatchTarget, leaks: list[Leak]) -> Edit | None:
 
 
 def _restore_module(site: PatchTarget, leaks: list[Leak]) -> Edit | None:
-    """A reload rebinds every name in a module, whichever of them the victim minds."""
+    """Restore a reloaded module whole, since a reload rebinds all of its names."""
     statements = filter(None, map(site.statement, leaks))
     if not (site.is_test and any(m.findall(each, RELOAD) for each in statements)):
         return None

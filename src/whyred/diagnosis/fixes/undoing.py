@@ -1,4 +1,4 @@
-"""Code that saves a piece of state and restores it, for each kind of state."""
+"""Write the code that saves and restores each kind of state."""
 
 import ast
 import re
@@ -13,11 +13,11 @@ LOGGING_SWITCH = "_disable"
 class Undo(NamedTuple):
     save: str | None  # An expression, whose value is then `saved`
     restore: str  # Statements
-    call: tuple[str, ...] = ()  # The same as a function and its arguments, which are read at once
+    call: tuple[str, ...] = ()  # The restore as a function and arguments that are evaluated early
 
 
 def owner_of(change: Change, source: Source) -> str | None:
-    """An expression for what holds the change, if the file can name it."""
+    """Return an expression for the object that holds the change, if the file can name it."""
     if "[<" in change.owner or change.root_kind == "process":
         return None
     if change.root_kind == "module":
@@ -26,7 +26,7 @@ def owner_of(change: Change, source: Source) -> str | None:
 
 
 def attribute_of(change: Change, source: Source) -> tuple[str, str] | None:
-    """For a container or the like: the object that it is an attribute of, and that name."""
+    """If the changed object is an attribute, return code for its parent and its name."""
     if not (found := re.fullmatch(r"(.*)\.(\w+)", change.path)) or "[<" in change.path:
         return None
     path, name = found.groups()
@@ -35,7 +35,7 @@ def attribute_of(change: Change, source: Source) -> tuple[str, str] | None:
 
 
 def reading(change: Change, owner: str, source: Source) -> str:
-    """An expression for an item's or an attribute's value."""
+    """Return an expression for the changed item's or attribute's value."""
     assert change.key
     if change.kind != "attribute":
         return f"{owner}[{source.quoted(change.key)}]"
@@ -65,7 +65,7 @@ def undo_for(change: Change, source: Source) -> Undo | None:
     if change.kind == "generator":
         return _generator(change, owner, source)
     was_written = change.before.rpartition(" at ")[0] != change.after.rpartition(" at ")[0]
-    truncation = f"\n{owner}.truncate()" * was_written
+    truncation = f"\n{owner}.truncate()" if was_written else ""
     whole = {
         "list": (f"list({owner})", f"{owner}[:] = saved"),
         "deque": (f"list({owner})", f"{owner}.clear()\n{owner}.extend(saved)"),

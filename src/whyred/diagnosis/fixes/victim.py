@@ -1,4 +1,4 @@
-"""Edits that give the victim the state that it needs."""
+"""Propose edits that give the victim the state that it needs."""
 
 import ast
 import builtins
@@ -19,7 +19,7 @@ from whyred.trials.model.state import Change, Leak
 def borrowed_set_up(
     site: PatchTarget, leaks: list[Leak], read: Callable[[str], Source]
 ) -> Iterator[Edit]:
-    """What the culprit did to set it up: its fixture, or its call."""
+    """Yield an edit that reuses the culprit's fixture or call in the victim."""
     edit = Edit()
     for leak in leaks:
         if not leak.write:
@@ -55,7 +55,7 @@ def stated_values(site: PatchTarget, changes: list[Change], *, after: bool) -> I
 
 
 def _is_all_that_it_checks(site: PatchTarget, change: Change) -> bool:
-    """Then supplying the value would leave a test that cannot fail."""
+    """Whether the test's only assertion reads this value, so that supplying it proves nothing."""
     checks = m.findall(
         site.function, m.Assert() | m.Call(m.Attribute(attr=m.Name(m.MatchRegex("assert.*"))))
     )
@@ -65,7 +65,7 @@ def _is_all_that_it_checks(site: PatchTarget, change: Change) -> bool:
 
 
 def _moved(node: cst.CSTNode, theirs: Source, ours: Source) -> str | None:
-    """The same code for another function, unless it needs that one's local variables."""
+    """Rewrite code for use in another function, or return None if it needs local variables."""
     code = theirs.code(node)
     names = {n.id for n in ast.walk(ast.parse(code)) if isinstance(n, ast.Name)} - set(
         vars(builtins)
@@ -88,7 +88,7 @@ def _state(site: PatchTarget, change: Change, after: bool) -> Edit | None:
     is_absent = (change.after if after else change.before) == "<absent>"
     if not owner or is_secret_name(change.name) or (value and mask(value) != value):
         return None
-    if value and re.search(r"['\"](/|[A-Z]:\\)|\d{9}", value):  # It holds on this machine only.
+    if value and re.search(r"['\"](/|[A-Z]:\\)|\d{9}", value):  # A path or a timestamp
         return None
     if change.method and not after:
         return Edit(prologue=[f"{owner}.{change.method}()"])
@@ -113,7 +113,7 @@ def _state(site: PatchTarget, change: Change, after: bool) -> Edit | None:
         return None if is_absent else Edit(decorators=[f"{patch}.{call}"])
     where = key if kind == "env" else f"{owner}, {key}"
     if not is_absent:
-        lenient = ", raising=False" * (kind == "attr" and change.was_absent)
+        lenient = ", raising=False" if kind == "attr" and change.was_absent else ""
         return Edit(["monkeypatch"], prologue=[f"monkeypatch.set{kind}({where}, {value}{lenient})"])
     lines = [f"monkeypatch.del{kind}({where}, raising=False)"]
     if change.kind == "module" and "." in key:  # Its package holds it too.

@@ -13,7 +13,7 @@ MARK = "__whyred_loop__"  # See `probe/recording/loops.py`.
 
 @dataclass(frozen=True)
 class LoopNest:
-    """A loop, with those directly inside it. It is in the test, or in a helper that it calls."""
+    """A loop and those directly inside it, in a test or in a helper that the test calls."""
 
     loops: tuple[ast.For, ...]
     scope: Scope
@@ -24,7 +24,7 @@ class LoopNest:
 
     @property
     def header(self) -> str:
-        """On one line, and short."""
+        """The outer loop's header, shortened to one line."""
         loop = self.loops[0]
         target = textwrap.shorten(pattern_of(loop.target), 40, placeholder=" ...")
         return (
@@ -33,7 +33,7 @@ class LoopNest:
 
     @property
     def cases(self) -> int | None:
-        """The levels that we can count, from the outside in."""
+        """The number of cases, over as many outer levels as the source lets us count."""
         total = None
         for loop in self.loops:
             if (size := self.scope.size(loop.iter)) is None:
@@ -52,7 +52,7 @@ def pattern_of(target: ast.expr) -> str:
 
 
 def marked(source: bytes, found: list[LoopNest]) -> bytes:
-    """With each iterable passed through the probe. Every line keeps its number."""
+    """Wrap each loop's iterable in a call to the probe. Every line keeps its number."""
     insertions = []
     for nest in found:
         for level, loop in enumerate(nest.loops):

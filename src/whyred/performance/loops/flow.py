@@ -1,4 +1,4 @@
-"""Which names a stretch of code binds, and which it may read before it has bound them."""
+"""Find which names a block of code binds, and which it may read before binding them."""
 
 import ast
 from collections.abc import Iterable, Iterator
@@ -9,27 +9,27 @@ Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
 def bound_in(nodes: Iterable[ast.AST]) -> list[str]:
-    """In their own scope, in the sequence of the text."""
+    """Return the names that the nodes bind in their own scope, in source order."""
     everything = (each for node in nodes for each in _in_scope(node))
     return list(dict.fromkeys(name for node in everything for name in bound_by(node)))
 
 
 def free_names(node: ast.AST) -> list[ast.Name]:
-    """Those that it reads from outside itself."""
+    """Return the names that the node reads from an outer scope."""
     outer = {n for each in ast.walk(node) if isinstance(each, ast.Nonlocal) for n in each.names}
     own = {name for each in ast.walk(node) for name in bound_by(each)} - outer
     return [each for each in ast.walk(node) if isinstance(each, ast.Name) and each.id not in own]
 
 
 def read_early(statements: Iterable[ast.AST], bound: Iterable[str] = ()) -> list[ast.Name]:
-    """Each read that some path reaches before its name is bound."""
+    """Return each read that some path reaches before its name is bound."""
     found: list[ast.Name] = []
     _follow(statements, set(bound), found)
     return found
 
 
 def after(statement: ast.AST, top: ast.AST) -> list[ast.stmt]:
-    """The statements of `top` that may run once that one has ended."""
+    """Return the statements of `top` that may run after `statement`."""
     found: list[ast.stmt] = []
     for parent in reversed(ancestors(statement, top)):
         for field in ("body", "orelse", "finalbody"):
@@ -37,13 +37,14 @@ def after(statement: ast.AST, top: ast.AST) -> list[ast.stmt]:
             if isinstance(block, list) and statement in block:
                 found += block[block.index(statement) + 1 :]
                 if isinstance(parent, ast.Try) and field != "finalbody":
-                    found += parent.orelse * (field == "body") + parent.finalbody
+                    found += parent.orelse if field == "body" else []
+                    found += parent.finalbody
         statement = parent
     return found
 
 
 def ancestors(node: ast.AST, top: ast.AST) -> list[ast.AST]:
-    """From `top` inward."""
+    """Return the nodes around `node`, from `top` inward."""
     parents = {child: each for each in ast.walk(top) for child in ast.iter_child_nodes(each)}
     found: list[ast.AST] = []
     while node in parents:
@@ -52,7 +53,7 @@ def ancestors(node: ast.AST, top: ast.AST) -> list[ast.AST]:
 
 
 def jumps(statements: Iterable[ast.AST]) -> Iterator[ast.Break | ast.Continue]:
-    """Those that belong to the loop around the statements."""
+    """Yield each `break` and `continue` that belongs to the loop around the statements."""
     for node in statements:
         if isinstance(node, ast.Break | ast.Continue):
             yield node
@@ -69,14 +70,16 @@ def _in_scope(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def _follow(nodes: Iterable[ast.AST], bound: set[str], found: list[ast.Name]) -> bool:
-    """Adds to `bound` what every path binds. Returns whether any path gets to the end."""
+    """Add to `bound` what every path binds, and return whether any path reaches the end."""
     for node in nodes:
         if isinstance(node, Function | ast.ClassDef | ast.Lambda | Comprehension):
             found += [name for name in free_names(node) if name.id not in bound]
         elif isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store):
-            found += [node] * (node.id not in bound)
+            if node.id not in bound:
+                found.append(node)
         elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
-            found += [node.target] * (node.target.id not in bound)
+            if node.target.id not in bound:
+                found.append(node.target)
             _follow([node.value], bound, found)
         elif isinstance(node, ast.Assign | ast.AnnAssign | ast.NamedExpr):
             targets = node.targets if isinstance(node, ast.Assign) else [node.target]
@@ -95,7 +98,7 @@ def _follow(nodes: Iterable[ast.AST], bound: set[str], found: list[ast.Name]) ->
 
 
 def _branches(node: ast.AST, bound: set[str], found: list[ast.Name]) -> list[list[ast.AST]]:
-    """The paths through a compound statement, after following its header."""
+    """Follow a compound statement's header, and return the paths through its body."""
     if isinstance(node, ast.If | ast.While):
         _follow([node.test], bound, found)
         return [[*node.body], [*node.orelse]]

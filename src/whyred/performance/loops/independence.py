@@ -1,4 +1,4 @@
-"""Whether a loop's iterations depend on each other, as far as its text and a watched run tell."""
+"""Decide from a loop's source and a traced run whether its iterations depend on each other."""
 
 import ast
 import re
@@ -24,7 +24,7 @@ CHECKS = re.compile("assert|check|test|verify|compare|expect|raises|warns|fail",
 
 @dataclass(frozen=True)
 class SplitLoop(LoopNest):
-    """The levels of a nest that are to become cases of one test."""
+    """The levels of a loop nest that are to become cases of one test."""
 
     test: Scope
 
@@ -44,13 +44,13 @@ class SplitLoop(LoopNest):
 
     @cached_property
     def calls(self) -> list[ast.Call]:
-        """The test's, of the helper."""
+        """The test's calls of the helper that holds the loop."""
         calls = (node for node in ast.walk(self.test.node) if isinstance(node, ast.Call))
         return [call for call in calls if self.test.resolve(call.func)[0] is self.function]
 
     @cached_property
     def subtest(self) -> ast.With | None:
-        """`with self.subTest(...):`, if it is all that the loop does."""
+        """The `with self.subTest(...):` block, if it is the loop's whole body."""
         match self.loops[-1].body:
             case [ast.With([ast.withitem(ast.Call(ast.Attribute(attr="subTest")), None)]) as block]:
                 return block
@@ -101,6 +101,7 @@ class SplitLoop(LoopNest):
 
 
 def check_text(site: SplitLoop) -> None:
+    """Raise Refused if the source alone shows that the loop cannot be split."""
     if site.is_in_helper and len(site.calls) != 1:
         message = "The test must call the loop's helper itself, and in one place only."
         raise Refused("unsupported", site.calls[-1].lineno if site.calls else site.line, message)
@@ -138,7 +139,7 @@ def check_text(site: SplitLoop) -> None:
 
 
 def check_purpose(site: SplitLoop) -> None:
-    """Of a loop in which no dependence was seen: it may still fill a database, for one."""
+    """Refuse a loop that only prepares for a later check, as by filling a database."""
     later = next(filter(_is_check, (node for each in site.tail for node in ast.walk(each))), None)
     if later and not any(map(_is_check, ast.walk(site.loops[0]))):
         message = "The loop checks nothing itself, so it seems to prepare for this check."
@@ -176,7 +177,7 @@ def refusal_for(site: SplitLoop, dependence: Dependence) -> Refused:
 
 
 def volatile(once: Sequence[Turn], again: Sequence[Turn]) -> set[str]:
-    """The names whose values differ between two runs of one loop."""
+    """Return the names whose values differ between two runs of one loop."""
     pairs = zip(once, again, strict=False)
     return {name for one, other in pairs for name in _differing(one, other, ())}
 
@@ -184,7 +185,7 @@ def volatile(once: Sequence[Turn], again: Sequence[Turn]) -> set[str]:
 def first_difference(
     iterations: Sequence[Turn], cases: Sequence[Turn], ignored: Collection[str]
 ) -> tuple[Turn, str | None] | None:
-    """A turn that has no equal on the other side, and a name that differs in its nearest one."""
+    """Find an iteration or a case without an equal, and a name that differs in the nearest one."""
 
     def key(turn: Turn) -> tuple[int, ...]:
         return tuple(digest for name, digest in turn.targets.items() if name not in ignored)
@@ -203,7 +204,7 @@ def first_difference(
 
 
 def _differing(one: Turn, other: Turn, ignored: Collection[str]) -> list[str]:
-    """A variable that an iteration left as it was has no digest."""
+    """List the names whose digests differ. An unchanged variable has no digest to compare."""
     ours, theirs = one.targets | one.values, other.targets | other.values
     return [n for n, digest in ours.items() if theirs.get(n, digest) != digest and n not in ignored]
 
@@ -218,7 +219,7 @@ def _accumulator(use: ast.Name, line: int) -> Refused:
 
 
 def _line_of_change(site: SplitLoop, name: str) -> int:
-    """Where the body plainly changes it; else where it first mentions it."""
+    """Return the line where the body changes the name, or else where it first mentions it."""
     nodes = [node for statement in site.statements for node in ast.walk(statement)]
     last = name.rpartition(".")[2]
     mentions = [
@@ -235,7 +236,7 @@ def _line_of_change(site: SplitLoop, name: str) -> int:
 
 
 def _uses(node: ast.AST, parent: ast.AST | None) -> Iterator[tuple[str, ast.AST | None]]:
-    """Each dotted name, with the node around it."""
+    """Yield each dotted name, with its parent node."""
     root = node
     while isinstance(root, ast.Attribute):
         root = root.value

@@ -1,4 +1,4 @@
-"""What a name in a test file stands for, and how many items it has, as far as the text tells."""
+"""Resolve the names in a test file, and count their items, without running it."""
 
 import ast
 from collections import Counter
@@ -7,16 +7,16 @@ from functools import cached_property
 from math import comb, perm, prod
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
-Bound = tuple[ast.AST, "Scope"]  # An expression or a definition, and where its names are from
+Bound = tuple[ast.AST, "Scope"]  # An expression or a definition, with its scope
 
 SAME_SIZE = ("list", "tuple", "sorted", "reversed", "enumerate", "iter", "array")
 ALTERING = ("append", "extend", "insert", "remove", "pop", "update", "add", "discard", "setdefault")
 SET_UPS = ("setUp", "setUpClass", "setup_method", "setup_class")
-DEEPEST = 20  # Of names that stand for other names
+DEEPEST = 20  # The longest chain of aliases to follow
 
 
 class Scope:
-    """Of a module, a class or one call of a function. It knows names that are bound just once."""
+    """The names of a module, a class or one call. Only names bound exactly once are resolved."""
 
     def __init__(
         self,
@@ -25,7 +25,7 @@ class Scope:
         owner: "Scope | None" = None,
         arguments: dict[str, Bound] | None = None,
     ) -> None:
-        """`owner` is the class for which `self` stands."""
+        """`owner` is the scope of the class that `self` refers to."""
         self.node, self.outer, self.owner = node, outer, owner
         self.arguments = arguments or {}
 
@@ -34,7 +34,7 @@ class Scope:
         return self.outer.module if self.outer else self
 
     def of_test(self, test: str) -> "Scope | None":
-        """Of a test's function, by its id."""
+        """Return the scope of the function with that test id."""
         scope = self
         for name in test.partition("[")[0].split("::")[1:]:
             node, _ = scope.member(name) or (None, None)
@@ -44,7 +44,7 @@ class Scope:
         return scope if isinstance(scope.node, Function) else None
 
     def of_line(self, line: int) -> "Scope | None":
-        """Of the outermost function that has this line, decorators included."""
+        """Return the scope of the outermost function that spans the line, decorators included."""
         for node in own_nodes(self.node):
             if isinstance(node, ast.ClassDef | Function):
                 scope = Scope(node, self.module, self if self.outer else None)
@@ -53,7 +53,7 @@ class Scope:
         return None
 
     def of_call(self, call: ast.Call) -> "Scope | None":
-        """Of a function or a method in the same file, with its arguments."""
+        """Return the scope of a called function in the same file, with its arguments bound."""
         function, _ = self.resolve(call.func)
         if not isinstance(function, Function):
             return None
@@ -67,7 +67,7 @@ class Scope:
         return Scope(function, self.module, self.owner, arguments)
 
     def member(self, name: str, depth: int = 0) -> Bound | None:
-        """Of a class, also by inheritance."""
+        """Look up a member of this class or of its bases."""
         if name in self.bindings:
             return (value, self) if (value := self.bindings[name]) else None
         for base in getattr(self.node, "bases", ()) if depth < DEEPEST else ():
@@ -105,7 +105,7 @@ class Scope:
 
     @cached_property
     def bindings(self) -> dict[str, ast.AST | None]:
-        """None for a name that is bound twice, altered, or bound to what we cannot tell."""
+        """Each name's value, or None if the name is rebound, mutated or not a plain assignment."""
         nodes = list(own_nodes(self.node))
         values: dict[str, ast.AST] = {}
         counts = Counter(name for node in nodes for name in bound_by(node))
@@ -119,7 +119,7 @@ class Scope:
         return {name: values.get(name) if count == 1 else None for name, count in counts.items()}
 
     def _set_up(self, name: str) -> Bound | None:
-        """An attribute that a set-up method binds, and nothing else in the class touches."""
+        """Find an attribute that a set-up method binds and nothing else in the class changes."""
         spellings = (f"self.{name}", f"cls.{name}")
         nodes = list(ast.walk(self.node))
         stores = [
@@ -141,7 +141,7 @@ class Scope:
         return (value, self) if (value := self.bindings[name]) else self.arguments.get(name)
 
     def _items(self, node: ast.AST, depth: int) -> list[Bound] | None:
-        """Of a literal; for a dictionary, its values."""
+        """Return a literal's items, or a dictionary's values."""
         node, scope = self.resolve(node)
         if depth > DEEPEST:
             return None
@@ -200,7 +200,7 @@ class Scope:
         )
 
     def _number(self, node: ast.AST) -> int | None:
-        """A whole number that is not absurdly large."""
+        """Return the value of an integer constant, unless it is huge."""
         node, scope = self.resolve(node)
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
             number = scope._number(node.operand) if isinstance(node.operand, ast.Constant) else None
@@ -214,7 +214,7 @@ def first_line(statement: ast.stmt) -> int:
 
 
 def own_nodes(top: ast.AST) -> Iterator[ast.AST]:
-    """Those of its scope: it does not look into functions, classes and comprehensions."""
+    """Yield the nodes in `top`'s own scope, without entering nested scopes."""
     for node in ast.iter_child_nodes(top):
         yield node
         if not isinstance(node, Function | ast.ClassDef | ast.Lambda | ast.comprehension):
@@ -233,7 +233,7 @@ def bound_by(node: ast.AST) -> Iterator[str]:
 
 
 def altered_by(node: ast.AST) -> str | None:
-    """The name of the container that this plainly changes."""
+    """Return the name of the container that the node visibly mutates."""
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
         return ast.unparse(node.func.value) if node.func.attr in ALTERING else None
     is_store = isinstance(node, ast.Subscript) and not isinstance(node.ctx, ast.Load)

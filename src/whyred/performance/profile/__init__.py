@@ -1,1 +1,1 @@
-"""Where do time and memory go?"""
+"""Measure where a test or a suite spends time and memory."""

@@ -1,4 +1,4 @@
-"""A loop's memory or time, drawn for a terminal."""
+"""Draw a loop's memory or time as a bar chart for a terminal."""
 
 from bisect import bisect_left
 from collections.abc import Callable
@@ -13,7 +13,7 @@ BLOCKS, PROJECTED = " ▁▂▃▄▅▆▇█", "░"
 def draw(
     loop: Loop, value_of: Callable[[Iteration], float], slope: float, label: Callable[[float], str]
 ) -> list[str]:
-    """From zero, so that growth is seen at its true scale. Past the sample, it is projected."""
+    """Draw from zero, so that growth has its true scale. Unmeasured iterations are projected."""
     total = loop.total or loop.seen
     ends = list(accumulate(iteration.count for iteration in loop.iterations))
     values = list(map(value_of, loop.iterations))
@@ -42,5 +42,5 @@ def _cell(fill: float, is_seen: bool) -> str:
 
 
 def in_ascii(text: str) -> str:
-    """For a terminal that cannot show the blocks."""
+    """Replace the block characters, for a terminal that cannot show them."""
     return text.translate(str.maketrans(BLOCKS + PROJECTED + "│", " ___====#.|"))

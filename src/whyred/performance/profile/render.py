@@ -1,4 +1,4 @@
-"""A profile as a report for people, and as a JSON document."""
+"""A profile as a terminal report, and as a JSON document."""
 
 from collections.abc import Callable
 from shlex import quote
@@ -17,7 +17,7 @@ def as_text(profile: Profile) -> str:
     result = profile.result
     if isinstance(result, TestCosts):
         title = f"{styled(plain(result.test), bold=True)} {render_single.headline(result)}"
-        step = [f"whyred split {quote(result.test)}"] * ("split" in result.advice)
+        step = [f"whyred split {quote(result.test)}"] if "split" in result.advice else []
         rows = [*render_single.rows(result), ("Next", step)]
     elif result:
         seconds = sum(c.seconds for c in (*result.tests, *result.fixtures) if c.scope != "function")
@@ -74,8 +74,8 @@ def _suite_rows(suite: SuiteProfile) -> list[Row]:
     loops = [f"{f'{h.cases:,}':>9}   {h.test}   at {h.line}" for h in suite.loops[:MOST_LISTED]]
     slowest = suite.loops[0].test if suite.loops else None
     slowest = slowest or next((cost.name for cost in _by(suite.tests, _seconds)), None)
-    others = [f"{count(suite.failed, 'test')} failed."] * bool(suite.failed)
-    others += [f"The budget left {count(suite.not_run, 'test')} out."] * bool(suite.not_run)
+    others = [f"{count(suite.failed, 'test')} failed."] if suite.failed else []
+    others += [f"The budget left {count(suite.not_run, 'test')} out."] if suite.not_run else []
     return [
         ("Time", ranked(_seconds, duration, 0)),
         ("Peak", ranked(lambda cost: cost.rise, lambda size: f"+{size_in_words(size)}", SMALLEST)),

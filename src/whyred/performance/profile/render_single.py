@@ -1,4 +1,4 @@
-"""One test's time and memory, for people and as JSON."""
+"""One test's time and memory, as rows of a report and as JSON."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import msgspec
 
 from whyred.core.text import Row, count, duration, wrapped
 from whyred.performance.profile import curve
-from whyred.trials.model.conditions import size_in_words
+from whyred.trials.model.conditions import Line, size_in_words
 from whyred.trials.model.costs import Iteration, Loop, TestCosts, Whole
 
 MOST_SLOWEST, MOST_HOLDERS = 3, 3
@@ -18,93 +18,94 @@ ENDINGS = {
 }
 
 
-def headline(account: TestCosts) -> str:
-    whole = account.projected or account.measured
-    takes = "would take about" if account.projected else "takes"
-    takes = "takes at least" if account.ending in ENDINGS and not account.projected else takes
-    cases = account.loop and account.loop.total
+def headline(costs: TestCosts) -> str:
+    whole = costs.projected or costs.measured
+    takes = "would take about" if costs.projected else "takes"
+    takes = "takes at least" if costs.ending in ENDINGS and not costs.projected else takes
+    cases = costs.loop and costs.loop.total
     loop = f", in a loop of {cases:,} cases" if cases else ""
     return f"{takes} {duration(whole.seconds)} and {size_in_words(whole.peak)}{loop}."
 
 
-def rows(account: TestCosts) -> list[Row]:
-    loop, measured = account.loop, account.measured
-    ran = f"{ENDINGS.get(account.ending, account.ending)} after {duration(measured.seconds)}"
-    ran += f" and {count(loop.seen, 'iteration')}" if loop and account.ending != "passed" else ""
+def rows(costs: TestCosts) -> list[Row]:
+    loop, measured = costs.loop, costs.measured
+    ran = f"{ENDINGS.get(costs.ending, costs.ending)} after {duration(measured.seconds)}"
+    ran += f" and {count(loop.seen, 'iteration')}" if loop and costs.ending != "passed" else ""
     memory = (
-        f"{size_in_words(account.start)} at its start, {size_in_words(measured.peak)} at the peak"
+        f"{size_in_words(costs.start)} at its start, {size_in_words(measured.peak)} at the peak"
     )
     holders = [
         f"{holder.name}   putting it back freed {size_in_words(holder.freed)} in a sample"
-        for holder in account.growth.holders[:MOST_HOLDERS]
+        for holder in costs.growth.holders[:MOST_HOLDERS]
     ]
     return [
         ("Run", [f"{ran}; {memory}"]),
-        *(_loop_rows(loop, account.grows) if loop else []),
+        *(_loop_rows(loop, costs.grows) if loop else []),
         ("Held by", holders),
-        ("Added at", [f"{line}   {line.code}" for line, _ in _lines(account)]),
-        ("Split", [_split(account.split)] if account.split else []),
-        *(("Advice", wrapped(text)) for text in advice(account)),
+        ("Added at", [f"{line}   {line.code}" for line, _ in _lines(costs)]),
+        ("Split", [_split(costs.split)] if costs.split else []),
+        *(("Advice", wrapped(text)) for text in advice(costs)),
     ]
 
 
-def advice(account: TestCosts) -> list[str]:
-    holder = next((each.name for each in account.growth.holders), None)
+def advice(costs: TestCosts) -> list[str]:
+    holder = next((each.name for each in costs.growth.holders), None)
+    more_than = "more than " if costs.is_lower_bound else ""
     words = {
-        "split": "Split it: that lowers the peak, since each case's memory is let go after it."
-        if account.is_lowered_by_split
-        else f"{'Still, split' if 'empty' in account.advice else 'Split'} it, so that its cases "
+        "split": "Split it: that lowers the peak, since each case's memory is freed after it."
+        if costs.is_lowered_by_split
+        else f"{'Still, split' if 'empty' in costs.advice else 'Split'} it, so that its cases "
         "can be timed, retried and sharded one by one.",
-        "empty": ("Splitting will not lower the peak. " if account.split else "")
+        "empty": ("Splitting will not lower the peak. " if costs.split else "")
         + (
-            f"Empty {holder} after each {'case' if account.loop else 'test'}, or bound it."
+            f"Empty {holder} after each {'case' if costs.loop else 'test'}, or bound it."
             if holder
             else "No Python object that we can reach holds the growth, so spread the cases over "
             "several processes."
         ),
-        "runner": f"As it is, it needs a runner with {'more than ' * account.is_lower_bound}"
-        f"{size_in_words(account.runner)} of memory.",
+        "runner": f"As it is, it needs a runner with {more_than}"
+        f"{size_in_words(costs.runner)} of memory.",
     }
     nothing = "Nothing here is worth changing."
-    if account.ending == "failed":
+    if costs.ending == "failed":
         nothing = "It fails, so these figures cover only a part of it; `whyred diagnose` says why."
-    elif account.loop and not account.split:
+    elif costs.loop and not costs.split:
         nothing += " We did not see its cases pass apart; `whyred split` says whether they can."
-    return [words[each] for each in account.advice] or [nothing]
+    return [words[each] for each in costs.advice] or [nothing]
 
 
-def as_document(account: TestCosts) -> dict[str, Any]:
-    loop = account.loop
+def as_document(costs: TestCosts) -> dict[str, Any]:
+    loop = costs.loop
     return {
-        "test": account.test,
-        "ending": account.ending,
-        "start": account.start,
-        **msgspec.to_builtins(account.measured),
-        "projected": msgspec.to_builtins(account.projected),
+        "test": costs.test,
+        "ending": costs.ending,
+        "start": costs.start,
+        **msgspec.to_builtins(costs.measured),
+        "projected": msgspec.to_builtins(costs.projected),
         "loop": loop
         and {
             "at": str(loop.line),
             "cases": loop.total,
-            "growth": round(loop.slope) if account.grows else 0,
+            "growth": round(loop.slope) if costs.grows else 0,
             "iterations": list(map(_iteration_document, loop.iterations)),
         },
-        "holders": [{"name": h.name, "freed": h.freed} for h in account.growth.holders],
+        "holders": [{"name": h.name, "freed": h.freed} for h in costs.growth.holders],
         "lines": [
-            {"at": str(line), "code": line.code, "added": added} for line, added in _lines(account)
+            {"at": str(line), "code": line.code, "added": added} for line, added in _lines(costs)
         ],
-        "split": account.split
-        and {**msgspec.to_builtins(account.split), "lowers_peak": account.is_lowered_by_split},
-        "runner": account.runner,
+        "split": costs.split
+        and {**msgspec.to_builtins(costs.split), "lowers_peak": costs.is_lowered_by_split},
+        "runner": costs.runner,
         "advice": [
             {"do": kind, "text": text}
-            for kind, text in zip(account.advice, advice(account), strict=False)
+            for kind, text in zip(costs.advice, advice(costs), strict=False)
         ],
     }
 
 
-def _lines(account: TestCosts) -> list[Any]:
-    """Those that add a telling share."""
-    lines = account.growth.lines
+def _lines(costs: TestCosts) -> list[tuple[Line, int]]:
+    """Return the lines that add at least a fifth as much memory as the top one."""
+    lines = costs.growth.lines
     return [(line, added) for line, added in lines if added > 0 and added >= lines[0][1] / 5]
 
 

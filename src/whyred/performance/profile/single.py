@@ -1,4 +1,4 @@
-"""Why one test is slow or takes much memory, and whether splitting its loop would help."""
+"""Find why one test is slow or takes much memory, and whether splitting its loop would help."""
 
 import ast
 from collections import defaultdict
@@ -15,8 +15,8 @@ from whyred.trials.model.conditions import Conditions, Line
 from whyred.trials.model.costs import Growth, Loop, Slices, TestCosts, Whole
 from whyred.trials.model.trial import Outcome, Trial
 
-MEASURING, EACH_EXPERIMENT = 0.55, 0.25  # Of the time that is left
-FEWEST_ITERATIONS, TELLING_GROWTH = 48, 48 << 20  # That an experiment takes, if it can
+MEASURING, EACH_EXPERIMENT = 0.55, 0.25  # Shares of the remaining time
+FEWEST_ITERATIONS, VISIBLE_GROWTH = 48, 48 << 20  # What an experiment aims to cover
 MOST_RUNS, FEWEST_RUNS = 24, 4
 
 
@@ -24,12 +24,12 @@ def read_module(executor: TrialExecutor, file: str) -> tuple[bytes, Scope] | Non
     try:
         source = Path(executor.configuration.root, file).read_bytes()
         return source, Scope(ast.parse(source))
-    except (OSError, SyntaxError, ValueError, RecursionError):  # A doctest, or a newer Python's
+    except (OSError, SyntaxError, ValueError, RecursionError):  # A doctest, or newer syntax
         return None
 
 
 class TestProfiler:
-    """`result` gains with each experiment, so that an interruption loses little."""
+    """Profiles one test. Each experiment updates `result`, so an interrupt loses little."""
 
     __test__ = False  # Keeps pytest from collecting it.
 
@@ -49,8 +49,8 @@ class TestProfiler:
             outcome = pending.outcome_so_far()
             self.reason = outcome.reason
             if outcome.seconds:
-                self._keep(self._measured(outcome))
-        if outcome.refused and self.nests:  # Marking its loops is a patch, so measure it whole.
+                self._update(self._measured(outcome))
+        if outcome.refused and self.nests:  # The patch that marks its loops was refused.
             self.nests, self.result = [], None
             return self.run()
         if not self.result:
@@ -59,19 +59,19 @@ class TestProfiler:
         if loop and loop.seen >= FEWEST_RUNS:
             size = self._sample_size(loop)
             if projection.grows(loop):
-                self._keep(
+                self._update(
                     replace(self.result, growth=self._growth(Slices(loop.line.number, size)))
                 )
-            self._keep(replace(self.result, split=self._split(loop, size)))
+            self._update(replace(self.result, split=self._split(loop, size)))
         if not (loop and projection.grows(loop)) and (
-            measured.peak - self.result.start >= projection.NOTABLE
+            measured.peak - self.result.start >= projection.NOTABLE_GROWTH
             or self.result.ending == "out-of-memory"
         ):
             slices = Slices(loop.line.number, self._sample_size(loop)) if loop else None
-            self._keep(replace(self.result, growth=self._growth(slices, whole=True)))
+            self._update(replace(self.result, growth=self._growth(slices, whole=True)))
 
-    def _keep(self, account: TestCosts) -> None:
-        self.result = projection.concluded(account)
+    def _update(self, costs: TestCosts) -> None:
+        self.result = projection.with_advice(costs)
 
     def _trial(self, share: float, **fields: object) -> Trial:
         patch = ((self.file, finding.marked(self.source, self.nests)),) if self.nests else ()
@@ -95,7 +95,7 @@ class TestProfiler:
         measured = Whole(outcome.seconds, peak)
         start = cost.start if cost else outcome.start
         loop = self._main_loop(outcome, is_over=outcome.passed)
-        projected = projection.whole(measured, loop) if loop else None
+        projected = projection.extrapolate(measured, loop) if loop else None
         return TestCosts(
             self.test,
             ending,
@@ -107,7 +107,7 @@ class TestProfiler:
         )
 
     def _main_loop(self, outcome: Outcome, *, is_over: bool) -> Loop | None:
-        """The one that takes the most time."""
+        """Return the loop that takes the most time."""
         seconds = defaultdict[int, float](float)
         for iteration in outcome.iterations:
             seconds[iteration.loop] += iteration.seconds
@@ -123,10 +123,10 @@ class TestProfiler:
         return Loop(line, iterations, outcome.start, total, projection.slope(iterations))
 
     def _sample_size(self, loop: Loop) -> int:
-        """Enough iterations for growth to show, if they fit in the time and in the limit."""
+        """Return enough iterations for growth to show, as far as time and memory allow."""
         each = sum(iteration.seconds for iteration in loop.iterations) / loop.seen
         wanted = max(
-            FEWEST_ITERATIONS, TELLING_GROWTH / loop.slope if projection.grows(loop) else 0
+            FEWEST_ITERATIONS, VISIBLE_GROWTH / loop.slope if projection.grows(loop) else 0
         )
         in_time = EACH_EXPERIMENT / 2 * self.executor.budget.left / max(each, 1e-6)
         return max(int(min(wanted, in_time, loop.seen)), FEWEST_RUNS)
@@ -139,7 +139,7 @@ class TestProfiler:
         ).growth
 
     def _split(self, loop: Loop, iterations: int) -> Whole | None:
-        """Run the test again and again in one process, each time with the next few iterations."""
+        """Simulate a split: rerun the test in one process, each time with the next iterations."""
         assert self.result
         self.executor.progress("running its cases as separate tests")
         around = self.result.measured.seconds - sum(each.seconds for each in loop.iterations)

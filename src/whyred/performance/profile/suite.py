@@ -1,4 +1,4 @@
-"""One pass through a suite, for the cost of each test and fixture."""
+"""Run a suite once, and measure each test and fixture."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from whyred.trials.model.conditions import Line
 from whyred.trials.model.costs import Cost, HiddenCases, SuiteProfile
 from whyred.trials.model.trial import Outcome, Trial
 
-RESERVE = 0.5  # Seconds of the budget, so that the pass can end by itself and report
+RESERVE = 0.5  # Seconds held back, so that the run can end by itself and report
 
 
 class SuiteProfiler:
@@ -29,7 +29,7 @@ class SuiteProfiler:
         self.left = executor.suite.tests
 
     def run(self) -> None:
-        """After a crash or a hang, a new process goes on from the next test."""
+        """Measure every test. After a crash or a hang, a new process resumes at the next test."""
         executor = self.executor
         if not self.left:
             raise UsageError("pytest collected no tests", "put pytest's arguments after --")
@@ -40,12 +40,12 @@ class SuiteProfiler:
                 Trial(self.left, proof=True, record="costs", stop_after=seconds)
             )
             try:
-                self.hidden = self.hidden or list(self._hidden_cases())  # On another core
+                self.hidden = self.hidden or list(self._hidden_cases())  # While the trial runs
                 pending.outcome()
             except KeyboardInterrupt:
-                self._take(pending.outcome_so_far())
+                self._record(pending.outcome_so_far())
                 raise
-            if not self._take(pending.outcome()):
+            if not self._record(pending.outcome()):
                 break
 
     @property
@@ -53,13 +53,13 @@ class SuiteProfiler:
         tests = tuple(cost for cost in self.costs if not cost.scope)
         seconds = {cost.name: cost.seconds for cost in tests}
         hidden = sorted(self.hidden, key=lambda each: -seconds.get(each.test, float("inf")))
-        fixtures = _added_up([cost for cost in self.costs if cost.scope])
+        fixtures = _sum_by_fixture([cost for cost in self.costs if cost.scope])
         return SuiteProfile(
             tests, fixtures, tuple(hidden), self.cut_short, self.failed, len(self.left)
         )
 
-    def _take(self, outcome: Outcome) -> bool:
-        """Returns whether there is a next test to go on from."""
+    def _record(self, outcome: Outcome) -> bool:
+        """Record the outcome's costs, and return whether a test cut the run short."""
         self.costs += outcome.costs
         self.failed += len(outcome.also_failed) + (outcome.status == "failed")
         done = sum(not cost.scope for cost in outcome.costs)
@@ -82,8 +82,8 @@ class SuiteProfiler:
                 yield HiddenCases(test, Line(file_of(test), nest.line, nest.header), cases)
 
 
-def _added_up(costs: list[Cost]) -> tuple[Cost, ...]:
-    """All set-ups and teardowns of each fixture, with the peak of the one that rose most."""
+def _sum_by_fixture(costs: list[Cost]) -> tuple[Cost, ...]:
+    """Sum each fixture's set-ups and teardowns, keeping the peak of the one that rose most."""
     groups = defaultdict(list)
     for cost in costs:
         groups[cost.name, cost.scope].append(cost)

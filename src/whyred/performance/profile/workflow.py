@@ -1,4 +1,4 @@
-"""From the user's request to a profile."""
+"""Carry out `whyred profile`."""
 
 from typing import Literal
 
@@ -15,7 +15,7 @@ from whyred.trials.resources.servers.drift import ServerChanged
 
 
 def profile(setup: Setup, test: str | None, progress: Progress) -> Profile:
-    """Ctrl-C and the budget end it with what has been measured."""
+    """Profile one test, or the suite. Ctrl-C or a spent budget gives a partial result."""
     work: TestProfiler | SuiteProfiler | None = None
     stopped: Literal["budget", "interrupt"] | None = None
     with TrialExecutor(replace(setup, fork=setup.fork and not test), progress) as executor:

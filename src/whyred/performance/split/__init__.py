@@ -1,1 +1,1 @@
-"""Can this loop become separate tests, and does that help?"""
+"""Split a test's loop into separate tests, and measure whether that helps."""

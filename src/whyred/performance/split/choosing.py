@@ -13,7 +13,7 @@ from whyred.performance.split.rewriting.hoisting import top_of
 from whyred.performance.split.rewriting.patch import Span, check_continues, rewrite, span_of_body
 from whyred.performance.split.rewriting.text import SourceText
 from whyred.performance.split.subject import Subject
-from whyred.performance.split.verifier import SplitVerifier, measuring
+from whyred.performance.split.verifier import SplitVerifier, measuring_trial
 from whyred.performance.split.watching import WatchedLoop, failed_in, skipped_in
 from whyred.trials.executor import Pending
 from whyred.trials.model.splits import Offer, Refused
@@ -27,14 +27,14 @@ class LoopChooser:
         self.before: Pending | None = None
 
     def offer(self) -> Offer:
-        """Raises the largest loop's refusal if none splits."""
+        """Return a verified split, or raise the largest loop's refusal if no loop splits."""
         subject = self.subject
         if not self.nests:
             message = "Neither the test nor a helper in its file has a `for` loop."
             raise Refused("no-loop", subject.function.lineno, message)
         if line := subject.use_elsewhere():
             raise Refused("unsupported", line, "Other code calls this test, and would then fail.")
-        refusals: dict[int, Refused] = {}  # By loop, that of its outermost level
+        refusals: dict[int, Refused] = {}  # By the loop's line; its outermost level's wins.
         for site in self._sites():
             try:
                 offer = self._split(site)
@@ -56,16 +56,18 @@ class LoopChooser:
         independence.check_text(site)
         check_continues(site)
         self.executor.use_patch(())
-        self.before = self.before or self.executor.submit(measuring(self.executor, subject.tests))
+        self.before = self.before or self.executor.submit(
+            measuring_trial(self.executor, subject.tests)
+        )
         try:
             iterations = WatchedLoop(subject, site)
         finally:
             before = self._passing(self.before.outcome())
-        proof = SplitVerifier(subject, iterations, before)
+        verifier = SplitVerifier(subject, iterations, before)
         refusals: list[Refused] = []
         for patched, (first, last) in self._patches(site, iterations):
             try:
-                offer = proof.offer(patched, replace(iterations.body, first=first, last=last))
+                offer = verifier.offer(patched, replace(iterations.body, first=first, last=last))
             except Refused as refused:
                 refusals.append(refused)
                 continue
@@ -74,7 +76,7 @@ class LoopChooser:
         raise refusals[-1]
 
     def _patches(self, site: SplitLoop, iterations: WatchedLoop) -> Iterator[tuple[bytes, Span]]:
-        """The plainest first, each with the lines that the loop's body then has."""
+        """Yield patched files, the simplest first, each with the lines of the loop's body."""
         seen = set()
         for by_index, dialect in product((False, True), self.subject.dialects):
             text = SourceText(self.subject.source, site.test.module.node, top_of(site).lineno)

@@ -1,4 +1,4 @@
-"""A split, or the refusal of one, for people and as JSON."""
+"""A split or its refusal, as a terminal report and as a JSON document."""
 
 from shlex import quote
 from typing import Any
@@ -77,7 +77,8 @@ def as_document(split: Split) -> dict[str, Any]:
 
 def _rows(offer: Offer, test: str) -> list[Row]:
     old, new, cases = offer.before, offer.after, [c.partition("::")[2] for c in offer.cases]
-    listed = cases if len(cases) <= MOST_LISTED + 1 else cases[:MOST_LISTED]
+    if len(cases) > MOST_LISTED + 1:
+        cases[MOST_LISTED:] = [f"and {len(cases) - MOST_LISTED:,} more"]
     proof = "Each case passes alone, with the values that its iteration had. All pass together in "
     proof += "a fresh process."
     if offer.skipped:
@@ -90,7 +91,7 @@ def _rows(offer: Offer, test: str) -> list[Row]:
         memory += ["to see what holds it:", f"whyred profile {quote(test)}"]
     return [
         ("Loop", [f"{offer.loop}   {offer.loop.code}"]),
-        ("Cases", [*listed, *[f"and {len(cases) - len(listed):,} more"] * (listed != cases)]),
+        ("Cases", cases),
         ("Proof", wrapped(proof)),
         ("Longest", [f"{duration(old.longest)} -> {duration(new.longest)}"]),
         ("Total", [f"{duration(old.total)} -> {duration(new.total)}"]),

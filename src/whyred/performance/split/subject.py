@@ -11,7 +11,7 @@ from whyred.core.errors import UsageError
 from whyred.core.ids import Order, function_of
 from whyred.performance.loops import finding
 from whyred.performance.loops.scopes import Function, Scope, name_of
-from whyred.performance.split.rewriting.dialects import SIGNS
+from whyred.performance.split.rewriting.dialects import USAGE_PATTERNS
 from whyred.performance.split.rewriting.text import with_bodies_on_own_lines
 from whyred.trials.executor import TrialExecutor
 from whyred.trials.finding import find_test, from_rootdir
@@ -42,9 +42,9 @@ class Subject:
         self.original = file.read_bytes()
         scope = self._parse(self.original, self.definition.line)
         functions = [nest.scope.node for nest in finding.nests(scope)]
-        self.source, self.broken = with_bodies_on_own_lines(self.original, functions)
-        line = self.definition.line + sum(each < self.definition.line for each in self.broken)
-        self.scope = self._parse(self.source, line) if self.broken else scope
+        self.source, self.broken_lines = with_bodies_on_own_lines(self.original, functions)
+        line = self.definition.line + sum(each < self.definition.line for each in self.broken_lines)
+        self.scope = self._parse(self.source, line) if self.broken_lines else scope
 
     @property
     def function(self) -> Function:
@@ -52,13 +52,13 @@ class Subject:
         return self.scope.node
 
     def line(self, number: int, code: str = "") -> Line:
-        """From a line of `source` to that of the user's file."""
-        number -= sum(line + index < number for index, line in enumerate(self.broken))
+        """Map a line number in `source` to the line in the user's file."""
+        number -= sum(line + index < number for index, line in enumerate(self.broken_lines))
         lines, _ = finding.decoded(self.original)
         return Line(self.path, number, code or lines[number - 1].strip())
 
     def callers_of(self, helper: str) -> Order:
-        """The other tests that mention it, or that mention a function which does."""
+        """Return the other tests that mention the helper, or a function that does."""
         mentions = self.executor.suite.mentions
         names = {helper, *(name for name, used in mentions.helpers.items() if helper in used)}
         return tuple(
@@ -68,14 +68,14 @@ class Subject:
         )
 
     def use_elsewhere(self) -> int | None:
-        """The line at which other code calls the test by name."""
+        """Return a line at which other code calls the test by name, if there is one."""
         kind = ast.Attribute if self.scope.owner else ast.Name
         nodes = (node for node in ast.walk(self.scope.module.node) if isinstance(node, ast.Call))
         calls = (node.func for node in nodes if isinstance(node.func, kind))
         return next((node.lineno for node in calls if name_of(node) == self.function.name), None)
 
     def importers(self) -> list[str]:
-        """Test files that were not collected, and that may inherit the test or call its helper."""
+        """Return uncollected test files that may inherit the test or call its helper."""
         names = {name_of(each.node) for each in (self.scope.owner, self.scope) if each}
         names |= {name_of(nest.scope.node) for nest in finding.nests(self.scope)}
         stem = re.escape(Path(self.path).stem)
@@ -93,15 +93,18 @@ class Subject:
 
     @cached_property
     def dialects(self) -> list[str]:
-        """To try in turn: for unittest, what this file uses, else what the project does."""
+        """The dialects to try. For unittest, those that the file or the project uses come first."""
         if not self.definition.is_unittest:
             return ["pytest"]
-        used = [name for name, sign in SIGNS.items() if sign.search(self.source)]
+        used = [name for name, pattern in USAGE_PATTERNS.items() if pattern.search(self.source)]
         if not used and b"class for_each:" not in self.source:
             found = {
-                n for _, text in self._test_files() for n, s in SIGNS.items() if s.search(text)
+                n
+                for _, text in self._test_files()
+                for n, s in USAGE_PATTERNS.items()
+                if s.search(text)
             }
-            used = [name for name in SIGNS if name in found]
+            used = [name for name in USAGE_PATTERNS if name in found]
         return [*used, "plain"]
 
     def _test_files(self) -> Iterator[tuple[Path, bytes]]:
@@ -120,12 +123,12 @@ class Subject:
             hint = "install whyred with a Python as new as that of your tests"
             raise UsageError(f"cannot read {self.path}: {error}", hint) from None
         if not scope:
-            raise _not_written(self.name)
+            raise _not_a_function(self.name)
         return scope
 
 
 def find_subject(test: str, executor: TrialExecutor) -> Subject:
-    """TEST may name a function, one of its cases, or a method from which cases are generated."""
+    """Find the function for a test id, a case's id, or a method that generates cases."""
     wanted, known = function_of(from_rootdir(test, executor)), executor.suite.definitions
     generated = {known[name] for name in known if name.startswith(f"{wanted}_")}
     if wanted not in known and len(generated) == 1:
@@ -134,10 +137,10 @@ def find_subject(test: str, executor: TrialExecutor) -> Subject:
             return subject
     name = wanted if wanted in known else function_of(find_test(test, executor))
     if name not in known:
-        raise _not_written(name)
+        raise _not_a_function(name)
     return Subject(executor, name, known[name])
 
 
-def _not_written(test: str) -> UsageError:
+def _not_a_function(test: str) -> UsageError:
     message = f"{test} is not a Python function in this project"
     return UsageError(message, "name a test whose code is under pytest's rootdir")

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from whyred.core.code.patching import make_fix
 from whyred.core.ids import Order, function_of
-from whyred.performance.profile.projection import NOTABLE
+from whyred.performance.profile.projection import NOTABLE_GROWTH
 from whyred.performance.split.subject import Subject
 from whyred.performance.split.watching import WatchedLoop, failed_in, skipped_in
 from whyred.trials.executor import TrialExecutor
@@ -18,31 +18,31 @@ from whyred.trials.runners.pytest import commands
 MANY_MODULES = 50  # torch's first `assert_close` imports SymPy, which takes a second.
 
 
-def measuring(executor: TrialExecutor, order: Order) -> Trial:
-    """Plain pytest, given each id. Its hash seed is not that of the collection which gave them."""
+def measuring_trial(executor: TrialExecutor, order: Order) -> Trial:
+    """Build a trial that times the tests under plain pytest, selected by id.
+
+    Its hash seed differs from the collection's, which exposes ids that depend on the seed.
+    """
     arguments = tuple(commands.argument(test, executor.configuration) for test in order)
     conditions = Conditions(hash_seed=str(int(executor.hash_seed) % 1000 + 1))
     return Trial(order, conditions, "fresh", plain=arguments, proof=True, record="costs")
 
 
 class SplitVerifier:
-    """Raises Refused."""
+    """Runs a split test's cases alone and together, and raises Refused if anything is lost."""
 
     def __init__(self, subject: Subject, iterations: WatchedLoop, before: Outcome) -> None:
-        self.subject, self.executor, self.iterations, self.before = (
-            subject,
-            subject.executor,
-            iterations,
-            before,
-        )
+        self.subject, self.executor = subject, subject.executor
+        self.iterations, self.before = iterations, before
         self.site, self.line = iterations.site, iterations.site.line
         self.others = {function_of(t) for t in self.executor.suite.tests if t not in subject.tests}
-        self.neighbours = subject.callers_of(self.site.function.name) * self.site.is_in_helper
+        helper = self.site.function.name
+        self.neighbours = subject.callers_of(helper) if self.site.is_in_helper else ()
 
     def offer(self, patched: bytes, body: Body) -> Offer:
         executor, subject = self.executor, self.subject
         cases = self._collect(patched)
-        together = executor.submit(measuring(executor, cases))
+        together = executor.submit(measuring_trial(executor, cases))
         skipped = self._run_alone(cases, body)
         executor.progress("running the cases together")
         after = together.outcome()
@@ -54,7 +54,7 @@ class SplitVerifier:
             raise Refused("fails-split", self.line, message)
         self._check_neighbours()
         old, new = _figures(self.before), _figures(after)
-        grows = old.peak - old.start >= NOTABLE
+        grows = old.peak - old.start >= NOTABLE_GROWTH
         return Offer(
             subject.line(self.line, self.site.header),
             cases,
@@ -85,9 +85,8 @@ class SplitVerifier:
         cases = tuple(test for test in suite.tests if function_of(test) not in self.others)
         old = self.subject.tests
         expected = len(old) * max(len(each.turns) for each in self.iterations.watched)
-        if len(cases) != expected or len(suite.tests) - expected != len(
-            self.executor.suite.tests
-        ) - len(old):
+        others = len(self.executor.suite.tests) - len(old)
+        if len(cases) != expected or len(suite.tests) != others + expected:
             message = (
                 f"Split, it gives {len(cases):,} tests, where the loop has {expected:,} cases."
             )
@@ -95,7 +94,7 @@ class SplitVerifier:
         return cases
 
     def _run_alone(self, cases: Order, body: Body) -> int:
-        """Returns how many were skipped."""
+        """Run each case alone, compare it with its iteration, and return how many were skipped."""
         turns: list[Turn] = []
         skipped = 0
         with closing(

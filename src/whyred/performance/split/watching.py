@@ -1,4 +1,4 @@
-"""Watch a loop's iterations run, and hold each case to what its iteration did."""
+"""Trace a loop's iterations, and check that each split case does what its iteration did."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -16,12 +16,12 @@ MOST_CASES = 5000
 
 
 class WatchedLoop:
-    """Raises Refused if they depend on each other."""
+    """One traced run of the loop. Creating it raises Refused if the iterations are dependent."""
 
     def __init__(self, subject: Subject, site: SplitLoop) -> None:
         self.subject, self.site, self.executor = subject, site, subject.executor
         self.body = site.body(subject.path)
-        self.patch: Patch = ((subject.path, subject.source),) if subject.broken else ()
+        self.patch: Patch = ((subject.path, subject.source),) if subject.broken_lines else ()
         self.executor.progress(f"watching the loop at line {subject.line(site.line).number}")
         outcome = self.executor.run(self._trial())
         self.watched = outcome.watched
@@ -92,8 +92,8 @@ class WatchedLoop:
 def failed_in(order: Order, outcome: Outcome) -> Order:
     if outcome.blocker:
         return (outcome.blocker,)
-    return outcome.also_failed + order[-1:] * (outcome.status in ("failed", "not-run"))
+    return outcome.also_failed + (order[-1:] if outcome.status in ("failed", "not-run") else ())
 
 
 def skipped_in(order: Order, outcome: Outcome) -> Order:
-    return outcome.also_skipped + order[-1:] * (outcome.status == "skipped")
+    return outcome.also_skipped + (order[-1:] if outcome.status == "skipped" else ())

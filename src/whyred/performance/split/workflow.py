@@ -1,4 +1,4 @@
-"""From the user's request to a verified patch, or to a refusal."""
+"""Carry out `whyred split`, which ends in a verified patch or a refusal."""
 
 import os
 
@@ -17,7 +17,7 @@ from whyred.trials.resources.servers.drift import ServerChanged
 
 
 def split(setup: Setup, test: str, progress: Progress) -> Split:
-    """Only the test's file is collected, unless other files import from it."""
+    """Split the test. Only its file is collected, unless other files import from it."""
     setup, file = replace(setup, definitions=True), file_of(test)
     has_paths = any(os.path.exists(file_of(argument)) for argument in setup.arguments)
     if os.path.isfile(file) and not has_paths:
@@ -54,7 +54,7 @@ def _split(setup: Setup, test: str, progress: Progress, *, may_widen: bool) -> S
             result = Refusal("server", _first_line(subject, test), str(change))
         except ConnectionRefused as server:
             result = _not_allowed(str(server), _first_line(subject, test))
-    for outcome in executor.servers.refusals.values():  # Whatever followed from it is unfounded.
+    for outcome in executor.servers.refusals.values():  # A refused connection voids any result.
         result = _not_allowed(outcome.refused, _first_line(subject, test))
     if importers:
         wider = replace(

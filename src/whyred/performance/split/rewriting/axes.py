@@ -18,15 +18,18 @@ LISTING = ("range", "list", "tuple", "sorted", "items", "keys", "values", "split
 
 @dataclass
 class Axis:
-    names: list[str]  # Of parameters
+    names: list[str]  # The parameters' names
     code: str  # An iterable with an item for each case: a tuple, if there are several names
     is_iterator: bool = False
-    ids: list[str] = field(default_factory=list)  # For an index
+    ids: list[str] = field(default_factory=list)  # The cases' ids, if the parameter is an index
     is_index: bool = False
 
 
 class Axes:
-    """`by_index` prefers indices, which leave the making of values inside the test."""
+    """The parameters for all levels of a loop.
+
+    `by_index` prefers indices, which leave the values to be made inside the test.
+    """
 
     def __init__(
         self, site: SplitLoop, text: SourceText, *, by_index: bool, only_index: bool
@@ -139,7 +142,7 @@ class Axes:
         values, _ = self.site.scope.resolve(loop.iter)
         is_listed = isinstance(values, ast.List | ast.Tuple)
         if not (is_listed and isinstance(loop.iter, ast.Name | ast.Attribute)):
-            is_set = isinstance(values, ast.Set)  # Its sequence can differ from case to case.
+            is_set = isinstance(values, ast.Set)  # A set's order can differ from case to case.
             listed = (
                 cases if is_listed else f"sorted({cases}, key=repr)" if is_set else f"list({cases})"
             )
@@ -150,8 +153,9 @@ class Axes:
         ]
         ids = [_id(each) for each in getattr(values, "elts", ())] if is_listed else []
         ids = [] if isinstance(loop.iter, ast.Attribute) else ids  # A subclass may have others.
-        is_telling = len(set(ids)) == size and all(0 < len(each) <= LONGEST_ID for each in ids)
-        self.all.append(Axis([index], f"range({size})", ids=ids * is_telling, is_index=True))
+        are_usable = len(set(ids)) == size and all(0 < len(each) <= LONGEST_ID for each in ids)
+        ids = ids if are_usable else []
+        self.all.append(Axis([index], f"range({size})", ids=ids, is_index=True))
 
 
 def row(names: list[str]) -> str:

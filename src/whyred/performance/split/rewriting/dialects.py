@@ -1,4 +1,4 @@
-"""The ways to say "one test for each of these": pytest's, and those that work on unittest."""
+"""Write the decorators that parametrize a test, for pytest or for a unittest library."""
 
 import ast
 import re
@@ -11,7 +11,7 @@ from whyred.performance.split.rewriting.text import SourceText
 from whyred.trials.model.splits import Label
 
 TORCH = "torch.testing._internal.common_utils"
-SIGNS = {  # That a file uses a dialect
+USAGE_PATTERNS = {  # What shows that a file uses each dialect
     "torch": re.compile(rf"{re.escape(TORCH)}\b".encode()),
     "absl": re.compile(rb"from absl\.testing import [^\n]*\b(parameterized|absltest)\b"),
     "parameterized": re.compile(rb"^\s*(from|import) parameterized\b", re.M),
@@ -58,7 +58,7 @@ class for_each:
 class Parametrization:
     calls: list[tuple[str, list[str]]]  # Each decorator's function and arguments, topmost first
     leading: list[str] | None = None  # The parameters, if they are passed by position
-    definition: str = ""  # That the file needs
+    definition: str = ""  # Code that the file needs for these decorators
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Spell a loop's iterable so that a decorator can evaluate it, as the file is imported."""
+"""Rewrite a loop's iterable so that a decorator can evaluate it at import time."""
 
 import ast
 from dataclasses import dataclass, field
@@ -28,7 +28,7 @@ LONGEST_INLINED = 60
 
 
 class NotHoistable(Exception):
-    """The text says what only exists while the test runs."""
+    """The cases need something that exists only while the test runs. The message says what."""
 
 
 @dataclass
@@ -37,7 +37,7 @@ class Moves:
 
     constants: dict[ast.expr, tuple[str, str]] = field(default_factory=dict)  # Name and code
     removed: list[ast.stmt] = field(default_factory=list)
-    comments: list[str] = field(default_factory=list)  # Of the removed statements
+    comments: list[str] = field(default_factory=list)  # From the removed statements
 
     def add(self, other: "Moves") -> None:
         self.constants |= other.constants
@@ -46,15 +46,16 @@ class Moves:
 
 
 class HoistedIterable:
-    """Of one level's iterable. Raises Computed."""
+    """One level's iterable, as code for a decorator. Creating it may raise NotHoistable."""
 
     def __init__(self, site: SplitLoop, level: int, text: SourceText, earlier: Moves) -> None:
         self.site, self.text, self.earlier = site, text, earlier
         self.outer = flow.bound_in(loop.target for loop in site.loops[:level])
         self.moves = Moves()
-        self.is_dependent = False  # On an outer level's variable
+        self.is_dependent = False  # Whether it uses an outer level's variable
         self.uses_class = False
-        self.calls = self.looks_up = False  # Whether it calls anything else; reads any attribute
+        # Whether it calls other code, or reads a name that may be missing
+        self.calls = self.looks_up = False
         values = self.whole = site.loops[level].iter
         self._check_shape(values)
         self.code = self._code(values, site.scope)
@@ -65,7 +66,7 @@ class HoistedIterable:
                 raise NotHoistable("the helper's arguments choose them")
 
     def _check_shape(self, node: ast.AST) -> None:
-        """The code under test may make a case's values, but not decide how many there are."""
+        """Refuse an iterable whose length the code under test decides. It may make the values."""
         if isinstance(node, ast.Call) and name_of(node.func) not in ARRANGING:
             raise NotHoistable(f"`{ast.unparse(node.func)}()` makes them")
         if isinstance(node, flow.Comprehension):
@@ -167,8 +168,11 @@ class HoistedIterable:
             name = "_".join("".join(c if c.isalnum() else " " for c in name).split())
             test = self.site.test_function.name.removeprefix("test").strip("_")
             longer = test if name in test.split("_") else f"{test}_{name}"
-            wishes = [name.upper(), longer.upper() if longer.isidentifier() else f"TEST_{longer}"]
-            known[value] = self.moves.constants[value] = self.text.new_name(*wishes), code
+            candidates = [
+                name.upper(),
+                longer.upper() if longer.isidentifier() else f"TEST_{longer}",
+            ]
+            known[value] = self.moves.constants[value] = self.text.new_name(*candidates), code
         return known[value][0]
 
     def _remove(self, statement: ast.stmt) -> None:
@@ -180,7 +184,7 @@ class HoistedIterable:
 
 
 def top_of(site: SplitLoop, function: Function | None = None) -> ast.stmt:
-    """The top-level statement that holds the test, or that function."""
+    """Return the top-level statement that holds the function, which by default is the test."""
     line = (function or site.test_function).lineno
     return next(s for s in reversed(site.test.module.node.body) if first_line(s) <= line)
 
@@ -190,12 +194,12 @@ def _unconditional(module: ast.AST) -> list[ast.AST]:
 
 
 def _has_data(node: ast.AST) -> bool:
-    """Then a copy of it could go stale."""
+    """Whether the node holds literal data, a copy of which could go stale."""
     return any(isinstance(each, ast.Constant | DISPLAY) for each in ast.walk(node))
 
 
 def _depends_on_arguments(node: ast.AST, scope: Scope) -> bool:
-    """A helper's variable then differs from caller to caller."""
+    """Whether the node's value differs from one caller of the helper to another."""
     values = ((name.id, scope.bindings.get(name.id)) for name in flow.free_names(node))
     return any(
         name in scope.arguments or (value and _depends_on_arguments(value, scope))
@@ -208,7 +212,7 @@ def _grouped(node: ast.expr, code: str) -> str:
 
 
 def _is_in_inner_scope(node: ast.AST, top: ast.AST) -> bool:
-    """Only a comprehension's first iterable can see the names of the class around it."""
+    """Whether the node is in a lambda or comprehension, where class names are not visible."""
     return any(
         isinstance(each, ast.Lambda)
         or (isinstance(each, flow.Comprehension) and node not in ast.walk(each.generators[0].iter))

@@ -1,4 +1,4 @@
-"""The patched file: decorators above the test, and the loop's body in the loop's place."""
+"""Build the patched file: decorators above the test, and the loop's body in the loop's place."""
 
 import ast
 from collections import defaultdict
@@ -24,7 +24,7 @@ WIDTH = 88
 _PAIRS: dict[Any, Any] = {cst.Equal: cst.NotEqual, cst.Is: cst.IsNot, cst.In: cst.NotIn}
 OPPOSITES = _PAIRS | {other: one for one, other in _PAIRS.items()}
 Span = tuple[int, int]  # The first line and the last
-Change = Callable[[Any], Any]
+Transform = Callable[[Any], Any]
 
 
 def rewrite(
@@ -48,7 +48,7 @@ def rewrite(
 
 
 def _with_all_comments(site: SplitLoop, text: SourceText) -> bytes:
-    """Those from inside the loop's header go above the test."""
+    """Return the patched file, with any comments that the rewrite dropped put above the test."""
     patched = text.result()
     lost = comments_in("".join(text.lines).encode(text.encoding)) - comments_in(patched)
     lines, _ = decoded(patched)
@@ -69,7 +69,10 @@ def span_of_body(site: SplitLoop, patched: bytes) -> Span:
 
 
 def _counterpart(site: SplitLoop, old: ast.stmt, patched: bytes) -> tuple[ast.stmt, list[ast.stmt]]:
-    """With its block. It is found from the end of that, since earlier statements may have gone."""
+    """Find the patched file's version of a statement, and its block.
+
+    Positions count from the block's end, since earlier statements may have been removed.
+    """
     node: Any = ast.parse(patched)
     for parent, child in pairwise([*flow.ancestors(old, site.test.module.node), old]):
         field, olds = next((f, v) for f, v in ast.iter_fields(parent) if child in _listed(v))
@@ -85,7 +88,7 @@ def _listed(value: object) -> list[Any]:
 
 
 def check_continues(site: SplitLoop) -> None:
-    """`return` would skip what follows the loop, so there only a plain guard can be rewritten."""
+    """Refuse any `continue` but a plain guard if code follows the loop, as `return` skips that."""
     guards = [s.body[-1] for s in site.statements if isinstance(s, ast.If) and not s.orelse]
     for jump in flow.jumps(site.statements) if _needs_tail(site) else ():
         if jump not in guards:
@@ -96,27 +99,27 @@ def check_continues(site: SplitLoop) -> None:
 
 
 def _needs_tail(site: SplitLoop) -> bool:
-    """A `finally` block still runs after `return`."""
+    """Whether code that `return` would skip follows the loop. A `finally` block does not count."""
     blocks = [n.finalbody for n in ast.walk(site.function) if isinstance(n, ast.Try)]
     return not site.is_in_helper and any(all(s not in b for b in blocks) for s in site.tail)
 
 
 class _Editor(cst.CSTTransformer):
-    """Of one function. It begins with what hoisting takes out of it."""
+    """Edits one function, starting with the removal of what was hoisted out of it."""
 
     def __init__(self, text: SourceText, function: Function, axes: Axes) -> None:
         self.text, self.function, self.excerpt = text, function, Excerpt(text, function)
-        self.changes: dict[cst.CSTNode, list[Change]] = defaultdict(list)
+        self.changes: dict[cst.CSTNode, list[Transform]] = defaultdict(list)
         self.definition = next(n for n in self.excerpt.positions if _is_definition(n, function))
         parents = {c: node for node in ast.walk(function) for c in ast.iter_child_nodes(node)}
         for statement in filter(parents.get, axes.moves.removed):
             self.on(self.excerpt.find(statement, cst.SimpleStatementLine), _removed)
         for value, (name, _) in axes.moves.constants.items():
             if (parent := parents.get(value)) and parent not in axes.moves.removed:
-                self._put(cst.Name(name), value, parents.get(parent), parent)
+                self._use_constant(cst.Name(name), value, parents.get(parent), parent)
         self.on(self.definition, _without_opening_gap if axes.moves.removed else lambda f: f)
 
-    def on(self, node: cst.CSTNode, change: Change) -> None:
+    def on(self, node: cst.CSTNode, change: Transform) -> None:
         self.changes[node].append(change)
 
     def on_leave(self, original_node: Any, updated_node: Any) -> Any:
@@ -131,8 +134,10 @@ class _Editor(cst.CSTTransformer):
         lines.insert(place, decorators.replace("\n", self.text.newline))
         self.text.replace(self.excerpt.first, self.excerpt.last, "".join(lines))
 
-    def _put(self, name: cst.Name, value: ast.expr, outer: ast.AST | None, parent: ast.AST) -> None:
-        """In the place of a value that has become a constant."""
+    def _use_constant(
+        self, name: cst.Name, value: ast.expr, outer: ast.AST | None, parent: ast.AST
+    ) -> None:
+        """Replace a value with the name of the constant that now holds it."""
         find: Any = self.excerpt.find
         call = outer if isinstance(parent, ast.keyword) else parent
         if isinstance(call, ast.Call):
@@ -172,7 +177,7 @@ def _with_parameters(
 
 
 def _wrapped(indent: str, step: str, function: cst.FunctionDef) -> cst.FunctionDef:
-    """A signature that has outgrown its line."""
+    """Wrap the function's signature if it no longer fits on one line."""
     code = cst.Module([]).code_for_node(function.params)
     if len(f"{indent}def {function.name.value}({code}):") <= WIDTH or "\n" in code:
         return function
@@ -192,24 +197,23 @@ def _unwrapped(site: SplitLoop, axes: Axes, loop: cst.For) -> cst.FlattenSentine
         levels.append(levels[-1].body.body[0])
     above: list[cst.EmptyLine] = []
     for level in levels:
-        beside = [cst.EmptyLine(comment=level.body.header.comment)] * bool(
-            level.body.header.comment
-        )
-        above += [*level.leading_lines, *beside]
+        above += level.leading_lines
+        if comment := level.body.header.comment:
+            above.append(cst.EmptyLine(comment=comment))
     for title in ast.walk(site.subtest.items[0]) if site.subtest else ():
         if isinstance(title, ast.Constant) and " " in str(title.value).strip():
             above.append(
                 cst.EmptyLine(comment=cst.Comment(f"# {' '.join(str(title.value).split())}"))
             )
     body = list(levels[-1].body.body)
-    body = _guarded(body) if _needs_tail(site) else [s.visit(_Returning()) for s in body]
+    body = _guarded(body) if _needs_tail(site) else [s.visit(_ContinueToReturn()) for s in body]
     body = [*statements("\n".join(axes.prologue)), *body]
     body[0] = body[0].with_changes(leading_lines=[*above, *body[0].leading_lines])
     below = [line for level in reversed(levels) for line in level.body.footer]
     return cst.FlattenSentinel([*body, *below])
 
 
-class _Returning(cst.CSTTransformer):
+class _ContinueToReturn(cst.CSTTransformer):
     def visit_For(self, _: cst.For) -> bool:
         return False
 
@@ -221,7 +225,7 @@ class _Returning(cst.CSTTransformer):
 
 
 def _guarded(body: list[Any]) -> list[Any]:
-    """What follows `if …: continue` goes under the opposite condition."""
+    """Move what follows `if …: continue` under the opposite condition."""
     for index, guard in enumerate(body):
         block = getattr(guard, "body", None) if isinstance(guard, cst.If) else None
         line: Any = block.body[-1] if isinstance(block, cst.IndentedBlock) else block
@@ -258,7 +262,7 @@ def _grouped(node: cst.BaseExpression) -> cst.BaseExpression:
 
 
 def _pass_cases(site: SplitLoop, axes: Axes, test: _Editor, helper: _Editor) -> None:
-    """The helper takes the cases to run as an option, so its other callers stay as they are."""
+    """Give the helper an optional argument for its cases, so that other callers need no change."""
     call = site.calls[0]
     tight = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
     used = {name_of(node) or getattr(node, "arg", "") for node in ast.walk(site.function)}
@@ -284,7 +288,7 @@ def _pass_cases(site: SplitLoop, axes: Axes, test: _Editor, helper: _Editor) -> 
 
 
 def _case(target: ast.expr, axes: Axes) -> str:
-    """The item that the helper's loop would have unpacked."""
+    """Return code for the item that the helper's loop would have unpacked."""
     if isinstance(target, ast.Starred):
         return f"*{_case(target.value, axes)}"
     if isinstance(target, ast.Tuple | ast.List):
@@ -294,9 +298,9 @@ def _case(target: ast.expr, axes: Axes) -> str:
 
 
 def _with_argument(argument: cst.Arg, room: int, step: str, call: cst.Call) -> cst.BaseExpression:
-    """`room` is what is left of the call's line."""
+    """Add an argument, and wrap the call if that needs more than `room` columns."""
     code, given = cst.Module([]).code_for_node, list(call.args)
-    if given and isinstance(given[-1].comma, cst.Comma):  # One on each line
+    if given and isinstance(given[-1].comma, cst.Comma):  # The arguments are one to a line.
         argument = argument.with_changes(comma=given[-1].comma)
         comma = cst.Comma(whitespace_after=call.whitespace_before_args)
         given[-1] = given[-1].with_changes(comma=comma)
@@ -317,14 +321,14 @@ def _add_definitions(site: SplitLoop, text: SourceText, axes: Axes, form: Parame
     top = top_of(site)
     if any(value in ast.walk(site.function) for value in axes.moves.constants):
         top = min(top, top_of(site, site.function), key=first_line)
-    # Above all classes, so that a later split in any of them can use it
+    # The definition goes above all classes, so that a later split in any of them can use it.
     for code, place in ((form.definition, [*classes, top][0]), (comments + constants, top)):
         if code:
             text.insert(text.comments_above(first_line(place)), f"{code}\n\n")
 
 
 def _indents(site: SplitLoop, text: SourceText) -> tuple[str, str]:
-    """That of the test, and one step more."""
+    """Return the test's indentation, and the file's indentation step."""
     indent = text.indent_at(site.test_function.lineno)
     return indent, text.indent_at(site.test_function.body[0].lineno).removeprefix(indent) or "    "
 

@@ -1,4 +1,4 @@
-"""A test file as lines. libcst takes seconds on a large one, so it only gets excerpts."""
+"""Edit a test file as lines. libcst takes seconds on a large file, so it only gets excerpts."""
 
 import ast
 import re
@@ -17,7 +17,7 @@ Import = ast.Import | ast.ImportFrom
 
 
 class SourceText:
-    """Changes are noted by the original's line numbers, and made all at once."""
+    """A file's lines. Edits use the original line numbers, and `result` applies them together."""
 
     def __init__(self, source: bytes, module: ast.AST, test_line: int) -> None:
         assert isinstance(module, ast.Module)
@@ -32,7 +32,7 @@ class SourceText:
         self.quote = '"' if quotes[0] >= quotes[1] else "'"
 
     def code(self, node: ast.expr, replaced: Mapping[ast.expr, str] = {}) -> str:
-        """Its later lines are indented as if it began its statement's line."""
+        """Return an expression's source, indented as if it began its statement's line."""
         lines = self.lines[node.lineno - 1 : node.end_lineno]
         starts = [sum(len(each.encode()) for each in lines[:n]) for n in range(len(lines))]
 
@@ -56,14 +56,14 @@ class SourceText:
         return text[: len(text) - len(text.lstrip(" \t"))]
 
     def comments_above(self, line: int) -> int:
-        """The first line of the comments that touch that one from above; else itself."""
+        """Return where the comments directly above that line begin, or the line if it has none."""
         while line > 1 and re.match(r"\s*#(?!!|.*coding[:=])", self.lines[line - 2]):
             line -= 1
         return line
 
-    def new_name(self, *wishes: str) -> str:
-        numbered = (f"{wishes[-1]}_{number}" for number in range(2, len(self.taken) + 3))
-        name = next(name for name in (*wishes, *numbered) if name not in self.taken)
+    def new_name(self, *candidates: str) -> str:
+        numbered = (f"{candidates[-1]}_{number}" for number in range(2, len(self.taken) + 3))
+        name = next(name for name in (*candidates, *numbered) if name not in self.taken)
         self.taken.add(name)
         return name
 
@@ -71,7 +71,7 @@ class SourceText:
         return f"{self.quote}{text}{self.quote}"
 
     def refer(self, module: str, name: str = "", *, by_name: bool = False) -> str:
-        """An expression for a module's member, through this file's imports or a new one."""
+        """Return an expression for a module's member, adding an import if the file lacks one."""
         full = f"{module}.{name}".rstrip(".")
         for dotted, alias in sorted(self.imports().items(), key=lambda pair: -len(pair[0])):
             if len(dotted) >= len(module) and f"{full}.".startswith(f"{dotted}."):
@@ -80,7 +80,7 @@ class SourceText:
         return name if by_name else full
 
     def imports(self) -> dict[str, str]:
-        """By dotted target, the name that an import above the test gives it."""
+        """Map each dotted name imported above the test to its local name."""
         found = {}
         for node in (each for each in self.module.body if each.lineno < self.test_line):
             for alias in node.names if isinstance(node, Import) else ():
@@ -110,7 +110,7 @@ class SourceText:
             if not (isinstance(node, Import) or (not index and ast.get_docstring(self.module))):
                 break
             end = node.end_lineno or 0
-        if not end:  # Below any comments that open the file
+        if not end:  # Imports go below any comments that open the file.
             end = self.comments_above(first_line(body[0])) - 1
         if not self.wanted:
             return []
@@ -123,7 +123,7 @@ class SourceText:
 
 
 class Excerpt:
-    """One function, for libcst."""
+    """One function of the file, parsed with libcst."""
 
     def __init__(self, text: SourceText, function: Function) -> None:
         self.text, self.first, self.last = text, first_line(function), function.end_lineno or 0
@@ -137,7 +137,7 @@ class Excerpt:
         self.positions = wrapper.resolve(PositionProvider)
 
     def find(self, node: ast.stmt | ast.Call, kind: type[cst.CSTNode]) -> cst.CSTNode:
-        """libcst's node for one of `ast`'s."""
+        """Return the libcst node for an `ast` node."""
         column = len(self.text.lines[node.lineno - 1].encode()[: node.col_offset].decode())
         start = node.lineno - self.first + 1 + bool(self.opening), column
         return next(
@@ -153,7 +153,10 @@ class Excerpt:
 def with_bodies_on_own_lines(
     source: bytes, functions: Iterable[ast.AST]
 ) -> tuple[bytes, list[int]]:
-    """For `for x in xs: f(x)`, which tracing cannot tell apart. Also the lines that it broke."""
+    """Break up lines like `for x in xs: f(x)`, whose header and body tracing cannot tell apart.
+
+    Return the new source, and the numbers of the lines that were broken.
+    """
     lines, encoding = decoded(source)
     blocks = {n for f in functions for n in own_nodes(f) if isinstance(n, ast.For | ast.With)}
     broken = []
@@ -174,12 +177,12 @@ def comments_in(source: bytes) -> Counter[str]:
 
 
 def indented(code: str, indent: str) -> str:
-    """An expression's later lines, unless they are inside a string."""
+    """Indent an expression's continuation lines, unless that would change a string."""
     return _if_same(code, re.sub(r"\n(?=.)", f"\n{indent}", code))
 
 
 def _laid_out(code: str, indent: str) -> str:
-    """What is aligned with an opening bracket would not be after a move, so that comes to hang."""
+    """Give continuation lines a hanging indent, since a move would spoil their alignment."""
     first, *rest = code.split("\n")
     if rest and code[0] in "[({" and first[1:].strip() and _is_enclosed(code):
         margin = min(len(line) - len(line.lstrip()) for line in rest if line.strip())
