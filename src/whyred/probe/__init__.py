@@ -11,7 +11,7 @@ import sys
 from types import ModuleType
 
 
-def borrow(name: str) -> ModuleType:
+def import_hidden(name: str) -> ModuleType:
     """Import a module that pytest would not have, where the tests cannot see it."""
     known = set(sys.modules)
     try:

@@ -14,7 +14,7 @@ from sys import _getframe
 from types import FrameType
 from typing import Any
 
-from . import borrow
+from . import import_hidden
 from .journal import Journal
 from .link import Link
 from .syscalls import WRITING
@@ -146,5 +146,5 @@ def _absolute(path: Any, folder: int | None = None) -> str:
         return join(getcwd(), name)
     with suppress(OSError):
         return join(readlink(f"/proc/self/fd/{folder}"), name)
-    found = borrow("fcntl").fcntl(folder, F_GETPATH, bytes(1024))  # macOS
+    found = import_hidden("fcntl").fcntl(folder, F_GETPATH, bytes(1024))  # macOS
     return join(os.fsdecode(found.partition(b"\0")[0]), name)

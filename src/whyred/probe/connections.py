@@ -54,7 +54,7 @@ STREAM_TYPES = (1, 5)  # SOCK_STREAM and SOCK_SEQPACKET
 Unwatched = Callable[[], AbstractContextManager[None]]
 
 
-class Guard:
+class ConnectionGuard:
     def __init__(self, contact: Contact, unwatched: Unwatched = nullcontext) -> None:
         self.contact, self.unwatched = contact, unwatched
 
@@ -120,7 +120,7 @@ class Guard:
 
 
 def in_child(contact: Contact) -> None:
-    Guard(contact).install()
+    ConnectionGuard(contact).install()
 
 
 def unseen_programs(command: list[str], *, is_injected: bool) -> Iterator[str]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from .own import project_path
+from .own_code import project_path
 
 LONGEST_MESSAGE = 500
 MOST_FRAMES = 50

@@ -14,7 +14,7 @@ from typing import Any
 
 import pytest
 
-from . import children, relative
+from . import children, process_log
 
 LONG_WAIT = 1.0  # Seconds. A shorter wait in vain may only check that a child stays up.
 TIMEOUT_HANDLERS = ("timeout_sigalrm", "timeout_timer")  # pytest-timeout's
@@ -32,7 +32,7 @@ class Wait:
         return self.earlier + (0 if self.is_over else monotonic() - self.began)
 
 
-class Head(relative.Relative):
+class PytestProcessLog(process_log.ProcessLog):
     """pytest's own process. `trials/family.py` answers its questions."""
 
     def __init__(self, guest: Any) -> None:
@@ -95,10 +95,10 @@ class Head(relative.Relative):
             return
         waits = {pid: wait for pid, wait in [*self.waits.items()] if pid not in self.reaped}
         # A server that is slow to obey a signal is not what the test set out to wait for.
-        meant = {pid: wait for pid, wait in waits.items() if pid not in self.signalled}
-        if long := [wait.began for wait in meant.values() if wait.seconds >= LONG_WAIT]:
+        awaited = {pid: wait for pid, wait in waits.items() if pid not in self.signalled}
+        if long := [wait.began for wait in awaited.values() if wait.seconds >= LONG_WAIT]:
             # Under one deadline for several children, no time is left for the later ones.
-            self.ask("gives up", [pid for pid in meant if meant[pid].began >= min(long)], True)
+            self.ask("gives up", [pid for pid in awaited if awaited[pid].began >= min(long)], True)
         elif waits and type(error).__name__ == "TimeoutExpired":
             self.ask("gives up", [max(waits, key=lambda pid: waits[pid].began)], False)
         elif error and self.starters and type(error).__name__ in ("TimeoutError", "Empty"):
@@ -110,21 +110,21 @@ class Head(relative.Relative):
 
 @contextmanager
 def followed(guest: Any, job: dict[str, Any], victim: Any) -> Iterator[None]:
-    head = Head(guest)
-    head.spec = head.ask("begins", job["family"], job["scratch"])
-    if head.spec:  # Not in the earlier process of a second run
-        head.begin()
-        children.inject(relative.__name__, head.spec)
-        victim.config.pluginmanager.register(head)
+    log = PytestProcessLog(guest)
+    log.spec = log.ask("begins", job["family"], job["scratch"])
+    if log.spec:  # Not in the earlier process of a second run
+        log.begin()
+        children.inject(process_log.__name__, log.spec)
+        victim.config.pluginmanager.register(log)
         if plugin := sys.modules.get("pytest_timeout"):
             for name in filter(vars(plugin).__contains__, TIMEOUT_HANDLERS):
-                setattr(plugin, name, head.before_timeout(getattr(plugin, name)))
+                setattr(plugin, name, log.before_timeout(getattr(plugin, name)))
     try:
         yield
-        if head.starters:
-            head.ask("ends")
+        if log.starters:
+            log.ask("ends")
     finally:
-        head.following = False
+        log.following = False
 
 
 def _frames_in(error: BaseException | None, *places: str) -> list[FrameType]:

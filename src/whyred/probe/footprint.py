@@ -18,14 +18,14 @@ import pytest
 
 from .guest import Guest
 from .instrument import Instrument
-from .own import project_path
-from .state.looking import bases_of, class_dict, identity, is_a, module_of, name_of
+from .own_code import project_path
+from .state.introspection import bases_of, class_dict, identity, is_a, module_of, name_of
 
 MOST_EVENTS = 400_000  # Tracing slows the victim, and by then it has shown what it uses.
 LONGEST_NAME = 60
 SET_OPERATIONS = {opmap["BUILD_SET"], opmap["SET_ADD"]}
 HASHING = {"set", "frozenset", "hash"}
-PYTESTS = ("_pytest", "_pytest.config", "_pytest.mark", "_pytest._code", "pluggy")
+PYTEST_PACKAGES = ("_pytest", "_pytest.config", "_pytest.mark", "_pytest._code", "pluggy")
 STARTERS = {
     "thread": {
         "threading.start",
@@ -43,7 +43,7 @@ class Footprint(Instrument):
     def __init__(self, root: str, guest: Guest) -> None:
         self.root, self.guest = root, guest
         # By identity: the code, and if it is the user's own, its names and its values' classes
-        self.met: dict[int, tuple[CodeType, set[str], set[str]]] = {}
+        self.seen: dict[int, tuple[CodeType, set[str], set[str]]] = {}
         self.hosts: dict[str, None] = {}
         self.serves = False
         self.reset(MOST_EVENTS)
@@ -85,12 +85,12 @@ class Footprint(Instrument):
 
     def _on_event(self, frame: FrameType, event: str, function: Any) -> None:
         # Reading `f_code` raises an audit event, so tell pytest's own frames without it.
-        if event not in ("call", "c_call") or frame.f_globals.get("__package__") in PYTESTS:
+        if event not in ("call", "c_call") or frame.f_globals.get("__package__") in PYTEST_PACKAGES:
             return
         if event == "call":
             code = frame.f_code
             if (mark := identity(code)) not in self.called:
-                self._meet(frame)
+                self._on_first_call(frame)
             if frame.f_back and (key := (frame.f_back.f_code.co_filename, mark)) not in self.calls:
                 self.calls[key] = f"{frame.f_globals.get('__name__')}.{code.co_name}"
         else:
@@ -99,13 +99,13 @@ class Footprint(Instrument):
         if next(self.events, None) is None:
             sys.setprofile(None)
 
-    def _meet(self, frame: FrameType) -> None:
+    def _on_first_call(self, frame: FrameType) -> None:
         code = self.called[identity(frame.f_code)] = frame.f_code
         self.threads.add(get_ident())
-        if identity(code) in self.met:
+        if identity(code) in self.seen:
             return
         names, kinds = set[str](), set[str]()
-        self.met[identity(code)] = code, names, kinds
+        self.seen[identity(code)] = code, names, kinds
         if project_path(code.co_filename, self.root):
             values = [frame.f_globals.get(name) for name in code.co_names]
             values += frame.f_locals.values() if code.co_flags & CO_OPTIMIZED else ()
@@ -126,7 +126,7 @@ class Footprint(Instrument):
 
     def _report(self, *, libraries: bool = True) -> dict[str, Any]:
         ran = [code for code in list(self.called.values()) if _is_of_interest(code.co_filename)]
-        met = [self.met[mark] for mark in map(identity, ran) if mark in self.met]
+        seen = [self.seen[mark] for mark in map(identity, ran) if mark in self.seen]
         calls = list(self.calls.items())
         everything = {name for _, name in calls}
         sockets = {"socket.socket"} if "socket" in self.guest.audit.shared else set()
@@ -136,10 +136,10 @@ class Footprint(Instrument):
             "task": any(name.endswith(".create_task") for name in everything),
         }
         return {
-            "names": sorted(set[str]().union(*(names for _, names, _ in met))),
+            "names": sorted(set[str]().union(*(names for _, names, _ in seen))),
             "library_names": sorted({name for code in ran * libraries for name in code.co_names}),
             "calls": sorted({name for (file, _), name in calls if _is_of_interest(file)} | sockets),
-            "kinds": sorted(set[str]().union(*(kinds for _, _, kinds in met))),
+            "kinds": sorted(set[str]().union(*(kinds for _, _, kinds in seen))),
             "started": [name for name, did in started.items() if did],
             "hosts": list(self.hosts),
         }

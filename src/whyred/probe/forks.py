@@ -10,9 +10,9 @@ import warnings
 from contextlib import suppress
 from typing import Any
 
-from . import borrow, libc
+from . import import_hidden, libc
 
-_fcntl: Any = borrow("fcntl") if os.name == "posix" else None
+_fcntl: Any = import_hidden("fcntl") if os.name == "posix" else None
 
 
 def identity(descriptor: int) -> tuple[int, int]:

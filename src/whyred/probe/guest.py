@@ -32,14 +32,14 @@ class Guest:
         self.audit = Audit(link)
         self.audit.install(None if traced or not journal else Journal(journal, self._needs_journal))
 
-    def pause(self, *, may_hold_on: bool = True) -> Job | None:
+    def pause(self, *, has_live_fixtures: bool = True) -> Job | None:
         """Serve as a starting point for forks; this returns in each fork, with its job.
 
         Returns None at once if a fork could not go on from here faithfully. `may_hold_on`:
         whether a fixture may be keeping up something outside, which a fork would tear down.
         """
         with self.unwatched():
-            obstacle = self._obstacle(may_hold_on)
+            obstacle = self._obstacle(has_live_fixtures)
         if not obstacle and self.link.ask("used a server"):  # A fork cannot copy its state.
             obstacle = "a server has been used"
         self.link.send("paused", obstacle)
@@ -77,9 +77,9 @@ class Guest:
         finally:
             self.audit.busy.discard(get_ident())
 
-    def _obstacle(self, may_hold_on: bool) -> str | None:
-        harmless = {"process"} if may_hold_on else {"process", "socket"}
-        if self.audit.shared - (set() if may_hold_on and self.audit.testing else harmless):
+    def _obstacle(self, has_live_fixtures: bool) -> str | None:
+        harmless = {"process"} if has_live_fixtures else {"process", "socket"}
+        if self.audit.shared - (set() if has_live_fixtures and self.audit.testing else harmless):
             return "a socket, a process or an outside file was used"
         if self.overlay and self.overlay.depth >= DEEPEST:
             return "too many layers"

@@ -11,11 +11,11 @@ from .footprint import Footprint
 from .guest import Guest
 from .instrument import Instrument
 from .link import Job, scratch_path
-from .own import Own
+from .own_code import OwnCode
 from .recording.cases import Cases
-from .recording.costs import Costs, MemoryLimit, Scale
+from .recording.costs import Costs, MemoryLimit, MemoryMeter
 from .recording.growth import Growth
-from .recording.loops import Loops, Watcher
+from .recording.loops import LoopObserver, Loops
 from .recording.resources import Allocations, Gauges
 from .recording.steps import Steps
 from .recording.thread_steps import ThreadSteps
@@ -44,8 +44,10 @@ class Instruments:
             yield
 
     def _make(self, guest: Guest, job: Job) -> Iterator[Instrument]:
-        conditions, own, send = job["conditions"], Own(job["root"]), guest.link.send
-        scale = cache(lambda: Scale(guest))  # Shared, since each would reset the other's peak.
+        conditions, own, send = job["conditions"], OwnCode(job["root"]), guest.link.send
+        meter = cache(
+            lambda: MemoryMeter(guest)
+        )  # Shared, since each would reset the other's peak.
         if "zone" in conditions:
             set_zone(conditions["zone"])
         if "clock" in conditions:
@@ -69,7 +71,7 @@ class Instruments:
         if job["record"] in recorders:
             yield recorders[job["record"]]()
         elif job["record"]:
-            yield from _of_costs(guest, job, own, scale())
+            yield from _of_costs(guest, job, own, meter())
         if job["body"]:
             yield Cases(job["body"], own, send)
         if switch := job["switch"]:
@@ -77,7 +79,7 @@ class Instruments:
         if job["footprint"]:
             yield Footprint(job["root"], guest)
         if job["memory_limit"]:  # Last, so that it speaks before the others report a test's end.
-            yield MemoryLimit(guest, scale(), job["memory_limit"])
+            yield MemoryLimit(guest, meter(), job["memory_limit"])
 
     def _switch(self, conditions: dict[str, Any]) -> None:
         if "zone" in conditions:
@@ -88,12 +90,14 @@ class Instruments:
             self.seeds.set(conditions["random_seed"])
 
 
-def _of_costs(guest: Guest, job: Job, own: Own, scale: Scale) -> Iterator[Instrument]:
+def _of_costs(guest: Guest, job: Job, own: OwnCode, meter: MemoryMeter) -> Iterator[Instrument]:
     send = guest.link.send
     if job["record"] == "costs":
-        yield Loops(scale, send, job["slices"], Watcher())
-        yield Costs(guest, scale)
+        yield Loops(meter, send, job["slices"], LoopObserver())
+        yield Costs(guest, meter)
     else:
         growth = Growth(own, send, of_loop=job["record"] == "loop growth")
-        yield Loops(scale, lambda *_: None, job["slices"], growth if growth.of_loop else Watcher())
+        yield Loops(
+            meter, lambda *_: None, job["slices"], growth if growth.of_loop else LoopObserver()
+        )
         yield growth

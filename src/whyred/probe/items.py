@@ -13,7 +13,7 @@ import pytest
 Address = tuple[str, int, int]
 
 
-class Items:
+class CollectedItems:
     def __init__(self, session: pytest.Session) -> None:
         self.session = session
         self.by_id = {item.nodeid: item for item in session.items}
@@ -42,12 +42,12 @@ class Items:
         return any(len(finalizers) > 1 for finalizers, _ in stack)  # One is the node's own.
 
     def run(self, item: pytest.Item, following: pytest.Item | None) -> None:
-        self._make_new(item)
+        self._reset(item)
         # pytest keeps all that the next test shares with this one, so a repeat needs a stand-in.
         following = copy(item) if following is item else following
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
 
-    def _make_new(self, item: Any) -> None:
+    def _reset(self, item: Any) -> None:
         """pytest does not expect an item to run twice, and leaves some of them used up."""
         doctest = getattr(item, "dtest", None)
         if id(item) not in self.pristine:

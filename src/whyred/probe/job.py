@@ -14,7 +14,7 @@ from .guest import Guest
 from .link import Job
 from .plugin import Probe
 from .state.inspector import Inspector
-from .varying.overlap import Controller
+from .varying.overlap import OverlapController
 
 
 def run_job(guest: Guest, job: Job) -> NoReturn:
@@ -43,7 +43,7 @@ def _run_in_earlier_process(guest: Guest, job: Job) -> Job:
 
 def _run_pytest(guest: Guest, job: Job) -> NoReturn:
     sys.argv[1:] = job["arguments"]
-    plugin = Controller if job["mode"] == "overlap" else Probe
+    plugin = OverlapController if job["mode"] == "overlap" else Probe
     plugins = [] if job["mode"] == "bare" else [plugin(guest, job)]
     status = pytest.main(list(job["arguments"]), plugins=plugins)
     # Run the project's exit handlers, but do not wait for threads that a test left behind.

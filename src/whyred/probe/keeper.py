@@ -9,14 +9,16 @@ from _thread import start_new_thread
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from . import borrow, libc
+from . import import_hidden, libc
 from .link import Link
-from .listener import Listener
+from .listener import SeccompListener
 
 PR_SET_CHILD_SUBREAPER = 36
 
 
-def keep(child: int, link: Link, spec: dict[str, Any], listener: Listener | None) -> NoReturn:
+def keep(
+    child: int, link: Link, spec: dict[str, Any], listener: SeccompListener | None
+) -> NoReturn:
     """Report how the child ends, and clear up once whyred closes the lifeline or dies."""
     try:
         if sys.platform == "linux":
@@ -33,7 +35,7 @@ def keep(child: int, link: Link, spec: dict[str, Any], listener: Listener | None
 
 
 def _watch(child: int, link: Link, lifeline: int) -> None:
-    select = borrow("select")
+    select = import_hidden("select")
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake)

@@ -6,13 +6,13 @@ import os
 from functools import cache
 from typing import Any
 
-from . import borrow
+from . import import_hidden
 
 
 @cache
 def ctypes() -> Any:
     try:
-        return borrow("ctypes")
+        return import_hidden("ctypes")
     except ImportError as error:
         raise OSError("this Python was built without ctypes") from error
 

@@ -12,16 +12,16 @@ from os import _exit, getpid, read, write
 from time import monotonic_ns
 from typing import Any
 
-from . import borrow
+from . import import_hidden
 
 POSIX = os.name == "posix"
-_fcntl: Any = borrow("fcntl") if POSIX else None
-_resource: Any = borrow("resource") if POSIX else None
-_socket: Any = borrow("_socket")
+_fcntl: Any = import_hidden("fcntl") if POSIX else None
+_resource: Any = import_hidden("resource") if POSIX else None
+_socket: Any = import_hidden("_socket")
 
 MARSHAL_VERSION = 4  # Every supported Python reads it.
 HIGH_DESCRIPTOR = 200  # Clear of the numbers that tests get, and of limits that they lower.
-SPEAKS_UTF8 = sys.getfilesystemencoding() == "utf-8"
+USES_UTF8 = sys.getfilesystemencoding() == "utf-8"
 PATHS = {"overlay", "journal", "root", "scratch", "arguments", "roots", "exposed", "mount_point"}
 
 Job = dict[str, Any]
@@ -32,7 +32,7 @@ def scratch_path(job: Job, name: str) -> str:
     return os.path.join(job["scratch"], f"{name}-{getpid()}-{monotonic_ns()}")
 
 
-def tuck_away(descriptor: int) -> int:
+def hide_descriptor(descriptor: int) -> int:
     """Move a descriptor to a high number that programs started by tests do not inherit."""
     try:
         with _all_descriptors_allowed():
@@ -82,7 +82,7 @@ class Link:
     @classmethod
     def from_standard_streams(cls) -> Link:
         """Take over standard input and output; what the tests print goes to standard error."""
-        link = cls(tuck_away(os.dup(0)), tuck_away(os.dup(1)))
+        link = cls(hide_descriptor(os.dup(0)), hide_descriptor(os.dup(1)))
         nothing = os.open(os.devnull, os.O_RDONLY)
         os.dup2(nothing, 0)
         os.close(nothing)
@@ -93,7 +93,7 @@ class Link:
         """In a fork: talk over a connection of its own from now on."""
         for descriptor in {self.incoming, self.outgoing}:
             os.close(descriptor)
-        self.incoming = self.outgoing = tuck_away(channel)
+        self.incoming = self.outgoing = hide_descriptor(channel)
         self.owner = getpid()
 
     @property
@@ -112,7 +112,7 @@ class Link:
 
     def receive(self) -> tuple[str, Any]:
         kind, value = loads(self._read(int.from_bytes(self._read(4), "big")))
-        return kind, value if SPEAKS_UTF8 or not POSIX else _as_decoded_here(value)
+        return kind, value if USES_UTF8 or not POSIX else _as_decoded_here(value)
 
     def ask(self, kind: str, value: Any = None) -> Any:
         """Send, and wait for the answer."""

@@ -9,7 +9,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from . import borrow
+from . import import_hidden
 from .journal import Journal
 from .link import receive_descriptors
 from .questions import Contact, ask
@@ -19,20 +19,20 @@ RECEIVE, REPLY, CONTINUE = 0xC0502100, 0xC0182101, 1
 AT_FDCWD, LONGEST_ADDRESS = -100, 128
 CONNECTIONLESS = (b"UDP", b"PING", b"RAW")
 
-_socket: Any = borrow("_socket")
+_socket: Any = import_hidden("_socket")
 
 
-class Listener:
+class SeccompListener:
     def __init__(self, descriptor: int, journal: Journal | None, contact: Contact) -> None:
         self.descriptor, self.journal, self.contact = descriptor, journal, contact
         self.names = numbers()
-        self.ioctl, self.select = borrow("fcntl").ioctl, borrow("select")
+        self.ioctl, self.select = import_hidden("fcntl").ioctl, import_hidden("select")
         self.session = 0
 
     @classmethod
     def accept(
         cls, child: int, channel: Any, journal: Journal | None, contact: Contact
-    ) -> Listener | None:
+    ) -> SeccompListener | None:
         try:
             os.close(os.open(f"/proc/{child}/mem", os.O_RDONLY))  # Paths are read from there.
             channel.send(b".")

@@ -12,7 +12,7 @@ from .reruns import stop_retries
 DEFAULT_RANDOMLY_SEED = 1
 
 
-def taming_flags(options: Namespace, seed: int | None) -> list[str]:
+def fixed_order_flags(options: Namespace, seed: int | None) -> list[str]:
     """Flags that make a plain pytest command run its ids once each, in the sequence given."""
     given = vars(options)
     flags = []
@@ -48,7 +48,7 @@ def shuffling_flags(options: Namespace, flags: list[str], shuffle: dict[str, Any
     return flags
 
 
-def take_control(config: pytest.Config) -> None:
+def disable_reordering(config: pytest.Config) -> None:
     """What flags cannot do, for runs in which the probe chooses the order."""
     for name in ("lf", "failedfirst", "newfirst", "stepwise", "looponfail", "collectonly"):
         setattr(config.option, name, False)

@@ -15,7 +15,7 @@ from contextlib import suppress
 from typing import Any
 
 from . import libc
-from .link import tuck_away
+from .link import hide_descriptor
 
 CLONE_NEWNS, CLONE_NEWUSER = 0x20000, 0x10000000
 MS_BIND, MS_REC, MS_SLAVE, MNT_DETACH = 0x1000, 0x4000, 0x80000, 2
@@ -59,7 +59,7 @@ class Overlay:
                 stack.insert(0, f"../{self.depth}/u{index}")
         for view in self.views:
             os.close(view)
-        self.views = [tuck_away(os.open(root, os.O_PATH)) for root in self.roots]
+        self.views = [hide_descriptor(os.open(root, os.O_PATH)) for root in self.roots]
         self._use_capabilities(True)
         libc.call("unshare", CLONE_NEWNS)
         for root in reversed(self.roots):  # One may lie within another, on a mount of its own.
@@ -70,7 +70,7 @@ class Overlay:
     def covers(self, device: int) -> bool:
         return device in self.devices
 
-    def is_to_blame(self, failure: dict[str, Any] | None) -> bool:
+    def ran_out_of_room(self, failure: dict[str, Any] | None) -> bool:
         """Whether a test failed because the layer is full, or was until the test cleared up.
 
         A test that fills an empty layer by itself fails alone, and is then tried on the real files.
@@ -139,7 +139,9 @@ class Overlay:
         self._mount_tmpfs(f"{self.mount_point}/{self.depth}")
         for descriptor in self.descriptors:
             os.close(descriptor)
-        self.descriptors = [tuck_away(os.open(path, os.O_PATH)) for path in (".", *self.roots)]
+        self.descriptors = [
+            hide_descriptor(os.open(path, os.O_PATH)) for path in (".", *self.roots)
+        ]
         for index, root in enumerate(self.roots):
             real, status = self._paths(index)[1], os.stat(root)
             os.mkdir(f"u{index}")

@@ -26,7 +26,7 @@ def apply(job: Job) -> None:
 
 def in_child(path: str) -> None:
     with open(path, "rb") as file:
-        Sources(marshal.load(file)).install()
+        PatchedSources(marshal.load(file)).install()
     children.inject(__name__, path, hidden=True)
 
     def hook(event: str, arguments: Any) -> None:
@@ -36,7 +36,7 @@ def in_child(path: str) -> None:
     sys.addaudithook(hook)
 
 
-class Sources:
+class PatchedSources:
     """A patched file's bytecode is neither read from the cache nor written to it."""
 
     def __init__(self, sources: dict[str, bytes]) -> None:

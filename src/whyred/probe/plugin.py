@@ -16,7 +16,7 @@ import pytest
 from . import failures, family, heap, interruptions, options, reruns, survey
 from .guest import Guest
 from .instruments import Instruments
-from .items import SOURCE_ORDER, Items
+from .items import SOURCE_ORDER, CollectedItems
 from .link import Job
 from .state.inspector import Inspector
 
@@ -49,7 +49,7 @@ class Probe:
         given = early_config.known_args_namespace
         if self.job["mode"] == "list":
             shuffle = self.job["shuffle"]
-            self.flags = options.taming_flags(given, shuffle["randomly_seed"])
+            self.flags = options.fixed_order_flags(given, shuffle["randomly_seed"])
             args += options.shuffling_flags(given, self.flags, shuffle)
             given.no_cov = True  # pytest-cov reads this before the arguments are parsed again.
         if self._inspected_file().endswith("conftest.py"):
@@ -62,7 +62,7 @@ class Probe:
         self.root = str(config.rootpath)
         options.silence(config)
         if self.job["mode"] != "plain":
-            options.take_control(config)
+            options.disable_reordering(config)
         if self.job["mode"] == "list":
             self.link.send("configured", survey.configuration(config, self.job, self.flags))
         yield
@@ -92,7 +92,7 @@ class Probe:
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Wrapper:
-        items = Items(session)
+        items = CollectedItems(session)
         try:
             self._do_job(items)
         except KeyboardInterrupt:
@@ -120,7 +120,7 @@ class Probe:
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Wrapper:
         report = (yield).get_result()  # unittest's failures are put into `call` on the way.
         self.raised[id(report)] = failure = failures.describe(call, self.root)
-        if report.failed and self.guest.overlay and self.guest.overlay.is_to_blame(failure):
+        if report.failed and self.guest.overlay and self.guest.overlay.ran_out_of_room(failure):
             self.link.send("overlay full")
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -146,7 +146,7 @@ class Probe:
             self.inspector.end()
             self.inspector.intervene(self.job["inspection"])
 
-    def _do_job(self, items: Items) -> None:
+    def _do_job(self, items: CollectedItems) -> None:
         job: Job | None = self.job
         self.guest.keep_bytecode()
         if self.job["mode"] == "list":
@@ -165,7 +165,7 @@ class Probe:
         while job and job["order"]:
             job = self._run_order(job, items)
 
-    def _run_order(self, job: Job, items: Items) -> Job | None:
+    def _run_order(self, job: Job, items: CollectedItems) -> Job | None:
         """Returns the next job if this process paused, and is now one of its forks."""
         try:
             order = items.find(job["order"])
@@ -210,7 +210,7 @@ class Probe:
             self._run_test(items, item, item if pausing else following)
         if job["pause"]:
             self.guest.keep_bytecode()
-            if forked := self.guest.pause(may_hold_on=items.has_live_fixtures()):
+            if forked := self.guest.pause(has_live_fixtures=items.has_live_fixtures()):
                 self.inherited = True
                 return forked
             items.tear_down_for(victim)
@@ -226,7 +226,9 @@ class Probe:
         if self.inspector and request:
             self.inspector.intervene(request)
 
-    def _run_test(self, items: Items, item: pytest.Item, following: pytest.Item | None) -> None:
+    def _run_test(
+        self, items: CollectedItems, item: pytest.Item, following: pytest.Item | None
+    ) -> None:
         if access(self.stop_file, F_OK):
             raise KeyboardInterrupt
         self.link.send("test", len(self.statuses))

@@ -5,10 +5,10 @@ from __future__ import annotations
 from marshal import dumps
 from typing import Any
 
-from . import borrow
+from . import import_hidden
 from .link import MARSHAL_VERSION
 
-_socket: Any = borrow("_socket")
+_socket: Any = import_hidden("_socket")
 _new_socket = _socket.socket
 
 Contact = tuple[Any, bytes]  # Where whyred listens, and the token that it expects

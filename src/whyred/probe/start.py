@@ -11,19 +11,19 @@ import sys
 from types import ModuleType
 from typing import Any, NoReturn
 
-from . import borrow, syscalls
+from . import import_hidden, syscalls
 from .guest import Guest
 from .journal import Journal
 from .keeper import keep
 from .link import Link
-from .listener import Listener
+from .listener import SeccompListener
 from .overlay import Overlay
 
 
 def main() -> NoReturn:
     link = Link.from_standard_streams()
     _, spec = link.receive()
-    filtered = hasattr(os, "fork") and _leave_keeper(link, spec)
+    filtered = hasattr(os, "fork") and _fork_from_keeper(link, spec)
     link.send("started", os.getpid())
     try:
         overlay = Overlay(spec["overlay"]) if spec["overlay"] else None
@@ -45,9 +45,9 @@ def main() -> NoReturn:
 
     guest = Guest(link, overlay, spec["journal"], traced=filtered and not overlay)
     if not filtered:
-        from .connections import Guard
+        from .connections import ConnectionGuard
 
-        Guard(spec["contact"], guest.unwatched).install()
+        ConnectionGuard(spec["contact"], guest.unwatched).install()
     _hide(pytest)
     if collecting:
         gc.enable()
@@ -58,28 +58,28 @@ def main() -> NoReturn:
     run_job(guest, job)
 
 
-def _leave_keeper(link: Link, spec: dict[str, Any]) -> bool:
+def _fork_from_keeper(link: Link, spec: dict[str, Any]) -> bool:
     """Go on in a child. Returns whether a seccomp filter has the keeper see its calls."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
     tracing = spec["trace"] and syscalls.is_supported()
     files = bool(spec["journal"]) and not spec["overlay"]
-    keepers, childs = borrow("_socket").socketpair() if tracing else (None, None)
+    keeper_end, child_end = import_hidden("_socket").socketpair() if tracing else (None, None)
     if child := os.fork():
         listener = None
-        if keepers and childs:
-            childs.close()
+        if keeper_end and child_end:
+            child_end.close()
             journal = Journal(spec["journal"], sees_all=True) if files else None
-            listener = Listener.accept(child, keepers, journal, spec["contact"])
+            listener = SeccompListener.accept(child, keeper_end, journal, spec["contact"])
         keep(child, link, spec, listener)
     os.setsid()
     os.close(spec["lifeline"])
     if spec["lock"] is not None:
         os.close(spec["lock"])
     link.owner = os.getpid()
-    if not keepers:
+    if not keeper_end:
         return False
-    keepers.close()
-    return syscalls.install(childs, files=files)
+    keeper_end.close()
+    return syscalls.install(child_end, files=files)
 
 
 def _refuse(link: Link, kind: str, reason: str) -> NoReturn:

@@ -13,7 +13,7 @@ from .footprint import code_of_test, names_by_helper, names_by_test
 from .items import in_source_order
 from .link import Job
 from .options import without_paths
-from .own import project_path
+from .own_code import project_path
 
 HEAVY_PACKAGE = 20  # Modules
 

@@ -13,7 +13,7 @@ import struct
 import sys
 from typing import Any
 
-from . import borrow, libc
+from . import import_hidden, libc
 
 # By name: its number on x86-64 and on AArch64, then what it does and to which arguments.
 # A path is (argument with the folder's descriptor or None, argument with the name).
@@ -86,7 +86,7 @@ def install(keeper: Any, *, files: bool) -> bool:
         ctypes = libc.ctypes()
         code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *s) for s in program))
         listener = _load(struct.pack("HP", len(program), ctypes.addressof(code)))
-        sockets = borrow("_socket")
+        sockets = import_hidden("_socket")
         keeper.sendmsg(
             [b"."], [(sockets.SOL_SOCKET, sockets.SCM_RIGHTS, struct.pack("i", listener))]
         )

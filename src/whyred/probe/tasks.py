@@ -8,13 +8,13 @@ from contextlib import suppress
 from types import FrameType
 from typing import Any
 
-from .own import Own
+from .own_code import OwnCode
 
 # A task that another task wakes runs next in line, always; only real waits can take longer.
-ORDERLY = ("locks.py", "queues.py", "taskgroups.py")
+SYNC_PRIMITIVES = ("locks.py", "queues.py", "taskgroups.py")
 
 
-def on_wake(own: Own, decide: Callable[[FrameType, Any], float]) -> None:
+def on_wake(own: OwnCode, decide: Callable[[FrameType, Any], float]) -> None:
     """`decide` gets the user's frame that awaits, and its task. It returns seconds to hold it."""
     if not (asyncio := sys.modules.get("asyncio")):
         return
@@ -43,11 +43,11 @@ def current() -> tuple[Any, int]:
     return None, 0
 
 
-def _awaiting(own: Own, task: Any) -> FrameType | None:
+def _awaiting(own: OwnCode, task: Any) -> FrameType | None:
     frames, coroutine = [], task.get_coro()
     while frame := getattr(coroutine, "cr_frame", None):
         frames.append(frame)
         coroutine = coroutine.cr_await
-    if frames[-1].f_code.co_filename.endswith(ORDERLY):
+    if frames[-1].f_code.co_filename.endswith(SYNC_PRIMITIVES):
         return None
     return next((frame for frame in reversed(frames) if own.path(frame)), None)

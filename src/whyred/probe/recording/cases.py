@@ -14,13 +14,13 @@ from types import FrameType, ModuleType
 from typing import Any
 
 from ..instrument import Instrument
-from ..own import Own
+from ..own_code import OwnCode
 from ..state.digests import Digest, digest, global_generators
-from ..state.looking import Absent, identity, is_a, is_atom, module_dict, module_of, show
+from ..state.introspection import Absent, identity, is_a, is_atom, module_dict, module_of, show
 from ..syscalls import WRITING
 from ..varying.seeds import UserSeeds
 
-MOST_TURNS = 5001  # One more than `whyred.split` accepts
+MOST_ITERATIONS = 5001  # One more than `whyred.split` accepts
 LONGEST_LABEL = 60
 FILE_EVENTS = ("open", "os.listdir", "os.scandir", "os.mkdir")
 SUSPENDS = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR
@@ -30,34 +30,36 @@ UNITTEST_OWN = re.compile(r"_(outcome|subtest|cleanups|test[A-Z]|type_equality|a
 class Cases(Instrument):
     """Watch the body of a loop by tracing it, so that the code stays as it is."""
 
-    def __init__(self, body: dict[str, Any], own: Own, send: Callable[[str, Any], None]) -> None:
+    def __init__(
+        self, body: dict[str, Any], own: OwnCode, send: Callable[[str, Any], None]
+    ) -> None:
         self.body, self.own, self.send = body, own, send
         self.seeds = UserSeeds(own)
-        self.passage: Passage | None = None
+        self.body_trace: BodyTrace | None = None
         sys.addaudithook(self._on_audit)
 
     @contextmanager
     def around_earlier(self, test: str) -> Iterator[None]:
         self.seeds.begin_test()
-        passage, earlier = Passage(self.body, self.own, self.seeds), sys.gettrace()
-        self.passage, known = passage, set(sys.modules)
-        sys.settrace(passage.on_call)
+        body_trace, earlier = BodyTrace(self.body, self.own, self.seeds), sys.gettrace()
+        self.body_trace, known = body_trace, set(sys.modules)
+        sys.settrace(body_trace.on_call)
         try:
             yield
         finally:
             sys.settrace(earlier)
-            self.passage = None
+            self.body_trace = None
         self.send(
-            "watched", [{"test": test, "imported": self._imported(known), **passage.report()}]
+            "watched", [{"test": test, "imported": self._imported(known), **body_trace.report()}]
         )
 
     around_victim = around_earlier
 
     def _on_audit(self, event: str, arguments: Any) -> None:
-        if event in FILE_EVENTS and self.passage and not isinstance(arguments[0], int | None):
+        if event in FILE_EVENTS and self.body_trace and not isinstance(arguments[0], int | None):
             flags = arguments[2] if event == "open" else os.O_TRUNC * (event == "os.mkdir")
             with suppress(Exception):  # Bad arguments are the real call's to refuse.
-                self.passage.on_file(abspath(os.fsdecode(arguments[0])), flags)
+                self.body_trace.on_file(abspath(os.fsdecode(arguments[0])), flags)
 
     def _imported(self, known: set[str]) -> list[str]:
         new = [(n, m) for n, m in list(sys.modules.items()) if n not in known]
@@ -65,10 +67,10 @@ class Cases(Instrument):
         return [name for name, file in files if type(file) is str and not self.own.file(file)]
 
 
-class Passage:
+class BodyTrace:
     """Of one test through the body."""
 
-    def __init__(self, body: dict[str, Any], own: Own, seeds: UserSeeds) -> None:
+    def __init__(self, body: dict[str, Any], own: OwnCode, seeds: UserSeeds) -> None:
         self.body, self.own, self.seeds = body, own, seeds
         self.variables = {*body["targets"], *body["assigned"]}
         self.frame: FrameType | None = None
@@ -137,7 +139,7 @@ class Passage:
         if self.is_inside and (event == "return" or not is_inside):
             self._end(frame)  # At an `await` too, since we cannot tell it from the last return
         elif is_inside and not self.is_inside and event == "line":
-            if len(self.turns) == MOST_TURNS:
+            if len(self.turns) == MOST_ITERATIONS:
                 return None
             self._begin(frame)
         self.is_running = event == "line"

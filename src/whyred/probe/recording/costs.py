@@ -12,7 +12,7 @@ import pytest
 
 from ..guest import Guest
 from ..instrument import Instrument
-from ..link import tuck_away
+from ..link import hide_descriptor
 from .resources import memory
 
 
@@ -25,7 +25,7 @@ class Window:
         self.others_seconds, self.others_kept = 0.0, 0
 
 
-class Scale:
+class MemoryMeter:
     """The kernel's high-water mark misses no spike. It is reset at the edge of each window."""
 
     def __init__(self, guest: Guest) -> None:
@@ -33,8 +33,8 @@ class Scale:
         self.status = self.reset = None
         self.files = 0  # A fork maps these pages anew, one by one; a plain run has them already.
         with guest.unwatched(), suppress(OSError):
-            self.status = tuck_away(os.open("/proc/self/status", os.O_RDONLY))
-            self.reset = tuck_away(os.open("/proc/self/clear_refs", os.O_WRONLY))
+            self.status = hide_descriptor(os.open("/proc/self/status", os.O_RDONLY))
+            self.reset = hide_descriptor(os.open("/proc/self/clear_refs", os.O_WRONLY))
             with open(f"/proc/{os.getppid()}/status", "rb") as parent:
                 self.files = _field(parent.read(), b"RssFile")
         self.pread, self.write = getattr(os, "pread", None), os.write
@@ -82,14 +82,14 @@ def _field(status: bytes, name: bytes) -> int:
 class MemoryLimit(Instrument):
     """Ends the trial after a test whose peak was too high, since whyred's samples can miss it."""
 
-    def __init__(self, guest: Guest, scale: Scale, limit: int) -> None:
-        self.send, self.scale, self.limit = guest.link.send, scale, limit
+    def __init__(self, guest: Guest, meter: MemoryMeter, limit: int) -> None:
+        self.send, self.meter, self.limit = guest.link.send, meter, limit
 
     @contextmanager
     def around_earlier(self, test: str) -> Iterator[None]:
-        window = self.scale.open()
+        window = self.meter.open()
         yield
-        if self.scale.close(window, test)["peak"] > self.limit:
+        if self.meter.close(window, test)["peak"] > self.limit:
             self.send("over the limit")
             raise KeyboardInterrupt
 
@@ -97,16 +97,16 @@ class MemoryLimit(Instrument):
 
 
 class Costs(Instrument):
-    def __init__(self, guest: Guest, scale: Scale) -> None:
-        self.send, self.scale = guest.link.send, scale
+    def __init__(self, guest: Guest, meter: MemoryMeter) -> None:
+        self.send, self.meter = guest.link.send, meter
         self.finished: list[dict[str, Any]] = []
         self.ending: dict[Any, Window] = {}  # Fixtures that are being torn down
 
     @contextmanager
     def around_earlier(self, test: str) -> Iterator[None]:
-        window = self.scale.open()
+        window = self.meter.open()
         yield
-        self.send("costs", [*self.finished, self.scale.close(window, test)])
+        self.send("costs", [*self.finished, self.meter.close(window, test)])
         self.finished = []
 
     around_victim = around_earlier
@@ -116,19 +116,19 @@ class Costs(Instrument):
         if getattr(fixturedef.func, "__name__", "") == "get_direct_param_fixture_func":
             yield  # Only a parameter's value
             return
-        window = self.scale.open()
+        window = self.meter.open()
         yield
         self._finish(fixturedef, window, uses=1)
         # The last to be added is the first to run.
-        fixturedef.addfinalizer(lambda: self.ending.update({fixturedef: self.scale.open()}))
+        fixturedef.addfinalizer(lambda: self.ending.update({fixturedef: self.meter.open()}))
 
     def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:
         if window := self.ending.pop(fixturedef, None):
             self._finish(fixturedef, window, uses=0)
 
     def _finish(self, fixturedef: Any, window: Window, uses: int) -> None:
-        cost = self.scale.close(window, fixturedef.argname)
+        cost = self.meter.close(window, fixturedef.argname)
         self.finished.append(cost | {"scope": fixturedef.scope, "uses": uses})
-        for outer in self.scale.windows if fixturedef.scope != "function" else ():
+        for outer in self.meter.windows if fixturedef.scope != "function" else ():
             outer.others_seconds += cost["seconds"]
             outer.others_kept += cost["kept"]

@@ -12,20 +12,20 @@ from typing import Any
 
 from .. import libc
 from ..instrument import Instrument
-from ..own import Own
+from ..own_code import OwnCode
 from ..state.graph import Graph
 from ..state.holders import Holder
 from ..state.places import Root, top
-from .loops import Watcher
+from .loops import LoopObserver
 from .resources import MOST_EVENTS, Additions, memory
 
 MOST_LINES, MOST_HOLDERS, SMALLEST = 3, 300, 1 << 19
 
 
-class Growth(Instrument, Watcher):
+class Growth(Instrument, LoopObserver):
     """Over a loop from its second iteration on, since the first warms up; or over the victim."""
 
-    def __init__(self, own: Own, send: Callable[[str, Any], None], *, of_loop: bool) -> None:
+    def __init__(self, own: OwnCode, send: Callable[[str, Any], None], *, of_loop: bool) -> None:
         self.own, self.send, self.of_loop = own, send, of_loop
         self.graph: Graph | None = None
         self.line: Any = None
@@ -50,7 +50,7 @@ class Growth(Instrument, Watcher):
         sys.settrace(None)
         self._look()
         lines = [(dict(line), size) for line, size in self.at_peak.most_common() if line]
-        holders = sorted(_let_go(graph.holders), key=lambda holding: -holding["freed"])
+        holders = sorted(_release_holders(graph.holders), key=lambda holding: -holding["freed"])
         self.send("growth", {"holders": holders, "lines": lines[:MOST_LINES]})
 
     def _begin(self, frame: FrameType | None) -> None:
@@ -73,10 +73,10 @@ class Growth(Instrument, Watcher):
 
     def _on_event(self, frame: FrameType, event: str, _: Any) -> Any:
         self._look()
-        going_on = self.own.going_on(frame, event)
+        next_frame = self.own.next_frame(frame, event)
         self.events += 1
         is_tracing = self.events < 10 * MOST_EVENTS
-        self.line = tuple(self.own.line(going_on).items()) if going_on and is_tracing else None
+        self.line = tuple(self.own.line(next_frame).items()) if next_frame and is_tracing else None
         if not is_tracing:
             sys.settrace(None)
         return self._on_event
@@ -87,7 +87,7 @@ class Growth(Instrument, Watcher):
             self.peak, self.at_peak = self.additions.bytes, self.additions.by_line.copy()
 
 
-def _let_go(holders: list[Holder]) -> Iterator[dict[str, Any]]:
+def _release_holders(holders: list[Holder]) -> Iterator[dict[str, Any]]:
     changed = []
     for holder in holders:
         with suppress(Exception):

@@ -15,8 +15,8 @@ from types import FrameType
 from typing import Any
 
 from ..instrument import Instrument
-from ..state.looking import module_of, name_of, show
-from .costs import Scale
+from ..state.introspection import module_of, name_of, show
+from .costs import MemoryMeter
 
 MOST_RECORDS = 2000  # After each so many, a record covers twice the iterations.
 MOST_SHOWN, LONGEST_TEXT = 16, 120
@@ -25,7 +25,7 @@ MOST_COUNTED = 100_000  # Counting takes memory, which would show as the test's 
 EAGER = ("product", "combinations", "combinations_with_replacement", "permutations")
 
 
-class Watcher:
+class LoopObserver:
     """Told of the edges of the sliced loop's iterations."""
 
     def before(self, number: int, frame: FrameType) -> None:
@@ -40,12 +40,12 @@ class Loops(Instrument):
 
     def __init__(
         self,
-        scale: Scale,
+        meter: MemoryMeter,
         send: Callable[[str, Any], None],
         slices: dict[str, int] | None,
-        watcher: Watcher,
+        observer: LoopObserver,
     ) -> None:
-        self.scale, self.send, self.slices, self.watcher = scale, send, slices, watcher
+        self.meter, self.send, self.slices, self.observer = meter, send, slices, observer
         self.thread = get_ident()
         self.line = self.depth = 0  # Of the loop that is under way; those inside it do not count.
         self.sizes: dict[int, dict[int, int | None]] = {}  # By line, then by level
@@ -88,8 +88,8 @@ class Loops(Instrument):
                 if not is_last:
                     yield value
                 elif self.number > first:
-                    self.watcher.before(self.number - first, frame)
-                    self.batch = self.batch or (self.scale.open(), _in_words(self.values))
+                    self.observer.before(self.number - first, frame)
+                    self.batch = self.batch or (self.meter.open(), _in_words(self.values))
                     self.count += 1
                     yield value
                     if self.count >= 1 << self.records // MOST_RECORDS:
@@ -99,19 +99,19 @@ class Loops(Instrument):
             if not self.depth:
                 self._record()
                 self.line, self.values = 0, []
-                self.watcher.after_all()
+                self.observer.after_all()
 
     def _record(self) -> None:
         if not self.batch:
             return
         (window, values), self.batch = self.batch, None
-        cost, sizes = self.scale.close(window, ""), list(self.sizes[self.line].values())
+        cost, sizes = self.meter.close(window, ""), list(self.sizes[self.line].values())
         iteration = {key: cost[key] for key in ("seconds", "peak", "began")} | {
             "loop": self.line,
             "size": None if None in sizes else prod(size or 0 for size in sizes),
             "count": self.count,
             "values": values,
-            "memory": self.scale.read()[0],
+            "memory": self.meter.read()[0],
         }
         self.count, self.records = 0, self.records + 1
         self.send("iterations", [iteration])

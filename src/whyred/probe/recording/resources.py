@@ -13,12 +13,12 @@ from os import open as open_file
 from types import FrameType
 from typing import Any
 
-from .. import borrow
+from .. import import_hidden
 from ..instrument import Instrument
-from ..own import Own
+from ..own_code import OwnCode
 
 MOST_EVENTS = 50_000  # Of one test
-_resource: Any = borrow("resource") if os.name == "posix" else None
+_resource: Any = import_hidden("resource") if os.name == "posix" else None
 
 
 def memory() -> int:
@@ -108,11 +108,11 @@ class Additions:
 class Allocations(Instrument):
     """Reads the gauges after every line of the user's code."""
 
-    def __init__(self, own: Own, send: Callable[[str, Any], None]) -> None:
+    def __init__(self, own: OwnCode, send: Callable[[str, Any], None]) -> None:
         self.own, self.send = own, send
         self.line: Any = None  # That has just run
         self.events = 0
-        self.born: dict[str, dict[Any, Any]] = {}  # By resource, then by descriptor or thread
+        self.origins: dict[str, dict[Any, Any]] = {}  # By resource, then by descriptor or thread
         self.additions = Additions()
 
     @contextmanager
@@ -131,7 +131,7 @@ class Allocations(Instrument):
     def around_victim(self, test: str) -> Iterator[None]:
         amounts = Counter({("memory", line): n for line, n in (+self.additions.by_line).items()})
         examples = {}
-        for resource, living in self.born.items():
+        for resource, living in self.origins.items():
             for line, example in living.values():
                 amounts[resource, line] += 1
                 examples[resource, line] = example
@@ -153,8 +153,8 @@ class Allocations(Instrument):
 
     def _on_event(self, frame: FrameType, event: str, _: Any) -> Any:
         self._look()
-        going_on = self.own.going_on(frame, event)
-        self.line = going_on and tuple(self.own.line(going_on).items())
+        next_frame = self.own.next_frame(frame, event)
+        self.line = next_frame and tuple(self.own.line(next_frame).items())
         self.events += 1
         if self.events > MOST_EVENTS:
             self.line = None
@@ -164,8 +164,8 @@ class Allocations(Instrument):
     def _look(self) -> None:
         with suppress(OSError):
             for resource, of in COUNTABLE.items():
-                known = self.born.get(resource, {})
-                self.born[resource] = {
+                known = self.origins.get(resource, {})
+                self.origins[resource] = {
                     key: known.get(key) or (self.line, example) for key, example in of().items()
                 }
         self.additions.look(self.line)

@@ -9,10 +9,10 @@ from itertools import islice
 from types import FrameType
 from typing import Any
 
-from .. import borrow
+from .. import import_hidden
 from ..instrument import Instrument
-from ..own import Own
-from ..state.looking import is_a, is_atom, module_of, name_of
+from ..own_code import OwnCode
+from ..state.introspection import is_a, is_atom, module_of, name_of
 
 MOST_STEPS, MOST_ITEMS, DEEPEST = 30_000, 50, 4
 RESUMABLE = 0x20 | 0x80 | 0x200  # Generators and coroutines, which meet StopIteration
@@ -24,7 +24,7 @@ class Steps(Instrument):
 
     def __init__(
         self,
-        own: Own,
+        own: OwnCode,
         send: Callable[[str, Any], None],
         until: int = MOST_STEPS,
         then: Callable[[], None] | None = None,
@@ -33,7 +33,7 @@ class Steps(Instrument):
         self.steps: list[list[Any]] = []
         self.digests: dict[Any, int] = {}  # Of each running frame, and each imported module
         self.is_raising = self.is_testing = False
-        self.checksum = borrow("zlib").crc32
+        self.checksum = import_hidden("zlib").crc32
         sys.settrace(self._on_call)
 
     @contextmanager
@@ -52,8 +52,8 @@ class Steps(Instrument):
         if not self.is_raising:
             if self.steps and not self.then:
                 self.steps[-1][2] = self._digest(frame, event, result)
-            if going_on := self.own.going_on(frame, event):
-                self._begin_step(going_on)
+            if next_frame := self.own.next_frame(frame, event):
+                self._begin_step(next_frame)
             elif was_raising and self.is_testing and not frame.f_code.co_flags & RESUMABLE:
                 sys.settrace(None)  # The victim has failed, and its teardown has no part in that.
         return self._on_event

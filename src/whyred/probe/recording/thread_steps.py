@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import children, tasks
 from ..instrument import Instrument
-from ..own import Own, trace, tracing
+from ..own_code import OwnCode, trace, tracing
 
 if TYPE_CHECKING:
     from ..guest import Guest
@@ -31,9 +31,9 @@ MOST_EVENTS, MOST_THREADS = 20_000, 8  # Of one thread, and told apart in one pr
 class ThreadSteps(Instrument):
     """Every process appends to one file, since a child may end without a word."""
 
-    def __init__(self, own: Own, guest: Guest, path: str) -> None:
+    def __init__(self, own: OwnCode, guest: Guest, path: str) -> None:
         self.own, self.guest, self.path = own, guest, path
-        self.recorder = Recorder(own)
+        self.recorder = StepRecorder(own)
         threading.settrace(self.recorder.on_call)  # For threads that an import starts
 
     @contextmanager
@@ -55,13 +55,13 @@ class ThreadSteps(Instrument):
 
 
 def in_child(spec: tuple[str, str]) -> None:
-    recorder = Recorder(Own(spec[0]))
+    recorder = StepRecorder(OwnCode(spec[0]))
     recorder.start(spec[1])
     trace(recorder.on_call)
 
 
-class Recorder:
-    def __init__(self, own: Own) -> None:
+class StepRecorder:
+    def __init__(self, own: OwnCode) -> None:
         self.own = own
         self.file: int | None = None
         self.main = _thread.get_ident()

@@ -16,7 +16,7 @@ from types import FrameType
 from typing import Any
 
 from ..instrument import Instrument
-from ..own import Own, project_path
+from ..own_code import OwnCode, project_path
 from ..syscalls import WRITING
 from ..varying.rebinding import rebind
 
@@ -46,7 +46,7 @@ SYSTEM = ("/dev/null", "/dev/urandom", "/proc/", "/sys/")
 class Touches(Instrument):
     def __init__(
         self,
-        own: Own,
+        own: OwnCode,
         send: Callable[[str, Any], None] = lambda *_: None,
         on_touch: Callable[[dict[str, Any], FrameType], None] = lambda *_: None,
     ) -> None:

@@ -16,11 +16,11 @@ import pytest
 from ..footprint import Footprint
 from ..guest import Guest
 from ..instrument import Instrument
-from ..own import Own
+from ..own_code import OwnCode
 from ..state import process
 from ..state.graph import Graph
 from ..state.holders import Attributes, Holder
-from ..state.looking import identity, is_a, module_dict
+from ..state.introspection import identity, is_a, module_dict
 from ..state.places import Root, top
 from .touches import Touches
 
@@ -32,16 +32,16 @@ PATCHED = ("builtins", "sys", "os", "time", "datetime", "socket", "logging")
 
 
 class Traits(Instrument):
-    def __init__(self, own: Own, guest: Guest) -> None:
+    def __init__(self, own: OwnCode, guest: Guest) -> None:
         self.own, self.guest = own, guest
         self.touches, self.footprint = Touches(own), Footprint(own.root, guest)
-        self.state: State | None = None
+        self.state: SuiteState | None = None
         self.waiting: list[dict[str, Any]] = []  # Since the last look
         self.credit = 1.0  # Seconds
 
     @contextmanager
     def around_earlier(self, test: str) -> Iterator[None]:
-        self.state = self.state or State(self.own)
+        self.state = self.state or SuiteState(self.own)
         footprint, began = self.footprint, monotonic()
         footprint.reset(MOST_EVENTS)
         with self.touches.around_earlier(test), footprint.following():
@@ -73,10 +73,10 @@ class Traits(Instrument):
         self.waiting, self.credit = [], min(self.credit, 1.0) - (monotonic() - began)
 
 
-class State:
+class SuiteState:
     """The project's own, the process's settings, and the top level of the libraries in use."""
 
-    def __init__(self, own: Own) -> None:
+    def __init__(self, own: OwnCode) -> None:
         self.own, self.graph = own, Graph(own.root)
         self.libraries: dict[int, tuple[str, Any]] = {}
         for module in sorted(process.MODULES_WITH_SETTINGS):

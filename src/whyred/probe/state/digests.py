@@ -22,11 +22,11 @@ from types import (
 )
 from typing import Any, NamedTuple
 
-from .. import borrow
+from .. import import_hidden
 from .graph import MACHINERY
-from .looking import bases_of, class_dict, identity, is_a, is_atom, module_of, name_of
+from .introspection import bases_of, class_dict, identity, is_a, is_atom, module_of, name_of
 
-crc32: Callable[..., int] = borrow("binascii").crc32
+crc32: Callable[..., int] = import_hidden("binascii").crc32
 
 DEEPEST, MOST_OBJECTS, MOST_ITEMS, MOST_ELEMENTS = 12, 20_000, 2_000, 1 << 20
 # What these hold is the process's, and changes whatever a test does.

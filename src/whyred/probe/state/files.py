@@ -14,7 +14,7 @@ from typing import Any
 
 from ..overlay import Overlay
 from .holders import WHOLE, Change, Holder
-from .looking import Absent, show
+from .introspection import Absent, show
 from .places import Root, top
 
 LARGEST_FILE = 64 << 20

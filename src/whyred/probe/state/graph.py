@@ -24,10 +24,19 @@ from types import (
 )
 from typing import Any
 
-from ..own import project_path
+from ..own_code import project_path
 from . import holders
 from .holders import COLLECTIONS, Holder
-from .looking import ATOMS, bases_of, class_dict, identity, is_a, module_dict, module_of, name_of
+from .introspection import (
+    ATOMS,
+    bases_of,
+    class_dict,
+    identity,
+    is_a,
+    module_dict,
+    module_of,
+    name_of,
+)
 from .places import ATTRIBUTE, HIDDEN, ITEM, TEXT, Place, Root, top
 from .values import Value, access_for, counter_access
 

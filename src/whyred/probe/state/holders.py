@@ -15,7 +15,7 @@ from types import ModuleType
 from typing import Any
 from weakref import ReferenceType
 
-from .looking import (
+from .introspection import (
     LONGEST_TEXT,
     MOST_ITEMS,
     Absent,

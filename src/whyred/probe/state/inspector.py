@@ -17,13 +17,13 @@ from typing import Any
 import pytest
 
 from ..guest import Guest
-from ..own import project_path
+from ..own_code import project_path
 from . import process
 from .files import Files
 from .fixtures import LiveFixtures, compared_to
 from .graph import Graph
 from .holders import WHOLE, Change, Holder
-from .looking import is_a
+from .introspection import is_a
 from .places import ATTRIBUTE, Root, route, top
 from .writers import Writers
 
@@ -55,7 +55,11 @@ class Inspector:
             self.writers = Writers(root)
             self.unwatched = list(self.request["watch"])
             files = Files(self.guest.overlay, self.guest.journal, self.journal_height, root)
-            graph.holders += [process.Threads(), files, process.Garbage(self.writers.note_birth)]
+            graph.holders += [
+                process.Threads(),
+                files,
+                process.Garbage(self.writers.note_allocation),
+            ]
             self.known_settings: set[str] = set()
             graph.add_modules(list(sys.modules.items()))
             for item in filter(None, (culprit, victim)):
@@ -196,7 +200,7 @@ class Inspector:
 
     def _watch(self, wanted: dict[str, Any], holders: list[Holder]) -> bool:
         if wanted["kind"] == "garbage":
-            self.writers.watch_births()
+            self.writers.watch_allocations()
             return True
         key = wanted["file"] or (ast.literal_eval(wanted["key"]) if wanted["key"] else WHOLE)
         owner = wanted["owner"]

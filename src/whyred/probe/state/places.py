@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from .looking import is_a, is_atom, literal, name_of, show
+from .introspection import is_a, is_atom, literal, name_of, show
 
 # A place is (the place above, a step, the step's key); at the top it is (None, "root", a Root).
 Place = tuple[Any, str, Any]

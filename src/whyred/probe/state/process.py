@@ -13,12 +13,12 @@ from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
 
-from .. import borrow, libc
+from .. import import_hidden, libc
 from .graph import MACHINERY
 from .holders import WHOLE, Change, Holder
-from .looking import Absent, bases_of, class_dict, is_a, module_dict, module_of, name_of, show
+from .introspection import Absent, bases_of, class_dict, is_a, module_dict, module_of, name_of, show
 from .places import Place, Root, top
-from .values import Access, Same, Value
+from .values import Accessor, ByIdentity, Value
 
 LIMITS = ("NOFILE", "AS", "DATA", "STACK", "CORE", "FSIZE", "NPROC", "CPU")
 DECIMAL = ("prec", "rounding", "Emin", "Emax", "capitals", "clamp")
@@ -70,13 +70,13 @@ SETTINGS: list[tuple[str, ...]] = [
 ]
 
 
-class Reading(Same):
+class SettingValue(ByIdentity):
     """A setting's value: plain data, a handler, or torch's generator state."""
 
     def __eq__(self, other: object) -> bool:
         if super().__eq__(other):
             return True
-        if not isinstance(other, Reading) or type(self.value) is not type(other.value):
+        if not isinstance(other, SettingValue) or type(self.value) is not type(other.value):
             return False
         if name_of(type(self.value)) == "Tensor":
             return bool(self.value.equal(other.value))
@@ -92,7 +92,9 @@ def _place(name: str) -> Place:
 def settings(module: str) -> Iterator[Holder]:
     """Of one module, if it is loaded."""
     found = (
-        borrow(module) if module == "resource" and os.name == "posix" else sys.modules.get(module)
+        import_hidden(module)
+        if module == "resource" and os.name == "posix"
+        else sys.modules.get(module)
     )
     rows = [row for row in SETTINGS if row[0] == module]
     if not (found and rows):
@@ -105,9 +107,9 @@ def settings(module: str) -> Iterator[Holder]:
 
 def _setting(scope: dict[str, Any], getter: str, setter: str, name: str) -> Holder:
     code = compile(getter, "<setting>", "eval")
-    access = Access(
+    access = Accessor(
         "setting",
-        lambda _: Reading(eval(code, dict(scope))),
+        lambda _: SettingValue(eval(code, dict(scope))),
         lambda _, saved: exec(setter, {**scope, "saved": saved.value}),
         lambda now: oct(now.value) if name == "umask" else _show_setting(now.value),
         {"root": next(iter(scope)), "getter": getter, "setter": setter},
@@ -175,8 +177,8 @@ class Garbage(Holder):
 
     __slots__ = ()
 
-    def __init__(self, describe_birth: Callable[[Any], bool]) -> None:
-        super().__init__(describe_birth, _place("garbage"))
+    def __init__(self, note_allocation: Callable[[Any], bool]) -> None:
+        super().__init__(note_allocation, _place("garbage"))
 
     def read(self) -> None:
         return None

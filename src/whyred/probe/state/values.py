@@ -13,17 +13,17 @@ from functools import partial
 from types import MethodDescriptorType
 from typing import Any, NamedTuple
 
-from .. import borrow, libc
+from .. import import_hidden, libc
 from .holders import WHOLE, Change, Holder, Items
-from .looking import Absent, bases_of, class_dict, identity, is_atom, module_of, name_of, show
+from .introspection import Absent, bases_of, class_dict, identity, is_atom, module_of, name_of, show
 from .places import Place
 
-_contextvars: Any = borrow("_contextvars")
+_contextvars: Any = import_hidden("_contextvars")
 
 LARGEST_COPY = 1 << 22  # Bytes
 
 
-class Access(NamedTuple):
+class Accessor(NamedTuple):
     kind: str
     get: Callable[[Any], Any]  # Its results can be compared with ==.
     set: Callable[[Any, Any], object]
@@ -34,7 +34,7 @@ class Access(NamedTuple):
 class Value(Holder):
     __slots__ = ("access",)
 
-    def __init__(self, target: Any, place: Place, access: Access) -> None:
+    def __init__(self, target: Any, place: Place, access: Accessor) -> None:
         self.access = access
         super().__init__(target, place)
 
@@ -67,21 +67,21 @@ class Value(Holder):
         return partial(self.access.get, self.target)  # What cannot be read was not written.
 
 
-class Same:
+class ByIdentity:
     """Compares by identity, so as not to ask the object."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Same) or type(self.value) is not type(other.value):
+        if not isinstance(other, ByIdentity) or type(self.value) is not type(other.value):
             return False
         return self.value is other.value or (is_atom(self.value) and self.value == other.value)
 
     __hash__ = None  # type: ignore[assignment]
 
 
-def _set_variable(variable: Any, saved: Same) -> None:
+def _set_variable(variable: Any, saved: ByIdentity) -> None:
     if saved.value is not Absent:
         variable.set(saved.value)
         return
@@ -100,7 +100,7 @@ def _set_lock(lock: Any, was_held: bool) -> None:
         getattr(lock, "_at_fork_reinit", lock.release)()
 
 
-def counter_access(holders: list[Holder]) -> Access:
+def counter_access(holders: list[Holder]) -> Accessor:
     """A counter cannot be wound back, so whatever held it gets a new one."""
 
     def replace(counter: Any, saved: str) -> None:
@@ -110,7 +110,7 @@ def counter_access(holders: list[Holder]) -> Access:
                 if value is counter and isinstance(holder, Items):
                     holder.write(key, new)
 
-    return Access("counter", itertools.count.__repr__, replace, str)
+    return Accessor("counter", itertools.count.__repr__, replace, str)
 
 
 def _set_stream(stream: Any, saved: tuple[Any, int]) -> None:
@@ -156,30 +156,30 @@ def _numpy_state(generator: Any) -> bytes:
     return bytes(sys.modules["pickle"].dumps(generator.state))
 
 
-def _stream(base: Any) -> Access:
+def _stream(base: Any) -> Accessor:
     def get(stream: Any) -> tuple[Any, int]:
         return base.getvalue(stream), base.tell(stream)
 
-    return Access("stream", get, _set_stream, lambda state: f"{show(state[0])} at {state[1]}")
+    return Accessor("stream", get, _set_stream, lambda state: f"{show(state[0])} at {state[1]}")
 
 
-_LOCK = Access(
+_LOCK = Accessor(
     "lock",
     lambda lock: repr(lock).startswith("<locked"),
     _set_lock,
     lambda held: "held" if held else "free",
 )
-_BUFFER = Access("buffer", _bytes_of, _set_bytes, lambda b: f"{len(b):,} bytes {_digest(b)}")
+_BUFFER = Accessor("buffer", _bytes_of, _set_bytes, lambda b: f"{len(b):,} bytes {_digest(b)}")
 BY_CLASS = {
     identity(kind): access
     for kind, access in {
         _thread.LockType: _LOCK,
         _thread.RLock: _LOCK,
-        _random.Random: Access(
+        _random.Random: Accessor(
             "generator", _random.Random.getstate, _random.Random.setstate, _digest
         ),
-        _contextvars.ContextVar: Access(
-            "variable", lambda v: Same(v.get(Absent)), _set_variable, lambda s: show(s.value)
+        _contextvars.ContextVar: Accessor(
+            "variable", lambda v: ByIdentity(v.get(Absent)), _set_variable, lambda s: show(s.value)
         ),
         io.StringIO: _stream(io.StringIO),
         io.BytesIO: _stream(io.BytesIO),
@@ -189,10 +189,10 @@ BY_CLASS = {
 BY_NAME = {
     "array.array": _BUFFER,
     "numpy.ndarray": _BUFFER,
-    "sqlite3.Connection": Access(
+    "sqlite3.Connection": Accessor(
         "database", _database, _set_database, lambda state: f"{state[0]} rows changed so far"
     ),
-    "numpy.random.bit_generator.BitGenerator": Access(
+    "numpy.random.bit_generator.BitGenerator": Accessor(
         "generator",
         _numpy_state,
         lambda generator, saved: setattr(generator, "state", sys.modules["pickle"].loads(saved)),
@@ -201,19 +201,21 @@ BY_NAME = {
 }
 
 
-def access_for(kind: type, is_standard: Callable[[str], bool]) -> Access | None:
+def access_for(kind: type, is_standard: Callable[[str], bool]) -> Accessor | None:
     for base in bases_of(kind):
         known = BY_CLASS.get(identity(base)) or BY_NAME.get(f"{module_of(base)}.{name_of(base)}")
         if known:
             return known
     members = class_dict(kind)
     if _is_native(members.get("cache_clear")) and _is_native(members.get("cache_info")):
-        return Access("cache", _cache_counts, lambda c, _: c.cache_clear(), _entries, _CACHE_CLEAR)
+        return Accessor(
+            "cache", _cache_counts, lambda c, _: c.cache_clear(), _entries, _CACHE_CLEAR
+        )
     # An extension's cache that shows us nothing. Emptying it is the only experiment.
     for method in ("cache_clear", "clear"):
         if _is_native(members.get(method)) and not is_standard(module_of(kind)):
             clear = partial(lambda name, cache, _: getattr(cache, name)(), method)
-            return Access("closed cache", lambda _: 0, clear, lambda _: "?", {"method": method})
+            return Accessor("closed cache", lambda _: 0, clear, lambda _: "?", {"method": method})
     return None
 
 

@@ -8,16 +8,16 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-from .. import borrow
-from ..own import PROBE, Own
+from .. import import_hidden
+from ..own_code import PROBE, OwnCode
 
 LIBRARY_EVENTS = 1_500_000  # After these, only the user's own code is followed.
-BIRTH_FRAMES = 12
+ALLOCATION_FRAMES = 12
 
 
 class Writers:
     def __init__(self, root: str) -> None:
-        self.own = Own(root).file
+        self.own = OwnCode(root).file
         self.watchers: dict[str, tuple[Callable[[], object], object]] = {}
         self.writes: dict[str, dict[str, Any]] = {}
         self.lines: dict[FrameType, tuple[int, int]] = {}  # Its current line, and the one before
@@ -27,11 +27,11 @@ class Writers:
     def watch(self, name: str, read: Callable[[], object]) -> None:
         self.watchers[name] = read, read()
 
-    def watch_births(self) -> None:
-        self.tracemalloc = borrow("_tracemalloc")
-        self.tracemalloc.start(BIRTH_FRAMES)
+    def watch_allocations(self) -> None:
+        self.tracemalloc = import_hidden("_tracemalloc")
+        self.tracemalloc.start(ALLOCATION_FRAMES)
 
-    def note_birth(self, value: Any) -> bool:
+    def note_allocation(self, value: Any) -> bool:
         """Take where the object was made as the write of "garbage", if that is the user's code."""
         frames = self.tracemalloc and self.tracemalloc._get_object_traceback(value)
         own = [(path, line, "") for file, line in frames or () if (path := self.own(file))]

@@ -10,14 +10,14 @@ from contextlib import contextmanager
 from time import asctime, ctime, gmtime, localtime, monotonic, strftime
 from typing import Any
 
-from .. import borrow
+from .. import import_hidden
 from ..instrument import Instrument
 from .rebinding import rebind, set_native_attribute
 
 LEAD_IN = 20.0  # Seconds before its moment at which the clock starts, for collection
 BRINK = 0.001  # How far short of a crossing it waits
 LONGEST_HOLD = 3.0  # Or code that waits for the clock to move would never end
-BYSTANDERS = ("logging", "_pytest", "pytest_")  # Their reads do not count toward a crossing.
+IGNORED_CALLERS = ("logging", "_pytest", "pytest_")  # Their reads do not count toward a crossing.
 
 
 def set_zone(zone: str) -> None:
@@ -31,7 +31,7 @@ class Clock(Instrument):
 
     def __init__(self, setting: dict[str, Any], send: Callable[[str, Any], None]) -> None:
         self.send = send
-        self.module = module = borrow("datetime")
+        self.module = module = import_hidden("datetime")
         self.reads, self.held_until, self.offset = 0, 0.0, 0.0
         self.set(setting)
         self.offset -= LEAD_IN
@@ -74,7 +74,7 @@ class Clock(Instrument):
 
     def _read(self) -> float:
         caller = str(sys._getframe(2).f_globals.get("__name__"))
-        self.reads += not caller.startswith(BYSTANDERS)
+        self.reads += not caller.startswith(IGNORED_CALLERS)
         if self.held_until:
             if self.reads < self.crossing and monotonic() < self.held_until:
                 return self.moment - BRINK + self.reads * 1e-6

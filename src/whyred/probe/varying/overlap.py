@@ -20,16 +20,16 @@ from .. import children, failures
 from ..guest import Guest
 from ..link import Job, scratch_path
 from ..options import silence
-from ..own import Own
+from ..own_code import OwnCode
 from ..recording.touches import Touches
 from ..reruns import stop_retries
 
 PLUGIN = "_whyred_overlap"  # See `whyred.trials.runners.pytest.commands`.
-ARRIVAL = 3.0  # Seconds; both workers have collected before either gets its test.
+START_TIMEOUT = 3.0  # Seconds; both workers have collected before either gets its test.
 Wrapper = Generator[None, Any, None]
 
 
-class Controller:
+class OverlapController:
     def __init__(self, guest: Guest, job: Job) -> None:
         self.link = guest.link
         self.tests = [test for test, _, _ in job["order"]]
@@ -55,14 +55,14 @@ class Controller:
     def pytest_runtest_logreport(self, report: Any) -> None:
         if (index := _index(self.tests, report.nodeid)) is None:
             return
-        told = getattr(report, "whyred", {})
-        self.apart &= told.get("apart", True)
-        self.touches += told.get("touches", [])
+        extra = getattr(report, "whyred", {})
+        self.apart &= extra.get("apart", True)
+        self.touches += extra.get("touches", [])
         if self.statuses[index] in (None, "passed"):
             self.statuses[index] = report.outcome
             if index and report.failed:
                 crash = {"symptom": "crash", "message": "its worker died"}
-                self.failure = told.get("failure", crash) or {"phase": report.when}
+                self.failure = extra.get("failure", crash) or {"phase": report.when}
 
     def pytest_sessionfinish(self) -> None:
         if None in self.statuses or not self.apart:
@@ -75,15 +75,17 @@ class Controller:
 def in_child(spec: Any) -> None:
     del os.environ[children.VARIABLE]  # What the tests start is no worker.
     plugin = sys.modules[PLUGIN] = ModuleType(PLUGIN, __doc__)
-    vars(plugin)["pytest_configure"] = lambda config: config.pluginmanager.register(Worker(*spec))
+    vars(plugin)["pytest_configure"] = lambda config: config.pluginmanager.register(
+        OverlapWorker(*spec)
+    )
 
 
-class Worker:
+class OverlapWorker:
     """The two tell each other where they are through empty files."""
 
     def __init__(self, overlap: dict[str, Any], tests: list[str], root: str, flags: str) -> None:
         self.overlap, self.tests, self.flags = overlap, tests, flags
-        self.own = Own(root)
+        self.own = OwnCode(root)
         self.touches = Touches(self.own, on_touch=self._on_touch)
         self.stops_at: tuple[str, int] | None = None
         self.other, self.apart = "", True
@@ -95,18 +97,18 @@ class Worker:
     def pytest_runtest_protocol(self, item: pytest.Item) -> Wrapper:
         is_victim = _index(self.tests, item.nodeid) == 1
         role, self.other = ("victim", "culprit") if is_victim else ("culprit", "victim")
-        self._raise(f"{role} ready")
-        self.apart = self._await(f"{self.other} ready", ARRIVAL)
+        self._set_flag(f"{role} ready")
+        self.apart = self._wait_for(f"{self.other} ready", START_TIMEOUT)
         self.apart &= not exists(join(self.flags, f"{self.other} in {os.getpid()}"))
-        self._raise(f"{role} in {os.getpid()}")
+        self._set_flag(f"{role} in {os.getpid()}")
         if self.overlap["first"] == self.other and self.apart:
-            self._await("go", float("inf"))
+            self._wait_for("go", float("inf"))
         elif self.overlap["first"] == role and "stops_after" in self.overlap:
             self.stops_at = self.own.place(self.overlap["stops_after"])
         with self.touches.around_earlier(self.tests[is_victim]):
             yield
-        self._raise("go")
-        self._raise(f"{role} done")
+        self._set_flag("go")
+        self._set_flag(f"{role} done")
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Wrapper:
@@ -127,18 +129,18 @@ class Worker:
         sys.settrace(None)
         frame.f_trace = None
         if not self.overlap.get("in_vain"):
-            self._raise("go")
-        self._await(f"{self.other} done", self.overlap.get("seconds", 0))
+            self._set_flag("go")
+        self._wait_for(f"{self.other} done", self.overlap.get("seconds", 0))
 
-    def _raise(self, flag: str) -> None:
+    def _set_flag(self, flag: str) -> None:
         with self.touches.paused(), suppress(FileExistsError):
             os.mkdir(join(self.flags, flag))
 
-    def _await(self, flag: str, seconds: float) -> bool:
+    def _wait_for(self, flag: str, seconds: float) -> bool:
         deadline = monotonic() + seconds
-        while not (is_raised := exists(join(self.flags, flag))) and monotonic() < deadline:
+        while not (is_set := exists(join(self.flags, flag))) and monotonic() < deadline:
             sleep(0.002)
-        return is_raised
+        return is_set
 
 
 def _index(tests: list[str], nodeid: str) -> int | None:

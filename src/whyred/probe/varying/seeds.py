@@ -12,7 +12,7 @@ from os import getpid, urandom
 from typing import Any
 
 from ..instrument import Instrument
-from ..own import Own
+from ..own_code import OwnCode
 from .rebinding import rebind
 
 SEEDERS = {"numpy.random": "seed", "torch": "manual_seed"}  # Of their global generators
@@ -76,7 +76,7 @@ class Seeds(Instrument):
 class UserSeeds(Seeds):
     """Notes the global generators that the user's code seeds, and makes the others repeatable."""
 
-    def __init__(self, own: Own) -> None:
+    def __init__(self, own: OwnCode) -> None:
         self.own = own
         self.seeded: set[str] = set()  # By module, in this test
         self.reseeded: set[str] = set()  # The same, for the caller to clear

@@ -17,13 +17,13 @@ from typing import Any
 
 from .. import children, tasks
 from ..instrument import Instrument
-from ..own import Own, trace
+from ..own_code import OwnCode, trace
 
 SPINNERS = 3
 
 
 class Timing(Instrument):
-    def __init__(self, setting: dict[str, Any], own: Own, token: str) -> None:
+    def __init__(self, setting: dict[str, Any], own: OwnCode, token: str) -> None:
         """`token` is a path that the first process to be delayed makes."""
         self.setting, self.own, self.token = setting, own, token
         self.delay = Delay(setting["delay"], own, token) if "delay" in setting else None
@@ -49,7 +49,7 @@ class Timing(Instrument):
 
 def in_child(spec: tuple[dict[str, Any], str, str]) -> None:
     setting, root, token = spec
-    Timing(setting, Own(root), token).disturb()
+    Timing(setting, OwnCode(root), token).disturb()
 
 
 def _start_load() -> int:
@@ -76,7 +76,7 @@ def _start_load() -> int:
 class Delay:
     """Tracing ends with the last delay, so that the rest runs at its own pace."""
 
-    def __init__(self, setting: dict[str, Any], own: Own, token: str) -> None:
+    def __init__(self, setting: dict[str, Any], own: OwnCode, token: str) -> None:
         self.own, self.of, self.seconds = own, setting["of"], setting["seconds"]
         self.path, self.number = own.place(setting["line"])
         self.left = self.times = setting.get("times", 1)

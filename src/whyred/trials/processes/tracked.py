@@ -18,7 +18,7 @@ from whyred.exits import stacks, waits
 from whyred.exits.stacks import Stack, StackFrame
 from whyred.trials.processes import probe
 
-NOTE = "whyred "  # Starts a line that probe/relative.py wrote
+NOTE = "whyred "  # Starts a line that probe/process_log.py wrote
 PROBE, TIMEOUT = f"{probe.PROBE.parent}{os.sep}", "pytest_timeout.py"
 SPY_TIMEOUT = 10.0
 HELPERS = ("resource_tracker import main", "forkserver import main")  # Of multiprocessing

@@ -11,8 +11,8 @@ import os
 import pytest
 
 from .channel import Channel, show_stacks_on_request
-from .leading import Leader
-from .testing import Tester
+from .running import RunningPlugin
+from .session import SessionPlugin
 
 _HERE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 # Workers find us through sys.path, and the tests' own children need not.
@@ -39,10 +39,10 @@ def pytest_sessionstart(session: pytest.Session):  # type: ignore[no-untyped-def
     config = session.config
     folder = config.getoption("--whyred-launch")
     with open(os.path.join(folder, "instructions.json"), encoding="utf-8") as file:
-        orders = json.load(file)
+        instructions = json.load(file)
     channel = Channel(folder)
     if not hasattr(config, "workerinput"):
-        config.pluginmanager.register(Leader(config, channel, orders), "whyred-leader")
+        config.pluginmanager.register(SessionPlugin(config, channel, instructions), "whyred-leader")
     if not config.pluginmanager.has_plugin("dsession"):
-        config.pluginmanager.register(Tester(config, channel, orders), "whyred-tester")
+        config.pluginmanager.register(RunningPlugin(config, channel, instructions), "whyred-tester")
     yield

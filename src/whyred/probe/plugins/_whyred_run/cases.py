@@ -19,7 +19,7 @@ _ADDRESS = re.compile(r"0x[\da-fA-F]+|\b(?:owner|fd)=\d+")
 _NUMBERED_NAME = re.compile(r"_\d+(?=_|$)")
 
 
-class Describer:
+class CaseDigester:
     """It calls no method of the user's classes, because that could change what the tests do."""
 
     def __init__(self) -> None:
@@ -45,8 +45,8 @@ class Describer:
             )
         if not values:
             return "", False
-        told = (f"{name}={self._digest(value, DEPTH)}" for name, value in values.items())
-        return _hashed([function, *sorted(told)]), is_numbered
+        parts = (f"{name}={self._digest(value, DEPTH)}" for name, value in values.items())
+        return _hashed([function, *sorted(parts)]), is_numbered
 
     def _digest(self, value: object, depth: int) -> str:
         if type(value) in SCALARS:

@@ -17,12 +17,12 @@ from time import monotonic
 from types import FrameType, FunctionType
 from typing import Any
 
-from . import borrow, libc
+from . import import_hidden, libc
 from .audit import PROCESS_EVENTS, is_spawning
-from .link import tuck_away
+from .link import hide_descriptor
 
-_faulthandler: Any = borrow("faulthandler")
-DUMP_SIGNAL = getattr(borrow("_signal"), "SIGURG", None)  # As in whyred.exits.stacks
+_faulthandler: Any = import_hidden("faulthandler")
+DUMP_SIGNAL = getattr(import_hidden("_signal"), "SIGURG", None)  # As in whyred.exits.stacks
 PR_SET_PTRACER = 0x59616D61
 LONGEST_ARGUMENT, LONGEST_MESSAGE = 24, 300
 # Each has a class Popen, with `pid` and `returncode`.
@@ -32,7 +32,7 @@ LAUNCHERS = (
 )
 
 
-class Relative:
+class ProcessLog:
     def __init__(self, spec: dict[str, Any], unwatched: Callable[[], AbstractContextManager[None]]):
         self.spec, self.unwatched = spec, unwatched
         self.file: int | None = None
@@ -79,7 +79,9 @@ class Relative:
         inherited, self.file = self.file, None
         with self.unwatched(), suppress(Exception):  # Such as a test that used up all descriptors
             path = os.path.join(self.spec["scratch"], str(getpid()))
-            self.file = tuck_away(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600))
+            self.file = hide_descriptor(
+                os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+            )
             if crashes:
                 _faulthandler.enable(self.file)
             if DUMP_SIGNAL:
@@ -101,9 +103,9 @@ class Relative:
             self.on_start()
         elif caller and caller.f_code.co_name == "_close_stdin" and caller.f_back:
             # The one event in a multiprocessing child, however started, just before its `run`
-            self._introduce(caller.f_back.f_locals["self"])
+            self._note_name(caller.f_back.f_locals["self"])
 
-    def _introduce(self, process: Any) -> None:
+    def _note_name(self, process: Any) -> None:
         def run() -> None:
             del process.run
             try:
@@ -142,9 +144,9 @@ class Relative:
 
 
 def in_child(spec: dict[str, Any]) -> None:
-    relative = Relative(spec, nullcontext)
-    relative.begin()
-    atexit.register(relative.note, "leaves")
+    log = ProcessLog(spec, nullcontext)
+    log.begin()
+    atexit.register(log.note, "leaves")
 
 
 def _command_of(child: Any) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 
 from .channel import Channel
-from .testing import excuse
+from .running import mark_quarantined
 
 OPTIONS = (  # That the supervisor must know
     *("xmlpath", "maxfail", "cov_source", "numprocesses"),
@@ -23,9 +23,11 @@ class _Untouched(int):
     """A status that no plugin has set."""
 
 
-class Leader:
-    def __init__(self, config: pytest.Config, channel: Channel, orders: dict[str, Any]) -> None:
-        self.config, self.channel, self.orders = config, channel, orders
+class SessionPlugin:
+    def __init__(
+        self, config: pytest.Config, channel: Channel, instructions: dict[str, Any]
+    ) -> None:
+        self.config, self.channel, self.instructions = config, channel, instructions
         self.failed = 0
         self.ending: dict[str, Any] | None = None
         options = vars(config.option)
@@ -42,9 +44,9 @@ class Leader:
             is_parallel=config.pluginmanager.has_plugin("dsession"),
         )
         if options.get("maxfail"):
-            options["maxfail"] = max(options["maxfail"] - orders["failed"], 1)
-        if orders["only_file"]:
-            config.args = [orders["only_file"]]
+            options["maxfail"] = max(options["maxfail"] - instructions["failed"], 1)
+        if instructions["only_file"]:
+            config.args = [instructions["only_file"]]
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, Any, None]:
@@ -55,9 +57,9 @@ class Leader:
         """The reports of earlier processes, so that the summary and other plugins have them all."""
         config, manager = self.config, self.config.pluginmanager
         terminal = manager.get_plugin("terminalreporter")
-        deaf = [self, session, terminal, manager.get_plugin("whyred-tester")]
-        log = manager.subset_hook_caller("pytest_runtest_logreport", filter(None, deaf))
-        for data in self.orders["earlier"]:
+        excluded = [self, session, terminal, manager.get_plugin("whyred-tester")]
+        log = manager.subset_hook_caller("pytest_runtest_logreport", filter(None, excluded))
+        for data in self.instructions["earlier"]:
             with suppress(Exception):  # A plugin may want more of a report than we have kept.
                 data = {"$report_type": "TestReport", "keywords": {}, "longrepr": None} | data
                 if isinstance(data["longrepr"], list):  # pytest insists on a skip's tuple.
@@ -86,12 +88,12 @@ class Leader:
         with suppress(Exception):
             code = worker._io.popen.wait(5)
         is_rerun = report.outcome == "rerun"
-        if told := self.channel.ask("down", worker=worker.id, code=code, is_rerun=is_rerun):
-            report.longrepr, report.when = told["text"], "call"
-            if told["excuse"] is not None and not is_rerun:
-                excuse(report, told["excuse"])
+        if answer := self.channel.ask("down", worker=worker.id, code=code, is_rerun=is_rerun):
+            report.longrepr, report.when = answer["text"], "call"
+            if answer["excuse"] is not None and not is_rerun:
+                mark_quarantined(report, answer["excuse"])
             with suppress(AttributeError, TypeError):  # This death has used up a test.
-                is_ours = self.config.option.maxworkerrestart is None and told["may_go_on"]
+                is_ours = self.config.option.maxworkerrestart is None and answer["may_go_on"]
                 self.config.pluginmanager.getplugin("dsession")._max_worker_restart += is_ours
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)

@@ -22,7 +22,7 @@ def project_path(filename: str, root: str) -> str | None:
     return filename[len(root) + 1 :].replace(os.sep, "/")
 
 
-class Own:
+class OwnCode:
     def __init__(self, root: str) -> None:
         self.root = root
         self.paths: dict[str, str | None] = {}
@@ -41,7 +41,7 @@ class Own:
             frame = frame.f_back
         return frame
 
-    def going_on(self, frame: FrameType, event: str) -> FrameType | None:
+    def next_frame(self, frame: FrameType, event: str) -> FrameType | None:
         """Whose line runs after a trace event: after a return, the rest of the caller's."""
         return self.innermost(frame.f_back) if event == "return" else frame
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import pytest
 
-from .cases import Describer
+from .cases import CaseDigester
 from .channel import Channel, now
 
 Wrapper = Generator[None, Any, None]
@@ -21,22 +21,24 @@ SAVING_SHARE = 0.02  # Of the tests' time, beyond a first second, for saving cov
 try:
     from resource import RUSAGE_SELF, getrusage
 
-    def high_water() -> int:
+    def peak_memory() -> int:
         return getrusage(RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 except ImportError:
 
-    def high_water() -> int:
+    def peak_memory() -> int:
         return 0
 
 
-def excuse(report: Any, reason: str) -> None:
+def mark_quarantined(report: Any, reason: str) -> None:
     """As an expected failure, which pytest, `-x` and every plugin know not to count."""
     report.outcome, report.wasxfail = "skipped", f"quarantined: {reason}"
 
 
-class Tester:
-    def __init__(self, config: pytest.Config, channel: Channel, orders: dict[str, Any]) -> None:
-        self.config, self.channel, self.orders = config, channel, orders
+class RunningPlugin:
+    def __init__(
+        self, config: pytest.Config, channel: Channel, instructions: dict[str, Any]
+    ) -> None:
+        self.config, self.channel, self.instructions = config, channel, instructions
         self.places: dict[int, int] = {}  # By item, among its function's cases as collected
         self.cases: Counter[str] = Counter()
         self.numbers: dict[int, int] = {}  # By item, in the list that the supervisor was sent
@@ -45,13 +47,15 @@ class Tester:
         self.excuses: dict[str, str] = {}  # By number
         self.gathered: dict[str, list[dict[str, Any]]] = {}
         self.current: str | None = None
-        self.number, self.ends_wider, self.is_dead = -1, False, False
+        self.number, self.ends_wider, self.has_crashed = -1, False, False
         worker = getattr(config, "workerinput", {})
         self.is_by_scope = bool(worker.get("whyred_by_scope"))
         self.phases: list[tuple[str, float]] = []
         self.unlogged: list[pytest.TestReport] = []  # Failures of the current test
         self.peak, self.credit = 0, 1.0
-        if orders["hides_hash_seed"]:  # The tests' children get their own, as they would have.
+        if instructions[
+            "hides_hash_seed"
+        ]:  # The tests' children get their own, as they would have.
             os.environ.pop("PYTHONHASHSEED", None)
         captures = []
         with suppress(AttributeError, OSError, ValueError):
@@ -69,14 +73,14 @@ class Tester:
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:
-            self.channel.send("uncollected", test=report.nodeid, said=_said(report))
+            self.channel.send("uncollected", test=report.nodeid, said=_summary(report))
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Wrapper:
         self.channel.send("collecting", path="")
         yield  # After all other plugins have had their say
         self.numbers = {id(item): number for number, item in enumerate(items)}
-        describe = Describer().case
+        describe = CaseDigester().case
         tests = [(item.nodeid, self.places.get(id(item), 0), *describe(item)) for item in items]
         answer = self.channel.ask("collected", tests=tests)
         for number, test in answer["renamed"].items():
@@ -93,16 +97,16 @@ class Tester:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Wrapper:
         self.current, self.phases, self.ends_wider = item.nodeid, [], False
-        self.number, self.peak, began = self.numbers.get(id(item), -1), high_water(), now()
+        self.number, self.peak, began = self.numbers.get(id(item), -1), peak_memory(), now()
         # xdist's schedulers by scope give a test that has killed its worker to another one.
         turn = self.turns.get(id(item), -1)
-        self.is_dead = self.is_by_scope and not self.channel.claim(f"{turn}.begun")
-        if self.is_dead:
+        self.has_crashed = self.is_by_scope and not self.channel.claim(f"{turn}.begun")
+        if self.has_crashed:
             yield
             return
         self.channel.send("start", number=self.number, test=item.nodeid, location=item.location)
         was_stopped = (yield).excinfo is not None  # By an interrupt, or `pytest.exit`
-        peak, self.current = high_water(), None
+        peak, self.current = peak_memory(), None
         self._send_hidden_failures()
         self.channel.send(
             "end", phases=self.phases, peak=peak * (peak > self.peak), was_stopped=was_stopped
@@ -110,8 +114,8 @@ class Tester:
         self._save_coverage(now() - began)
 
     @pytest.hookimpl(specname="pytest_runtest_protocol", tryfirst=True)
-    def pytest_pass_over_the_dead(self) -> bool | None:
-        return self.is_dead or None
+    def pytest_skip_crashed_test(self) -> bool | None:
+        return self.has_crashed or None
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Wrapper:
@@ -123,7 +127,7 @@ class Tester:
         """The flaky plugin logs no report for a failure that it retries."""
         hidden, self.unlogged = self.unlogged, []
         for report in (report for report in hidden if report.failed):
-            said = _said(report) | {"outcome": "rerun", "phase": report.when}
+            said = _summary(report) | {"outcome": "rerun", "phase": report.when}
             self.channel.send("report", said=said, data=None, properties=_properties(report))
 
     def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:
@@ -135,7 +139,7 @@ class Tester:
             self._gather(report)
             yield
             return
-        if (limit := self.orders["memory_limit"]) and (peak := high_water()) > max(
+        if (limit := self.instructions["memory_limit"]) and (peak := peak_memory()) > max(
             limit, self.peak
         ):
             self.channel.ask("overflow", peak=peak)  # It was too quick for the supervisor.
@@ -166,9 +170,9 @@ class Tester:
             "is_subtest": hasattr(report, "context"),
             "is_shared": is_shared,
         }
-        said, reason = _said(report) | facts, self.excuses.get(str(number))
+        said, reason = _summary(report) | facts, self.excuses.get(str(number))
         if report.failed and reason is not None and not is_shared:
-            excuse(report, reason)
+            mark_quarantined(report, reason)
         data = self.config.hook.pytest_report_to_serializable(config=self.config, report=report)
         properties = _properties(report)
         data = data and data | {"user_properties": properties}
@@ -196,7 +200,7 @@ def _properties(report: pytest.TestReport) -> list[tuple[str, str]]:
     return [(str(name), str(value)) for name, value in report.user_properties]
 
 
-def _said(report: Any) -> dict[str, Any]:
+def _summary(report: Any) -> dict[str, Any]:
     longrepr, reason = report.longrepr, getattr(report, "wasxfail", None)
     if isinstance(longrepr, tuple):
         summary, text = str(longrepr[-1]).removeprefix("Skipped: "), ""
