@@ -1,4 +1,4 @@
-"""Our code inside the user's test process.
+"""The part of whyred that runs inside the user's test process.
 
 It runs on the user's Python (3.10 or later), with only the standard library and pytest, and must
 leave no trace: it adds nothing to `sys.modules`, and binds the functions that it needs at load,
@@ -12,7 +12,7 @@ from types import ModuleType
 
 
 def import_hidden(name: str) -> ModuleType:
-    """Import a module that pytest would not have, where the tests cannot see it."""
+    """Import a module that pytest would not have, and leave `sys.modules` as it was."""
     known = set(sys.modules)
     try:
         return __import__(name)

@@ -9,7 +9,7 @@ from types import ModuleType
 if __name__ == "__main__":
     here = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [entry for entry in sys.path if entry not in (here, os.path.realpath(here))]
-    # Under a name of its own, since the project under test may be whyred itself.
+    # The package gets a private name, since the project under test may be whyred itself.
     package = sys.modules["_whyred_probe"] = ModuleType("_whyred_probe")
     package.__path__ = [here]
     loader = importlib.machinery.SourceFileLoader(package.__name__, f"{here}/__init__.py")

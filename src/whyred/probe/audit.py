@@ -1,4 +1,4 @@
-"""Watch, through Python's audit events, for what reaches outside the process."""
+"""Watch Python's audit events for actions that reach outside the process."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ class Audit:
         self.busy: set[int] = set()  # Threads that run our code, whose events do not count
 
     def install(self, journal: Journal | None) -> None:
-        """`journal` is None where the keeper writes it."""
+        """Add the audit hook. `journal` is None if the keeper writes it."""
         self.journal = journal
         handlers: dict[str, Callable[[str, Any], None]] = {
             **dict.fromkeys(SOCKET_EVENTS, self._on_socket),
@@ -80,8 +80,8 @@ class Audit:
                 busy.add(thread)
                 try:
                     handlers[event](event, arguments)
-                except Exception as error:  # Bad arguments are for the real call to refuse.
-                    if getattr(error, "errno", None) == errno.ENOSPC:  # No backup, so no change
+                except Exception as error:  # The real call will report bad arguments.
+                    if getattr(error, "errno", None) == errno.ENOSPC:  # The backup failed.
                         raise
                 finally:
                     busy.discard(thread)
@@ -89,7 +89,7 @@ class Audit:
         sys.addaudithook(hook)
 
     def share(self, what: str) -> None:
-        """Get leave from whyred, which lets one trial at a time use anything shared."""
+        """Ask whyred for permission, since only one trial at a time may use anything shared."""
         if what not in self.shared:
             self.shared.add(what)
             self.reached_outside = True
@@ -97,7 +97,7 @@ class Audit:
 
     def begin_tests(self) -> None:
         self.testing = True
-        self.shared.discard("process")  # Running a program while importing claims nothing.
+        self.shared.discard("process")  # A program run during imports does not count.
         self.check_native_clients()
 
     def check_native_clients(self) -> None:

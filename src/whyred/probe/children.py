@@ -36,7 +36,7 @@ def inject(module: str, spec: Any, *, hidden: bool = False) -> None:
 
 
 def on_start(event: str, arguments: Any) -> tuple[list[str], bool]:
-    """Returns the command that is about to start, and whether it gets our variables."""
+    """Return the command that is about to start, and whether it gets our variables."""
     command, variables = (None if at is None else arguments[at] for at in STARTS[event])
     if isinstance(command, str | bytes):  # Windows gives a whole line too.
         words = ["sh", "-c", fsdecode(command)]

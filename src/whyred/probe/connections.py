@@ -95,7 +95,7 @@ class ConnectionGuard:
                     wrapper = self._guarded(original, package)
                 setattr(owner, attribute, wrapper)
             is_wrapped = bool(CLIENTS[name])
-        except (AttributeError, TypeError):  # Another version, which we cannot follow
+        except (AttributeError, TypeError):  # We cannot wrap this version.
             is_wrapped = False
         if not is_wrapped:
             self._check("unseen", f"whatever {package} connects to")
@@ -103,7 +103,7 @@ class ConnectionGuard:
     def _guarded(self, function: Any, package: str) -> Any:
         @wraps(function)
         def guarded(*arguments: Any, **keywords: Any) -> Any:
-            if not keywords.get("sock"):  # That one is connected already.
+            if not keywords.get("sock"):  # A given socket is already connected.
                 if address := _address_in(arguments, keywords):
                     self._check("client", *address)
                 else:
@@ -124,7 +124,7 @@ def in_child(contact: Contact) -> None:
 
 
 def unseen_programs(command: list[str], *, is_injected: bool) -> Iterator[str]:
-    """The programs in a command that could open a connection without our seeing it."""
+    """Yield the programs in a command that could open a connection without our seeing it."""
     name = basename(command[0]).removesuffix(".exe") if command else "true"
     if name in SHELLS and command[1:2] == ["-c"] and command[2:]:
         script = re.sub(r"\d*[<>]&\d+|'[^']*'|\"[^\"`$]*\"", "", command[2])
@@ -139,7 +139,7 @@ def unseen_programs(command: list[str], *, is_injected: bool) -> Iterator[str]:
 
 
 def _address_in(arguments: Any, keywords: dict[str, Any]) -> tuple[str, int] | None:
-    """The host and the port, as the clients' functions take them."""
+    """Find a host and a port among the arguments of a client's function."""
     pairs = [(keywords.get("host"), keywords.get("port")), *arguments]
     pairs += pairwise(arguments)
     for text in (each for each in arguments if isinstance(each, str)):

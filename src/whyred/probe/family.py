@@ -1,4 +1,4 @@
-"""Let whyred follow the victim's processes, and stop for it when the test gives up on them."""
+"""Let whyred follow the victim's processes, and pause for it when the test's wait times out."""
 
 from __future__ import annotations
 
@@ -16,12 +16,12 @@ import pytest
 
 from . import children, process_log
 
-LONG_WAIT = 1.0  # Seconds. A shorter wait in vain may only check that a child stays up.
-TIMEOUT_HANDLERS = ("timeout_sigalrm", "timeout_timer")  # pytest-timeout's
+LONG_WAIT = 1.0  # Seconds. A shorter wait may only check that a child stays up.
+TIMEOUT_HANDLERS = ("timeout_sigalrm", "timeout_timer")  # Functions of pytest-timeout
 
 
 class Wait:
-    """All of the test's waiting for one child that has not ended."""
+    """The total time that the test has waited for one running child."""
 
     def __init__(self) -> None:
         self.earlier = self.began = 0.0
@@ -33,7 +33,7 @@ class Wait:
 
 
 class PytestProcessLog(process_log.ProcessLog):
-    """pytest's own process. `trials/family.py` answers its questions."""
+    """The log of pytest's own process, which also reports events to whyred as they happen."""
 
     def __init__(self, guest: Any) -> None:
         super().__init__({}, guest.unwatched)
@@ -112,7 +112,7 @@ class PytestProcessLog(process_log.ProcessLog):
 def followed(guest: Any, job: dict[str, Any], victim: Any) -> Iterator[None]:
     log = PytestProcessLog(guest)
     log.spec = log.ask("begins", job["family"], job["scratch"])
-    if log.spec:  # Not in the earlier process of a second run
+    if log.spec:  # It is None in the first process of a second-run trial.
         log.begin()
         children.inject(process_log.__name__, log.spec)
         victim.config.pluginmanager.register(log)

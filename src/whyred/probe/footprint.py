@@ -1,4 +1,4 @@
-"""What the victim calls, and the names that its code and the other tests' code mention."""
+"""Record what the victim calls, and list the names that each test's code mentions."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ class Footprint(Instrument):
         self.reset(MOST_EVENTS)
 
     def reset(self, most_events: int) -> None:
-        """For another test."""
+        """Clear the record for another test."""
         self.called: dict[int, CodeType] = {}
         self.calls: dict[tuple[str, Any], str] = {}  # By the caller's file, and what it called
         self.events = iter(range(most_events))
@@ -76,7 +76,7 @@ class Footprint(Instrument):
             self.events = iter(())
 
     def brief(self) -> dict[str, Any]:
-        """For one test among many: without what is large, or is the whole process's."""
+        """Return a report on one test of many, without large or process-wide facts."""
         report = self._report(libraries=False)
         report["calls"] = [name for name in report["calls"] if name != "socket.socket"]
         started = {"task"}.intersection(report["started"])
@@ -127,6 +127,7 @@ class Footprint(Instrument):
     def _report(self, *, libraries: bool = True) -> dict[str, Any]:
         ran = [code for code in list(self.called.values()) if _is_of_interest(code.co_filename)]
         seen = [self.seen[mark] for mark in map(identity, ran) if mark in self.seen]
+        listed = ran if libraries else []
         calls = list(self.calls.items())
         everything = {name for _, name in calls}
         sockets = {"socket.socket"} if "socket" in self.guest.audit.shared else set()
@@ -137,7 +138,7 @@ class Footprint(Instrument):
         }
         return {
             "names": sorted(set[str]().union(*(names for _, names, _ in seen))),
-            "library_names": sorted({name for code in ran * libraries for name in code.co_names}),
+            "library_names": sorted({name for code in listed for name in code.co_names}),
             "calls": sorted({name for (file, _), name in calls if _is_of_interest(file)} | sockets),
             "kinds": sorted(set[str]().union(*(kinds for _, _, kinds in seen))),
             "started": [name for name, did in started.items() if did],
@@ -146,7 +147,7 @@ class Footprint(Instrument):
 
 
 def _hashing(code: CodeType) -> Iterator[str]:
-    """Names alone would take `event.set()` for a set."""
+    """Yield the ways in which the code hashes. It reads opcodes, so `event.set()` is not a set."""
     if not SET_OPERATIONS.isdisjoint(code.co_code[::2]):
         yield "set"
     if not HASHING.isdisjoint(code.co_names):
@@ -184,7 +185,7 @@ def names_by_test(items: list[pytest.Item]) -> dict[str, tuple[str, ...]]:
 
 
 def names_by_helper(root: str) -> dict[str, tuple[str, ...]]:
-    """By bare name, what the project's other functions and fixtures mention."""
+    """Map the names of the project's helpers and fixtures to the names that they mention."""
     helpers: dict[str, set[str]] = {}
     for module in list(sys.modules.values()):
         members = module.__dict__ if type(module) is ModuleType else {}
@@ -208,7 +209,7 @@ def _is_of_interest(filename: str) -> bool:
 
 
 def _code(value: Any) -> CodeType | None:
-    """The innermost function's code, found without running any of the user's."""
+    """Return the code of the innermost wrapped function, without running any user code."""
     code = None
     for _ in range(10):
         if type(value) in (MethodType, staticmethod, classmethod):

@@ -1,4 +1,4 @@
-"""What a fork shares with its parent or loses, and how to make up for it (Linux)."""
+"""Make a fork behave like its parent, without sharing the parent's files or seeds (Linux)."""
 
 from __future__ import annotations
 
@@ -29,9 +29,9 @@ def _descriptors() -> dict[int, str]:
 
 
 def obstacle(ours: set[int]) -> str | None:
-    """Why a fork of this process would not behave as the process itself, if so."""
+    """Return why a fork would not behave like this process, or None if it would."""
     if len(os.listdir("/proc/self/task")) > 1:
-        with warnings.catch_warnings():  # Some pools, such as OpenBLAS's, stand down for a fork.
+        with warnings.catch_warnings():  # Some pools, such as OpenBLAS's, stop on a fork.
             warnings.simplefilter("ignore")
             os.waitpid(os.fork() or os._exit(0), 0)
         if len(os.listdir("/proc/self/task")) > 1:
@@ -108,14 +108,14 @@ class Generators:
             _set_state(seeded)  # Python reseeds `random` in every fork.
         else:
             self.unseeded = self._words()
-        with suppress(KeyError, AttributeError):  # NumPy never does.
+        with suppress(KeyError, AttributeError):  # NumPy does not reseed itself in a fork.
             numpy = sys.modules["numpy.random.mtrand"]._rand._bit_generator
             if numpy._seed_seq is not None:  # `numpy.random.seed` clears it.
                 numpy.state = type(numpy)().state
 
     @staticmethod
     def _words() -> tuple[int, ...]:
-        """The generator's next block, which stays the same for 624 draws after a first one."""
+        """Return the generator's next block of state, which stays the same for 624 draws."""
         twin = random.Random(0)
         twin.setstate(_get_state())
         if twin.getstate()[1][-1] == 624:

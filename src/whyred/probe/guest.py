@@ -1,4 +1,4 @@
-"""What one probe process has: its link, its view of the files, and its way to get a job."""
+"""The state of one probe process: its link, its view of the files, and its wait for a job."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _fork: Any = getattr(os, "fork", None)
 
 class Guest:
     def __init__(self, link: Link, overlay: Overlay | None, journal: str, *, traced: bool) -> None:
-        """With an empty `journal`, nothing is put back. `traced`: the keeper writes it."""
+        """An empty `journal` means that no change is undone. If `traced`, the keeper writes it."""
         self.link, self.overlay, self.journal = link, overlay, journal
         self.output = forks.identity(2)
         self.generators = forks.Generators()
@@ -33,10 +33,10 @@ class Guest:
         self.audit.install(None if traced or not journal else Journal(journal, self._needs_journal))
 
     def pause(self, *, has_live_fixtures: bool = True) -> Job | None:
-        """Serve as a starting point for forks; this returns in each fork, with its job.
+        """Serve as a starting point for forks. The call returns in each fork, with its job.
 
-        Returns None at once if a fork could not go on from here faithfully. `may_hold_on`:
-        whether a fixture may be keeping up something outside, which a fork would tear down.
+        It returns None at once if a fork would not behave like this process. `has_live_fixtures`
+        says that a fixture may hold an outside resource, which a fork would tear down.
         """
         with self.unwatched():
             obstacle = self._obstacle(has_live_fixtures)
@@ -71,6 +71,7 @@ class Guest:
 
     @contextmanager
     def unwatched(self) -> Iterator[None]:
+        """Keep the audit hook from counting this thread's actions as the test's."""
         self.audit.busy.add(get_ident())
         try:
             yield

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 from os import urandom
 
-SIZES = range(16, 513, 16)  # Of the blocks that Python's allocator keeps in pools
+SIZES = range(16, 513, 16)  # The block sizes that Python's allocator keeps in pools
 BYTES_OVERHEAD = 33
 
 _kept: list[object] = []
 
 
 def shuffle() -> None:
-    """Take some blocks of each size, and free some of those in a random sequence."""
+    """Allocate some blocks of each size, and free some of them in random order."""
     for size in SIZES:
         draws = urandom(16 + urandom(1)[0] % 32)
         blocks = [_block(size) for _ in draws]
@@ -25,7 +25,7 @@ def shuffle() -> None:
 
 
 def _block(size: int) -> object:
-    """None of these counts toward the next garbage collection."""
+    """Allocate an object of that size that does not count toward a garbage collection."""
     if size > BYTES_OVERHEAD:
         return bytes(size - BYTES_OVERHEAD)
     return object() if size == 16 else float(size)

@@ -22,10 +22,9 @@ class _Finder:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         if name not in self.actions:
             return None
-        others = (each for each in sys.meta_path[sys.meta_path.index(self) + 1 :])
-        spec: Any = next(
-            filter(None, (each.find_spec(name, path, target) for each in others)), None
-        )
+        others = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        specs = (each.find_spec(name, path, target) for each in others)
+        spec: Any = next(filter(None, specs), None)
         if spec and spec.loader:
             spec.loader = _Loader(spec.loader, self.actions[name])
         return spec

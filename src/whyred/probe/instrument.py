@@ -1,4 +1,4 @@
-"""What sets a condition of a trial, or records something of it."""
+"""The base class of everything that sets a trial's conditions or records something about it."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 
 class Instrument:
-    """Made before pytest starts or, in a fork after collection, before the first test."""
+    """Created before pytest starts or, in a fork after collection, before the first test."""
 
     @contextmanager
     def around_earlier(self, test: str) -> Iterator[None]:

@@ -45,9 +45,7 @@ class Instruments:
 
     def _make(self, guest: Guest, job: Job) -> Iterator[Instrument]:
         conditions, own, send = job["conditions"], OwnCode(job["root"]), guest.link.send
-        meter = cache(
-            lambda: MemoryMeter(guest)
-        )  # Shared, since each would reset the other's peak.
+        meter = cache(lambda: MemoryMeter(guest))  # Two would reset each other's peak.
         if "zone" in conditions:
             set_zone(conditions["zone"])
         if "clock" in conditions:

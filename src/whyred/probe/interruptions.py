@@ -16,7 +16,7 @@ CALLS = (
 
 
 class _Repeating:
-    """Unlike a function, it does not become a method when a class holds it."""
+    """Retries a call. It is an object so that, like a built-in, a class does not bind it."""
 
     def __init__(self, call: Any) -> None:
         self.call = call

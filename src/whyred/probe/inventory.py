@@ -1,4 +1,4 @@
-"""A script of its own: print this interpreter's version, packages and pytest plugins as JSON."""
+"""A standalone script that prints this interpreter's version, packages and plugins as JSON."""
 
 import json
 import sys

@@ -20,7 +20,7 @@ class CollectedItems:
         self.pristine: dict[int, Any] = {}
 
     def find(self, addresses: list[Address]) -> list[pytest.Item]:
-        """Raises KeyError with the first id that was not collected."""
+        """Return the items at those addresses, or raise KeyError with the first missing id."""
         cases = defaultdict(list)
         if any(test not in self.by_id for test, _, _ in addresses):
             for item in in_source_order(self.session):
@@ -48,7 +48,7 @@ class CollectedItems:
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
 
     def _reset(self, item: Any) -> None:
-        """pytest does not expect an item to run twice, and leaves some of them used up."""
+        """Reset an item that has already run, since pytest expects each to run only once."""
         doctest = getattr(item, "dtest", None)
         if id(item) not in self.pristine:
             self.pristine[id(item)] = (
@@ -67,6 +67,6 @@ SOURCE_ORDER = pytest.StashKey[list[pytest.Item]]()
 
 
 def in_source_order(session: pytest.Session) -> list[pytest.Item]:
-    """The selected items as collected, before any plugin moved them."""
+    """Return the selected items in collection order, before any plugin moved them."""
     selected = set(map(id, session.items))
     return [item for item in session.stash.get(SOURCE_ORDER, []) if id(item) in selected]

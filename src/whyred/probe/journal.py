@@ -34,24 +34,24 @@ Stamp = tuple[int, ...] | None  # See `whyred.trials.resources.files.authors`.
 
 
 class Journal:
-    """It has an entry for a trial's first change to each path, and a use for every change."""
+    """Logs each path's contents before a trial first changes it, and a use for every change."""
 
     def __init__(
         self, log: str, wants: Callable[[str], bool] = lambda _: True, *, sees_all: bool = False
     ) -> None:
-        """`sees_all`: no change by the trial can pass it by."""
+        """`sees_all` says that every change by the trial passes through this journal."""
         self.log, self.wants, self.sees_all = log, wants, sees_all
         self.seen: set[str] = set()
 
     def note(
         self, path: str, *, follow: bool = False, use: str = "writes", leaves: Stamp = None
     ) -> None:
-        """With `follow`, the change goes through a symbolic link."""
+        """Record a coming change. With `follow`, the change goes through a symbolic link."""
         if not self._is_users(path):
             return
         folder, name = split(path.rstrip("/"))
         whole = follow or name in ("", ".", "..")
-        path = realpath(path) if whole else join(realpath(folder), name)  # One name for one file
+        path = realpath(path) if whole else join(realpath(folder), name)  # The canonical name
         if not self._is_users(path) or not (path in self.seen or self.wants(path)):
             return
         entry = None if path in self.seen else self._entry(path)
@@ -59,7 +59,7 @@ class Journal:
         self.seen.add(path)
 
     def note_open(self, path: str, flags: int) -> None:
-        if not (flags & O_CREAT and flags & O_EXCL and lexists(path)):  # That is bound to fail.
+        if not (flags & O_CREAT and flags & O_EXCL and lexists(path)):  # Such an open would fail.
             appends = flags & O_APPEND and not flags & O_TRUNC
             self.note(path, follow=True, use="appends" if appends else "writes")
 

@@ -1,4 +1,4 @@
-"""The parent of each test process. It ends all that the tests started, even if whyred is killed."""
+"""The keeper is each test process's parent. It ends all descendants, even if whyred is killed."""
 
 from __future__ import annotations
 

@@ -28,7 +28,7 @@ Job = dict[str, Any]
 
 
 def scratch_path(job: Job, name: str) -> str:
-    """A new one, which this process's children and whyred see as well."""
+    """Return a new scratch path that this process's children and whyred can also reach."""
     return os.path.join(job["scratch"], f"{name}-{getpid()}-{monotonic_ns()}")
 
 
@@ -45,7 +45,7 @@ def hide_descriptor(descriptor: int) -> int:
 
 @contextmanager
 def _all_descriptors_allowed() -> Iterator[None]:
-    """Ours must not count against a limit that the project has lowered."""
+    """Raise the limit on open files for a moment, since the project may have lowered it."""
     soft, hard = _resource.getrlimit(_resource.RLIMIT_NOFILE)
     _resource.setrlimit(_resource.RLIMIT_NOFILE, (max(soft, min(hard, 2 * HIGH_DESCRIPTOR)), hard))
     try:
@@ -57,7 +57,7 @@ def _all_descriptors_allowed() -> Iterator[None]:
 def receive_descriptors(channel: int, most: int) -> list[int]:
     peer = _socket.socket(fileno=channel)
     try:
-        peer.setblocking(True)  # Against a default timeout that the project has set.
+        peer.setblocking(True)  # The project may have set a default timeout.
         _, extras, _, _ = peer.recvmsg(1, _socket.CMSG_SPACE(4 * most))
     finally:
         peer.detach()
@@ -65,7 +65,7 @@ def receive_descriptors(channel: int, most: int) -> list[int]:
 
 
 def _as_decoded_here(value: Any) -> Any:
-    """whyred's paths, as this process would read them under its other locale."""
+    """Decode whyred's paths again, with this process's file system encoding."""
     if isinstance(value, dict):
         return {key: _as_decoded_here(v) if key in PATHS else v for key, v in value.items()}
     if isinstance(value, list):
@@ -90,7 +90,7 @@ class Link:
         return link
 
     def adopt(self, channel: int) -> None:
-        """In a fork: talk over a connection of its own from now on."""
+        """Switch a fork to a connection of its own."""
         for descriptor in {self.incoming, self.outgoing}:
             os.close(descriptor)
         self.incoming = self.outgoing = hide_descriptor(channel)
@@ -98,7 +98,7 @@ class Link:
 
     @property
     def is_ours(self) -> bool:
-        """False in a fork that a test made."""
+        """Whether this process owns the link. A fork that a test made does not."""
         return getpid() == self.owner
 
     def send(self, kind: str, value: Any = None) -> None:

@@ -43,7 +43,7 @@ class SeccompListener:
             channel.close()
 
     def serve(self) -> None:
-        """Waits in the kernel, not in a poll: only that way does it learn of interrupted calls."""
+        """Answer held calls. Blocking in the ioctl, not in a poll, reveals interrupted calls."""
         poller = self.select.poll()
         poller.register(self.descriptor, self.select.POLLIN)
         while True:
@@ -68,14 +68,14 @@ class SeccompListener:
                 self._note(thread, name, arguments)
             except (OSError, OverflowError) as failure:  # The call itself reports bad arguments.
                 code = getattr(failure, "errno", 0)
-                error = code if code in (errno.ENOSPC, errno.EDQUOT) else 0  # There is no backup.
+                error = code if code in (errno.ENOSPC, errno.EDQUOT) else 0  # The backup failed.
         reply = struct.pack("QqiI", ticket, 0, -error, 0 if error else CONTINUE)
         self.ioctl(self.descriptor, REPLY, reply)
 
     def _may_connect(self, thread: int, descriptor: int, pointer: int, size: int) -> bool:
         try:
             server = _server(thread, _signed(descriptor), _read_address(thread, pointer, size))
-        except PermissionError:  # Such as a program that has changed its user
+        except PermissionError:  # The program may have changed its user.
             server = "unseen", "a server whose address we cannot read", 0
         except (OSError, OverflowError, ValueError):  # The call itself will fail.
             server = None
@@ -102,7 +102,7 @@ class SeccompListener:
 
 
 def _server(thread: int, descriptor: int, address: bytes) -> tuple[str, str, int] | None:
-    """What to ask whyred about, if this call could reach a server."""
+    """Return the kind, host and port of the server that this call could reach, if any."""
     protocol = os.getxattr(f"/proc/{thread}/fd/{descriptor}", "system.sockprotoname")
     if path := _socket_file(thread, address):
         is_there = os.path.lexists(f"/proc/{thread}/root{path}") or os.path.exists(path)

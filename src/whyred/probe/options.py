@@ -13,7 +13,7 @@ DEFAULT_RANDOMLY_SEED = 1
 
 
 def fixed_order_flags(options: Namespace, seed: int | None) -> list[str]:
-    """Flags that make a plain pytest command run its ids once each, in the sequence given."""
+    """Return flags that make a plain pytest command run its ids once each, in the order given."""
     given = vars(options)
     flags = []
     if given.get("numprocesses") or given.get("tx"):
@@ -37,7 +37,7 @@ def fixed_order_flags(options: Namespace, seed: int | None) -> list[str]:
 
 
 def shuffling_flags(options: Namespace, flags: list[str], shuffle: dict[str, Any]) -> list[str]:
-    """The taming flags, changed so that collection yields the order that a known seed gave."""
+    """Change those flags so that collection yields the order that a known seed gave."""
     given = vars(options)
     if shuffle["randomly_seed"] is not None or str(given.get("randomly_seed")).isdigit():
         flags = [flag for flag in flags if flag != "--randomly-dont-reorganize"]
@@ -49,14 +49,14 @@ def shuffling_flags(options: Namespace, flags: list[str], shuffle: dict[str, Any
 
 
 def disable_reordering(config: pytest.Config) -> None:
-    """What flags cannot do, for runs in which the probe chooses the order."""
+    """Turn off what flags cannot, for runs in which the probe chooses the order."""
     for name in ("lf", "failedfirst", "newfirst", "stepwise", "looponfail", "collectonly"):
         setattr(config.option, name, False)
     stop_retries(config)
 
 
 def silence(config: pytest.Config) -> None:
-    """Nobody reads a trial's output, and formatting a traceback can take longer than the test."""
+    """Turn off reports and debuggers. Formatting a traceback can take longer than the test."""
     config.option.tbstyle = "no"
     config.option.usepdb = config.option.trace = False
     config.option.xmlpath = config.option.report_log = config.option.pastebin = None

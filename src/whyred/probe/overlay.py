@@ -29,7 +29,7 @@ fstatvfs: Any = getattr(os, "fstatvfs", None)
 
 class Overlay:
     def __init__(self, spec: dict[str, Any]) -> None:
-        """Cover the roots. Raises OSError where the system does not allow it."""
+        """Mount overlays on the roots, or raise OSError if the system does not allow it."""
         self.roots: list[str] = spec["roots"]
         self.exposed: list[str] = spec["exposed"]  # Mounts and sockets, which an overlay would hide
         self.mount_point: str = spec["mount_point"]
@@ -52,7 +52,7 @@ class Overlay:
         self._cover(folder)
 
     def branch(self) -> None:
-        """In a fork: go on from the parent's files, in a new layer."""
+        """Give a fork a new layer on top of its parent's files."""
         folder = os.getcwd()
         for index, stack in enumerate(self.stacks):
             if any(self.changes(index)):
@@ -81,11 +81,11 @@ class Overlay:
         return not (room.f_bavail and room.f_favail) or (lacked_room and is_in_use)
 
     def below(self, index: int) -> str:
-        """A root as it is without this layer."""
+        """Return a path to a root as it is without this layer."""
         return f"/proc/self/fd/{self.views[index]}/." if self.views else self._paths(index)[1]
 
     def changes(self, index: int) -> Iterator[str]:
-        """Paths that this layer made, changed or removed, relative to a root. Bytecode aside."""
+        """Yield each path under a root that this layer changed, except bytecode."""
         upper, real = self._paths(index)
         for folder, folders, files in os.walk(upper):
             folders[:] = [name for name in folders if name != "__pycache__"]
@@ -96,7 +96,7 @@ class Overlay:
             yield from (f"{place}/{name}"[1:] for name in files + links)
 
     def keep_bytecode(self) -> None:
-        """Let Python's bytecode caches through, or every trial would compile the same files."""
+        """Copy bytecode caches to the real folders, so that later trials need not compile again."""
         for index in range(len(self.roots)):
             upper, real = self._paths(index)
             for folder, folders, files in os.walk(upper):
@@ -121,7 +121,7 @@ class Overlay:
         self.unprivileged = True
 
     def _use_capabilities(self, use: bool) -> None:
-        """A user namespace grants them all, and tests of permissions would notice."""
+        """Raise or drop the capabilities that a user namespace grants, which tests would notice."""
         if self.unprivileged and os.geteuid():
             word = libc.ctypes().c_uint32
             header, sets = (word * 2)(CAPABILITIES_V3, 0), (word * 6)()
@@ -164,7 +164,7 @@ class Overlay:
 
 
 def _is_merged(upper: str, real: str) -> bool:
-    """Whether a folder is in a layer only as the way to something below it."""
+    """Whether a folder is in the layer only because something inside it changed."""
     try:
         replaced = any(name.endswith((".opaque", ".redirect")) for name in os.listxattr(upper))
         return not replaced and os.stat(real).st_mode == os.stat(upper).st_mode

@@ -16,7 +16,7 @@ Tracer = Callable[[FrameType, str, Any], Any]
 
 
 def project_path(filename: str, root: str) -> str | None:
-    """The path relative to the root, if it is the user's own code."""
+    """Return the path relative to the root, or None if it is not the user's own code."""
     if not filename.startswith(root + os.sep) or f"-packages{os.sep}" in filename[len(root) :]:
         return None
     return filename[len(root) + 1 :].replace(os.sep, "/")
@@ -42,17 +42,17 @@ class OwnCode:
         return frame
 
     def next_frame(self, frame: FrameType, event: str) -> FrameType | None:
-        """Whose line runs after a trace event: after a return, the rest of the caller's."""
+        """Return the frame that runs after a trace event. After a return, that is the caller."""
         return self.innermost(frame.f_back) if event == "return" else frame
 
     def line(self, frame: FrameType, number: int | None = None) -> dict[str, Any]:
-        """See `whyred.trials.model.conditions.Line`."""
+        """Return the fields of a `whyred.trials.model.conditions.Line`."""
         number = number or frame.f_lineno or 0
         code = getline(frame.f_code.co_filename, number).strip()
         return {"path": self.path(frame), "number": number, "code": code}
 
     def place(self, line: dict[str, Any]) -> tuple[str, int]:
-        """Where a line is now: the nearest one with its text."""
+        """Return where a saved line is now, which is the nearest line with the same text."""
         file, number = os.path.join(self.root, line["path"]), line["number"]
         nearby = (number + sign * distance for distance in range(500) for sign in (1, -1))
         found = (n for n in nearby if getline(file, n).strip() == line.get("code"))
@@ -60,7 +60,7 @@ class OwnCode:
 
 
 def trace(on_call: Tracer | None) -> None:
-    """In this thread and in later ones; from Python 3.12 on, in those that run already."""
+    """Trace this thread and later ones and, from Python 3.12 on, those already running."""
     getattr(threading, "settrace_all_threads", threading.settrace)(on_call)
     sys.settrace(on_call)
 

@@ -17,7 +17,7 @@ from .link import MARSHAL_VERSION, Job, scratch_path
 
 
 def apply(job: Job) -> None:
-    """To be called before pytest starts. Python children get the same sources."""
+    """Install the job's patch, here and in Python children. Call it before pytest starts."""
     sources = {realpath(join(job["root"], path)): contents for path, contents in job["patch"]}
     with open(path := scratch_path(job, "patch"), "wb") as file:
         marshal.dump(sources, file, MARSHAL_VERSION)
@@ -37,7 +37,7 @@ def in_child(path: str) -> None:
 
 
 class PatchedSources:
-    """A patched file's bytecode is neither read from the cache nor written to it."""
+    """Imports patched files from memory, without reading or writing their cached bytecode."""
 
     def __init__(self, sources: dict[str, bytes]) -> None:
         self.sources = sources

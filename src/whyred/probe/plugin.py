@@ -24,7 +24,7 @@ Wrapper = Generator[None, Any, None]
 
 
 class Probe:
-    """A job's `mode` is "list" (then serve forks), "ordered", or "plain" (only watch pytest)."""
+    """Runs a job in mode "list" (then serve forks), "ordered", or "plain" (only observe pytest)."""
 
     def __init__(self, guest: Guest, job: Job) -> None:
         self.guest, self.link, self.job = guest, guest.link, job
@@ -166,7 +166,7 @@ class Probe:
             job = self._run_order(job, items)
 
     def _run_order(self, job: Job, items: CollectedItems) -> Job | None:
-        """Returns the next job if this process paused, and is now one of its forks."""
+        """Run the job's tests. If this process pauses, each fork of it returns its own next job."""
         try:
             order = items.find(job["order"])
         except KeyError as missing:
@@ -247,5 +247,5 @@ class Probe:
             self.link.send("not-run", "pytest stopped early")
             raise KeyboardInterrupt
         if reporter := item.config.pluginmanager.get_plugin("terminalreporter"):
-            reporter.stats.clear()  # Reports for a summary that nobody reads
+            reporter.stats.clear()  # Nobody reads the summary, so free its reports.
         self.guest.audit.check_native_clients()

@@ -1,7 +1,7 @@
-"""What each Python process of a followed trial writes down: its stacks, and notes between them.
+"""The log that each Python process of a followed trial keeps: its stacks and its events.
 
-`trials/member.py` reads the files. This runs in the tests' children too, so it must not import
-pytest, and it borrows nothing slow.
+`whyred.trials.processes` reads the files. This runs in the tests' children too, so it must not
+import pytest or anything slow.
 """
 
 from __future__ import annotations
@@ -40,7 +40,8 @@ class ProcessLog:
         self.reaped: set[int] = set()
 
     def begin(self) -> None:
-        # Whoever enabled it may read its dumps, and pytest's own reach whyred anyway.
+        # Leave an enabled faulthandler alone: its owner may read the dumps, and pytest's reach
+        # whyred anyway.
         self._open(crashes=not _faulthandler.is_enabled())
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=lambda: self._open(crashes=True))
@@ -59,7 +60,7 @@ class ProcessLog:
                 write(self.file, f"\nwhyred {(kind, monotonic(), *values)!a}\n".encode())
 
     def on_start(self) -> None:
-        """A child is about to start, or has just started and waits for its orders."""
+        """Wrap the launchers' wait methods. This runs as a child starts."""
         for name in LAUNCHERS:
             if name in sys.modules and name not in self.wrapped:
                 self.wrapped.add(name)
@@ -69,7 +70,7 @@ class ProcessLog:
                         setattr(launcher, method, self._watched(original, waits=method != "poll"))
 
     def on_kill(self, target: int, number: int) -> None:
-        """A negative target is a process group."""
+        """Log a signal that this process sends. A negative target is a process group."""
         self.note("kills", target, number)
 
     def waiting(self, child: Any) -> AbstractContextManager[None]:
@@ -77,7 +78,7 @@ class ProcessLog:
 
     def _open(self, *, crashes: bool) -> None:
         inherited, self.file = self.file, None
-        with self.unwatched(), suppress(Exception):  # Such as a test that used up all descriptors
+        with self.unwatched(), suppress(Exception):  # A test may have used up all descriptors.
             path = os.path.join(self.spec["scratch"], str(getpid()))
             self.file = hide_descriptor(
                 os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
@@ -89,7 +90,7 @@ class ProcessLog:
                 self.note("dumps")
             if inherited is not None:
                 os.close(inherited)
-            if self.spec["spy"]:  # Yama lets only ancestors attach, and py-spy is none.
+            if self.spec["spy"]:  # Yama would let only ancestors attach, and py-spy is not one.
                 libc.call("prctl", PR_SET_PTRACER, self.spec["spy"], 0, 0, 0)
 
     def _on_event(self, event: str, arguments: Any, caller: FrameType | None) -> None:
@@ -102,7 +103,7 @@ class ProcessLog:
         elif event != "open" or is_spawning(arguments, caller):
             self.on_start()
         elif caller and caller.f_code.co_name == "_close_stdin" and caller.f_back:
-            # The one event in a multiprocessing child, however started, just before its `run`
+            # With any start method, this event comes just before a multiprocessing child's `run`.
             self._note_name(caller.f_back.f_locals["self"])
 
     def _note_name(self, process: Any) -> None:
@@ -155,7 +156,7 @@ def _command_of(child: Any) -> list[str]:
 
 
 def _name_of(process: Any) -> str:
-    """Such as `train(rank=0)`. Arguments are named, so that secrets among them can be masked."""
+    """Return a name such as `train(rank=0)`. Arguments are named, so secrets can be masked."""
     target = process._target
     if not hasattr(target, "__code__"):
         return str(process.name)

@@ -15,7 +15,7 @@ Contact = tuple[Any, bytes]  # Where whyred listens, and the token that it expec
 
 
 def ask(contact: Contact, pid: int, kind: str, host: str = "", port: int = 0) -> str:
-    """Returns "allow", "refuse" or "absent". Without an answer, the connection is refused."""
+    """Return "allow", "refuse" or "absent". If whyred does not answer, return "refuse"."""
     address, token = contact
     try:
         channel = _new_socket(_socket.AF_UNIX if isinstance(address, str) else _socket.AF_INET)

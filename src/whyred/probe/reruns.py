@@ -12,7 +12,7 @@ import pytest
 # A plugin is known by its module, since `-p` can register it under either name.
 MODULES = ("flaky.flaky_pytest_plugin", "pytest_retry.retry_plugin", "pytest_rerunfailures")
 LOADED = pytest.StashKey[dict[str, Any]]()
-NAMES_OF_RETRY = {  # That a conftest can use only while pytest-retry is loaded
+NAMES_OF_RETRY = {  # Names that a conftest can use only with pytest-retry loaded
     *("pytest_retry", "attempts_key", "duration_key", "outcome_key"),
     *("pytest_set_filtered_exceptions", "pytest_set_excluded_exceptions"),
 }
@@ -22,7 +22,7 @@ WARNINGS = ("PytestUnknownMarkWarning", "PytestConfigWarning")
 
 
 def stop_retries(config: pytest.Config) -> None:
-    """For runs in which the probe chooses the order. No flag stops the retries of a marked test."""
+    """Disable the plugins' retries from inside, since no flag stops those of a marked test."""
     for plugin in _plugins(config).values():
         if hasattr(plugin, "should_handle_retry"):
             # pytest-retry stays loaded, because a conftest may read what it stores on each test.
@@ -43,7 +43,7 @@ def would_retry(session: pytest.Session) -> bool:
 
 
 def without_plugins(config: pytest.Config, arguments: list[str]) -> list[str]:
-    """The arguments of a plain command, changed so that it does not load these plugins.
+    """Change a plain command's arguments so that it does not load these plugins.
 
     pytest then knows neither their options, nor their settings, nor their marker. The arguments
     are left as they are if the project needs a plugin in a way that no argument can change.
@@ -96,14 +96,14 @@ class _Declarations:
 
 
 def _plugins(config: pytest.Config) -> dict[str, Any]:
-    """Those that pytest has loaded, by name, even if they have been stopped since."""
+    """Return the retry plugins that pytest loaded, by name, even if they were stopped since."""
     named = config.pluginmanager.list_name_plugin()
     found = {name: plugin for name, plugin in named if getattr(plugin, "__name__", "") in MODULES}
     return config.stash.setdefault(LOADED, found)
 
 
 def _is_marked(item: pytest.Item) -> bool:
-    """By flaky's decorator or by the marker, which pytest-retry's options add to every test."""
+    """Whether the test has flaky's decorator or the marker. pytest-retry may mark all tests."""
     holders = (getattr(item, name, None) for name in ("function", "cls"))
     is_decorated = any(getattr(holder, "_flaky_max_runs", None) for holder in holders)
     return is_decorated or item.get_closest_marker("flaky") is not None

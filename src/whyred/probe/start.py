@@ -1,4 +1,4 @@
-"""From a bare interpreter to pytest: keeper, private files, then a job."""
+"""Start the probe: fork from the keeper, isolate the files, import pytest, and run a job."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ def main() -> NoReturn:
 
 
 def _fork_from_keeper(link: Link, spec: dict[str, Any]) -> bool:
-    """Go on in a child. Returns whether a seccomp filter has the keeper see its calls."""
+    """Continue in a child, and return whether a seccomp filter shows its calls to the keeper."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
     tracing = spec["trace"] and syscalls.is_supported()
     files = bool(spec["journal"]) and not spec["overlay"]

@@ -1,4 +1,4 @@
-"""What whyred needs to know of a suite before it can ask for trials."""
+"""Describe a collected suite and its configuration, so that whyred can plan trials."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def suite(
 
 
 def definitions(session: pytest.Session) -> dict[str, Any]:
-    """A test can be inherited or generated, so its id does not say where its code is."""
+    """Locate each test's code, which the id of an inherited or generated test does not show."""
     found = {}
     for item in session.items:
         code = code_of_test(item)
@@ -75,7 +75,7 @@ def is_unittest(item: object) -> bool:
 
 
 def _heavy_packages(known: set[str]) -> list[str]:
-    """Large installed packages that the project imported, and that plugins had not."""
+    """Return the large installed packages that the project imported and plugins had not."""
     sizes = Counter(name.partition(".")[0] for name in list(sys.modules))
     return [
         name

@@ -44,7 +44,7 @@ CALLS: dict[str, tuple[int, int | None, str, tuple[Path, ...]]] = {
     "renameat": (264, 38, "move", ((0, 1), (2, 3))),
     "renameat2": (316, 276, "move", ((0, 1), (2, 3))),
 }
-FLAGS_ARGUMENT = {"open": 1, "openat": 2}  # These matter only when they open for writing.
+FLAGS_ARGUMENT = {"open": 1, "openat": 2}  # These calls matter only when they open for writing.
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 # By machine: its column above, its audit code, and the number of seccomp itself
 MACHINES = {"x86_64": (0, 0xC000003E, 317), "aarch64": (1, 0xC00000B7, 277)}
@@ -106,10 +106,11 @@ def _load(header: bytes) -> int:
         try:
             return libc.call("syscall", seccomp, SET_MODE_FILTER, flags, header)
         except OSError as error:
-            if error.errno == errno.EACCES and may_gain_privileges:  # Only root may keep that.
+            if error.errno == errno.EACCES and may_gain_privileges:  # Only root may keep them.
                 may_gain_privileges = False
                 libc.call("prctl", PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-            elif error.errno == errno.EINVAL and flags & WAIT_KILLABLE:  # It came with Linux 5.19.
+            # This flag needs Linux 5.19.
+            elif error.errno == errno.EINVAL and flags & WAIT_KILLABLE:
                 flags &= ~WAIT_KILLABLE
             else:
                 raise

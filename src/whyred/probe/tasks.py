@@ -1,4 +1,4 @@
-"""See asyncio's tasks wake up, and hold one back."""
+"""Observe asyncio's tasks as they wake up, and delay one."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ from typing import Any
 
 from .own_code import OwnCode
 
-# A task that another task wakes runs next in line, always; only real waits can take longer.
+# A task that another task wakes always runs next, so only real waits can be delayed.
 SYNC_PRIMITIVES = ("locks.py", "queues.py", "taskgroups.py")
 
 
 def on_wake(own: OwnCode, decide: Callable[[FrameType, Any], float]) -> None:
-    """`decide` gets the user's frame that awaits, and its task. It returns seconds to hold it."""
+    """Call `decide` with the user's awaiting frame and its task, and delay by what it returns."""
     if not (asyncio := sys.modules.get("asyncio")):
         return
     run = asyncio.Handle._run
@@ -36,7 +36,7 @@ def on_wake(own: OwnCode, decide: Callable[[FrameType, Any], float]) -> None:
 
 
 def current() -> tuple[Any, int]:
-    """The running task, if any, and how many there are."""
+    """Return the running task, if any, and the number of tasks."""
     with suppress(KeyError, RuntimeError, AttributeError):
         asyncio = sys.modules["asyncio"]
         return asyncio.current_task(), len(asyncio.all_tasks())

@@ -1,4 +1,4 @@
-"""Run by each Python that a watched test starts; see `probe/children.py`."""
+"""Load the probe in each Python that a watched test starts. See `probe/children.py`."""
 
 import contextlib
 import os
@@ -19,11 +19,11 @@ def _start_the_probe(folder: str) -> None:
 
 _here = os.path.dirname(__file__)
 sys.path[:] = [entry for entry in sys.path if entry != _here]
-with contextlib.suppress(Exception):  # Such as a Python that is too old for the probe
+with contextlib.suppress(Exception):  # This Python may be too old for the probe.
     _start_the_probe(os.path.dirname(_here))
 
 _ours = sys.modules.pop(__name__)
 try:
-    __import__(__name__)  # The one that we hide
+    __import__(__name__)  # Run the sitecustomize module that this one shadows.
 except ImportError:
     sys.modules[__name__] = _ours

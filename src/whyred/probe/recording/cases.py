@@ -1,4 +1,4 @@
-"""Watch the body of a loop, or of the cases that it became: its values, and what it changes."""
+"""Record the values and side effects of a loop's body, or of the cases that it became."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from ..state.introspection import Absent, identity, is_a, is_atom, module_dict, 
 from ..syscalls import WRITING
 from ..varying.seeds import UserSeeds
 
-MOST_ITERATIONS = 5001  # One more than `whyred.split` accepts
+MOST_ITERATIONS = 5001  # One more than `whyred split` accepts
 LONGEST_LABEL = 60
 FILE_EVENTS = ("open", "os.listdir", "os.scandir", "os.mkdir")
 SUSPENDS = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR
@@ -57,8 +57,8 @@ class Cases(Instrument):
 
     def _on_audit(self, event: str, arguments: Any) -> None:
         if event in FILE_EVENTS and self.body_trace and not isinstance(arguments[0], int | None):
-            flags = arguments[2] if event == "open" else os.O_TRUNC * (event == "os.mkdir")
-            with suppress(Exception):  # Bad arguments are the real call's to refuse.
+            flags = arguments[2] if event == "open" else os.O_TRUNC if event == "os.mkdir" else 0
+            with suppress(Exception):  # The real call reports bad arguments.
                 self.body_trace.on_file(abspath(os.fsdecode(arguments[0])), flags)
 
     def _imported(self, known: set[str]) -> list[str]:
@@ -68,7 +68,7 @@ class Cases(Instrument):
 
 
 class BodyTrace:
-    """Of one test through the body."""
+    """One test's runs through the loop's body."""
 
     def __init__(self, body: dict[str, Any], own: OwnCode, seeds: UserSeeds) -> None:
         self.body, self.own, self.seeds = body, own, seeds
@@ -82,7 +82,7 @@ class BodyTrace:
         self.changed: dict[int, Any] = {}  # The cases' own values that an iteration changed
         self.files: dict[str, set[int]] = {}  # The iterations that wrote it, or wrote in it
         self.dependence: dict[str, Any] | None = None
-        self.suspect: Digest | None = None  # Its latest reading, until its line is known
+        self.suspect: Digest | None = None  # The changed value's digest, until its line is found
 
     def report(self) -> dict[str, Any]:
         names = ("calls", "turns", "changes_its_values", "dependence")
@@ -104,15 +104,12 @@ class BodyTrace:
         return None
 
     def on_file(self, path: str, flags: int) -> None:
-        """Reading what another iteration wrote, or listing its folder, ties the two together."""
+        """Note a dependence if this reads another iteration's file, or lists its folder."""
         turn = len(self.turns) if self.is_inside else 0
         if not self.is_running or "__pycache__" in path:
             return
-        if (
-            not flags & os.O_TRUNC
-            and self.files.get(path, {turn}) != {turn}
-            and not self.dependence
-        ):
+        is_from_others = self.files.get(path, {turn}) != {turn}
+        if is_from_others and not flags & os.O_TRUNC and not self.dependence:
             self.dependence = {"kind": "file", "name": basename(path), "line": self.line}
         if turn and flags & (WRITING | os.O_TRUNC):
             self.files[path] = {turn}
@@ -124,7 +121,7 @@ class BodyTrace:
         return is_there and any(self.body["first"] <= n <= self.body["last"] for n in lines)
 
     def _on_callee(self, frame: FrameType, event: str, result: Any) -> Any:
-        """What a helper returns may never get into a variable."""
+        """Digest a helper's result, since it may never be stored in a variable."""
         if event == "return":
             values, name = self.turns[-1][2], f"{frame.f_code.co_name}()"
             values[name] = hash((values.get(name, 0), digest(result, self.variables).whole))
@@ -220,7 +217,7 @@ def _member(namespace: Any, name: str) -> Any:
 
 
 def _label(value: Any) -> str:
-    """See `whyred.trials.model.splits.Label`."""
+    """Return the value's `whyred.trials.model.splits.Label`."""
     if isinstance(value, str | bytes):
         return "pytest" if len(value) <= LONGEST_LABEL else "long"
     if value is None or isinstance(value, int | float | complex | enum.Enum | re.Pattern):
@@ -229,7 +226,7 @@ def _label(value: Any) -> str:
         if isinstance(getattr(value, "__name__", None), str):
             return "named"
         is_array = hasattr(value, "__array__") and hasattr(value, "__len__")
-        # With no address in it, and no set
+        # The text must hold no address and no set.
         if not is_array and re.fullmatch(rf"[^<{{\n]{{1,{LONGEST_LABEL}}}", str(value)):
             return "text"
     return "none"

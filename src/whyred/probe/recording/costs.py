@@ -1,4 +1,4 @@
-"""The time and memory of each test and fixture, cheaply enough to leave their times true."""
+"""Measure the time and memory of each test and fixture, without slowing them."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from .resources import memory
 
 
 class Window:
-    """A stretch of time over which the peak is kept."""
+    """A span of time over which peak memory is tracked."""
 
     def __init__(self, resident: int, private: int) -> None:
         self.began, self.start, self.private = monotonic(), resident, private
@@ -26,12 +26,12 @@ class Window:
 
 
 class MemoryMeter:
-    """The kernel's high-water mark misses no spike. It is reset at the edge of each window."""
+    """Tracks peaks with the kernel's high-water mark, which it resets at each window's edges."""
 
     def __init__(self, guest: Guest) -> None:
         self.windows: list[Window] = []
         self.status = self.reset = None
-        self.files = 0  # A fork maps these pages anew, one by one; a plain run has them already.
+        self.files = 0  # File pages that a plain run has resident, but a fork has yet to touch
         with guest.unwatched(), suppress(OSError):
             self.status = hide_descriptor(os.open("/proc/self/status", os.O_RDONLY))
             self.reset = hide_descriptor(os.open("/proc/self/clear_refs", os.O_WRONLY))
@@ -40,7 +40,7 @@ class MemoryMeter:
         self.pread, self.write = getattr(os, "pread", None), os.write
 
     def read(self) -> tuple[int, int]:
-        """Resident and private memory."""
+        """Return the resident and the private memory, and update the open windows' peaks."""
         if self.status is None or not self.pread:
             resident = private = peak = memory()
         else:
@@ -61,7 +61,7 @@ class MemoryMeter:
         return window
 
     def close(self, window: Window, name: str) -> dict[str, Any]:
-        """See `whyred.trials.model.costs.Cost`."""
+        """Close the window, and return the fields of a `whyred.trials.model.costs.Cost`."""
         ended, (_, private) = monotonic(), self.read()
         self.windows.remove(window)
         return {
@@ -119,7 +119,7 @@ class Costs(Instrument):
         window = self.meter.open()
         yield
         self._finish(fixturedef, window, uses=1)
-        # The last to be added is the first to run.
+        # Finalizers run in reverse, so this one marks the start of the teardown.
         fixturedef.addfinalizer(lambda: self.ending.update({fixturedef: self.meter.open()}))
 
     def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:

@@ -1,4 +1,4 @@
-"""Which lines add to a test's memory, and what holds it: shown by letting go of each holder."""
+"""Find which lines add to a test's memory, and what holds it, by releasing each holder."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ MOST_LINES, MOST_HOLDERS, SMALLEST = 3, 300, 1 << 19
 
 
 class Growth(Instrument, LoopObserver):
-    """Over a loop from its second iteration on, since the first warms up; or over the victim."""
+    """Measures growth over the victim, or over a loop after its first, warm-up iteration."""
 
     def __init__(self, own: OwnCode, send: Callable[[str, Any], None], *, of_loop: bool) -> None:
         self.own, self.send, self.of_loop = own, send, of_loop
@@ -103,7 +103,7 @@ def _release_holders(holders: list[Holder]) -> Iterator[dict[str, Any]]:
 
 
 def _put_back(holder: Holder) -> str | None:
-    """Returns its name. Our own references to what it held end with this call."""
+    """Undo the holder's changes, and return its name. Our references end with this call."""
     changes = [change for change in holder.changes() if change.kind != "module"]
     if not changes:
         return None
@@ -121,6 +121,6 @@ def _in_use() -> int:
 
 
 def _trim() -> None:
-    """glibc keeps freed memory for itself until asked."""
+    """Make glibc return freed memory to the system."""
     with suppress(OSError, AttributeError):
         libc.call("malloc_trim", 0)

@@ -18,7 +18,7 @@ from ..instrument import Instrument
 from ..state.introspection import module_of, name_of, show
 from .costs import MemoryMeter
 
-MOST_RECORDS = 2000  # After each so many, a record covers twice the iterations.
+MOST_RECORDS = 2000  # After each batch of this many, a record covers twice the iterations.
 MOST_SHOWN, LONGEST_TEXT = 16, 120
 MOST_COUNTED = 100_000  # Counting takes memory, which would show as the test's own.
 # These have read all their input already, so running them ahead runs none of the user's code.
@@ -26,7 +26,7 @@ EAGER = ("product", "combinations", "combinations_with_replacement", "permutatio
 
 
 class LoopObserver:
-    """Told of the edges of the sliced loop's iterations."""
+    """Is notified before each iteration of the sliced loop, and after the last."""
 
     def before(self, number: int, frame: FrameType) -> None:
         pass
@@ -36,7 +36,7 @@ class LoopObserver:
 
 
 class Loops(Instrument):
-    """Directly nested loops count as one, whose iterations are the innermost's."""
+    """Measures iterations. Directly nested loops count as one, with the innermost's iterations."""
 
     def __init__(
         self,
@@ -47,7 +47,7 @@ class Loops(Instrument):
     ) -> None:
         self.meter, self.send, self.slices, self.observer = meter, send, slices, observer
         self.thread = get_ident()
-        self.line = self.depth = 0  # Of the loop that is under way; those inside it do not count.
+        self.line = self.depth = 0  # The running loop; loops inside it do not count.
         self.sizes: dict[int, dict[int, int | None]] = {}  # By line, then by level
         self.number = self.runs = self.records = 0
         self.batch: tuple[Any, str] | None = None

@@ -1,4 +1,4 @@
-"""How much memory, and how many descriptors and threads, each test and each line leaves behind."""
+"""Measure the memory, descriptors and threads that each test and each line leaves behind."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ from .. import import_hidden
 from ..instrument import Instrument
 from ..own_code import OwnCode
 
-MOST_EVENTS = 50_000  # Of one test
+MOST_EVENTS = 50_000  # Per test
 _resource: Any = import_hidden("resource") if os.name == "posix" else None
 
 
 def memory() -> int:
-    """In bytes, as the limit in force counts them: address space, or else private pages."""
+    """Return the bytes in use: address space if that is limited, or else private pages."""
     if not _resource:
         return 0
     with suppress(OSError):
@@ -37,7 +37,7 @@ def memory() -> int:
 
 
 def descriptors() -> dict[Any, str]:
-    """With what each is open to, where the system tells."""
+    """Return the open descriptors, each with its target where the system tells it."""
     with suppress(FileNotFoundError):
         return {(number, target): target for number, target in _targets("/proc/self/fd")}
     return dict.fromkeys(listdir("/dev/fd"), "") if os.name == "posix" else {}
@@ -94,7 +94,7 @@ class Additions:
         self.stack: list[tuple[Any, int]] = []
 
     def look(self, line: Any) -> None:
-        """After that line has run."""
+        """Charge the change in memory to the line that has just run."""
         change, self.bytes = (now := memory()) - self.bytes, now
         while change < 0 and self.stack:
             line, size = self.stack.pop()
@@ -110,7 +110,7 @@ class Allocations(Instrument):
 
     def __init__(self, own: OwnCode, send: Callable[[str, Any], None]) -> None:
         self.own, self.send = own, send
-        self.line: Any = None  # That has just run
+        self.line: Any = None  # The line that has just run
         self.events = 0
         self.origins: dict[str, dict[Any, Any]] = {}  # By resource, then by descriptor or thread
         self.additions = Additions()

@@ -15,7 +15,7 @@ from ..own_code import OwnCode
 from ..state.introspection import is_a, is_atom, module_of, name_of
 
 MOST_STEPS, MOST_ITEMS, DEEPEST = 30_000, 50, 4
-RESUMABLE = 0x20 | 0x80 | 0x200  # Generators and coroutines, which meet StopIteration
+RESUMABLE = 0x20 | 0x80 | 0x200  # Generators and coroutines, which raise StopIteration
 MACHINERY = ("_pytest", "pluggy", "logging", "unittest")
 
 
@@ -66,7 +66,7 @@ class Steps(Instrument):
         self.steps.append([self.own.path(frame), frame.f_lineno or 0, 0])
 
     def _digest(self, frame: FrameType, event: str, result: Any) -> int:
-        """Of all that the user's code holds, so that equal digests mean no lasting difference."""
+        """Digest all that the user's code holds, so that equal digests mean equal state."""
         is_module = frame.f_code.co_name == "<module>"
         text = ""
         with suppress(RuntimeError):  # Another thread changed a container.
@@ -81,7 +81,7 @@ class Steps(Instrument):
 
 
 def _spell(value: Any, depth: int = 0) -> str:
-    """Without what differs by itself: times, addresses, and the order within a set."""
+    """Describe a value, without what varies by itself: times, addresses and a set's order."""
     kind = type(value)
     if is_atom(value):
         return "" if kind is float else repr(value[:200] if kind in (str, bytes) else value)

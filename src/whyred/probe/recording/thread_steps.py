@@ -1,4 +1,4 @@
-"""Which of the user's lines run in which thread, task and process."""
+"""Record which of the user's lines run in which thread, task and process."""
 
 from __future__ import annotations
 
@@ -25,11 +25,11 @@ if TYPE_CHECKING:
 
 ASYNC = 0x80 | 0x200  # The flags of a coroutine and an asynchronous generator
 LONGEST_WAIT = 2.0
-MOST_EVENTS, MOST_THREADS = 20_000, 8  # Of one thread, and told apart in one process
+MOST_EVENTS, MOST_THREADS = 20_000, 8  # Events per thread, and threads told apart per process
 
 
 class ThreadSteps(Instrument):
-    """Every process appends to one file, since a child may end without a word."""
+    """Collects the steps. All processes append to one file, since a child may end abruptly."""
 
     def __init__(self, own: OwnCode, guest: Guest, path: str) -> None:
         self.own, self.guest, self.path = own, guest, path
@@ -50,7 +50,8 @@ class ThreadSteps(Instrument):
         with open(self.path) as file:
             steps = [literal_eval(line) for line in file if line.endswith("\n")]
         for step in steps:
-            step["process"] *= step["process"] != getpid()
+            if step["process"] == getpid():
+                step["process"] = 0
         self.guest.link.send("thread_steps", steps)
 
 

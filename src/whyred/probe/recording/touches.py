@@ -1,4 +1,4 @@
-"""The files and socket addresses that each test uses, and the lines that do it."""
+"""Record the files and socket addresses that each test uses, and the lines that use them."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from ..own_code import OwnCode, project_path
 from ..syscalls import WRITING
 from ..varying.rebinding import rebind
 
-MOST_TOUCHES = 100  # Of one test
+MOST_TOUCHES = 100  # Per test
 # For each audit event, what it does to which of its arguments
 VERBS = {
     "open": {0: "reads"},
@@ -80,13 +80,13 @@ class Touches(Instrument):
             self.busy.discard(get_ident())
 
     def _sleep(self, seconds: float, /) -> None:
-        """A test that sleeps while it holds something gives another the time to clash."""
+        """Record a sleep, since it gives another test time to collide with this one."""
         self._hook("sleep", [seconds])
         sleep(seconds)
 
     def _hook(self, event: str, arguments: Any) -> None:
         if event in VERBS and self.test and get_ident() not in self.busy:
-            with self.paused(), suppress(Exception):  # Bad arguments are the real call's to refuse.
+            with self.paused(), suppress(Exception):  # The real call reports bad arguments.
                 self._note(event, arguments, sys._getframe(1))
 
     def _note(self, event: str, arguments: Any, caller: FrameType) -> None:
@@ -101,12 +101,7 @@ class Touches(Instrument):
             if name and not (verb == "reads" and name.endswith(".py")):
                 line = self.own.line(frame)
                 self.counts[place := (line["path"], line["number"])] += 1
-                touch: dict[str, Any] = {
-                    "test": self.test,
-                    "name": name,
-                    "verb": verb,
-                    "line": line,
-                }
+                touch = {"test": self.test, "name": name, "verb": verb, "line": line}
                 self.found.append(touch := touch | {"ordinal": self.counts[place]})
                 self.on_touch(touch, frame)
 

@@ -1,4 +1,4 @@
-"""What each test of a suite uses and changes, cheaply enough to record them all in one pass."""
+"""Record what each test of a suite uses and changes, cheaply enough to do it in one run."""
 
 from __future__ import annotations
 
@@ -24,9 +24,9 @@ from ..state.introspection import identity, is_a, module_dict
 from ..state.places import Root, top
 from .touches import Touches
 
-MOST_EVENTS = 4000  # Of one test
-MOST_CHANGES = 8  # Named, of one holder
-ALLOWANCE, SHARE = 0.005, 0.15  # For looks at the state: seconds for a test, and a part of its own
+MOST_EVENTS = 4000  # Per test
+MOST_CHANGES = 8  # How many are named per holder
+ALLOWANCE, SHARE = 0.005, 0.15  # Time for state checks: seconds per test, plus a share of its time
 LONG_KEY = re.compile(r"\[[^]]{27,}]")  # It may be a secret, and these names are saved.
 PATCHED = ("builtins", "sys", "os", "time", "datetime", "socket", "logging")
 
@@ -36,7 +36,7 @@ class Traits(Instrument):
         self.own, self.guest = own, guest
         self.touches, self.footprint = Touches(own), Footprint(own.root, guest)
         self.state: SuiteState | None = None
-        self.waiting: list[dict[str, Any]] = []  # Since the last look
+        self.waiting: list[dict[str, Any]] = []  # The tests since the last check
         self.credit = 1.0  # Seconds
 
     @contextmanager
@@ -49,7 +49,7 @@ class Traits(Instrument):
         touches, self.touches.found = self.touches.found, []
         self.waiting.append({"test": test, "footprint": footprint.brief(), "touches": touches})
         self.credit += ALLOWANCE + SHARE * (monotonic() - began)
-        if self.credit > 0:  # Where a look is dear, several quick tests share its findings.
+        if self.credit > 0:  # If checks are slow, several quick tests share one.
             self._look()
 
     @contextmanager
@@ -74,7 +74,7 @@ class Traits(Instrument):
 
 
 class SuiteState:
-    """The project's own, the process's settings, and the top level of the libraries in use."""
+    """Watches the project's state, the process's settings, and its libraries' top-level names."""
 
     def __init__(self, own: OwnCode) -> None:
         self.own, self.graph = own, Graph(own.root)
@@ -88,7 +88,7 @@ class SuiteState:
         self.graph.walk()
 
     def changes(self) -> dict[str, list[str]]:
-        """Since the last call: by owner, the names of its changes."""
+        """Return the names of what changed since the last call, by owner."""
         found = {}
         for holder in list(self.graph.holders):
             try:

@@ -1,4 +1,4 @@
-"""A number for a value and all that it holds, the same in any process."""
+"""Compute a digest of a value and all that it holds, which is the same in any process."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ from .introspection import bases_of, class_dict, identity, is_a, is_atom, module
 crc32: Callable[..., int] = import_hidden("binascii").crc32
 
 DEEPEST, MOST_OBJECTS, MOST_ITEMS, MOST_ELEMENTS = 12, 20_000, 2_000, 1 << 20
-# What these hold is the process's, and changes whatever a test does.
+# These hold process-wide state, which changes whatever a test does.
 OPAQUE = {*MACHINERY, "logging", "asyncio", "threading", "_thread", "weakref", "_weakrefset"}
 OPAQUE_CLASSES = {"TestCase", "frame", "traceback", "code", "module"}
 GENERATORS = {"Random", "BitGenerator", "RandomState", "Generator"}
@@ -39,17 +39,17 @@ TEMPORARY = re.compile(r"pytest-of-[^/\\]+[/\\]pytest-\d+[/\\][^/\\]+")  # Named
 
 class Digest(NamedTuple):
     whole: int
-    generators: int  # Of the random generators in it alone
+    generators: int  # The digest of only the random generators in it
 
 
 def digest(value: Any, variables: Collection[str] = ()) -> Digest:
-    """`variables` are left out of closures."""
+    """Digest a value, leaving the named variables out of closures."""
     walk = _Walk(variables)
     return Digest(walk.number(value, 0), walk.generators)
 
 
 def global_generators() -> dict[str, Any]:
-    """By the module whose functions draw from it."""
+    """Return the global random generators, by the module whose functions draw from each."""
     names = {
         "random": ("random", "_inst"),
         "numpy.random": ("numpy.random.mtrand", "_rand"),
@@ -122,7 +122,7 @@ def _of_atom(value: Any) -> int:
 
 
 def _contents(value: Any, bases: tuple[type, ...]) -> Iterable[Any]:
-    """What its native part holds."""
+    """Return what the value's built-in base class holds."""
     for base in bases:
         if base is dict:
             return chain(_ends(dict, dict.keys(value)), _ends(dict, dict.values(value)))
@@ -165,7 +165,7 @@ def _native(value: Any, base: Any) -> Iterator[Any]:
 
 
 def _fields(value: Any, base: Any) -> Iterator[Any]:
-    """All that an object shows, if it cannot be pickled."""
+    """Yield the public fields and the repr of an object that cannot be pickled."""
     for name, member in class_dict(base).items():
         with suppress(Exception):
             if name == "__repr__":
@@ -175,7 +175,7 @@ def _fields(value: Any, base: Any) -> Iterator[Any]:
 
 
 def _attributes(value: Any, bases: tuple[type, ...]) -> Iterator[Any]:
-    if any(module_of(base).startswith("pathlib") for base in bases):  # Theirs are caches.
+    if any(module_of(base).startswith("pathlib") for base in bases):  # A path's are caches.
         return
     with suppress(AttributeError):
         yield object.__getattribute__(value, "__dict__") or None

@@ -1,4 +1,4 @@
-"""Files as state: what the overlay or the journal saw made, changed or removed."""
+"""Treat files as state: those that the overlay or the journal saw made, changed or removed."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from .places import Root, top
 
 LARGEST_FILE = 64 << 20
 SHOWN_BYTES = 60
-KINDS = ("absent", "file", "folder", "link")  # Of the journal's entries
+KINDS = ("absent", "file", "folder", "link")  # The kinds of entry in the journal
 
 # None for nothing, else a mode with a file's bytes, a link's target or a folder's contents
 Contents = tuple[int, Any] | None
@@ -29,7 +29,7 @@ class Files(Holder):
     __slots__ = ("journal", "overlay", "root", "since")
 
     def __init__(self, overlay: Overlay | None, journal: str, since: int, root: str) -> None:
-        """`since` is the journal's height when this trial began."""
+        """`since` is the journal's size when this trial began."""
         self.overlay, self.journal, self.since, self.root = overlay, journal, since, root
         super().__init__(None, top(Root("process", "files", "project")))
 
@@ -66,7 +66,7 @@ class Files(Holder):
         return look
 
     def _touched(self) -> dict[str, Callable[[], Contents]]:
-        """By path, how to get what it held when this trial began."""
+        """Map each touched path to a function that returns what it held when this trial began."""
         touched: dict[str, Callable[[], Contents]] = {}
         with open(self.journal, "rb") as log, suppress(EOFError, ValueError):
             log.seek(self.since)

@@ -16,14 +16,14 @@ from .holders import Change, Holder
 
 
 class LiveFixtures:
-    """Those that the victim does not ask for, so that they can be ended before it runs."""
+    """The live fixtures that the victim does not request, which can be ended before it runs."""
 
     def __init__(self) -> None:
         self.requests: dict[str, tuple[Any, Any]] = {}  # By name, with the definition
         self.authors: dict[str, str] = {}  # By a change's name, or by the name of its holder
 
     def note(self, definition: Any, request: Any, holder: Holder, before: Any) -> None:
-        """`before` is what the holder read just before the fixture was set up."""
+        """Record what a fixture changed. `before` is the holder's reading before the set-up."""
         self.requests[definition.argname] = definition, request
         with compared_to(holder, before), suppress(Exception):
             for described in map(Change.describe, _changes(holder)):
@@ -35,7 +35,7 @@ class LiveFixtures:
         return whole or self.authors.get(described["name"], "")
 
     def end(self, names: Iterable[str], holders: Iterable[Holder]) -> None:
-        """Tear them down, then return the holders to how they were. Their state alone is left."""
+        """Tear the fixtures down, then undo what that did to the given holders."""
         ending = [self.requests[name] for name in names if name in self.requests]
         readings = [(holder, holder.read()) for holder in (holders if ending else ())]
         for definition, request in ending:
@@ -48,7 +48,8 @@ class LiveFixtures:
 
 
 def _changes(holder: Holder) -> list[Change]:
-    return [change for change in holder.changes() if change.kind != "garbage"]  # It is always one.
+    # Garbage always reports a change, so it says nothing about a fixture.
+    return [change for change in holder.changes() if change.kind != "garbage"]
 
 
 @contextmanager

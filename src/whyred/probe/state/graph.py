@@ -58,7 +58,7 @@ def is_standard(module: str) -> bool:
 
 
 class Graph:
-    """Breadth first, so each object gets its shortest name.
+    """Walks breadth first, so that each object gets its shortest name.
 
     `sys.modules` is in the sequence in which imports finished, so among equally short names the
     defining module's comes first.
@@ -113,7 +113,7 @@ class Graph:
             for visit in plan:
                 try:  # noqa: SIM105
                     visit(value, place)
-                except Exception:  # Such as a dictionary that another thread is changing
+                except Exception:  # Another thread may be changing a dictionary.
                     pass
         queue.clear()
         if not self.first_modules:
@@ -131,7 +131,7 @@ class Graph:
         self._add_all(holder.children(), holder.place, holder.step)
 
     def _plan(self, kind: type) -> list[Visit]:
-        """What to do with each instance of a class."""
+        """Return the visits to make to each instance of a class."""
         if module_of(kind).partition(".")[0] in MACHINERY:
             return []
         if any(kind is each for each in (CodeType, FrameType, BuiltinFunctionType)):
@@ -182,7 +182,7 @@ class Graph:
             for name, member in class_dict(base).items()
             if type(member) is MemberDescriptorType
         }
-        if slots and not any(module == "pathlib" for module, _ in names):  # Those are caches.
+        if slots and not any(module == "pathlib" for module, _ in names):  # A path's are caches.
             yield lambda value, place: self._hold(holders.Slots((value, slots), place))
 
     def _attributes(self, holder: Any, getter: Any, value: Any, place: Place) -> None:

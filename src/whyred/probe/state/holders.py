@@ -1,4 +1,4 @@
-"""The kinds of thing that hold state. Each keeps a shallow copy, and can put it back."""
+"""Holders wrap the objects that hold state. Each keeps a shallow copy, and can restore it."""
 
 from __future__ import annotations
 
@@ -74,14 +74,14 @@ class Change:
 
 
 def _show_beside(value: Any, other: Any) -> str:
-    """Of two long dictionaries, only what differs."""
+    """Show a value. If both are long dictionaries, show only the items that differ."""
     if not (type(value) is type(other) is dict and max(len(value), len(other)) > MOST_ITEMS):
         return show(value)
     theirs = {*zip(_marks(other), _marks(other.values()), strict=True)}
     marked = zip(value.items(), _marks(value), _marks(value.values()), strict=True)
     own = [pair for pair, *marks in marked if tuple(marks) not in theirs]
     parts = [f"{show(key, 1)}: {show(item, 1)}" for key, item in own[-MOST_ITEMS:]]
-    return "{" + ", ".join(["..."] * (len(parts) < len(value)) + parts) + "}"
+    return "{" + ", ".join(["...", *parts] if len(parts) < len(value) else parts) + "}"
 
 
 class Holder:
@@ -102,25 +102,28 @@ class Holder:
         raise NotImplementedError
 
     def accept_changes_since(self, reading: Any) -> None:
-        """They no longer count as changes. Earlier ones do, as far as they can be told apart."""
+        """Stop counting changes since that reading.
+
+        Earlier ones stay, if they can be told apart.
+        """
         saved, self.saved = self.saved, reading
         self.saved = saved if self.is_unchanged() else self.read()
 
     def children(self) -> Any:
-        """Pairs of a key and a value, as saved."""
+        """Return the saved pairs of a key and a value."""
         return ()
 
     def has(self, kind: str, key: Any) -> bool:
-        """Whether such a change is ours, since one object can have several holders."""
+        """Whether this holder covers such a change, since one object can have several holders."""
         return True
 
     def watcher(self, key: Any) -> Callable[[], object]:
-        """A cheap reading that differs once that key, or else anything here, has been written."""
+        """Return a cheap function whose result changes once the key, or the whole, is written."""
         return self.read
 
 
 def _marks(values: Any) -> list[Any]:
-    """Stand-ins that can be compared and hashed without asking the objects."""
+    """Return stand-ins that can be compared and hashed without calling the objects' methods."""
     return [value if is_atom(value) else (identity(value),) for value in values]
 
 
@@ -166,7 +169,7 @@ class Items(Holder):
         reordered = not found and self.kind == "item" and list(old) != list(new)
         if len(found) > MOST_KEYS or reordered:
             sizes = {"before": f"{len(old):,} keys", "after": f"{len(new):,} keys"}
-            sizes["after"] += ", in another order" * reordered
+            sizes["after"] += ", in another order" if reordered else ""
             yield Change(self, "dict", WHOLE, Absent, Absent, self.put_all_back, sizes)
         else:
             yield from found
@@ -212,13 +215,13 @@ class Attributes(Items):
 
     def counts(self, key: Any, before: Any, after: Any) -> bool:
         if type(key) is str and key in ("__warningregistry__", "last_value", "last_exc"):
-            return False  # pytest's doing
+            return False  # pytest sets these.
         # A submodule is bound on its package when imported; `Modules` answers for both.
         return not (before is Absent and _submodule_name(self.target, key) == _module_name(after))
 
 
 class LoggerAttributes(Attributes):
-    """Of a logger or its manager, which cache what follows from their levels."""
+    """The attributes of a logger or its manager. A write clears their caches of levels."""
 
     __slots__ = ()
 
@@ -254,7 +257,7 @@ class ClassAttributes(Items):
 
 
 class Slots(Items):
-    """Attributes kept by native descriptors. The target is the object, and those by name."""
+    """Attributes in native descriptors. The target is the object and its descriptors by name."""
 
     __slots__ = ()
     step = kind = ATTRIBUTE
@@ -321,7 +324,7 @@ class Environment(Items):
 
 
 class Collection(Holder):
-    """A list, a deque or a set. The target is the object, and which of those it is."""
+    """A list, a deque or a set. The target is the object and its built-in type."""
 
     __slots__ = ()
 
@@ -349,7 +352,7 @@ class Collection(Holder):
                     own = [
                         x for x, mark in zip(items, _marks(items), strict=True) if mark not in both
                     ]
-                    parts = filter(None, ["..." * bool(both), show(own)[1:-1]])
+                    parts = filter(None, ["..." if both else "", show(own)[1:-1]])
                     details[side] = ("{%s}" if base is set else "[%s]") % ", ".join(parts)
             yield Change(self, base.__name__, WHOLE, self.saved, now, self.put_back, details)
 

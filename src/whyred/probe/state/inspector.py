@@ -1,4 +1,4 @@
-"""A pytest plugin that looks at the state around one culprit, and then intervenes."""
+"""A pytest plugin that compares the state before and after a culprit, and undoes changes."""
 
 from __future__ import annotations
 
@@ -33,11 +33,11 @@ Wrapper = Generator[None, Any, None]
 
 
 class Inspector:
-    """`begin` and `end` frame the culprit. `intervene` comes before the next test."""
+    """Call `begin` before the culprit, `end` after it, and `intervene` before the next test."""
 
     def __init__(self, guest: Guest, request: dict[str, Any]) -> None:
         self.guest, self.request = guest, request
-        self.journal_height = os.path.getsize(guest.journal)
+        self.journal_size = os.path.getsize(guest.journal)
         self.graph: Graph | None = None
         self.changes: list[Change] | None = None
         self.fixtures: dict[str, dict[str, Any]] = {}
@@ -54,7 +54,7 @@ class Inspector:
             self.graph = graph = Graph(root)
             self.writers = Writers(root)
             self.unwatched = list(self.request["watch"])
-            files = Files(self.guest.overlay, self.guest.journal, self.journal_height, root)
+            files = Files(self.guest.overlay, self.guest.journal, self.journal_size, root)
             graph.holders += [
                 process.Threads(),
                 files,
@@ -87,7 +87,10 @@ class Inspector:
         self.graph = None
 
     def intervene(self, request: dict[str, Any]) -> None:
-        """Once, if `end` has been called."""
+        """Undo the requested changes and report the findings.
+
+        It acts only once after each `end`.
+        """
         if self.changes is None:
             return
         changes, self.changes = self.changes, None
@@ -146,7 +149,7 @@ class Inspector:
             self._extend()
 
     def _on_import(self, name: str, importer: Any) -> Any:
-        """A module's state counts from the end of its import."""
+        """Start to watch a module's state when its import ends."""
         self.imports += 1
         try:
             module = self.find_and_load(name, importer)
@@ -168,9 +171,8 @@ class Inspector:
             self.graph.add_modules([(item.module.__name__, item.module)])
         for name, value in getattr(getattr(item, "callspec", None), "params", {}).items():
             self.graph.add(value, top(Root("parameter", name, "project")))
-        for definitions in getattr(
-            getattr(item, "_fixtureinfo", None), "name2fixturedefs", {}
-        ).values():
+        fixtures = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {})
+        for definitions in fixtures.values():
             if cached := definitions[-1].cached_result:
                 self._add_fixture(definitions[-1], cached[0], None)
         config = top(Root("fixture", "pytestconfig", "library"))
@@ -243,7 +245,7 @@ class Inspector:
         return descriptions
 
     def _constant_for(self, file: str) -> tuple[str, str, bool] | None:
-        """The module and name of a constant with this path, and whether it is plain text."""
+        """Find a constant with this path, and return its module, name and whether it is a `str`."""
         for name, module in list(sys.modules.items()):
             members = vars(module) if type(module) is type(sys) else {}
             if project_path(str(members.get("__file__")), self.root):
@@ -255,14 +257,14 @@ class Inspector:
         return None
 
     def _find(self, wanted: dict[str, Any]) -> int | None:
-        """By name, or by position when the name has parts that differ from run to run."""
+        """Find a change by name, or by position if the name differs from run to run."""
         named = self.index[wanted["owner"], wanted["name"]]
         found = named if len(named) == 1 else self.index[wanted["owner"], wanted["ordinal"]]
         return found[0] if found else None
 
     @contextmanager
     def _looking(self) -> Iterator[None]:
-        """Neither traced, nor the occasion for a garbage collection."""
+        """Suspend tracing and garbage collection."""
         collecting, tracing = gc.isenabled(), sys.gettrace()
         gc.disable()
         sys.settrace(None)
@@ -280,7 +282,7 @@ def _is_loading(module: Any) -> bool:
 
 
 def _location(item: Any, root: str) -> dict[str, Any] | None:
-    """Where the test's function is defined."""
+    """Return where the test's function is defined."""
     with suppress(Exception):
         file, line, _ = item.reportinfo()
         if path := project_path(os.fspath(file), root):

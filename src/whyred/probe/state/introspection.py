@@ -24,7 +24,7 @@ class Absent:
 
 
 def is_a(value: object, kind: Any) -> bool:
-    """`isinstance` would ask the object for its `__class__`."""
+    """Do what `isinstance` does, without reading the object's `__class__`."""
     return type.__subclasscheck__(kind, type(value))
 
 
@@ -45,7 +45,7 @@ def module_of(kind: type) -> str:
 
 
 def literal(value: Any, depth: int = 0) -> str | None:
-    """Source code that gives an equal value, if it is short and simple."""
+    """Return source code for an equal value, if the value is short and simple."""
     kind = type(value)
     if is_atom(value):
         text = show(value)

@@ -1,4 +1,4 @@
-"""The way from a module, a fixture or a parameter to an object, as a programmer would type it."""
+"""Name the path from a module, a fixture or a parameter to an object, as a programmer would."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def spell(step: str, key: Any) -> str:
 
 
 def route(place: Place) -> tuple[Root, str, str]:
-    """The root, the expression that follows it, and a remark on what that leaves unsaid."""
+    """Return the root, the expression that follows it, and a remark that explains the path."""
     path, remark = "", ""
     while place[0] is not None:
         place, step, key = place

@@ -90,7 +90,7 @@ def _place(name: str) -> Place:
 
 
 def settings(module: str) -> Iterator[Holder]:
-    """Of one module, if it is loaded."""
+    """Yield a holder for each setting of the module, if it is loaded."""
     found = (
         import_hidden(module)
         if module == "resource" and os.name == "posix"
@@ -160,7 +160,7 @@ class Threads(Holder):
 
 def _stopper(thread: threading.Thread) -> Callable[[], None]:
     def stop() -> None:
-        """It ends at its next line of Python; until then, it is at least off the list."""
+        """Make the thread exit at its next line of Python, and hide it from `threading` now."""
         ctypes = libc.ctypes()
         ident = ctypes.c_ulong(thread.ident)
         ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(SystemExit))
@@ -173,7 +173,7 @@ def _stopper(thread: threading.Thread) -> Callable[[], None]:
 
 
 class Garbage(Holder):
-    """Looking at garbage would finalise it, so we only learn what it was by collecting it."""
+    """Uncollected garbage. Looking would finalise it, so it is only named when collected."""
 
     __slots__ = ()
 

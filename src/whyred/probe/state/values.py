@@ -68,7 +68,7 @@ class Value(Holder):
 
 
 class ByIdentity:
-    """Compares by identity, so as not to ask the object."""
+    """Wraps a value so that comparing it never calls the value's `__eq__`."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
@@ -101,7 +101,7 @@ def _set_lock(lock: Any, was_held: bool) -> None:
 
 
 def counter_access(holders: list[Holder]) -> Accessor:
-    """A counter cannot be wound back, so whatever held it gets a new one."""
+    """Return an accessor that replaces a counter in its holders, since it cannot be rewound."""
 
     def replace(counter: Any, saved: str) -> None:
         new = eval(saved, {"count": itertools.count})
@@ -211,7 +211,7 @@ def access_for(kind: type, is_standard: Callable[[str], bool]) -> Accessor | Non
         return Accessor(
             "cache", _cache_counts, lambda c, _: c.cache_clear(), _entries, _CACHE_CLEAR
         )
-    # An extension's cache that shows us nothing. Emptying it is the only experiment.
+    # An extension's cache may be opaque, so the only experiment is to empty it.
     for method in ("cache_clear", "clear"):
         if _is_native(members.get(method)) and not is_standard(module_of(kind)):
             clear = partial(lambda name, cache, _: getattr(cache, name)(), method)

@@ -32,7 +32,7 @@ class Writers:
         self.tracemalloc.start(ALLOCATION_FRAMES)
 
     def note_allocation(self, value: Any) -> bool:
-        """Take where the object was made as the write of "garbage", if that is the user's code."""
+        """Record where the user's code allocated the object, as the write of "garbage"."""
         frames = self.tracemalloc and self.tracemalloc._get_object_traceback(value)
         own = [(path, line, "") for file, line in frames or () if (path := self.own(file))]
         if own:
@@ -68,7 +68,7 @@ class Writers:
         return self._on_event
 
     def _check(self, frame: FrameType | None) -> None:
-        """Whatever has changed since the last event was written by this frame."""
+        """Attribute whatever has changed since the last event to this frame."""
         for name, (read, last) in list(self.watchers.items()):
             try:
                 now = read()
@@ -94,5 +94,5 @@ class Writers:
             frame = frame.f_back
         if frames:
             return {"frames": frames[::-1], "line_before": line_before, "inside": inside}
-        # Such as the undoing of a patch by its fixture
+        # No user code is on the stack, as when a fixture undoes a patch.
         return None

@@ -1,4 +1,4 @@
-"""Shift the wall clock, and set the zone. The monotonic clock, and so every timeout, stays."""
+"""Shift the wall clock and set the zone. The monotonic clock, and so each timeout, is unchanged."""
 
 from __future__ import annotations
 
@@ -14,9 +14,9 @@ from .. import import_hidden
 from ..instrument import Instrument
 from .rebinding import rebind, set_native_attribute
 
-LEAD_IN = 20.0  # Seconds before its moment at which the clock starts, for collection
+LEAD_IN = 20.0  # How many seconds early the clock starts, to allow for collection
 BRINK = 0.001  # How far short of a crossing it waits
-LONGEST_HOLD = 3.0  # Or code that waits for the clock to move would never end
+LONGEST_HOLD = 3.0  # Seconds. Without a limit, code that waits for the clock would hang.
 IGNORED_CALLERS = ("logging", "_pytest", "pytest_")  # Their reads do not count toward a crossing.
 
 
@@ -27,7 +27,7 @@ def set_zone(zone: str) -> None:
 
 
 class Clock(Instrument):
-    """Its replacements are bound methods: like built-in functions, a class does not bind them."""
+    """Replaces the clock functions with bound methods, which a class does not bind again."""
 
     def __init__(self, setting: dict[str, Any], send: Callable[[str, Any], None]) -> None:
         self.send = send

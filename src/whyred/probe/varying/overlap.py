@@ -38,7 +38,7 @@ class OverlapController:
         self.touches: list[dict[str, Any]] = []
         self.apart = True
         guest.audit.begin_tests()
-        guest.audit.share("socket")  # We cannot see what the workers reach for.
+        guest.audit.share("socket")  # We cannot see what the workers connect to.
         flags = scratch_path(job, "overlap")
         with guest.unwatched():
             os.mkdir(flags)
@@ -73,7 +73,7 @@ class OverlapController:
 
 
 def in_child(spec: Any) -> None:
-    del os.environ[children.VARIABLE]  # What the tests start is no worker.
+    del os.environ[children.VARIABLE]  # The tests' own children are not workers.
     plugin = sys.modules[PLUGIN] = ModuleType(PLUGIN, __doc__)
     vars(plugin)["pytest_configure"] = lambda config: config.pluginmanager.register(
         OverlapWorker(*spec)
@@ -81,7 +81,7 @@ def in_child(spec: Any) -> None:
 
 
 class OverlapWorker:
-    """The two tell each other where they are through empty files."""
+    """One of the two workers, which signal their progress to each other through empty folders."""
 
     def __init__(self, overlap: dict[str, Any], tests: list[str], root: str, flags: str) -> None:
         self.overlap, self.tests, self.flags = overlap, tests, flags
@@ -118,7 +118,7 @@ class OverlapWorker:
         report.whyred = {"failure": failure, "touches": touches, "apart": self.apart}
 
     def _on_touch(self, touch: dict[str, Any], frame: FrameType) -> None:
-        """The touch is still to come, so stop once its line is over."""
+        """At the chosen use of a file or socket, arrange to stop once its line has finished."""
         place = touch["line"]["path"], touch["line"]["number"]
         if place == self.stops_at and touch["ordinal"] == self.overlap.get("touch", 1):
             self.stops_at = None
@@ -144,6 +144,6 @@ class OverlapWorker:
 
 
 def _index(tests: list[str], nodeid: str) -> int | None:
-    """Under `--dist loadgroup`, an id can end in its group."""
+    """Return the test's index. Under `--dist loadgroup`, an id can end in its group's name."""
     names = (nodeid, nodeid.rpartition("@")[0])
     return next((tests.index(name) for name in names if name in tests), None)

@@ -23,7 +23,7 @@ def rebind(replacements: dict[Any, Any]) -> None:
 
 
 def set_native_attribute(kind: type, name: str, value: Any) -> None:
-    """On the class itself, since a stand-in class would break `isinstance`, pickles and C code."""
+    """Patch a built-in class, since a stand-in would break `isinstance`, pickles and C code."""
     gc.get_referents(vars(kind))[0][name] = value
     ctypes = libc.ctypes()
     ctypes.pythonapi.PyType_Modified(ctypes.py_object(kind))

@@ -15,7 +15,7 @@ from ..instrument import Instrument
 from ..own_code import OwnCode
 from .rebinding import rebind
 
-SEEDERS = {"numpy.random": "seed", "torch": "manual_seed"}  # Of their global generators
+SEEDERS = {"numpy.random": "seed", "torch": "manual_seed"}  # What seeds each one's global generator
 SETTERS = {
     "random": ("seed", "setstate"),
     "numpy.random": ("seed", "set_state"),
@@ -25,7 +25,7 @@ NOT_USERS = ("set", "_on_import", "setUp", "setUpClass")  # The first two are ou
 
 
 class Seeds(Instrument):
-    """A seed that the user's code sets later still wins."""
+    """Seeds all generators. A seed that the user's code sets later still wins."""
 
     def __init__(self, seed: int) -> None:
         self.owner = getpid()
@@ -52,12 +52,12 @@ class Seeds(Instrument):
 
     @contextmanager
     def around_victim(self, test: str) -> Iterator[None]:
-        # Imports draw on it, and a fork has done more of them beforehand than a fresh process.
+        # Imports draw random bytes too, and a fork has done more imports than a fresh process.
         self.reseed(self.entropy, f"victim {self.seed}")
         yield
 
     def _urandom(self, size: int, /) -> bytes:
-        """A fork would repeat its parent's bytes, so it gets real ones."""
+        """Return seeded bytes, but real ones in a fork, which would repeat its parent's."""
         real = urandom(size)
         return self.entropy.randbytes(size) if getpid() == self.owner else real
 
@@ -89,7 +89,7 @@ class UserSeeds(Seeds):
         self.set_for("set-up")
 
     def set_for(self, occasion: str) -> None:
-        """Each occasion has a seed of its own."""
+        """Seed the generators that the user has not, with a different seed for each occasion."""
         self.set(sum(occasion.encode()), but=self.seeded)
 
     def _seed_library(self, name: str) -> None:

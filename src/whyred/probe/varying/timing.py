@@ -24,7 +24,7 @@ SPINNERS = 3
 
 class Timing(Instrument):
     def __init__(self, setting: dict[str, Any], own: OwnCode, token: str) -> None:
-        """`token` is a path that the first process to be delayed makes."""
+        """`token` is a path that the first delayed process creates."""
         self.setting, self.own, self.token = setting, own, token
         self.delay = Delay(setting["delay"], own, token) if "delay" in setting else None
 
@@ -53,7 +53,10 @@ def in_child(spec: tuple[dict[str, Any], str, str]) -> None:
 
 
 def _start_load() -> int:
-    """Busy orphans, which no `wait` of the tests can meet. They end when the result is closed."""
+    """Start busy processes, and return a descriptor whose closing ends them.
+
+    They are orphans, so a test's `wait` cannot reap them.
+    """
     reader, writer = os.pipe()
     os.set_blocking(reader, False)
     with warnings.catch_warnings():
@@ -74,7 +77,7 @@ def _start_load() -> int:
 
 
 class Delay:
-    """Tracing ends with the last delay, so that the rest runs at its own pace."""
+    """Delays one line. Tracing ends after the last delay, so that the rest runs at full speed."""
 
     def __init__(self, setting: dict[str, Any], own: OwnCode, token: str) -> None:
         self.own, self.of, self.seconds = own, setting["of"], setting["seconds"]
@@ -88,7 +91,7 @@ class Delay:
     def start(self) -> None:
         self.has_started = True
         if self.of == "task":
-            tasks.on_wake(self.own, lambda frame, _: self.seconds * self._is_due(frame))
+            tasks.on_wake(self.own, lambda frame, _: self.seconds if self._is_due(frame) else 0)
         elif self.of == "child":
             self._stop_children()
         else:

@@ -29,7 +29,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    """A conftest.py may hang before there is a session."""
+    """Enable stack dumps early, since a conftest.py may hang before there is a session."""
     if folder := early_config.known_args_namespace.whyred_launch:
         show_stacks_on_request(folder)
 

@@ -1,4 +1,4 @@
-"""Know a case by its values, since an id such as `case7` can mean another one in each process."""
+"""Identify a case by its values, since an id such as `case7` can differ between processes."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _NUMBERED_NAME = re.compile(r"_\d+(?=_|$)")
 
 
 class CaseDigester:
-    """It calls no method of the user's classes, because that could change what the tests do."""
+    """Digests values without calling the user's methods, which could change what the tests do."""
 
     def __init__(self) -> None:
         self.known: dict[tuple[int, int], tuple[object, str]] = {}
@@ -38,11 +38,8 @@ class CaseDigester:
         path, _, name = function.rpartition("::")
         body = getattr(item, "function", None) if _NUMBERED_NAME.search(name) else None
         if type(body) is FunctionType and (body.__closure__ or body.__defaults__):
-            function, values[""], is_numbered = (
-                f"{path}::{_NUMBERED_NAME.sub('', name)}",
-                body,
-                True,
-            )
+            function = f"{path}::{_NUMBERED_NAME.sub('', name)}"
+            values[""], is_numbered = body, True
         if not values:
             return "", False
         parts = (f"{name}={self._digest(value, DEPTH)}" for name, value in values.items())

@@ -1,4 +1,4 @@
-"""One process's files in the launch's folder: its events, its stacks, and answers to it."""
+"""Talk to the supervisor through this process's files: its events, stacks and answers."""
 
 from __future__ import annotations
 
@@ -12,20 +12,14 @@ from typing import Any, NoReturn
 
 # Bound at load, and wrapped: freezegun replaces the functions that it finds in any module.
 now, sleep = partial(time.monotonic), partial(time.sleep)
-_open, _read, _write, _close, _getpid, _exit = (
-    os.open,
-    os.read,
-    os.write,
-    os.close,
-    os.getpid,
-    os._exit,
-)
+_open, _read, _write, _close = os.open, os.read, os.write, os.close
+_getpid, _exit = os.getpid, os._exit
 _encode, _decode = json.JSONEncoder(default=str, skipkeys=True).encode, json.JSONDecoder().decode
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
 
 
 def show_stacks_on_request(folder: str) -> int:
-    """Return the file in which the supervisor's signal has this process write its stacks."""
+    """Dump stacks to a file on the supervisor's signal, and return that file's descriptor."""
     file = _open(os.path.join(folder, f"{_getpid()}.stacks"), _APPEND)
     if hasattr(faulthandler, "register"):
         faulthandler.register(signal.SIGURG, file)
@@ -41,13 +35,13 @@ class Channel:
         self._keep_stacks(show_stacks_on_request(folder))
 
     def send(self, kind: str, **values: Any) -> None:
-        if _getpid() == self.pid:  # Not in a fork that a test has let run on
+        if _getpid() == self.pid:  # A test's own fork must not report.
             data = (_encode({"type": kind, **values}) + "\n").encode()
             while data:
                 data = data[_write(self.events, data) :]
 
     def claim(self, name: str) -> bool:
-        """Whether this process is the first to."""
+        """Return whether this process is the first to claim the name."""
         try:
             _close(_open(os.path.join(self.folder, name), _APPEND | os.O_EXCL))
         except FileExistsError:

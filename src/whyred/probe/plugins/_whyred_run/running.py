@@ -1,4 +1,4 @@
-"""The part in each process that runs tests."""
+"""The hooks in each process that runs tests."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .channel import Channel, now
 
 Wrapper = Generator[None, Any, None]
 OUTCOMES = ("passed", "failed", "skipped")
-SAVING_SHARE = 0.02  # Of the tests' time, beyond a first second, for saving coverage
+SAVING_SHARE = 0.02  # The share of the tests' time, plus one second, for saving coverage
 
 try:
     from resource import RUSAGE_SELF, getrusage
@@ -30,7 +30,7 @@ except ImportError:
 
 
 def mark_quarantined(report: Any, reason: str) -> None:
-    """As an expected failure, which pytest, `-x` and every plugin know not to count."""
+    """Turn a failure into an expected one, which pytest, `-x` and all plugins do not count."""
     report.outcome, report.wasxfail = "skipped", f"quarantined: {reason}"
 
 
@@ -78,7 +78,7 @@ class RunningPlugin:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Wrapper:
         self.channel.send("collecting", path="")
-        yield  # After all other plugins have had their say
+        yield  # Let all other plugins go first.
         self.numbers = {id(item): number for number, item in enumerate(items)}
         describe = CaseDigester().case
         tests = [(item.nodeid, self.places.get(id(item), 0), *describe(item)) for item in items]
@@ -108,9 +108,8 @@ class RunningPlugin:
         was_stopped = (yield).excinfo is not None  # By an interrupt, or `pytest.exit`
         peak, self.current = peak_memory(), None
         self._send_hidden_failures()
-        self.channel.send(
-            "end", phases=self.phases, peak=peak * (peak > self.peak), was_stopped=was_stopped
-        )
+        new_peak = peak if peak > self.peak else 0
+        self.channel.send("end", phases=self.phases, peak=new_peak, was_stopped=was_stopped)
         self._save_coverage(now() - began)
 
     @pytest.hookimpl(specname="pytest_runtest_protocol", tryfirst=True)
@@ -124,7 +123,7 @@ class RunningPlugin:
             self.unlogged += [report for report in [outcome.get_result()] if report.failed]
 
     def _send_hidden_failures(self) -> None:
-        """The flaky plugin logs no report for a failure that it retries."""
+        """Report the failures that the flaky plugin retries, since it logs no report for them."""
         hidden, self.unlogged = self.unlogged, []
         for report in (report for report in hidden if report.failed):
             said = _summary(report) | {"outcome": "rerun", "phase": report.when}
@@ -147,13 +146,14 @@ class RunningPlugin:
             made = (report.when, report.start)
             self.unlogged = [each for each in self.unlogged if (each.when, each.start) != made]
         if report.passed and not (report.user_properties or hasattr(report, "wasxfail")):
-            self.phases += [(str(report.when), report.duration)] * (not hasattr(report, "context"))
+            if not hasattr(report, "context"):
+                self.phases.append((str(report.when), report.duration))
         else:
             self.channel.send("report", **self._described(report, self.number))
         yield
 
     def _gather(self, report: pytest.TestReport) -> None:
-        """From a plugin that runs tests in a way of its own, perhaps several at once."""
+        """Buffer the reports of a plugin that runs tests itself, perhaps several at once."""
         number, test = self.numbers_by_id.get(report.nodeid, -1), report.nodeid
         self.gathered.setdefault(test, []).append(self._described(report, number))
         if report.when == "teardown":
@@ -179,7 +179,7 @@ class RunningPlugin:
         return {"said": said, "data": data, "properties": properties}
 
     def _save_coverage(self, seconds: float) -> None:
-        """It is otherwise written only at the end, and would die with this process."""
+        """Save coverage now and then, since a crash would lose what is only written at the end."""
         self.credit += SAVING_SHARE * seconds
         module = sys.modules.get("coverage")
         if module and self.credit > 0 and vars(self.config.option).get("cov_source"):

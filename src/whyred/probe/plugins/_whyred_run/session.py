@@ -1,4 +1,4 @@
-"""The part in pytest's main process: the session's start and end, and xdist's dead workers."""
+"""The hooks in pytest's main process: the session's start and end, and xdist's dead workers."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import pytest
 from .channel import Channel
 from .running import mark_quarantined
 
-OPTIONS = (  # That the supervisor must know
+OPTIONS = (  # Those that the supervisor needs
     *("xmlpath", "maxfail", "cov_source", "numprocesses"),
     *("collectonly", "setuponly", "showfixtures", "show_fixtures_per_test"),
     *("randomly_seed", "random_order_seed", "random_order_bucket", "random_order_enabled"),
@@ -54,7 +54,7 @@ class SessionPlugin:
         yield
 
     def _replay(self, session: pytest.Session) -> None:
-        """The reports of earlier processes, so that the summary and other plugins have them all."""
+        """Log earlier processes' reports again, so that the summary and other plugins see them."""
         config, manager = self.config, self.config.pluginmanager
         terminal = manager.get_plugin("terminalreporter")
         excluded = [self, session, terminal, manager.get_plugin("whyred-tester")]
@@ -92,13 +92,14 @@ class SessionPlugin:
             report.longrepr, report.when = answer["text"], "call"
             if answer["excuse"] is not None and not is_rerun:
                 mark_quarantined(report, answer["excuse"])
-            with suppress(AttributeError, TypeError):  # This death has used up a test.
+            # The crash used up a test, so allow a restart.
+            with suppress(AttributeError, TypeError):
                 is_ours = self.config.option.maxworkerrestart is None and answer["may_go_on"]
                 self.config.pluginmanager.getplugin("dsession")._max_worker_restart += is_ours
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, Any, None]:
-        """A plugin fails the session by setting its status or, as pytest-cov, by counting."""
+        """Detect a plugin that fails the session, by its status or (as pytest-cov) its count."""
         status = session.exitstatus
         if is_explained := status == 1 and self.failed > 0:
             session.exitstatus = _Untouched(status)
