@@ -1,16 +1,10 @@
 """`whyred profile`. Memory is planted in large steps, and times are only ever ranked."""
 
-import ast
 import json
 import signal
-import textwrap
 
 import pytest
-
-from whyred.core.errors import UsageError
-from whyred.core.settings import parse_size
-from whyred.performance.loops import finding
-from whyred.performance.loops.scopes import Scope
+from performance import profile
 
 MIB = 1 << 20
 VICTIM = "test_z.py::test_victim"
@@ -19,14 +13,6 @@ CACHE = """
     def build(key):
         plans[key] = b"x" * (2 << 20)
 """
-
-
-def profile(project, *arguments):
-    before = project.files()
-    done = project.whyred("profile", "--json", *arguments)
-    assert done.returncode == 0, done.stderr
-    assert project.files() == before
-    return json.loads(done.stdout)
 
 
 def grid(project, teardown="pass", body="app.build((a, b))"):
@@ -113,15 +99,6 @@ def test_iterations_that_need_each_other_get_no_advice_to_split(project):
     assert answer["holders"][0]["name"] == "seen (variable)"
 
 
-def test_the_line_behind_a_peak_with_no_loop(project):
-    project.write(
-        test_z="def test_victim():\n    small = b'x' * 9\n    big = b'x' * (90 << 20)\n    del big"
-    )
-    answer = profile(project, VICTIM)
-    assert answer["peak"] - answer["start"] > 80 * MIB
-    assert ([line["at"] for line in answer["lines"]], answer["holders"]) == (["test_z.py:3"], [])
-
-
 @pytest.mark.parametrize("flags", [[], ["--no-fork", "--no-mount"]])
 def test_a_suite_is_ranked(project, flags):
     project.write(
@@ -157,7 +134,7 @@ def test_a_suite_is_ranked(project, flags):
     assert answer["loops"] == [{"test": "test_a.py::test_loop", "at": "test_a.py:16", "cases": 20}]
 
 
-def test_diagnose_gives_the_account_of_a_test_that_runs_out_of_memory(project):
+def test_diagnose_profiles_a_test_that_runs_out_of_memory(project):
     grid(project, body="app.build((a, b)); time.sleep(0.002)")
     answer = project.diagnose("--memory-limit", "130M")
     assert (answer["cause"], answer["symptom"]) == ("broken", "out-of-memory")
@@ -165,74 +142,11 @@ def test_diagnose_gives_the_account_of_a_test_that_runs_out_of_memory(project):
     project.assert_replays(answer)
 
 
-def test_diagnose_gives_the_account_of_a_test_that_times_out(project):
+def test_diagnose_profiles_a_test_that_times_out(project):
     grid(project, body="time.sleep(0.02)")
     answer = project.diagnose("--", "-p", "timeout", "--timeout", "0.4")
     assert (answer["symptom"], answer["profile"]["loop"]["cases"]) == ("hang", 80)
     assert answer["profile"]["projected"]["seconds"] >= 1.2  # The last one was cut short.
-
-
-@pytest.mark.parametrize(
-    ("values", "cases"),
-    [
-        ("range(2, 20, 3)", 6),
-        ("[*SIZES, 9]", 4),
-        ("zip(SIZES, 'abcd')", 3),
-        ("enumerate(self.KINDS + ['z'])", 3),
-        ("product(*grid.values())", 6),
-        ("itertools.product(SIZES, repeat=2)", 9),
-        ("combinations(SIZES, 2)", 3),
-        ("grid.items()", 2),
-        ("twice", None),
-        ("load()", None),
-        ("circle", None),
-    ],
-)
-def test_cases_are_counted_from_the_source(values, cases):
-    source = f"""
-        SIZES = (1, 2, 3)
-        circle = ring
-        ring = circle
-        class Base:
-            KINDS = ["a", "b"]
-        class TestIt(Base):
-            def test_it(self):
-                grid = dict(size=SIZES, kind=self.KINDS)
-                twice = [1]
-                twice = twice * 2
-                for case in {values}: pass
-    """
-    (nest,) = finding.nests(
-        Scope(ast.parse(textwrap.dedent(source))).of_test("t.py::TestIt::test_it[x]")
-    )
-    assert nest.cases == cases
-
-
-@pytest.mark.parametrize(
-    ("start", "end", "encoding"),
-    [("\ufeff", "\r\n", "utf-8"), ("# coding: latin-1\n", "\n", "latin-1")],
-)
-def test_marking_keeps_a_file_as_it_is_saved(start, end, encoding):
-    source = f"{start}def test_it():{end}    for é in 'é', \\{end}  'ü': seen.append(é){end}"
-    source = source.encode(encoding)
-    marked = finding.marked(
-        source, finding.nests(Scope(ast.parse(source)).of_test("t.py::test_it"))
-    )
-    names = {"seen": [], finding.MARK: lambda *arguments: reversed(arguments[-1])}
-    exec(marked, names)
-    names["test_it"]()
-    assert (names["seen"], marked.count(b"\n")) == (["ü", "é"], source.count(b"\n"))
-
-
-@pytest.mark.parametrize("text", ["1.5G", "1,5 GB", "1536Mi", "1536 MiB"])
-def test_sizes(text):
-    assert parse_size(text) == 1536 * MIB
-
-
-@pytest.mark.parametrize("text", ["512", "0G", "lots", "1,000M", ""])
-def test_sizes_that_are_refused(text):
-    with pytest.raises(UsageError, match="not an amount of memory"):
-        parse_size(text)
 
 
 def test_an_interrupt_gives_what_was_measured(project, witness):

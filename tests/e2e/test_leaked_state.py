@@ -5,6 +5,7 @@ import shutil
 import textwrap
 
 import pytest
+from patches import added
 
 CULPRIT, VICTIM = "test_b.py::test_culprit", "test_z.py::test_victim"
 
@@ -310,13 +311,6 @@ def apply_and_run(project, answer):
     return project.pytest().returncode
 
 
-def added(answer):
-    lines = answer["fix"]["diff"].splitlines()
-    return [
-        line[1:].strip() for line in lines if line[:1] == "+" and line[:3] != "+++" and line[1:]
-    ]
-
-
 @pytest.mark.parametrize("kind", LEAKS)
 def test_each_kind_of_state(project, kind):
     module, name, is_fixable = LEAKS[kind]
@@ -444,7 +438,7 @@ def test_a_class_attribute_from_set_up_class(project):
     assert apply_and_run(project, answer) == 0
 
 
-def test_a_leaky_fixture_is_mended_itself(project):
+def test_a_leaky_fixture_is_fixed_itself(project):
     project.plant().write(
         test_b="""
         import pytest
@@ -472,11 +466,6 @@ def test_a_wide_fixtures_value(project):
     )
     answer = project.diagnose("--fix")
     assert (answer["state"][0]["name"], added(answer)) == ("cart (fixture)", ["@pytest.fixture"])
-
-
-def test_a_patch_that_was_never_stopped(project):
-    project.plant("mock.patch('state.seen', [1]).start()", imports="from unittest import mock")
-    assert added(project.diagnose("--fix"))[-1] == "request.addfinalizer(patcher.stop)"
 
 
 def test_a_brittle_test_gets_the_set_up_that_it_lacks(project):
@@ -538,23 +527,6 @@ def test_apply_keeps_encoding_line_ends_and_tabs(project):
         "os.environ['A'] = 'x'", "monkeypatch.setenv('A', 'x')"
     )
     assert (file.read_bytes(), file.stat().st_mode & 0o777) == (text.encode("latin-1"), 0o755)
-
-
-def test_apply_refuses_a_file_that_has_changed(tmp_path):
-    from whyred.core.code.patching import apply_fix, make_fix
-    from whyred.core.errors import UsageError
-
-    (tmp_path / "a.py").write_text("a")
-    (tmp_path / "b.py").write_text("edited")
-    fix = make_fix(
-        str(tmp_path), {"a.py": b"a", "b.py": b"b"}, {"a.py": b"A", "b.py": b"B"}, verified=True
-    )
-    with pytest.raises(UsageError, match=r"b\.py has changed"):
-        apply_fix(fix)
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {
-        "a.py": "a",
-        "b.py": "edited",
-    }
 
 
 def test_a_value_is_not_supplied_to_the_one_assertion_that_checks_it(project):
