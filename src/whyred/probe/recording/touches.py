@@ -101,7 +101,12 @@ class Touches(Instrument):
             if name and not (verb == "reads" and name.endswith(".py")):
                 line = self.own.line(frame)
                 self.counts[place := (line["path"], line["number"])] += 1
-                touch = {"test": self.test, "name": name, "verb": verb, "line": line}
+                touch: dict[str, Any] = {
+                    "test": self.test,
+                    "name": name,
+                    "verb": verb,
+                    "line": line,
+                }
                 self.found.append(touch := touch | {"ordinal": self.counts[place]})
                 self.on_touch(touch, frame)
 
