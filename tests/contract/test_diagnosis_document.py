@@ -8,7 +8,7 @@ import pytest
 
 from whyred.core.code.fix import Fix
 from whyred.diagnosis import model
-from whyred.diagnosis.document import read_document
+from whyred.diagnosis.document import decode_diagnosis
 from whyred.diagnosis.render.report import as_document
 from whyred.trials.model.conditions import Line
 from whyred.trials.model.processes import Descendant, Ending, Place
@@ -64,18 +64,18 @@ def test_the_json_has_the_released_keys_values_and_order():
 
 
 def test_a_released_document_is_read_without_loss():
-    assert as_released(msgspec.to_builtins(read_document(RELEASED))) == json.dumps(RELEASED)
+    assert as_released(msgspec.to_builtins(decode_diagnosis(RELEASED))) == json.dumps(RELEASED)
 
 
 @pytest.mark.parametrize("key", sorted(RELEASED.keys() - SMALLEST.keys()))
 def test_an_optional_key_may_be_missing(key):
-    document = read_document({name: value for name, value in RELEASED.items() if name != key})
+    document = decode_diagnosis({name: value for name, value in RELEASED.items() if name != key})
     assert document.test == SMALLEST["test"]
 
 
 def test_unknown_keys_and_partial_entries_are_accepted():
     entries = {key: [{"new": 1}] for key in ("rates", "contributors", "endings", "differences")}
-    document = read_document(
+    document = decode_diagnosis(
         SMALLEST | entries | {"format": 2, "group": 1, "state": [{"name": "x"}]}
     )
     assert document.root == ("race", "x")
@@ -83,4 +83,4 @@ def test_unknown_keys_and_partial_entries_are_accepted():
 
 @pytest.mark.parametrize("value", [None, [], {}, {"test": "t"}, SMALLEST | {"culprits": "t"}])
 def test_other_json_is_no_diagnosis(value):
-    assert read_document(value) is None
+    assert decode_diagnosis(value) is None

@@ -167,4 +167,4 @@ def test_quarantine(tmp_path):
 
 def test_diagnosis():
     old = stored("diagnosis.json")
-    assert like(old, as_json(document.read_document(old))) == old
+    assert like(old, as_json(document.decode_diagnosis(old))) == old

@@ -147,7 +147,7 @@ class DiagnosisDocument(Struct, frozen=True, kw_only=True):
         return self.cause, *sorted([*filter(None, places)] or self.culprits or [self.test])
 
 
-def read_document(value: Any) -> DiagnosisDocument | None:
+def decode_diagnosis(value: Any) -> DiagnosisDocument | None:
     """Decode parsed JSON, or return None if it is not a diagnosis."""
     try:
         return msgspec.convert(value, DiagnosisDocument)

@@ -25,7 +25,7 @@ from whyred.ci.history.schema import (
     tests,
 )
 from whyred.core.secrets.aliases import tagged
-from whyred.diagnosis.document import read_document
+from whyred.diagnosis.document import decode_diagnosis
 from whyred.reports.contents import Contents, Entry, Run, Summary
 
 MOST_KNOWN = 100_000
@@ -58,7 +58,7 @@ def add_file(store: Store, run: Run, contents: Contents, digest: str = "") -> bo
                 added |= new
     store.known_tests |= added
     for document in contents.diagnoses:
-        if (found := read_document(document)) and found.confirmed and "\0" not in found.test:
+        if (found := decode_diagnosis(document)) and found.confirmed and "\0" not in found.test:
             add_diagnosis(store, StoredDiagnosis.of(run, document))
     return True
 

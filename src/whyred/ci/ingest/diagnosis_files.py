@@ -5,7 +5,7 @@ from typing import Any
 
 from whyred.core.errors import UsageError
 from whyred.core.files import UNREADABLE
-from whyred.diagnosis.document import read_document
+from whyred.diagnosis.document import decode_diagnosis
 from whyred.reports import text
 from whyred.reports.signatures import storable_json
 from whyred.reports.sources import InputFile
@@ -27,5 +27,5 @@ def read_diagnoses(source: InputFile) -> list[dict[str, Any]]:
 
 
 def _is_confirmed(document: Any) -> bool:
-    found = read_document(document)
+    found = decode_diagnosis(document)
     return bool(found and found.confirmed)

@@ -13,7 +13,7 @@ from whyred.ci.history.schema import test_id
 from whyred.ci.triage.workflow import TriageEvidence
 from whyred.core import git
 from whyred.core.settings import parse_duration
-from whyred.diagnosis.document import DiagnosisDocument, read_document
+from whyred.diagnosis.document import DiagnosisDocument, decode_diagnosis
 from whyred.forge import ledger
 from whyred.forge.bot.assessment import assess
 from whyred.forge.bot.evidence import evidence_on
@@ -138,7 +138,7 @@ class BotContext:
             is_trusted = commit and (
                 commit == head or git.is_ancestor(self.mirror.path, commit, tip)
             )
-            if test not in found and is_trusted and (read := read_document(each.document)):
+            if test not in found and is_trusted and (read := decode_diagnosis(each.document)):
                 found[test] = read
         return found
 

@@ -17,7 +17,7 @@ from markupsafe import Markup
 from whyred.ci.triage import render
 from whyred.ci.triage.model import short
 from whyred.core.text import count, duration, percent, plain
-from whyred.diagnosis.document import read_document
+from whyred.diagnosis.document import decode_diagnosis
 from whyred.diagnosis.render import report
 from whyred.diagnosis.render.comment import headline
 from whyred.forge.bot.model import REVERT_CLASSES
@@ -73,7 +73,7 @@ def _templates() -> jinja2.Environment:
         "age": _age,
         "moment": lambda at: f"{datetime.fromtimestamp(min(at, 2**37), UTC):%Y-%m-%d %H:%M} UTC",
         "quoted": lambda text: quote(str(text), safe="", errors="replace"),
-        "as_diagnosis": read_document,
+        "as_diagnosis": decode_diagnosis,
         "headline": headline,
         "json": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
     }

@@ -12,7 +12,7 @@ from starlette.responses import JSONResponse, Response
 
 from whyred.ci.history.model import LARGEST_UPLOAD, Upload
 from whyred.core.files import UNREADABLE
-from whyred.diagnosis.document import read_document
+from whyred.diagnosis.document import decode_diagnosis
 from whyred.frontends.api.server import Site
 from whyred.frontends.web.access import body_of, check_uploader
 
@@ -59,7 +59,7 @@ def _column_values(upload: Upload) -> Iterator[str]:
         for entry in (entry for batch in upload.contents.unpacked() for entry in batch):
             yield entry.test
             yield from (part for each in entry.signatures for part in msgspec.structs.astuple(each))
-    elif (found := read_document(upload.diagnosis)) and found.confirmed:
+    elif (found := decode_diagnosis(upload.diagnosis)) and found.confirmed:
         yield found.test
     else:
         raise ValueError("it holds no confirmed diagnosis")
