@@ -1,3 +1,11 @@
 """The fixtures are in `support/`, which is on the path so that tests can import its helpers."""
 
-pytest_plugins = ["projects", "planted_secrets", "repositories", "forges", "fake_github", "stages"]
+pytest_plugins = [
+    "projects",
+    "simulation",
+    "planted_secrets",
+    "repositories",
+    "forges",
+    "fake_github",
+    "stages",
+]

@@ -41,6 +41,7 @@ def full_diagnosis():
         contributors=(model.Contributor("test_a.py::test_a", "threads", 3),),
         processes=(child,),
         endings=(Ending("failed", 1, 3, child), Ending("passed", 2, 3)),
+        confirmed=True,
     )
     return model.Diagnosis(
         "test_b.py::test_b",

@@ -497,4 +497,4 @@ def test_what_is_drawn_at_import_is_not_blamed_on_an_earlier_run(open_executor, 
     alone = executor.submit(Trial((victim,)))
     case = Case(executor, LoggedRun(victim, (), exact=False), alone, order_name="", quick=True)
     with pytest.raises(ByChance):
-        second_run.explain(case)
+        second_run.run_twice(case)

@@ -16,23 +16,6 @@ from whyred.trials.model.state import Change, Leak
 from whyred.trials.model.trial import Failure, Trial
 from whyred.trials.resources.servers.drift import ServerChanged
 
-Cause = Literal[
-    "polluted",
-    "brittle",
-    "second-run",
-    "import-time",
-    "accumulation",
-    "collision",
-    "hash-seed",
-    "random",
-    "clock",
-    "timezone",
-    "locale",
-    "race",
-    "broken",
-    "not-reproduced",
-    "inconclusive",
-]
 Stop = Literal["budget", "interrupt", "server"]
 STOPS = (OutOfBudget, KeyboardInterrupt, ServerChanged)  # Each ends a search with what it has.
 
@@ -94,7 +77,7 @@ class Contributor(Struct, frozen=True):
 
 
 class Verdict(Struct, frozen=True):
-    cause: Cause
+    cause: str
     failure: Failure | None = None
     culprits: Order = ()  # When inconclusive, the suspects that are left
     effects: tuple[Effect, ...] = ()  # The first is that of `culprits`; others are independent.
@@ -111,6 +94,7 @@ class Verdict(Struct, frozen=True):
     failing: Trial | None = None  # Shows the failure; without it, the victim alone does.
     processes: tuple[Descendant, ...] = ()
     endings: tuple[Ending, ...] = ()
+    confirmed: bool = False  # Only the engine sets this.
 
     @property
     def other_culprits(self) -> tuple[Order, ...]:
@@ -122,10 +106,6 @@ class Verdict(Struct, frozen=True):
         if self.failure and any(process.hung for process in self.processes):
             return "hang"
         return self.failure.symptom if self.failure else None
-
-    @property
-    def confirmed(self) -> bool:
-        return self.cause not in ("not-reproduced", "inconclusive")
 
 
 class Difference(Struct, frozen=True):

@@ -9,13 +9,14 @@ from msgspec.structs import replace
 from whyred.core.errors import UsageError
 from whyred.core.secrets.arguments import restored
 from whyred.core.settings import own_folder
-from whyred.diagnosis.causes import not_reproduced
+from whyred.diagnosis.engine import not_reproduced
 from whyred.diagnosis.engine.case import Case
+from whyred.diagnosis.engine.loop import checked_against_log, find_cause
 from whyred.diagnosis.engine.processes import follow_processes, recall_processes
 from whyred.diagnosis.engine.proof import plain_trial
-from whyred.diagnosis.engine.reasoning import checked_against_log, reach_verdict
 from whyred.diagnosis.fixes.verifier import PatchVerifier, name_the_state
 from whyred.diagnosis.model import STOPS, Diagnosis, Difference, Stop, Verdict, why_stopped
+from whyred.diagnosis.registry import CAUSES
 from whyred.diagnosis.scope import logged_files
 from whyred.performance.profile.single import TestProfiler
 from whyred.reports import Report, guess_victim, read_report, recall
@@ -40,7 +41,7 @@ def diagnose(
     fix: bool,
     cancel: Event | None = None,
 ) -> Diagnosis:
-    """`source` is a file from the failing run. Ctrl-C and the budget end it with the best lead."""
+    """Diagnose a test, or the failure in `source`. A stop ends it with the best lead."""
     report = read_report(source) if source else None
     if not (test or source):
         report, test = _last_run(setup)
@@ -61,14 +62,14 @@ def diagnose(
             told, alone = _open_case(executor, test, report)
             name = "the given order" if report else "the default order"
             case = Case(executor, told, alone, order_name=name, quick=quick)
-            case.lead = reach_verdict(case)
+            find_cause(case, CAUSES)
             follow_processes(case)
             verdict = case.lead
             if not verdict.confirmed:  # Whoever asks again wants new trials.
                 executor.forget_saved_trials()
             elif fix or not quick:
                 case.lead = verdict = checked_against_log(case, verdict)
-                _go_deeper(case, fix=fix)
+                _find_state_and_patch(case, fix=fix)
                 verdict = case.lead
             if not quick and _runs_out(verdict):
                 profiler = TestProfiler(executor, case.victim)
@@ -84,13 +85,13 @@ def diagnose(
                 verdict = case.lead
     if case:
         if verdict.cause == "not-reproduced":
-            verdict = replace(verdict, proof=not_reproduced.explain(case).proof)
+            verdict = replace(verdict, proof=not_reproduced.verdict(case).proof)
         not_reproduced.note_the_uncontrolled(case, verdict)
     local = executor.configuration.toolchain if case else Toolchain()
     return Diagnosis(
         test=told.victim if told else test or (report and guess_victim(report)) or "",
         verdict=checked_against_log(case, verdict) if case else verdict,
-        evidence=case.evidence if case else (),
+        evidence=case.log.rows if case else (),
         differences=tuple(_differences(report.toolchain, local)) if report else (),
         notes=(*(told.notes if told else ()), *(case.notes if case else ()), *executor.notes),
         logged=told.failure if told else None,
@@ -116,7 +117,7 @@ def with_fix_applied(diagnosis: Diagnosis) -> Diagnosis:
 
 
 def _last_run(setup: Setup) -> tuple[Report, str]:
-    """And its first failure, of those that failed it if there are any."""
+    """Return the last `whyred run`, and its first failure; one that blocked it, if any did."""
     path = own_folder(setup.project, make=False) / LAST_RUN
     hint = "name the test, or pass --from with the log of the failing run"
     if not path.exists():
@@ -140,7 +141,7 @@ def _as_it_ran(setup: Setup, report: Report) -> Setup:
 
 
 def _runs_out(verdict: Verdict) -> bool:
-    """Of time or of memory, by itself. A deadlock or a hung child is no matter of cost."""
+    """Check whether it runs out of time or memory by itself, which a deadlock does not."""
     failure = verdict.failure
     if not failure or verdict.cause not in ("broken", "inconclusive") or verdict.culprits:
         return False
@@ -149,12 +150,12 @@ def _runs_out(verdict: Verdict) -> bool:
     return failure.symptom in ("hang", "out-of-memory") and not is_stuck
 
 
-def _go_deeper(case: Case, *, fix: bool) -> None:
+def _find_state_and_patch(case: Case, *, fix: bool) -> None:
     if not case.lead.confirmed:
         return
     name_the_state(case)
     if fix and case.lead.effects:
-        PatchVerifier(case).mend()
+        PatchVerifier(case).find_patch()
     elif fix and case.lead.confirmed:
         case.note("There is no patch for this cause: the fix is a decision about your code.")
 

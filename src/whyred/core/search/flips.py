@@ -3,8 +3,10 @@
 from collections.abc import Callable, Generator, Hashable, Iterable
 from contextlib import closing
 from itertools import islice
+from math import ceil, log2
 from typing import TypeVar
 
+from whyred.core.search.odds import Risk
 from whyred.core.search.turns import in_turns
 
 V = TypeVar("V", bound=Hashable)
@@ -13,16 +15,22 @@ V = TypeVar("V", bound=Hashable)
 # It may run several at once, and closing it cancels those.
 Runs = Callable[[Iterable[V]], Generator[tuple[V, bool | None], None, None]]
 
-# Chance passes one check at most 1 time in 2 ** 14, so 16 checks keep below 1 in 1,000.
-REPEATS, MOST_CHECKS = 7, 2
+FEWEST_REPEATS, MOST_CHECKS = 7, 2
 
 
 class Unsteady(Exception):
     """The outcome changes while the factor stays the same."""
 
 
-def find_flip(values: Iterable[V], runs: Runs[V], passing: V | None = None) -> tuple[V, V] | None:
-    """The failing value and the passing one, each shown anew. Raises Unsteady.
+def repeats(risk: Risk) -> int:
+    """Return how often each side must repeat itself. Chance does so at most 1 time in 4 a pair."""
+    return max(FEWEST_REPEATS, ceil(-log2(risk.level) / 2))
+
+
+def find_flip(
+    values: Iterable[V], runs: Runs[V], risk: Risk, passing: V | None = None
+) -> tuple[V, V] | None:
+    """Return a failing and a passing value, each shown to repeat itself. Raises Unsteady.
 
     With `passing`, no other value may take its part.
     """
@@ -45,14 +53,16 @@ def find_flip(values: Iterable[V], runs: Runs[V], passing: V | None = None) -> t
                     break
             else:
                 return None
-        if (fickle := _fickle(found[True], found[False], runs)) is None:
+        unsteady = _unsteady_side(found[True], found[False], runs, repeats(risk))
+        risk.record(unsteady is None)
+        if unsteady is None:
             return found[True], found[False]
-        if found.pop(fickle) is passing:
+        if found.pop(unsteady) is passing:
             break
     raise Unsteady
 
 
-def _fickle(failing: V, passing: V, runs: Runs[V]) -> bool | None:
-    """Which side, if any, does not repeat itself. The passing side runs last."""
-    with closing(runs(list(islice(in_turns(failing, passing), 2 * REPEATS)))) as results:
+def _unsteady_side(failing: V, passing: V, runs: Runs[V], times: int) -> bool | None:
+    """Return True if the failing value does not repeat itself, and False for the passing one."""
+    with closing(runs(list(islice(in_turns(failing, passing), 2 * times)))) as results:
         return next((v == failing for v, failed in results if failed != (v == failing)), None)

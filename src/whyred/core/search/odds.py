@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from math import ceil, comb, exp, lgamma, log, log1p
 
-FALSE_CLAIMS = 0.001  # How often chance alone may pass `differs`, however long we look
+FALSE_CLAIMS = 0.001  # How often chance alone may pass any comparison in one diagnosis
 FALSE_CLEARANCES = 0.01  # How often an order that does reproduce may miss in all its tries
 CONFIDENCE, Z = 0.95, 1.96
 MOST_RUNS = 300  # In one comparison
@@ -34,21 +34,41 @@ class Tally:
         return self.hits / self.runs if self.runs else 0.0
 
 
-def differs(baseline: Tally, suspect: Tally) -> bool | None:
-    """Whether the suspect shows it more often than the baseline. None: more trials are needed.
+@dataclass
+class Risk:
+    """Divides FALSE_CLAIMS among however many comparisons it takes to reach a claim.
 
-    A sequential likelihood ratio test against the one common rate that fits both best. That ratio
-    is bounded by a martingale, so asking after every trial does not raise the error rate.
+    They get 1/2, 1/6, 1/12 and so on of it, which adds up to the whole.
+    """
+
+    passed: int = 0
+    failed: int = 0
+
+    @property
+    def level(self) -> float:
+        """How often chance alone may pass the next comparison."""
+        return FALSE_CLAIMS / ((self.failed + 1) * (self.failed + 2))
+
+    def record(self, passed: bool) -> None:
+        self.passed += passed
+        self.failed += not passed
+
+
+def differs(baseline: Tally, suspect: Tally, *, false_claims: float = FALSE_CLAIMS) -> bool | None:
+    """Return whether the suspect hits more often than the baseline, or None to ask for more runs.
+
+    It is a sequential likelihood ratio test against the one common rate that fits both best. That
+    ratio is bounded by a martingale, so asking after every trial does not raise the error rate.
     """
     clear_gap = suspect.rate > 2 * baseline.rate
-    if clear_gap and _evidence(baseline, suspect) >= -log(FALSE_CLAIMS):
+    if clear_gap and _evidence(baseline, suspect) >= -log(false_claims):
         return True
     hopeless = (baseline.hits >= 4 and not clear_gap) or (suspect.runs >= 40 and not suspect.hits)
     return False if hopeless or baseline.runs + suspect.runs >= MOST_RUNS else None
 
 
 def is_higher(low: Tally, high: Tally, false_claims: float) -> bool | None:
-    """The same test for any two rates. It gives up early on a gap too narrow to prove in time."""
+    """Apply the same test to any two rates, and give up early on a gap too narrow to prove."""
     evidence = _evidence(low, high)
     if high.rate > low.rate and evidence >= -log(false_claims):
         return True
@@ -58,7 +78,7 @@ def is_higher(low: Tally, high: Tally, false_claims: float) -> bool | None:
 
 
 def tail(seen: Tally, known: Tally) -> float:
-    """The chance of that many hits or more, at the rate that `known` only estimates."""
+    """Return the chance of that many hits or more, at the rate that `known` only estimates."""
     chances = (
         comb(seen.runs, hits) * exp(_beta(known.hits + hits, known.misses + seen.runs - hits))
         for hits in range(seen.hits, seen.runs + 1)
@@ -67,7 +87,7 @@ def tail(seen: Tally, known: Tally) -> float:
 
 
 def interval(tally: Tally) -> tuple[float, float]:
-    """Wilson's, for the true rate."""
+    """Return Wilson's confidence interval for the true rate."""
     spread = Z**2
     middle, size = tally.hits + spread / 2, tally.runs + spread
     reach = (spread * (tally.hits * (1 - tally.rate) + spread / 4)) ** 0.5
@@ -75,12 +95,12 @@ def interval(tally: Tally) -> tuple[float, float]:
 
 
 def runs_to_find(rate: float) -> int:
-    """After so many, something that happens at that rate has hardly ever been missed."""
+    """Return how many runs it takes to hardly ever miss something that happens at that rate."""
     return ceil(log(FALSE_CLEARANCES) / log1p(-rate))
 
 
 def runs_to_call_broken(may_vary: bool) -> tuple[int, int]:
-    """Failures in a row: the fewest that will do, and those wanted if there is time.
+    """Return the fewest failures in a row that will do, and those wanted if there is time.
 
     Chance must not give them to a test that passes half the time. One that uses random numbers,
     threads or processes is held to 3 times in 10 and, given time, to 1 in 10.
@@ -91,7 +111,7 @@ def runs_to_call_broken(may_vary: bool) -> tuple[int, int]:
 
 
 def tries_to_clear(known: Tally) -> int:
-    """How many misses in a row clear a candidate, given the record of an order that reproduces."""
+    """Return how many misses in a row clear a candidate, given the record of one that hits."""
     tries, chance = 0, 1.0
     while chance > FALSE_CLEARANCES and tries < MOST_RUNS:
         chance *= (known.misses + tries + 1) / (known.runs + tries + 2)
@@ -100,12 +120,12 @@ def tries_to_clear(known: Tally) -> int:
 
 
 def rate_ruled_out(runs: int) -> float:
-    """The lowest rate that would most likely have shown in this many runs."""
+    """Return the lowest rate that would most likely have shown in this many runs."""
     return float(1 - (1 - CONFIDENCE) ** (1 / runs))
 
 
 def _evidence(low: Tally, high: Tally) -> float:
-    """The logarithm of the likelihood ratio."""
+    """Return the logarithm of the likelihood ratio."""
     apart = _likelihood(low, low.hits == 0, STEADY_BASELINE)
     apart += _likelihood(high, high.misses == 0, STEADY_SUSPECT)
     counts, runs = (low.hits + high.hits, low.misses + high.misses), low.runs + high.runs
@@ -113,11 +133,11 @@ def _evidence(low: Tally, high: Tally) -> float:
 
 
 def _likelihood(tally: Tally, is_steady: bool, steady_chance: float) -> float:
-    """Its logarithm, when the rate is either the steady one or else anything at all."""
+    """Return the log-likelihood, when the rate is either the steady one or else anything at all."""
     anything = _beta(tally.hits, tally.misses) + log1p(-steady_chance)
     return log(steady_chance + exp(anything)) if is_steady else anything
 
 
 def _beta(hits: int, misses: int) -> float:
-    """The logarithm of one such sequence's chance, when any rate is as likely as any other."""
+    """Return the log of one such sequence's chance, when all rates are equally likely."""
     return lgamma(hits + 1) + lgamma(misses + 1) - lgamma(hits + misses + 2)

@@ -1,1 +1,1 @@
-"""A file for each cause. Each varies one thing and asks the inquiry for trials."""
+"""One module or folder for each cause. `whyred.diagnosis.registry` lists them."""

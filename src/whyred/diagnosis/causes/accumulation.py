@@ -4,12 +4,14 @@ import os
 import re
 from bisect import bisect_left
 from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 
 from whyred.core.ids import Order, function_of
 from whyred.diagnosis.engine import state
 from whyred.diagnosis.engine.case import Case, ForksMislead, Unproved
+from whyred.diagnosis.engine.cause import INDICATED, Cause, Claim, Estimate, Search
 from whyred.diagnosis.engine.order_search import OrderSearch, fails_like
 from whyred.diagnosis.engine.proof import Proof, prove
 from whyred.diagnosis.model import Contributor, Verdict
@@ -17,7 +19,6 @@ from whyred.trials.model.conditions import Ballast, Conditions, Consumable, amou
 from whyred.trials.model.records import Gauge
 from whyred.trials.model.state import Change, Frame, Leak, Write
 from whyred.trials.model.trial import Failure, Trial
-from whyred.trials.replays import replay_command
 
 # Threads first, since each also takes memory
 EXHAUSTED: dict[Consumable, str] = {
@@ -31,19 +32,27 @@ MOST_TRACED = 5
 AFTER = "after the contributors"
 
 
-def is_exhaustion(failure: Failure) -> bool:
-    return bool(_suggested(failure)) or failure.ending == "SIGKILL"
+def searches(case: Case) -> list[Search]:
+    def estimate() -> Estimate | None:
+        if not (found := case.failing_order) or len(found.cleared + found.suspects) < 2:
+            return None
+        is_exhaustion = _suggested(found.failure) or found.failure.ending == "SIGKILL"
+        return Estimate(INDICATED) if is_exhaustion or case.needs_many_tests else None
+
+    return [Search(estimate, lambda: _measure(case))]
 
 
-def explain(case: Case, order: Order, failure: Failure) -> Verdict | None:
-    """`order` makes the victim fail."""
+def _measure(case: Case) -> Claim | None:
+    assert case.failing_order
+    cleared, suspects, failure, pool = case.failing_order
+    # All of the given order runs, so that every contributor is ranked.
+    order = pool if pool == case.before else cleared + suspects
     trial = Trial((*order, case.victim), record="gauges")
     gauges = case.run("measuring what tests leave", trial).gauges
     for resource in dict.fromkeys([*_suggested(failure), *EXHAUSTED]):
-        if resource in gauges:
-            search = _Search(case, order, failure, resource, gauges[resource])
-            if verdict := search.explain():
-                return verdict
+        gauge = gauges.get(resource)
+        if gauge and (claim := _Contributors(case, order, failure, resource, gauge).claim()):
+            return claim
     return None
 
 
@@ -52,7 +61,9 @@ def _suggested(failure: Failure) -> list[Consumable]:
     return [name for name, words in EXHAUSTED.items() if re.search(words, text, re.I)]
 
 
-class _Search:
+class _Contributors:
+    """Finds the fewest tests that together use up enough of one resource."""
+
     def __init__(
         self, case: Case, order: Order, failure: Failure, resource: Consumable, gauge: Gauge
     ) -> None:
@@ -62,7 +73,7 @@ class _Search:
         places = [n for n, added in enumerate(gauge.added) if added >= SMALLEST[resource]]
         self.ranked = sorted(places, key=lambda place: -gauge.added[place])
 
-    def explain(self) -> Verdict | None:
+    def claim(self) -> Claim | None:
         case, ranked = self.case, self.ranked
         if len(ranked) < 2 or not self._are_enough(len(ranked)):
             return None
@@ -80,21 +91,19 @@ class _Search:
             for place in ranked
             if (added := self.gauge.added[place]) >= least
         ]
-        case.lead = Verdict(
-            "accumulation",
+        verdict = Verdict(
+            CAUSE.name,
             proof.outcome.failure,
             self._largest(fewest),
             proof=f"alone: passes {proof.without.misses} of {proof.without.runs}. After "
             f"{count} of those tests: fails {proof.after.hits} of {proof.after.runs}; {fewest} are "
             f"enough. Alone, with {amount_in_words(self.resource, ballast)} used up by whyred in "
             "their place: fails the same way. Confirmed in fresh processes.",
-            replay=replay_command(case.executor, proof.trial),
             contributors=tuple(contributors),
             failing=proof.trial,
         )
-        if not case.quick:
-            self._name_the_leak(proof, contributors)
-        return case.lead
+        explain = None if case.quick else partial(self._name_the_leak, proof, contributors)
+        return Claim(verdict, proof.trial, explain)
 
     def _largest(self, count: int) -> Order:
         return tuple(self.order[place] for place in sorted(self.ranked[:count]))
@@ -108,11 +117,11 @@ class _Search:
         return None
 
     def _ballast(self, count: int) -> int | None:
-        """An amount that does the same with no test before the victim, so that any tests would."""
+        """Return an amount that fails the victim alone, which shows that any tests would do."""
         for places in dict.fromkeys([tuple(self.ranked[:count]), tuple(self.ranked)]):
             amount = sum(self.gauge.added[place] for place in places)
             trial = Trial((self.case.victim,), Conditions(ballast=Ballast(self.resource, amount)))
-            runs = self.case.race("alone, with the resource used up", [trial] * 2)
+            runs = self.case.run_all("alone, with the resource used up", [trial] * 2)
             if all(self.search.hit(outcome) for _, outcome in list(runs)):
                 return amount
         return None
@@ -132,16 +141,21 @@ class _Search:
         if allocations:
             line, example = allocations[0].line, allocations[0].example
             name = f"thread {example}" if resource == "threads" else resource
-            after += (
-                f", such as {os.path.basename(example)}"
-                if example and resource == "open files"
-                else ""
-            )
+            if example and resource == "open files":
+                after += f", such as {os.path.basename(example)}"
             change = replace(leak.change, name=name, after=after)
             leak = Leak(change, leak.culprit, Write((Frame(line.path, line.number),)), line.code)
-        case.lead = replace(case.lead, leaks=(leak,))
+        case.amend(leaks=(leak,))
         if resource != "threads":
             holders = state.locate_holders(case, proof.effect(self.failure))
-            case.lead = replace(case.lead, leaks=(leak, *holders))
+            case.amend(leaks=(leak, *holders))
             if not holders:
                 case.note(f"No Python object that we can reach holds the {resource}.")
+
+
+CAUSE = Cause(
+    "accumulation",
+    "{fails} because many earlier tests each leak a little.",
+    "release what that line takes, then run the replay",
+    searches,
+)

@@ -2,47 +2,59 @@
 
 from contextlib import closing
 from itertools import repeat
+from math import inf
 
 from whyred.core.ids import file_of
 from whyred.core.search.odds import CONFIDENCE, rate_ruled_out, runs_to_call_broken
-from whyred.diagnosis.causes.brittle import replay_alone
 from whyred.diagnosis.engine.case import ALONE, ByChance, Case, Unproved
+from whyred.diagnosis.engine.cause import REMOTE, Cause, Claim, Estimate, Search
 from whyred.diagnosis.engine.clues import may_vary_by_itself
 from whyred.diagnosis.engine.order_search import fails_like
+from whyred.diagnosis.engine.proof import alone_trial
 from whyred.diagnosis.model import Verdict
 from whyred.trials.model.conditions import Conditions
-from whyred.trials.model.trial import Failure, Trial
-
-IMPORTED_RUNS = 2
+from whyred.trials.model.trial import Trial
 
 
-def explain(case: Case, failure: Failure) -> Verdict:
-    """To be called once nothing has made it pass. Raises Unproved if that could be chance."""
-    if servers := case.executor.servers.used_by.get(case.victim):
+def searches(case: Case) -> list[Search]:
+    last_resort = Estimate(REMOTE, inf)
+    return [Search(lambda: last_resort if case.fails_alone else None, lambda: _rule_out_luck(case))]
+
+
+def _rule_out_luck(case: Case) -> Claim:
+    victim, failure, log = case.victim, case.failure, case.log
+    assert failure
+    if servers := case.executor.servers.used_by.get(victim):
         raise Unproved(
             f"It failed in every trial, but it uses {' and '.join(servers)}, whose contents we "
             "cannot put back. It may fail on what earlier runs have left there."
         )
     fewest, wanted = runs_to_call_broken(may_vary_by_itself(case.footprint))
-    victim = case.victim
     # Forks after collection share what was drawn at import, so these collect anew.
-    trial = Trial((victim,), Conditions(files=(file_of(victim),)), "imported")
-    more = max(wanted - case.runs, IMPORTED_RUNS)
-    trials = case.for_a_share(0.05, repeat(trial, more), max(fewest - case.runs, 0))
-    with closing(case.race(ALONE, trials)) as results:
+    trials = repeat(
+        Trial((victim,), Conditions(files=(file_of(victim),)), "imported"), wanted - log.runs
+    )
+    with closing(case.run_all(ALONE, case.allowance.in_time(trials, fewest - log.runs))) as results:
         for _, outcome in results:
             if outcome.passed:
-                case.saw_by_chance(failure)
-                raise ByChance(f"It failed in nearly all of {case.runs} trials, but not in all.")
+                raise ByChance(f"It failed in nearly all of {log.runs} trials, but not in all.")
             if outcome.failure and not fails_like(failure)(outcome):
                 case.note("It does not always fail in the same way.")
-    if passes := case.passes:
-        raise Unproved(f"It passed in only {passes} of {case.runs} trials, for no proved reason.")
-    return Verdict(
-        "broken",
-        failure,
-        proof=f"It passed in none of {case.runs} trials, so with {CONFIDENCE:.0%} confidence "
-        f"it passes by chance in less than {rate_ruled_out(case.runs) * 100:.2g}% of runs. "
-        f"{case.varied}",
-        replay=replay_alone(case, failure),
+    if log.passes:
+        raise Unproved(
+            f"It passed in only {log.passes} of {log.runs} trials, for no proved reason."
+        )
+    proof = (
+        f"It passed in none of {log.runs} trials, so with {CONFIDENCE:.0%} confidence it passes by "
+        f"chance in less than {rate_ruled_out(log.runs) * 100:.2g}% of runs. {log.summary}"
     )
+    return Claim(Verdict(CAUSE.name, failure, proof=proof), alone_trial(case))
+
+
+CAUSE = Cause(
+    "broken",
+    "is broken: it {fails} whatever we vary.",
+    "debug it as any other failure",
+    searches,
+    needs=frozenset(),
+)

@@ -2,45 +2,72 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time, timedelta
+from functools import partial
 from itertools import islice
 
 from whyred.diagnosis.engine import lines, moments
-from whyred.diagnosis.engine import sweep as factor
 from whyred.diagnosis.engine.case import Case
+from whyred.diagnosis.engine.cause import (
+    POSSIBLE,
+    Cause,
+    Claim,
+    Dimension,
+    Estimate,
+    Search,
+    ValueRequest,
+)
 from whyred.diagnosis.engine.clues import uses
-from whyred.diagnosis.model import Factor, Verdict
-from whyred.trials.model.conditions import Clock, Conditions
-from whyred.trials.model.trial import Failure
+from whyred.diagnosis.engine.moments import at
+from whyred.diagnosis.engine.sweep import Sweep, sweeps
+from whyred.diagnosis.model import Factor
+from whyred.trials.model.conditions import Conditions
 
 EXPERIMENT = "at other dates and times"
 MOST_CROSSINGS = 8
 FEW = ("on an ordinary day", "on a 31st, before a shorter month", "on the last day of a year")
+OTHER_DAYS = ("on a Monday", "on a Sunday", "in January", "in July", "at that time of day")
 
 
-def explain(case: Case, failure: Failure | None, likely: bool) -> Verdict | None:
+def searches(case: Case) -> list[Search]:
+    def estimate_crossing() -> Estimate | None:
+        is_possible = case.log.passes and uses(case.footprint, "clock")
+        return Estimate(POSSIBLE, 25, "imported") if is_possible else None
+
+    return [
+        *sweeps(case, DIMENSION, _sweep, is_hinted=bool(case.hint.clock)),
+        Search(estimate_crossing, lambda: _cross_a_boundary(case)),
+    ]
+
+
+def _values(request: ValueRequest) -> list[Conditions]:
+    today = date.today()
+    if not request.is_failing:
+        return list(map(at, _moments(datetime.combine(today, time(12)), thorough=True, ahead=True)))
+    # Either today is special, or something has expired, or the test suits only some days.
+    past = (moment for moment, _ in moments.far_off(today, ahead=False))
+    others = (moment for moment, words in moments.calendar(today) if words in OTHER_DAYS)
+    ahead = (moment for moment, _ in moments.far_off(today, ahead=True))
+    return list(map(at, [moments.ordinary(today), *past, *reversed(list(others)), *ahead]))
+
+
+def _sweep(case: Case, thorough: bool) -> Claim | None:
     now = datetime.now().replace(microsecond=0)
-    kinds = moments_around(now, likely=likely, ahead=not failure or case.is_unsteady)
-    sweep = factor.Sweep(case, failure, EXPERIMENT)
+    kinds = _moments(now, thorough=thorough, ahead=not case.failure or case.is_unsteady)
+    sweep = Sweep(case, EXPERIMENT)
     values = sorted(map(at, kinds), key=lambda each: each.clock != case.hint.clock)
-    if not (flip := sweep.find(values, 0.15 if likely else factor.GLANCE)):
+    if not (flip := sweep.find(values)):
         return None
     fails, passes = (_moment(trial.conditions) for trial in (flip.failing, flip.passing))
-    why = f"It fails {kinds[fails]}."
-    if change := _lasting_change(sweep, fails, passes):
-        if uses(case.footprint, "other clocks") or "process" in case.footprint.started:
-            case.note(
-                "Its outcome changes once the clock is far enough off, but it also sees clocks "
-                "that we cannot shift, such as a file's time, so that proves nothing."
-            )
-            return None
-        why = change
-    factor.verdict(case, "clock", flip, Factor("clock", str(fails), str(passes)), why=why)
-    return lines.by_switching(case, flip)
-
-
-def at(moment: datetime, zone: str | None = None, crossing: int = 0) -> Conditions:
-    return Conditions(clock=Clock(moment.isoformat(), crossing), zone=zone)
+    change = _lasting_change(sweep, fails, passes)
+    if change and (uses(case.footprint, "other clocks") or "process" in case.footprint.started):
+        case.note(
+            "Its outcome changes once the clock is far enough off, but it also sees clocks "
+            "that we cannot shift, such as a file's time, so that proves nothing."
+        )
+        return None
+    factor, why = Factor("clock", str(fails), str(passes)), change or f"It fails {kinds[fails]}."
+    return flip.claim(CAUSE.name, factor, why=why, explain=partial(lines.by_switching, case, flip))
 
 
 def _moment(conditions: Conditions) -> datetime:
@@ -48,11 +75,12 @@ def _moment(conditions: Conditions) -> datetime:
     return datetime.fromisoformat(conditions.clock.at)
 
 
-def moments_around(now: datetime, *, likely: bool, ahead: bool) -> dict[datetime, str]:
+def _moments(now: datetime, *, thorough: bool, ahead: bool) -> dict[datetime, str]:
+    """Return the moments to try, each with its kind in words."""
     today = now.date()
     found: Iterable[tuple[datetime, str]] = moments.calendar(today)
     far = moments.far_off(today, ahead=ahead)
-    if likely:
+    if thorough:
         changes = (pair for zone in moments.CHANGES for pair in moments.clock_changes(today, zone))
         found = [*found, *changes, *far]
     else:
@@ -63,8 +91,8 @@ def moments_around(now: datetime, *, likely: bool, ahead: bool) -> dict[datetime
     return kinds
 
 
-def _lasting_change(sweep: factor.Sweep, fails: datetime, passes: datetime) -> str | None:
-    """In words, if the two lie either side of one date, and not on different kinds of day."""
+def _lasting_change(sweep: Sweep, fails: datetime, passes: datetime) -> str | None:
+    """Describe the date on which the outcome changes for good, if one lies between the two."""
     (early, late), later_fails = sorted([fails, passes]), fails > passes
     beyond = [moments.ordinary((late + timedelta(days)).date()) for days in (0, 130, 400)]
     before = [moments.ordinary((early - timedelta(days)).date()) for days in (200, 500)]
@@ -76,27 +104,43 @@ def _lasting_change(sweep: factor.Sweep, fails: datetime, passes: datetime) -> s
         return sweep.fails(at(day)) is later_fails
 
     first = days[bisect_left(days, True, hi=len(days) - 1, key=is_changed)]
-    since = ", and on some earlier dates" * any(map(is_changed, before))
+    since = ", and on some earlier dates" if any(map(is_changed, before)) else ""
     return f"It {'fails' if later_fails else 'passes'} from {first.date()} on{since}."
 
 
-def explain_crossing(case: Case, failure: Failure | None) -> Verdict | None:
+def _cross_a_boundary(case: Case) -> Claim | None:
     """Two reads of the clock can lie either side of midnight, or just of a second."""
-    sweep = factor.Sweep(case, failure, EXPERIMENT)
+    sweep = Sweep(case, EXPERIMENT)
     boundaries = moments.boundaries(date.today())
     midway = boundaries["a second"].replace(microsecond=500_000)
     reads = case.run(EXPERIMENT, sweep.trial(at(midway))).clock_reads
-    for read in case.for_a_share(0.05, range(2, min(reads, MOST_CROSSINGS) + 1)):
+    for read in case.allowance.in_time(range(2, min(reads, MOST_CROSSINGS) + 1)):
         if not sweep.fails(at(boundaries["a year"], crossing=read)):
             continue
         # The control is held and let go just the same, with no boundary there.
         kinds = {at(moment, crossing=read): words for words, moment in boundaries.items()}
-        if flip := sweep.find([at(midway, crossing=read), *kinds], 0.05, len(kinds) + 1):
-            fails = _moment(flip.failing.conditions)
-            if fails == midway:
-                continue
-            found = Factor("clock", f"reaching {fails} at its read number {read}", str(midway))
+        flip = sweep.find([at(midway, crossing=read), *kinds], len(kinds) + 1)
+        if flip and (fails := _moment(flip.failing.conditions)) != midway:
+            factor = Factor("clock", f"reaching {fails} at its read number {read}", str(midway))
             why = f"It fails when {kinds[at(fails, crossing=read)]} ends between two reads."
-            factor.verdict(case, "clock", flip, found, why=why)
-            return lines.by_switching(case, flip, [at(fails - timedelta(seconds=0.9))])
+            explain = partial(lines.by_switching, case, flip, [at(fails - timedelta(seconds=0.9))])
+            return flip.claim(CAUSE.name, factor, why=why, explain=explain)
     return None
+
+
+DIMENSION = Dimension(
+    "dates and times",
+    _values,
+    lambda footprint: uses(footprint, "clock"),
+    varies_by_itself=True,
+    on_all_tests=1,
+    may_set_late=True,
+)
+CAUSE = Cause(
+    "clock",
+    "{fails} at some dates or times.",
+    "make the code right at that moment, or fix the test's clock; then run the replay",
+    searches,
+    yields_to=("polluted",),
+    dimension=DIMENSION,
+)

@@ -1,17 +1,20 @@
 """The victim flips with the seed of its random numbers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
+from functools import partial
 from itertools import chain
 
-from whyred.core.search.odds import runs_to_find
+from whyred.core.search.odds import runs_to_call_broken, runs_to_find
 from whyred.diagnosis.engine import lines
-from whyred.diagnosis.engine import sweep as factor
 from whyred.diagnosis.engine.case import Case
+from whyred.diagnosis.engine.cause import Cause, Claim, Dimension
 from whyred.diagnosis.engine.clues import uses
-from whyred.diagnosis.model import Factor, Verdict
+from whyred.diagnosis.engine.sweep import Sweep, sweeps
+from whyred.diagnosis.model import Factor
+from whyred.trials.executor import TrialExecutor
 from whyred.trials.model.conditions import Conditions
-from whyred.trials.model.trial import Failure, Trial
+from whyred.trials.model.trial import Trial
 
 EXPERIMENT = "with other random seeds"
 FEW, SOME, MANY = 8, runs_to_find(1 / 20), runs_to_find(1 / 100)
@@ -19,39 +22,62 @@ IN_FORKS, IN_FORKS_IF_KNOWN = runs_to_find(1 / 200), runs_to_find(1 / 2000)
 MORE_CURES = 5
 
 
-def explain(case: Case, failure: Failure | None, likely: bool) -> Verdict | None:
-    # pytest-randomly reseeds before each test, so its own seed must vary with ours.
-    reseeds = "randomly" in (case.executor.configuration.toolchain.plugins or {})
+def _reseeds(executor: TrialExecutor) -> bool:
+    """pytest-randomly reseeds before each test, so its own seed must vary with ours."""
+    return "randomly" in (executor.configuration.toolchain.plugins or {})
 
-    def seeded(seed: int) -> Conditions:
-        return Conditions(random_seed=seed, randomly_seed=seed if reseeds else None)
 
-    sweep = factor.Sweep(case, failure, EXPERIMENT)
-    if not likely:
-        flip = sweep.find(map(seeded, range(FEW)), factor.GLANCE)
-    elif not case.passes:
-        flip = sweep.find(map(seeded, range(SOME)), 0.15)
-    else:
-        can_fork = case.executor.forks_after_collection and not reseeds
-        rare = _in_forks(case, sweep, failure) if can_fork else range(SOME, MANY)
-        flip = sweep.find(map(seeded, chain(range(FEW), rare, range(FEW, SOME))), 0.35)
-    if not flip:
+def _seeded(executor: TrialExecutor, seeds: Iterable[int]) -> Iterator[Conditions]:
+    reseeds = _reseeds(executor)
+    return (Conditions(random_seed=n, randomly_seed=n if reseeds else None) for n in seeds)
+
+
+def _sweep(case: Case, thorough: bool) -> Claim | None:
+    executor, sweep = case.executor, Sweep(case, EXPERIMENT)
+    seeds: Iterable[int] = range(SOME if thorough else FEW)
+    if case.screening == "no change":
+        seeds = range(SOME, SOME + runs_to_call_broken(may_vary=True)[1] - case.log.runs)
+    elif thorough and case.log.passes:
+        can_fork = executor.forks_after_collection and not _reseeds(executor)
+        rare = _in_forks(case, sweep) if can_fork else range(SOME, MANY)
+        seeds = chain(range(FEW), rare, range(FEW, SOME))
+    if not (flip := sweep.find(_seeded(executor, seeds))):
         return None
     fails, passes = (str(trial.conditions.random_seed) for trial in (flip.failing, flip.passing))
-    name = "--randomly-seed" if flip.replay.plain else "random seed"
-    factor.verdict(case, "random", flip, Factor(name, fails, passes))
-    return lines.by_switching(case, flip, [seeded(MANY + n) for n in range(MORE_CURES)])
+    factor = Factor("--randomly-seed" if flip.red.plain else "random seed", fails, passes)
+    cures = list(_seeded(executor, range(MANY, MANY + MORE_CURES)))
+    return flip.claim(CAUSE.name, factor, explain=partial(lines.by_switching, case, flip, cures))
 
 
-def _in_forks(case: Case, sweep: factor.Sweep, failure: Failure | None) -> Iterator[int]:
-    """A failing seed, from forks after collection: far quicker, but blind to draws at import."""
+def _in_forks(case: Case, sweep: Sweep) -> Iterator[int]:
+    """Look for a failing seed in forks after collection: quick, but blind to draws at import."""
     if any(map(sweep.hit, sweep.outcomes.values())):
         return
-    count = IN_FORKS_IF_KNOWN if failure or case.logged else IN_FORKS
+    count = IN_FORKS_IF_KNOWN if case.failure or case.logged else IN_FORKS
     count = count if uses(case.footprint, "random") else SOME
-    seeds = case.for_a_share(0.25, range(SOME, SOME + count))
-    trials = (Trial((case.victim,), Conditions(random_seed=seed)) for seed in seeds)
-    with closing(case.race(EXPERIMENT, trials)) as results:
+    # Leave some of the turn for seeds that are set before imports.
+    count = min(count, case.allowance.trials_in_turn("collected") * 3 // 4)
+    trials = (Trial((case.victim,), Conditions(random_seed=SOME + n)) for n in range(count))
+    with closing(case.run_all(EXPERIMENT, case.allowance.in_time(trials))) as results:
         found = next((t.conditions.random_seed for t, o in results if sweep.hit(o)), None)
     if found:
         yield found
+
+
+DIMENSION = Dimension(
+    "random seeds",
+    lambda request: list(_seeded(request.executor, request.seeds)),
+    lambda footprint: uses(footprint, "random"),
+    varies_by_itself=True,
+    is_a_draw=True,
+    on_all_tests=3,
+    start="collected",
+)
+CAUSE = Cause(
+    "random",
+    "{fails} with some random numbers.",
+    "make the code right for any value, or seed the test; then run the replay",
+    lambda case: sweeps(case, DIMENSION, _sweep, is_hinted=case.hint.random_seed is not None),
+    yields_to=("polluted",),
+    dimension=DIMENSION,
+)

@@ -1,1 +1,1 @@
-"""Why does this test fail?"""
+"""Choose experiments, and prove what they suggest. The causes are plug-ins; see `cause.py`."""

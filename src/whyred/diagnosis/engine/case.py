@@ -1,27 +1,31 @@
-"""One victim's case: what we were told, the evidence so far, and the best lead."""
+"""One victim's case: what we were told, what the trials have shown, and the best lead."""
 
-import re
-import time
-from collections import Counter, defaultdict
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable
 from contextlib import closing, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, Literal, NamedTuple
+
+from msgspec.structs import replace
 
 from whyred.core.ids import Order
+from whyred.diagnosis.engine.allowance import Allowance
+from whyred.diagnosis.engine.evidence import TrialLog
+from whyred.diagnosis.engine.logged import resembles
 from whyred.diagnosis.engine.ranking import rank
-from whyred.diagnosis.model import Evidence, Finding, Verdict
-from whyred.reports.model import LoggedFailure, LoggedRun
+from whyred.diagnosis.model import Finding, Verdict
+from whyred.reports.model import LoggedRun
 from whyred.trials.executor import Pending, TrialExecutor
 from whyred.trials.model.conditions import Conditions
 from whyred.trials.model.records import Footprint
-from whyred.trials.model.trial import Failure, Outcome, Trial, steady_part
+from whyred.trials.model.trial import Failure, Outcome, Trial
 from whyred.trials.resources.servers.drift import ServerChanged
 
-T = TypeVar("T")
 ALONE, ALONE_FRESH = "alone", "alone, in a fresh process"
-RESERVE = 0.12  # Of the budget, kept for proving what a search finds at its very end
+NO_LEAD = Verdict("inconclusive", proof="No order was run to its end.")
+
+# What varying all conditions at once did to a victim that fails alone; see `screening.py`.
+Screening = Literal["no change", "other message", "other outcome", "passed"]
 
 
 class Unproved(Exception):
@@ -29,11 +33,20 @@ class Unproved(Exception):
 
 
 class ByChance(Unproved):
-    """It both passes and fails in the same order."""
+    """The victim both passes and fails in the same order."""
 
 
 class ForksMislead(Exception):
     """Fresh processes do not do what forks did."""
+
+
+class FailingOrder(NamedTuple):
+    """The victim fails after `cleared + suspects`, but not after `cleared` alone."""
+
+    cleared: Order
+    suspects: Order
+    failure: Failure
+    pool: Order  # The tests from which those were picked
 
 
 class Case:
@@ -46,120 +59,123 @@ class Case:
         order_name: str,
         quick: bool,
     ):
-        self.executor, self.quick = executor, quick
-        self.victim, self.before, self.logged = told.victim, told.before, told.failure
-        self.order_name = order_name
-        self.later = told.later
-        self.findings: list[Finding] = []
-        self.contradictions = 0  # Fresh runs that did not do what forks had done
-        self.hint = Conditions()  # Under which a hunt saw it fail
+        """`alone` is a plain `pytest VICTIM` that is already running."""
+        self.executor, self.quick, self.order_name = executor, quick, order_name
+        self.victim, self.before, self.later = told.victim, told.before, told.later
+        self.logged = told.failure
         self.is_parallel = told.parallel or "-n0" in executor.configuration.flags  # The failing run
-        self.is_unsteady = False  # Whether it has both passed and failed with nothing varied
-        self.may_follow = True  # Whether following its processes leaves its outcome as it is
-        self.failures: dict[str, set[Failure]] = defaultdict(set)  # By experiment
-        self.endings: dict[str, Counter[str]] = defaultdict(Counter)
+        self.hint = Conditions()  # Under which a hunt saw it fail
+        self.allowance, self.log = Allowance(executor, told.victim), TrialLog()
+        self.lead = NO_LEAD
+        self.findings: list[Finding] = []
         self.notes: list[str] = []
-        self.lead = Verdict("inconclusive", proof="No order was run to its end.")
-        self.baseline: list[Outcome] = []  # Of the victim alone, with the whole suite collected
-        self.harmless = set[int]()  # Hashes of the long orders after which the victim has passed
+        self.contradictions = 0  # Fresh runs that did not do what forks had done
+        self.may_follow = True  # Whether following its processes leaves its outcome as it is
         self._alone = alone
         self._traced: Pending | None = None
+        self.start_over()
+
+    def start_over(self) -> None:
+        """Forget what forks have shown."""
+        self.baseline: list[Outcome] = []  # Of the victim alone, with the whole suite collected
+        self.failure: Failure | None = None  # With no test before it, always or at times
+        self.is_unsteady = False  # Whether it has both passed and failed with nothing varied
+        self.chance = ""  # Why no order can be blamed, once it is known to fail by chance
+        self.screening: Screening | None = None
+        self.failing_order: FailingOrder | None = None
+        self.needs_many_tests = False  # Whether no small part of that order is enough
+        self.harmless = set[int]()  # Hashes of the long orders after which the victim has passed
 
     @property
     def others(self) -> Order:
         return tuple(test for test in self.executor.suite.tests if test != self.victim)
 
-    @cached_property
-    def alone(self) -> Outcome:
-        """Of a plain `pytest VICTIM`."""
-        if self._alone.stop.is_set():
-            self._alone = self.executor.submit(self._alone.trial)
-        return self.count(ALONE_FRESH, self._alone.outcome())
+    @property
+    def passes_alone(self) -> bool:
+        return self.baseline[0].passed and not self.chance
 
     @property
-    def solo(self) -> Trial:
-        """The victim alone, for `baseline`."""
-        follows = self.may_follow and "process" in self.footprint.started
-        return Trial((self.victim,), family="exact" if follows else None)
-
-    @property
-    def seconds_alone(self) -> float:
-        return self.executor.runner.limits.longest.get(self.victim, 0.0)
-
-    @property
-    def is_short_of_time(self) -> bool:
-        """Whether one more brief experiment could leave none for the verdict."""
-        return (
-            self.executor.budget.left
-            < RESERVE * self.executor.budget.seconds + 3 * self.seconds_alone
-        )
+    def fails_alone(self) -> bool:
+        return bool(self.baseline[0].failure) and not self.chance
 
     @property
     def forks_disagree(self) -> bool:
         return {"passed", "failed"} <= {outcome.status for outcome in self.baseline}
+
+    @cached_property
+    def alone(self) -> Outcome:
+        """Wait for the outcome of a plain `pytest VICTIM`."""
+        if self._alone.stop.is_set():
+            self._alone = self.executor.submit(self._alone.trial)
+        return self.wait(ALONE_FRESH, self._alone)
+
+    @property
+    def known_alone(self) -> Outcome | None:
+        return vars(self).get("alone")
+
+    @property
+    def solo(self) -> Trial:
+        """The trial that adds to `baseline`."""
+        follows = self.may_follow and "process" in self.footprint.started
+        return Trial((self.victim,), family="exact" if follows else None)
 
     def begin_footprint(self) -> None:
         self._traced = self.executor.submit(Trial((self.victim,), footprint=True))
 
     @cached_property
     def footprint(self) -> Footprint:
+        """What the victim calls and starts while it runs, which leaves out its imports."""
         if not self._traced or self._traced.stop.is_set():
             self.begin_footprint()
         assert self._traced
-        return self.count("alone, traced", self._traced.outcome()).footprint or Footprint()
+        return self.wait("alone, traced", self._traced).footprint or Footprint()
 
     @property
     def known_footprint(self) -> Footprint | None:
-        """Without a further trial."""
         return vars(self).get("footprint")
 
     def ranked(self, candidates: Order) -> Order:
         return rank(candidates, self.victim, self.footprint, self.executor.suite.mentions)
 
     def run(self, experiment: str, trial: Trial) -> Outcome:
-        self._say(experiment)
-        return self.count(experiment, self.executor.run(trial))
+        """`experiment` names the trial in the progress line and in the evidence."""
+        self._show_progress(experiment)
+        return self.wait(experiment, self.executor.submit(trial))
 
-    def race(
+    def run_all(
         self, experiment: str, trials: Iterable[Trial]
     ) -> Generator[tuple[Trial, Outcome], None, None]:
-        self._say(experiment)
+        """Yield outcomes in the sequence asked. Later trials start early; closing cancels them."""
+        self._show_progress(experiment)
         with closing(self.executor.race(trials)) as results:
             for trial, outcome in results:
-                self._say(experiment)
-                yield trial, self.count(experiment, outcome)
+                self._show_progress(experiment)
+                yield trial, self.log.add(experiment, trial, outcome)
 
-    def count(self, experiment: str, outcome: Outcome) -> Outcome:
-        if outcome.status != "not-run" or outcome.blocker:
-            self.endings[experiment][outcome.ending] += 1
-            self.failures[experiment].update(filter(None, [outcome.failure]))
-        return outcome
-
-    def for_a_share(self, share: float, things: Iterable[T], at_least: int = 1) -> Iterator[T]:
-        """Stop early, once that share of the budget has gone by, or little is left."""
-        budget, left = self.executor.budget.seconds, self.executor.budget.left
-        deadline = time.monotonic() + min(share * budget, left - RESERVE * budget)
-        for index, thing in enumerate(things):
-            if index >= at_least and time.monotonic() > deadline:
-                return
-            yield thing
+    def wait(self, experiment: str, pending: Pending) -> Outcome:
+        return self.log.add(experiment, pending.trial, pending.outcome())
 
     def is_the_logged_failure(self, outcome: Outcome) -> bool:
-        """With no log to go by, any failure is."""
+        """With no log to go by, any failure counts."""
         failure = outcome.failure
-        return failure is not None and (not self.logged or _resembles(failure, self.logged))
+        return failure is not None and (not self.logged or resembles(failure, self.logged))
 
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
 
     def suspect(self, failure: Failure | None, suspects: Order, lead: str) -> None:
-        """Keep a lead, unless there is a confirmed verdict to fall back on."""
+        """Keep a lead for the user, unless there is a confirmed verdict."""
         if not self.lead.confirmed:
             self.lead = Verdict("inconclusive", failure, suspects, proof=lead)
 
+    def amend(self, **details: Any) -> None:
+        """Add details to the verdict at once, so that an interruption does not lose them."""
+        assert "confirmed" not in details
+        self.lead = replace(self.lead, **details)
+
     def saw_by_chance(self, failure: Failure | None) -> None:
-        self.is_unsteady = True
+        self.is_unsteady, self.failure = True, self.failure or failure
         self.suspect(failure, (), "It fails at times with no test before it.")
 
     def saw_server_change(self, change: ServerChanged) -> None:
@@ -169,60 +185,14 @@ class Case:
 
     def source(self, path: str, line: int, patched: bytes | None = None) -> str:
         with suppress(OSError, IndexError):
-            lines = (
-                patched or Path(self.executor.configuration.root, path).read_bytes()
-            ).splitlines()
-            return lines[line - 1].decode("utf-8-sig", "replace").strip()
+            data = patched or Path(self.executor.configuration.root, path).read_bytes()
+            return data.splitlines()[line - 1].decode("utf-8-sig", "replace").strip()
         return ""
 
-    @property
-    def runs(self) -> int:
-        return sum(endings.total() for endings in self.endings.values())
-
-    @property
-    def passes(self) -> int:
-        return sum(endings["passed"] for endings in self.endings.values())
-
-    @property
-    def varied(self) -> str:
-        """The experiments so far, in words."""
-        runs = Counter[str]()
-        for experiment, endings in self.endings.items():
-            runs[re.sub(r", (in a fresh process|traced)$", "", experiment)] += endings.total()
-        return f"Tried: {'; '.join(f'{name} ({n:,})' for name, n in runs.items() if n)}."
-
-    @property
-    def evidence(self) -> tuple[Evidence, ...]:
-        return tuple(Evidence(name, n.total(), dict(n)) for name, n in self.endings.items() if n)
-
-    def _say(self, experiment: str) -> None:
-        left = len(self.lead.culprits) if not self.lead.confirmed else 0
-        runs = self.endings[experiment].total()
-        detail = f": {left:,} suspects left" if left > 1 else f": {runs:,} runs" * (runs > 1)
-        self.executor.progress(experiment + detail)
-
-
-def is_same_kind(failure: Failure, logged: LoggedFailure) -> bool:
-    """Lines move and values differ between machines, but the kind of failure should not."""
-    if "failure" in (failure.symptom, logged.symptom) and failure.exception and logged.exception:
-        return failure.exception == logged.exception
-    # A worker that a timeout or a lack of memory ended reads as a crash in the log.
-    return (failure.symptom == "failure") == (logged.symptom == "failure")
-
-
-def _resembles(failure: Failure, logged: LoggedFailure) -> bool:
-    if not is_same_kind(failure, logged):
-        return False
-    if failure.symptom != "failure":
-        return True
-    if logged.phase not in (None, failure.phase):
-        return False
-    if failure.frames:
-        path = failure.frames[0][0]
-        theirs = {n for name, n in logged.frames if name.replace("\\", "/").endswith(path)}
-        if theirs and theirs.isdisjoint(n for name, n in failure.frames if name == path):
-            return False
-    if failure.exception == "AssertionError":
-        return True
-    opening = re.split(r"\.\.\.|\*\*\*|['\"<\[{]", logged.message)[0].rpartition(" ")[0]
-    return steady_part(failure.message).startswith(steady_part(opening))
+    def _show_progress(self, experiment: str) -> None:
+        suspects = 0 if self.lead.confirmed else len(self.lead.culprits)
+        if suspects > 1:
+            experiment += f": {suspects:,} suspects left"
+        elif (runs := self.log.endings[experiment].total()) > 1:
+            experiment += f": {runs:,} runs"
+        self.executor.progress(experiment)

@@ -1,4 +1,4 @@
-"""Tests that can make the victim fail, though the log shows that they did not run before it."""
+"""Find tests that can make the victim fail, though in the log they ran after it."""
 
 from contextlib import suppress
 
@@ -13,12 +13,12 @@ EXPERIMENT = "after tests that ran later"
 
 
 def look(case: Case) -> None:
-    """Adds to `case.findings`. The leak is real, but fixing it cannot turn that run green."""
+    """Add them to `case.findings`. The leak is real, but fixing it cannot turn that run green."""
     if case.findings or not case.later:
         return
     search = OrderSearch(case, case.is_the_logged_failure)
     search.pool = case.later
-    found = orders.within(search, case.later, EXPERIMENT) or orders.likeliest(search)
+    found = orders.within(search, case.later, EXPERIMENT) or orders.singly(search, orders.LIKELIEST)
     if found and (failure := search.latest.failure):
         search = OrderSearch(case, fails_like(failure))
         with suppress(Unproved, ForksMislead):

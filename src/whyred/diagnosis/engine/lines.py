@@ -1,4 +1,4 @@
-"""Find the user's line that consumed a factor."""
+"""Find the user's line that reads the condition with which the victim flips."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from whyred.diagnosis.engine.case import Case
 from whyred.diagnosis.engine.sweep import Flip
-from whyred.diagnosis.model import Verdict
 from whyred.trials.model.conditions import Conditions, Line
 from whyred.trials.model.records import Step, Switch
 from whyred.trials.model.trial import Trial
@@ -17,8 +16,8 @@ EXPERIMENT = "finding the line"
 MOST_STEPS = 30_000  # That the probe records
 
 
-def by_switching(case: Case, flip: Flip, cures: Sequence[Conditions] = ()) -> Verdict:
-    """The last step before which a change to the passing value still cures the victim.
+def by_switching(case: Case, flip: Flip, cures: Sequence[Conditions] = ()) -> None:
+    """Name the last line before which a change to the passing value still cures the victim.
 
     A seed that passes from the start need not do so from the middle, so there can be more `cures`.
     """
@@ -27,7 +26,7 @@ def by_switching(case: Case, flip: Flip, cures: Sequence[Conditions] = ()) -> Ve
     def is_too_late(step: int) -> bool:
         switches = (Switch(step, cure) for cure in (flip.passing.conditions, *cures))
         trials = (replace(flip.failing, switch=switch) for switch in switches)
-        with closing(case.race(EXPERIMENT, trials)) as results:
+        with closing(case.run_all(EXPERIMENT, trials)) as results:
             return not any(outcome.passed for _, outcome in results)
 
     # From the end, since an early switch can be undone, as by a plugin that reseeds.
@@ -35,13 +34,13 @@ def by_switching(case: Case, flip: Flip, cures: Sequence[Conditions] = ()) -> Ve
     while late and is_too_late(early := max(late - reach, 0)):
         late, reach = early, reach * 2
     if not late:
-        return case.lead
+        return
     late = bisect_left(range(late), True, lo=early + 1, key=is_too_late)
-    return _used_at(case, steps[late - 1] if late < MOST_STEPS else None)
+    _used_at(case, steps[late - 1] if late < MOST_STEPS else None)
 
 
-def by_comparing(case: Case, flip: Flip) -> Verdict:
-    """For what cannot change in a running process: the step after which the runs stay apart."""
+def by_comparing(case: Case, flip: Flip) -> None:
+    """Name the line after which the two runs stay apart, for what is set only at the start."""
     failing, passing, again = (
         _steps(case, replace(trial, conditions=replace(trial.conditions, random_seed=0)))
         for trial in (flip.failing, flip.passing, flip.passing)
@@ -54,17 +53,16 @@ def by_comparing(case: Case, flip: Flip) -> Verdict:
             break
         is_apart = ours.values != theirs.values
         found = (found if found and found[1] else (ours, True)) if is_apart else (ours, False)
-    return _used_at(case, found[0] if found and (found[1] or passing == again) else None)
+    _used_at(case, found[0] if found and (found[1] or passing == again) else None)
 
 
 def _steps(case: Case, trial: Trial) -> tuple[Step, ...]:
     return case.run(EXPERIMENT, replace(trial, record="steps")).steps
 
 
-def _used_at(case: Case, step: Step | None) -> Verdict:
-    """Adds the line to the lead's factors."""
+def _used_at(case: Case, step: Step | None) -> None:
+    """Add the line to the lead's factors."""
     if step:
         line = Line(step.path, step.line, case.source(step.path, step.line))
         factors = tuple(replace(factor, used_at=line) for factor in case.lead.factors)
-        case.lead = replace(case.lead, factors=factors)
-    return case.lead
+        case.amend(factors=factors)

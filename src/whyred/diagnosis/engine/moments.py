@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from datetime import date, datetime, time, timedelta
 from itertools import count
 
+from whyred.trials.model.conditions import Clock, Conditions
+
 NOON, LATE, EARLY = time(12), time(23, 59, 30), time(0, 0, 30)
 SUNDAY = 6
 
@@ -29,7 +31,7 @@ def _weekday(number: int) -> Callable[[date], bool]:
 
 
 def _sunday(month: int, first: int, shift: int = 0) -> Callable[[date], bool]:
-    """`shift` days from the Sunday that falls in that month's week from `first` on."""
+    """Match the day `shift` days after the month's first Sunday from the date `first` on."""
 
     def fits(day: date) -> bool:
         sunday = day - timedelta(shift)
@@ -75,6 +77,10 @@ CHANGES = {"America/Los_Angeles": ((3, 8), (11, 1)), "Europe/Berlin": ((3, 25), 
 YEARS_AHEAD, YEARS_AGO = (1, 3, 6, 12), (0.1, 1, 3, 10)
 
 
+def at(moment: datetime, zone: str | None = None, crossing: int = 0) -> Conditions:
+    return Conditions(clock=Clock(moment.isoformat(), crossing), zone=zone)
+
+
 def next_day(after: date, fits: Callable[[date], bool]) -> date:
     return next(day for n in count(1) if fits(day := after + timedelta(n)))
 
@@ -85,18 +91,18 @@ def ordinary(after: date) -> datetime:
 
 def calendar(today: date) -> Iterator[tuple[datetime, str]]:
     for words, times, fits in KINDS:
-        yield from ((datetime.combine(next_day(today, fits), at), words) for at in times)
+        yield from ((datetime.combine(next_day(today, fits), hour), words) for hour in times)
 
 
 def clock_changes(today: date, zone: str) -> Iterator[tuple[datetime, str]]:
     for month, first in CHANGES[zone]:
-        for shift, at in ((-1, NOON), (0, time(0, 30)), (0, time(1, 30)), (0, NOON), (0, LATE)):
+        for shift, hour in ((-1, NOON), (0, time(0, 30)), (0, time(1, 30)), (0, NOON), (0, LATE)):
             day = next_day(today, _sunday(month, first, shift))
-            yield datetime.combine(day, at), "as daylight saving starts or ends"
+            yield datetime.combine(day, hour), "as daylight saving starts or ends"
 
 
 def seasons(today: date) -> Iterator[tuple[datetime, str]]:
-    """At both ends of the day, since a zone can differ from UTC in the date as well."""
+    """Yield both ends of each day, since a zone can differ from UTC in the date as well."""
     for month, words in ((1, "in January"), (7, "in July")):
         day = next_day(today, _date(month, 15))
         yield datetime.combine(day, time(0, 30)), f"{words}, just after midnight"
@@ -109,7 +115,7 @@ def far_off(today: date, *, ahead: bool) -> Iterator[tuple[datetime, str]]:
 
 
 def boundaries(today: date) -> dict[str, datetime]:
-    """Each is also one of all the kinds before it."""
+    """Return a moment at which each unit of time ends, as do all the shorter units."""
     day = ordinary(today)
     return {
         "a second": day.replace(minute=34, second=56),

@@ -20,7 +20,7 @@ MANY = 4  # Parts of an order, each of which is needed
 
 
 class ManyNeeded(Exception):
-    """Cutting such an order down takes long, so look for what its tests have in common first."""
+    """Many parts of the order are needed, so cutting it down will take long."""
 
 
 def fails_like(failure: Failure) -> Hit:
@@ -32,7 +32,10 @@ def passes(outcome: Outcome) -> bool:
 
 
 class OrderSearch:
-    """Candidates are tests to run before the victim, unless `trial_of` makes something else."""
+    """Candidates are tests to run before the victim, unless `trial_of` makes something else.
+
+    A trial "hits" if it gives the outcome that we are after, which may be a pass.
+    """
 
     def __init__(
         self, case: Case, hit: Hit, trial_of: Callable[[Order], Trial] | None = None
@@ -42,7 +45,7 @@ class OrderSearch:
         self.pool = case.others  # Where to look, when no order is known to hit
         self.blockers: set[str] = set()  # Tests that crash or hang before the victim's turn
         self.misses: Counter[int] = Counter()  # By hash, since candidates can be long
-        self.strays: list[tuple[Order, Outcome]] = []  # Other failures than the one that we chase
+        self.other_failures: list[tuple[Order, Outcome]] = []
         self.latest = Outcome("not-run")
         self.known: Order = ()  # The smallest candidate that has hit
         self.tries = 1
@@ -53,7 +56,7 @@ class OrderSearch:
     def first(
         self, candidates: Iterable[Order], experiment: str = "search", *, pause: bool = False
     ) -> Order | None:
-        """Try each candidate once."""
+        """Try each candidate once, and return the first that hits."""
         asked: list[Order] = []
 
         def trials() -> Iterable[Trial]:
@@ -61,7 +64,7 @@ class OrderSearch:
                 asked.append(candidate)
                 yield self._trial(candidate, pause)
 
-        with closing(self.case.race(experiment, trials())) as results:
+        with closing(self.case.run_all(experiment, trials())) as results:
             for index, (_, outcome) in enumerate(results):
                 candidate = asked[index]
                 while outcome.blocker and outcome.blocker not in self.blockers:
@@ -79,11 +82,11 @@ class OrderSearch:
             return True
         self.misses[hash(candidate)] += 1
         if outcome.failure:
-            self.strays.append((candidate, outcome))
+            self.other_failures.append((candidate, outcome))
         return False
 
     def narrow(self, cleared: Order, suspects: Order) -> Order:
-        """A minimal part of `cleared + suspects`, which has hit."""
+        """Return a minimal part of `cleared + suspects`, which has hit."""
         self._advance(cleared + suspects)
         return isolate(cleared, suspects, self._first_of_enough_tries)
 
@@ -99,14 +102,14 @@ class OrderSearch:
         return self.weigh(*self.sides(culprits, start), experiment, head_start)
 
     def sides(self, culprits: Order, start: Start = "collected") -> tuple[Trial, Trial]:
-        """Without them, and with them."""
+        """Return the trial without the culprits, and the one with them."""
         after = replace(self._trial(culprits, False), start=start, resume=False)
         return self.case.executor.begun_like(replace(self.trial_of(()), start=start), after), after
 
     def weigh(
         self, without: Trial, after: Trial, experiment: str, head_start: int = 0
     ) -> tuple[Tally, Tally]:
-        """`head_start` hits of `after` are expected from elsewhere, and counted in advance."""
+        """Compare two trials. `head_start` hits of `after` will come from elsewhere."""
         case = self.case
         is_baseline = without == Trial((case.victim,))
         baseline, suspect = Tally(), Tally(head_start, head_start)
@@ -115,17 +118,19 @@ class OrderSearch:
             baseline = Tally(sum(hits), len(hits))
         trials = chain([without] * 2 * head_start, in_turns(after, without))
 
+        risk = case.allowance.risk
         case.executor.progress(experiment)
         with closing(case.executor.race(trials)) as results:
-            while (verdict := differs(baseline, suspect)) is None:
+            while (verdict := differs(baseline, suspect, false_claims=risk.level)) is None:
                 trial, outcome = next(results)
                 if outcome.refused or (trial is without and outcome.status == "not-run"):
                     raise Unproved(f"We could not compare the two orders: {outcome.reason}.")
                 alone = ALONE_FRESH if without.proof else ALONE
-                case.count(alone if trial is without else experiment, outcome)
+                case.log.add(alone if trial is without else experiment, trial, outcome)
                 (baseline if trial is without else suspect).add(self.hit(outcome))
                 if trial is without and is_baseline:
                     case.baseline.append(outcome)
+        risk.record(verdict)
         if not verdict:
             hit, runs = suspect.hits - head_start, suspect.runs - head_start
             if self.hit is passes:

@@ -1,7 +1,7 @@
-"""Look for an order that brings an outcome about: the cheap and likely ones first."""
+"""Look for an order that brings an outcome about, trying the cheap and likely ones first."""
 
 import random
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import repeat
 from typing import NamedTuple
 
@@ -15,22 +15,27 @@ BRIEF, BRIEF_IF_QUICK = 1.0, 0.25  # Seconds within which an order is simply run
 FASTEST_TEST = 0.001  # Seconds, with pytest's own work
 RANKED_GROUPS = (1, 3, 12, 48)
 MOST_STEPS, SHORTEST_STEP = 64, 20  # Of a long order, and in tests
+ALL_OTHERS = "after all other tests"
 LIKELIEST, MOST_SINGLES, SHUFFLES, REPEATS = 8, 400, 30, 30
 
 
 class Found(NamedTuple):
-    """Together they hit; `cleared` by itself does not."""
+    """Together they bring the outcome about; `cleared` by itself does not."""
 
     cleared: Order
     suspects: Order
 
 
 def within(
-    search: OrderSearch, order: Order, name: str, without: Collection[str] = ()
+    search: OrderSearch,
+    order: Order,
+    name: str,
+    without: Collection[str] = (),
+    most_steps: int = MOST_STEPS,
 ) -> Found | None:
-    """Finds something if the whole order hits, mostly without running all of it."""
-    case = search.case
-    steps = split(order, max(1, min(MOST_STEPS, len(order) // SHORTEST_STEP)))
+    """Find something if the whole order hits, mostly without running all of it."""
+    case, executor = search.case, search.case.executor
+    steps = split(order, max(1, min(most_steps, len(order) // SHORTEST_STEP)))
     steps = [tuple(test for test in step if test not in without) for step in steps]
     order = tuple(test for step in steps for test in step)
     if not order:
@@ -38,65 +43,58 @@ def within(
     is_hurried = case.quick and len(order) > SHORTEST_STEP  # Halving it takes many rounds.
     if is_hurried and (likely := _likely(search, order)):
         return likely
-    brief = max(BRIEF_IF_QUICK if case.quick else BRIEF, case.executor.collection_seconds / 3)
+    brief = max(BRIEF_IF_QUICK if case.quick else BRIEF, executor.collection_seconds / 3)
     if len(order) * FASTEST_TEST < brief:
         outcome = case.run(name, replace(search.trial_of(order), give_up_after=brief))
         if outcome.status != "not-run":
             return Found((), order) if search.judge(order, outcome) else None
     if not is_hurried and (likely := _likely(search, order)):
         return likely
-    if not case.executor.forks_after_collection:  # Each trial is dear, so take few large ones.
-        return Found((), order) if search.first([order], name) else None
+    if not executor.forks_after_collection:  # Each trial is slow to start, so take few large ones.
+        return _first(search, [order], name)
     # Pieces spread over the cores. A walk takes one core, but serves the second look as well.
-    if case.quick and case.executor.is_parallel and len(steps) > 1:
+    if case.quick and executor.is_parallel and len(steps) > 1:
         places = {test: place for place, test in enumerate(case.ranked(order))}
         untried = sum(RANKED_GROUPS)
         by_rank = sorted(steps, key=lambda step: sum(1 / max(places[t], untried) for t in step))
-        if found := search.first(reversed(by_rank), "parts of the order"):
-            return Found((), found)
+        if found := _first(search, reversed(by_rank), "parts of the order"):
+            return found
     return _walk(search, steps, name)
 
 
 def again(search: OrderSearch, order: Order, name: str) -> Found | None:
-    """It may act only at times."""
-    found = search.first(search.case.for_a_share(0.1, repeat(order, REPEATS), 0), name)
+    """Repeat the order, since it may act only at times."""
+    return _first(search, search.case.allowance.in_time(repeat(order, REPEATS), 0), name)
+
+
+def singly(search: OrderSearch, most: int = MOST_SINGLES) -> Found | None:
+    """Run the victim after one other test at a time: the likeliest of those not yet tried."""
+    singles = ((test,) for test in search.case.ranked(search.pool))
+    untried = [single for single in singles if not search.misses[hash(single)]]
+    return _first(search, search.case.allowance.in_time(untried[:most]), "after one other test")
+
+
+def whole(search: OrderSearch, order: Order, name: str) -> Found | None:
+    """Run the order in one trial, unless it has been tried."""
+    return _first(search, [order] if order and not search.misses[hash(order)] else [], name)
+
+
+def in_reverse(search: OrderSearch) -> Found | None:
+    return whole(search, search.pool[::-1], f"{ALL_OTHERS}, reversed")
+
+
+def shuffled(search: OrderSearch) -> Found | None:
+    shuffles = search.case.allowance.in_time(_shuffles(search.pool), 0)
+    return _first(search, shuffles, "after shuffled tests")
+
+
+def _first(search: OrderSearch, candidates: Iterable[Order], name: str) -> Found | None:
+    found = search.first(candidates, name)
     return None if found is None else Found((), found)
-
-
-def likeliest(search: OrderSearch) -> Found | None:
-    """Each of the few tests that rank highest, alone before the victim."""
-    case = search.case
-    singles = [(test,) for test in case.ranked(search.pool)[:LIKELIEST]]
-    found = search.first(case.for_a_share(0.03, singles), "after one other test")
-    return None if found is None else Found((), found)
-
-
-def anywhere(search: OrderSearch, shuffling: float = 0.15) -> Found | None:
-    """Try the whole suite before the victim: as it is, reversed, one by one, and shuffled.
-
-    `shuffling` is the share of the budget for the last.
-    """
-    case, others = search.case, search.pool
-    if not others:
-        return None
-    if others != case.before and (whole := within(search, others, "after all other tests")):
-        return whole
-    singles = [(test,) for test in case.ranked(others)[:MOST_SINGLES]]
-    singles = [single for single in singles if not search.misses[hash(single)]]
-    searches = {
-        "after all other tests, reversed": case.for_a_share(0, [others[::-1]]),
-        "after one other test": case.for_a_share(0.2, singles),
-        "after shuffled tests": case.for_a_share(shuffling, _shuffles(others), 0),
-    }
-    for name, orders in searches.items():
-        if found := search.first(orders, name):
-            return Found((), found)
-    return None
 
 
 def _likely(search: OrderSearch, order: Order) -> Found | None:
-    found = search.first(_best_groups(order, search.case.ranked(order)), "likely suspects")
-    return Found((), found) if found else None
+    return _first(search, _best_groups(order, search.case.ranked(order)), "likely suspects")
 
 
 def _best_groups(order: Order, ranked: Order) -> Iterator[Order]:
@@ -128,7 +126,7 @@ def _walk(search: OrderSearch, steps: list[Order], name: str) -> Found | None:
 
 
 def _shuffles(tests: Order) -> Iterator[Order]:
-    """Of several lengths, since a long order tends to hold a cleaner as well."""
+    """Yield orders of several lengths, since a long one tends to hold a test that cleans up."""
     generator = random.Random(0)
     for index in range(min(SHUFFLES, len(tests)) * (len(tests) > 1)):
         yield tuple(generator.sample(tests, max(min(len(tests), 2), len(tests) // (1 + index % 3))))

@@ -1,4 +1,4 @@
-"""How the victim's processes end, and where they hang."""
+"""Find how the victim's processes end, and where they hang."""
 
 import re
 from collections import Counter, defaultdict
@@ -16,12 +16,11 @@ from whyred.trials.model.trial import Outcome, Trial
 
 FOLLOWED = "with its processes followed"
 RUNS_FOR_RATES, MOST_TRIES = 20, 8
-SHARE = 0.15  # Of the budget, for each kind of run
 _VOLATILE = re.compile(r"\S*[/\\]\S*|\d{4,}")  # Temporary paths, ports and process ids
 
 
 def follow_processes(case: Case) -> None:
-    """Adds `processes` and `endings` to `case.lead`. The verdict survives the budget's end."""
+    """Add `processes` and `endings` to `case.lead`. The verdict survives the budget's end."""
     recall_processes(case)
     with suppress(OutOfBudget):
         if _has_processes(case):
@@ -32,11 +31,11 @@ def follow_processes(case: Case) -> None:
 
 
 def recall_processes(case: Case) -> None:
-    """The same, from `case.baseline` and with no trial."""
+    """Add the same from `case.baseline`, without a further trial."""
     lead = case.lead
     showing = (o.processes for o in case.baseline if o.processes and _shows(lead, o))
     processes = lead.processes or next(showing, ())
-    case.lead = replace(lead, processes=processes, endings=_endings(_sample(case)))
+    case.amend(processes=processes, endings=_endings(_sample(case)))
 
 
 def _has_processes(case: Case) -> bool:
@@ -54,7 +53,7 @@ def _count_endings(case: Case) -> None:
         return
     missing = RUNS_FOR_RATES - len(_sample(case))
     trials = repeat(Trial((case.victim,), family="exact"), missing)
-    for _, outcome in case.race(ALONE, case.for_a_share(SHARE, trials)):
+    for _, outcome in case.run_all(ALONE, case.allowance.in_time(trials)):
         case.baseline.append(outcome)
     recall_processes(case)
 
@@ -83,12 +82,12 @@ def _trial(case: Case) -> Trial:
 
 
 def _take(case: Case, trials: Iterable[Trial]) -> None:
-    """The processes of the first run that shows the verdict, and the hangs that we know of."""
+    """Take the processes of the first run that shows the verdict and all known hangs."""
     known = _hangs(case.lead.processes)
-    with closing(case.race(FOLLOWED, case.for_a_share(SHARE, trials))) as results:
+    with closing(case.run_all(FOLLOWED, case.allowance.in_time(trials))) as results:
         for _, outcome in results:
             if _shows(case.lead, outcome) and _hangs(outcome.processes) >= known:
-                case.lead = replace(case.lead, processes=outcome.processes)
+                case.amend(processes=outcome.processes)
                 return
 
 
@@ -113,7 +112,7 @@ def _sample(case: Case) -> list[Outcome]:
 
 
 def _endings(runs: list[Outcome]) -> tuple[Ending, ...]:
-    """The commonest first; none if all runs ended alike."""
+    """Return the ways in which the runs ended, the commonest first, unless all are alike."""
     groups: dict[object, list[tuple[str, Descendant | None]]] = defaultdict(list)
     for outcome in runs:
         process = _decisive(outcome.processes)
@@ -124,7 +123,7 @@ def _endings(runs: list[Outcome]) -> tuple[Ending, ...]:
 
 
 def _decisive(processes: tuple[Descendant, ...]) -> Descendant | None:
-    """How the later ones end only follows from it, and would split one ending into many."""
+    """Return the first child that died or hung. How later ones end only follows from it."""
     children = [process for process in processes if not process.is_pytest]
     return next((p for p in children if p.died), None) or next(
         (p for p in children if p.hung), None

@@ -1,4 +1,4 @@
-"""Turn culprits that forks point to into a proof: rule out chance, then confirm afresh."""
+"""Prove what forks point to: rule out chance, then see it again in fresh processes."""
 
 from collections.abc import Iterator
 from itertools import repeat
@@ -9,12 +9,14 @@ from msgspec.structs import replace
 from whyred.core.ids import Order, files_of, function_of
 from whyred.core.search.odds import Tally, tries_to_clear
 from whyred.diagnosis.engine.case import ALONE, ALONE_FRESH, Case, ForksMislead
-from whyred.diagnosis.engine.order_search import Hit, OrderSearch
+from whyred.diagnosis.engine.cause import Claim
+from whyred.diagnosis.engine.order_search import Hit, OrderSearch, fails_like
 from whyred.diagnosis.engine.ranking import draws_random_numbers
-from whyred.diagnosis.model import Effect
+from whyred.diagnosis.model import Effect, Verdict
 from whyred.trials.executor import Pending, TrialExecutor
 from whyred.trials.model.conditions import Conditions
 from whyred.trials.model.trial import Failure, Outcome, Trial
+from whyred.trials.replays import replay_command
 
 AFTER = "after the culprits"
 MOST_IDS = 12  # More make a command that nobody wants to read.
@@ -32,9 +34,56 @@ class Proof(NamedTuple):
         tries, is_steady = tries_to_clear(self.after), not self.after.misses
         return Effect(self.culprits, self.trial, failure, tries, is_steady, self.control)
 
+    def claim(
+        self,
+        case: Case,
+        cause: str,
+        failure: Failure,
+        otherwise: str,
+        then: str,
+        among: str = "",
+        *,
+        order: Order | None = None,
+        red: Trial | None = None,
+    ) -> Claim:
+        """`otherwise` and `then` introduce the two tallies, as in "alone: passes 6 of 6".
+
+        `red` is the failing trial, where the one with the culprits passes.
+        """
+        without, after = self.without, self.after
+        verdict = Verdict(
+            cause,
+            failure if red else self.outcome.failure,
+            self.culprits,
+            effects=(self.effect(failure),),
+            order=case.before if order is None else order,
+            among=among,
+            proof=f"{otherwise} {without.misses} of {without.runs}. "
+            f"{then} {after.hits} of {after.runs}.",
+            failing=None if red else self.trial,
+        )
+        return Claim(verdict, red or self.trial)
+
+
+def confirm(case: Case, claim: Claim) -> None:
+    """Make the claim the verdict, once its failure has been seen in a fresh process.
+
+    Nothing else confirms a verdict. Raises ForksMislead.
+    """
+    red, failure = claim.red, claim.verdict.failure
+    assert failure
+    is_seen = red == alone_trial(case) and fails_like(failure)(case.alone)
+    if not (is_seen or case.log.failed_afresh(red, failure)):
+        red, _ = reproduce(case, red, fails_like(failure), ALONE, claim.tries)
+    case.lead = replace(claim.verdict, confirmed=True, replay=replay_command(case.executor, red))
+
+
+def alone_trial(case: Case) -> Trial:
+    return plain_trial(case.executor, Trial((case.victim,)))
+
 
 def plain_trial(executor: TrialExecutor, trial: Trial, ids: Order | None = None) -> Trial:
-    """The trial as a pytest command that a user could type."""
+    """Return the trial as a pytest command that a user could type."""
     arguments = executor.runner.plain_arguments(ids or trial.order, trial.conditions.files or ())
     return replace(trial, plain=arguments, start="fresh", proof=True)
 
@@ -42,7 +91,7 @@ def plain_trial(executor: TrialExecutor, trial: Trial, ids: Order | None = None)
 def prove(
     search: OrderSearch, culprits: Order, experiment: str = AFTER, *, minimal: bool = True
 ) -> Proof:
-    """Raises Unproved or ForksMislead."""
+    """Compare the victim with and without the culprits. Raises Unproved or ForksMislead."""
     case, executor = search.case, search.case.executor
     early = executor.submit(plain_trial(executor, search.trial_of(culprits)))
     try:
@@ -51,7 +100,7 @@ def prove(
             early.cancel()
             return prove(search, fewer, experiment)
         contradictions = case.contradictions
-        trial, outcome = confirm(
+        trial, outcome = reproduce(
             case, search.trial_of(culprits), search.hit, experiment, tries_for(after), early
         )
     finally:
@@ -100,7 +149,7 @@ def tries_for(record: Tally) -> int:
     return tries_to_clear(record) if record.misses else 2
 
 
-def confirm(
+def reproduce(
     case: Case,
     trial: Trial,
     hit: Hit,
@@ -108,13 +157,13 @@ def confirm(
     tries: int = 1,
     early: Pending | None = None,
 ) -> tuple[Trial, Outcome]:
-    """The plainest form of the trial that hits in a fresh process."""
+    """Return the plainest form of the trial that hits in a fresh process."""
     experiment += ", in a fresh process"
     for form in _forms(case.executor, trial):
         for attempt in repeat(form, tries):
             if early and early.trial == attempt:
                 case.executor.progress(experiment)
-                outcome, early = case.count(experiment, early.outcome()), None
+                outcome, early = case.wait(experiment, early), None
             else:
                 outcome = case.run(experiment, attempt)
             if hit(outcome):
@@ -170,12 +219,6 @@ def _confirm_baseline(search: OrderSearch) -> None:
 
 def _is_clear(hit: Hit, outcome: Outcome) -> bool:
     return outcome.status in ("passed", "failed") and not hit(outcome)
-
-
-def in_words(proof: Proof, otherwise: str, then: str) -> str:
-    """Such as "alone: passes 6 of 6. After the culprit: fails 5 of 5."."""
-    without, after = proof.without, proof.after
-    return f"{otherwise} {without.misses} of {without.runs}. {then} {after.hits} of {after.runs}."
 
 
 def the_culprits(culprits: Order) -> str:

@@ -1,4 +1,4 @@
-"""Which of a culprit's changes decides the victim's outcome, and which line made it."""
+"""Find which of a culprit's changes decides the victim's outcome, and which line made it."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -30,7 +30,7 @@ PATCHING = {"monkeypatch", "mocker", "patch", "environ", "setattr"}
 def locate(
     case: Case, effect: Effect, *, brittle: bool, known: Changes = (), patch: Patch = ()
 ) -> tuple[tuple[Leak, ...], Changes]:
-    """The proved leaks, or else a few suspects. `known` cured another set of culprits.
+    """Return the proved leaks, or else a few suspects. `known` cured another set of culprits.
 
     Without any one culprit the effect is gone, so each one's own changes must hold a cure.
     """
@@ -48,13 +48,13 @@ def locate(
 
 
 def locate_holders(case: Case, effect: Effect) -> tuple[Leak, ...]:
-    """The one container or object through which all the culprits together keep a resource."""
+    """Return the one container or object through which the culprits together keep a resource."""
     search = _Search(case, effect, 0, brittle=False, patch=(), through=len(effect.culprits) - 1)
     return search.holder()
 
 
 class _Search:
-    """Among one culprit's changes. A cure is put back; what a brittle test needs is kept."""
+    """Searches one culprit's changes. A cure is put back; what a brittle test needs is kept."""
 
     def __init__(
         self,
@@ -88,7 +88,7 @@ class _Search:
         self.suspects = tuple(islice(likely, MOST_SUSPECTS))
         if self.brittle and not self._choose_pool(tiers):
             return ()
-        guesses = _guesses(tiers, self.case.for_a_share) if thorough else _own(tiers[0])
+        guesses = _guesses(tiers, self.case.allowance.in_time) if thorough else _own(tiers[0])
         if not (found := self._first(guesses)):
             return ()
         # Shrinking prefers what comes last.
@@ -106,7 +106,7 @@ class _Search:
     def same_as(self, known: Changes) -> tuple[Leak, ...]:
         trial = replace(self._trial_of(known, watch=known), pause=False, resume=False)
         tries = 1 if self.effect.is_steady else self.effect.tries
-        outcomes = [outcome for _, outcome in self.case.race(self.experiment, [trial] * tries)]
+        outcomes = [outcome for _, outcome in self.case.run_all(self.experiment, [trial] * tries)]
         findings = outcomes[0].findings
         names = {change.name for change in findings.changes} if findings else set()
         if findings and all(o.passed for o in outcomes) and names == {c.name for c in known}:
@@ -114,7 +114,7 @@ class _Search:
         return ()
 
     def _list_changes(self) -> Changes:
-        """From a run in which looking alone made no difference."""
+        """Take the changes from a run in which looking at them made no difference."""
         trial = replace(self.trial, inspection=replace(self.window, listing=True))
         for _ in range(1 if self.effect.is_steady else self.effect.tries):
             outcome = self.case.run("state: only looking", trial)
@@ -147,7 +147,7 @@ class _Search:
                 asked.append(candidate)
                 yield self._trial_of(candidate)
 
-        with closing(self.case.race(self.experiment, trials())) as results:
+        with closing(self.case.run_all(self.experiment, trials())) as results:
             for index, (trial, outcome) in enumerate(results):
                 if outcome.passed and (self.effect.is_steady or self._always_passes(trial)):
                     return asked[index]
@@ -156,11 +156,11 @@ class _Search:
     def _always_passes(self, trial: Trial) -> bool:
         # Twice the tries, since many candidates get the chance to be lucky
         tries = 0 if self.brittle else self.effect.tries * (1 if self.effect.is_steady else 2)
-        with closing(self.case.race(self.experiment, repeat(trial, tries))) as results:
+        with closing(self.case.run_all(self.experiment, repeat(trial, tries))) as results:
             return all(outcome.passed for _, outcome in results)
 
     def _confirm(self, changes: Changes) -> tuple[Leak, ...]:
-        """In a fresh process, which also watches for the lines that write them."""
+        """Confirm them in a fresh process, which also watches for the lines that write them."""
         executor, case = self.case.executor, self.case
         if self._ending_fixtures_cures(changes):
             return ()
@@ -175,7 +175,7 @@ class _Search:
             if self.effect.is_steady and not self._always_passes(self._trial_of(changes)):
                 return ()
             experiment = f"{self.experiment}, in a fresh process"
-            outcome = case.count(experiment, early.outcome())
+            outcome = case.wait(experiment, early)
         finally:
             early.cancel()
         retries = forms[1:] + forms[-1:] * (0 if self.effect.is_steady else self.effect.tries)
@@ -251,9 +251,9 @@ def _own(tier: Changes) -> Iterable[Changes]:
 
 
 def _guesses(
-    tiers: list[Changes], for_a_share: Callable[[float, Iterable[Changes]], Iterator[Changes]]
+    tiers: list[Changes], in_time: Callable[[Iterable[Changes]], Iterator[Changes]]
 ) -> Iterator[Changes]:
-    """Narrow before blunt. Putting everything back can break the process, so parts follow."""
+    """Yield small guesses before large ones, then parts, as undoing all can break the process."""
     for count, tier in enumerate(tiers, 1):
         everything = sum(tiers[:count], ())
         yield from dict.fromkeys([*_singles(tier), tier, everything] if tier else [])
@@ -264,6 +264,6 @@ def _guesses(
     )
     owners = dict.fromkeys(change.owner for change in ranked)
     by_owner = (tuple(c for c in ranked if c.owner == owner) for owner in islice(owners, 300))
-    yield from for_a_share(0.1, packages)
-    yield from for_a_share(0.15, by_owner)
-    yield from for_a_share(0.1, ((change,) for change in ranked[:300]))
+    yield from in_time(packages)
+    yield from in_time(by_owner)
+    yield from in_time((change,) for change in ranked[:300])

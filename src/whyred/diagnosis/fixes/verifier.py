@@ -1,4 +1,4 @@
-"""From confirmed culprits to the state that they leak, and on to a verified patch."""
+"""Name the state that confirmed culprits leak, and verify a patch for it."""
 
 from contextlib import closing, suppress
 from itertools import islice
@@ -22,7 +22,7 @@ MOST_CANDIDATES, MOST_CURES = 12, 4  # In a round: patches tried, and checked ag
 
 
 def name_the_state(case: Case) -> None:
-    """Adds to `case.lead` as it goes, so that an interruption loses little."""
+    """Add to `case.lead` as it goes, so that an interruption loses little."""
     brittle = case.lead.cause == "brittle"
     if case.lead.effects and case.executor.forks_after_collection:
         case.executor.warm_up(plain=False)
@@ -78,13 +78,13 @@ class PatchVerifier:
         self.latest: dict[str, bytes] = {}  # The last patch that was tried
         self.runs: dict[Trial, Outcome] = {}
 
-    def mend(self) -> None:
-        """Leaves a fix, or a note on why there is none, on `case.lead`."""
-        # Culprits can hide each other's harm, so first try mending all before checking other tests.
+    def find_patch(self) -> None:
+        """Leave a fix, or a note on why there is none, on `case.lead`."""
+        # Culprits can hide each other's harm, so try patching all before checking other tests.
         for one_by_one in (False, True):
             self.patched = self.base
             try:
-                reason = self._mend_all(one_by_one)
+                reason = self._patch_all(one_by_one)
             except ConnectionRefused as server:
                 self.patched = self.latest
                 self._offer(verified=False)
@@ -95,18 +95,18 @@ class PatchVerifier:
         self.case.note(f"There is no verified fix: {reason}.")
 
     def cures(self, fix: Fix) -> bool:
-        """In the minimal orders, and in the original one."""
+        """Check that the victim passes in the minimal orders, and in the original one."""
         with suppress(ConnectionRefused):
             if all(self._is_cured(effect, fix.patched) for effect in self.verdict.effects):
                 return self._run(self.original, fix.patched)[0].passed
         return False
 
-    def _mend_all(self, one_by_one: bool) -> str | None:
-        """Returns why it failed, if so."""
+    def _patch_all(self, one_by_one: bool) -> str | None:
+        """Return the reason, if there is no patch."""
         waiting = list(self.verdict.effects)
         for _ in range(MOST_ROUNDS):
             effect = waiting.pop(0)
-            if not self._mend_one(effect, check_others=one_by_one):
+            if not self._patch_one(effect, check_others=one_by_one):
                 return f"we found no patch for {effect.culprits[-1]} that breaks no other test"
             if one_by_one:
                 self._offer(verified=False)
@@ -120,7 +120,7 @@ class PatchVerifier:
                 return None if self._does_no_harm(self.patched) else "other tests then fail"
         return f"more than {MOST_ROUNDS} culprits turned up"
 
-    def _mend_one(self, effect: Effect, *, check_others: bool) -> bool:
+    def _patch_one(self, effect: Effect, *, check_others: bool) -> bool:
         from whyred.diagnosis.fixes.candidates import patches  # libcst is slow to import.
 
         if not (leaks := self._leaks(effect)):
@@ -135,7 +135,7 @@ class PatchVerifier:
         return False
 
     def _leaks(self, effect: Effect) -> tuple[Leak, ...]:
-        """Under the patch so far, which has moved the lines."""
+        """Locate the leaks under the patch so far, which has moved their lines."""
         found = tuple(leak for leak in self.verdict.leaks if leak.culprit in effect.culprits)
         if not self.patched:
             return found
@@ -149,18 +149,18 @@ class PatchVerifier:
         return self.patched.get(path, self.originals[path])
 
     def _is_cured(self, effect: Effect, patched: dict[str, bytes]) -> bool:
-        """In the minimal order."""
+        """Check that the victim passes in the minimal order."""
         self.latest = patched
         trial = effect.trial
         if self.brittle:
             trial = plain_trial(self.case.executor, Trial((self.case.victim,)))
         trials = [replace(trial, patch=tuple(patched.items()))]
         trials *= 1 if effect.is_steady else effect.tries
-        with closing(self.case.race("fix: the minimal order", trials)) as results:
+        with closing(self.case.run_all("fix: the minimal order", trials)) as results:
             return all(_decided(outcome).passed for _, outcome in results)
 
     def _does_no_harm(self, patched: dict[str, bytes]) -> bool:
-        """To the tests that the patched files can affect directly, and in the original order."""
+        """Check the tests that the patched files can affect directly, and the original order."""
         tests = self.case.executor.suite.tests
         affected = tuple(test for test in tests if file_of(test) in patched)
         if set(map(file_of, affected)) != set(patched):  # A conftest.py, or the product's own code
@@ -176,20 +176,20 @@ class PatchVerifier:
         return broken.isdisjoint(_not_passing(order, again))  # Then they were merely flaky.
 
     def _run(self, order: Order, *patches: dict[str, bytes]) -> list[Outcome]:
-        """Side by side, and once each."""
+        """Run the order under each patch, side by side and only once."""
         trials = [Trial.afresh(order, patched.items()) for patched in patches]
         new = [trial for trial in trials if trial not in self.runs]
-        self.runs.update(self.case.race("fix: other tests", new))
+        self.runs.update(self.case.run_all("fix: other tests", new))
         return [_decided(self.runs[trial]) for trial in trials]
 
     def _next_culprits(self) -> list[Effect]:
-        """If the victim still fails in the original order. Raises Unproved or ForksMislead."""
+        """Find why the victim still fails in the original order, if it does. May raise Unproved."""
         case, first, patch = self.case, self.verdict.effects[0], tuple(self.patched.items())
         _, outcome = self._run(self.original, {}, self.patched)
         repeats = [Trial.afresh(self.original, self.patched.items())] * (
             0 if first.is_steady else first.tries
         )
-        with closing(case.race("fix: the original order", repeats)) as results:
+        with closing(case.run_all("fix: the original order", repeats)) as results:
             outcome = next((each for _, each in results if not each.passed), outcome)
         if outcome.passed:
             return []

@@ -1,27 +1,23 @@
-"""The trials with which a hunt tries to make tests fail."""
+"""Plan the trials with which a hunt tries to make tests fail."""
 
 import os
 import random
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from datetime import date, datetime, time
 from itertools import chain
 
 from msgspec.structs import replace
 
 from whyred.core.ids import Order, file_of, files_of
-from whyred.diagnosis.causes import clock, locale, timezone
-from whyred.diagnosis.causes.race import search
-from whyred.diagnosis.engine import moments
-from whyred.diagnosis.engine.clues import Source, uses
+from whyred.diagnosis.engine.cause import Dimension, ValueRequest
 from whyred.diagnosis.hunt.model import Angle, Coverage
 from whyred.diagnosis.hunt.observations import Observations
-from whyred.diagnosis.hunt.pairs import Aim, in_turns, tuscan_row, tuscan_rows, varied_first
-from whyred.trials import locales
+from whyred.diagnosis.hunt.pairs import PairRanking, in_turns, tuscan_row, tuscan_rows, varied_first
+from whyred.diagnosis.registry import CAUSES
 from whyred.trials.executor import TrialExecutor
 from whyred.trials.model.conditions import Conditions
-from whyred.trials.model.records import Traits
+from whyred.trials.model.records import Footprint, Traits
 from whyred.trials.model.trial import Start, Trial
 
 LONGEST_TRIAL = 1 / 4  # Of the budget; a longer order runs in parts.
@@ -30,7 +26,6 @@ BATCH = 0.5  # Seconds of other tests after one culprit
 # For pairs: writers of one piece of state, culprits in all, and readers of one culprit
 MOST_WRITERS, MOST_PAIRED, MOST_READERS = 4, 500, 24
 SEEDS = 300  # They show a failure of one in a hundred, 19 times in 20.
-FEW_SEEDS, RACE_RUNS = 3, 12
 SEEDS_OF_A_HUNT = 1000
 USUAL = Conditions()
 
@@ -57,17 +52,22 @@ class Planner:
     def __init__(
         self,
         executor: TrialExecutor,
-        ledger: Observations,
+        observations: Observations,
         traits: Mapping[str, Traits],
         seed: int,
         focus: Order | None,
     ) -> None:
         """With `focus`, only those tests are tried as victims and as culprits."""
-        self.executor, self.ledger, self.traits, self.seed = executor, ledger, traits, seed
+        self.executor, self.observations, self.traits, self.seed = (
+            executor,
+            observations,
+            traits,
+            seed,
+        )
         self.everything = tuple(dict.fromkeys(executor.suite.tests))
         self.is_focused, self.tests = focus is not None, focus or self.everything
-        self.focus, self.aim = set(self.tests), Aim(traits)
-        known = sorted(ledger.seconds.values()) or [0.0]
+        self.focus, self.pairs = set(self.tests), PairRanking(traits)
+        known = sorted(observations.seconds.values()) or [0.0]
         self.usual = known[len(known) // 2]
 
     def experiments(self) -> list[Experiment]:
@@ -75,11 +75,11 @@ class Planner:
         return [experiment for experiment in found if experiment.planned]
 
     def seconds(self, order: Iterable[str]) -> float:
-        return sum(self.ledger.seconds.get(test, self.usual) for test in order)
+        return sum(self.observations.seconds.get(test, self.usual) for test in order)
 
     def _of_orders(self) -> Iterator[Experiment]:
         failing = varied_first(
-            test for test in self.ledger.failed_when_traced if test in self.focus
+            test for test in self.observations.failed_when_traced if test in self.focus
         )
         steps: Iterator[list[Trial]] = (self._with_own_file((test,)) for test in failing)
         yield Experiment("failing tests alone", "tests", "order", 4, len(failing), steps)
@@ -88,7 +88,7 @@ class Planner:
             ("the default order", self.everything, 6),
             ("the reverse order", self.everything[::-1] if self.everything[1:] else (), 8),
         ):
-            done = order in self.ledger.finished_orders
+            done = order in self.observations.finished_orders
             orders = self._quick_first(order) if order and not done else []
             steps = self._runs(orders)
             yield Experiment(name, "orders", "order", weight, len(orders) + done, steps, int(done))
@@ -99,9 +99,9 @@ class Planner:
             twice.append(self._parts(self.tests, Conditions(after_itself=True)))
         yield Experiment("each test twice", "orders", "repeat", 4, len(twice), iter(twice))
 
-        alone = [test for test in self.aim.dependents(self.everything) if test in self.focus]
+        alone = [test for test in self.pairs.dependents(self.everything) if test in self.focus]
         # One that changes state runs again, since other tests may have hidden that failure above.
-        steps = self._runs((test,) * (1 + bool(self.aim.changes.get(test))) for test in alone)
+        steps = self._runs((test,) * (1 + bool(self.pairs.changes.get(test))) for test in alone)
         yield Experiment("each test alone", "tests", "order", 4, len(alone), steps)
 
         by_file = defaultdict(list)
@@ -111,14 +111,14 @@ class Planner:
         yield Experiment("each file alone", "files", "order", 0.5, len(by_file), steps)
 
     def _of_pairs(self) -> Iterator[Experiment]:
-        aim, focus = self.aim, self.focus
-        culprits = sorted(aim.culprits(), key=lambda test: self.seconds([test]) > BATCH)
+        pairs, focus = self.pairs, self.focus
+        culprits = sorted(pairs.culprits(), key=lambda test: self.seconds([test]) > BATCH)
         steps = self._runs(map(self._batch, culprits))
         name = "after each test that changes state"
         yield Experiment(name, "tests", "order", 3, len(culprits), steps)
         readers = (
-            [(c, r) for r in aim.readers(c) if focus & {c, r}][:MOST_READERS]
-            for c in aim.culprits(MOST_WRITERS)[:MOST_PAIRED]
+            [(c, r) for r in pairs.readers(c) if focus & {c, r}][:MOST_READERS]
+            for c in pairs.culprits(MOST_WRITERS)[:MOST_PAIRED]
         )
         likely = sorted(in_turns(readers), key=lambda pair: self.seconds(pair) > BATCH)
         yield Experiment("likely pairs", "pairs", "order", 2, len(likely), self._runs(likely))
@@ -148,57 +148,37 @@ class Planner:
 
     def _of_conditions(self) -> Iterator[Experiment]:
         first = self.seed * SEEDS_OF_A_HUNT + 1
-        seeds, today = range(first, first + SEEDS), date.today()
-        reseeds = "randomly" in (self.executor.configuration.toolchain.plugins or {})
-        hashes = [Conditions(hash_seed=str(seed % 2**32)) for seed in seeds]
-        yield from self._sweep("hash seeds", "sets", hashes, self._using("sets"), FEW_SEEDS)
-        draws = [Conditions(random_seed=n, randomly_seed=n if reseeds else None) for n in seeds]
-        yield from self._sweep("random seeds", "random", draws, self._using("random"), FEW_SEEDS)
-        noon = datetime.combine(today, time(12))
-        times = [clock.at(moment) for moment in clock.moments_around(noon, likely=True, ahead=True)]
-        yield from self._sweep("dates and times", "clock", times, self._using("clock"), 1)
-        zones = [timezone.spelled(zone) for zone in moments.ZONES][1:]
-        places = [Conditions(zone=zone) for zone in zones]
-        places += [clock.at(when, zone) for when, _ in moments.seasons(today) for zone in zones]
-        yield from self._sweep("time zones", "zone", places, self._using("zone", "clock"), 2)
-        yield self._locales()
-        timings = [Conditions(timing=each) for each in (search.SWITCHING, None, *search.PRESSURES)]
-        busy = tuple(t for t in self.tests if t in self.traits and self.traits[t].footprint.started)
-        yield from self._sweep("disturbed timing", "race", timings * RACE_RUNS, busy, 0)
-
-    def _locales(self) -> Experiment:
-        helpers = self.executor.suite.mentions.helpers.values()
-        asks = any("setlocale" in names for names in helpers) or any(
-            not locale.TELLING.isdisjoint(each.footprint.names) for each in self.traits.values()
-        )
-        names = [locales.ASCII, *locale.FOREIGN * asks] if os.name == "posix" else []
-        folder = self.executor.workspace.folder
-        usable = (name for name in names if locales.variables(name, folder))
-        steps = (self._parts(self.tests, Conditions(locale=name)) for name in usable)
-        return Experiment("locales", "values", "locale", 0.3, len(names), steps)
+        footprints = [each.footprint for each in self.traits.values()]
+        request = ValueRequest(self.executor, footprints, range(first, first + SEEDS))
+        for cause in CAUSES:
+            if cause.dimension:
+                yield from self._sweep(cause.name, cause.dimension, cause.dimension.values(request))
 
     def _sweep(
-        self, name: str, angle: Angle, values: list[Conditions], sensitive: Order, for_all: int
+        self, cause: str, dimension: Dimension, values: list[Conditions]
     ) -> Iterator[Experiment]:
-        """A few values are for all other tests too, since C code or an import may use them."""
-        start: Start = "collected" if angle in ("random", "race") else "imported"
-        everywhere = f"{name}, on all tests"
+        is_hunted = dimension.is_hunted or dimension.is_used
+        traced = (self.traits.get(test) for test in self.tests)
+        users = [
+            test
+            for test, traits in zip(self.tests, traced, strict=True)
+            if is_hunted(traits.footprint if traits else Footprint())
+        ]
 
         def unexplained() -> Order:
-            return tuple(test for test in sensitive if not self.ledger.is_explained(test, angle))
+            return tuple(test for test in users if not self.observations.is_explained(test, cause))
 
-        # Each hash seed takes a fresh process, so few would get their turn.
-        planned, weight = len(values) * bool(sensitive), 4 if angle == "sets" else 1.5
-        if angle in ("clock", "zone") and self.executor.runner.start == "collected":
+        name, weight, planned = dimension.label, dimension.weight, len(values) if users else 0
+        if dimension.may_set_late and self.executor.forks_after_collection:
             runs = (self._parts(unexplained(), value) for value in values)
             glances = ([replace(trial, glance=True) for trial in trials] for trials in runs)
-            yield Experiment(name, "values", angle, 2 * weight, planned, glances)
+            yield Experiment(name, "values", cause, 2 * weight, planned, glances)
             name, weight = f"{name}, set before imports", weight / 4
-        steps = (self._parts(unexplained(), value, start) for value in values)
-        yield Experiment(name, "values", angle, weight, planned, steps)
-        few = values[:for_all] * (len(sensitive) < len(self.tests))
-        steps = (self._parts(self.tests, value, start) for value in few)
-        yield Experiment(everywhere, "values", angle, 0.2, len(few), steps)
+        steps = (self._parts(unexplained(), value, dimension.start) for value in values)
+        yield Experiment(name, "values", cause, weight, planned, steps)
+        few = values[: dimension.on_all_tests] if len(users) < len(self.tests) else []
+        steps = (self._parts(self.tests, value, dimension.start) for value in few)
+        yield Experiment(f"{dimension.label}, on all tests", "values", cause, 0.2, len(few), steps)
 
     def _quick_first(self, order: Order) -> list[Order]:
         """A few tests mostly take nearly all the time, so go through the others before."""
@@ -208,21 +188,17 @@ class Planner:
             if (left := left - self.seconds([test])) > 0:
                 quick.add(test)
         is_worth_it = total > SLOW_SUITE and 2 * len(quick) > len({*order})
-        return [tuple(test for test in order if test in quick)] * is_worth_it + [order]
-
-    def _using(self, *sources: Source) -> Order:
-        traits = (self.traits[test] for test in self.tests if test in self.traits)
-        return tuple(t.test for t in traits if any(uses(t.footprint, each) for each in sources))
+        return [tuple(test for test in order if test in quick), order] if is_worth_it else [order]
 
     def _batch(self, culprit: str) -> Order:
-        """Those that change the same state could put it right, so they come last."""
+        """Follow the culprit with likely victims. Those that may undo its change come last."""
         focus = self.everything if culprit in self.focus else self.tests
         among = {*focus} - {culprit}
         ranked = [
-            t for t in dict.fromkeys((*self.aim.readers(culprit), *focus[::-1])) if t in among
+            t for t in dict.fromkeys((*self.pairs.readers(culprit), *focus[::-1])) if t in among
         ]
         order, left = [], BATCH
-        for test in sorted(ranked, key=lambda test: self.aim.may_undo(test, culprit)):
+        for test in sorted(ranked, key=lambda test: self.pairs.may_undo(test, culprit)):
             if (seconds := self.seconds([test])) <= left:
                 order.append(test)
                 left -= seconds
@@ -241,7 +217,7 @@ class Planner:
         start: Start = "collected",
     ) -> list[Trial]:
         """A test that has crashed or hung would cut many orders short, so it only runs alone."""
-        spared = self.ledger.fatal if len({*order}) > 1 else ()
+        spared = self.observations.fatal if len({*order}) > 1 else ()
         parts: list[list[str]] = [[]]
         left = longest = LONGEST_TRIAL * self.executor.setup.budget
         for test in (test for test in order if test not in spared):

@@ -1,4 +1,4 @@
-"""What comes after the causes: the leaked state, groups that share a cause, and one patch."""
+"""Complete a hunt's findings: name the state, group those with one cause, and patch them."""
 
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -9,21 +9,22 @@ from whyred.core.code.fix import Fix
 from whyred.core.ids import function_of
 from whyred.diagnosis.engine.case import Case
 from whyred.diagnosis.fixes.verifier import PatchVerifier, name_the_state
-from whyred.diagnosis.hunt.diagnosing import allowance, inquiring
+from whyred.diagnosis.hunt.diagnosing import open_case, seconds_for
 from whyred.diagnosis.hunt.model import ObservedFailure
 from whyred.diagnosis.model import Diagnosis
+from whyred.diagnosis.registry import BY_NAME
 from whyred.trials.executor import TrialExecutor
 
 
 def with_state(executor: TrialExecutor, diagnosis: Diagnosis) -> Diagnosis:
-    with _reopened(executor, diagnosis, allowance(executor)) as case:
+    with _reopened(executor, diagnosis, seconds_for(executor)) as case:
         case.lead = diagnosis.verdict
         name_the_state(case)
     return replace(diagnosis, verdict=case.lead, notes=(*diagnosis.notes, *case.notes))
 
 
 def groups(findings: Sequence[Diagnosis]) -> list[int]:
-    """A number for each, from 1. Those with the same culprits, state or line share one."""
+    """Number the findings from 1. Those with the same culprits, state or line share a number."""
     owners = list(range(len(findings)))
     firsts: dict[Hashable, int] = {}
 
@@ -45,7 +46,7 @@ def _marks(finding: Diagnosis) -> Iterator[Hashable]:
     yield verdict.cause, function_of(finding.test)
     if verdict.cause != "second-run":
         yield from ((verdict.cause, effect.culprits) for effect in verdict.effects)
-    if verdict.cause == "collision":
+    if BY_NAME[verdict.cause].suspects:
         yield frozenset((finding.test, *verdict.culprits))
     yield from ((verdict.cause, leak.change.name) for leak in verdict.leaks)
     yield from ((verdict.cause, factor.used_at) for factor in verdict.factors if factor.used_at)
@@ -67,7 +68,7 @@ class Patcher:
             if self.fix and verifier.cures(self.fix):
                 self.fixed.append(diagnosis)
             elif case.lead.leaks:
-                verifier.mend()
+                verifier.find_patch()
                 self._accept(case.lead.fix, diagnosis)
         self.notes += [f"{diagnosis.test}: {note}" for note in case.notes]
 
@@ -92,7 +93,7 @@ def _reopened(
     executor: TrialExecutor, diagnosis: Diagnosis, seconds: float
 ) -> AbstractContextManager[Case]:
     verdict = diagnosis.verdict
-    return inquiring(
+    return open_case(
         executor,
         ObservedFailure(diagnosis.test, "order", verdict.order, len(verdict.order)),
         seconds,

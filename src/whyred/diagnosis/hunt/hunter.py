@@ -1,19 +1,20 @@
 """Take turns between looking for failures and explaining them."""
 
 import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 
 from whyred.core.errors import OutOfBudget
 from whyred.core.ids import Order, file_of, files_of
-from whyred.diagnosis.causes.collision.sharing import sharers
 from whyred.diagnosis.hunt import diagnosing
-from whyred.diagnosis.hunt import findings as depth
+from whyred.diagnosis.hunt import findings as details
 from whyred.diagnosis.hunt.experiments import Planner
 from whyred.diagnosis.hunt.model import Coverage, ObservedFailure
 from whyred.diagnosis.hunt.observations import Observations
 from whyred.diagnosis.hunt.scheduler import ExperimentScheduler, recorded_pass
 from whyred.diagnosis.model import Diagnosis
+from whyred.diagnosis.registry import CAUSES
 from whyred.trials.executor import TrialExecutor
 from whyred.trials.model.conditions import Conditions
 from whyred.trials.model.records import Traits
@@ -22,11 +23,11 @@ from whyred.trials.model.trial import Trial
 HEAD_START = 5.0  # Seconds of explaining
 EXPLAINING, EXPLAINING_AGAIN = 1.5, 0.6  # Seconds of that for each one of looking
 FOR_STATE, FOR_FIX = 0.12, 0.45  # Of the budget, kept back once there is a finding to use it
-MOST_SUSPECTED = 8  # Of collisions
+MOST_SUSPECTED = 8  # For each cause
 
 
 class Hunter:
-    """If `run` is cut short, the ledger holds what has been found."""
+    """If `run` is cut short, `observations` holds what has been found."""
 
     def __init__(
         self,
@@ -36,41 +37,44 @@ class Hunter:
         announce: Callable[[Diagnosis], None],
     ) -> None:
         self.executor, self.seed, self.focus, self.announce = executor, seed, focus, announce
-        self.ledger, self.patcher = Observations(), depth.Patcher(executor)
+        self.observations, self.patcher = Observations(), details.Patcher(executor)
         self.scheduler: ExperimentScheduler | None = None
         self.traits: dict[str, Traits] = {}
-        self.suspects: Order = ()  # Of collisions
+        self.suspected: dict[tuple[str, str], int] = {}  # Tests, by the cause's name and label
         self.is_complete = False
         self.looking = self.explaining = 0.0  # Seconds
 
     def run(self, *, fix: bool) -> None:
-        executor, ledger = self.executor, self.ledger
+        executor, observations = self.executor, self.observations
         self._recall()
-        self.traits = recorded_pass(executor, ledger, self.focus or ())
+        self.traits = recorded_pass(executor, observations, self.focus or ())
         self.scheduler = ExperimentScheduler(
-            executor, ledger, Planner(executor, ledger, self.traits, self.seed, self.focus)
+            executor,
+            observations,
+            Planner(executor, observations, self.traits, self.seed, self.focus),
         )
-        self._suspect_collisions()
+        self._add_suspects()
         with suppress(OutOfBudget):
             self._search(self.scheduler, (FOR_FIX if fix else FOR_STATE) * executor.setup.budget)
         for pending in self.scheduler.running:
             pending.cancel()
-        self._go_deeper(fix=fix)
+        self._find_state_and_patches(fix=fix)
 
     @property
     def findings(self) -> list[Diagnosis]:
-        return list(filter(self._is_in_focus, self.ledger.findings))
+        return list(filter(self._is_in_focus, self.observations.findings))
 
     @property
     def coverage(self) -> tuple[Coverage, ...]:
-        tried = sum(angle == "collision" for _, angle in +self.ledger.attempts)
+        tried = Counter(angle for _, angle in +self.observations.attempts)
         rows = [
             Coverage(
                 "the recorded pass", len(self.traits), len({*self.executor.suite.tests}), "tests"
             ),
             *(each.coverage for each in (self.scheduler.experiments if self.scheduler else ())),
-            Coverage(
-                "beside a test with the same file or port", tried, len(self.suspects), "tests"
+            *(
+                Coverage(label, tried[cause], n, "tests")
+                for (cause, label), n in self.suspected.items()
             ),
         ]
         return tuple(row for row in rows if row.planned)
@@ -86,11 +90,11 @@ class Hunter:
     def _search(self, scheduler: ExperimentScheduler, reserve: float) -> None:
         has_more = True
         while (left := self._seconds_left(reserve)) > 0:
-            began, waiting = time.monotonic(), self.ledger.waiting()
+            began, waiting = time.monotonic(), self.observations.waiting()
             if waiting and (not has_more or self._is_time_to_explain(waiting, left)):
-                scheduler.make_way()
+                scheduler.wait_if_trials_queue()
                 began = time.monotonic()
-                self._explain(self.ledger.take())
+                self._explain(self.observations.take())
                 self.explaining += time.monotonic() - began
             elif has_more:
                 has_more = scheduler.advance()
@@ -101,56 +105,58 @@ class Hunter:
 
     def _seconds_left(self, reserve: float) -> float:
         has_leak = any(each.verdict.effects for each in self.findings)
-        return self.executor.budget.left - reserve * has_leak
+        return self.executor.budget.left - (reserve if has_leak else 0)
 
     def _is_time_to_explain(self, waiting: list[ObservedFailure], left: float) -> bool:
         """Near the end, new failures would only join those that are waiting."""
-        novel = sum(map(self.ledger.is_novel, waiting))
-        needed = len(waiting) * self.explaining / max(self.ledger.attempts.total(), 1)
-        is_last_call = needed > left and self.looking > 3 * left
+        novel = sum(map(self.observations.is_novel, waiting))
+        needed = len(waiting) * self.explaining / max(self.observations.attempts.total(), 1)
+        is_nearly_over = needed > left and self.looking > 3 * left
         share = EXPLAINING if novel else EXPLAINING_AGAIN
-        return is_last_call or self.explaining < HEAD_START + share * self.looking
+        return is_nearly_over or self.explaining < HEAD_START + share * self.looking
 
     def _explain(self, observed: ObservedFailure) -> None:
         if not self._may_be_in_focus(observed):
             return
-        diagnosis = diagnosing.diagnose(self.executor, self.ledger, observed)
+        diagnosis = diagnosing.diagnose(self.executor, self.observations, observed)
         if diagnosis.verdict.confirmed:
             self.executor.remember("findings", diagnosis)
         if observed.failure or diagnosis.verdict.confirmed:
             self._conclude(diagnosis)
 
     def _conclude(self, diagnosis: Diagnosis) -> None:
-        if self.ledger.conclude(diagnosis) and self._is_in_focus(diagnosis):
+        if self.observations.conclude(diagnosis) and self._is_in_focus(diagnosis):
             self.announce(diagnosis)
 
     def _recall(self) -> None:
-        """What an unfinished hunt found, on the same code."""
+        """Take over what an unfinished hunt found on the same code."""
         for diagnosis in self.executor.recall("findings", Diagnosis):
             self._conclude(diagnosis)
 
-    def _suspect_collisions(self) -> None:
-        """No order shows them, so the tests that share a file or a port are tried on suspicion."""
-        if "-n0" not in self.executor.configuration.flags:
-            return
-        groups = sharers(touch for each in self.traits.values() for touch in each.touches)
+    def _add_suspects(self) -> None:
         focus = set(self.focus or self.traits)
-        suspects = (test for group in groups if not focus.isdisjoint(group) for test in group)
-        self.suspects = tuple(dict.fromkeys(suspects))
-        for test in sorted(self.suspects, key=lambda test: test not in focus)[:MOST_SUSPECTED]:
-            self.ledger.add(ObservedFailure(test, "collision"))
+        for cause in CAUSES:
+            if not cause.suspects:
+                continue
+            groups = cause.suspects.groups(self.executor, self.traits.values())
+            tests = {
+                test: None for group in groups if not focus.isdisjoint(group) for test in group
+            }
+            self.suspected[cause.name, cause.suspects.label] = len(tests)
+            for test in sorted(tests, key=lambda test: test not in focus)[:MOST_SUSPECTED]:
+                self.observations.add(ObservedFailure(test, cause.name))
 
-    def _go_deeper(self, *, fix: bool) -> None:
+    def _find_state_and_patches(self, *, fix: bool) -> None:
         """The first of each group has its turn before the second of any."""
         findings = [each for each in self.findings if each.verdict.effects]
-        numbers = depth.groups(findings)
+        numbers = details.groups(findings)
         turns = sorted(range(len(findings)), key=lambda n: numbers[:n].count(numbers[n]))
         for diagnosis in (findings[n] for n in turns):
-            found = self.ledger.found[diagnosis.test]
-            found[found.index(diagnosis)] = deeper = depth.with_state(self.executor, diagnosis)
+            found = self.observations.found[diagnosis.test]
+            found[found.index(diagnosis)] = deeper = details.with_state(self.executor, diagnosis)
             if not deeper.verdict.confirmed:
                 found.remove(deeper)
-                self.ledger.conclude(deeper)
+                self.observations.conclude(deeper)
             elif fix:
                 self.patcher.add(deeper)
             if self.executor.budget.left <= 0:
@@ -171,5 +177,5 @@ class Hunter:
             return True
         changed = set(files_of(focus)) - {file_of(victim)}
         files = tuple(file for file in self.executor.suite.files if file not in changed)
-        may_be_import = bool(changed) and victim in self.ledger.fails_alone
+        may_be_import = bool(changed) and victim in self.observations.fails_alone
         return may_be_import and self.executor.run(Trial((victim,), Conditions(files))).passed

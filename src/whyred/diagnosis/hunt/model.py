@@ -1,7 +1,5 @@
 """A search of a whole suite for flaky tests."""
 
-from typing import Literal
-
 from msgspec import Struct
 
 from whyred.core.code.fix import Fix
@@ -11,12 +9,11 @@ from whyred.trials.model.conditions import Conditions
 from whyred.trials.model.state import Definition
 from whyred.trials.model.trial import Failure
 
-# What a trial varied, and so what may be behind a failure in it
-Angle = Literal["order", "repeat", "sets", "random", "clock", "zone", "locale", "race", "collision"]
+Angle = str  # What a trial varied: "order", "repeat", or the name of a cause
 
 
 class ObservedFailure(Struct, frozen=True):
-    """One failure. For a collision it is only a suspicion, and has none."""
+    """One failure of a test, or a cause's mere suspicion of it, which has no `failure`."""
 
     victim: str
     angle: Angle

@@ -7,17 +7,10 @@ from msgspec.structs import replace
 from whyred.core.ids import Order, file_of, function_of
 from whyred.diagnosis.hunt.model import Angle, ObservedFailure
 from whyred.diagnosis.model import Diagnosis, Verdict
+from whyred.diagnosis.registry import BY_NAME
 from whyred.trials.model.trial import Outcome, Trial
 
 MOST_KEPT, MOST_ATTEMPTS = 6, 3  # Of one victim from one angle
-ANGLES: dict[str, tuple[Angle, ...]] = {
-    "hash-seed": ("sets",),
-    "clock": ("clock", "zone"),
-    "timezone": ("clock", "zone"),
-    "locale": ("locale",),
-    "random": ("random",),
-    "race": ("race",),
-}
 
 
 class Observations:
@@ -36,7 +29,7 @@ class Observations:
         self.known: Counter[object] = Counter()  # What the findings so far have in common
 
     def note(self, trial: Trial, outcome: Outcome, angle: Angle) -> Order:
-        """Returns the tests that a crash, a hang or a refused connection kept from running."""
+        """Record the results. Return the tests that a crash, a hang or a refusal cut off."""
         for index, (test, result) in enumerate(zip(trial.order, outcome.results, strict=False)):
             self.seconds[test] = min(result.seconds, self.seconds.get(test, result.seconds))
             if result.status == "passed":
@@ -70,7 +63,7 @@ class Observations:
             kept[:] = sorted([*kept, observed], key=lambda each: each.place)[:MOST_KEPT]
 
     def waiting(self) -> list[ObservedFailure]:
-        """One for each victim and angle. A test that has never passed is not known to be flaky."""
+        """Return one failure for each victim and angle. A test that never passed is not flaky."""
         return [
             kept[0]
             for key, kept in self.observed_failures.items()
@@ -78,7 +71,7 @@ class Observations:
         ]
 
     def take(self) -> ObservedFailure:
-        """The one least like what has been diagnosed, since that is likeliest to be a new cause."""
+        """Take the failure least like those diagnosed, as that is likeliest to be a new cause."""
         observed = min(self.waiting(), key=self._likeness)
         self.observed_failures[observed.victim, observed.angle].remove(observed)
         self.attempts[observed.victim, observed.angle] += 1
@@ -86,14 +79,14 @@ class Observations:
         return observed
 
     def is_novel(self, observed: ObservedFailure) -> bool:
-        """Whether no case of its function has been pursued from that angle."""
+        """Check that no case of its function has been diagnosed from that angle."""
         return not self.known[self._marks(observed)[0]]
 
     def is_explained(self, test: str, angle: Angle) -> bool:
-        return any(angle in ANGLES.get(each.verdict.cause, ()) for each in self.found.get(test, ()))
+        return any(_covers(each.verdict.cause, angle) for each in self.found.get(test, ()))
 
     def conclude(self, diagnosis: Diagnosis) -> bool:
-        """Returns whether it is a new finding. Further culprits join an earlier one."""
+        """Keep it, and return whether it is a new finding. Further culprits join an earlier one."""
         victim, verdict = diagnosis.test, diagnosis.verdict
         if not verdict.confirmed or verdict.cause == "broken":
             self.leads.setdefault(victim, diagnosis)
@@ -117,7 +110,7 @@ class Observations:
 
     @property
     def undiagnosed(self) -> Order:
-        """Seen both to pass and to fail, and so far without a finding or a lead."""
+        """The tests that both passed and failed, and have neither a finding nor a lead."""
         flaky = (test for test in self.failed if test in self.passed)
         return tuple(test for test in flaky if not self.found.get(test) and test not in self.leads)
 
@@ -145,9 +138,17 @@ class Observations:
             return observed.angle == "repeat"
         if verdict.cause == "polluted":
             return any({*effect.culprits} <= {*observed.before} for effect in verdict.effects)
-        if verdict.cause == "collision" or not (ours and theirs):
+        if BY_NAME[verdict.cause].suspects or not (ours and theirs):
             return verdict.cause == observed.angle
-        is_chance = verdict.cause in ("random", "race") or observed.victim in self.fails_alone
-        if verdict.cause in ANGLES and not is_chance:
-            return observed.angle in ANGLES[verdict.cause]
+        dimension = BY_NAME[verdict.cause].dimension
+        if dimension and not (dimension.is_a_draw or observed.victim in self.fails_alone):
+            return _covers(verdict.cause, observed.angle)
         return ours.signature == theirs.signature
+
+
+def _covers(cause: str, angle: Angle) -> bool:
+    """A condition also accounts for one that flips the same tests, as the clock does the zone."""
+    one, other = BY_NAME[cause], BY_NAME.get(angle)
+    if not (one.dimension and other and other.dimension):
+        return False
+    return cause == angle or angle in one.yields_to or cause in other.yields_to

@@ -1,4 +1,4 @@
-"""Orders worth trying: those that a recorded pass points to, and those that cover all pairs."""
+"""Choose orders: those that a recorded pass points to, and those that cover all pairs."""
 
 import re
 from collections import Counter, defaultdict
@@ -9,7 +9,6 @@ from math import log
 from typing import TypeVar
 
 from whyred.core.ids import Order, function_of
-from whyred.diagnosis.causes.collision.sharing import CHANGING
 from whyred.trials.model.records import Traits
 
 T = TypeVar("T")
@@ -29,7 +28,7 @@ def tuscan_rows(tests: Order) -> int:
 
 
 def varied_first(tests: Iterable[str]) -> Order:
-    """One case of each function, then a second of each, and so on."""
+    """Order the tests as one case of each function, then a second of each, and so on."""
     seen: Counter[str] = Counter()
     places: dict[str, int] = {}
     for test in tests:
@@ -42,8 +41,8 @@ def in_turns(lists: Iterable[Sequence[T]]) -> Iterator[T]:
     return filter(None, chain.from_iterable(zip_longest(*lists)))
 
 
-class Aim:
-    """Who changes which state and files, and who seems to read them."""
+class PairRanking:
+    """Knows which tests change which state and files, and which seem to read them."""
 
     def __init__(self, traits: Mapping[str, Traits]) -> None:
         self.changes: dict[str, set[str]] = {}  # By test, the owners
@@ -51,7 +50,7 @@ class Aim:
         self.writers: dict[str, list[str]] = defaultdict(list)  # By owner
         self.users: dict[str, list[str]] = defaultdict(list)  # By word
         for test, each in traits.items():
-            files = {touch.name for touch in each.touches if touch.verb in CHANGING}
+            files = {touch.name for touch in each.touches if touch.is_change}
             names = [name for names in each.changes.values() for name in names]
             self.changes[test] = {*each.changes, *files}
             self.written[test] = files.union(*map(_words, names))
@@ -63,13 +62,13 @@ class Aim:
         self.readers = cache(self._readers)
 
     def culprits(self, most_of_each: int | None = None) -> Order:
-        """A test for each piece of state in turn. What few tests change is the more suspect."""
+        """List a writer of each piece of state in turn, starting with what few tests change."""
         rarest = sorted(sorted(self.writers), key=lambda owner: len(self.writers[owner]))
         writers = (varied_first(self.writers[owner])[:most_of_each] for owner in rarest)
         return varied_first(dict.fromkeys(in_turns(writers)))
 
     def dependents(self, tests: Order) -> Order:
-        """All of them; first those that read what a test above them changes."""
+        """Sort the tests, so that those which read what an earlier one changes come first."""
         scores: Counter[str] = Counter()
         places = {test: place for place, test in enumerate(tests)}
         firsts: dict[str, int] = {}

@@ -1,4 +1,4 @@
-"""Keep the lab busy with the experiments' trials, giving each experiment its share of the time."""
+"""Keep the executor busy with trials, giving each experiment its share of the time."""
 
 import time
 from collections import deque
@@ -37,8 +37,10 @@ class Task:
         return (self.step.experiment.seconds + self.seconds) / self.step.experiment.weight
 
 
-def recorded_pass(executor: TrialExecutor, ledger: Observations, focus: Order) -> dict[str, Traits]:
-    """The default order, traced; then those of `focus` that it did not get to."""
+def recorded_pass(
+    executor: TrialExecutor, observations: Observations, focus: Order
+) -> dict[str, Traits]:
+    """Trace the default order, and then the tests of `focus` that it did not reach."""
     executor.progress(f"recording what {len(executor.suite.tests):,} tests use and change")
     seconds, limits = RECORDING * executor.setup.budget, executor.runner.limits
     # On another core: the tests' true times, and then the order that shows the most failures
@@ -49,31 +51,33 @@ def recorded_pass(executor: TrialExecutor, ledger: Observations, focus: Order) -
         [tests, tests[::-1]] if executor.width > 1 and not executor.runner.takes_turns else [tests]
     )
     beside = [executor.submit(replace(plain, order=order)) for order in orders]
-    traits = _record(executor, ledger, first)
+    traits = _record(executor, observations, first)
     wait([each.future for each in beside], timeout=0.5)
     for pending in beside:
-        ledger.note(pending.trial, outcome := pending.outcome_so_far(), "order")
+        observations.note(pending.trial, outcome := pending.outcome_so_far(), "order")
         if len(outcome.results) == len(tests):
-            ledger.finished_orders.append(pending.trial.order)
-    missed = tuple(test for test in focus if test not in traits and test not in ledger.fatal)
+            observations.finished_orders.append(pending.trial.order)
+    missed = tuple(test for test in focus if test not in traits and test not in observations.fatal)
     if missed:
         again = replace(first.trial, order=missed, stop_after=seconds / 2)
-        traits |= _record(executor, ledger, executor.submit(again))
-    for test, taken in ledger.seconds.items():
-        if test not in ledger.fatal:
+        traits |= _record(executor, observations, executor.submit(again))
+    for test, taken in observations.seconds.items():
+        if test not in observations.fatal:
             limits.measured(test, taken)
     limits.floor = 2 * limits.slowest
     return traits
 
 
-def _record(executor: TrialExecutor, ledger: Observations, pending: Pending) -> dict[str, Traits]:
+def _record(
+    executor: TrialExecutor, observations: Observations, pending: Pending
+) -> dict[str, Traits]:
     """After a crash or a hang, it goes on from the next test."""
     traits, seconds = dict[str, Traits](), pending.trial.stop_after or 0
     deadline = time.monotonic() + seconds
     while True:
         outcome = pending.outcome()
         traits |= {each.test: each for each in outcome.traits}
-        rest = ledger.note(pending.trial, outcome, "order")
+        rest = observations.note(pending.trial, outcome, "order")
         if not rest or time.monotonic() > deadline:
             return traits
         seconds = max(seconds - sum(result.seconds for result in outcome.results), 1)
@@ -81,27 +85,29 @@ def _record(executor: TrialExecutor, ledger: Observations, pending: Pending) -> 
 
 
 class ExperimentScheduler:
-    def __init__(self, executor: TrialExecutor, ledger: Observations, planner: Planner) -> None:
-        self.executor, self.ledger, self.planner = executor, ledger, planner
+    def __init__(
+        self, executor: TrialExecutor, observations: Observations, planner: Planner
+    ) -> None:
+        self.executor, self.observations, self.planner = executor, observations, planner
         self.experiments = planner.experiments()
         self.ready: dict[str, deque[Task]] = {each.name: deque() for each in self.experiments}
         self.obstacles: dict[str, str] = {}  # By experiment, why a trial ran no test
         self.running: dict[Pending, Task] = {}
 
     def advance(self) -> bool:
-        """Until a trial has ended. False once there is none left."""
+        """Keep trials running until one ends. Return False once there is none left."""
         while len(self.running) < self.executor.width and (task := self._next()):
             task.step.experiment.seconds += task.seconds
             self.running[self.executor.submit(task.trial)] = task
         return self._wait()
 
-    def make_way(self) -> None:
+    def wait_if_trials_queue(self) -> None:
         """Where trials take turns or queue, a diagnosis would spend its budget behind ours."""
         while (self.executor.runner.takes_turns or self.executor.setup.scheduler) and self._wait():
             pass
 
     def _next(self) -> Task | None:
-        """The one that leaves its experiment least over its share, so that cheap ones go first."""
+        """Pick the task that leaves its experiment least over its share, so cheap ones go first."""
         heads = [ready[0] for each in self.experiments if (ready := self._filled(each))]
         best = min(heads, key=lambda task: task.lateness, default=None)
         return best and self.ready[best.step.experiment.name].popleft()
@@ -140,11 +146,13 @@ class ExperimentScheduler:
         experiment.seconds += max(ran - task.seconds, 0)
         if trial.glance and any(result.failure for result in outcome.results):
             # It may have failed only because its imports saw another clock.
-            self.ready[experiment.name].appendleft(self._task(_in_earnest(trial, outcome), step))
-        elif rest := self.ledger.note(trial, outcome, experiment.angle):
+            self.ready[experiment.name].appendleft(
+                self._task(_set_before_imports(trial, outcome), step)
+            )
+        elif rest := self.observations.note(trial, outcome, experiment.angle):
             self.ready[experiment.name].append(self._task(replace(trial, order=rest), step))
         elif outcome.refused:
-            pass  # The lab's notes tell of it, and the step stays undone.
+            pass  # The executor's notes tell of it, and the step stays undone.
         elif not outcome.results:
             self.obstacles.setdefault(experiment.name, outcome.reason)
         else:
@@ -153,8 +161,8 @@ class ExperimentScheduler:
         self.executor.progress(f"{experiment.name}: {experiment.done:,} of {experiment.planned:,}")
 
 
-def _in_earnest(glance: Trial, outcome: Outcome) -> Trial:
-    """The tests that failed or did not get to run, with the conditions set from the start."""
+def _set_before_imports(glance: Trial, outcome: Outcome) -> Trial:
+    """Rerun the tests that failed or did not run, with the conditions set from the start."""
     results = zip_longest(glance.order, outcome.results)
     order = tuple(test for test, result in results if not result or result.failure)
     conditions = replace(glance.conditions, files=files_of(order))

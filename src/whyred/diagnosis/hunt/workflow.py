@@ -12,7 +12,7 @@ from whyred.core import git, origin
 from whyred.core.errors import OutOfBudget, UsageError
 from whyred.core.ids import function_of
 from whyred.diagnosis.hunt import baseline
-from whyred.diagnosis.hunt import findings as depth
+from whyred.diagnosis.hunt import findings as details
 from whyred.diagnosis.hunt.changes import changed_tests
 from whyred.diagnosis.hunt.hunter import Hunter
 from whyred.diagnosis.hunt.model import Hunt, HuntFinding
@@ -40,7 +40,7 @@ def hunt(
     announce: Callable[[Diagnosis], None],
     cancel: Event | None = None,
 ) -> Hunt:
-    """Ctrl-C and the budget end it with what it has; the next call goes on from there."""
+    """Hunt until done or stopped. The next call goes on from where a stop left it."""
     known, path = baseline.Known(), request.baseline
     if request.update_baseline and not path:
         raise UsageError("--update-baseline needs a file", "add --baseline FILE")
@@ -66,7 +66,8 @@ def hunt(
                     raise OutOfBudget
         except STOPS as stop:
             stopped = why_stopped(stop, executor.budget)
-            executor.notes += [str(stop)] if stopped == "server" else []
+            if stopped == "server":
+                executor.notes.append(str(stop))
         if not stopped:  # Whoever asks again wants new trials.
             executor.forget_saved_trials()
     if not hunter:
@@ -84,7 +85,7 @@ def with_fix_applied(done: Hunt) -> Hunt:
 
 
 def _summed_up(hunter: Hunter, known: baseline.Known, stopped: Stop | None) -> Hunt:
-    executor, ledger, found = hunter.executor, hunter.ledger, hunter.findings
+    executor, observations, found = hunter.executor, hunter.observations, hunter.findings
     findings = [
         HuntFinding(
             each,
@@ -93,17 +94,17 @@ def _summed_up(hunter: Hunter, known: baseline.Known, stopped: Stop | None) -> H
             is_known=baseline.key(each) in known,
             is_fixed=each in hunter.patcher.fixed,
         )
-        for each, group in zip(found, depth.groups(found), strict=True)
+        for each, group in zip(found, details.groups(found), strict=True)
     ]
 
     def is_open(test: str) -> bool:
-        return not ledger.found.get(test) and (hunter.focus is None or test in hunter.focus)
+        return not observations.found.get(test) and (hunter.focus is None or test in hunter.focus)
 
     return Hunt(
         tuple(sorted(findings, key=lambda finding: finding.group)),
-        tuple(lead for test, lead in ledger.leads.items() if is_open(test)),
-        tuple(filter(is_open, ledger.undiagnosed)),
-        tuple(filter(is_open, ledger.failing)),
+        tuple(lead for test, lead in observations.leads.items() if is_open(test)),
+        tuple(filter(is_open, observations.undiagnosed)),
+        tuple(filter(is_open, observations.failing)),
         (git.output(Path(executor.configuration.root), "rev-parse", "--show-prefix") or "").strip(),
         len(executor.suite.tests),
         hunter.focus,

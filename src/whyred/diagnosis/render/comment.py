@@ -3,14 +3,15 @@
 from whyred.core.markdown import block, code, escaped
 from whyred.core.text import printable
 from whyred.diagnosis.document import DiagnosisDocument
-from whyred.diagnosis.render.report import HEADLINES, VERBS
+from whyred.diagnosis.registry import BY_NAME
+from whyred.diagnosis.render.report import VERBS
 
 MOST, LONGEST, LONGEST_BLOCK = 5, 300, 10_000
 
 
 def headline(found: DiagnosisDocument) -> str:
     """Return the rest of a sentence that starts with the test's name."""
-    text = HEADLINES.get(found.cause, "{fails}.")
+    text = cause.headline if (cause := BY_NAME.get(found.cause)) else "{fails}."
     return text.format(fails=VERBS.get(found.symptom or "", "fails"))
 
 

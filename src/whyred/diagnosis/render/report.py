@@ -10,6 +10,7 @@ from whyred.core.ids import Order
 from whyred.core.text import Row, coloured_diff, count, plain, styled, table, wrapped
 from whyred.diagnosis import document as doc
 from whyred.diagnosis.model import Diagnosis, Finding, Verdict
+from whyred.diagnosis.registry import BY_NAME
 from whyred.diagnosis.render import conditions, processes, state
 from whyred.performance.profile import render_single
 from whyred.reports.model import LoggedFailure
@@ -22,40 +23,6 @@ VERBS = {
     "crash": "crashes",
     "hang": "hangs",
     "out-of-memory": "runs out of memory",
-}
-HEADLINES = {
-    "polluted": "{fails} because an earlier test leaves state behind.",
-    "brittle": "{fails} because it relies on set-up that is not its own.",
-    "second-run": "{fails} when it has run before: it leaves state behind.",
-    "import-time": "{fails} because importing another file changes state.",
-    "accumulation": "{fails} because many earlier tests each leak a little.",
-    "collision": "{fails} when another test runs at the same time, in another worker.",
-    "hash-seed": "{fails} with some hash seeds: it relies on the order or hash of strings.",
-    "random": "{fails} with some random numbers.",
-    "clock": "{fails} at some dates or times.",
-    "timezone": "{fails} in some time zones.",
-    "locale": "{fails} in some locales.",
-    "race": "{fails} because of a race: its outcome depends on timing.",
-    "broken": "is broken: it {fails} whatever we vary.",
-    "not-reproduced": "did not fail here.",
-    "inconclusive": "has no proved cause yet.",
-}
-NEXT = {
-    "polluted": "make the culprit undo its change, then run the replay",
-    "brittle": "give the test that set-up itself, then run the replay",
-    "second-run": "make the test undo its change, then run the replay",
-    "import-time": "move that change into a fixture that undoes it, then run the replay",
-    "accumulation": "release what that line takes, then run the replay",
-    "collision": "give each test its own: tmp_path for a file, port 0 for a socket",
-    "hash-seed": "sort the set, or use a list, a dict or hashlib; then run the replay",
-    "random": "make the code right for any value, or seed the test; then run the replay",
-    "clock": "make the code right at that moment, or fix the test's clock; then run the replay",
-    "timezone": "name the zone where that line relies on the local one, then run the replay",
-    "locale": "name the encoding or format where that line relies on it, then run the replay",
-    "race": "guard what is shared with a lock, or wait for the event itself; then run the replay",
-    "broken": "debug it as any other failure",
-    "not-reproduced": "compare `whyred env` here and where it failed",
-    "inconclusive": "follow the lead",
 }
 ASK_FOR_LOG = "try again with --from and a -v log of the failing run"
 SEPARATE_FINDING = (
@@ -94,7 +61,7 @@ def title(diagnosis: Diagnosis) -> str:
 
 
 def headline(verdict: Verdict) -> str:
-    text = HEADLINES[verdict.cause].format(fails=VERBS[verdict.symptom or "failure"])
+    text = BY_NAME[verdict.cause].headline.format(fails=VERBS[verdict.symptom or "failure"])
     if len(verdict.culprits) > 1:
         return text.replace("an earlier test leaves", "earlier tests together leave")
     return text
@@ -231,10 +198,10 @@ def _next_step(diagnosis: Diagnosis) -> str:
     if diagnosis.account and diagnosis.account.advice:
         return "follow the advice"
     if not verdict.confirmed and diagnosis.needs_reset:
-        return f"{NEXT[verdict.cause]}, or {RESET_HINT}"
+        return f"{BY_NAME[verdict.cause].advice}, or {RESET_HINT}"
     if not verdict.confirmed and not diagnosis.knows_order:
-        return f"{NEXT[verdict.cause]}, or {ASK_FOR_LOG}"
-    return NEXT[verdict.cause]
+        return f"{BY_NAME[verdict.cause].advice}, or {ASK_FOR_LOG}"
+    return BY_NAME[verdict.cause].advice
 
 
 def _culprit_rows(verdict: Verdict) -> list[Row]:

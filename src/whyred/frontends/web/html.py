@@ -18,6 +18,7 @@ from whyred.ci.triage import render
 from whyred.ci.triage.model import short
 from whyred.core.text import count, duration, percent, plain
 from whyred.diagnosis.document import decode_diagnosis
+from whyred.diagnosis.registry import BY_NAME
 from whyred.diagnosis.render import report
 from whyred.diagnosis.render.comment import headline
 from whyred.forge.bot.model import REVERT_CLASSES
@@ -85,7 +86,7 @@ def _templates() -> jinja2.Environment:
         "policy": content_policy(),
         "charts": charts,
         "CLASSES": render.TITLES,
-        "NEXT": report.NEXT,
+        "NEXT": {name: cause.advice for name, cause in BY_NAME.items()},
         "STOPPED": report.STOPPED,
         "SEPARATE_FINDING": report.SEPARATE_FINDING,
         "REVERTS": REVERT_CLASSES,

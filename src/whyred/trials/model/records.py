@@ -65,6 +65,10 @@ class Touch(Struct, frozen=True):
     line: Line
     ordinal: int  # Among that line's touches in that test
 
+    @property
+    def is_change(self) -> bool:
+        return self.verb in ("writes", "removes", "binds")
+
 
 class Traits(Struct, frozen=True):
     """What one test uses and changes. Quick tests can be given their neighbours' changes."""

@@ -1,1 +1,26 @@
-"""x"""
+"""The victim fails while the culprit runs in another xdist worker."""
+
+from collections.abc import Iterable
+
+from whyred.core.ids import Order
+from whyred.diagnosis.causes.collision.search import searches
+from whyred.diagnosis.causes.collision.sharing import sharers
+from whyred.diagnosis.engine.cause import Cause, Suspects
+from whyred.trials.executor import TrialExecutor
+from whyred.trials.model.records import Traits
+
+
+def _suspects(executor: TrialExecutor, tests: Iterable[Traits]) -> list[Order]:
+    """No order shows a collision, so a hunt tries the tests that share a file or a port."""
+    uses_xdist = "-n0" in executor.configuration.flags
+    return sharers(touch for test in tests for touch in test.touches) if uses_xdist else []
+
+
+CAUSE = Cause(
+    "collision",
+    "{fails} when another test runs at the same time, in another worker.",
+    "give each test its own: tmp_path for a file, port 0 for a socket",
+    searches,
+    suspects=Suspects("beside a test with the same file or port", _suspects),
+    is_slow=True,
+)

@@ -1,4 +1,4 @@
-"""The delays worth trying, from the lines that each thread, task and process ran."""
+"""Choose the delays worth trying, from the lines that each thread, task and process ran."""
 
 import re
 from collections import defaultdict
@@ -20,7 +20,7 @@ ALONE = 5  # The tier of a line with nothing running beside it
 
 
 def delays(steps: tuple[ThreadStep, ...], *, is_flaky: bool, alone_too: bool) -> Iterator[Delay]:
-    """The likeliest first. `alone_too`: also in code that has nothing running beside it."""
+    """Yield the likeliest first. With `alone_too`, include code that has nothing beside it."""
     by_line: dict[tuple[Line, str], list[ThreadStep]] = defaultdict(list)
     for step in steps:
         by_line[step.line, step.does].append(step)
@@ -63,7 +63,7 @@ def _runner(step: ThreadStep) -> tuple[int, int]:
 
 
 def _tier(group: list[ThreadStep], has_children: bool) -> int:
-    """Shared lines, then other threads', their starter's, children's, and their parent's."""
+    """Rank shared lines first, then other threads', their starter's, children's and parents'."""
     threads = defaultdict(set)
     for step in group:
         threads[step.process].add(step.thread)

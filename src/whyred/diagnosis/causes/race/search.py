@@ -1,26 +1,34 @@
-"""The victim flips with the timing of its threads, tasks or processes."""
+"""Delay one line after another, and compare how often the victim fails."""
 
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
+from functools import partial
 from itertools import repeat
 
 from msgspec.structs import replace
 
 from whyred.core.search.odds import Tally, interval
-from whyred.diagnosis.causes.brittle import replay_alone
 from whyred.diagnosis.causes.race import delays
-from whyred.diagnosis.causes.race.shifts import Provoker, Shift
 from whyred.diagnosis.engine.case import ALONE, Case
+from whyred.diagnosis.engine.cause import (
+    EXPECTED,
+    INDICATED,
+    LIKELY,
+    POSSIBLE,
+    Claim,
+    Estimate,
+    Search,
+)
 from whyred.diagnosis.engine.clues import uses
 from whyred.diagnosis.engine.order_search import fails_like
-from whyred.diagnosis.engine.proof import ordered_forms, tries_for
+from whyred.diagnosis.engine.proof import alone_trial, confirm, ordered_forms, tries_for
+from whyred.diagnosis.engine.rates import RateSearch, Shift
 from whyred.diagnosis.model import Factor, Rate, Verdict
 from whyred.trials.model.conditions import Conditions, Delay, Line, Timing
-from whyred.trials.model.trial import Failure, Outcome, Trial
-from whyred.trials.replays import replay_command
+from whyred.trials.model.trial import Outcome, Trial
 
 EXPERIMENT = "with disturbed timing"
-NATURAL_RUNS, FEWEST_NATURAL = 30, 6
+NATURAL_RUNS, FEWEST_NATURAL, USUAL_TRIALS = 30, 6, 110
 DELAY_RUNS, PRESSURE_RUNS, SURVEYS = 2, 4, 3
 MOST_LINES, MORE_TRIES = 3, 12  # To name, and delays to try once one is proved
 QUICK_TEST, SLOW_TEST = 0.2, 1.0  # Seconds; for a slow one, a second line is not worth the wait.
@@ -28,40 +36,69 @@ SWITCHING = Timing(switch_interval=1e-6)
 PRESSURES = (Timing(one_core=True), Timing(one_core=True, load=True))
 
 
-def is_possible(case: Case, failure: Failure | None) -> bool:
+def searches(case: Case) -> list[Search]:
+    def estimate(*, with_failure: bool) -> Estimate | None:
+        footprint = case.footprint
+        if bool(case.failure) != with_failure or not _is_possible(case):
+            return None
+        if case.hint.timing:
+            return Estimate(INDICATED)
+        if not case.failure:
+            return Estimate(POSSIBLE, USUAL_TRIALS)
+        # Where threads sleep for random times, a seed only decides who wins, so this goes first.
+        if footprint.started and uses(footprint, "sleep"):
+            return Estimate(EXPECTED, 10)
+        return Estimate(LIKELY, USUAL_TRIALS)
+
+    # A failure that turns up later makes a second, deeper search worthwhile.
+    estimates = (partial(estimate, with_failure=each) for each in (False, True))
+    return [Search(each, lambda: _search(case)) for each in estimates]
+
+
+def _is_possible(case: Case) -> bool:
     """With one thread it must have passed: any test that expects a wait passes after a delay."""
     footprint = case.footprint
-    is_timed = uses(footprint, "timer") and (failure or case.logged or uses(footprint, "sleep"))
-    return bool(footprint.started or (is_timed and case.passes))
+    is_timed = uses(footprint, "timer") and (
+        case.failure or case.logged or uses(footprint, "sleep")
+    )
+    return bool(footprint.started or (is_timed and case.log.passes))
 
 
-def explain(case: Case, failure: Failure | None) -> Verdict | None:
-    search = _Search(case, failure)
-    provoker = Provoker[Timing](search.runs, search.natural())
-    found = None
-    share = 0.5 if search.is_flaky else 0.15
-    for shift in provoker.shifts(case.for_a_share(share, search.timings())):
-        search.shifts.append(shift)
-        if verdict := search.verdict(provoker.tallies):
-            case.lead = found = verdict
-            if case.quick or case.seconds_alone > SLOW_TEST:
-                break
-    return found
+def _search(case: Case) -> Claim | None:
+    claims = _TimingSearch(case).claims()
+
+    def name_more_lines() -> None:
+        if not case.quick and case.allowance.seconds_alone <= SLOW_TEST:
+            for claim in claims:
+                confirm(case, claim)
+
+    first = next(claims, None)
+    return first and first._replace(explain=name_more_lines)
 
 
-class _Search:
-    def __init__(self, case: Case, failure: Failure | None) -> None:
-        self.case, self.failure = case, failure
-        self.is_flaky = bool((failure or case.logged) and case.passes)
+class _TimingSearch:
+    def __init__(self, case: Case) -> None:
+        self.case, self.failure = case, case.failure
+        self.is_flaky = bool((case.failure or case.logged) and case.log.passes)
         self.shifts: list[Shift[Timing]] = []
         self.delays: list[Delay] = []
         self.confirmed: dict[Timing, Trial | None] = {}
 
+    def claims(self) -> Iterator[Claim]:
+        """Yield a claim for each timing that is proved. Each includes the earlier ones."""
+        allowance = self.case.allowance
+        rates = RateSearch[Timing](self.runs, self.natural(), allowance.risk)
+        for shift in rates.shifts(allowance.in_time(self.timings())):
+            self.shifts.append(shift)
+            if claim := self.claim(rates.tallies):
+                yield claim
+
     def natural(self) -> Tally:
+        """Measure how often it fails as it is, in a small part of the turn."""
         case = self.case
-        wanted = repeat(None, NATURAL_RUNS - len(case.baseline))
-        share = 0.08 if self.is_flaky else 0.02
-        list(self.runs(case.for_a_share(share, wanted, FEWEST_NATURAL - len(case.baseline))))
+        affordable = case.allowance.trials_in_turn("collected") // 6
+        wanted = max(FEWEST_NATURAL, min(NATURAL_RUNS, affordable))
+        list(self.runs(repeat(None, wanted - len(case.baseline))))
         hit = fails_like(self.failure) if self.failure else lambda _: False
         return Tally(sum(map(hit, case.baseline)), len(case.baseline))
 
@@ -72,9 +109,10 @@ class _Search:
         with closing(case.executor.race(map(self._trial, values))) as results:
             for trial, outcome in results:
                 timing = trial.conditions.timing
-                case.count(EXPERIMENT if timing else ALONE, outcome)
+                case.log.add(EXPERIMENT if timing else ALONE, trial, outcome)
                 case.executor.progress(f"looking for a race: {_in_words(timing)}")
-                case.baseline += [] if timing else [outcome]
+                if not timing:
+                    case.baseline.append(outcome)
                 if not self.failure and case.is_the_logged_failure(outcome):
                     self.failure = outcome.failure
                 hit = self.failure is not None and fails_like(self.failure)(outcome)
@@ -87,7 +125,7 @@ class _Search:
         for _ in range(SURVEYS):  # A crash or a hang loses the record.
             if steps := (traced := case.run("alone, traced", survey)).thread_steps:
                 break
-        if steps and self._is_upset_by_us(traced, steps[0].line):
+        if steps and self._is_changed_by_watching(traced, steps[0].line):
             case.note("Merely watching its threads and children changes its outcome.")
             return
         alone_too = uses(footprint, "timer") and not footprint.started
@@ -103,11 +141,14 @@ class _Search:
                 pressed = True
                 yield from self._pressures()
             if delay.line not in named:
-                yield Timing(delay=delay), DELAY_RUNS if case.seconds_alone < QUICK_TEST else 1
+                yield (
+                    Timing(delay=delay),
+                    DELAY_RUNS if case.allowance.seconds_alone < QUICK_TEST else 1,
+                )
         if not (pressed or self.shifts):
             yield from self._pressures()
 
-    def verdict(self, tallies: dict[Timing | None, Tally]) -> Verdict | None:
+    def claim(self, tallies: dict[Timing | None, Tally]) -> Claim | None:
         case, failure = self.case, self.failure
         assert failure
         raising = [shift.high for shift in self.shifts if shift.high]
@@ -115,20 +156,17 @@ class _Search:
         failing = next(filter(None, (self._confirm(t, tallies[t]) for t in raising)), None)
         if raising and not failing:
             return None
-        if steady := failing or self._despite_the_cure():
-            replay = replay_command(case.executor, steady)
-        else:
-            replay = replay_alone(case, failure, tries_for(tallies[None]))
+        red = failing or self._despite_the_cure() or alone_trial(case)
         rates = (_rate(timing, tallies[timing]) for timing in (None, *self._proved()))
-        return Verdict(
+        verdict = Verdict(
             "race",
             failure,
             proof="Only the timing differed between those runs, and chance cannot give that gap.",
-            replay=replay,
             factors=tuple(factor for shift in self.shifts for factor in _factors(shift)),
             rates=tuple(rates),
             failing=failing if not tallies[None].hits else None,
         )
+        return Claim(verdict, red, tries=tries_for(tallies[None]))
 
     def _despite_the_cure(self) -> Trial | None:
         """What a pressure cures depends on the load, so a plain command may never show it again."""
@@ -141,13 +179,13 @@ class _Search:
                 return trial
         return None
 
-    def _is_upset_by_us(self, traced: Outcome, line: Line) -> bool:
-        """Whether the means of a delay, such as a variable for children, flip it with no delay."""
+    def _is_changed_by_watching(self, traced: Outcome, line: Line) -> bool:
+        """Check whether the means of a delay, such as a variable, flip it with no delay at all."""
         natural = {outcome.status for outcome in self.case.baseline}
         if traced.status in natural:
             return False
         control = self._trial(Timing(delay=Delay(line, "thread", 0)))
-        with closing(self.case.race("alone, traced", [control] * SURVEYS)) as results:
+        with closing(self.case.run_all("alone, traced", [control] * SURVEYS)) as results:
             return all(outcome.status not in natural for _, outcome in results)
 
     def _proved(self) -> list[Timing]:
@@ -156,7 +194,7 @@ class _Search:
     def _pressures(self) -> Iterator[tuple[Timing, int]]:
         switching = [SWITCHING] if self.case.footprint.started & {"thread", "process"} else []
         for timing in (*switching, *PRESSURES):
-            if self.case.passes and not self.shifts:
+            if self.case.log.passes and not self.shifts:
                 yield timing, PRESSURE_RUNS
 
     def _trial(self, timing: Timing | None) -> Trial:
@@ -165,7 +203,7 @@ class _Search:
         return Trial((self.case.victim,), Conditions(timing=timing))
 
     def _confirm(self, timing: Timing, tally: Tally) -> Trial | None:
-        """In a fresh process."""
+        """Return a form of that timing's trial that fails in a fresh process."""
         case, failure = self.case, self.failure
         assert failure
         if timing not in self.confirmed:
@@ -183,7 +221,7 @@ def _rate(timing: Timing | None, tally: Tally) -> Rate:
 
 
 def _factors(shift: Shift[Timing]) -> list[Factor]:
-    """One for each line at which a delay took part."""
+    """Return one factor for each line at which a delay took part."""
     lines = [timing.delay.line for timing in shift[::-1] if timing and timing.delay]
     fails, passes = _in_words(shift.high), _in_words(shift.low)
     factor = Factor("timing", fails, passes)
@@ -202,5 +240,7 @@ def _in_words(timing: Timing | None) -> str:
 
 def _delay_in_words(delay: Delay) -> str:
     where = {"thread": "before", "task": "in the await at", "child": "in the child started at"}
-    times = f", {delay.times} times" if delay.times > 1 else ", in one process" * delay.once
+    times = (
+        f", {delay.times} times" if delay.times > 1 else ", in one process" if delay.once else ""
+    )
     return f"a delay of {delay.seconds * 1000:,.0f} ms {where[delay.of]} {delay.line}{times}"

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from whyred.core.search.flips import Unsteady, find_flip
 from whyred.core.search.odds import (
+    Risk,
     Tally,
     differs,
     interval,
@@ -16,8 +17,8 @@ from whyred.core.search.odds import (
     tries_to_clear,
 )
 from whyred.core.search.shrinking import isolate, shrink
-from whyred.diagnosis.causes.race.shifts import Provoker
 from whyred.diagnosis.engine.ranking import rank
+from whyred.diagnosis.engine.rates import RateSearch
 from whyred.trials.model.records import Footprint
 from whyred.trials.model.suite import Mentions
 from whyred.trials.model.trial import Failure
@@ -98,17 +99,27 @@ def oracle(generator, rate_of):
 @pytest.mark.parametrize("rate", [0.3, 0.5])
 def test_chance_is_pinned_on_one_of_five_factors_at_most_once_in_a_thousand(rate):
     runs, claims = oracle(random.Random(3), lambda _: rate), 0
-    for _ in range(5 * 30_000):
-        with contextlib.suppress(Unsteady):
-            claims += find_flip(range(100), runs) is not None
-    assert claims <= 30
+    for _ in range(10_000):
+        risk = Risk()
+        for _ in range(5):
+            with contextlib.suppress(Unsteady):
+                claims += find_flip(range(100), runs, risk) is not None
+    assert claims <= 10
+
+
+def test_any_number_of_comparisons_share_one_risk():
+    risk, spent = Risk(), 0
+    for _ in range(1000):
+        spent += risk.level
+        risk.record(False)
+    assert 0.00099 < spent <= 0.001
 
 
 def test_a_factor_that_fails_once_in_a_hundred_is_hardly_ever_missed():
     generator, found = random.Random(4), 0
     for _ in range(500):
         rates = [generator.random() < 0.01 for _ in range(runs_to_find(0.01))]
-        flip = find_flip(range(len(rates)), oracle(generator, rates.__getitem__))
+        flip = find_flip(range(len(rates)), oracle(generator, rates.__getitem__), Risk())
         found += flip is not None and rates[flip[0]] and not rates[flip[1]]
     assert found >= 490
 
@@ -117,7 +128,7 @@ def provoke(generator, natural, effects=()):
     """The timings blamed, among 60 of which only those in `effects` matter."""
     runs = oracle(generator, lambda timing: dict(effects).get(timing, natural))
     tally = Tally(sum(failed for _, failed in runs([None] * 30)), 30)
-    shifts = Provoker(runs, tally).shifts((timing, 1) for timing in range(1, 61))
+    shifts = RateSearch(runs, tally, Risk()).shifts((timing, 1) for timing in range(1, 61))
     return {timing for shift in shifts for timing in shift} - {None}
 
 

@@ -6,7 +6,7 @@ from itertools import islice, repeat
 from typing import Generic, NamedTuple, TypeVar
 
 from whyred.core.search.flips import Runs
-from whyred.core.search.odds import Tally, is_higher, tail
+from whyred.core.search.odds import Risk, Tally, is_higher, tail
 
 V = TypeVar("V", bound=Hashable)
 
@@ -14,8 +14,7 @@ STANDS_OUT, BLENDS_IN, LONGEST_LOOK = 0.01, 0.3, 20  # Tail chances, and runs of
 LOPSIDED = 0.25  # A natural rate this near to 0 or 1 can only move the other way.
 NAMED = 0.002  # The tail chance at which one of two timings is named
 PARTNERS = 8  # Timings among which to look for an opposite one
-MOST_MISSES = 4  # Proofs that may fail; each more would add to the false claims.
-FALSE_CLAIMS = 0.0002  # In one proof
+MOST_MISSES = 4  # Proofs that may fail before we give up
 
 
 class Shift(NamedTuple, Generic[V]):
@@ -25,9 +24,9 @@ class Shift(NamedTuple, Generic[V]):
     high: V | None
 
 
-class Provoker(Generic[V]):
-    def __init__(self, runs: Runs[V | None], natural: Tally) -> None:
-        self.runs = runs
+class RateSearch(Generic[V]):
+    def __init__(self, runs: Runs[V | None], natural: Tally, risk: Risk) -> None:
+        self.runs, self.risk = runs, risk
         self.tallies: dict[V | None, Tally] = {None: natural}  # Screening runs are left out.
         self.misses = 0
 
@@ -58,7 +57,7 @@ class Provoker(Generic[V]):
     def _stands_out(
         self, timing: V, seen: Tally, ways: set[bool], fewest: int = 1, level: float = STANDS_OUT
     ) -> bool | None:
-        """Whether it seems to raise the rate or to lower it, of those ways; None for neither."""
+        """Return True if it seems to raise the rate, False if to lower it, or else None."""
         natural = self.tallies[None]
         with closing(self.runs(repeat(timing))) as results:
             while True:
@@ -76,7 +75,7 @@ class Provoker(Generic[V]):
                 seen.add(failed)
 
     def _prove(self, shift: Shift[V]) -> Shift[V] | None:
-        """With new runs. Of two timings, only one may be behind the gap, so each is checked."""
+        """Prove it with new runs. Only one of two timings may cause the gap, so check each."""
         if not self._differ(shift):
             return None
         if shift.low is None or shift.high is None:
@@ -100,8 +99,9 @@ class Provoker(Generic[V]):
                 yield shift[side]
 
         with closing(self.runs(turns())) as results:
-            while (verdict := is_higher(low, high, FALSE_CLAIMS)) is None:
+            while (verdict := is_higher(low, high, self.risk.level)) is None:
                 timing, failed = next(results)
                 # Any other ending counts against the claim.
                 self.tallies[timing].add(timing == shift.low if failed is None else failed)
+        self.risk.record(verdict)
         return verdict
