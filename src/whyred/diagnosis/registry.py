@@ -16,6 +16,7 @@ MODULES = (  # In `whyred.diagnosis.causes`; each defines CAUSE.
     "clock",
     "timezone",
     "locale",
+    "environment",
     "race",
     "broken",
 )
