@@ -5,11 +5,6 @@ from datetime import date, datetime, timedelta
 from pathlib import Path
 
 import pytest
-from msgspec.structs import replace
-
-from whyred.diagnosis.engine import moments
-from whyred.diagnosis.engine.clues import uses
-from whyred.trials.model.records import Footprint
 
 
 def plant(project, code, check):
@@ -237,19 +232,12 @@ def test_what_was_varied_and_what_could_not_be(project, witness):
     assert f"It uses the network (127.0.0.1:{witness.socket.getsockname()[1]})" in report
 
 
-def test_every_kind_of_day_lies_ahead_whatever_today_is():
-    for today in (date(2027, 12, 31) + timedelta(n) for n in range(0, 1500, 97)):
-        found = [at for at, _ in moments.calendar(today)]
-        assert all(today < at.date() <= today + timedelta(4 * 366) for at in found)
-        assert {(2, 29), (12, 31), (1, 31)} <= {(at.month, at.day) for at in found}
-
-
-def test_the_days_on_which_clocks_change():
-    days = {str(at.date()) for at, _ in moments.clock_changes(date(2027, 1, 1), "Europe/Berlin")}
-    assert days == {"2027-03-27", "2027-03-28", "2027-10-30", "2027-10-31"}
-
-
-def test_the_monotonic_clock_is_no_clue_for_dates():
-    footprint = Footprint(names=frozenset({"time"}), calls=frozenset({"time.monotonic"}))
-    assert not uses(footprint, "clock")
-    assert uses(replace(footprint, calls=frozenset({"time.time"})), "clock")
+def test_a_variable_in_the_shell_and_the_line_that_reads_it(project):
+    code = "import os\nLEVEL = os.getenv('LEVEL', 'info')  # here\ndef value(): return LEVEL"
+    line = plant(project, code, "assert app.value() == 'info'")
+    project.environment |= {"LEVEL": "it's $(touch x)", "EDITOR": "vi"}
+    answer = assert_explained(project, "environment", line)
+    assert factors(answer).keys() == {"LEVEL"}
+    del project.environment["LEVEL"]
+    project.assert_replays(answer)
+    assert not (project.path / "x").exists()

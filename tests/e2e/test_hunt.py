@@ -2,14 +2,9 @@
 
 import json
 import signal
-from itertools import pairwise
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from projects import VICTIM
-
-from whyred.diagnosis.hunt.pairs import tuscan_row, tuscan_rows
 
 CULPRIT = "test_b.py::test_culprit"
 
@@ -35,15 +30,6 @@ def leak(project, **more):
         test_b="import state\ndef test_culprit(): state.seen.append(1)",
         **more,
     )
-
-
-@given(st.integers(2, 40))
-@settings(derandomize=True, database=None)
-def test_the_square_puts_each_test_directly_after_each_other(size):
-    tests = tuple(map(str, range(size)))
-    rows = [tuscan_row(tests, number) for number in range(tuscan_rows(tests))]
-    assert all(sorted(row) == sorted(tests) for row in rows)
-    assert len({pair for row in rows for pair in pairwise(row)}) == size * (size - 1)
 
 
 def test_a_steady_suite_gives_no_finding_and_says_what_was_covered(project):

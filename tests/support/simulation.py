@@ -116,7 +116,7 @@ class SimulatedRunner:
         return (*tests, *files)
 
     def shell_command(self, trial):
-        return trial.plain and " ".join(("pytest", *trial.plain))
+        return " ".join(("pytest", *trial.plain)) if trial.plain else None
 
     def distrust_forks(self, reason):
         was_fresh = self.start == "fresh"

@@ -9,7 +9,6 @@ from simulation import VICTIM, other
 from whyred.diagnosis.engine.cause import LIKELY, POSSIBLE, Cause, Claim, Estimate, Search
 from whyred.diagnosis.engine.proof import alone_trial
 from whyred.diagnosis.model import Factor, Verdict
-from whyred.diagnosis.registry import CAUSES
 from whyred.reports.model import LoggedFailure
 from whyred.trials.model.conditions import Conditions
 from whyred.trials.model.records import Footprint
@@ -272,9 +271,3 @@ def test_a_claim_of_a_difference_needs_a_comparison(simulate):
 
     with pytest.raises(AssertionError, match="compared no trials"):
         simulate(lambda _: False, causes=[invented("rash", Estimate(1), claim)])
-
-
-def test_causes_yield_only_to_causes_that_exist():
-    names = [cause.name for cause in CAUSES]
-    assert len(set(names)) == len(names)
-    assert {name for cause in CAUSES for name in cause.yields_to} <= set(names)

@@ -1,0 +1,81 @@
+"""What the engine relies on in a `Runner`. The simulated one must agree with the real one."""
+
+import sys
+import threading
+from functools import partial
+from pathlib import Path
+
+import pytest
+from simulation import VICTIM, Clock, SimulatedExecutor, SimulatedRunner, other
+
+from whyred.core.errors import OutOfBudget
+from whyred.diagnosis.engine.proof import plain_trial
+from whyred.trials.budget import Budget
+from whyred.trials.executor import TrialExecutor
+from whyred.trials.model.conditions import Conditions
+from whyred.trials.model.records import Footprint
+from whyred.trials.model.suite import Setup
+from whyred.trials.model.trial import Trial
+
+INNOCENT, CULPRIT = other(0), other(1)
+
+
+def real(project, monkeypatch, budget):
+    project.write(
+        test_0="import state\ndef test_0(): pass\ndef test_1(): state.seen.append(1)",
+        test_v="import os, state\ndef test_victim(): assert not (state.seen or os.getenv('RED'))",
+    )
+    monkeypatch.chdir(project.path)
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    return TrialExecutor(Setup(project.path, Path(sys.executable)), print, budget)
+
+
+def simulated(project, monkeypatch, budget):
+    runner = partial(
+        SimulatedRunner,
+        victim=lambda run: (
+            CULPRIT not in run.before and ("RED", "1") not in run.conditions.variables
+        ),
+        tests=(INNOCENT, CULPRIT, VICTIM),
+        footprint=Footprint(),
+        seconds=0.001,
+        seed=0,
+    )
+    budget = Budget(budget.seconds, budget.cancel, Clock())
+    return SimulatedExecutor(Setup(project.path, Path(sys.executable)), print, budget, runner)
+
+
+@pytest.fixture(params=[real, simulated])
+def executor(request, project, monkeypatch):
+    with request.param(project, monkeypatch, Budget(120)) as executor:
+        assert executor.collect().tests == (INNOCENT, CULPRIT, VICTIM)
+        yield executor
+
+
+def test_a_trial_depends_on_its_own_order_and_conditions_alone(executor):
+    red = executor.run(Trial((CULPRIT, VICTIM)))
+    assert red.failure.exception == "AssertionError"
+    assert executor.run(Trial((INNOCENT, VICTIM))).passed
+    assert executor.run(Trial.afresh((CULPRIT, VICTIM))).failure.signature == red.failure.signature
+
+    varied = Trial((VICTIM,), Conditions(variables=(("RED", "1"),)))
+    assert executor.runner.start_of(varied) == "fresh"
+    assert executor.run(varied).failure
+    assert executor.run(Trial((VICTIM,), footprint=True)).footprint is not None
+    assert VICTIM in executor.runner.limits.longest
+
+
+def test_only_a_plain_trial_has_a_shell_command(executor):
+    trial = Trial((CULPRIT, VICTIM))
+    assert executor.runner.shell_command(trial) is None
+    command = executor.runner.shell_command(plain_trial(executor, trial))
+    assert command.endswith(f"pytest {CULPRIT} {VICTIM}")
+
+
+def test_distrust_ends_with_fresh_trials_and_cancelling_ends_all(executor):
+    while executor.step_down("a test"):
+        pass
+    assert executor.runner.start_of(Trial((VICTIM,))) == "fresh"
+    executor.budget.cancel.set()
+    with pytest.raises(OutOfBudget):
+        executor.runner.run(Trial((VICTIM,)), threading.Event())

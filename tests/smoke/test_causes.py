@@ -1,0 +1,69 @@
+"""One real diagnosis for each cause, and one hunt."""
+
+import json
+
+import pytest
+from projects import CULPRIT, VICTIM
+
+from whyred.diagnosis.registry import CAUSES
+
+STAGE = "out = pathlib.Path('out'); out.write_text({0!r}); assert out.read_text() == {0!r}"
+THREADS = """
+    import pytest, threading
+    @pytest.mark.parametrize("n", range(5))
+    def test_leak(n): threading.Thread(target=threading.Event().wait, daemon=True).start()
+"""
+IMPORTS = "import datetime, locale, pathlib, random, threading, time"
+WORKER = "threading.Thread(target=lambda: time.sleep(0.1) or state.seen.append(1)).start()"
+
+# By cause: the bodies of the "victim" and the "culprit", and any further "files" and "variables"
+PLANTED = {
+    "polluted": {"victim": "assert not state.seen", "culprit": "state.seen.append(1)"},
+    "brittle": {"victim": "assert state.seen", "culprit": "state.seen.append(1)"},
+    "second-run": {"victim": "assert not state.seen\nstate.seen.append(1)"},
+    "import-time": {
+        "victim": "assert not state.seen",
+        "files": {"test_m.py": "import state\nstate.seen.append(1)"},
+    },
+    "accumulation": {
+        "victim": "assert threading.active_count() < 4",
+        "files": {"test_m.py": THREADS},
+    },
+    "collision": {
+        "victim": STAGE.format("z"),
+        "culprit": STAGE.format("b"),
+        "files": {"pytest.ini": "[pytest]\naddopts = -p xdist -n 2"},
+    },
+    "hash-seed": {"victim": "assert hash('') or os.environ.get('PYTHONHASHSEED') != '1'"},
+    "random": {"victim": "assert random.random() > 0.3"},
+    "clock": {"victim": "assert time.localtime().tm_hour != 3"},
+    "timezone": {"victim": "assert datetime.date.fromtimestamp(0).year == 1970"},
+    "locale": {"victim": "assert locale.getpreferredencoding().upper() == 'UTF-8'"},
+    "environment": {"victim": "assert 'MODE' not in os.environ", "variables": {"MODE": "live"}},
+    "race": {"victim": f"{WORKER}\nassert state.seen"},
+    "broken": {"victim": "assert 1 + 1 == 3"},
+}
+
+
+@pytest.mark.parametrize("cause", [cause.name for cause in CAUSES])
+def test_a_planted_cause_is_found_and_replayed(project, cause):
+    planted = PLANTED[cause]
+    project.plant(planted.get("culprit", "pass"), planted["victim"], IMPORTS)
+    project.write(planted.get("files", {}))
+    project.environment |= {"TZ": "UTC", **planted.get("variables", {})}
+    answer = project.diagnose("--quick")
+    assert (answer["cause"], answer["confirmed"]) == (cause, True)
+    if cause == "broken":
+        assert answer["trials"] <= 25
+    if cause != "race":  # Its replay is a plain run, which a very slow machine could pass.
+        project.assert_replays(answer)
+
+
+def test_a_hunt_finds_a_leak_that_the_default_order_hides(project):
+    project.write(
+        test_b="import state\ndef test_culprit(): state.seen.append(1)",
+        test_z="import state\ndef test_a_cleaner(): state.seen.clear()\n"
+        "def test_victim(): assert not state.seen",
+    )
+    (finding,) = json.loads(project.whyred("hunt", "--json").stdout)["findings"]
+    assert (finding["test"], finding["culprits"]) == (VICTIM, [CULPRIT])
