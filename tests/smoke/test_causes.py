@@ -7,7 +7,7 @@ from projects import CULPRIT, VICTIM
 
 from whyred.diagnosis.registry import CAUSES
 
-STAGE = "out = pathlib.Path('out'); out.write_text({0!r}); assert out.read_text() == {0!r}"
+STAGE = "open('out', 'w').close()\nos.remove('out')"
 THREADS = """
     import pytest, threading
     @pytest.mark.parametrize("n", range(5))
@@ -30,8 +30,8 @@ PLANTED = {
         "files": {"test_m.py": THREADS},
     },
     "collision": {
-        "victim": STAGE.format("z"),
-        "culprit": STAGE.format("b"),
+        "victim": STAGE,
+        "culprit": STAGE,
         "files": {"pytest.ini": "[pytest]\naddopts = -p xdist -n 2"},
     },
     "hash-seed": {"victim": "assert hash('') or os.environ.get('PYTHONHASHSEED') != '1'"},

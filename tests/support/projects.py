@@ -135,7 +135,8 @@ def project(tmp_path):
     project = Project(tmp_path)
     yield project
     for process in project.processes():
-        process.kill()
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
 
 
 class Witness:
