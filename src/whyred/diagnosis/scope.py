@@ -15,7 +15,7 @@ TEST_FILES = ("test_*.py", "*_test.py")
 
 
 def logged_files(report: Report, arguments: tuple[str, ...], test: str | None) -> tuple[str, ...]:
-    """As paths for pytest. Empty if the whole suite, or what the arguments name, is wanted."""
+    """Return the log's files as paths for pytest, or none if the usual collection is wanted."""
     session = report.main
     if len(report.sessions) > 1 or not session.names_every_file:
         return ()

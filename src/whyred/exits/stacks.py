@@ -95,7 +95,7 @@ def as_text(stacks: Iterable[Stack]) -> str:
 
 
 def _is_dumping(pid: int) -> bool:
-    """Whether the signal is pending or blocked, as when load holds up a dump (Linux)."""
+    """Check if the signal is pending or blocked, as when load holds up a dump (Linux)."""
     with suppress(OSError):
         masks = re.findall(rb"(?:ShdPnd|SigBlk):\s(\w+)", Path(f"/proc/{pid}/status").read_bytes())
         return any(int(mask, 16) << 1 >> (DUMP_SIGNAL or 0) & 1 for mask in masks)

@@ -88,7 +88,7 @@ def waits_for(frames: Sequence[StackFrame], kernel: str | None = None) -> str | 
 
 
 def is_opaque(frames: Sequence[StackFrame]) -> bool:
-    """Whether native frames could say more than Python's do."""
+    """Check if native frames could say more than Python's do."""
     return waits_for(frames) is None or _collective(frames) is not None
 
 

@@ -44,7 +44,7 @@ F_GETPATH = 50
 
 
 def is_spawning(arguments: Any, caller: FrameType | None) -> bool:
-    """Whether this "open" event is multiprocessing's, of the pipe on which a new child waits.
+    """Check if this "open" event is multiprocessing's, of the pipe on which a new child waits.
 
     Before Python 3.14, its "spawn" and "forkserver" methods raise no event of their own.
     """

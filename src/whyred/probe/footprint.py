@@ -156,7 +156,7 @@ def _hashing(code: CodeType) -> Iterator[str]:
 
 
 def _is_own(value: Any, root: str) -> bool:
-    """Whether it is one of the project's modules, classes or instances."""
+    """Check if it is one of the project's modules, classes or instances."""
     if type(value) is ModuleType:
         module: Any = value
     else:

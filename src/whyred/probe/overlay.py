@@ -71,7 +71,7 @@ class Overlay:
         return device in self.devices
 
     def ran_out_of_room(self, failure: dict[str, Any] | None) -> bool:
-        """Whether a test failed because the layer is full, or was until the test cleared up.
+        """Check if a test failed because the layer is full, or was until the test cleared up.
 
         A test that fills an empty layer by itself fails alone, and is then tried on the real files.
         """
@@ -164,7 +164,7 @@ class Overlay:
 
 
 def _is_merged(upper: str, real: str) -> bool:
-    """Whether a folder is in the layer only because something inside it changed."""
+    """Check if a folder is in the layer only because something inside it changed."""
     try:
         replaced = any(name.endswith((".opaque", ".redirect")) for name in os.listxattr(upper))
         return not replaced and os.stat(real).st_mode == os.stat(upper).st_mode

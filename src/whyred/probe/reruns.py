@@ -33,7 +33,7 @@ def stop_retries(config: pytest.Config) -> None:
 
 
 def would_retry(session: pytest.Session) -> bool:
-    """Whether a plugin would retry one of the tests, if it failed and nothing stopped that."""
+    """Check if a plugin would retry one of the tests, if it failed and nothing stopped that."""
     config, given = session.config, vars(session.config.option)
     if not _plugins(config):
         return False
@@ -103,7 +103,7 @@ def _plugins(config: pytest.Config) -> dict[str, Any]:
 
 
 def _is_marked(item: pytest.Item) -> bool:
-    """Whether the test has flaky's decorator or the marker. pytest-retry may mark all tests."""
+    """Check if the test has flaky's decorator or the marker. pytest-retry may mark all tests."""
     holders = (getattr(item, name, None) for name in ("function", "cls"))
     is_decorated = any(getattr(holder, "_flaky_max_runs", None) for holder in holders)
     return is_decorated or item.get_closest_marker("flaky") is not None

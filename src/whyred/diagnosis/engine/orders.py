@@ -128,5 +128,5 @@ def _walk(search: OrderSearch, steps: list[Order], name: str) -> Found | None:
 def _shuffles(tests: Order) -> Iterator[Order]:
     """Yield orders of several lengths, since a long one tends to hold a test that cleans up."""
     generator = random.Random(0)
-    for index in range(min(SHUFFLES, len(tests)) * (len(tests) > 1)):
+    for index in range(min(SHUFFLES, len(tests)) if tests[1:] else 0):
         yield tuple(generator.sample(tests, max(min(len(tests), 2), len(tests) // (1 + index % 3))))

@@ -192,7 +192,7 @@ def _forms(executor: TrialExecutor, trial: Trial) -> Iterator[Trial]:
 
 
 def ordered_forms(executor: TrialExecutor, trial: Trial) -> Iterator[Trial]:
-    """In a fresh process where the probe picks the order: with few files collected, then all."""
+    """Yield fresh trials in which the probe picks the order: with few files, then with all."""
     seeded = replace(trial.conditions, hash_seed=trial.conditions.hash_seed or executor.hash_seed)
     ordered = replace(trial, start="fresh", proof=True, conditions=seeded, plain=None)
     if seeded.files is None:

@@ -32,7 +32,7 @@ def draws_random_numbers(footprint: Footprint) -> bool:
 
 
 def rank(candidates: Order, victim: str, footprint: Footprint, mentions: Mentions) -> Order:
-    """Each candidate once, the likeliest first. Among equals, the one that ran last."""
+    """List each candidate once, the likeliest first. Among equals, the last to run goes first."""
     tests = list(dict.fromkeys(reversed(candidates)))
     clues = [_clues(test, footprint, mentions) for test in tests]
     promise = _promise(Counter(clues), footprint, mentions)
@@ -57,7 +57,7 @@ def _clues(test: str, footprint: Footprint, mentions: Mentions) -> Names:
 
 
 def _promise(tests: Counter[Names], footprint: Footprint, mentions: Mentions) -> dict[Names, float]:
-    """A score for each kind of test, given how many tests mention just those names."""
+    """Score each kind of test, given how many tests mention just those names."""
 
     @cache
     def through(helper: str, hops: int) -> frozenset[str]:
@@ -89,7 +89,7 @@ def _owner(test: str) -> str:
 
 
 def rank_changes(changes: tuple[Change, ...], footprint: Footprint) -> list[tuple[Change, ...]]:
-    """In tiers, from the user's own state to the bluntest interventions; the likeliest first."""
+    """Sort them into tiers, from the user's own state to the broadest, each likeliest first."""
 
     def tier(change: Change) -> int:
         if change.kind in BLUNT:

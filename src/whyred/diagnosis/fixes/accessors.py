@@ -45,7 +45,7 @@ def as_setting(change: Change) -> Change:
 
 
 def is_private(change: Change, diff: str) -> bool:
-    """Whether the patch names a private part of a library on the way to that state."""
+    """Check if the patch names a private part of a library on the way to that state."""
     added = "".join(re.findall(r"^\+.*", diff, re.M))
     names = re.findall(r"\.(_[a-zA-Z]\w*)", change.name) if change.origin != "project" else ()
     return any(re.search(rf"\b{name}\b", added) for name in names)

@@ -55,7 +55,7 @@ def stated_values(site: PatchTarget, changes: list[Change], *, after: bool) -> I
 
 
 def _is_all_that_it_checks(site: PatchTarget, change: Change) -> bool:
-    """Whether the test's only assertion reads this value, so that supplying it proves nothing."""
+    """Check if the test's only assertion reads this value, so that supplying it proves nothing."""
     checks = m.findall(
         site.function, m.Assert() | m.Call(m.Attribute(attr=m.Name(m.MatchRegex("assert.*"))))
     )

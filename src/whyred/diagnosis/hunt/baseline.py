@@ -14,18 +14,18 @@ Known = set[tuple[str, str]]  # Test functions, each with a cause
 HINT = "write one with --baseline FILE --update-baseline"
 
 
-class Entry(msgspec.Struct):
+class KnownFinding(msgspec.Struct):
     test: str
     cause: str
 
 
 class Baseline(msgspec.Struct):
     format: int
-    findings: list[Entry]
+    findings: list[KnownFinding]
 
 
 def key(diagnosis: Diagnosis) -> tuple[str, str]:
-    """Without parameters, whose ids can change at each collection."""
+    """Name a finding without its parameters, whose ids can change at each collection."""
     return function_of(diagnosis.test), diagnosis.verdict.cause
 
 
@@ -35,6 +35,6 @@ def read_baseline(path: Path) -> Known:
 
 
 def write_baseline(path: Path, known: Iterable[tuple[str, str]]) -> None:
-    """One finding on each line, so that it merges and reviews well."""
+    """Write one finding on each line, so that it merges and reviews well."""
     lines = ",\n".join(f"  {json.dumps({'test': t, 'cause': c})}" for t, c in sorted(known))
     write_file(path.resolve(), f'{{"format": 1, "findings": [\n{lines}\n]}}\n'.encode())

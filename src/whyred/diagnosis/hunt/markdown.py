@@ -18,7 +18,8 @@ def of_hunt(done: Hunt) -> str:
     for first, *others in groups[:MOST_GROUPS]:
         also = ("Also", render.listed(tuple(each.diagnosis.test for each in others)))
         parts.append(of_diagnosis(first.diagnosis, also))
-    parts += [f"And {len(groups) - MOST_GROUPS:,} more causes."] * (len(groups) > MOST_GROUPS)
+    if len(groups) > MOST_GROUPS:
+        parts.append(f"And {len(groups) - MOST_GROUPS:,} more causes.")
     parts += ["### Patch", block(done.fix.diff.rstrip("\n"), "diff")] if done.fix else []
     return (
         "\n\n".join([*parts, "### The search", block(_rows(render.summary(done)), "text")]) + "\n"

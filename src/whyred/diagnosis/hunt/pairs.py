@@ -77,7 +77,8 @@ class PairRanking:
                 firsts.setdefault(word, places[test])
         for word, first in firsts.items():
             for test in self.users.get(word, ()):
-                scores[test] += self._weight(word) * (places.get(test, 0) > first)
+                if places.get(test, 0) > first:
+                    scores[test] += self._weight(word)
         return varied_first(sorted(tests, key=lambda test: -scores[test]))
 
     def may_undo(self, test: str, culprit: str) -> bool:

@@ -28,14 +28,13 @@ def headline(hunt: Hunt) -> str:
     tests, causes = ({f.diagnosis.test for f in hunt.findings}, {f.group for f in hunt.findings})
     text = f"{count(len(tests), 'flaky test')} with {count(len(causes), 'cause')}, from {among}."
     known = len(hunt.findings) - len(hunt.new)
-    return (
-        text
-        + f" The baseline knows {known:,} of {count(len(hunt.findings), 'finding')}." * bool(known)
-    )
+    if known:
+        text += f" The baseline knows {known:,} of {count(len(hunt.findings), 'finding')}."
+    return text
 
 
 def grouped(findings: tuple[HuntFinding, ...]) -> list[list[HuntFinding]]:
-    """In each, one whose state is known comes first."""
+    """Group the findings by cause, each group led by one whose state is known."""
     groups = (list(members) for _, members in groupby(findings, key=lambda each: each.group))
     return [sorted(group, key=lambda each: not each.diagnosis.verdict.leaks) for group in groups]
 
@@ -77,8 +76,9 @@ def summary(hunt: Hunt) -> list[Row]:
 
 
 def listed(tests: Order) -> list[str]:
-    shown = tests if len(tests) <= MOST_LISTED + 1 else tests[:MOST_LISTED]
-    return [*shown, *[f"and {len(tests) - len(shown):,} more"] * (shown != tests)]
+    if len(tests) <= MOST_LISTED + 1:
+        return list(tests)
+    return [*tests[:MOST_LISTED], f"and {len(tests) - MOST_LISTED:,} more"]
 
 
 def as_document(hunt: Hunt) -> dict[str, Any]:
@@ -119,4 +119,4 @@ def _next_steps(hunt: Hunt) -> list[str]:
         steps.append("`whyred diagnose TEST` gives one test a whole budget")
     if hunt.stopped == "server":
         return [*steps, f"to let it go on, {RESET_HINT}"]
-    return steps + ["run it again to go on from here"] * bool(hunt.stopped)
+    return [*steps, "run it again to go on from here"] if hunt.stopped else steps

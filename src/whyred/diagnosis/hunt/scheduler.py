@@ -21,7 +21,7 @@ FORK = 0.02  # Seconds
 
 
 @dataclass
-class Step:
+class CoverageStep:
     experiment: Experiment
     left: int  # Trials
 
@@ -29,7 +29,7 @@ class Step:
 @dataclass
 class Task:
     trial: Trial
-    step: Step
+    step: CoverageStep
     seconds: float  # Expected
 
     @property
@@ -115,12 +115,12 @@ class ExperimentScheduler:
     def _filled(self, experiment: Experiment) -> deque[Task]:
         ready = self.ready[experiment.name]
         while not ready and (trials := next(experiment.steps, None)) is not None:
-            step = Step(experiment, len(trials))
+            step = CoverageStep(experiment, len(trials))
             ready.extend(self._task(trial, step) for trial in trials)
             experiment.done += not trials
         return ready
 
-    def _task(self, trial: Trial, step: Step) -> Task:
+    def _task(self, trial: Trial, step: CoverageStep) -> Task:
         is_fork = self.executor.runner.start_of(trial) == "collected"
         seconds = self.planner.seconds(trial.order) + (
             FORK if is_fork else self.executor.collection_seconds

@@ -21,7 +21,7 @@ from whyred.core.settings import find_project, parse_duration, read_settings
 from whyred.forge.bot.service import BotService
 from whyred.frontends.api import ignore
 from whyred.frontends.api.forge import ForgeOptions, forge_address
-from whyred.frontends.api.tokens import Access, find_access
+from whyred.frontends.api.tokens import Credentials, find_access
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Site:
     name: str
     project: Path
     db: str | None
-    access: Access
+    access: Credentials
     bot: BotService | None = None
 
     def scope(self) -> HistoryScope:

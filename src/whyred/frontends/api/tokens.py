@@ -15,13 +15,13 @@ HINT = "make one with: openssl rand -hex 24"
 
 
 @dataclass(frozen=True, repr=False)
-class Access:
+class Credentials:
     read: str | None = None
     upload: str | None = None
     webhook: str | None = None
 
 
-def find_access(name: str, host: str) -> Access:
+def find_access(name: str, host: str) -> Credentials:
     """Prefer a repository's own token, such as WHYRED_READ_TOKEN_SHOP, to the shared one."""
     suffix = re.sub(r"\W", "_", name.upper(), flags=re.A)
     found = {each: secret(f"{each}_{suffix}", each) for each in (READ, UPLOAD, WEBHOOK)}
@@ -33,7 +33,7 @@ def find_access(name: str, host: str) -> Access:
         raise UsageError(message, HINT)
     if found[READ] and found[READ] == found[UPLOAD]:
         raise UsageError(f"{READ} and {UPLOAD} are the same, so every reader could write", HINT)
-    return Access(*found.values())
+    return Credentials(*found.values())
 
 
 def is_loopback(host: str) -> bool:

@@ -7,10 +7,10 @@ import re
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 
-from whyred.frontends.api.tokens import READ, UPLOAD, Access, is_loopback
+from whyred.frontends.api.tokens import READ, UPLOAD, Credentials, is_loopback
 
 
-def check_reader(request: Request, access: Access) -> None:
+def check_reader(request: Request, access: Credentials) -> None:
     if access.read and not _has_token(request, access.read):
         challenge = {"WWW-Authenticate": 'Basic realm="whyred"'}
         raise HTTPException(401, f"Give the server's {READ} as the password.", challenge)
@@ -20,7 +20,7 @@ def check_reader(request: Request, access: Access) -> None:
         raise HTTPException(403, f"Without {READ}, it answers only as localhost.")
 
 
-def check_uploader(request: Request, access: Access) -> None:
+def check_uploader(request: Request, access: Credentials) -> None:
     if not access.upload:
         raise HTTPException(403, f"The server takes no uploads, as it has no {UPLOAD}.")
     if not _has_token(request, access.upload):

@@ -17,7 +17,7 @@ from whyred.performance.loops.scopes import (
     name_of,
     own_nodes,
 )
-from whyred.trials.model.splits import Body, Dependence, Refused, Turn
+from whyred.trials.model.splits import Body, Dependence, Refused, WatchedIteration
 
 CHECKS = re.compile("assert|check|test|verify|compare|expect|raises|warns|fail", re.I)
 
@@ -176,18 +176,20 @@ def refusal_for(site: SplitLoop, dependence: Dependence) -> Refused:
     return Refused("state", line, message)
 
 
-def volatile(once: Sequence[Turn], again: Sequence[Turn]) -> set[str]:
+def volatile(once: Sequence[WatchedIteration], again: Sequence[WatchedIteration]) -> set[str]:
     """Return the names whose values differ between two runs of one loop."""
     pairs = zip(once, again, strict=False)
     return {name for one, other in pairs for name in _differing(one, other, ())}
 
 
 def first_difference(
-    iterations: Sequence[Turn], cases: Sequence[Turn], ignored: Collection[str]
-) -> tuple[Turn, str | None] | None:
+    iterations: Sequence[WatchedIteration],
+    cases: Sequence[WatchedIteration],
+    ignored: Collection[str],
+) -> tuple[WatchedIteration, str | None] | None:
     """Find an iteration or a case without an equal, and a name that differs in the nearest one."""
 
-    def key(turn: Turn) -> tuple[int, ...]:
+    def key(turn: WatchedIteration) -> tuple[int, ...]:
         return tuple(digest for name, digest in turn.targets.items() if name not in ignored)
 
     unmatched = defaultdict(list)
@@ -203,7 +205,9 @@ def first_difference(
     return next(((turn, None) for left in unmatched.values() for turn in left), None)
 
 
-def _differing(one: Turn, other: Turn, ignored: Collection[str]) -> list[str]:
+def _differing(
+    one: WatchedIteration, other: WatchedIteration, ignored: Collection[str]
+) -> list[str]:
     """List the names whose digests differ. An unchanged variable has no digest to compare."""
     ours, theirs = one.targets | one.values, other.targets | other.values
     return [n for n, digest in ours.items() if theirs.get(n, digest) != digest and n not in ignored]

@@ -53,7 +53,7 @@ def when_split(loop: Loop, runs: Sequence[Cost], size: int, inside: float) -> Wh
 
 
 def _is_lowered(costs: TestCosts) -> bool:
-    """Whether splitting saves at least half of what the loop adds."""
+    """Check if splitting saves at least half of what the loop adds."""
     loop, split, full = costs.loop, costs.split, costs.projected or costs.measured
     if not (loop and split):
         return False

@@ -11,7 +11,7 @@ from whyred.performance.split.subject import Subject
 from whyred.performance.split.watching import WatchedLoop, failed_in, skipped_in
 from whyred.trials.executor import TrialExecutor
 from whyred.trials.model.conditions import Conditions
-from whyred.trials.model.splits import Body, Figures, Offer, Refused, Turn
+from whyred.trials.model.splits import Body, Figures, Offer, Refused, WatchedIteration
 from whyred.trials.model.trial import Outcome, Trial
 from whyred.trials.runners.pytest import commands
 
@@ -95,7 +95,7 @@ class SplitVerifier:
 
     def _run_alone(self, cases: Order, body: Body) -> int:
         """Run each case alone, compare it with its iteration, and return how many were skipped."""
-        turns: list[Turn] = []
+        turns: list[WatchedIteration] = []
         skipped = 0
         with closing(
             self.executor.race(Trial((c,), proof=True, body=body) for c in cases)

@@ -9,7 +9,7 @@ from whyred.core.ids import Order
 from whyred.performance.loops import independence
 from whyred.performance.loops.independence import SplitLoop
 from whyred.performance.split.subject import Subject
-from whyred.trials.model.splits import Refused, Turn
+from whyred.trials.model.splits import Refused, WatchedIteration
 from whyred.trials.model.trial import Outcome, Patch, Trial
 
 MOST_CASES = 5000
@@ -31,7 +31,7 @@ class WatchedLoop:
         self.ignored: set[str] | None = None  # Names whose values are never the same twice
         self._check(outcome)
 
-    def compare(self, cases: list[Turn]) -> None:
+    def compare(self, cases: list[WatchedIteration]) -> None:
         difference = independence.first_difference(self.turns, cases, self.ignored or ())
         if difference and self.ignored is None:
             self.executor.progress("watching the loop again, for values that change by themselves")

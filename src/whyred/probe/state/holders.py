@@ -114,7 +114,7 @@ class Holder:
         return ()
 
     def has(self, kind: str, key: Any) -> bool:
-        """Whether this holder covers such a change, since one object can have several holders."""
+        """Check if this holder covers such a change, since one object can have several holders."""
         return True
 
     def watcher(self, key: Any) -> Callable[[], object]:

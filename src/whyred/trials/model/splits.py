@@ -51,7 +51,7 @@ class Body(Struct, frozen=True):
     passed_on: tuple[str, ...]  # Those that it only hands to functions
 
 
-class Turn(Struct, frozen=True, array_like=True):
+class WatchedIteration(Struct, frozen=True, array_like=True):
     """Digests of one iteration's values, by name."""
 
     case: str  # The targets' values, in words
@@ -73,7 +73,7 @@ class Watched(Struct, frozen=True):
     test: str
     imported: tuple[str, ...]  # The libraries' modules that it was the first to import
     calls: int  # How often it called the body's function
-    turns: tuple[Turn, ...]
+    turns: tuple[WatchedIteration, ...]
     labels: frozenset[Label]
     changes_its_values: bool
     dependence: Dependence | None

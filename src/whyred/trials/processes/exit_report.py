@@ -121,7 +121,7 @@ class _Reporter:
         return codes.explain(code, relayed=self._relays(member))
 
     def _relays(self, member: TrackedProcess) -> bool:
-        """Whether its status is 128 plus the signal that killed a child, or a child's child."""
+        """Check if its status is 128 plus the signal that killed a child, or a child's child."""
         if not member.code or member.code <= codes.SHELL_BASE:
             return False
         return any(
@@ -177,7 +177,7 @@ def _is_named(frame: StackFrame) -> bool:
 
 
 def _is_startup_frame(frame: StackFrame) -> bool:
-    """Whether this frame and its callers only start the test or the child."""
+    """Check if this frame and its callers only start the test or the child."""
     return frame.function in ("pytest_pyfunc_call", "call_fixture_func") or (
         frame.function == "_bootstrap" and frame.path.endswith("process.py")
     )

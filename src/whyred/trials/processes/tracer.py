@@ -21,7 +21,7 @@ OPTIONS = sum(1 << event for event in (FORK, VFORK, EXEC, EXIT))
 ONLY_OURS = 0x40000000 | 0x20000000  # __WALL and __WNOTHREAD: no other thread's children
 
 
-class Observer(Protocol):
+class ProcessObserver(Protocol):
     """Its methods run on a tracer's thread, while the process is stopped."""
 
     def started(self, pid: int, *, vforked: bool = False) -> object: ...
@@ -31,7 +31,7 @@ class Observer(Protocol):
     def died(self, pid: int, code: int) -> None: ...
 
 
-def trace(task: int, observer: Observer) -> bool:
+def trace(task: int, observer: ProcessObserver) -> bool:
     """Follow a thread, and the processes that descend from it, until all have died.
 
     Return False if the system forbids it, or something traces that thread already.
@@ -43,7 +43,7 @@ def trace(task: int, observer: Observer) -> bool:
     return seized.get()
 
 
-def _follow(task: int, observer: Observer, seized: SimpleQueue[bool]) -> None:
+def _follow(task: int, observer: ProcessObserver, seized: SimpleQueue[bool]) -> None:
     is_seized = False
     try:
         is_seized = _ptrace(SEIZE, task, OPTIONS)
@@ -62,7 +62,7 @@ def _follow(task: int, observer: Observer, seized: SimpleQueue[bool]) -> None:
                 observer.died(pid, os.waitstatus_to_exitcode(status))
 
 
-def _resume(pid: int, event: int, number: int, observer: Observer) -> None:
+def _resume(pid: int, event: int, number: int, observer: ProcessObserver) -> None:
     answer = ctypes.create_string_buffer(128)
     if event == VFORK and _ptrace(GETEVENTMSG, pid, ctypes.addressof(answer)):
         observer.started(struct.unpack_from("L", answer)[0], vforked=True)

@@ -169,7 +169,7 @@ class _TimingSearch:
         return Claim(verdict, red, tries=tries_for(tallies[None]))
 
     def _despite_the_cure(self) -> Trial | None:
-        """What a pressure cures depends on the load, so a plain command may never show it again."""
+        """Find a delay that fails it even on one core, since a plain run depends on the load."""
         cure = next((each.low for each in self.shifts if each.low and not each.low.delay), None)
         for delay in self.delays[:MORE_TRIES] if cure else ():
             timing = replace(cure or Timing(), delay=delay)

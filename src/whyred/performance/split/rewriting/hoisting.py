@@ -194,12 +194,12 @@ def _unconditional(module: ast.AST) -> list[ast.AST]:
 
 
 def _has_data(node: ast.AST) -> bool:
-    """Whether the node holds literal data, a copy of which could go stale."""
+    """Check if the node holds literal data, a copy of which could go stale."""
     return any(isinstance(each, ast.Constant | DISPLAY) for each in ast.walk(node))
 
 
 def _depends_on_arguments(node: ast.AST, scope: Scope) -> bool:
-    """Whether the node's value differs from one caller of the helper to another."""
+    """Check if the node's value differs from one caller of the helper to another."""
     values = ((name.id, scope.bindings.get(name.id)) for name in flow.free_names(node))
     return any(
         name in scope.arguments or (value and _depends_on_arguments(value, scope))
@@ -212,7 +212,7 @@ def _grouped(node: ast.expr, code: str) -> str:
 
 
 def _is_in_inner_scope(node: ast.AST, top: ast.AST) -> bool:
-    """Whether the node is in a lambda or comprehension, where class names are not visible."""
+    """Check if the node is in a lambda or comprehension, where class names are not visible."""
     return any(
         isinstance(each, ast.Lambda)
         or (isinstance(each, flow.Comprehension) and node not in ast.walk(each.generators[0].iter))

@@ -99,7 +99,7 @@ def check_continues(site: SplitLoop) -> None:
 
 
 def _needs_tail(site: SplitLoop) -> bool:
-    """Whether code that `return` would skip follows the loop. A `finally` block does not count."""
+    """Check if code that `return` would skip follows the loop. A `finally` block does not count."""
     blocks = [n.finalbody for n in ast.walk(site.function) if isinstance(n, ast.Try)]
     return not site.is_in_helper and any(all(s not in b for b in blocks) for s in site.tail)
 

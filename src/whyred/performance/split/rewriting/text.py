@@ -211,7 +211,7 @@ def _parses(code: str) -> bool:
 
 
 def _is_enclosed(code: str) -> bool:
-    """Whether its first and last characters are one pair of brackets."""
+    """Check if its first and last characters are one pair of brackets."""
     other_pair = f"[{code[1:-1]}]" if code[0] == "(" else f"({code[1:-1]})"
     return code[0] + code[-1] in ("()", "[]", "{}") and (code[0] == "{" or _parses(other_pair))
 

@@ -109,7 +109,7 @@ class Authors:
                     file.foreign_at = height
 
     def is_foreign(self, path: str, height: int) -> bool:
-        """Whether another program wrote it after the journal's entry at that height was made."""
+        """Check if another program wrote it after the journal's entry at that height was made."""
         return path in self.files and height < self.files[path].foreign_at
 
     def rewound(self, paths: Iterable[str], height: int) -> None:

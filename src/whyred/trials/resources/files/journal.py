@@ -46,7 +46,7 @@ class Journal:
             os.utime(self.log)
 
     def is_harmless(self, mark: int) -> bool:
-        """Whether all changes above the mark have cancelled out."""
+        """Check if all changes above the mark have cancelled out."""
         return all(map(self._is_unchanged, _earliest(self._entries(mark).values())))
 
     def look(self, pid: int | None, *, sees_all: bool) -> None:

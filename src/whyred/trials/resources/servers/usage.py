@@ -27,7 +27,7 @@ class ServerUsage:
         return self.refusals.get((trial.order, trial.alteration)) if is_foreseen else None
 
     def may_have_decided(self, outcome: Outcome) -> bool:
-        """Whether the outcome may rest on what a server held at the time."""
+        """Check if the outcome may rest on what a server held at the time."""
         return bool(outcome.refused or (outcome.servers and not self.disposable))
 
     def note(self, trial: Trial, outcome: Outcome) -> Trial | None:
