@@ -174,13 +174,17 @@ def simulate(tmp_path_factory):
         hint=None,
         quick=False,
         seed=0,
+        code="",  # Of the project, which is only ever read
+        reset=None,
     ):
         suite = [other(number) for number in range(tests)]
         suite.insert(at := tests if at is None else at, VICTIM)
-        footprint = footprint or Footprint(calls=frozenset(uses))
+        footprint = footprint or Footprint(frozenset({"test_victim"}), calls=frozenset(uses))
         settings = {"victim": victim, "tests": tuple(suite), "footprint": footprint}
         runner = partial(SimulatedRunner, **settings, seconds=seconds, seed=seed)
-        setup = Setup(tmp_path_factory.mktemp("project"), Path(sys.executable), budget=budget)
+        project = tmp_path_factory.mktemp("project")
+        setup = Setup(project, Path(sys.executable), budget=budget, reset=reset)
+        (project / "app.py").write_text(code)
         clock = Clock()
         executor = SimulatedExecutor(setup, lambda _: None, Budget(budget, clock=clock), runner)
         executor.runner.capabilities = capabilities

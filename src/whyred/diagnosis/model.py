@@ -109,7 +109,7 @@ class Verdict(Struct, frozen=True):
 
 
 class Difference(Struct, frozen=True):
-    """Between the run in the `--from` file and this machine."""
+    """A difference between the run in the `--from` file and this machine."""
 
     name: str
     logged: str

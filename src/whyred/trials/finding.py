@@ -1,4 +1,4 @@
-"""From a test's id as a person typed it to the one that pytest collected."""
+"""Match a test's id as a person typed it to the one that pytest collected."""
 
 import os
 from pathlib import Path

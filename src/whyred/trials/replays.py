@@ -36,7 +36,7 @@ class Replay(msgspec.Struct, frozen=True):
 
 
 def replay_command(executor: TrialExecutor, trial: Trial) -> str:
-    """Its file is saved even for a plain command: the quarantine asks for it by that command."""
+    """Return the command. Its file is always saved, as the quarantine finds it by the command."""
     setup, addresses = executor.setup, executor.runner.addresses
     replay = Replay(
         format=1,
@@ -60,7 +60,7 @@ def replay_command(executor: TrialExecutor, trial: Trial) -> str:
 
 
 def saved_replay(folder: Path, command: str) -> Replay | None:
-    """The one behind a command that `replay_command` gave."""
+    """Return the replay behind a command that `replay_command` gave."""
     named = re.search(r" replay .*?replays[/\\](\w+\.json)", command)
     path = folder / "replays" / named[1] if named else _path(folder, command)
     return read_replay(path) if path.exists() else None

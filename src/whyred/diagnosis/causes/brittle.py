@@ -2,14 +2,25 @@
 
 from collections.abc import Callable
 
+from whyred.core.ids import Order
 from whyred.diagnosis.engine import collected, orders
 from whyred.diagnosis.engine.case import Case
-from whyred.diagnosis.engine.cause import EXPECTED, POSSIBLE, REMOTE, Cause, Claim, Estimate, Search
+from whyred.diagnosis.engine.cause import (
+    EXPECTED,
+    LIKELY,
+    POSSIBLE,
+    REMOTE,
+    Cause,
+    Claim,
+    Estimate,
+    Search,
+)
 from whyred.diagnosis.engine.order_search import OrderSearch, passes
 from whyred.diagnosis.engine.orders import Found
 from whyred.diagnosis.engine.proof import alone_trial, prove, the_culprits
 from whyred.diagnosis.engine.screening import says_the_same
 
+ABOVE = "after the tests above it"
 LIKELIEST = 2
 LEFT_FOR_OTHERS = 1  # Trials
 
@@ -17,18 +28,25 @@ LEFT_FOR_OTHERS = 1  # Trials
 def searches(case: Case) -> list[Search]:
     search = OrderSearch(case, passes)
 
-    def in_orders(estimate: Estimate, find: Callable[[], Found | None]) -> Search:
-        return Search(
-            lambda: estimate if case.fails_alone else None, lambda: _claim(search, find())
-        )
+    tests = case.executor.suite.source_order
+    # Its author saw it pass in the default order, so that is where to look first.
+    above = tests[: tests.index(case.victim)] if case.victim in tests else ()
 
-    def above() -> Found | None:
-        """Its author saw it pass in the default order, so that is where to look first."""
+    def if_failing(
+        likelihood: float, trials: int, order: Order, find: Callable[[], Found | None]
+    ) -> Search:
+        def estimate() -> Estimate | None:
+            if not case.fails_alone:
+                return None
+            return Estimate(likelihood, trials, more_seconds=case.allowance.seconds_of(order))
+
+        return Search(estimate, lambda: _claim(search, find()))
+
+    def nearby() -> Found | None:
         case.executor.progress("it fails alone too, so looking for whatever makes it pass")
-        tests = case.executor.suite.source_order
-        earlier = tests[: tests.index(case.victim)] if case.victim in tests else ()
-        found = orders.within(search, earlier, "after the tests above it", most_steps=1)
-        return found or orders.singly(search, LIKELIEST)
+        found = orders.quickly(search, above, ABOVE) if above else None
+        is_ranked = len(search.misses) > 1
+        return found or (None if is_ranked else orders.singly(search, LIKELIEST))
 
     def among_all() -> Found | None:
         return orders.whole(search, search.pool, orders.ALL_OTHERS) or orders.in_reverse(search)
@@ -36,7 +54,7 @@ def searches(case: Case) -> list[Search]:
     def elsewhere() -> Found | None:
         """A long search pays only if other tests have been seen to affect the victim."""
         seen = (outcome.failure for _, outcome in search.other_failures)
-        if all(each and case.failure and says_the_same(each, case.failure) for each in seen):
+        if all(each and says_the_same(case, each) for each in seen):
             return orders.singly(search, max(case.allowance.spare_trials - LEFT_FOR_OTHERS, 0))
         return orders.singly(search) or orders.shuffled(search)
 
@@ -46,9 +64,10 @@ def searches(case: Case) -> list[Search]:
 
     return [
         Search(needs_an_import, lambda: _claim_files(case)),
-        in_orders(Estimate(EXPECTED, 4), above),
-        in_orders(Estimate(POSSIBLE, 60), among_all),
-        in_orders(Estimate(REMOTE, orders.MOST_SINGLES), elsewhere),
+        if_failing(EXPECTED, 4, (), nearby),
+        if_failing(LIKELY, 3, above, lambda: orders.in_growing_steps(search, above, ABOVE)),
+        if_failing(POSSIBLE, 60, search.pool * 2, among_all),
+        if_failing(REMOTE, orders.MOST_SINGLES, search.pool * 2, elsewhere),
     ]
 
 

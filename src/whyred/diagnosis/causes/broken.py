@@ -40,10 +40,8 @@ def _rule_out_luck(case: Case) -> Claim:
                 raise ByChance(f"It failed in nearly all of {log.runs} trials, but not in all.")
             if outcome.failure and not fails_like(failure)(outcome):
                 case.note("It does not always fail in the same way.")
-    if log.passes:
-        raise Unproved(
-            f"It passed in only {log.passes} of {log.runs} trials, for no proved reason."
-        )
+    if passes := log.all_passes:
+        raise Unproved(f"It passed in only {passes} of {log.runs} trials, for no proved reason.")
     proof = (
         f"It passed in none of {log.runs} trials, so with {CONFIDENCE:.0%} confidence it passes by "
         f"chance in less than {rate_ruled_out(log.runs) * 100:.2g}% of runs. {log.summary}"

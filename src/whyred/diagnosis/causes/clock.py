@@ -45,10 +45,10 @@ def _values(request: ValueRequest) -> list[Conditions]:
     if not request.is_failing:
         return list(map(at, _moments(datetime.combine(today, time(12)), thorough=True, ahead=True)))
     # Either today is special, or something has expired, or the test suits only some days.
-    past = (moment for moment, _ in moments.far_off(today, ahead=False))
-    others = (moment for moment, words in moments.calendar(today) if words in OTHER_DAYS)
+    past = [moment for moment, _ in moments.far_off(today, ahead=False)]
+    others = [moment for moment, words in moments.calendar(today) if words in OTHER_DAYS]
     ahead = (moment for moment, _ in moments.far_off(today, ahead=True))
-    return list(map(at, [moments.ordinary(today), *past, *reversed(list(others)), *ahead]))
+    return list(map(at, [moments.ordinary(today), *reversed(past), *reversed(others), *ahead]))
 
 
 def _sweep(case: Case, thorough: bool) -> Claim | None:

@@ -25,6 +25,7 @@ NEVER_UNSET = re.compile(
     r"|PYTHON(PATH|HOME|SAFEPATH|USERBASE|NOUSERSITE|HASHSEED|DONTWRITEBYTECODE|PYCACHEPREFIX)"
     r"|(PYTEST|WHYRED|CONDA|LD|DYLD|LC)_\w+"
 )
+PATH = re.compile(r"[/\\~]|\.\.?(/|$)|[A-Za-z]:[/\\]|[\w.-]+/")  # At the start of a value
 
 
 def searches(case: Case) -> list[Search]:
@@ -60,25 +61,28 @@ def _passing_group(case: Case, sweep: Sweep) -> Names | None:
     for group in case.allowance.in_time(groups):
         if (fails := sweep.fails(_unset(group))) is False:
             return group
-        if fails is None and group[1:] and not sweep.outcomes[_unset(group)].refused:
-            groups += split(group, 2)
+        if fails or not group[1:] or sweep.outcomes[_unset(group)].refused:
+            continue
+        if group == names and not sweep.fails(_unset(())):  # The variables are not to blame.
+            return None
+        groups += split(group, 2)
     return None
 
 
 def _candidates(case: Case) -> Names:
-    """Choose the variables that are safe to unset.
+    """Choose the variables that the project's Python code names, and that are safe to unset.
 
-    A command such as `rm -r $BUILD/*` does harm without its variable. So one that holds a path, or
-    any at all if the victim starts processes, is tried only if the project's Python code names it.
+    Without its variable, a command such as `rm -r $BUILD/*` does harm that we cannot undo. A test
+    may also turn to a default database, which the user did not have in mind with --reset.
     """
-    names = sorted(name for name in os.environ if not NEVER_UNSET.fullmatch(name))
-    quoted = _quoted_in_project(case)
-    has_children = "process" in case.footprint.started
-    return tuple(
-        name
-        for name in names
-        if name in quoted or not (has_children or re.search(r"[/\\]", os.environ[name]))
-    )
+    named = sorted(_quoted_in_project(case).intersection(os.environ))
+    named = [name for name in named if not NEVER_UNSET.fullmatch(name)]
+    footprint = case.footprint
+    is_risky = case.executor.setup.reset or "process" in footprint.started or not footprint.names
+    safe = () if is_risky else tuple(name for name in named if not PATH.match(os.environ[name]))
+    if left_out := [name for name in named if name not in safe]:
+        case.note(f"We did not unset {', '.join(left_out)}, as the test could then do harm.")
+    return safe
 
 
 def _quoted_in_project(case: Case) -> set[str]:

@@ -50,7 +50,7 @@ def searches(case: Case) -> list[Search]:
     return [
         Search(in_the_given_order, finder.given_order),
         Search(if_passing(LIKELY, orders.LIKELIEST), finder.likeliest),
-        Search(if_passing(POSSIBLE, 10, 1, case.before), finder.given_order_afresh),
+        Search(if_passing(LIKELY, 10, 1, case.before), finder.given_order_afresh),
         Search(
             if_passing(POSSIBLE, orders.REPEATS, orders.REPEATS, case.before),
             finder.given_order_again,

@@ -19,7 +19,7 @@ FEW = 3
 
 def _values(request: ValueRequest) -> list[Conditions]:
     utc, *zones = map(_spelled, moments.ZONES)
-    if request.is_failing:  # Screening combines these with the clock's own values.
+    if request.is_failing:
         return [Conditions(zone=zone) for zone in (utc, *zones)]
     timed = [at(moment, zone) for moment, _ in moments.seasons(date.today()) for zone in zones]
     return [*(Conditions(zone=zone) for zone in zones), *timed]

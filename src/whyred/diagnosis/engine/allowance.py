@@ -29,9 +29,11 @@ class Allowance:
         return self.seconds_of((self.victim,))
 
     def seconds_of(self, order: Order) -> float:
-        """Return the time that those tests have been seen to take."""
+        """Return the time that those tests should take, going by those that have been timed."""
         longest = self.executor.runner.limits.longest
-        return sum(longest.get(test, 0.0) for test in order)
+        times = list(longest.values()) if order[1:] else []  # Trials may be adding to it.
+        usual = sum(times) / len(times) if times else 0.0
+        return sum(longest.get(test, usual) for test in order)
 
     def cost(self, start: Start) -> float:
         """Return the seconds that one trial of the victim alone should take."""

@@ -21,10 +21,10 @@ from whyred.trials.model.records import Footprint
 from whyred.trials.model.trial import Failure, Outcome, Trial
 from whyred.trials.resources.servers.drift import ServerChanged
 
-ALONE, ALONE_FRESH = "alone", "alone, in a fresh process"
+ALONE, ALONE_FRESH, TRACED = "alone", "alone, in a fresh process", "alone, traced"
 NO_LEAD = Verdict("inconclusive", proof="No order was run to its end.")
 
-# What varying all conditions at once did to a victim that fails alone; see `screening.py`.
+# What varying the conditions did to a victim that fails alone; see `screening.py`.
 Screening = Literal["no change", "other message", "other outcome", "passed"]
 
 
@@ -77,6 +77,7 @@ class Case:
 
     def start_over(self) -> None:
         """Forget what forks have shown."""
+        self.log.passes = int(bool(self.known_alone and self.known_alone.passed))
         self.baseline: list[Outcome] = []  # Of the victim alone, with the whole suite collected
         self.failure: Failure | None = None  # With no test before it, always or at times
         self.is_unsteady = False  # Whether it has both passed and failed with nothing varied
@@ -128,7 +129,7 @@ class Case:
         if not self._traced or self._traced.stop.is_set():
             self.begin_footprint()
         assert self._traced
-        return self.wait("alone, traced", self._traced).footprint or Footprint()
+        return self.wait(TRACED, self._traced).footprint or Footprint()
 
     @property
     def known_footprint(self) -> Footprint | None:

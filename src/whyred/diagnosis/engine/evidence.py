@@ -11,11 +11,13 @@ class TrialLog:
     def __init__(self) -> None:
         self.endings: dict[str, Counter[str]] = defaultdict(Counter)
         self.failures: dict[str, set[Failure]] = defaultdict(set)
+        self.passes = 0  # Since the case last started over
         self._fresh: set[tuple[Trial, object]] = set()  # Each with the signature of its failure
 
     def add(self, experiment: str, trial: Trial, outcome: Outcome) -> Outcome:
         if outcome.status != "not-run" or outcome.blocker:
             self.endings[experiment][outcome.ending] += 1
+        self.passes += outcome.passed
         if failure := outcome.failure:
             self.failures[experiment].add(failure)
             if trial.proof and trial.start == "fresh":
@@ -30,7 +32,7 @@ class TrialLog:
         return sum(endings.total() for endings in self.endings.values())
 
     @property
-    def passes(self) -> int:
+    def all_passes(self) -> int:
         return sum(endings["passed"] for endings in self.endings.values())
 
     @property

@@ -122,6 +122,8 @@ def _noticing_chance(case: Case) -> Iterator[None]:
 def _end_without_a_cause(case: Case) -> None:
     if case.passes_alone:
         later.look(case)
+    if case.forks_disagree and not case.is_unsteady:
+        case.saw_by_chance(next(each.failure for each in case.baseline if each.failure))
     if case.is_unsteady:
         seen = case.chance or case.lead.proof
         raise Unproved(f"{seen} Nothing that we varied decides it. {case.log.summary}")

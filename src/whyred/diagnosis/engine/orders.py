@@ -27,29 +27,17 @@ class Found(NamedTuple):
 
 
 def within(
-    search: OrderSearch,
-    order: Order,
-    name: str,
-    without: Collection[str] = (),
-    most_steps: int = MOST_STEPS,
+    search: OrderSearch, order: Order, name: str, without: Collection[str] = ()
 ) -> Found | None:
     """Find something if the whole order hits, mostly without running all of it."""
     case, executor = search.case, search.case.executor
-    steps = split(order, max(1, min(most_steps, len(order) // SHORTEST_STEP)))
+    steps = split(order, max(1, min(MOST_STEPS, len(order) // SHORTEST_STEP)))
     steps = [tuple(test for test in step if test not in without) for step in steps]
-    order = tuple(test for step in steps for test in step)
-    if not order:
+    if not (order := tuple(test for step in steps for test in step)):
         return None
-    is_hurried = case.quick and len(order) > SHORTEST_STEP  # Halving it takes many rounds.
-    if is_hurried and (likely := _likely(search, order)):
-        return likely
-    brief = max(BRIEF_IF_QUICK if case.quick else BRIEF, executor.collection_seconds / 3)
-    if len(order) * FASTEST_TEST < brief:
-        outcome = case.run(name, replace(search.trial_of(order), give_up_after=brief))
-        if outcome.status != "not-run":
-            return Found((), order) if search.judge(order, outcome) else None
-    if not is_hurried and (likely := _likely(search, order)):
-        return likely
+    misses = search.misses[hash(order)]
+    if (found := quickly(search, order, name)) or search.misses[hash(order)] > misses:
+        return found
     if not executor.forks_after_collection:  # Each trial is slow to start, so take few large ones.
         return _first(search, [order], name)
     # Pieces spread over the cores. A walk takes one core, but serves the second look as well.
@@ -60,6 +48,28 @@ def within(
         if found := _first(search, reversed(by_rank), "parts of the order"):
             return found
     return _walk(search, steps, name)
+
+
+def quickly(search: OrderSearch, order: Order, name: str) -> Found | None:
+    """Run the whole order if that is brief, and else only its likeliest tests."""
+    case = search.case
+    is_hurried = case.quick and len(order) > SHORTEST_STEP  # Halving it takes many rounds.
+    if is_hurried and (likely := _likely(search, order)):
+        return likely
+    brief = max(BRIEF_IF_QUICK if case.quick else BRIEF, case.executor.collection_seconds / 3)
+    if len(order) * FASTEST_TEST < brief:
+        outcome = case.run(name, replace(search.trial_of(order), give_up_after=brief))
+        if outcome.status != "not-run":
+            return Found((), order) if search.judge(order, outcome) else None
+    return None if is_hurried else _likely(search, order)
+
+
+def in_growing_steps(search: OrderSearch, order: Order, name: str) -> Found | None:
+    """Go through the order once, unless it has been tried, and try the victim only three times."""
+    if search.misses[hash(order)] or not search.case.executor.forks_after_collection:
+        return whole(search, order, name)
+    first, second = len(order) // 16, len(order) // 4
+    return _walk(search, [order[:first], order[first:second], order[second:]], name)
 
 
 def again(search: OrderSearch, order: Order, name: str) -> Found | None:

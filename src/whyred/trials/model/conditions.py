@@ -15,7 +15,7 @@ class _Stored(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
 
 
 class Line(_Stored, frozen=True):
-    """In the user's code. Its text finds it again after an edit has moved it."""
+    """A line of the user's code. Its text finds it again after an edit has moved it."""
 
     path: str
     number: int
@@ -33,7 +33,7 @@ class Clock(_Stored, frozen=True):
 
 
 class Delay(_Stored, frozen=True):
-    """Of the thread about to run a line, the task that awaits there, or the child it starts."""
+    """Holds up the thread about to run a line, the task that awaits there, or a child it starts."""
 
     line: Line
     of: Delayed
@@ -60,7 +60,7 @@ class Overlap(_Stored, frozen=True):
 
 
 class Ballast(_Stored, frozen=True):
-    """Used up before the victim, in place of other tests."""
+    """An amount that is used up before the victim, in place of other tests."""
 
     resource: Consumable
     amount: int

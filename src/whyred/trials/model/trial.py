@@ -41,7 +41,7 @@ _VOLATILE = re.compile(
 
 
 def steady_part(message: str) -> str:
-    """A message without its values, paths and addresses."""
+    """Return the message without its values, paths and addresses."""
     return _VOLATILE.sub("_", message)
 
 

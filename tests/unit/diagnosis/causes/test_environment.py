@@ -1,4 +1,5 @@
 import os
+from functools import partial
 
 import pytest
 
@@ -13,6 +14,12 @@ def shell(monkeypatch):
         monkeypatch.delenv(name)
     for name, value in SHELL.items():
         monkeypatch.setenv(name, value)
+
+
+@pytest.fixture
+def simulate(simulate):
+    """The project's code names all the variables but PGDATABASE."""
+    return partial(simulate, code=repr([*SHELL, "API_TOKEN", "BUILD"]))
 
 
 def unset(run):
@@ -49,9 +56,36 @@ def test_a_secret_is_neither_shown_nor_replayed(simulate, monkeypatch):
     assert "q8Zk2" not in repr(answer.case.lead)
 
 
-@pytest.mark.parametrize(("value", "started"), [("/srv/build", ()), ("build", ("process",))])
-def test_a_variable_that_a_shell_command_may_need_stays(simulate, monkeypatch, value, started):
+def test_a_project_that_needs_its_whole_suite_costs_two_trials(simulate):
+    answer = simulate(lambda run: "KeyError" if run.conditions.files else False)
+    assert answer.case.log.endings["with variables unset"].total() == 2
+
+
+@pytest.mark.parametrize("value", ["/srv/build", "~/build", "../build", "out/build", "C:\\build"])
+def test_paths_and_variables_that_the_code_does_not_name_stay(simulate, monkeypatch, value):
     monkeypatch.setenv("BUILD", value)
+    monkeypatch.setenv("PGDATABASE", "test")
     seen = set()
-    simulate(lambda run: seen.update(unset(run)), footprint=Footprint(started=frozenset(started)))
-    assert seen == (set() if started else SHELL.keys() - {"PATH"})
+    answer = simulate(lambda run: seen.update(unset(run)))
+    assert seen == SHELL.keys() - {"PATH"}
+    assert answer.case.notes == ["We did not unset BUILD, as the test could then do harm."]
+
+
+@pytest.mark.parametrize(
+    "risk",
+    [
+        {"reset": "true"},
+        {"footprint": Footprint(frozenset({"run"}), started=frozenset({"process"}))},
+        {"footprint": Footprint()},  # A crash has lost it.
+    ],
+)
+def test_nothing_is_unset_where_we_could_not_undo_the_harm(simulate, risk):
+    seen = set()
+    answer = simulate(lambda run: seen.update(unset(run)), **risk)
+    assert not seen
+    assert answer.case.notes[0].startswith("We did not unset MODE, NEEDED, ")
+
+
+def test_passes_in_misleading_forks_do_not_hide_a_variable(simulate):
+    answer = simulate(lambda run: not run.is_fresh or "MODE" in unset(run), tests=5)
+    assert answer.cause == "environment"

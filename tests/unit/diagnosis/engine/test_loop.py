@@ -2,6 +2,7 @@
 
 import random
 from datetime import date, timedelta
+from itertools import count
 
 import pytest
 from simulation import VICTIM, other
@@ -186,6 +187,63 @@ def test_a_message_that_changes_with_the_seed_earns_a_long_search(simulate):
     assert answer.trials <= 100
 
 
+@pytest.mark.parametrize(
+    ("cause", "victim"),
+    [
+        (
+            "timezone",
+            lambda run: run.conditions.zone in ("UTC", "UTC0") and not run.conditions.clock,
+        ),
+        ("clock", lambda run: day(run) < date.today() - timedelta(200) and not run.conditions.zone),
+        (
+            "hash-seed",
+            lambda run: run.conditions.hash_seed in ("2", "3") and not run.conditions.clock,
+        ),
+    ],
+)
+def test_one_change_does_not_hide_the_cure_of_another(simulate, cause, victim):
+    assert simulate(victim, uses=["datetime.now"]).cause == cause
+
+
+def test_a_message_that_never_repeats_does_not_lengthen_the_search(simulate):
+    numbers = count()
+    answer = simulate(lambda _: f"AssertionError: {next(numbers)}", tests=1000)
+    assert answer.cause == "broken"
+    assert answer.trials <= 25
+
+
+@pytest.mark.parametrize(
+    ("cause", "victim"),
+    [
+        ("brittle", lambda run: other(100) in run.before),
+        (
+            "timezone",
+            lambda run: bool(run.conditions.zone) and run.conditions.zone.startswith("UTC"),
+        ),
+    ],
+)
+def test_a_suite_that_outlasts_the_budget_is_not_run_whole(simulate, cause, victim):
+    assert simulate(victim, tests=2000, seconds=0.5, quick=True).cause == cause
+
+
+def test_an_order_that_fails_only_afresh_beats_a_leap_day(simulate):
+    def victim(run):
+        return not (run.is_fresh and other(9) in run.before) and CONDITIONS["clock"][0](run)
+
+    answer = simulate(victim, tests=20, seconds=0.2, uses=["time.time"], quick=True, budget=3000)
+    assert brief(answer) == ("polluted", (other(9),))
+
+
+def test_a_test_that_failed_alone_is_not_said_never_to_have_failed(simulate):
+    threads, runs = Footprint(started=frozenset({"thread"})), count()
+
+    def victim(run):
+        return bool(run.before or run.conditions != Conditions()) or next(runs) != 50
+
+    answer = simulate(victim, footprint=threads, at=0)
+    assert answer.case.log.failures and answer.cause == "inconclusive"
+
+
 def test_a_test_that_never_fails(simulate):
     answer = simulate(lambda _: True)
     assert (answer.cause, answer.confirmed) == ("not-reproduced", False)
@@ -237,17 +295,17 @@ def test_searches_go_by_likelihood_for_each_second(simulate):
     assert ran == ["best", "tied", "unlikely", "slow"]
 
 
-@pytest.mark.parametrize("count", [1, 30])
-def test_any_number_of_greedy_causes_share_the_budget(simulate, count):
+@pytest.mark.parametrize("number", [1, 30])
+def test_any_number_of_greedy_causes_share_the_budget(simulate, number):
     trials = []
 
     def use_all_the_time(case):
         runs = case.allowance.in_time(iter(lambda: case.solo, None))
         trials.append(len(list(case.run_all("greedy", runs))))
 
-    causes = [invented(str(n), Estimate(LIKELY), use_all_the_time) for n in range(count)]
+    causes = [invented(str(n), Estimate(LIKELY), use_all_the_time) for n in range(number)]
     answer = simulate(lambda _: True, causes=causes, seconds=1)
-    assert len(trials) == count and max(trials) - min(trials) <= 3
+    assert len(trials) == number and max(trials) - min(trials) <= 3
     assert 200 < answer.seconds < 0.9 * 600
 
 
