@@ -79,3 +79,10 @@ def test_distrust_ends_with_fresh_trials_and_cancelling_ends_all(executor):
     executor.budget.cancel.set()
     with pytest.raises(OutOfBudget):
         executor.runner.run(Trial((VICTIM,)), threading.Event())
+
+
+def test_a_condition_that_no_shell_can_set_has_no_shell_command(project, monkeypatch):
+    with real(project, monkeypatch, Budget(120)) as executor:
+        executor.collect()
+        trial = plain_trial(executor, Trial((VICTIM,), Conditions(random_seed=1)))
+        assert executor.runner.shell_command(trial) is None

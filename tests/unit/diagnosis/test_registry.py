@@ -1,6 +1,7 @@
 """The manual agrees with the registry, and its example of a new cause works."""
 
 import re
+from functools import partial
 
 from manual import PAGES, blocks
 
@@ -29,4 +30,4 @@ def test_the_example_of_a_new_cause_passes_its_own_test(simulate):
     for block in blocks("architecture", "python"):
         exec(block, names)
     causes = (names["CAUSE"], *CAUSES)
-    names["test_a_narrow_terminal"](lambda victim: simulate(victim, causes=causes))
+    names["test_a_narrow_terminal"](partial(simulate, causes=causes))

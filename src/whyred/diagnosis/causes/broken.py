@@ -2,12 +2,11 @@
 
 from contextlib import closing
 from itertools import repeat
-from math import inf
 
 from whyred.core.ids import file_of
 from whyred.core.search.odds import CONFIDENCE, rate_ruled_out, runs_to_call_broken
 from whyred.diagnosis.engine.case import ALONE, ByChance, Case, Unproved
-from whyred.diagnosis.engine.cause import REMOTE, Cause, Claim, Estimate, Search
+from whyred.diagnosis.engine.cause import LAST_RESORT, Cause, Claim, Search
 from whyred.diagnosis.engine.clues import may_vary_by_itself
 from whyred.diagnosis.engine.order_search import fails_like
 from whyred.diagnosis.engine.proof import alone_trial
@@ -17,8 +16,7 @@ from whyred.trials.model.trial import Trial
 
 
 def searches(case: Case) -> list[Search]:
-    last_resort = Estimate(REMOTE, inf)
-    return [Search(lambda: last_resort if case.fails_alone else None, lambda: _rule_out_luck(case))]
+    return [Search(lambda: LAST_RESORT if case.fails_alone else None, lambda: _rule_out_luck(case))]
 
 
 def _rule_out_luck(case: Case) -> Claim:

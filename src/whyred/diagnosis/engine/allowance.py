@@ -12,7 +12,7 @@ from whyred.trials.model.trial import Start
 T = TypeVar("T")
 RESERVE = 0.12  # Of the budget, kept for proving what a search finds at its very end
 FOLLOW_UP = 0.15  # Of the budget, for each open-ended step after the cause is known
-NOTHING_FOUND = 0.1  # The likelihood that no search succeeds, so that none gets all the time
+NOTHING_FOUND = 0.01  # It competes with the searches, so that a very unlikely one gets little time.
 FORK_SECONDS = 0.02
 MOST_TRIALS_IF_BROKEN = 25  # For a test that fails in the same way whatever we try
 

@@ -1,6 +1,7 @@
 """What a cause gives the engine. docs/architecture.md walks through adding one."""
 
 from collections.abc import Callable, Iterable, Sequence
+from math import inf
 from typing import NamedTuple
 
 from whyred.core.ids import Order
@@ -28,6 +29,9 @@ class Estimate(NamedTuple):
     more_seconds: float = (
         0  # That the search spends on anything but the victim, such as other tests
     )
+
+
+LAST_RESORT = Estimate(0.001, inf)  # It runs after all others, however short the time is.
 
 
 class Claim(NamedTuple):

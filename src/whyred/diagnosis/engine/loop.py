@@ -3,14 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from math import inf
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from whyred.diagnosis.engine import baseline, later, not_reproduced, screening
 from whyred.diagnosis.engine.case import ByChance, Case, ForksMislead, Unproved
-from whyred.diagnosis.engine.cause import LIKELY, Cause, Claim, Estimate, Search
+from whyred.diagnosis.engine.cause import LAST_RESORT, LIKELY, Cause, Claim, Estimate, Search
 from whyred.diagnosis.engine.logged import is_same_kind
 from whyred.diagnosis.engine.proof import confirm
 from whyred.diagnosis.model import Verdict
@@ -82,8 +81,8 @@ def _affordable(case: Case, options: list[Option]) -> list[Option]:
     """With little time left, keep the likely searches and the last resort."""
     if not case.allowance.is_short_of_time:
         return options
-    kept = [o for o in options if o.estimate.likelihood >= LIKELY or o.estimate.trials == inf]
-    if kept != options and all(option.estimate.trials == inf for option in kept):
+    kept = [o for o in options if o.estimate.likelihood >= LIKELY or o.estimate == LAST_RESORT]
+    if kept != options and all(option.estimate == LAST_RESORT for option in kept):
         case.note("The budget left no time for some of the less likely causes.")
     return kept
 

@@ -17,7 +17,7 @@ from whyred.diagnosis.engine.order_search import fails_like
 from whyred.trials.model.conditions import Conditions
 from whyred.trials.model.trial import Failure, Trial
 
-EXPERIMENT = "with other seeds, dates, zones and locales"
+EXPERIMENT = "with several conditions changed"
 FEWEST, MOST = 8, 20  # Trials
 FIRST = 2  # Values of a dimension that are tried even if the victim does not seem to use it
 LEFT_FOR_OTHERS = 4  # Trials

@@ -244,6 +244,11 @@ def test_a_test_that_failed_alone_is_not_said_never_to_have_failed(simulate):
     assert answer.case.log.failures and answer.cause == "inconclusive"
 
 
+def test_the_last_search_gets_the_time_that_is_left(simulate):
+    answer = simulate(lambda run: run.conditions.hash_seed != "150", footprint=SETS, budget=120)
+    assert (answer.cause, answer.factors[0].fails) == ("hash-seed", "150")
+
+
 def test_a_test_that_never_fails(simulate):
     answer = simulate(lambda _: True)
     assert (answer.cause, answer.confirmed) == ("not-reproduced", False)
@@ -306,7 +311,7 @@ def test_any_number_of_greedy_causes_share_the_budget(simulate, number):
     causes = [invented(str(n), Estimate(LIKELY), use_all_the_time) for n in range(number)]
     answer = simulate(lambda _: True, causes=causes, seconds=1)
     assert len(trials) == number and max(trials) - min(trials) <= 3
-    assert 200 < answer.seconds < 0.9 * 600
+    assert 450 < answer.seconds < 0.9 * 600
 
 
 def test_a_cause_that_the_runner_cannot_serve_is_left_out(simulate):

@@ -6,11 +6,23 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from msgspec.structs import asdict
+
 from whyred.core.ids import file_of
 from whyred.trials import locales
 from whyred.trials.model.conditions import Conditions, Variables
 from whyred.trials.model.suite import Configuration
 from whyred.trials.model.trial import Trial
+
+SET_BY_SHELL = {
+    "files",
+    "hash_seed",
+    "randomly_seed",
+    "after_itself",
+    "zone",
+    "locale",
+    "variables",
+}
 
 
 def argument(test: str, configuration: Configuration) -> str:
@@ -60,6 +72,16 @@ def variables(conditions: Conditions, workspace: Path) -> Variables:
     if conditions.locale:
         found |= locales.variables(conditions.locale, workspace) or {}
     return (*(item for item in found.items() if item[1] is not None), *conditions.variables)
+
+
+def needs_probe(conditions: Conditions) -> bool:
+    """Check for a condition that no shell command sets, so that only `whyred replay` can."""
+    usual = asdict(Conditions())
+    return any(
+        value != usual[name]
+        for name, value in asdict(conditions).items()
+        if name not in SET_BY_SHELL
+    )
 
 
 def shell_command(

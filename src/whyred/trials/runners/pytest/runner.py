@@ -124,7 +124,7 @@ class PytestRunner:
         return commands.plain_arguments(tests, files, self.configuration)
 
     def shell_command(self, trial: Trial) -> str | None:
-        if trial.plain is None or self.setup.memory_limit:
+        if trial.plain is None or self.setup.memory_limit or commands.needs_probe(trial.conditions):
             return None
         arguments = commands.pytest_arguments(trial, self.setup.arguments, self.configuration)
         command = commands.shell_command(
