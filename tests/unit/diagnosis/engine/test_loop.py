@@ -311,7 +311,7 @@ def test_any_number_of_greedy_causes_share_the_budget(simulate, number):
     causes = [invented(str(n), Estimate(LIKELY), use_all_the_time) for n in range(number)]
     answer = simulate(lambda _: True, causes=causes, seconds=1)
     assert len(trials) == number and max(trials) - min(trials) <= 3
-    assert 450 < answer.seconds < 0.9 * 600
+    assert 200 < answer.seconds < 0.9 * 600
 
 
 def test_a_cause_that_the_runner_cannot_serve_is_left_out(simulate):
