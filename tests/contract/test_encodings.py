@@ -3,6 +3,7 @@
 import pytest
 from report_files import contents_of, entries
 
+from whyred.ci.quarantine.file import edit_quarantine
 from whyred.core.errors import UsageError
 from whyred.core.files import read_document, read_text
 from whyred.core.settings import read_settings
@@ -45,7 +46,18 @@ def path(tmp_path):
 def test_the_encoding_changes_nothing(path, reader, encoding):
     text, read = READERS[reader]
     path.write_bytes(text.encode(encoding))
-    assert read(path) == MESSAGE
+    if encoding == "cp1252" and reader in ("json", "settings"):  # We could guess it wrong.
+        with pytest.raises(UsageError, match="utf-8"):
+            read(path)
+    else:
+        assert read(path) == MESSAGE
+
+
+def test_a_quarantine_file_in_a_code_page_is_not_rewritten(path):
+    path.write_bytes(before := "# Причина\n".encode("cp1251"))
+    with pytest.raises(UsageError):
+        edit_quarantine(path)
+    assert path.read_bytes() == before
 
 
 @pytest.mark.parametrize("read", [diagnosed, ingested])

@@ -45,8 +45,9 @@ def read_text(path: Path, largest: int = LARGEST_FILE) -> tuple[str, str]:
         data = file.read(largest + 1)
     if len(data) > largest:
         raise ValueError(f"it is larger than the limit of {largest >> 20} MiB")
-    stream = as_text(io.BytesIO(data))
-    return stream.read(), stream.encoding
+    # Unlike a log, such a file is acted on or written back, so a guessed code page could do harm.
+    encoding = json.detect_encoding(data)
+    return data.decode(encoding), encoding
 
 
 def read_document(path: Path, kind: type[T], what: str, hint: str) -> T:

@@ -4,6 +4,7 @@ Setting `cancel` from another thread ends a search as Ctrl-C does, with what it 
 """
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from threading import Event
 from typing import Any, Unpack
@@ -39,11 +40,10 @@ def diagnose(
     setup, path, fix = make_setup(options), Path(source) if source else None, fix or apply
     with observer.progress() as progress:
         result = workflow.diagnose(setup, test, path, progress, quick=quick, fix=fix, cancel=cancel)
-    try:
+    with ExitStack() as steps:  # They run last to first, each even if another has failed.
+        steps.callback(lambda: save_diagnoses(db, [as_document(result)], observer))
+        steps.callback(lambda: on_result(result))
         result = workflow.with_fix_applied(result) if apply else result
-    finally:
-        on_result(result)
-        save_diagnoses(db, [as_document(result)], observer)
     return result
 
 
@@ -81,11 +81,10 @@ def hunt(
     request = workflow.Request(seed, fix or apply, changed, baseline, update_baseline)
     with observer.progress() as progress:
         result = workflow.hunt(setup, request, progress, on_finding, cancel)
-    try:
+    with ExitStack() as steps:
+        steps.callback(lambda: save_diagnoses(db, render.as_document(result)["findings"], observer))
+        steps.callback(lambda: on_result(result))
         result = workflow.with_fix_applied(result) if apply else result
-    finally:
-        on_result(result)
-        save_diagnoses(db, render.as_document(result)["findings"], observer)
     return result
 
 

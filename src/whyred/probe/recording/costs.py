@@ -49,7 +49,8 @@ class MemoryMeter:
             unmapped = max(self.files - files, 0)
             resident = _field(status, b"VmRSS") + unmapped
             private = resident - unmapped - files
-            peak = resident if self.reset is None else _field(status, b"VmHWM") + unmapped
+            mark = 0 if self.reset is None else _field(status, b"VmHWM") + unmapped
+            peak = max(resident, mark)
             if self.reset is not None:
                 self.write(self.reset, b"5")
         for window in self.windows:
@@ -76,7 +77,8 @@ class MemoryMeter:
 
 
 def _field(status: bytes, name: bytes) -> int:
-    return int(status.partition(name + b":")[2].split(None, 1)[0]) << 10
+    """Return 0 for a field that is missing, as some are in sandboxes that imitate Linux."""
+    return int((status.partition(name + b":")[2] or b"0").split(None, 1)[0]) << 10
 
 
 class MemoryLimit(Instrument):
