@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from math import ceil, comb, exp, lgamma, log, log1p
 
 FALSE_CLAIMS = 0.001  # How often chance alone may pass any comparison in one diagnosis
+FIRST_SHARE = 0.82  # Of that risk; it lets 11 trials prove a steady failure.
 FALSE_CLEARANCES = 0.01  # How often an order that does reproduce may miss in all its tries
 CONFIDENCE, Z = 0.95, 1.96
 MOST_RUNS = 300  # In one comparison
@@ -38,7 +39,8 @@ class Tally:
 class Risk:
     """Divides FALSE_CLAIMS among however many comparisons it takes to reach a claim.
 
-    They get 1/2, 1/6, 1/12 and so on of it, which adds up to the whole.
+    The first gets most of it, as it is usually the only one. Those after a failed one get 1/2,
+    1/6, 1/12 and so on of the rest, which adds up to the whole.
     """
 
     passed: int = 0
@@ -47,7 +49,9 @@ class Risk:
     @property
     def level(self) -> float:
         """How often chance alone may pass the next comparison."""
-        return FALSE_CLAIMS / ((self.failed + 1) * (self.failed + 2))
+        if not self.failed:
+            return FALSE_CLAIMS * FIRST_SHARE
+        return FALSE_CLAIMS * (1 - FIRST_SHARE) / (self.failed * (self.failed + 1))
 
     def record(self, passed: bool) -> None:
         self.passed += passed

@@ -20,6 +20,7 @@ from whyred.trials.model.conditions import Conditions
 from whyred.trials.model.trial import OVERDUE, Failure, Trial
 
 FIRST_RECHECKS, RECHECKS, UNMOUNTED_RUNS = 5, 10, 3
+SLOW = 0.1  # Seconds. For a slower test, --quick leaves it to the proof to notice chance.
 
 
 def measure(case: Case) -> None:
@@ -84,7 +85,8 @@ def explain_disagreement(case: Case, failure: Failure) -> None:
 def _check_steadiness(case: Case) -> None:
     """A test that fails by chance would mislead the search among other tests."""
     if may_vary_by_itself(case.footprint):
-        trials = case.allowance.in_time(repeat(case.solo, FIRST_RECHECKS))
+        is_hurried = case.quick and case.allowance.seconds_alone > SLOW
+        trials = case.allowance.in_time(repeat(case.solo, 1 if is_hurried else FIRST_RECHECKS))
         outcomes = [outcome for _, outcome in case.run_all(ALONE, trials)]
         if case.solo.family and all(o.status != case.baseline[0].status for o in outcomes):
             case.may_follow = False  # It may depend on the variables that its children then get.

@@ -109,14 +109,18 @@ class OrderSearch:
     def weigh(
         self, without: Trial, after: Trial, experiment: str, head_start: int = 0
     ) -> tuple[Tally, Tally]:
-        """Compare two trials. `head_start` hits of `after` will come from elsewhere."""
+        """Compare two trials.
+
+        The caller will run each side `head_start` more times, and check that these agree. Only the
+        tally of `after` includes those runs.
+        """
         case = self.case
         is_baseline = without == Trial((case.victim,))
-        baseline, suspect = Tally(), Tally(head_start, head_start)
+        baseline, suspect = Tally(0, head_start), Tally(head_start, head_start)
         # Earlier runs count only against the claim: something may have drifted since.
         if is_baseline and any(hits := list(map(self.hit, case.baseline))):
-            baseline = Tally(sum(hits), len(hits))
-        trials = chain([without] * 2 * head_start, in_turns(after, without))
+            baseline = Tally(sum(hits), len(hits) + head_start)
+        trials = chain([without] * head_start, in_turns(after, without))
 
         risk = case.allowance.risk
         case.executor.progress(experiment)
@@ -131,6 +135,7 @@ class OrderSearch:
                 if trial is without and is_baseline:
                     case.baseline.append(outcome)
         risk.record(verdict)
+        baseline.runs -= head_start
         if not verdict:
             hit, runs = suspect.hits - head_start, suspect.runs - head_start
             if self.hit is passes:

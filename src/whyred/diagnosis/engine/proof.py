@@ -139,7 +139,7 @@ def _end_without_culprits(
     """Had something drifted during the proof, this last run would hit too."""
     case, (without, _) = search.case, search.sides(culprits)
     outcome = case.run(ALONE, without)
-    if search.hit(outcome) and not record.hits:
+    if search.hit(outcome):
         case.baseline += [outcome] if without == Trial((case.victim,)) else []
         search.compare(culprits, experiment)
     record.add(search.hit(outcome))
