@@ -93,6 +93,14 @@ def test_brittle(project):
     assert answer["replay"] == f"python -m pytest {VICTIM}"
 
 
+def test_brittle_with_a_setter_between_cleaners(project):
+    cleaners = "import state\n" + "".join(
+        f"def test_{n}(): state.seen.clear()\n" for n in range(20)
+    )
+    project.plant(victim="assert len(state.seen) == 1").write(test_a=cleaners, test_c=cleaners)
+    assert brief(project.diagnose("--quick")) == ("brittle", [CULPRIT])
+
+
 def test_brittle_for_want_of_an_import(project):
     project.plant("pass", "assert state.seen").write(test_m="import state\nstate.seen.append(1)")
     assert brief(project.diagnose()) == ("brittle", ["test_m.py"])

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from whyred.core.errors import OutOfBudget
 from whyred.diagnosis.engine.case import Case
@@ -23,7 +24,7 @@ from whyred.trials.limits import Limits
 from whyred.trials.model.conditions import Conditions
 from whyred.trials.model.records import Footprint
 from whyred.trials.model.suite import Configuration, Mentions, Setup, Suite
-from whyred.trials.model.trial import STARTS, Failure, Outcome, Trial
+from whyred.trials.model.trial import STARTS, Failure, Outcome, Result, Trial
 
 VICTIM = "test_v.py::test_victim"
 START_SECONDS = {"collected": 0.02, "imported": 0.25, "fresh": 0.5}
@@ -91,6 +92,16 @@ class SimulatedRunner:
             return Outcome("not-run")
         for test in trial.order:
             self.limits.measured(test, self.seconds)
+        if not trial.reports_all:
+            return self._outcome(trial, start)
+        results = []
+        for end, test in enumerate(trial.order, 1):
+            part = replace(trial, order=trial.order[:end])
+            outcome = self._outcome(part, start) if test == VICTIM else Outcome("passed")
+            results.append(Result(outcome.status, self.seconds, outcome.failure))
+        return replace(outcome, results=tuple(results))
+
+    def _outcome(self, trial, start):
         result = self.victim(self._run_of(trial, start))
         footprint = self.footprint if trial.footprint else None
         if result is True:

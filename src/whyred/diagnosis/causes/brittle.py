@@ -19,8 +19,9 @@ from whyred.diagnosis.engine.order_search import OrderSearch, passes
 from whyred.diagnosis.engine.orders import Found
 from whyred.diagnosis.engine.proof import alone_trial, prove, the_culprits
 from whyred.diagnosis.engine.screening import says_the_same
+from whyred.trials.model.trial import Outcome, Trial
 
-ABOVE = "after the tests above it"
+ABOVE, EACH = "after the tests above it", "after each of the other tests"
 LIKELIEST = 2
 LEFT_FOR_OTHERS = 1  # Trials
 
@@ -54,9 +55,12 @@ def searches(case: Case) -> list[Search]:
     def elsewhere() -> Found | None:
         """A long search pays only if other tests have been seen to affect the victim."""
         seen = (outcome.failure for _, outcome in search.other_failures)
-        if all(each and says_the_same(case, each) for each in seen):
-            return orders.singly(search, max(case.allowance.spare_trials - LEFT_FOR_OTHERS, 0))
-        return orders.singly(search) or orders.shuffled(search)
+        if not all(each and says_the_same(case, each) for each in seen):
+            return orders.singly(search) or orders.shuffled(search)
+        if case.failure and case.failure.symptom == "failure":
+            return _after_each_in_one_trial(search)
+        # A crash or a hang would end that trial at once.
+        return orders.singly(search, max(case.allowance.spare_trials - LEFT_FOR_OTHERS, 0))
 
     def needs_an_import() -> Estimate | None:
         fresh = case.known_alone
@@ -69,6 +73,23 @@ def searches(case: Case) -> list[Search]:
         if_failing(POSSIBLE, 60, search.pool * 2, among_all),
         if_failing(REMOTE, orders.MOST_SINGLES, search.pool * 2, elsewhere),
     ]
+
+
+def _after_each_in_one_trial(search: OrderSearch) -> Found | None:
+    """Find a test whose set-up the next one undoes, which no order of whole suites would show."""
+    case = search.case
+    most = min(orders.MOST_SINGLES, case.allowance.trials_in_turn("collected") // 4)
+    if not (tests := case.ranked(search.pool)[:most]):
+        return None
+    trial = Trial(tuple(each for test in tests for each in (test, case.victim)), reports_all=True)
+    outcome = case.executor.run(trial)
+    place = next((n for n, r in enumerate(outcome.results[1::2]) if r.status == "passed"), None)
+    case.log.add(EACH, trial, outcome if place is None else Outcome("passed"))
+    if place is None:
+        return None
+    return orders.whole(search, (tests[place],), EACH) or orders.whole(
+        search, tests[: place + 1], EACH
+    )
 
 
 def _claim(search: OrderSearch, found: Found | None) -> Claim | None:

@@ -73,6 +73,12 @@ def test_a_brittle_test(simulate, setter):
     assert answer.trials <= 45
 
 
+def test_a_setter_whose_work_the_next_test_undoes(simulate):
+    answer = simulate(lambda run: run.before[-1:] == (other(50),))
+    assert brief(answer) == ("brittle", (other(50),))
+    assert answer.trials <= 35
+
+
 def test_a_hidden_setter_is_sought_once_other_tests_change_the_failure(simulate):
     def victim(run):
         return run.before[-1:] == (other(20),) or f"AssertionError: {len(run.before)}"
