@@ -3,6 +3,7 @@
 from collections import Counter
 from itertools import repeat
 
+from whyred.diagnosis.engine import not_reproduced
 from whyred.diagnosis.engine.case import (
     ALONE,
     ALONE_FRESH,
@@ -35,6 +36,8 @@ def measure(case: Case) -> None:
             raise ForksMislead
         reason = f": {first.reason}" if first.reason else " here, so there is nothing to compare"
         raise Unproved(f"It {first.ending.replace('skipped', 'is skipped or xfailed')}{reason}.")
+    if first.passed and not (case.before or case.lead.failure):  # That was its whole order.
+        case.lead = not_reproduced.verdict(case)
     _check_steadiness(case)
     if not (failure := first.failure):
         return

@@ -289,6 +289,12 @@ def test_a_spent_budget_leaves_the_suspects_as_the_lead(simulate):
     assert other(3) in answer.culprits
 
 
+@pytest.mark.parametrize(("at", "cause"), [(0, "not-reproduced"), (5, "inconclusive")])
+def test_a_budget_that_ends_early_says_whether_the_order_has_passed(simulate, at, cause):
+    answer = simulate(lambda _: True, uses=["random.random"], at=at, seconds=10, budget=35)
+    assert (answer.cause, answer.trials) == (cause, 3)
+
+
 def invented(name, estimate, run, **more):
     return Cause(name, "", "", lambda case: [Search(lambda: estimate, lambda: run(case))], **more)
 
