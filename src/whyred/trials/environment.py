@@ -8,11 +8,10 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from whyred import __version__
 from whyred.core.errors import UsageError
 from whyred.core.secrets.masking import mask_named
+from whyred.core.settings import usable_memory
 from whyred.trials.interpreter import HINT
 from whyred.trials.processes.probe import PROBE
 
@@ -42,7 +41,7 @@ def describe(python: Path, cores: int) -> dict[str, Any]:
         "pytest": found["packages"].get("pytest"),
         "platform": platform.platform(),
         "cores": cores,
-        "memory_bytes": _memory(),
+        "memory_bytes": usable_memory(),
         "accelerators": _accelerators(),
         "variables": notable_variables(),
         **found,
@@ -55,14 +54,6 @@ def notable_variables() -> dict[str, str]:
         for name, value in sorted(os.environ.items())
         if name in VARIABLES or name.startswith(PREFIXES)
     }
-
-
-def _memory() -> int:
-    total = psutil.virtual_memory().total
-    try:
-        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    except (OSError, ValueError):
-        return total
 
 
 def _accelerators() -> list[str]:

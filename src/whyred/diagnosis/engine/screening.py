@@ -6,11 +6,11 @@ If it fails in just the same way each time, a few trials have ruled out all of t
 import re
 from collections.abc import Sequence
 from contextlib import closing
-from itertools import zip_longest
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from whyred.core.ids import file_of
+from whyred.core.search.turns import round_robin
 from whyred.diagnosis.engine.case import ALONE, TRACED, Case, Screening
 from whyred.diagnosis.engine.cause import LIKELY, Cause, Dimension, Estimate, Search, ValueRequest
 from whyred.diagnosis.engine.order_search import fails_like
@@ -76,8 +76,7 @@ def _rows(case: Case, dimensions: list[Dimension]) -> list[list[Conditions]]:
     others = [each for each in columns if each not in seeds]
 
     def in_turns(among: list[Dimension], start: int, stop: int) -> list[Conditions]:
-        rounds = zip_longest(*(columns[each][start:stop] for each in among))
-        return [value for values in rounds for value in values if value]
+        return list(round_robin(columns[each][start:stop] for each in among))
 
     changes = in_turns(others, 0, FIRST) + in_turns([d for d in others if d in used], FIRST, MOST)
     wanted = MOST if set(seeds) & set(used) else len(changes)
@@ -90,6 +89,5 @@ def _rows(case: Case, dimensions: list[Dimension]) -> list[list[Conditions]]:
 
 
 def _combined(case: Case, row: list[Conditions]) -> Conditions:
-    usual = asdict(Conditions())
-    fields = {name: v for each in row for name, v in asdict(each).items() if v != usual[name]}
+    fields = {name: value for each in row for name, value in each.changes.items()}
     return replace(Conditions(files=(file_of(case.victim),)), **fields)

@@ -12,7 +12,7 @@ from whyred.core.ids import Order, file_of
 from whyred.diagnosis.engine import orders, state
 from whyred.diagnosis.engine.case import Case, ForksMislead, Unproved
 from whyred.diagnosis.engine.order_search import OrderSearch, fails_like, passes
-from whyred.diagnosis.engine.proof import compare_afresh, plain_trial, prove
+from whyred.diagnosis.engine.proof import alone_trial, compare_afresh, prove
 from whyred.diagnosis.model import Effect, Verdict
 from whyred.trials.model.state import Leak
 from whyred.trials.model.trial import Outcome, Trial
@@ -153,7 +153,7 @@ class PatchVerifier:
         self.latest = patched
         trial = effect.trial
         if self.brittle:
-            trial = plain_trial(self.case.executor, Trial((self.case.victim,)))
+            trial = alone_trial(self.case)
         trials = [replace(trial, patch=tuple(patched.items()))]
         trials *= 1 if effect.is_steady else effect.tries
         with closing(self.case.run_all("fix: the minimal order", trials)) as results:

@@ -10,10 +10,11 @@ from itertools import chain
 from msgspec.structs import replace
 
 from whyred.core.ids import Order, file_of, files_of
+from whyred.core.search.turns import round_robin
 from whyred.diagnosis.engine.cause import Dimension, ValueRequest
 from whyred.diagnosis.hunt.model import Angle, Coverage
 from whyred.diagnosis.hunt.observations import Observations
-from whyred.diagnosis.hunt.pairs import PairRanking, in_turns, tuscan_row, tuscan_rows, varied_first
+from whyred.diagnosis.hunt.pairs import PairRanking, tuscan_row, tuscan_rows, varied_first
 from whyred.diagnosis.registry import CAUSES
 from whyred.trials.executor import TrialExecutor
 from whyred.trials.model.conditions import Conditions
@@ -120,7 +121,7 @@ class Planner:
             [(c, r) for r in pairs.readers(c) if focus & {c, r}][:MOST_READERS]
             for c in pairs.culprits(MOST_WRITERS)[:MOST_PAIRED]
         )
-        likely = sorted(in_turns(readers), key=lambda pair: self.seconds(pair) > BATCH)
+        likely = sorted(round_robin(readers), key=lambda pair: self.seconds(pair) > BATCH)
         yield Experiment("likely pairs", "pairs", "order", 2, len(likely), self._runs(likely))
         if self.is_focused:
             yield from self._around_the_changed()

@@ -2,16 +2,14 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cache
-from itertools import chain, zip_longest
 from math import log
-from typing import TypeVar
 
 from whyred.core.ids import Order, function_of
+from whyred.core.search.turns import round_robin
 from whyred.trials.model.records import Traits
 
-T = TypeVar("T")
 LAST_WORDS = 3  # Of a state's name; the first ones only say where its module is.
 COMMON = 2000  # A word that more tests use says too little to be worth ranking them by it.
 
@@ -35,10 +33,6 @@ def varied_first(tests: Iterable[str]) -> Order:
         seen[function := function_of(test)] += 1
         places.setdefault(test, seen[function])
     return tuple(sorted(places, key=places.__getitem__))
-
-
-def in_turns(lists: Iterable[Sequence[T]]) -> Iterator[T]:
-    return filter(None, chain.from_iterable(zip_longest(*lists)))
 
 
 class PairRanking:
@@ -65,7 +59,7 @@ class PairRanking:
         """List a writer of each piece of state in turn, starting with what few tests change."""
         rarest = sorted(sorted(self.writers), key=lambda owner: len(self.writers[owner]))
         writers = (varied_first(self.writers[owner])[:most_of_each] for owner in rarest)
-        return varied_first(dict.fromkeys(in_turns(writers)))
+        return varied_first(dict.fromkeys(round_robin(writers)))
 
     def dependents(self, tests: Order) -> Order:
         """Sort the tests, so that those which read what an earlier one changes come first."""

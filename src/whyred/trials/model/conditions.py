@@ -1,8 +1,9 @@
 """All that a run depends on besides its order. Replay files store these, so names are promises."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import asdict
 
 Consumable = Literal["memory", "open files", "threads"]
 Delayed = Literal["thread", "task", "child"]
@@ -79,6 +80,12 @@ class Conditions(_Stored, frozen=True):
     overlap: Overlap | None = None
     ballast: Ballast | None = None
     variables: Variables = ()  # Changes to the user's environment
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        """The fields that differ from their defaults."""
+        usual = asdict(Conditions())
+        return {name: value for name, value in asdict(self).items() if value != usual[name]}
 
     @property
     def sets_a_factor(self) -> bool:

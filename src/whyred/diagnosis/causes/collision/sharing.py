@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import chain, dropwhile, zip_longest
+from itertools import dropwhile
 
+from whyred.core.search.turns import round_robin
 from whyred.trials.model.conditions import Overlap
 from whyred.trials.model.records import Touch
 
@@ -58,7 +59,7 @@ def overlaps(ours: Sequence[Touch], theirs: Sequence[Touch], seconds: float) -> 
         [Overlap("victim", each.line, each.ordinal, seconds) for each in victim[:MOST_STOPS]],
         [Overlap("culprit", each.line, each.ordinal, seconds) for each in culprit[:MOST_STOPS]],
     )
-    return list(filter(None, chain.from_iterable(zip_longest(*stops))))
+    return list(round_robin(stops))
 
 
 def _stops(touches: Sequence[Touch], others: Sequence[Touch]) -> list[Touch]:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from whyred.core.search.odds import Tally, interval
 from whyred.diagnosis.causes.race import delays
-from whyred.diagnosis.engine.case import ALONE, Case
+from whyred.diagnosis.engine.case import ALONE, TRACED, Case
 from whyred.diagnosis.engine.cause import (
     EXPECTED,
     INDICATED,
@@ -123,7 +123,7 @@ class _TimingSearch:
         case, footprint = self.case, self.case.footprint
         survey = Trial((case.victim,), record="thread_steps")
         for _ in range(SURVEYS):  # A crash or a hang loses the record.
-            if steps := (traced := case.run("alone, traced", survey)).thread_steps:
+            if steps := (traced := case.run(TRACED, survey)).thread_steps:
                 break
         if steps and self._is_changed_by_watching(traced, steps[0].line):
             case.note("Merely watching its threads and children changes its outcome.")
@@ -185,7 +185,7 @@ class _TimingSearch:
         if traced.status in natural:
             return False
         control = self._trial(Timing(delay=Delay(line, "thread", 0)))
-        with closing(self.case.run_all("alone, traced", [control] * SURVEYS)) as results:
+        with closing(self.case.run_all(TRACED, [control] * SURVEYS)) as results:
             return all(outcome.status not in natural for _, outcome in results)
 
     def _proved(self) -> list[Timing]:

@@ -6,8 +6,6 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from msgspec.structs import asdict
-
 from whyred.core.ids import file_of
 from whyred.trials import locales
 from whyred.trials.model.conditions import Conditions, Variables
@@ -76,12 +74,7 @@ def variables(conditions: Conditions, workspace: Path) -> Variables:
 
 def needs_probe(conditions: Conditions) -> bool:
     """Check for a condition that no shell command sets, so that only `whyred replay` can."""
-    usual = asdict(Conditions())
-    return any(
-        value != usual[name]
-        for name, value in asdict(conditions).items()
-        if name not in SET_BY_SHELL
-    )
+    return not SET_BY_SHELL.issuperset(conditions.changes)
 
 
 def shell_command(
