@@ -1,6 +1,5 @@
 """Run the victim alone, and check that our own way of running it does not decide its outcome."""
 
-from collections import Counter
 from itertools import repeat
 
 from whyred.diagnosis.engine import not_reproduced
@@ -93,7 +92,7 @@ def _check_steadiness(case: Case) -> None:
         outcomes = [outcome for _, outcome in case.run_all(ALONE, trials)]
         if case.solo.family and all(o.status != case.baseline[0].status for o in outcomes):
             case.may_follow = False  # It may depend on the variables that its children then get.
-            case.log.endings[ALONE] -= Counter(outcome.ending for outcome in outcomes)
+            case.log.discard(ALONE, outcomes)
             return _check_steadiness(case)
         case.baseline += outcomes
     failures = [o.failure for o in case.baseline if case.is_the_logged_failure(o)]

@@ -24,6 +24,10 @@ class TrialLog:
                 self._fresh.add((trial, failure.signature))
         return outcome
 
+    def discard(self, experiment: str, outcomes: list[Outcome]) -> None:
+        self.endings[experiment] -= Counter(outcome.ending for outcome in outcomes)
+        self.passes -= sum(outcome.passed for outcome in outcomes)
+
     def failed_afresh(self, trial: Trial, failure: Failure) -> bool:
         return (trial, failure.signature) in self._fresh
 
