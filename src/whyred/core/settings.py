@@ -39,6 +39,8 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="
     mount: bool = True
     overlay_limit: str | None = None
     reset: str | None = None
+    copy_servers: tuple[str, ...] = ()
+    copy_limit: str = "1G"
     build: str | None = None
     pytest_args: tuple[str, ...] = ()
     db: str | None = None

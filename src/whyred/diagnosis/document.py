@@ -32,6 +32,7 @@ class ChangeEntry(Struct, frozen=True):
 
 class LeakEntry(ChangeEntry, frozen=True):
     code: str | None = None
+    statement: str | None = None  # That a database got
     call_path: tuple[str, ...] = ()
     written_inside: str | None = None
     culprit: str | None = None

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
 from os import fsdecode, getcwd, readlink
-from os.path import isabs, join
+from os.path import isabs, join, realpath
 from sys import _getframe
 from traceback import walk_stack
 from types import FrameType
@@ -21,10 +21,11 @@ from .journal import Journal
 from .link import Link
 from .syscalls import WRITING
 
-# These open their connections in C, where no audit event shows them.
+# These open their connections in C, where no audit event shows them. So does psycopg, but the
+# guard sees its connections, and those to a copy need no turn.
 NATIVE_CLIENTS = frozenset(
-    {"MySQLdb", "confluent_kafka", "cx_Oracle", "grpc", "mariadb", "oracledb", "psycopg"}
-    | {"psycopg2", "pycurl", "pymssql", "pyodbc", "uvloop", "zmq", "_mysql_connector"}
+    {"MySQLdb", "confluent_kafka", "cx_Oracle", "grpc", "mariadb", "oracledb"}
+    | {"pycurl", "pymssql", "pyodbc", "uvloop", "zmq", "_mysql_connector"}
 )
 SOCKET_EVENTS = ("socket.bind", "socket.connect", "socket.sendto")
 PROCESS_EVENTS = (
@@ -115,8 +116,16 @@ class Audit:
         if self.journal and event == "socket.bind" and is_file:
             self.journal.note(_absolute(arguments[1]))
         any_port = event == "socket.bind" and arguments[1][1:2] == (0,)
+        is_first_connection = event == "socket.connect" and "socket" not in self.shared
+        if is_first_connection and self._gets_a_copy(arguments[1]):
+            return
         if self.testing or not any_port:  # Libraries try out IPv6 that way when imported.
             self.share("socket")
+
+    def _gets_a_copy(self, address: Any) -> bool:
+        is_tcp = isinstance(address, tuple)
+        host, port = address[:2] if is_tcp else (realpath(fsdecode(address).lstrip("\0")), 0)
+        return bool(self.link.ask("gets a copy", (fsdecode(host), int(port))))
 
     def _on_open(self, _: str, arguments: Any) -> None:
         if isinstance(arguments[0], int):
@@ -142,12 +151,17 @@ class Audit:
 
     def _on_sqlite(self, _: str, arguments: Any) -> None:
         assert self.journal
-        name = fsdecode(arguments[0])
-        if name.startswith("file:"):
-            name = "" if "mode=memory" in name else name[len("file:") :].partition("?")[0]
-        if name not in ("", ":memory:"):
+        if name := sqlite_file(arguments[0]):
             for ending in ("", "-journal", "-wal", "-shm"):
                 self.journal.note(_absolute(name + ending), follow=True, use="keeps")
+
+
+def sqlite_file(given: Any) -> str:
+    """Return the file that this argument of `sqlite3.connect` names, if any."""
+    name = fsdecode(given)
+    if name.startswith("file:"):
+        name = "" if "mode=memory" in name else name[len("file:") :].partition("?")[0]
+    return "" if name == ":memory:" else name
 
 
 def _absolute(path: Any, folder: int | None = None) -> str:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import errno
 import re
 import sys
+from _thread import get_ident
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial, reduce, wraps
@@ -17,13 +18,14 @@ from os import fsdecode, getpid
 from os.path import basename, exists, realpath
 from typing import Any
 
-from . import children
+from . import children, libpq
 from .imports import after_import
-from .questions import Contact, ask
+from .link import POSIX
+from .questions import LOOPBACK, Contact, ask, move_to_proxy
 
 # By module, the functions through which a client connects in C. With none, importing it counts.
 CLIENTS: dict[str, tuple[str, ...]] = {
-    "psycopg": ("BaseConnection._connect_gen",),
+    "psycopg": ("BaseConnection._connect_gen",),  # Both take libpq's connection string.
     "psycopg2": ("_connect",),
     "MySQLdb.connections": ("Connection.__init__",),
     "mariadb.connections": ("Connection.__init__",),
@@ -57,10 +59,12 @@ Unwatched = Callable[[], AbstractContextManager[None]]
 class ConnectionGuard:
     def __init__(self, contact: Contact, unwatched: Unwatched = nullcontext) -> None:
         self.contact, self.unwatched = contact, unwatched
+        self.approved: set[int] = set()  # Threads whose connection whyred has just seen
 
     def install(self) -> None:
         children.inject(__name__, self.contact, hidden=True)
-        after_import({name: partial(self._wrap_client, name) for name in CLIENTS})
+        clients = {name: partial(self._wrap_client, name) for name in CLIENTS}
+        after_import({"socket": self._wrap_sockets, **clients})
 
         def hook(event: str, arguments: Any) -> None:
             if event == "socket.connect":
@@ -73,15 +77,57 @@ class ConnectionGuard:
         sys.addaudithook(hook)
 
     def _on_connect(self, channel: Any, address: Any) -> None:
+        if get_ident() not in self.approved and (server := self._server(channel, address)):
+            self._check(*server)
+
+    def _server(self, channel: Any, address: Any) -> tuple[str, str, int] | None:
         if channel.type not in STREAM_TYPES or address == self.contact[0]:
-            return
+            return None
         if isinstance(address, tuple):
-            if len(address) > 1 and isinstance(address[1], int):
-                self._check("tcp", fsdecode(address[0] or ""), int(address[1]))
-        elif (path := fsdecode(address)).startswith("\0"):
-            self._check("unix", "@" + path[1:])
-        elif exists(path):
-            self._check("unix", realpath(path))
+            is_valid = len(address) > 1 and isinstance(address[1], int)
+            return ("tcp", fsdecode(address[0] or ""), int(address[1])) if is_valid else None
+        if (path := fsdecode(address)).startswith("\0"):
+            return "unix", "@" + path[1:], 0
+        return ("unix", realpath(path), 0) if exists(path) else None
+
+    def _wrap_sockets(self, module: Any) -> None:
+        """An audit hook can refuse a connection, but only a wrapper can lead it to a copy."""
+        for name, result in (("connect", None), ("connect_ex", 0)):
+            real = getattr(module.socket, name)
+            setattr(module.socket, name, self._moving(real, result, module.AF_INET))
+
+    def _moving(self, real: Any, result: int | None, ipv4: int) -> Any:
+        @wraps(real)
+        def connect(channel: Any, address: Any, /) -> Any:
+            is_valid = isinstance(address, tuple | str | bytes)
+            if not (is_valid and (server := self._server(channel, address))):
+                return real(channel, address)
+            if port := self._check(*server, can_move=POSIX or channel.family == ipv4):
+                address = LOOPBACK, port
+            self.approved.add(get_ident())
+            try:
+                if not port or channel.family == ipv4:
+                    return real(channel, address)
+                move_to_proxy(channel.fileno(), port)
+                return result
+            finally:
+                self.approved.discard(get_ident())
+
+        return connect
+
+    def _moving_libpq(self, function: Any, package: str) -> Any:
+        @wraps(function)
+        def connect(*arguments: Any, **keywords: Any) -> Any:
+            at = next((n for n, each in enumerate(arguments) if isinstance(each, str)), None)
+            settings = {} if at is None else libpq.settings(arguments[at], package)
+            if at is None or not (server := libpq.server(settings)):
+                self._check("unseen", f"the server that {package} connects to")
+            elif port := self._check(*server, can_move=True):
+                moved = libpq.with_port(settings, port)
+                arguments = (*arguments[:at], moved, *arguments[at + 1 :])
+            return function(*arguments, **keywords)
+
+        return connect
 
     def _wrap_client(self, name: str, module: Any) -> None:
         package = name.partition(".")[0]
@@ -101,6 +147,9 @@ class ConnectionGuard:
             self._check("unseen", f"whatever {package} connects to")
 
     def _guarded(self, function: Any, package: str) -> Any:
+        if package in ("psycopg", "psycopg2"):
+            return self._moving_libpq(function, package)
+
         @wraps(function)
         def guarded(*arguments: Any, **keywords: Any) -> Any:
             if not keywords.get("sock"):  # A given socket is already connected.
@@ -112,11 +161,13 @@ class ConnectionGuard:
 
         return guarded
 
-    def _check(self, kind: str, host: str, port: int = 0) -> None:
+    def _check(self, kind: str, host: str, port: int = 0, *, can_move: bool = False) -> int:
+        """Raise an error if it may not connect. Else return the proxy's port, or 0 for its own."""
         with self.unwatched():
-            answer = ask(self.contact, getpid(), kind, host, port)
-        if answer != "allow":
+            answer = ask(self.contact, getpid(), kind, host, port, can_move=can_move)
+        if answer != "allow" and not answer.isdigit():
             raise ConnectionRefusedError(errno.ECONNREFUSED, f"whyred refused to reach {host}")
+        return 0 if answer == "allow" else int(answer)
 
 
 def in_child(contact: Contact) -> None:

@@ -28,6 +28,10 @@ def _descriptors() -> dict[int, str]:
     return found
 
 
+def sockets() -> set[int]:
+    return {each for each, target in _descriptors().items() if target.startswith("socket:")}
+
+
 def obstacle(ours: set[int]) -> str | None:
     """Return why a fork would not behave like this process, or None if it would."""
     if len(os.listdir("/proc/self/task")) > 1:

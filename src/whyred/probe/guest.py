@@ -14,7 +14,7 @@ from os.path import dirname, isdir
 from traceback import format_exc
 from typing import Any
 
-from . import forks
+from . import forks, sessions
 from .audit import Audit
 from .journal import Journal
 from .link import Job, Link, receive_descriptors
@@ -29,6 +29,7 @@ class Guest:
         self.link, self.overlay, self.journal = link, overlay, journal
         self.output = forks.identity(2)
         self.generators = forks.Generators()
+        self.sessions: sessions.Sessions = {}  # Those that were open when it paused
         self.audit = Audit(link)
         self.audit.install(None if traced or not journal else Journal(journal, self._needs_journal))
 
@@ -94,8 +95,12 @@ class Guest:
             return "a socket, a process or an outside file was used"
         if self.overlay and self.overlay.depth >= DEEPEST:
             return "too many layers"
+        ours = {self.link.incoming, self.link.outgoing}
         try:
-            return forks.obstacle({self.link.incoming, self.link.outgoing})
+            if (saved := sessions.save(self.link, forks.sockets() - ours)) is None:
+                return "a session with a server is in a transaction, or holds other state"
+            self.sessions = saved
+            return forks.obstacle({*ours, *saved})
         except Exception as error:
             return f"the process cannot be inspected ({error})"
 
@@ -117,6 +122,7 @@ class Guest:
             os.setsid()
             self.link.send("started", os.getpid())
             self._detach_files(output)
+            sessions.take_over(self.link, self.sessions)
             self.generators.resume(seeded)
             self.audit.shared.clear()
         except Exception:

@@ -12,10 +12,11 @@ from typing import Any
 from . import import_hidden
 from .journal import Journal
 from .link import receive_descriptors
-from .questions import Contact, ask
-from .syscalls import CALLS, FLAGS_ARGUMENT, numbers
+from .questions import Contact, ask, connect_to_proxy
+from .syscalls import CALLS, FLAGS_ARGUMENT, numbers, release
 
 RECEIVE, REPLY, CONTINUE = 0xC0502100, 0xC0182101, 1
+ADD_DESCRIPTOR, SET_DESCRIPTOR = 0x40182103, 1  # Linux 5.9
 AT_FDCWD, LONGEST_ADDRESS = -100, 128
 CONNECTIONLESS = (b"UDP", b"PING", b"RAW")
 
@@ -27,7 +28,7 @@ class SeccompListener:
         self.descriptor, self.journal, self.contact = descriptor, journal, contact
         self.names = numbers()
         self.ioctl, self.select = import_hidden("fcntl").ioctl, import_hidden("select")
-        self.session = 0
+        self.session, self.can_move = 0, release() >= [5, 9]
 
     @classmethod
     def accept(
@@ -62,7 +63,11 @@ class SeccompListener:
         ticket, thread, _, number, _, _, *arguments = struct.unpack("QIIiIQ6Q", request)
         name, error = self.names[number], 0
         if name == "connect":
-            error = 0 if self._may_connect(thread, *arguments[:3]) else errno.ECONNREFUSED
+            answer = self._ask(thread, *arguments[:3])
+            if answer.isdigit() and self._move(ticket, thread, _signed(arguments[0]), int(answer)):
+                self.ioctl(self.descriptor, REPLY, struct.pack("QqiI", ticket, 0, 0, 0))
+                return
+            error = 0 if answer == "allow" else errno.ECONNREFUSED
         else:
             try:
                 self._note(thread, name, arguments)
@@ -72,14 +77,36 @@ class SeccompListener:
         reply = struct.pack("QqiI", ticket, 0, -error, 0 if error else CONTINUE)
         self.ioctl(self.descriptor, REPLY, reply)
 
-    def _may_connect(self, thread: int, descriptor: int, pointer: int, size: int) -> bool:
+    def _ask(self, thread: int, descriptor: int, pointer: int, size: int) -> str:
         try:
             server = _server(thread, _signed(descriptor), _read_address(thread, pointer, size))
         except PermissionError:  # The program may have changed its user.
             server = "unseen", "a server whose address we cannot read", 0
         except (OSError, OverflowError, ValueError):  # The call itself will fail.
             server = None
-        return not server or ask(self.contact, _process_of(thread), *server) == "allow"
+        if not server:
+            return "allow"
+        can_move = self.can_move and server[0] != "unseen"
+        return ask(self.contact, _process_of(thread), *server, can_move=can_move)
+
+    def _move(self, ticket: int, thread: int, descriptor: int, port: int) -> bool:
+        """Replace the caller's socket with one that is connected to whyred's proxy."""
+        try:
+            with open(f"/proc/{thread}/fdinfo/{descriptor}", "rb") as info:
+                flags = next(int(line.split()[1], 8) for line in info if line.startswith(b"flags"))
+            new = connect_to_proxy(port, is_blocking=not flags & os.O_NONBLOCK)
+        except OSError:
+            return False
+        try:
+            request = struct.pack(
+                "QIIII", ticket, SET_DESCRIPTOR, new, descriptor, flags & os.O_CLOEXEC
+            )
+            self.ioctl(self.descriptor, ADD_DESCRIPTOR, request)
+        except OSError:
+            return False
+        finally:
+            os.close(new)
+        return True
 
     def _note(self, thread: int, name: str, arguments: list[int]) -> None:
         assert self.journal

@@ -58,8 +58,11 @@ NEW_LISTENER, SPEC_ALLOW, WAIT_KILLABLE = 8, 4, 32
 def is_supported() -> bool:
     if sys.platform != "linux" or sys.maxsize < 2**32:
         return False
-    release = [int(part) for part in re.findall(r"\d+", os.uname().release)[:2]]
-    return os.uname().machine in MACHINES and release >= [5, 5]
+    return os.uname().machine in MACHINES and release() >= [5, 5]
+
+
+def release() -> list[int]:
+    return [int(part) for part in re.findall(r"\d+", os.uname().release)[:2]]
 
 
 def numbers() -> dict[Any, str]:

@@ -19,6 +19,7 @@ from whyred.core.secrets import masking
 from whyred.core.secrets.aliases import aliases_of
 from whyred.trials.budget import Budget
 from whyred.trials.model.code import Code, Unavailable
+from whyred.trials.model.data import Removal
 from whyred.trials.model.suite import Configuration, Setup, Suite
 from whyred.trials.model.trial import Outcome, Patch, Trial
 from whyred.trials.resources.servers.usage import ServerUsage
@@ -107,7 +108,7 @@ class TrialExecutor:
                 self.notes += self._cluster.notes
             self.runner.close()
             mask_again(self.workspace.folder / "trials.jsonl")
-            self.notes += [*self.servers.notes, *self.workspace.close()]
+            self.notes += [*self.runner.notes, *self.servers.notes, *self.workspace.close()]
             if reason := self.runner.stepped_down:
                 how = "ran in fresh processes" if self.runner.start == "fresh" else "each collected"
                 self.notes.append(f"Trials {how}, which is slower: {reason}.")
@@ -295,6 +296,11 @@ class TrialExecutor:
             finally:
                 self._cancel_all()
 
+    def start_without(self, removals: tuple[Removal, ...]) -> None:
+        """Leave that data out of all later trials' copies of servers."""
+        self._cancel_all()
+        self.runner.start_without(removals)
+
     def stop_mounting(self) -> None:
         self._cancel_all()
         self.forget_saved_trials()
@@ -341,7 +347,8 @@ class TrialExecutor:
 
     def _stays_here(self, trial: Trial) -> bool:
         """A proof must hold on this machine, and only it has our variables, locales and git."""
-        if self.setup.reset or self.servers.reached:  # Other machines would not take turns with us.
+        # Other machines would not take turns with us, and have other servers.
+        if self.setup.reset or self.servers.reached or self.servers.uses_copies:
             return True
         given = trial.conditions
         is_local = not LOCAL_CONDITIONS.isdisjoint(given.changes) or trial.record == "reads"

@@ -90,10 +90,15 @@ def _owner(test: str) -> str:
 
 def rank_changes(changes: tuple[Change, ...], footprint: Footprint) -> list[tuple[Change, ...]]:
     """Sort them into tiers, from the user's own state to the broadest, each likeliest first."""
+    files = tuple({change.database for change in changes if change.database})
+    has_sqlite = any(change.owner == "sqlite" for change in changes)
 
     def tier(change: Change) -> int:
         if change.kind in BLUNT:
             return BLUNT[change.kind]
+        # All of a SQLite database says less than its rows do.
+        if change.file.startswith(files) or (change.kind == "database" and has_sqlite):
+            return 2
         is_own = change.origin == "project" or change.root_kind == "process"
         return 0 if is_own or change.kind == "environment" else 1
 

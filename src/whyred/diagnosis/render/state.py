@@ -48,6 +48,7 @@ def leak_entry(leak: Leak) -> LeakEntry:
         change.after,
         written_at=call_path[-1] if call_path else None,
         code=leak.code or None,
+        statement=leak.change.statement or None,
         call_path=call_path,
         written_inside=leak.write.inside if leak.write else None,
         culprit=leak.culprit,
@@ -65,6 +66,8 @@ def rows(leaks: tuple[LeakEntry, ...], suspects: tuple[ChangeEntry, ...]) -> lis
             if len(callers) > 5:
                 callers[3:-1] = ["..."]
             found.append(("Written", [f"{leak.written_at}   {leak.code or ''}", *inside, *callers]))
+        if leak.statement:
+            found.append(("Sent", [leak.statement]))
     for library in dict.fromkeys(filter(None, (leak.library_at_fault for leak in leaks))):
         found.append(("Fault", wrapped(f"{library} {LIBRARY_AT_FAULT}")))
     if suspects:

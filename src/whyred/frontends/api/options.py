@@ -29,6 +29,7 @@ class TrialOptions(TypedDict, total=False):
     memory_limit: str | None
     scheduler: str | None
     reset: str | None
+    copy_servers: tuple[str, ...]
     build: str | None
     no_fork: bool
     no_mount: bool
@@ -57,6 +58,8 @@ def make_setup(options: TrialOptions, command: str | None = None) -> Setup:
         memory_limit=None if memory is None else parse_size(memory),
         overlay_limit=parse_size(settings.overlay_limit) if settings.overlay_limit else None,
         reset=settings.reset if reset is None else reset,
+        copy_servers=(*settings.copy_servers, *(options.get("copy_servers") or ())),
+        copy_limit=parse_size(settings.copy_limit),
         build=options.get("build") or settings.build,
         scheduler=options.get("scheduler"),
         fork=settings.fork and not options.get("no_fork"),

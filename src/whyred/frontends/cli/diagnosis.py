@@ -86,6 +86,7 @@ def diagnose(html: Path | None, as_json: bool, **flags: Any) -> int:
 @options.budget_option
 @options.no_mount_option
 @options.reset_option
+@options.copy_server_option
 @options.json_option
 def replay(as_json: bool, **flags: Any) -> int:
     """Rerun the order saved in FILE, on the code as it is now.

@@ -81,6 +81,7 @@ def history(limit: int | None, as_json: bool, **flags: Any) -> int:
 @options.python_option
 @options.budget_option
 @options.reset_option
+@options.copy_server_option
 @options.db_option
 @options.json_option
 def triage(markdown: Path | None, as_json: bool, **flags: Any) -> int:

@@ -45,6 +45,13 @@ reset_option = click.option(
     metavar="COMMAND",
     help="Run this before each trial to reset the tests' servers, whose data is then disposable.",
 )
+copy_server_option = click.option(
+    "--copy-server",
+    "copy_servers",
+    metavar="HOST[:PORT]",
+    multiple=True,
+    help="Let trials have copies on this PostgreSQL or Redis, which is not on this machine.",
+)
 no_fork_option = click.option("--no-fork", is_flag=True, help="Run every trial in a fresh process.")
 no_mount_option = click.option(
     "--no-mount", is_flag=True, help="Undo file changes from a journal, without overlay mounts."
@@ -72,7 +79,7 @@ dry_run_option = click.option(
 def trial_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Add the options that say how a search runs its trials."""
     where = reset_option, no_mount_option, no_fork_option, memory_limit_option, scheduler_option
-    for option in (*where, jobs_option, budget_option, python_option):
+    for option in (copy_server_option, *where, jobs_option, budget_option, python_option):
         command = option(command)
     return command
 

@@ -16,6 +16,7 @@ from whyred.frontends.cli.output import TERMINAL, show
 @options.no_fork_option
 @options.no_mount_option
 @options.reset_option
+@options.copy_server_option
 @options.json_option
 def profile(as_json: bool, **flags: Any) -> int:
     """Say where time and memory go, in the suite or in TEST.
@@ -39,6 +40,7 @@ def profile(as_json: bool, **flags: Any) -> int:
 @options.no_fork_option
 @options.no_mount_option
 @options.reset_option
+@options.copy_server_option
 @options.json_option
 def split(as_json: bool, **flags: Any) -> int:
     """Print a verified patch that splits TEST's loop into tests.

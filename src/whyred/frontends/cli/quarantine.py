@@ -106,6 +106,7 @@ def suggest(apply: bool, as_json: bool, **flags: Any) -> int:
 @options.python_option
 @options.budget_option
 @options.reset_option
+@options.copy_server_option
 @options.db_option
 @options.json_option
 def release(test: str | None, apply: bool, as_json: bool, **flags: Any) -> int:

@@ -73,6 +73,11 @@ class Files(Holder):
 
         return look
 
+    def name_of(self, path: str) -> str:
+        """Return a name for the path that is the same in every trial."""
+        described: str = self.temporary.describe(path).get("name", "")
+        return described.removeprefix("file ") or self._short(path)
+
     def _touched(self) -> dict[str, Callable[[], Contents]]:
         """Map each touched path to a function that returns what it held when this trial began."""
         touched: dict[str, Callable[[], Contents]] = {}

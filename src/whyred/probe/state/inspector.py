@@ -17,8 +17,11 @@ from typing import Any
 import pytest
 
 from ..guest import Guest
+from ..link import scratch_path
 from ..own_code import project_path
 from . import captures, leftovers, process
+from .databases.holder import Databases
+from .databases.pieces import KINDS
 from .files import Files
 from .fixtures import LiveFixtures, compared_to
 from .graph import Graph
@@ -59,7 +62,9 @@ class Inspector:
             journal = self.guest.journal, self.journal_size
             self.files = Files(self.guest.overlay, *journal, root, self.temporary)
             garbage = leftovers.Garbage(self.writers.note_allocation)
-            graph.holders += [leftovers.Threads(), self.files, garbage]
+            counter = scratch_path({"scratch": os.path.dirname(journal[0])}, "statements")
+            self.databases = Databases(self.guest.link, counter, self.files.name_of)
+            graph.holders += [leftovers.Threads(), self.files, garbage, self.databases]
             self.known_settings: set[str] = set()
             graph.add_modules(list(sys.modules.items()))
             for item in filter(None, (culprit, victim)):
@@ -77,7 +82,7 @@ class Inspector:
         if self.request["watch"]:
             self.writers.stop()
         with self._looking():
-            self.changes = []
+            self.changes, self.databases.is_active = [], False
             for holder in self._changed():
                 with suppress(Exception):  # A test may have left what we use patched.
                     self.changes += holder.changes()
@@ -199,6 +204,11 @@ class Inspector:
                 self.known_settings.add(module)
                 self.graph.holders += found
         self.graph.walk()
+        for holder in self.graph.holders[known:] if "_sqlite3" in sys.modules else ():
+            if holder.place[0] is not None and is_a(
+                holder.target, sys.modules["_sqlite3"].Connection
+            ):
+                self.databases.add_connection(holder.target)
         for wanted in list(self.unwatched):
             if self._watch(wanted, self.graph.holders[known:]):
                 self.unwatched.remove(wanted)
@@ -206,6 +216,9 @@ class Inspector:
     def _watch(self, wanted: dict[str, Any], holders: list[Holder]) -> bool:
         if wanted["kind"] == "garbage":
             self.writers.watch_allocations()
+            return True
+        if wanted["kind"] in KINDS:
+            self.databases.watch(self.writers)
             return True
         if wanted["kind"] == "file":
             self.writers.watch(wanted["name"], self.files.watcher(wanted))

@@ -13,6 +13,7 @@ from ..own_code import PROBE, OwnCode
 
 LIBRARY_EVENTS = 1_500_000  # After these, only the user's own code is followed.
 ALLOCATION_FRAMES = 30
+AWAITS = 0x80 | 0x200  # The flags of coroutines and of asynchronous generators
 
 
 class Writers:
@@ -21,6 +22,8 @@ class Writers:
         self.watchers: dict[str, tuple[Callable[[], object], object]] = {}
         self.writes: dict[str, dict[str, Any]] = {}
         self.lines: dict[FrameType, tuple[int, int]] = {}  # Its current line, and the one before
+        # Each is called with the frame of the user's line that has just run, or made a call.
+        self.listeners: list[Callable[[FrameType | None], None]] = []
         self.events = 0
         self.tracemalloc: Any = None
 
@@ -47,7 +50,7 @@ class Writers:
     def stop(self) -> None:
         sys.settrace(self.earlier)
         threading.settrace(None)
-        self.watchers = {}
+        self.watchers, self.listeners = {}, []
         self.lines.clear()
 
     def _on_call(self, frame: FrameType, event: str, _: Any) -> Any:
@@ -56,16 +59,26 @@ class Writers:
             if self.events > LIBRARY_EVENTS or frame.f_code.co_filename.startswith(PROBE):
                 return None
             frame.f_trace_lines = False
+        elif frame.f_code.co_flags & AWAITS:  # It may be going on after an `await`.
+            self.lines[frame] = frame.f_lineno, 0
+        else:
+            self._tell_listeners(frame.f_back)
         self._check(frame.f_back)
         return self._on_event
 
     def _on_event(self, frame: FrameType, event: str, _: Any) -> Any:
         self._check(frame)
+        if frame.f_trace_lines:
+            self._tell_listeners(frame)
         if event == "line":
             self.lines[frame] = frame.f_lineno, self.lines.get(frame, (0, 0))[0]
         elif event == "return":
             self.lines.pop(frame, None)
         return self._on_event
+
+    def _tell_listeners(self, frame: FrameType | None) -> None:
+        for listener in self.listeners:
+            listener(frame)
 
     def _check(self, frame: FrameType | None) -> None:
         """Attribute whatever has changed since the last event to this frame."""
@@ -76,10 +89,10 @@ class Writers:
                 continue
             if now != last and name in self.watchers:
                 self.watchers[name] = read, now
-                if write := self._describe(frame):
+                if write := self.describe(frame):
                     self.writes[name] = write
 
-    def _describe(self, frame: FrameType | None) -> dict[str, Any] | None:
+    def describe(self, frame: FrameType | None) -> dict[str, Any] | None:
         frames: list[tuple[str, int, str]] = []
         inside, line_before = None, 0
         while frame:

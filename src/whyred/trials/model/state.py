@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+DATA_KINDS = ("rows", "sequence", "schema", "key", "transaction")  # Of the pieces of a database
+
 
 class Change(Struct, frozen=True):
     """One piece of state that differs after the culprit. The probe describes it."""
@@ -25,6 +27,13 @@ class Change(Struct, frozen=True):
     getter: str = ""  # Code that reads a setting
     setter: str = ""  # Code that sets it to `saved`
     file: str = ""  # The absolute path of a file
+    # For a piece of a database:
+    statement: str = ""  # That wrote it, without its values
+    table: str = ""  # Or the sequence, as SQL spells it
+    added: tuple[
+        tuple[tuple[str, str], ...], ...
+    ] = ()  # Rows, if it only got a few: columns and SQL
+    database: str = ""  # The absolute path of SQLite's file
     fixture: str = ""  # The wider fixture that made it, and that still lives after the culprit
     constant: tuple[str, str, bool] | None = None  # Its holder: module, name, whether a `str`
     captured_at: tuple[str, int] | None = None  # The module's own line that set it, on import

@@ -13,6 +13,7 @@ from whyred.reports.model import Symptom
 from whyred.trials.model.code import Code
 from whyred.trials.model.conditions import Ask, Conditions
 from whyred.trials.model.costs import Cost, Growth, Iteration, Slices
+from whyred.trials.model.data import Removal, Stored
 from whyred.trials.model.processes import Descendant
 from whyred.trials.model.records import (
     Allocation,
@@ -74,6 +75,8 @@ class Trial(Struct, frozen=True):
     inspection: Inspection | None = None
     patch: Patch = ()
     code: Code | None = None  # Without it, the trial runs in the user's own checkout.
+    lists_data: bool = False  # Report the data that it finds in its copies of servers.
+    without_data: tuple[Removal, ...] = ()
 
     @classmethod
     def afresh(cls, order: Order, patch: Iterable[tuple[str, bytes]] = ()) -> Self:
@@ -102,6 +105,7 @@ class Trial(Struct, frozen=True):
             "other packages": conditions.needs_environment,
             "threads woken early": conditions.leftovers_at,
             "a resource used up": conditions.ballast,
+            "data left out": self.without_data,
             "part of a loop": self.slices,
         }
         return next((name for name, is_so in found.items() if is_so), "")
@@ -154,6 +158,10 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     blocker: str | None = None  # The earlier test that crashed or hung
     blocked_by: Failure | None = None  # How
     servers: tuple[str, ...] = ()  # That it reached, and that outlive it
+    used_copies: bool = False  # Whether it had copies of servers
+    originals: tuple[str, ...] = ()  # The user's own databases among those copies
+    stored: tuple[Stored, ...] = ()
+    has_waited: bool = False  # For long, while those copies were made
     refused: str = ""  # The server that it was not allowed to reach, so it decides nothing
     program: str = ""  # The program that it was not allowed to start, so it decides nothing
     also_failed: Order = ()

@@ -43,6 +43,7 @@ class EventReader:
         while not self.access.stop.is_set():
             event = self.process.next_event(TICK)
             self.on_tick()
+            self.deadline += TICK * (self.access.is_copying and not event)
             if self.meter and self.meter.sample() > (self.memory_limit or float("inf")):
                 yield "over the limit", None
             if time.monotonic() > self.stop_at:
@@ -84,6 +85,17 @@ class EventReader:
             self.process.send("go")
         elif kind == "used a server":
             self.process.send("go", bool(self.access.servers))
+        elif kind == "gets a copy":
+            self.process.send("go", self.access.gets_a_copy(*value))
+        elif kind == "copies":
+            began = time.monotonic()
+            self.process.send("go", self.access.ask_copies(*value))
+            self.deadline += time.monotonic() - began
+        elif kind == "not copied":
+            if self.access.is_altered:
+                raise ConnectionRefused(value)
+            self.access.lease.lock.uncopied.add(self.test or "")
+            raise LockBusy
         elif kind == "lock busy":
             raise LockBusy
         elif kind == "refused":

@@ -5,7 +5,6 @@ import sys
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from operator import gt
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ from whyred.trials.model.suite import Setup
 from whyred.trials.model.trial import Trial
 from whyred.trials.packages import places
 from whyred.trials.processes.probe import Forked, Launched, Process, default_spec
-from whyred.trials.resources.protocol import Resources, Snapshot
+from whyred.trials.resources.protocol import Access, Resources, Snapshot
 from whyred.trials.workspace import Workspace
 
 OUTER_RUN = ("PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "PYTEST_VERSION")
@@ -119,10 +118,12 @@ class ProcessFactory:
         return max(fitting, key=lambda checkpoint: len(checkpoint.ran), default=None)
 
     def keep(
-        self, process: Process, start: Snapshot, *, name: str = "", trial: Trial | None = None
+        self, access: Access, start: Snapshot, *, name: str = "", trial: Trial | None = None
     ) -> Parent:
         """Keep a process that has paused, as a parent of forks. It began from `start`."""
-        parent = Parent(process, self.resources.snapshot(start))
+        process = access.process
+        assert process
+        parent = Parent(process, self.resources.snapshot(access, start))
         if isinstance(process, Launched) and process.reached_outside:
             process.expected |= process.adopted()
         with self.lock:
@@ -137,11 +138,11 @@ class ProcessFactory:
         """Free their memory, since each keeps a copy of the pages that its tests changed."""
         with self.lock:
             idle = [c for c in self.checkpoints if c is not origin and not self._is_busy(c)]
-            self._drop(lambda parent: parent in idle)
+            self.drop_parents(lambda parent: parent in idle)
 
     def drop_parents_after(self, start: Snapshot) -> None:
         """End the parents whose versions of the resources are lost by going back to `start`."""
-        self._drop(lambda parent: any(map(gt, parent.snapshot, start)))
+        self.drop_parents(lambda parent: not self.resources.keeps(parent.snapshot, start))
 
     def end(self, process: Process) -> None:
         process.end()
@@ -159,7 +160,7 @@ class ProcessFactory:
                 parent.process.wind_down(interrupt=True)
         for process in self.launched:
             process.cut_lifeline()
-        self._drop(lambda _: True)
+        self.drop_parents(lambda _: True)
         for process in list(self.launched):
             self.end(process)
         self.prestarted.clear()
@@ -169,7 +170,7 @@ class ProcessFactory:
         paused = {checkpoint.process for checkpoint in self.checkpoints}
         return any(not child.ended and child not in paused for child in parent.children)
 
-    def _drop(self, unwanted: Callable[[Parent], bool]) -> None:
+    def drop_parents(self, unwanted: Callable[[Parent], bool]) -> None:
         with self.lock:
             dropped = list(filter(unwanted, [*self.checkpoints, *self.parents.values()]))
             gone = {parent.process for parent in dropped}
@@ -182,6 +183,7 @@ class ProcessFactory:
             self.parents = {name: p for name, p in self.parents.items() if p not in dropped}
         for parent in dropped:
             self.end(parent.process)
+            self.resources.forget(parent.snapshot)
 
 
 def _setting(trial: Trial) -> object:

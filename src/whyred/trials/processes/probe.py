@@ -106,7 +106,7 @@ class Process:
             kind, _ = self.next_event(min(left, 0.05)) or ("", None)
             if kind == "exit":
                 return True
-            if kind in ("shared", "family", "used a server"):
+            if kind in ("shared", "family", "used a server", "gets a copy", "copies"):
                 self.send("go", used_a_server if kind == "used a server" else None)
         return False
 

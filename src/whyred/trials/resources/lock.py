@@ -4,7 +4,7 @@ import os
 import sys
 import tempfile
 import threading
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -32,7 +32,7 @@ def lock_file(descriptor: int, *, blocking: bool = False) -> bool:
 
 
 class LockBusy(Exception):
-    """A trial needs the lock while another holds it, so it must run again later."""
+    """A trial needs the lock and does not hold it, so it must run again later."""
 
 
 class MachineLock:
@@ -66,10 +66,15 @@ class SharedLock:
         self.mutex: threading.Lock | MachineLock = threading.Lock()
         self.is_for_all = False  # Whether all trials must take turns
         self.sharing: set[str] = set()  # Tests that are known to need a turn
+        self.uncopied: set[str] = set()  # Those of them that need the real servers, not copies
 
-    def lease(self, tests: Iterable[str]) -> "Lease":
-        lease = Lease(self)
-        if self.is_for_all or not self.sharing.isdisjoint(tests):
+    def needs_originals(self, tests: Iterable[str]) -> bool:
+        """Collection counts as the test "", which is in every order."""
+        return not self.uncopied.isdisjoint(("", *tests))
+
+    def lease(self, tests: Collection[str]) -> "Lease":
+        lease = Lease(self, needs_originals=self.needs_originals(tests))
+        if self.is_for_all or lease.needs_originals or not self.sharing.isdisjoint(tests):
             self.mutex.acquire()
             lease.held = True
         return lease
@@ -78,8 +83,8 @@ class SharedLock:
 class Lease:
     """One trial's hold on the shared lock, taken at its start or when it first needs it."""
 
-    def __init__(self, lock: SharedLock) -> None:
-        self.lock, self.held = lock, False
+    def __init__(self, lock: SharedLock, *, needs_originals: bool = False) -> None:
+        self.lock, self.held, self.needs_originals = lock, False, needs_originals
         self.claiming = threading.Lock()  # Connections are claimed from another thread.
 
     def claim(self, what: str, test: str | None) -> None:

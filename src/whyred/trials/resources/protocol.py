@@ -1,11 +1,12 @@
 """What a runner needs from the things that trials share outside their own processes."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from whyred.trials.model.data import Removal
 from whyred.trials.processes.probe import Process
 from whyred.trials.resources.lock import Lease
 
@@ -25,6 +26,16 @@ class Access:
     is_closed: bool = False  # Whether its further connections are refused
     lock: threading.Lock = field(default_factory=threading.Lock)  # For the two fields above
 
+    # For its copies of servers:
+    removals: tuple[Removal, ...] = ()
+    logs_statements: bool = False
+    counter: str = ""  # A file that grows with each statement, so that the probe can find its line
+    has_met_a_local_server: bool = False  # One that we cannot copy, and that may use the others
+    is_copying: bool = False  # Whether it waits for a copy, which is not its own time
+    copying_seconds: float = 0
+    gets_a_copy: Callable[[str, int], bool] = lambda *_: False  # Of the server at that address
+    ask_copies: Callable[..., Any] = lambda *_: None
+
     def close_if_no_server_used(self) -> bool:
         """Return True if it has reached no server. It then never will, so it is safe to kill."""
         with self.lock:
@@ -43,7 +54,7 @@ class Resource(Protocol):
         """Return the settings that a new probe needs in order to protect the resource."""
 
     def lend(self, access: Access, version: int) -> AbstractContextManager[None]:
-        """Give a process that version, and discard any later ones.
+        """Give a process that version, and discard those that it no longer `keeps`.
 
         Enter this before the process starts, and leave it once that has ended or paused. The
         changes of a process that has ended are undone, as far as the resource can undo them.
@@ -52,8 +63,14 @@ class Resource(Protocol):
     def poll(self, access: Access, *, is_last: bool) -> None:
         """Observe a running process. The last call comes just before it is ended."""
 
-    def snapshot(self, since: int) -> int:
+    def snapshot(self, access: Access, since: int) -> int:
         """Keep the changes of a process that has paused, and return the version for its forks."""
+
+    def keeps(self, version: int, start: int) -> bool:
+        """Check whether that version can still be lent after a process has had `start`."""
+
+    def forget(self, version: int) -> None:
+        """Free a version whose paused process has ended."""
 
     def release(self) -> None:
         """Go back to version 0 once all processes are dead. It may be lent again afterwards."""
@@ -84,8 +101,15 @@ class Resources:
         for each in self.members:
             each.poll(access, is_last=is_last)
 
-    def snapshot(self, since: Snapshot) -> Snapshot:
-        return tuple(each.snapshot(at) for each, at in zip(self.members, since, strict=True))
+    def snapshot(self, access: Access, since: Snapshot) -> Snapshot:
+        return tuple(r.snapshot(access, at) for r, at in zip(self.members, since, strict=True))
+
+    def keeps(self, snapshot: Snapshot, start: Snapshot) -> bool:
+        return all(r.keeps(*at) for r, *at in zip(self.members, snapshot, start, strict=True))
+
+    def forget(self, snapshot: Snapshot) -> None:
+        for each, version in zip(self.members, snapshot, strict=True):
+            each.forget(version)
 
     def release(self) -> None:
         with ExitStack() as stack:  # One that fails must not keep the others from their release.

@@ -9,11 +9,14 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
+from msgspec.structs import replace
+
 from whyred.core.errors import UsageError
 from whyred.trials.budget import Budget
 from whyred.trials.limits import Limits
 from whyred.trials.model.code import Unavailable
 from whyred.trials.model.conditions import size_in_words
+from whyred.trials.model.data import Removal
 from whyred.trials.model.suite import Configuration, Setup
 from whyred.trials.model.trial import Outcome, Start, Trial
 from whyred.trials.processes.events import EventReader, OverlayFull
@@ -22,6 +25,7 @@ from whyred.trials.processes.probe import Process
 from whyred.trials.resources.files.resource import Files
 from whyred.trials.resources.lock import Lease, LockBusy, SharedLock
 from whyred.trials.resources.protocol import Access, Resources, Snapshot
+from whyred.trials.resources.servers.copies import ServerCopies
 from whyred.trials.resources.servers.guard import ServerGuard
 from whyred.trials.runners.protocol import Address
 from whyred.trials.workspace import Workspace
@@ -32,6 +36,8 @@ if TYPE_CHECKING:
 Reader = TypeVar("Reader", bound=EventReader)
 INTERRUPTED, INTERRUPTED_TRIES = re.compile("InterruptedError|Interrupted system call"), 4
 
+LONG_WAIT = 1.0  # Seconds for copies of servers, after which a client may have given up
+
 
 class IsolatedRunner(ABC):
     """Most of a `Runner`, which documents the public methods. By default, all trials are fresh."""
@@ -40,8 +46,11 @@ class IsolatedRunner(ABC):
 
     def __init__(self, setup: Setup, workspace: Workspace, budget: Budget) -> None:
         self.setup, self.workspace, self.budget = setup, workspace, budget
-        self.files, self.guard = Files(setup, workspace), ServerGuard(setup, budget)
-        self.resources = Resources(self.files, self.guard)  # --reset must see the files restored.
+        self.files = Files(setup, workspace)
+        self.server_copies = ServerCopies(setup, workspace.folder / "server-copies")
+        self.guard = ServerGuard(setup, budget, self.server_copies)
+        # --reset must see the files restored.
+        self.resources = Resources(self.files, self.server_copies, self.guard)
         self.factory = ProcessFactory(setup, workspace, self.resources)
         self.lock = SharedLock()
         self.lock.is_for_all = self.resources.need_turns
@@ -75,6 +84,10 @@ class IsolatedRunner(ABC):
     def sees_all_file_changes(self) -> bool:
         return bool(self.files.overlay or self.files.traced)
 
+    @property
+    def notes(self) -> Iterable[str]:
+        return self.server_copies.notes
+
     @cached_property
     def copies(self) -> "Copies":
         from whyred.trials.copies.pool import Copies  # Few diagnoses need it.
@@ -92,6 +105,10 @@ class IsolatedRunner(ABC):
 
     def distrust_forks(self, reason: str) -> bool:
         return False
+
+    def start_without(self, removals: tuple[Removal, ...]) -> None:
+        self.factory.drop_parents(lambda parent: self._has_copies(parent.snapshot))
+        self.server_copies.removals = removals
 
     def close(self) -> None:
         self.factory.clear()
@@ -119,6 +136,8 @@ class IsolatedRunner(ABC):
         earlier = None
         for _ in range(INTERRUPTED_TRIES):
             count, outcome = self.guard.interruptions, self._run_in_turn(trial, stop)
+            if outcome.has_waited and (outcome.failure or outcome.also_failed):
+                outcome = self._run_in_turn(trial, stop)  # The wait may have caused a timeout.
             failure = outcome.failure
             is_our_doing = failure and self.files.traced and INTERRUPTED.search(str(failure))
             is_doubtful = self.guard.interruptions > count and (failure or outcome.also_failed)
@@ -146,6 +165,28 @@ class IsolatedRunner(ABC):
                 message = f"a trial ran out of room for its files, of which it may write {limit}"
                 hint = "pass --no-mount to write them to the disk, or raise `overlay-limit`"
                 raise UsageError(message, hint) from None
+
+    def _access(self, trial: Trial, lease: Lease, stop: threading.Event) -> Access:
+        is_altered = bool(trial.alteration or self.server_copies.removals)
+        access = Access(lease, stop, is_altered, removals=trial.without_data)
+        access.logs_statements = trial.lists_data
+        return access
+
+    def _with_servers(self, outcome: Outcome, access: Access) -> Outcome:
+        """Add what it has done with servers. Its process must not have been ended yet."""
+        copies = self.server_copies
+        copies.poll(access, is_last=False)
+        return replace(
+            outcome,
+            servers=tuple(access.servers),
+            used_copies=copies.is_in_use(access),
+            originals=copies.originals_used(access),
+            stored=copies.stored(access) if access.logs_statements else (),
+            has_waited=access.copying_seconds > LONG_WAIT,
+        )
+
+    def _has_copies(self, snapshot: Snapshot) -> bool:
+        return bool(snapshot[self.resources.members.index(self.server_copies)])
 
     @contextmanager
     def _running(

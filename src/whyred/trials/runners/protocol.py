@@ -1,12 +1,13 @@
 """What the executor and the diagnosis engine need from a test runner."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Literal, Protocol
 
 from whyred.core.ids import Order
 from whyred.trials.limits import Limits
+from whyred.trials.model.data import Removal
 from whyred.trials.model.suite import Configuration, Suite
 from whyred.trials.model.trial import Outcome, Start, Trial
 
@@ -79,6 +80,13 @@ class Runner(Protocol):
 
     @property
     def sees_all_file_changes(self) -> bool: ...
+
+    @property
+    def notes(self) -> Iterable[str]:
+        """What the user should know of how trials ran. They are complete after `close`."""
+
+    def start_without(self, removals: tuple[Removal, ...]) -> None:
+        """Leave that data out of all later trials' copies of servers. No trial may be running."""
 
     def close(self) -> None:
         """End every process, and put the user's files back."""

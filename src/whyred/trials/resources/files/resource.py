@@ -58,7 +58,7 @@ class Files:
             self.journal.look(process.pid, sees_all=sees_all)
             self.last_look = time.monotonic()
 
-    def snapshot(self, since: int) -> int:
+    def snapshot(self, access: Access, since: int) -> int:
         if self.overlay:
             return 0
         if self.journal.is_harmless(since):
@@ -66,6 +66,12 @@ class Files:
         else:
             self.journal.hold()
         return self.journal.mark()
+
+    def keeps(self, version: int, start: int) -> bool:
+        return version <= start
+
+    def forget(self, version: int) -> None:
+        """Do nothing, as the next rewind frees it."""
 
     def release(self) -> None:
         self.workspace.rewind(0, traced=self.traced)

@@ -1,1 +1,1 @@
-"""Guard the servers that outlive a trial."""
+"""Give trials copies of the servers that outlive them, and guard those that cannot be copied."""

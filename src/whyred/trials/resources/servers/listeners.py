@@ -4,7 +4,7 @@ import os
 import platform
 import re
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from ipaddress import IPv6Address, ip_address
 from typing import Any, Literal
@@ -35,13 +35,9 @@ def owner(pid: int, kind: str, host: str, port: int) -> Owner:
         return "trial" if is_ours else "nobody" if _is_unbound(host) else "other"
     if port == DNS_PORT:
         return "system"
-    if kind == "unseen" or not (hosts := _local_addresses(host)):
+    if kind == "unseen" or not local_addresses(host):
         return "other"
-
-    def listens(each: Any) -> bool:
-        is_at_port = each.status == psutil.CONN_LISTEN and each.laddr.port == port
-        return is_at_port and _plain(each.laddr.ip) in (*hosts, *EVERY_ADDRESS)
-
+    listens = _listens_at(host, port)
     if any(listens(each) for _, each in _ours(pid, "tcp")):
         return "trial"
     with suppress(psutil.AccessDenied):  # macOS shows other processes' sockets only to root.
@@ -51,6 +47,21 @@ def owner(pid: int, kind: str, host: str, port: int) -> Owner:
         if pids and all(each and os.getpid() in lineage(each) for each in pids):
             return "trial"  # It began to listen just now.
     return "other"
+
+
+def program(host: str, port: int) -> str:
+    """Return the name of the program that listens there, if we may see it."""
+    listens = _listens_at(host, port) if port else lambda each: each.laddr == host
+    with suppress(psutil.Error):
+        for each in psutil.net_connections("tcp" if port else "unix"):
+            if each.pid and listens(each):
+                return psutil.Process(each.pid).name()
+    return ""
+
+
+def has_port(pid: int, port: int) -> bool:
+    """Check that a connection from this local port is one of our descendants'."""
+    return any(each.laddr.port == port for _, each in _ours(pid, "tcp"))
 
 
 def name(host: str, port: int) -> str:
@@ -64,6 +75,16 @@ def lineage(pid: int) -> list[int]:
     with suppress(psutil.Error):
         return [pid, *(parent.pid for parent in psutil.Process(pid).parents())]
     return [pid]
+
+
+def _listens_at(host: str, port: int) -> Callable[[Any], bool]:
+    hosts = (*local_addresses(host), *EVERY_ADDRESS)
+
+    def listens(each: Any) -> bool:
+        is_at_port = each.status == psutil.CONN_LISTEN and each.laddr.port == port
+        return is_at_port and _plain(each.laddr.ip) in hosts
+
+    return listens
 
 
 def _ours(pid: int, kind: Any) -> Iterator[tuple[psutil.Process, Any]]:
@@ -92,7 +113,7 @@ def _is_unbound(path: str) -> bool:
     return path[0] == "@" and path not in (str(s.laddr) for s in psutil.net_connections("unix"))
 
 
-def _local_addresses(host: str) -> tuple[str, ...]:
+def local_addresses(host: str) -> tuple[str, ...]:
     """Return the host's addresses if it is this machine, and none otherwise."""
     if host in ("", "localhost", *EVERY_ADDRESS):
         return "127.0.0.1", "::1"

@@ -14,6 +14,8 @@ class ServerUsage:
         self.disposable, self.drift = disposable, Drift()
         self.reached: dict[str, None] = {}
         self.used_by: dict[str, tuple[str, ...]] = {}  # By test, those that it reached when alone
+        self.originals: dict[str, tuple[str, ...]] = {}  # The same, for databases that we copied
+        self.uses_copies = False
         self.refusals: dict[tuple[Order, str], Outcome] = {}  # By the order and its alteration
         self.change: ServerChanged | None = None
 
@@ -28,12 +30,16 @@ class ServerUsage:
 
     def may_have_decided(self, outcome: Outcome) -> bool:
         """Check if the outcome may rest on what a server held at the time."""
-        return bool(outcome.refused or (outcome.servers and not self.disposable))
+        used_a_real_one = outcome.servers and not self.disposable
+        return bool(outcome.refused or outcome.used_copies or used_a_real_one)
 
     def note(self, trial: Trial, outcome: Outcome) -> Trial | None:
         """Record an outcome, and return any trial to run again. Raises ServerChanged."""
         if outcome.refused:
             self.refusals[trial.order, trial.alteration] = outcome
+        self.uses_copies |= outcome.used_copies
+        if outcome.originals and len(trial.order) == 1:
+            self.originals[trial.order[0]] = outcome.originals
         if not outcome.servers or self.disposable:
             return None
         self.reached |= dict.fromkeys(outcome.servers)

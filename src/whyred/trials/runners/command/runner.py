@@ -24,7 +24,6 @@ from whyred.trials.model.trial import OVERDUE, Failure, Outcome, Trial
 from whyred.trials.processes.events import EventReader, OverlayFull, unless_refused
 from whyred.trials.processes.factory import Job
 from whyred.trials.resources.lock import Lease
-from whyred.trials.resources.protocol import Access
 from whyred.trials.runners.command import tools
 from whyred.trials.runners.isolated import IsolatedRunner
 from whyred.trials.runners.protocol import Capability
@@ -82,15 +81,16 @@ class CommandRunner(IsolatedRunner):
         command, variables = self._prepared
         job: Job = {"command": command, "variables": variables, "copy": copy}
         job |= {"arguments": [], "root": self.configuration.root}
-        access = Access(lease, stop, is_altered=bool(trial.alteration))
+        access = self._access(trial, lease, stop)
         start = partial(self.factory.fresh, None, job, trial.conditions.variables)
         with self._running(EventReader, start, access, self.resources.initial) as reader:
             outcome = unless_refused(partial(self._follow, reader, trial))
+            outcome = outcome and self._with_servers(outcome, access)
         if outcome is None:
             self.stop_mounting()
             return self._run(trial, lease, stop, copy)
         footprint = FOOTPRINT if trial.footprint else None
-        return replace(outcome, servers=tuple(access.servers), footprint=footprint)
+        return replace(outcome, footprint=footprint)
 
     def _follow(self, reader: EventReader, trial: Trial) -> Outcome | None:
         """Return None if the system refuses the overlay."""

@@ -166,9 +166,21 @@ class PytestRunner(IsolatedRunner):
         needs_launch = sets_variables or uses_xdist or conditions.needs_environment
         if trial.plain is not None or needs_launch:
             start = "fresh"
-        elif trial.patch or trial.code or is_file(trial.order[-1]) or before_pytest != Conditions():
+        elif (
+            trial.patch
+            or trial.code
+            or is_file(trial.order[-1])
+            or before_pytest != Conditions()
+            or self._needs_other_data(trial)
+        ):
             start = max(start, "imported", key=STARTS.index)
         return max(start, self.start, key=STARTS.index)
+
+    def _needs_other_data(self, trial: Trial) -> bool:
+        """A fork would get its parent's copies of servers."""
+        if not (trial.without_data or trial.lists_data or self.lock.needs_originals(trial.order)):
+            return False
+        return bool(self.server_copies.versions)
 
     def _run(
         self, trial: Trial, lease: Lease, stop: threading.Event, copy: Job | None = None
@@ -200,19 +212,21 @@ class PytestRunner(IsolatedRunner):
             return self.factory.fresh(seed, job, variables)
 
         snapshot = parent.snapshot if parent else self.resources.initial
-        access = Access(lease, stop, is_altered=bool(trial.alteration or self.patch))
+        access = self._access(trial, lease, stop)
+        access.is_altered |= bool(self.patch)
         with self._running(OutcomeReader, start, access, snapshot) as reader:
             outcome = reader.outcome(trial, tests, self.limits, self.configuration.root)
             reader.paused = outcome is None
-        if outcome:
-            return replace(outcome, servers=tuple(reader.access.servers))
-        self.factory.keep(reader.process, snapshot, trial=trial)
+            if outcome:
+                return self._with_servers(outcome, access)
+        self.factory.keep(access, snapshot, trial=trial)
         rest = replace(trial, pause=False, resume=True)
         return replace(self._run(rest, lease, stop), paused=True)
 
     def _parent(self, trial: Trial, lease: Lease, stop: threading.Event) -> Parent | None:
         while (start := self.start_of(trial)) != "fresh":
-            if trial.resume and (checkpoint := self.factory.checkpoint_for(trial)):
+            may_resume = trial.resume and not self._needs_other_data(trial)
+            if may_resume and (checkpoint := self.factory.checkpoint_for(trial)):
                 return checkpoint
             preload = self._preload_for(trial)
             name = start if start == "collected" else "preloaded" if preload else "bare"
@@ -242,7 +256,7 @@ class PytestRunner(IsolatedRunner):
             kind, obstacle = next(event for event in reader if event[0] in ("paused", "exit"))
             reader.paused = kind == "paused" and obstacle is None
         if reader.paused:
-            self.factory.keep(reader.process, snapshot, name=name)
+            self.factory.keep(access, snapshot, name=name)
         elif preload:
             self.heavy = ()
         else:
@@ -311,6 +325,6 @@ class PytestRunner(IsolatedRunner):
                     raise errors.startup_error(self.setup, kind, value, reader.process)
             reader.finished = True
         if reader.paused:
-            self.factory.keep(reader.process, snapshot, name="collected")
+            self.factory.keep(access, snapshot, name="collected")
         assert suite
         return suite

@@ -1,0 +1,1 @@
+"""Treat the contents of PostgreSQL, Redis and SQLite as state."""

@@ -1,0 +1,1 @@
+"""A proxy that leads each trial's PostgreSQL and Redis connections to copies of its own."""

@@ -1,0 +1,1 @@
+"""Copies of Redis databases, which lie on the same server under unused numbers."""
