@@ -5,7 +5,7 @@ import os
 import re
 import tempfile
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec.structs import replace
@@ -42,6 +42,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename="
     copy_servers: tuple[str, ...] = ()
     copy_limit: str = "1G"
     build: str | None = None
+    runner: Literal["pytest", "unittest", "django"] | None = None
     pytest_args: tuple[str, ...] = ()
     db: str | None = None
     trunk: str | None = None

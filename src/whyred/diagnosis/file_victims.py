@@ -49,7 +49,7 @@ def _named(
     if not told and report and not is_file(test) and report.main.results:
         return []  # The report's run did collect it, so what stops it here is another matter.
     if told or (test not in suite.tests and suite.failure_to_collect(test)):
-        note = f"pytest cannot collect the file of {test}, so we diagnosed that."
+        note = f"{executor.setup.runner} cannot collect the file of {test}, so we diagnosed that."
         told = told or LoggedRun(file, (), exact=True)
         return [replace(told, victim=file, notes=() if is_file(test) else (note,))]
     if not (is_file(test) and file in suite.files):
@@ -57,4 +57,5 @@ def _named(
     if executor.run(plain_trial(executor, Trial((file,)))).failure:
         return [LoggedRun(file, (), exact=True)]
     first = next((each for each in suite.tests if file_of(each) == file), f"{file}::TEST")
-    raise UsageError(f"pytest can collect {file}", f"name one of its tests, such as {first}")
+    hint = f"name one of its tests, such as {executor.configuration.spelled(first)}"
+    raise UsageError(f"{executor.setup.runner} can collect {file}", hint)

@@ -11,7 +11,7 @@ from whyred.core.files import read_text
 from whyred.trials.interpreter import HINT
 from whyred.trials.model.suite import Setup
 from whyred.trials.model.trial import Failure
-from whyred.trials.runners.pytest.commands import short_path
+from whyred.trials.runners.python.commands import short_path
 
 MANIFESTS = (
     *("pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "Pipfile", "environment.y*ml"),
@@ -44,7 +44,7 @@ def require_installed(setup: Setup, victim: str, failure: Failure) -> None:
     if manifest or not git.resolved(setup.project, "HEAD"):
         why = f"; {manifest.relative_to(setup.project)} names it" if manifest else ""
         raise UsageError(
-            f"pytest cannot collect {victim} with {short_path(setup.python)}: "
+            f"{setup.runner} cannot collect {victim} with {short_path(setup.python)}: "
             f"{failure.message}{why}",
             f"install the project and its dependencies there, or {HINT}",
         )

@@ -12,7 +12,7 @@ from whyred.diagnosis.registry import BY_NAME, CAUSES
 from whyred.performance.profile.single import TestProfiler
 from whyred.reports.model import LoggedRun
 from whyred.trials.resources.servers.drift import ServerChanged
-from whyred.trials.runners.pytest.outcomes import DEADLOCK
+from whyred.trials.runners.python.outcomes import DEADLOCK
 
 
 def diagnose_case(case: Case, told: LoggedRun, *, fix: bool) -> Diagnosis:

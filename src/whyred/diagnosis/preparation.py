@@ -11,6 +11,7 @@ from whyred.diagnosis.scope import logged_files
 from whyred.reports import Report
 from whyred.reports.model import Toolchain
 from whyred.trials.budget import Budget
+from whyred.trials.choosing import choose_runner
 from whyred.trials.executor import Progress, TrialExecutor
 from whyred.trials.model.suite import Setup
 
@@ -19,6 +20,7 @@ def executor_for(
     setup: Setup, report: Report | None, test: str | None, progress: Progress, cancel: Event | None
 ) -> TrialExecutor:
     setup = _as_it_ran(setup, report) if report else setup
+    setup = with_runner(setup, test, report)
     files = logged_files(report, setup.arguments, test) if report else ()
     setup = replace(setup, arguments=(*files, *setup.arguments))
     executor = TrialExecutor(setup, progress, Budget(setup.budget, cancel))
@@ -27,6 +29,14 @@ def executor_for(
             "Only the files that the log ran were collected, and used to check a patch."
         )
     return executor
+
+
+def with_runner(setup: Setup, test: str | None = None, report: Report | None = None) -> Setup:
+    return (
+        setup
+        if setup.is_runner_named
+        else replace(setup, runner=choose_runner(setup, test, report))
+    )
 
 
 def differences(logged: Toolchain, local: Toolchain) -> Iterator[Difference]:

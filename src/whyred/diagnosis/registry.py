@@ -6,6 +6,7 @@ from whyred.diagnosis.engine.cause import Cause
 
 MODULES = (  # In `whyred.diagnosis.causes`; each defines CAUSE.
     "polluted",
+    "stored_data",
     "brittle",
     "second_run",
     "import_time",

@@ -9,6 +9,7 @@ from whyred.core.errors import RESET_HINT, OutOfBudget, UsageError
 from whyred.core.ids import is_file
 from whyred.core.secrets.aliases import AliasResolver
 from whyred.core.secrets.arguments import restored
+from whyred.diagnosis.spelling import as_the_runner_spells
 from whyred.reports.model import Shuffle
 from whyred.trials.budget import Budget
 from whyred.trials.executor import Progress, TrialExecutor
@@ -22,12 +23,18 @@ def replay(
 ) -> tuple[str, Outcome]:
     """Return the victim, and what became of it in a fresh process."""
     saved = read_replay(path)
-    return saved.order[-1], run_replay(setup, saved, str(path), progress, cancel)
+    return run_named_replay(setup, saved, str(path), progress, cancel)
 
 
 def run_replay(
     setup: Setup, saved: Replay, name: str, progress: Progress, cancel: Event | None = None
 ) -> Outcome:
+    return run_named_replay(setup, saved, name, progress, cancel)[1]
+
+
+def run_named_replay(
+    setup: Setup, saved: Replay, name: str, progress: Progress, cancel: Event | None
+) -> tuple[str, Outcome]:
     victim = saved.order[-1]
     setup = replace(
         setup,
@@ -35,6 +42,7 @@ def run_replay(
         shuffle=Shuffle(saved.randomly_seed),
         memory_limit=saved.memory_limit,
         fork=False,
+        runner=saved.runner,
     )
     with TrialExecutor(setup, progress, Budget(setup.budget, cancel)) as executor:
         try:
@@ -62,4 +70,4 @@ def run_replay(
     if outcome.status == "not-run" and not outcome.blocker:
         hint = "run this where the file was made, or diagnose the test again"
         raise UsageError(f"cannot replay {name}: {outcome.reason}", hint)
-    return outcome
+    return as_the_runner_spells((victim, outcome), executor)

@@ -16,13 +16,14 @@ from whyred.diagnosis.engine.proof import plain_trial
 from whyred.diagnosis.model import STOPS, Diagnosis, Sources, Verdict, why_stopped
 from whyred.diagnosis.one_case import diagnose_case
 from whyred.diagnosis.preparation import differences, executor_for
+from whyred.diagnosis.spelling import as_the_runner_spells
 from whyred.diagnosis.whole_log.model import LogDiagnosis
 from whyred.reports import Report, guess_victim, read_report, recall
 from whyred.reports.logged_run import failing_tests
 from whyred.reports.model import LoggedRun
 from whyred.reports.recordings import LAST_RUN
 from whyred.trials.executor import Pending, Progress, TrialExecutor
-from whyred.trials.finding import find_test, from_rootdir
+from whyred.trials.finding import find_test, from_rootdir, with_path
 from whyred.trials.model.suite import Setup
 from whyred.trials.model.trial import Trial
 
@@ -68,13 +69,14 @@ def diagnose(
                 stopped=why_stopped(stop, executor.budget),
                 fixing=fix,
             )
-    return replace(
+    found = replace(
         found,
         notes=(*found.notes, *executor.notes),
         trials=executor.trials,
         saved_trials=executor.saved_trials,
         seconds=executor.budget.spent,
     )
+    return as_the_runner_spells(found, executor)
 
 
 def with_fix_applied(result: Diagnosis | LogDiagnosis) -> Diagnosis | LogDiagnosis:
@@ -131,14 +133,16 @@ def _open_case(
         return early[victim]
 
     def on_configured() -> None:
-        if guess and "::" in guess and not early:
-            run_alone(from_rootdir(guess, executor))
+        if guess and not early and "::" in (victim := from_rootdir(guess, executor)):
+            run_alone(victim)
             executor.warm_up()
 
     executor.warm_up()
     suite = executor.collect(on_configured, whole=False)
-    while early and suite.options is not None:  # It began with a plugin that retries.
+    # It may have begun with a plugin that retries, or without the folders that it imports from.
+    while early and (suite.options is not None or suite.import_path):
         early.popitem()[1].cancel()
+    test = test and with_path(test, executor)
     if suite.uncollected or is_file(test or "::") or (report and report.main.uncollected):
         from whyred.diagnosis.file_victims import file_victims
 
@@ -146,7 +150,7 @@ def _open_case(
             return told, run_alone(told.victim)
     victim = find_test(test, executor) if test else None
     if report:
-        executor.require_collected([guess] if guess and not test else [])
+        executor.require_collected([with_path(guess, executor)] if guess and not test else [])
         told = recall(report, suite.tests, victim, unstable=executor.unstable_ids)
     else:
         assert victim

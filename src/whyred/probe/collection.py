@@ -12,7 +12,6 @@ import pytest
 from . import failures
 
 Wrapper = Generator[None, Any, None]
-FOR_THEIR_FOLDER = ("conftest.py", "__init__.py")
 
 
 class Collection:
@@ -78,15 +77,6 @@ class Collection:
         self.errors.append((name, printed or "".join(format_exception(failures.unwrapped(error)))))
         self.failures.setdefault(name, failures.of_collection(error, self.root))
         self.on_error(name)
-
-
-def affects(name: str, victim: str) -> bool:
-    """The same as `whyred.core.ids.affects`."""
-    folder, _, file = name.rpartition("/")
-    scope = folder if file in FOR_THEIR_FOLDER else name
-    if not scope.strip("./") or name.partition("::")[0] == victim:
-        return True
-    return victim.startswith((f"{scope}/", f"{scope}::"))
 
 
 def _conftest_of(error: BaseException) -> Any:

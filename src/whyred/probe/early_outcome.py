@@ -9,16 +9,13 @@ from typing import Any
 
 import pytest
 
-from .collection import Collection, affects
+from .collection import Collection
 from .guest import Guest
+from .ids import affects, victim_of
 from .instruments import Instruments
 from .link import Job
 
 Wrapper = Generator[None, Any, None]
-
-
-def victim_of(job: Job) -> str:
-    return str(job["order"][-1][0])
 
 
 class UncollectedTest:

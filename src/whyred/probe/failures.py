@@ -5,8 +5,6 @@ from __future__ import annotations
 from types import TracebackType
 from typing import Any
 
-import pytest
-
 from .own_code import project_path
 
 LONGEST_MESSAGE = 500
@@ -14,12 +12,13 @@ MOST_FRAMES = 50
 WRAPPERS = ("CollectError", "ConftestImportFailure", "PluginImportFailure")
 
 
-def describe(call: pytest.CallInfo[Any], root: str) -> dict[str, Any] | None:
-    return _described(call.excinfo.value, call.when, root) if call.excinfo else None
+def describe(call: Any, root: str) -> dict[str, Any] | None:
+    """`call` is pytest's record of a phase."""
+    return described(call.excinfo.value, call.when, root) if call.excinfo else None
 
 
 def of_collection(error: BaseException, root: str) -> dict[str, Any]:
-    failure = _described(error := unwrapped(error), "collect", root)
+    failure = described(error := unwrapped(error), "collect", root)
     if isinstance(error, SyntaxError) and (path := project_path(str(error.filename), root)):
         # The file never ran, so the traceback lacks it.
         failure["frames"].append((path, error.lineno or 0))
@@ -34,7 +33,7 @@ def unwrapped(error: BaseException) -> BaseException:
     return error
 
 
-def _described(error: BaseException, phase: str, root: str) -> dict[str, Any]:
+def described(error: BaseException, phase: str, root: str) -> dict[str, Any]:
     try:
         message = str(error).strip().partition("\n")[0][:LONGEST_MESSAGE]
         message = message.encode(errors="replace").decode()
@@ -43,9 +42,7 @@ def _described(error: BaseException, phase: str, root: str) -> dict[str, Any]:
     symptom = "failure"
     if isinstance(error, MemoryError):
         symptom = "out-of-memory"
-    elif isinstance(error, pytest.fail.Exception) and message.startswith(
-        ("Timeout >", "Timeout (")
-    ):
+    elif type(error).__name__ == "Failed" and message.startswith(("Timeout >", "Timeout (")):
         symptom = "hang"
     return {
         "symptom": symptom,

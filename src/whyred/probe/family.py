@@ -5,16 +5,15 @@ from __future__ import annotations
 import os
 import sys
 from _thread import get_native_id
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from time import monotonic
 from traceback import walk_tb
 from types import FrameType
 from typing import Any
 
-import pytest
-
 from . import children, process_log
+from .hooks import hookimpl
 
 LONG_WAIT = 1.0  # Seconds. A shorter wait may only check that a child stays up.
 TIMEOUT_HANDLERS = ("timeout_sigalrm", "timeout_timer")  # Functions of pytest-timeout
@@ -72,16 +71,22 @@ class PytestProcessLog(process_log.ProcessLog):
         finally:
             wait.earlier, wait.is_over = wait.seconds, True
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_call(self) -> None:
+    def on_call(self) -> None:
         if self.starters:
             self.ask("calls")
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:
+    def on_error(self, error: BaseException) -> None:
+        self._report_hang(error)
+        self.failed = True
+
+    @hookimpl(tryfirst=True)
+    def pytest_runtest_call(self) -> None:
+        self.on_call()
+
+    @hookimpl(tryfirst=True)
+    def pytest_runtest_makereport(self, call: Any) -> None:
         if call.excinfo:
-            self._report_hang(call.excinfo.value)
-            self.failed = True
+            self.on_error(call.excinfo.value)
 
     def before_timeout(self, handler: Any) -> Any:
         def on_timeout(*arguments: Any) -> None:
@@ -109,13 +114,13 @@ class PytestProcessLog(process_log.ProcessLog):
 
 
 @contextmanager
-def followed(guest: Any, job: dict[str, Any], victim: Any) -> Iterator[None]:
+def followed(guest: Any, job: dict[str, Any], register: Callable[[object], None]) -> Iterator[None]:
     log = PytestProcessLog(guest)
     log.spec = log.ask("begins", job["family"], job["scratch"])
     if log.spec:  # It is None in the first process of a second-run trial.
         log.begin()
         children.inject(process_log.__name__, log.spec)
-        victim.config.pluginmanager.register(log)
+        register(log)
         if plugin := sys.modules.get("pytest_timeout"):
             for name in filter(vars(plugin).__contains__, TIMEOUT_HANDLERS):
                 setattr(plugin, name, log.before_timeout(getattr(plugin, name)))

@@ -15,8 +15,6 @@ from os.path import join, normpath
 from types import CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-import pytest
-
 from .guest import Guest
 from .instrument import Instrument
 from .own_code import project_path
@@ -229,7 +227,7 @@ def _attributes(value: Any) -> dict[str, Any]:
     return members
 
 
-def names_by_test(items: list[pytest.Item]) -> dict[str, tuple[str, ...]]:
+def names_by_test(items: list[Any]) -> dict[str, tuple[str, ...]]:
     tests: dict[str, tuple[str, ...]] = {}
     shared: dict[tuple[str, ...], tuple[str, ...]] = {}  # Large suites repeat themselves.
     for item in items:

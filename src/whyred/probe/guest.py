@@ -50,6 +50,10 @@ class Guest:
             gc.freeze()  # Or each fork's first collection would copy the whole heap.
         return self.await_job()
 
+    def has_busy_sessions(self) -> bool:
+        with self.unwatched():
+            return sessions.save(self.link, self._sockets()) is None
+
     def await_job(self) -> Job:
         while True:
             command, job = self.link.receive()
@@ -95,14 +99,18 @@ class Guest:
             return "a socket, a process or an outside file was used"
         if self.overlay and self.overlay.depth >= DEEPEST:
             return "too many layers"
-        ours = {self.link.incoming, self.link.outgoing}
         try:
-            if (saved := sessions.save(self.link, forks.sockets() - ours)) is None:
+            if (saved := sessions.save(self.link, self._sockets())) is None:
                 return "a session with a server is in a transaction, or holds other state"
             self.sessions = saved
-            return forks.obstacle({*ours, *saved})
+            return forks.obstacle({self.link.incoming, self.link.outgoing, *saved})
         except Exception as error:
             return f"the process cannot be inspected ({error})"
+
+    def _sockets(self) -> set[int]:
+        with suppress(Exception):  # A test may have left `os` patched.
+            return forks.sockets() - {self.link.incoming, self.link.outgoing}
+        return set()
 
     def _fork(self, finished: list[int]) -> bool:
         channel, output = receive_descriptors(self.link.incoming, 2)

@@ -9,13 +9,15 @@ from typing import Any
 
 import pytest
 
-# An id, and its place among the cases of its function, for ids that change at each collection
-Address = tuple[str, int, int]
+from . import reruns, session_fixtures
+from .orders import Address
 
 
 class CollectedItems:
-    def __init__(self, session: pytest.Session) -> None:
-        self.session = session
+    """See `Items` for what its public methods do."""
+
+    def __init__(self, session: pytest.Session, *, has_errors: bool) -> None:
+        self.session, self.has_errors = session, has_errors
         self.by_id = {item.nodeid: item for item in session.items}
         self.pristine: dict[int, Any] = {}
 
@@ -31,8 +33,31 @@ class CollectedItems:
             found.append(siblings[place] if moved else self.by_id.get(test))
         return found
 
+    def as_chosen(self, order: list[pytest.Item]) -> list[pytest.Item] | str:
+        chosen = self.session.items
+        if self.has_errors or [i.nodeid for i in chosen] != [i.nodeid for i in order]:
+            return "pytest chose another order"
+        return (
+            "a plugin would retry a failure" if reruns.would_retry(self.session) else list(chosen)
+        )
+
+    def register(self, plugin: object) -> None:
+        self.session.config.pluginmanager.register(plugin)
+
+    def prepare(self, order: list[Any]) -> list[str]:
+        if not (item := next(filter(session_fixtures.are_worth_preparing, order[::-1]), None)):
+            return []
+        names = session_fixtures.of(item)
+        try:
+            self.session._setupstate.setup(self.session)  # type: ignore[arg-type]
+            for name in names:
+                item._request.getfixturevalue(name)
+        except (Exception, pytest.fail.Exception, pytest.skip.Exception):
+            return []  # Each trial will meet that error itself.
+        item._initrequest()
+        return [i.nodeid for i in self.session.items if {*names} <= {*session_fixtures.of(i)}]
+
     def tear_down_for(self, item: pytest.Item | None) -> None:
-        """End the wider fixtures that the next test does not share."""
         with suppress(Exception, pytest.fail.Exception):  # That error belongs to an earlier test.
             self.session._setupstate.teardown_exact(item)
 
@@ -45,6 +70,11 @@ class CollectedItems:
         # pytest keeps all that the next test shares with this one, so a repeat needs a stand-in.
         following = copy(item) if following is item else following
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+        if reporter := item.config.pluginmanager.get_plugin("terminalreporter"):
+            reporter.stats.clear()  # Nobody reads the summary, so free its reports.
+
+    def should_stop(self) -> bool:
+        return bool(self.session.shouldstop)
 
     def _reset(self, item: Any) -> None:
         """Reset an item that has already run, since pytest expects each to run only once."""

@@ -1,13 +1,16 @@
-"""Turn off the options that would reorder, repeat, spread or cut short an order."""
+"""Read pytest's options, and turn off those that reorder, repeat, spread or cut short an order."""
 
 from __future__ import annotations
 
+import os
+import sys
 from argparse import Namespace
 from typing import Any
 
 import pytest
 
 from .reruns import stop_retries
+from .survey import without_paths
 
 DEFAULT_RANDOMLY_SEED = 1
 
@@ -62,9 +65,26 @@ def silence(config: pytest.Config) -> None:
     config.option.xmlpath = config.option.report_log = config.option.pastebin = None
 
 
-def without_paths(arguments: list[str], paths: list[str]) -> list[str]:
-    kept = list(reversed(arguments))
-    for path in paths:
-        if path in kept:
-            kept.remove(path)
-    return kept[::-1]
+def configuration(config: pytest.Config, arguments: list[str], flags: list[str]) -> dict[str, Any]:
+    plugins = {
+        distribution.project_name.removeprefix("pytest-"): distribution.version
+        for _, distribution in config.pluginmanager.list_plugin_distinfo()
+    }
+    paths = [str(path) for path in getattr(config.option, "file_or_dir", None) or ()]
+    if not config.args:  # A conftest failed, so the values of its options look like paths.
+        given = getattr(getattr(config, "known_args_namespace", None), "file_or_dir", ())
+        paths = [path for path in given if os.path.exists(path.partition("::")[0])]
+    return {
+        "root": str(config.rootpath),
+        "ini": str(config.inipath or ""),
+        "paths": [str(path) for path in config.args or paths],
+        "options": [*without_paths(arguments, paths), *flags],
+        "flags": flags,
+        "is_parallel": "-n0" in flags,
+        "toolchain": {
+            "python": sys.version.split()[0],
+            "pytest": pytest.__version__,
+            "platform": sys.platform,
+            "plugins": plugins,
+        },
+    }

@@ -1,22 +1,19 @@
-"""Start the probe: fork from the keeper, isolate the files, import pytest, and run a job."""
+"""Start the probe: fork from the keeper, isolate the files, import the runner, and run a job."""
 
 from __future__ import annotations
 
 import gc
-import importlib.machinery
-import importlib.util
 import os
 import signal
 import sys
-from contextlib import suppress
-from types import ModuleType
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from . import import_hidden, syscalls
 from .guest import Guest
 from .journal import Journal
 from .keeper import keep
-from .link import Link
+from .link import Job, Link
 from .listener import SeccompListener
 from .overlay import Overlay
 
@@ -38,35 +35,41 @@ def main() -> NoReturn:
         guest = _make_guest(link, overlay, spec, filtered)
         run_command(guest, guest.await_job())
     if not getattr(sys.flags, "safe_path", False):
-        sys.path.insert(0, os.getcwd())  # As `python -m pytest` does
+        sys.path.insert(0, os.getcwd())  # As `python -m` does
     collecting = gc.isenabled()
     gc.disable()  # Importing pytest makes no garbage, and goes faster.
-    try:
-        import pytest
-    except Exception as error:
-        _refuse(link, "no-pytest", f"{type(error).__name__}: {error}")
-    if getattr(pytest, "version_tuple", (0,)) < (7, 4):
-        _refuse(link, "no-pytest", f"pytest {pytest.__version__} is older than 7.4")
+    run = _load_pytest(link) if spec["runner"] == "pytest" else _load_unittest()
     from .job import run_job
 
-    _import_builtin_plugins()
     guest = _make_guest(link, overlay, spec, filtered)
-    _hide(pytest)
+    for name in [name for name in sys.modules if name.startswith(str(__package__))]:
+        del sys.modules[name]
     if collecting:
         gc.enable()
     guest.preload(spec["preload"])
     job = guest.pause() if spec["forks"] else guest.await_job()
     if job is None:
         os._exit(0)
-    run_job(guest, job)
+    run_job(guest, job, run)
 
 
-def _import_builtin_plugins() -> None:
-    """pytest imports these before any code of the user's. Here it is done once for all forks."""
-    for name in getattr(sys.modules["_pytest.config"], "default_plugins", ()):
-        with suppress(ImportError):
-            importlib.import_module(f"_pytest.{name}")
-    importlib.import_module("email.parser")  # For the metadata of installed plugins
+def _load_pytest(link: Link) -> Callable[[Guest, Job], int]:
+    try:
+        import pytest
+    except Exception as error:
+        _refuse(link, "no-pytest", f"{type(error).__name__}: {error}")
+    if getattr(pytest, "version_tuple", (0,)) < (7, 4):
+        _refuse(link, "no-pytest", f"pytest {pytest.__version__} is older than 7.4")
+    from . import under_pytest
+
+    under_pytest.begin()
+    return under_pytest.run
+
+
+def _load_unittest() -> Callable[[Guest, Job], int]:
+    from .unit.run import UnitProbe
+
+    return lambda guest, job: UnitProbe(guest, job).run()
 
 
 def _make_guest(link: Link, overlay: Overlay | None, spec: dict[str, Any], filtered: bool) -> Guest:
@@ -105,13 +108,3 @@ def _fork_from_keeper(link: Link, spec: dict[str, Any]) -> bool:
 def _refuse(link: Link, kind: str, reason: str) -> NoReturn:
     link.send(kind, reason)
     os._exit(1)
-
-
-def _hide(pytest: ModuleType) -> None:
-    for name in [name for name in sys.modules if name.startswith(str(__package__))]:
-        del sys.modules[name]
-    spec = importlib.machinery.PathFinder.find_spec("pytest.__main__", pytest.__path__)
-    assert spec and spec.origin
-    # multiprocessing starts children from what it finds here.
-    sys.modules["__main__"] = importlib.util.module_from_spec(spec)
-    sys.argv[:] = [spec.origin]

@@ -41,7 +41,7 @@ class LoggedFailures:
         only: Collection[str] | None = None,
     ) -> None:
         self.report, self.collected = report, collected
-        suite = LocalTests(collected, unstable, junit=report.format == "junit")
+        suite = LocalTests(collected, unstable, junit=report.is_dotted)
         self._matches = cache(lambda n: Matches(suite, report.sessions[n], None))
         self._places = cache(self._find_places)
         self.found: dict[str, FailedTest] = {}

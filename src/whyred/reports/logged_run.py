@@ -24,7 +24,9 @@ def guess_victim(report: Report) -> str | None:
     failures = failures_in(report)
     tests = {without_group(attempt.test) for _, attempt in failures}
     stated = all(report.sessions[n].states_ids for n, _ in failures)
-    return tests.pop() if stated and len(tests) == 1 else None
+    if not (stated and len(tests) == 1):
+        return None
+    return tests.pop().replace("::", ".") if report.format == "unittest" else tests.pop()
 
 
 def recall(
@@ -39,7 +41,7 @@ def recall(
     `unstable` gives the collected ids that differ at each collection. It is called at most once,
     and only when that could explain a missing id.
     """
-    suite = LocalTests(collected, unstable, junit=report.format == "junit")
+    suite = LocalTests(collected, unstable, junit=report.is_dotted)
     matches_of = cache(lambda n: Matches(suite, report.sessions[n], test))
     victim = test or _only_victim(report, matches_of, collected)
     n, at = _find(report, matches_of, victim)
@@ -143,6 +145,4 @@ def _dropped_note(dropped: Sequence[str]) -> str:
     what = "1 earlier test" if len(dropped) == 1 else f"{len(dropped):,} earlier tests"
     more = ", ..." if len(dropped) > _MAX_EXAMPLES else "."
     examples = ", ".join(dropped[:_MAX_EXAMPLES])
-    return (
-        f"Left out {what} that pytest does not collect here with these arguments: {examples}{more}"
-    )
+    return f"Left out {what} that are not collected here with these arguments: {examples}{more}"

@@ -1,6 +1,7 @@
 """Match the tests as a file spells them to the ids of a fresh collection."""
 
 import posixpath
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache, cached_property
@@ -15,6 +16,7 @@ Key = tuple[str, str]
 # How the run's working directory differs from rootdir: a prefix to remove, and one to add.
 Shift = tuple[str, str]
 _NO_SHIFT = ("", "")
+_FIXTURE = re.compile(r"(setUp|tearDown)(?:Class|Module)")
 
 
 class LocalTests:
@@ -34,6 +36,9 @@ class LocalTests:
     def key(self, spelled: str) -> Key:
         place, _, name = without_group(spelled).partition("::")
         return place.replace("." if self.junit else "\\", "/"), name
+
+    def spelled(self, test: str) -> str:
+        return "::".join(self.key("::".join(junit_names(test)) if self.junit else test))
 
     @cached_property
     def by_ending(self) -> dict[str, list[str]]:
@@ -67,6 +72,7 @@ class Matches:
         }
         missing = {test: key for test, key in keys.items() if not self._tests[test]}
         if session.states_ids or suite.junit:
+            self._match_fixtures(missing)
             self._pair_masked(missing)
             missing = {test: key for test, key in missing.items() if not self._tests[test]}
             self._pair_unstable(missing)
@@ -86,6 +92,16 @@ class Matches:
             return shifted
         options = [_apply(shift, place) for shift in _shifts(self._suite, place)]
         return options[0] if options else shifted
+
+    def _match_fixtures(self, missing: dict[str, Key]) -> None:
+        """unittest names a class's or a module's fixture, which the first or last test meets."""
+        for spelled, (place, name) in missing.items():
+            if found := _FIXTURE.fullmatch(name):
+                inside = (f"{place}/", f"{place}::")
+                tests = [
+                    t for t in self._suite.collected if self._suite.spelled(t).startswith(inside)
+                ]
+                self._tests[spelled] = tests[:1] if found[1] == "setUp" else tests[-1:]
 
     def _pair_masked(self, missing: dict[str, Key]) -> None:
         """Match an id whose secret is masked, or has changed since, by the rest of the id."""

@@ -24,6 +24,7 @@ class Shuffle(Struct, frozen=True):
     randomly_seed: int | None = None
     random_order_seed: str | None = None
     random_order_bucket: str | None = None
+    django_seed: int | None = None
 
 
 class LoggedFailure(Struct, frozen=True):

@@ -60,24 +60,30 @@ class OrderReader(Struct, frozen=True):
         earlier = {victim, *before.tests}
         return list(dict.fromkeys(test for test in tests if test not in earlier))
 
+    @property
+    def _hint(self) -> str:
+        if self.report.format != "unittest":
+            return _ORDER_HINT
+        return "" if self.session.parallel else "Run it with -v (Django: -v 2) to keep the order."
+
     def _doubts(self, worker: str | None) -> list[str]:
         name, session = self.report.name, self.session
         doubts = []
         if session.parallel and worker is None:
             doubts.append(
                 f"{name} does not say which worker ran each test, so all earlier tests are "
-                f"included. {_ORDER_HINT}"
+                f"included. {self._hint}"
             )
         elif self.report.format == "junit" and not self._in_default_order(session.attempts):
             doubts.append(
                 f"{name} is not in the default order. If xdist ran it, other workers' tests are "
-                f"included. {_ORDER_HINT}"
+                f"included. {self._hint}"
             )
         if session.starts_late:
             doubts.append(f"{name} lacks the start of the session. Pass the whole log.")
         if session.omits_skips:
-            doubts.append(f"{name} does not name the skipped tests. {_ORDER_HINT}")
-        return doubts
+            doubts.append(f"{name} does not name the skipped tests. {self._hint}")
+        return [doubt.strip() for doubt in doubts]
 
     def _cut_off(self) -> list[str]:
         shown = self._local(self.session.attempts)
@@ -107,7 +113,7 @@ class OrderReader(Struct, frozen=True):
             source += " and its seed"
         lacks = "which tests each worker ran" if session.parallel else "the order of its tests"
         doubt = f"{self.report.name} does not say {lacks}, so the order is a guess from {source}."
-        return LoggedOrder(tests, [f"{doubt} {_ORDER_HINT}"], dropped)
+        return LoggedOrder(tests, [f"{doubt} {self._hint}".strip()], dropped)
 
     def _from_summary(self, victim: str, passed: Sequence[Attempt]) -> list[str]:
         """Guess the order from -rA's list. The order of its passes shows any shuffling."""

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from whyred.reports.contents import Counts
 from whyred.reports.model import LoggedFailure, Shuffle, Toolchain
 
-ReportFormat = Literal["console", "junit", "reportlog", "run", "list"]
+ReportFormat = Literal["console", "junit", "reportlog", "run", "list", "unittest"]
 Outcome = Literal["passed", "failed", "rerun", "skipped", "unknown"]
 MOST_FAILURES = 100  # Kept for each attempt
 
@@ -34,7 +34,7 @@ class Attempt(Struct, frozen=True):
 
 
 class Session(Struct, frozen=True):
-    """One invocation of pytest."""
+    """One invocation of the runner."""
 
     attempts: tuple[Attempt, ...] = ()  # In sequence.
     unplaced: tuple[Attempt, ...] = ()  # Results whose place in the sequence is not given.
@@ -54,6 +54,7 @@ class Session(Struct, frozen=True):
     is_finished: bool = True
     stopped_early: bool = False  # By -x, an interrupt or an error in collection
     is_retry: bool = False  # Whether it reruns the last session's failures
+    is_djangos: bool = False  # Whether `manage.py test` printed it
     totals: Counts | None = None  # As pytest counted
     seconds: float = 0.0
 
@@ -78,6 +79,11 @@ class Report(Struct, frozen=True):
         """Return the first session with a failure, which is the likeliest to be asked about."""
         red = (session for session in self.sessions if session.failures or session.uncollected)
         return next(red, self.sessions[0])
+
+    @property
+    def is_dotted(self) -> bool:
+        """Whether it spells a test as its dotted module and class, "::" and its name."""
+        return self.format in ("junit", "unittest")
 
     @property
     def toolchain(self) -> Toolchain:

@@ -44,7 +44,7 @@ def uncollected_files(report: Report, root: Path, known: Sequence[str]) -> list[
     runs: dict[str, LoggedRun] = {}
     for session, error in ((s, error) for s in report.sessions for error in s.uncollected):
         failure = replace(error.failure or LoggedFailure(), phase="collect")
-        spellings = _spellings(error.test, failure, is_dotted=report.format == "junit")
+        spellings = _spellings(error.test, failure, is_dotted=report.is_dotted)
         if path := next(filter(None, (_local(each, root, known) for each in spellings)), None):
             run = LoggedRun(path, (), exact=True, failure=failure, toolchain=session.toolchain)
             runs.setdefault(path, run)

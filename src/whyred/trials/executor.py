@@ -24,8 +24,8 @@ from whyred.trials.model.suite import Configuration, Setup, Suite
 from whyred.trials.model.trial import Outcome, Patch, Trial
 from whyred.trials.resources.servers.usage import ServerUsage
 from whyred.trials.runners.protocol import Runner
-from whyred.trials.runners.pytest.errors import collection_error
-from whyred.trials.runners.pytest.runner import PytestRunner
+from whyred.trials.runners.python.errors import collection_error
+from whyred.trials.runners.python.runner import PythonRunner
 from whyred.trials.saved import Listing, SavedTrials, fingerprint, list_files, mask_again
 from whyred.trials.workspace import Workspace
 
@@ -71,7 +71,7 @@ class TrialExecutor:
         setup: Setup,
         progress: Progress,
         budget: Budget | None = None,
-        make_runner: Callable[[Setup, Workspace, Budget], Runner] = PytestRunner,
+        make_runner: Callable[[Setup, Workspace, Budget], Runner] = PythonRunner,
     ) -> None:
         self.setup, self.progress, self.budget = setup, progress, budget or Budget(setup.budget)
         self.trials = self.saved_trials = 0
@@ -88,6 +88,7 @@ class TrialExecutor:
         self._counting = threading.Lock()
         self._saved: SavedTrials | None = None
         self._patch: Patch = ()
+        self.removals: tuple[Removal, ...] = ()  # From every trial's copies of servers
         self.servers = ServerUsage(disposable=bool(setup.reset))
 
     def __enter__(self) -> Self:
@@ -180,7 +181,7 @@ class TrialExecutor:
         if suite.errors and suite.tests:
             more = f" and {len(suite.errors) - 1:,} more" if suite.errors[1:] else ""
             self.notes.append(
-                f"{LEFT_OUT} {suite.errors[0][0]}{more}, which pytest cannot collect."
+                f"{LEFT_OUT} {suite.errors[0][0]}{more}, which {self.setup.runner} cannot collect."
             )
         self.suite = suite
         self.runner.use_suite(suite)
@@ -205,7 +206,7 @@ class TrialExecutor:
 
     def use_patch(self, patch: Patch, preload: Order = ()) -> None:
         """Apply a patch to all later trials, whose parent also imports those modules."""
-        assert isinstance(self.runner, PytestRunner)
+        assert isinstance(self.runner, PythonRunner)
         if patch != self._patch:
             self._cancel_all()
             self._saved, self._patch = None, patch
@@ -220,7 +221,7 @@ class TrialExecutor:
 
     def tests_of(self, code: Code, files: Order) -> Order:
         """Return the tests that those files hold in another version. Raises Unavailable."""
-        assert isinstance(self.runner, PytestRunner)
+        assert isinstance(self.runner, PythonRunner)
         self._cancel_all()
         configuration = self.configuration
         try:
@@ -299,6 +300,7 @@ class TrialExecutor:
     def start_without(self, removals: tuple[Removal, ...]) -> None:
         """Leave that data out of all later trials' copies of servers."""
         self._cancel_all()
+        self.removals = removals
         self.runner.start_without(removals)
 
     def stop_mounting(self) -> None:
@@ -355,7 +357,7 @@ class TrialExecutor:
         return bool(trial.proof or trial.inspection or trial.pause or trial.code or is_local)
 
     def _join(self, address: str) -> None:
-        if not isinstance(self.runner, PytestRunner):
+        if not isinstance(self.runner, PythonRunner) or self.setup.runner != "pytest":
             raise UsageError("--scheduler works only with pytest", "leave it out")
         try:
             from whyred.trials.cluster.client import Cluster

@@ -18,15 +18,17 @@ from whyred.core.secrets.replays import masked_replay
 from whyred.trials.executor import TrialExecutor
 from whyred.trials.interpreter import find_python
 from whyred.trials.model.conditions import Conditions
+from whyred.trials.model.suite import RunnerName
 from whyred.trials.model.trial import Trial
-from whyred.trials.runners.pytest import commands
+from whyred.trials.runners.python import commands
 
 
 class Replay(msgspec.Struct, frozen=True):
     format: Literal[1]
     order: Order  # The victim is last.
     conditions: Conditions = Conditions()
-    pytest_args: tuple[str, ...] = ()
+    runner: RunnerName = "pytest"
+    pytest_args: tuple[str, ...] = ()  # Or the other runner's
     randomly_seed: int | None = None
     places: dict[str, tuple[int, int]] = {}  # Of a case among its function's, should its id change
     memory_limit: int | None = None
@@ -44,6 +46,7 @@ def replay_command(executor: TrialExecutor, trial: Trial) -> str:
         format=1,
         order=trial.order,
         conditions=trial.conditions,
+        runner=setup.runner,
         pytest_args=setup.arguments,
         randomly_seed=setup.shuffle.randomly_seed,
         places={test: addresses[test][1:] for test in trial.order if test in addresses},
@@ -58,6 +61,7 @@ def replay_command(executor: TrialExecutor, trial: Trial) -> str:
     words += _python_flag(setup.python, setup.project)
     if trial.alteration and setup.reset and masked(setup.reset) == setup.reset:
         words += ["--reset", setup.reset]  # It is not in the file, which must never run a command.
+    words += [word for host in setup.copy_servers for word in ("--copy-server", host)]
     return command or commands.quoted(words)
 
 

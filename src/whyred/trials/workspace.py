@@ -15,7 +15,7 @@ from whyred.trials.resources.files.authors import FileUse
 from whyred.trials.resources.files.backups import Backups
 from whyred.trials.resources.files.journal import Journal
 from whyred.trials.resources.lock import lock_file
-from whyred.trials.runners.pytest.commands import short_path
+from whyred.trials.runners.python.commands import short_path
 
 LEAST_ROOM = 2**20
 CACHES = re.compile(

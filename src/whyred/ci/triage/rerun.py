@@ -15,7 +15,7 @@ from whyred.trials.executor import TrialExecutor
 from whyred.trials.model.code import Unavailable
 from whyred.trials.model.suite import Setup
 from whyred.trials.model.trial import Trial
-from whyred.trials.runners.pytest.runner import PytestRunner
+from whyred.trials.runners.python.runner import PythonRunner
 
 FEWEST_RUNS, MOST_RUNS = 5, 20  # On each side
 FRESH_RUNS = 2  # On each side, before any fork
@@ -44,7 +44,7 @@ def rerun_unknown(setup: Setup, done: Triage, progress: Callable[[str], None]) -
 class _Comparison:
     def __init__(self, executor: TrialExecutor, head: str | None, base: str) -> None:
         self.executor, runner = executor, executor.runner
-        assert isinstance(runner, PytestRunner)
+        assert isinstance(runner, PythonRunner)
         self.sides = Side(runner, head, "in a clean checkout"), Side(runner, base, "at the base")
         compared = ("diff-tree", "-r", base, head) if head else ("diff-index", base)
         counts = git.paths(runner.copies.checkout.top, *compared, "--numstat", "--")

@@ -15,11 +15,11 @@ from whyred.reports.tracebacks import parse_failure
 from whyred.trials.model.code import Code, Unavailable
 from whyred.trials.model.conditions import Conditions
 from whyred.trials.model.trial import Outcome, Trial
-from whyred.trials.runners.pytest.runner import PytestRunner
+from whyred.trials.runners.python.runner import PythonRunner
 
 
 class Side:
-    def __init__(self, runner: PytestRunner, commit: str | None, where: str) -> None:
+    def __init__(self, runner: PythonRunner, commit: str | None, where: str) -> None:
         """A commit of None is the working tree. `where` names the side in a sentence."""
         self.runner, self.commit, self.where = runner, commit, where
         self.checkout, self.collect = runner.copies.checkout, cache(runner.collect_other_code)

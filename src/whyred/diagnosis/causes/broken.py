@@ -28,6 +28,11 @@ def _rule_out_luck(case: Case) -> Claim:
             f"It failed in every trial, but it uses {' and '.join(servers)}, whose contents we "
             "cannot put back. It may fail on what earlier runs have left there."
         )
+    if databases := case.executor.servers.originals.get(victim):
+        raise Unproved(
+            f"It failed in every trial, also without the data that it finds in "
+            f"{' and '.join(databases)}. Something that it needs may be missing or changed there."
+        )
     if case.doubt:
         raise Unproved(case.doubt)
     if module := missing_module(failure):

@@ -65,7 +65,7 @@ class Case:
         self.victim, self.before, self.later = told.victim, told.before, told.later
         self.logged, self.sources = told.failure, sources or Sources()
         self.logged_toolchain = told.toolchain
-        self.is_parallel = told.parallel or "-n0" in executor.configuration.flags  # The failing run
+        self.is_parallel = told.parallel or executor.configuration.is_parallel  # The failing run
         self.hint = Conditions()  # Under which a hunt saw it fail
         self.allowance, self.log = Allowance(executor, told.victim), TrialLog()
         self.lead = NO_LEAD
@@ -90,6 +90,13 @@ class Case:
         self.failing_order: FailingOrder | None = None
         self.needs_many_tests = False  # Whether no small part of that order is enough
         self.harmless = set[int]()  # Hashes of the long orders after which the victim has passed
+
+    def start_on_other_data(self) -> None:
+        """Forget all that the victim did alone, once the trials' copies of servers have changed."""
+        self._alone = self.executor.submit(self._alone.trial)
+        for name in ("alone", "footprint"):
+            vars(self).pop(name, None)
+        self.start_over()
 
     @property
     def others(self) -> Order:

@@ -8,11 +8,21 @@ from typing import NamedTuple
 
 import libcst as cst
 from libcst import matchers as m
+from msgspec.structs import replace
 
 from whyred.core.code.edits import Edit, apply
 from whyred.core.code.patching import diff_of, is_exact
 from whyred.core.ids import Order
-from whyred.diagnosis.fixes import covering, culprit, imports, opposites, origins, restorers, victim
+from whyred.diagnosis.fixes import (
+    covering,
+    culprit,
+    databases,
+    imports,
+    opposites,
+    origins,
+    restorers,
+    victim,
+)
 from whyred.diagnosis.fixes.problem import Problem, Proposal, is_direct
 from whyred.diagnosis.fixes.target import PatchTarget
 from whyred.trials.model.state import Definition, Leak
@@ -36,7 +46,7 @@ class Candidate(NamedTuple):
 def for_polluted(problem: Problem) -> Iterator[Candidate]:
     # Undoing any one culprit is a fix. They go in order, as later leaks may follow from earlier.
     groups = [tuple(group) for _, group in groupby(problem.leaks, lambda leak: leak.culprit)]
-    proposers = [each for leaks in groups for each in _at_the_culprit(problem, leaks)]
+    proposers = [each for leaks in groups for each in _for_leaks(problem, leaks)]
     proposers += [partial(_guesses, problem)] if not groups else []
     return _candidates(problem, [*proposers, partial(victim.shielding, problem)])
 
@@ -48,6 +58,17 @@ def for_brittle(problem: Problem) -> Iterator[Candidate]:
 def from_cleaner(problem: Problem) -> Iterator[Candidate]:
     """`problem` has a test that cleans up in the place of the culprits."""
     return _candidates(problem, [partial(victim.cleaning, problem)])
+
+
+def _for_leaks(problem: Problem, leaks: Leaks) -> list[Proposer]:
+    """SQLite's rows can also be undone with their whole file, which is best if that is new."""
+    if not ("::" in leaks[0].culprit and databases.is_about_data(leaks)):
+        return _at_the_culprit(problem, leaks)
+    own: list[Proposer] = [lambda: databases.proposals(problem, _sites(problem, leaks), leaks)]
+    if not (whole := leaks[0].change.whole):
+        return own + _at_the_culprit(problem, leaks)
+    of_file = _at_the_culprit(problem, (replace(leaks[0], change=whole),))
+    return of_file + own if whole.was_absent else own + of_file
 
 
 def _at_the_culprit(problem: Problem, leaks: Leaks) -> list[Proposer]:
@@ -150,6 +171,8 @@ def _written(problem: Problem, proposal: Proposal) -> Candidate | None:
     if not diff or (edit.replaced and not is_exact(diff)):  # It would print a secret.
         return None
     added = "\n".join(re.findall(r"^\+.*", diff, re.M))
+    if not problem.has_pytest and re.search(r"\bpytest\b", added):
+        return None
     foreign = (leak for leak in problem.leaks if not source.is_module(leak.change.root))
     private = [n for leak in foreign for n in _private_names(leak) if re.search(rf"\b{n}\b", added)]
     notes = [proposal.note] if proposal.note else []

@@ -41,6 +41,8 @@ class Problem:
     conftests: Order = ()
     modules: frozenset[str] = field(default_factory=frozenset)  # The project's imported files
     victims_files: frozenset[str] = field(default_factory=frozenset)  # Whose functions it runs
+    requested_fixtures: frozenset[str] = field(default_factory=frozenset)  # Among other names
+    has_pytest: bool = True
 
     @property
     def reach(self) -> Literal["test", "file", "suite"]:

@@ -207,6 +207,8 @@ class PatchVerifier:
             conftests=case.executor.suite.conftests,
             modules=footprint.modules,
             victims_files=frozenset(path for path, *_ in footprint.functions),
+            requested_fixtures=frozenset().union(*case.executor.suite.mentions.tests.values()),
+            has_pytest=case.executor.setup.runner == "pytest",
         )
 
     def _leaks(self, effect: Effect) -> tuple[Leak, ...]:

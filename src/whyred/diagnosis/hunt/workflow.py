@@ -17,8 +17,11 @@ from whyred.diagnosis.hunt.changes import changed_tests
 from whyred.diagnosis.hunt.hunter import Hunter
 from whyred.diagnosis.hunt.model import Hunt, HuntFinding
 from whyred.diagnosis.model import STOPS, Diagnosis, Stop, why_stopped
+from whyred.diagnosis.preparation import with_runner
+from whyred.diagnosis.spelling import as_the_runner_spells, spelling
 from whyred.trials.budget import Budget
 from whyred.trials.executor import Progress, TrialExecutor
+from whyred.trials.finding import no_tests
 from whyred.trials.model.suite import Setup
 
 CLOSING = 2.0  # Seconds of the budget, to end the trials and to report
@@ -53,13 +56,13 @@ def hunt(
     hunter: Hunter | None = None
     stopped: Stop | None = None
     budget = setup.budget - min(CLOSING, setup.budget / 20)
-    setup = replace(setup, budget=budget, definitions=True)
+    setup = replace(with_runner(setup), budget=budget, definitions=True)
     with TrialExecutor(setup, progress, Budget(budget, cancel)) as executor:
         try:
             if not executor.collect().tests:
-                raise UsageError("pytest collected no tests", "put pytest's arguments after --")
+                raise no_tests(setup.runner)
             focus = None if lines is None else changed_tests(executor, lines)
-            hunter = Hunter(executor, request.seed, focus, announce)
+            hunter = Hunter(executor, request.seed, focus, spelling(announce, executor))
             if focus != ():
                 hunter.run(fix=request.fix)
                 if not hunter.is_complete:
@@ -71,11 +74,11 @@ def hunt(
         if not stopped:  # Whoever asks again wants new trials.
             executor.forget_saved_trials()
     if not hunter:
-        raise UsageError("the hunt was stopped before pytest had collected", "raise --budget")
+        raise UsageError("the hunt was stopped before the tests were collected", "raise --budget")
     if path and request.update_baseline:  # A hunt can miss, so nothing is taken out.
         known |= set(map(baseline.key, hunter.findings))
         baseline.write_baseline(path, known)
-    return _summed_up(hunter, known, stopped)
+    return as_the_runner_spells(_summed_up(hunter, known, stopped), executor)
 
 
 def with_fix_applied(done: Hunt) -> Hunt:

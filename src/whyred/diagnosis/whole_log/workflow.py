@@ -14,6 +14,7 @@ from whyred.diagnosis.file_victims import file_victims
 from whyred.diagnosis.model import STOPS, Diagnosis, Sources, Stop, why_stopped
 from whyred.diagnosis.one_case import diagnose_case
 from whyred.diagnosis.preparation import differences, executor_for
+from whyred.diagnosis.spelling import as_the_runner_spells, spelling
 from whyred.diagnosis.whole_log.diagnoser import LogDiagnoser
 from whyred.diagnosis.whole_log.model import LogDiagnosis
 from whyred.diagnosis.whole_log.patching import CombinedPatch
@@ -72,7 +73,7 @@ def diagnose_log(
             logged = LoggedFailures(report, executor.suite.tests, unstable, only)
             logged.add_files(files.values(), Path(executor.configuration.root))
             _require_some(logged, executor)
-            diagnoser = LogDiagnoser(executor, logged, diagnose, announce)
+            diagnoser = LogDiagnoser(executor, logged, diagnose, spelling(announce, executor))
             diagnoser.run()
             if fix and not diagnoser.stopped:
                 patch.combine(diagnoser.diagnoses)
@@ -85,7 +86,7 @@ def diagnose_log(
     stopped = stopped or next((each.stopped for each in diagnoses if each.stopped), None)
     waiting = diagnoser.waiting if diagnoser else failing_tests(report, only)
     undiagnosed = dict.fromkeys(waiting, REASONS[stopped or "budget"])
-    return LogDiagnosis(
+    result = LogDiagnosis(
         tuple(diagnoses),
         undiagnosed | (diagnoser.refused | diagnoser.logged.unmatched if diagnoser else {}),
         patch.fix,
@@ -96,6 +97,7 @@ def diagnose_log(
         executor.saved_trials,
         executor.budget.spent,
     )
+    return as_the_runner_spells(result, executor)
 
 
 def _require_some(logged: LoggedFailures, executor: TrialExecutor) -> None:

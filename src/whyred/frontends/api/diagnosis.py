@@ -17,7 +17,12 @@ from whyred.diagnosis.render.report import as_document
 from whyred.diagnosis.replay import replay as replay_file
 from whyred.diagnosis.whole_log.model import LogDiagnosis
 from whyred.frontends.api import SILENT, Observer, ignore
-from whyred.frontends.api.options import TrialOptions, make_setup, project_settings
+from whyred.frontends.api.options import (
+    TrialOptions,
+    make_setup,
+    project_settings,
+    setup_for_any_runner,
+)
 from whyred.frontends.api.sources import find_sources
 from whyred.trials.model.trial import Outcome
 
@@ -48,7 +53,7 @@ def diagnose(
     sources, fix = find_sources(source, good, db), fix or apply
     if command is not None:
         _check_command(command, test, sources, options)
-    setup = make_setup(options, command)
+    setup = setup_for_any_runner(options, command)
     result: Diagnosis | LogDiagnosis
     with observer.progress() as progress:
         if command:
@@ -119,7 +124,7 @@ def hunt(
     """Search the suite for flaky tests, and store the findings. `on_result` is as in `diagnose`."""
     from whyred.diagnosis.hunt import render, workflow
 
-    setup = make_setup(options | {"outputs": [baseline, *options.get("outputs", ())]})
+    setup = setup_for_any_runner(options | {"outputs": [baseline, *options.get("outputs", ())]})
     request = workflow.Request(seed, fix or apply, changed, baseline, update_baseline)
     with observer.progress() as progress:
         result = workflow.hunt(setup, request, progress, on_finding, cancel)

@@ -17,13 +17,14 @@ from whyred.core.settings import (
     usable_cores,
 )
 from whyred.trials.interpreter import find_python
-from whyred.trials.model.suite import Setup
+from whyred.trials.model.suite import RunnerName, Setup
 
 
 class TrialOptions(TypedDict, total=False):
     """How to run the user's tests. None means the same as leaving an option out."""
 
     python: str | None
+    runner: RunnerName | None  # Only `diagnose` and `hunt` take it.
     budget: str | None
     jobs: int | None
     memory_limit: str | None
@@ -40,6 +41,14 @@ class TrialOptions(TypedDict, total=False):
 def project_settings(db: str | None = None) -> tuple[Path, Settings]:
     settings = read_settings(project := find_project())
     return project, replace(settings, db=db or settings.db)
+
+
+def setup_for_any_runner(options: TrialOptions, command: str | None = None) -> Setup:
+    setup, runner = (
+        make_setup(options, command),
+        options.get("runner") or project_settings()[1].runner,
+    )
+    return replace(setup, runner=runner, is_runner_named=True) if runner and not command else setup
 
 
 def make_setup(options: TrialOptions, command: str | None = None) -> Setup:

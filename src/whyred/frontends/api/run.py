@@ -17,7 +17,7 @@ from whyred.diagnosis.render.report import as_document
 from whyred.diagnosis.whole_log.model import LogDiagnosis
 from whyred.frontends.api import SILENT, Observer, ignore
 from whyred.frontends.api.options import TrialOptions, make_setup, project_settings
-from whyred.trials.runners.pytest.commands import short_path
+from whyred.trials.runners.python.commands import short_path
 
 
 def run(

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     "source",
     metavar="FILE",
     shell_complete=options.paths,
-    help="The failing run: a pytest log, JUnit XML, a reportlog, a record of `run`, or test ids.",
+    help="The failing run: its log, JUnit XML, a reportlog, a record of `run`, or test ids.",
 )
 @click.option(
     "--command",
@@ -41,15 +41,16 @@ if TYPE_CHECKING:
 @click.option("--fix", is_flag=True, help="Print a verified patch.")
 @click.option("--apply", is_flag=True, help="Write that patch to your files.")
 @options.html_option
+@options.runner_option
 @options.trial_options
 @options.db_option
 @options.json_option
 def diagnose(html: Path | None, as_json: bool, **flags: Any) -> int:
     """Say why TEST fails, with proof and a command that replays it.
 
-    TEST is a pytest id. Without it, all the failures in FILE are diagnosed, or else the first
-    failure of the last `whyred run`. The exit status is 0 when each has a confirmed cause, and 1
-    when not.
+    TEST is a pytest id or a dotted name. Without it, all the failures in FILE are diagnosed, or
+    else the first failure of the last `whyred run`. The exit status is 0 when each has a confirmed
+    cause, and 1 when not.
     """
     from whyred.diagnosis.model import Diagnosis
     from whyred.diagnosis.render import report
@@ -123,6 +124,7 @@ def replay(as_json: bool, **flags: Any) -> int:
 @options.markdown_option
 @options.html_option
 @click.option("--annotate", is_flag=True, help="Also print annotations for GitHub Actions.")
+@options.runner_option
 @options.trial_options
 @options.db_option
 @options.json_option

@@ -28,6 +28,11 @@ python_option = click.option(
     shell_complete=paths,
     help="The Python that runs your tests.  [default: the active environment, .venv, or PATH]",
 )
+runner_option = click.option(
+    "--runner",
+    type=click.Choice(["pytest", "unittest", "django"]),
+    help="What runs your tests.  [default: from the log, the id or the project]",
+)
 budget_option = click.option(
     "--budget", metavar="TIME", help="Stop after this long.  [default: 10m]"
 )

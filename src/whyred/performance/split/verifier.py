@@ -13,7 +13,7 @@ from whyred.trials.executor import TrialExecutor
 from whyred.trials.model.conditions import Conditions
 from whyred.trials.model.splits import Body, Figures, Offer, Refused, WatchedIteration
 from whyred.trials.model.trial import Outcome, Trial
-from whyred.trials.runners.pytest import commands
+from whyred.trials.runners.python import commands
 
 MANY_MODULES = 50  # torch's first `assert_close` imports SymPy, which takes a second.
 

@@ -8,9 +8,8 @@ from contextlib import contextmanager, suppress
 from time import monotonic
 from typing import Any
 
-import pytest
-
 from ..guest import Guest
+from ..hooks import hookimpl
 from ..instrument import Instrument
 from ..link import hide_descriptor
 from .resources import memory
@@ -113,7 +112,7 @@ class Costs(Instrument):
 
     around_victim = around_earlier
 
-    @pytest.hookimpl(hookwrapper=True)
+    @hookimpl(hookwrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
         if getattr(fixturedef.func, "__name__", "") == "get_direct_param_fixture_func":
             yield  # Only a parameter's value

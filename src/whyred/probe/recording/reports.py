@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import pytest
-
+from ..hooks import hookimpl
 from ..instrument import Instrument
 
 
@@ -24,12 +23,12 @@ class Reports(Instrument):
 
     around_victim = around_earlier
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+    @hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: Any) -> None:
         """Other trials print no traceback, as that is slow."""
         item.config.option.tbstyle = item.config.known_args_namespace.tbstyle
 
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+    def pytest_runtest_logreport(self, report: Any) -> None:
         if self.report["status"] == "failed" or report.passed:
             return
         if report.failed:

@@ -11,10 +11,9 @@ from time import monotonic
 from types import ModuleType
 from typing import Any
 
-import pytest
-
 from ..footprint import Footprint
 from ..guest import Guest
+from ..hooks import hookimpl
 from ..instrument import Instrument
 from ..own_code import OwnCode
 from ..state import process
@@ -58,7 +57,7 @@ class Traits(Instrument):
             yield
         self._look()
 
-    @pytest.hookimpl(hookwrapper=True)
+    @hookimpl(hookwrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
         outcome = yield
         if self.state and fixturedef.scope != "function" and not outcome.excinfo:

@@ -6,11 +6,10 @@ state than it made: on the development database, say, in place of the test datab
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
-
-import pytest
 
 from .holders import Change, Holder
 
@@ -39,7 +38,7 @@ class LiveFixtures:
         ending = [self.requests[name] for name in names if name in self.requests]
         readings = [(holder, holder.read()) for holder in (holders if ending else ())]
         for definition, request in ending:
-            with suppress(Exception, pytest.fail.Exception):
+            with suppress(Exception, sys.modules["pytest"].fail.Exception):
                 definition.finish(request)
         for holder, reading in readings:
             with compared_to(holder, reading), suppress(Exception):

@@ -14,9 +14,9 @@ from contextlib import contextmanager, suppress
 from pathlib import PurePath
 from typing import Any
 
-import pytest
-
+from .. import session_fixtures
 from ..guest import Guest
+from ..hooks import hookimpl
 from ..link import scratch_path
 from ..own_code import project_path
 from . import captures, leftovers, process
@@ -123,7 +123,7 @@ class Inspector:
             self.guest.link.send("findings", findings)
             del changes
 
-    @pytest.hookimpl(hookwrapper=True)
+    @hookimpl(hookwrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Wrapper:
         """Keep apart what a wider fixture sets up, if it will still live when the victim runs."""
         is_live = (
@@ -142,7 +142,10 @@ class Inspector:
         seconds = _clock() - began
         with self._looking():
             assert self.graph
-            is_shared = fixturedef.argname in getattr(self.victim, "fixturenames", ())
+            is_shared = fixturedef.argname in (
+                *getattr(self.victim, "fixturenames", ()),
+                *session_fixtures.of(self.victim),
+            )
             for holder in self._changed():
                 before = earlier.get(holder, holder.saved)
                 if is_shared:  # The victim would get it as set up, so start from that.
@@ -182,6 +185,8 @@ class Inspector:
         for definitions in fixtures.values():
             if cached := definitions[-1].cached_result:
                 self._add_fixture(definitions[-1], cached[0], None)
+        if not hasattr(item, "config"):  # Only pytest has one.
+            return
         config = top(Root("fixture", "pytestconfig", "library"))
         self.graph.add(item.config.option, (config, ATTRIBUTE, "option"))
         self.graph.add(item.config.stash._storage, (config, ATTRIBUTE, "stash"))
@@ -262,6 +267,10 @@ class Inspector:
                 self.index[description["owner"], label].append(index)
             if description["kind"] == "file":
                 description["constant"] = self._constant_for(description["file"])
+        wholes = {d.get("file", ""): d for d in descriptions if d["kind"] in ("file", "database")}
+        for each in descriptions:
+            if each["owner"] == "sqlite":
+                each["whole"] = wholes.get(each["database"])
         return descriptions
 
     def _constant_for(self, file: str) -> tuple[str, str, bool] | None:

@@ -11,10 +11,9 @@ from collections.abc import Generator
 from types import ModuleType
 from typing import Any
 
-import pytest
-
 from .. import children, failures
 from ..guest import Guest
+from ..hooks import hookimpl
 from ..link import Job
 from ..options import silence
 from ..reruns import stop_retries
@@ -31,7 +30,7 @@ class WorkerController:
         guest.audit.share("socket")  # We cannot see what the worker connects to.
         children.inject(__name__, job["root"])
 
-    def pytest_configure(self, config: pytest.Config) -> None:
+    def pytest_configure(self, config: Any) -> None:
         silence(config)
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
@@ -62,7 +61,7 @@ def in_child(root: str) -> None:
     given = os.environ.get(PLUGINS, "")
     os.environ[PLUGINS] = ",".join(filter(None, [given, PLUGIN]))
 
-    def pytest_configure(config: pytest.Config) -> None:
+    def pytest_configure(config: Any) -> None:
         os.environ[PLUGINS] = given  # The tests' own children are not workers.
         config.pluginmanager.register(Worker(root))
 
@@ -74,11 +73,11 @@ class Worker:
     def __init__(self, root: str) -> None:
         self.root = root
 
-    def pytest_sessionstart(self, session: pytest.Session) -> None:
+    def pytest_sessionstart(self, session: Any) -> None:
         stop_retries(session.config)
 
-    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
+    @hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, call: Any) -> Generator[None, Any, None]:
         (yield).get_result().whyred = failures.describe(call, self.root)
 
 

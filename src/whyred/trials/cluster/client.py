@@ -21,7 +21,7 @@ from whyred.trials.cluster.batches import Batch, Batches
 from whyred.trials.model.suite import Suite
 from whyred.trials.model.trial import Outcome, Trial
 from whyred.trials.resources.lock import MachineLock
-from whyred.trials.runners.pytest.runner import PytestRunner
+from whyred.trials.runners.python.runner import PythonRunner
 from whyred.trials.saved import Listing
 
 TIMEOUT, TICK, RECOUNT_EVERY, RECOUNT_IF_LOST = 10, 0.05, 2, 30  # Seconds
@@ -30,7 +30,7 @@ MISMATCH = "give it the same checkout and packages, and start it in that checkou
 
 
 class Cluster:
-    def __init__(self, address: str, runner: PytestRunner) -> None:
+    def __init__(self, address: str, runner: PythonRunner) -> None:
         logging.getLogger("distributed").setLevel(logging.CRITICAL)  # Our notes replace its logs.
         self.runner, self.name = runner, f"whyred-{uuid.uuid4().hex}"
         self.notes: dict[str, None] = {}

@@ -24,7 +24,7 @@ from whyred.trials.model.suite import Setup
 from whyred.trials.model.trial import Outcome, Trial
 from whyred.trials.resources.lock import MachineLock
 from whyred.trials.runners.protocol import Address
-from whyred.trials.runners.pytest.runner import PytestRunner
+from whyred.trials.runners.python.runner import PythonRunner
 from whyred.trials.workspace import Workspace
 
 Answer = tuple[Outcome, Limits] | str | None
@@ -64,7 +64,7 @@ class ClusterWorker(WorkerPlugin):
         self.name, self.settings, self.folder, self.hash_seed = name, setup, folder, hash_seed
         self.files, self.environment = files, environment
         self.collected, self.timeout = collected, timeout
-        self.runner: PytestRunner | None = None
+        self.runner: PythonRunner | None = None
         self.busy, self.last_use = 0, 0.0
 
     def setup(self, worker: Any) -> None:
@@ -89,7 +89,7 @@ class ClusterWorker(WorkerPlugin):
             with self.lock:
                 self.busy, self.last_use = self.busy - 1, time.monotonic()
 
-    def open(self) -> PytestRunner:
+    def open(self) -> PythonRunner:
         """Start the runner. Raises UsageError if this worker differs from the client."""
         with self.lock:
             if self.runner:
@@ -99,7 +99,7 @@ class ClusterWorker(WorkerPlugin):
             workspaces = (Workspace(setup.project, f"workers/{n}") for n in count())
             workspace = next(each for each in workspaces if each.is_free())
             workspace.open(float("inf"), lambda _: None)
-            runner = self.runner = PytestRunner(setup, workspace, Budget(self.timeout))
+            runner = self.runner = PythonRunner(setup, workspace, Budget(self.timeout))
             runner.hash_seed, runner.lock.mutex = self.hash_seed, MachineLock(self.name)
             self.last_use = time.monotonic()
             try:
@@ -139,7 +139,7 @@ class ClusterWorker(WorkerPlugin):
             raise UsageError(f"in {project}, with {python}:\n" + "\n".join(f"  {x}" for x in found))
         return replace(given, project=project, python=python)
 
-    def _close_when_idle(self, runner: PytestRunner) -> None:
+    def _close_when_idle(self, runner: PythonRunner) -> None:
         while self.runner is runner:
             time.sleep(1)
             with self.lock:

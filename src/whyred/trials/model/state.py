@@ -25,7 +25,7 @@ class Change(Struct, frozen=True):
     is_weak: bool = False  # It is an entry in a weak dictionary.
     method: str = ""  # The method that empties a cache
     getter: str = ""  # Code that reads a setting
-    setter: str = ""  # Code that sets it to `saved`
+    setter: str = ""  # Code that sets it to `saved`, or SQL that drops a schema object
     file: str = ""  # The absolute path of a file
     # For a piece of a database:
     statement: str = ""  # That wrote it, without its values
@@ -34,6 +34,7 @@ class Change(Struct, frozen=True):
         tuple[tuple[str, str], ...], ...
     ] = ()  # Rows, if it only got a few: columns and SQL
     database: str = ""  # The absolute path of SQLite's file
+    whole: "Change | None" = None  # The change to that file, or to a connection's memory
     fixture: str = ""  # The wider fixture that made it, and that still lives after the culprit
     constant: tuple[str, str, bool] | None = None  # Its holder: module, name, whether a `str`
     captured_at: tuple[str, int] | None = None  # The module's own line that set it, on import

@@ -1,6 +1,8 @@
-"""How to run the user's tests, and what pytest makes of them."""
+"""How to run the user's tests, and what their runner makes of them."""
 
+import os
 from pathlib import Path
+from typing import Literal
 
 from msgspec import Struct
 
@@ -9,11 +11,13 @@ from whyred.reports.model import Shuffle, Toolchain
 from whyred.trials.model.state import Definition
 from whyred.trials.model.trial import Failure
 
+RunnerName = Literal["pytest", "unittest", "django"]
+
 
 class Setup(Struct, frozen=True):
     project: Path
     python: Path
-    arguments: tuple[str, ...] = ()  # pytest's own
+    arguments: tuple[str, ...] = ()  # The runner's own
     budget: float = 600.0  # Seconds
     jobs: int = 1
     fork: bool = True
@@ -30,10 +34,12 @@ class Setup(Struct, frozen=True):
     outputs: tuple[str, ...] = ()  # Files that we write, which are no change to the project
     command: str | None = None  # A shell command that runs in place of pytest; `python` is ours.
     definitions: bool = False  # Whether collection finds where each test is defined
+    runner: RunnerName = "pytest"
+    is_runner_named: bool = False  # By the user; else `diagnose` and `hunt` choose it.
 
 
 class Configuration(Struct, frozen=True):
-    """pytest's configuration, which is known before collection."""
+    """The runner's configuration, which is known before collection."""
 
     root: str
     ini: str
@@ -41,6 +47,21 @@ class Configuration(Struct, frozen=True):
     options: tuple[str, ...]  # The user's arguments without those paths, and `flags`
     flags: tuple[str, ...]  # Ours, against shuffling, workers, reruns and early stops
     toolchain: Toolchain
+    is_parallel: bool = False  # Whether the user's options ask for several workers
+    runner: RunnerName = "pytest"
+    program: tuple[str, ...] = ("-m", "pytest")  # What follows `python` in its command
+    # For unittest and Django, once the suite is collected:
+    modules: dict[str, str] = {}  # By file, its dotted name
+    import_path: tuple[str, ...] = ()  # Folders that a run by name needs on `sys.path`
+
+    def spelled(self, test: str) -> str:
+        """Return the runner's own name for a test or a file. Our ids are always like pytest's."""
+        if self.runner == "pytest":
+            return test
+        file, _, rest = test.partition("::")
+        stem = os.path.relpath(os.path.join(self.root, file)).removesuffix(".py")
+        module = self.modules.get(file) or stem.replace(os.sep, ".")
+        return f"{module}.{rest.replace('::', '.')}" if rest else module
 
 
 class Mentions(Struct, frozen=True):
@@ -63,6 +84,9 @@ class Suite(Struct, frozen=True):
     options: tuple[str, ...] | None = None  # The configuration's, with no plugin that retries
     uncollected: dict[str, Failure] = {}  # The errors by name, even where pytest goes on after them
     is_aborted: bool = False  # One of them stopped pytest, as an error in the first conftest does.
+    migrates: bool = False  # Whether tests may begin by creating a database, as with pytest-django
+    modules: dict[str, str] = {}  # These two are for the configuration.
+    import_path: tuple[str, ...] = ()
 
     def failure_to_collect(self, victim: str) -> Failure | None:
         return next(

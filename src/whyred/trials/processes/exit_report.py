@@ -178,7 +178,7 @@ def _is_named(frame: StackFrame) -> bool:
 
 def _is_startup_frame(frame: StackFrame) -> bool:
     """Check if this frame and its callers only start the test or the child."""
-    return frame.function in ("pytest_pyfunc_call", "call_fixture_func") or (
+    return frame.function in ("pytest_pyfunc_call", "call_fixture_func", "_callTestMethod") or (
         frame.function == "_bootstrap" and frame.path.endswith("process.py")
     )
 

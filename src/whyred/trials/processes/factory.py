@@ -39,7 +39,7 @@ class ProcessFactory:
     def __init__(self, setup: Setup, workspace: Workspace, resources: Resources) -> None:
         self.setup, self.workspace, self.resources = setup, workspace, resources
         self.lock = threading.RLock()
-        self.parents: dict[str, Parent] = {}  # "collected", "bare" and "preloaded"
+        self.parents: dict[str, Parent] = {}  # "collected", "prepared", "bare" and "preloaded"
         self.checkpoints: list[Parent] = []
         self.prestarted: list[tuple[str | None, Launched]] = []  # Each with its hash seed
         self.launched: set[Launched] = set()
@@ -64,7 +64,7 @@ class ProcessFactory:
             environment["PYTHONHASHSEED"] = hash_seed
         spec = default_spec() | self.resources.probe_spec()
         spec |= {"forks": preload is not None, "preload": preload or ()}
-        spec |= {"runs_a_command": bool(self.setup.command)}
+        spec |= {"runs_a_command": bool(self.setup.command), "runner": self.setup.runner}
         try:
             process = Launched(python, environment, spec, self.workspace.run)
         except OSError as error:
@@ -175,9 +175,9 @@ class ProcessFactory:
             dropped = list(filter(unwanted, [*self.checkpoints, *self.parents.values()]))
             gone = {parent.process for parent in dropped}
             dropped += [
-                checkpoint
-                for checkpoint in self.checkpoints
-                if getattr(checkpoint.process, "ancestor", None) in gone
+                fork
+                for fork in (*self.checkpoints, *self.parents.values())
+                if fork not in dropped and getattr(fork.process, "ancestor", None) in gone
             ]
             self.checkpoints = [c for c in self.checkpoints if c not in dropped]
             self.parents = {name: p for name, p in self.parents.items() if p not in dropped}

@@ -35,7 +35,7 @@ def default_spec() -> dict[str, Any]:
     """Return the settings of a probe that leaves files alone. Resources add theirs to these."""
     trace = not os.environ.get("WHYRED_NO_SECCOMP")
     unused = {"overlay": None, "journal": "", "lock": None, "forks": False, "preload": ()}
-    return {"trace": trace, "runs_a_command": False, **unused}
+    return {"trace": trace, "runs_a_command": False, "runner": "pytest", **unused}
 
 
 class Process:

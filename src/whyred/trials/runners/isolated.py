@@ -62,7 +62,7 @@ class IsolatedRunner(ABC):
 
     @abstractmethod
     def _run(self, trial: Trial, lease: Lease, stop: threading.Event, copy: Job | None) -> Outcome:
-        """Carry out the trial through `_running`. `copy` is for its job, if it has other code."""
+        """Carry out the trial through `running`. `copy` is for its job, if it has other code."""
 
     @property
     def width(self) -> int:
@@ -189,7 +189,7 @@ class IsolatedRunner(ABC):
         return bool(snapshot[self.resources.members.index(self.server_copies)])
 
     @contextmanager
-    def _running(
+    def running(
         self, kind: type[Reader], start: Callable[[], Process], access: Access, snapshot: Snapshot
     ) -> Iterator[Reader]:
         """Start a process. Afterwards it is dead and its changes are undone, unless it paused."""

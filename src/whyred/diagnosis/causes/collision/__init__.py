@@ -1,4 +1,4 @@
-"""The victim fails while the culprit runs in another xdist worker."""
+"""The victim fails while the culprit runs in another worker, of xdist or of Django."""
 
 from collections.abc import Iterable
 
@@ -13,8 +13,8 @@ from whyred.trials.model.records import Traits
 
 def _suspects(executor: TrialExecutor, tests: Iterable[Traits]) -> list[Order]:
     """No order shows a collision, so a hunt tries the tests that share a file or a port."""
-    uses_xdist = "-n0" in executor.configuration.flags
-    return sharers(touch for test in tests for touch in test.touches) if uses_xdist else []
+    touches = (touch for test in tests for touch in test.touches)
+    return sharers(touches) if executor.configuration.is_parallel else []
 
 
 def _patch(case: Case) -> None:

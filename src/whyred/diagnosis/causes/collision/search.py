@@ -31,7 +31,8 @@ def searches(case: Case) -> list[Search]:
 
 
 def _search(case: Case) -> Claim | None:
-    if "xdist" not in (case.executor.configuration.toolchain.plugins or {}):
+    configuration = case.executor.configuration
+    if configuration.runner != "django" and "xdist" not in (configuration.toolchain.plugins or {}):
         case.note("The log's run used xdist. Install it here, so that we can try collisions.")
         return None
     ours = _touches(case, (case.victim,))
@@ -103,7 +104,7 @@ def _try(case: Case, culprit: str, ours: tuple[Touch, ...], theirs: list[Touch])
         outcome.failure,
         (culprit,),
         among=f"{len(case.others):,} other tests",
-        proof=f"In two xdist workers, one after the other: passes {times} of {times}. When "
+        proof=f"In two workers, one after the other: passes {times} of {times}. When "
         f"{waits} stops after {overlap.stops_after} while {other} runs: "
         f"fails {times} of {times}.",
         failing=trial_of(overlap),

@@ -48,7 +48,8 @@ class Database:
         piece = after or before
         assert piece
         if piece.kind != ROWS:
-            return {"before": self.show(before), "after": self.show(after)}
+            drop = piece.handle if piece.kind == SCHEMA else ""
+            return {"before": self.show(before), "after": self.show(after), "setter": drop}
         old, new = rows_of(before), rows_of(after)
         added = [self.spell(piece, row) for row in _first(new - old)]
         removed = [self.spell(before or piece, row) for row in _first(old - new)]

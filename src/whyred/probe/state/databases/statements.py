@@ -21,14 +21,14 @@ class Statement(NamedTuple):
     write: dict[str, Any] | None = None  # The lines that sent it
 
 
-def author(log: list[Statement], before: Piece | None, after: Piece | None) -> Statement | None:
+def author(log: Sequence[Statement], before: Piece | None, after: Piece | None) -> Statement | None:
     """Take the last that fits best. A trigger or a function may write a table that none names."""
     piece = after or before
     assert piece
     if piece.kind == KEY:
         writes = [each for each in log if each.keys is not None]
         naming = [each for each in writes if piece.handle in (each.keys or ())]
-        fitting = naming or [each for each in writes if not each.keys] or writes
+        fitting: list[Statement] = naming or [each for each in writes if not each.keys] or writes
         return fitting[-1] if fitting else None
     if not piece.words:
         return log[-1] if log else None
@@ -38,10 +38,9 @@ def author(log: list[Statement], before: Piece | None, after: Piece | None) -> S
     as_target = rf"\b({verb})\b(\W+(into|from|table|only|or|ignore|\w+(?=\W*\.)))*\W+({names})\b"
     patterns = as_target, rf"\b({verb})\b.*\b({names})\b", rf"^\W*({ANY_WRITE})\b", r"\w\("
     for pattern in (re.compile(each, re.I | re.S) for each in patterns):
-        if found := next(
-            (each for each in reversed(log) if pattern.search(each.text[:4000])), None
-        ):
-            return found
+        for each in reversed(log):
+            if pattern.search(each.text[:4000]):
+                return each
     return None
 
 

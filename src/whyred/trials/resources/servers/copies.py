@@ -165,7 +165,7 @@ class ServerCopies:
             if access.is_closed:
                 raise CancelledError
             if access not in self.views:
-                view = self.views[access] = View(parent, access.removals or self.removals)
+                view = self.views[access] = View(parent, self.removals + access.removals)
                 self._follow(access, view)
                 if parent:
                     parent.users += 1

@@ -83,7 +83,7 @@ class CommandRunner(IsolatedRunner):
         job |= {"arguments": [], "root": self.configuration.root}
         access = self._access(trial, lease, stop)
         start = partial(self.factory.fresh, None, job, trial.conditions.variables)
-        with self._running(EventReader, start, access, self.resources.initial) as reader:
+        with self.running(EventReader, start, access, self.resources.initial) as reader:
             outcome = unless_refused(partial(self._follow, reader, trial))
             outcome = outcome and self._with_servers(outcome, access)
         if outcome is None:

@@ -55,15 +55,15 @@ async def used_by(query: Query, database: str, statements: list[str]) -> list[St
 async def remove(
     query: Query, database: str, removals: tuple[Removal, ...], is_superuser: bool
 ) -> None:
-    wanted = {each.name: each.rows for each in removals}
-    for each in await _relations(query, database):
-        if each.label not in wanted:
+    relations = {each.label: each for each in await _relations(query, database)}
+    for removal in removals:
+        if not (each := relations.get(removal.name)):
             continue
         if each.is_sequence:
             await query(f"ALTER SEQUENCE {each.quoted} RESTART")
             continue
         sql = f"DELETE FROM ONLY {each.quoted}"
-        if (rows := wanted[each.label]) is not None:
+        if (rows := removal.rows) is not None:
             places = f"SELECT ctid, row_number() OVER ({NEWEST_FIRST}) - 1 FROM ONLY {each.quoted}"
             sql += f" WHERE ctid IN (SELECT id FROM ({places}) t (id, place)"
             sql += f" WHERE place = ANY (ARRAY{list(rows)}))"

@@ -26,8 +26,9 @@ from whyred.trials.resources.lock import Lease, LockBusy
 from whyred.trials.resources.protocol import Access
 from whyred.trials.runners.isolated import IsolatedRunner
 from whyred.trials.runners.protocol import Capability
-from whyred.trials.runners.pytest import commands, errors, jobs
-from whyred.trials.runners.pytest.outcomes import OutcomeReader
+from whyred.trials.runners.python import commands, errors, jobs
+from whyred.trials.runners.python.outcomes import OutcomeReader
+from whyred.trials.runners.python.preparation import Preparation
 from whyred.trials.workspace import Workspace
 
 PRESTART_PAYS_UNTIL = 3.0  # Seconds of collection; on larger suites its memory matters more.
@@ -37,7 +38,7 @@ class CannotMount(Exception):
     pass
 
 
-class PytestRunner(IsolatedRunner):
+class PythonRunner(IsolatedRunner):
     """See `Runner` for what its public methods do."""
 
     capabilities: frozenset[Capability] = frozenset({"order", "instruments"})
@@ -51,6 +52,7 @@ class PytestRunner(IsolatedRunner):
         self.site_folders: tuple[str, ...] = ()
         self.patch: Patch = ()  # For collection, and for each trial that has none of its own
         self.preload: Order = ()  # Modules that each fork after collection would import anyway
+        self.preparation = Preparation(self)
         self.starting_parent, self.building_locale = threading.Lock(), threading.Lock()
 
     def collect(self, on_configured: Callable[[], None] = lambda: None) -> Suite:
@@ -91,6 +93,7 @@ class PytestRunner(IsolatedRunner):
         if self.limits.collection > PRESTART_PAYS_UNTIL:
             self.factory.drop_prestarted()
         self.heavy, self.site_folders = suite.heavy, suite.imports_from
+        self.preparation.migrates = suite.migrates
         sizes = Counter(map(function_of, suite.source_order))
         seen: Counter[str] = Counter()
         for test in suite.source_order:
@@ -104,9 +107,13 @@ class PytestRunner(IsolatedRunner):
     def shell_command(self, trial: Trial) -> str | None:
         if trial.plain is None or self.setup.memory_limit or commands.needs_probe(trial.conditions):
             return None
-        arguments = commands.pytest_arguments(trial, self.setup.arguments, self.configuration)
+        arguments = commands.runner_arguments(trial, self.setup.arguments, self.configuration)
         command = commands.shell_command(
-            self.setup.python, arguments, trial.conditions, self.workspace.folder
+            self.setup.python,
+            self.configuration,
+            arguments,
+            trial.conditions,
+            self.workspace.folder,
         )
         # A command with a masked secret in it would not run.
         return command if masked((command, arguments)) == (command, arguments) else None
@@ -121,6 +128,7 @@ class PytestRunner(IsolatedRunner):
 
     def distrust_forks(self, reason: str) -> bool:
         self.factory.drop_idle_checkpoints(None)
+        self.preparation.tries = 0
         if self.start == "fresh":
             return False
         self.step_down(STARTS[STARTS.index(self.start) + 1], reason)
@@ -214,7 +222,7 @@ class PytestRunner(IsolatedRunner):
         snapshot = parent.snapshot if parent else self.resources.initial
         access = self._access(trial, lease, stop)
         access.is_altered |= bool(self.patch)
-        with self._running(OutcomeReader, start, access, snapshot) as reader:
+        with self.running(OutcomeReader, start, access, snapshot) as reader:
             outcome = reader.outcome(trial, tests, self.limits, self.configuration.root)
             reader.paused = outcome is None
             if outcome:
@@ -232,7 +240,12 @@ class PytestRunner(IsolatedRunner):
             name = start if start == "collected" else "preloaded" if preload else "bare"
             with self.starting_parent:
                 if parent := self.factory.parents.get(name):
-                    return parent
+                    is_collected = start == "collected"
+                    return (
+                        self.preparation.parent(trial, parent, lease, stop)
+                        if is_collected
+                        else parent
+                    )
                 if start == "collected":
                     self._collect(lease, stop)
                 elif start == self.start_of(trial):
@@ -252,7 +265,7 @@ class PytestRunner(IsolatedRunner):
         snapshot = self.resources.initial
         start = partial(self.factory.launch, self.hash_seed, preload=preload)
         access = Access(lease, stop, is_altered=False)
-        with self._running(OutcomeReader, start, access, snapshot) as reader:
+        with self.running(OutcomeReader, start, access, snapshot) as reader:
             kind, obstacle = next(event for event in reader if event[0] in ("paused", "exit"))
             reader.paused = kind == "paused" and obstacle is None
         if reader.paused:
@@ -273,38 +286,33 @@ class PytestRunner(IsolatedRunner):
         parent: Parent | None = None,
     ) -> Suite:
         pause = not copy and self.start == "collected" and "collected" not in self.factory.parents
-        job: Job = {
-            "mode": "list",
-            "arguments": list(self.setup.arguments),
-            "shuffle": msgspec.structs.asdict(self.setup.shuffle),
+        known = getattr(self, "configuration", None)
+        job = jobs.of_listing(self.setup, files if copy else None, known) | {
             "pause": pause,
-            "definitions": self.setup.definitions,
             "preload": self.preload if pause else (),
             "scratch": str(self.workspace.run),
+            "copy": copy,
         }
         if self.patch:
-            job |= {"patch": self.patch, "root": self.configuration.root}
-        if copy:
-            root = self.setup.project.resolve()
-            arguments = [f"--rootdir={root}", *job["arguments"], *(str(root / f) for f in files)]
-            job |= {"copy": copy, "root": str(root), "arguments": arguments}
+            job |= {"patch": self.patch} | ({} if copy else {"root": self.configuration.root})
         began, suite = time.monotonic(), None
-        access = Access(lease, stop, is_altered=bool(self.patch or copy))
+        access = Access(lease, stop, bool(self.patch or copy or self.server_copies.removals))
         snapshot = parent.snapshot if parent else self.resources.initial
 
         def start() -> Process:
             fresh = partial(self.factory.fresh, self.hash_seed)
             return self.factory.fork(parent, job) if parent else fresh(job)
 
-        with self._running(OutcomeReader, start, access, snapshot) as reader:
+        with self.running(OutcomeReader, start, access, snapshot) as reader:
             for kind, value in reader:
                 if kind == "ready":
                     self.files.traced = value
                 elif kind == "configured":
-                    self.configuration = msgspec.convert(value, Configuration)
+                    self.configuration = _with_names(msgspec.convert(value, Configuration), known)
                     on_configured()
                 elif kind == "collected":
                     suite = msgspec.convert(value, Suite)
+                    self.configuration = _with_names(self.configuration, suite)
                     if suite.options is not None:
                         self.configuration = replace(self.configuration, options=suite.options)
                     self.limits.collection = time.monotonic() - began
@@ -328,3 +336,12 @@ class PytestRunner(IsolatedRunner):
             self.factory.keep(access, snapshot, name="collected")
         assert suite
         return suite
+
+
+def _with_names(
+    configuration: Configuration, source: Configuration | Suite | None
+) -> Configuration:
+    if not source:
+        return configuration
+    modules, folders = configuration.modules | source.modules, source.import_path
+    return replace(configuration, modules=modules, import_path=folders or configuration.import_path)

@@ -1,4 +1,4 @@
-"""Build pytest's command line for a trial, and the shell commands that we print."""
+"""Build the runner's command line for a trial, and the shell commands that we print."""
 
 import os
 import shlex
@@ -11,6 +11,7 @@ from whyred.trials import locales
 from whyred.trials.model.conditions import Conditions, Variables
 from whyred.trials.model.suite import Configuration
 from whyred.trials.model.trial import Trial
+from whyred.trials.runners.python import unittest_commands
 
 SET_BY_SHELL = {
     "files",
@@ -35,6 +36,8 @@ def plain_arguments(
     tests: tuple[str, ...], files: tuple[str, ...], configuration: Configuration
 ) -> tuple[str, ...]:
     """Return arguments that run only these tests, and collect any files in that order."""
+    if configuration.runner != "pytest":
+        return unittest_commands.plain_arguments(tests, files, configuration)
     arguments, deselected = [], []
     for file in files:
         if file == file_of(tests[-1]):
@@ -48,9 +51,11 @@ def plain_arguments(
     return (*arguments, *deselected, *repeats)
 
 
-def pytest_arguments(
+def runner_arguments(
     trial: Trial, given: tuple[str, ...], configuration: Configuration
 ) -> list[str]:
+    if configuration.runner != "pytest":
+        return unittest_commands.for_trial(trial, given, configuration)
     files, in_worker = trial.conditions.files, trial.conditions.in_worker
     if trial.conditions.overlap:  # The probe's plugin is `probe/varying/overlap.py`.
         tests = [argument(test, configuration) for test in trial.order]
@@ -82,13 +87,22 @@ def needs_probe(conditions: Conditions) -> bool:
 
 
 def shell_command(
-    python: Path, arguments: list[str], conditions: Conditions, workspace: Path
+    python: Path,
+    configuration: Configuration,
+    arguments: list[str],
+    conditions: Conditions,
+    workspace: Path,
 ) -> str:
     """Use `python -m pytest`, which puts the working folder on `sys.path` as in the trials."""
     on_path = shutil.which("python")
     is_default = on_path and Path(os.path.abspath(on_path)).parent == python.parent
     is_default = is_default and os.path.samefile(str(on_path), python)
-    command = quoted(["python" if is_default else short_path(python), "-m", "pytest", *arguments])
+    command = quoted(
+        ["python" if is_default else short_path(python), *configuration.program, *arguments]
+    )
+    if folders := [os.path.relpath(Path(configuration.root, f)) for f in configuration.import_path]:
+        folders += filter(None, [os.environ.get("PYTHONPATH")])
+        command = f"PYTHONPATH={shlex.quote(os.pathsep.join(folders))} {command}"
     for name, value in reversed(variables(conditions, workspace)):
         if value is None:
             command = f"env -u {shlex.quote(name)} {command}"
