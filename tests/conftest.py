@@ -10,4 +10,5 @@ pytest_plugins = [
     "stages",
     "indexes",
     "proposals",
+    "databases",
 ]

@@ -105,6 +105,8 @@ def postgres():
             subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
 
         run("initdb", "--username=ci", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync")
+        rules = Path(folder, "data", "pg_hba.conf")  # This one role needs a password.
+        rules.write_text(f"local all guarded scram-sha-256\n{rules.read_text()}")
         options = f"-k {folder} -c listen_addresses='' -c fsync=off"
         run("pg_ctl", "start", "--wait", "-l", f"{folder}/log", "-o", options)
         try:

@@ -22,6 +22,12 @@ def project_path(filename: str, root: str) -> str | None:
     return filename[len(root) + 1 :].replace(os.sep, "/")
 
 
+def caller(frame: FrameType) -> FrameType | None:
+    """Stop at the runner, since `manage.py` and a project's own runner lie beyond it."""
+    is_runner = frame.f_globals.get("__name__") in ("unittest.loader", f"{__package__}.orders")
+    return None if is_runner else frame.f_back
+
+
 class OwnCode:
     def __init__(self, root: str) -> None:
         self.root = root
@@ -38,7 +44,7 @@ class OwnCode:
 
     def innermost(self, frame: FrameType | None) -> FrameType | None:
         while frame and not self.path(frame):
-            frame = frame.f_back
+            frame = caller(frame)
         return frame
 
     def next_frame(self, frame: FrameType, event: str) -> FrameType | None:

@@ -81,6 +81,8 @@ class OrderReader(Struct, frozen=True):
             )
         if session.starts_late:
             doubts.append(f"{name} lacks the start of the session. Pass the whole log.")
+        if session.omits_tests:
+            doubts.append(f"{name} counts more tests than we can find in it.")
         if session.omits_skips:
             doubts.append(f"{name} does not name the skipped tests. {self._hint}")
         return [doubt.strip() for doubt in doubts]

@@ -42,6 +42,7 @@ class Session(Struct, frozen=True):
     parallel: bool = False
     starts_late: bool = False  # The first attempts were cut off.
     omits_skips: bool = False
+    omits_tests: bool = False  # It counts more than it names.
     names_every_file: bool = False  # Whether each file that had tests to collect shows in it
     states_ids: bool = True  # False when tests are known only by a name, which may fit several.
     toolchain: Toolchain = Toolchain()

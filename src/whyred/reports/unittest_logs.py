@@ -13,8 +13,8 @@ from whyred.reports.tracebacks import native_frame, parse_failure
 LONGEST_PREFIX, MOST_PREFIXES = 300, 500
 _NAME = r"(\w{1,300}+(?:\[[^\n]{0,300}?\])?) \(([\w.]{1,500}+(?:\[[^\n]{0,300}?\])?)\)"
 _TITLE = re.compile(rf"(FAIL|ERROR|UNEXPECTED SUCCESS): (?:[\w.]*\.)?{_NAME}")
-_START = re.compile(rf"(?<![\w.]){_NAME}(?= \.\.\.|$)")
-_TOTAL = re.compile(r"Ran \d+ tests? in \d+[.,]\d+s$")
+_START = re.compile(rf"(?<!\w){_NAME}(?= \.\.\.|$)")
+_TOTAL = re.compile(r"Ran (\d{1,9}) tests? in \d+[.,]\d+s$")
 _RULE = re.compile(r"={70}|-{70}")
 _LANDMARK = re.compile(rf"(.{{0,{LONGEST_PREFIX}}}?)(?:{_TOTAL.pattern}|={{70}}$)")
 _SKIPPED = re.compile(r"(?:^|\.\.\. )(?:skipped ['\"]|expected failure$)")
@@ -60,9 +60,9 @@ def _session(lines: list[str]) -> Session | None:
     bare = [line.strip() for line in lines]
     titles = [n for n, line in enumerate(bare) if _TITLE.match(line) and bare[n - 1 : n] != [line]]
     titles = [n for n in titles if any(map(_RULE.fullmatch, bare[max(n - 1, 0) : n + 3]))]
-    is_finished = any(map(_TOTAL.match, bare))
+    total = next(filter(None, map(_TOTAL.match, bare)), None)
     attempts, unfinished = _attempts(bare[: titles[0] if titles else None])
-    if not (is_finished or titles or attempts[1:]):
+    if not (total or titles or attempts[1:]):
         return None
     failed: dict[str, Attempt] = {}
     for start, end in zip(titles, [*titles[1:], len(lines)], strict=False):
@@ -70,7 +70,7 @@ def _session(lines: list[str]) -> Session | None:
         assert found.failure
         known = failed.get(found.test)
         failed[found.test] = known.with_failure(found.failure) if known else found
-    if unfinished and not is_finished and shows_crash(bare[-200:]):
+    if unfinished and not total and shows_crash(bare[-200:]):
         failed[unfinished] = Attempt(unfinished, "failed", failure=LoggedFailure("crash"))
     uncollected = [failed.pop(test) for test in list(failed) if "::" not in test]
     ran = {each.test for each in attempts}
@@ -81,7 +81,8 @@ def _session(lines: list[str]) -> Session | None:
         parallel=any(line.startswith("Cloning test database") for line in bare),
         shuffle=Shuffle(django_seed=int(seed[1]) if seed else None),
         uncollected=tuple(uncollected),
-        is_finished=is_finished,
+        is_finished=bool(total),
+        omits_tests=bool(total and attempts and len(attempts) + len(uncollected) < int(total[1])),
         is_djangos=any(map(_DJANGO.match, bare)),
     )
 

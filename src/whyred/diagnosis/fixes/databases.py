@@ -29,10 +29,7 @@ MOST_FIXTURES = 3
 
 
 def is_about_data(leaks: Leaks) -> bool:
-    return all(
-        each.change.kind in DATA_KINDS or each.change.root.startswith(DJANGO_CACHE)
-        for each in leaks
-    )
+    return all(each.change.kind in (*DATA_KINDS, "cached") for each in leaks)
 
 
 def proposals(problem: Problem, sites: list[PatchTarget], leaks: Leaks) -> Iterator[Proposal]:
@@ -47,7 +44,7 @@ def proposals(problem: Problem, sites: list[PatchTarget], leaks: Leaks) -> Itera
         yield from _deleting_objects(site, leaks)
         for receiver in _receivers(site, CONNECTION if kinds <= {*DATA_KINDS} - {"key"} else CACHE):
             yield from _cleaning_up(site, leaks, receiver)
-        if all("locmem" in leak.change.root for leak in leaks):  # It is only in memory.
+        if kinds == {"cached"}:  # It is only in memory.
             clear = f"{site.source.refer(DJANGO_CACHE, '.cache')}.clear"
             yield from _after_the_test(site, Undo(None, f"{clear}()", (clear,)), [])
 
@@ -173,14 +170,14 @@ def _after_the_test(site: PatchTarget, undo: Undo, needs: list[str]) -> Iterator
 def _key(site: PatchTarget, leak: Leak, receiver: str) -> str:
     """Return the key as the test spells it, since a cache may add a prefix. It must be new."""
     statement, change = site.statement(leak), leak.change
-    if change.kind == "key" and not change.was_absent:
+    if not change.was_absent:
         return ""
     for call in site.source.every(cst.Call, statement) if statement else ():
         if site.source.code(call.func).startswith(f"{receiver}.") and call.args:
             key = call.args[0].value
             if isinstance(key, cst.SimpleString) and key.raw_value in change.name:
                 return key.value
-    return (change.key or "") if change.kind == "key" else ""
+    return change.key or ""
 
 
 def _deletions(change: Change) -> list[str]:
@@ -199,8 +196,7 @@ def _deletions(change: Change) -> list[str]:
         ]
         if not tests:
             return []
-        table = re.sub(r'^public\.|^"(?=[a-z_]+"$)|(?<=[a-z_])"$', "", change.table)
-        table = change.table if table.count('"') % 2 else table
+        table = change.table.removeprefix("public.")
         found.append(f"DELETE FROM {table} WHERE {' AND '.join(tests[:3])}")
     return list(dict.fromkeys(found))
 

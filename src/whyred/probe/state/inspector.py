@@ -22,6 +22,7 @@ from ..own_code import project_path
 from . import captures, leftovers, process
 from .databases.holder import Databases
 from .databases.pieces import KINDS
+from .django_cache import DjangoCache
 from .files import Files
 from .fixtures import LiveFixtures, compared_to
 from .graph import Graph
@@ -64,7 +65,13 @@ class Inspector:
             garbage = leftovers.Garbage(self.writers.note_allocation)
             counter = scratch_path({"scratch": os.path.dirname(journal[0])}, "statements")
             self.databases = Databases(self.guest.link, counter, self.files.name_of)
-            graph.holders += [leftovers.Threads(), self.files, garbage, self.databases]
+            graph.holders += [
+                leftovers.Threads(),
+                self.files,
+                garbage,
+                self.databases,
+                DjangoCache(),
+            ]
             self.known_settings: set[str] = set()
             graph.add_modules(list(sys.modules.items()))
             for item in filter(None, (culprit, victim)):

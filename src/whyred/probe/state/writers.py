@@ -9,7 +9,7 @@ from types import FrameType
 from typing import Any
 
 from .. import import_hidden
-from ..own_code import PROBE, OwnCode
+from ..own_code import PROBE, OwnCode, caller
 
 LIBRARY_EVENTS = 1_500_000  # After these, only the user's own code is followed.
 ALLOCATION_FRAMES = 30
@@ -104,7 +104,7 @@ class Writers:
             elif not frames and not inside and not code.co_filename.startswith(PROBE):
                 _, installed, file = code.co_filename.rpartition("-packages")
                 inside = f"{file[1:]}, in {code.co_name}" if installed else None
-            frame = frame.f_back
+            frame = caller(frame)
         if frames:
             return {"frames": frames[::-1], "line_before": line_before, "inside": inside}
         # No user code is on the stack, as when a fixture undoes a patch.

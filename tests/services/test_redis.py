@@ -1,0 +1,87 @@
+"""Trials get copies of a real Redis, whose own data never changes."""
+
+import socket
+
+import pytest
+from databases import added_lines, diagnose_unharmed, write_pair
+from projects import CULPRIT
+
+pytestmark = pytest.mark.redis
+CACHE = "import redis\ncache = redis.from_url(os.environ['REDIS_URL'])"
+SET, IS_UNSET = "cache.set('rate:eu', 21)", "assert not cache.get('rate:eu')"
+
+
+@pytest.mark.parametrize("mode", ["default", "journal", "portable"], indirect=True)
+def test_a_leaked_key_is_named_and_deleted(project, redis, mode):
+    write_pair(project, f"{SET}\ncache.incr('imports')\ncache.get('rate:eu')", IS_UNSET, "", CACHE)
+    answer = diagnose_unharmed(project, redis, *mode, "--fix")
+    (state,) = answer["state"]
+    assert (state["name"], state["before"], state["after"]) == ("redis rate:eu", "<absent>", "'21'")
+    assert (state["statement"], state["written_at"]) == ("SET rate:eu", "test_b.py:7")
+    assert "cache.delete('rate:eu')" in added_lines(answer)
+
+
+def test_pipelines_scripts_channels_and_flushes_stay_in_the_copy(project, redis):
+    redis("config", "set", "requirepass", "hunter2-xyz")
+    redis.login = ["-a", "hunter2-xyz"]
+    project.environment["REDIS_URL"] = f"redis://:hunter2-xyz@localhost:{redis.port}/3?protocol=3"
+    for number in (3, 14):
+        redis("set", "mine", "kept", db=number)
+    culprit = """
+assert cache.get("mine") == b"kept"
+assert cache.register_script("return redis.call('incr', 'n' .. ARGV[1])")(args=[1]) == 1
+listener = cache.pubsub()
+listener.subscribe("news")
+assert listener.get_message(timeout=30)["channel"] == b"news"
+assert cache.publish("news", "hello") == 1
+assert listener.get_message(timeout=30)["data"] == b"hello"
+assert cache.move("n1", 0) and cache.flushall()
+assert cache.pipeline().set("a", 1).flushdb().set("b", 2).keys().execute()[-1] == [b"b"]
+"""
+    write_pair(project, culprit, "assert cache.get('mine')", "", CACHE)
+    with socket.create_connection(("127.0.0.1", redis.port)) as worker:  # The user's own
+        worker.sendall(b"AUTH hunter2-xyz\r\nSUBSCRIBE news\r\n")
+        answer = diagnose_unharmed(project, redis)
+        assert b"hello" not in worker.recv(10_000)
+    assert (answer["culprits"], answer["notes"]) == ([CULPRIT], [])
+    assert [(s["name"], s["statement"]) for s in answer["state"]] == [
+        ("redis mine (db 3)", "FLUSHDB")
+    ]
+
+
+def test_a_key_that_is_there_already(project, redis):
+    redis("set", "rate:eu", "21")
+    write_pair(project, SET, IS_UNSET, "", CACHE)
+    answer = diagnose_unharmed(project, redis)
+    assert (answer["culprits"], answer["state"][0]["name"]) == ([CULPRIT], "redis rate:eu")
+    assert any("redis rate:eu: present" in note for note in answer["notes"])
+
+
+def test_trials_take_turns_when_few_numbers_are_free(project, redis):
+    for number in range(2, 16):
+        redis("set", "mine", "kept", db=number)
+    write_pair(project, SET, IS_UNSET, "", CACHE)
+    answer = diagnose_unharmed(project, redis, "--quick", "--jobs", "3")
+    assert (answer["culprits"], answer["notes"]) == ([CULPRIT], [])
+
+
+def test_a_server_that_would_evict_keys_is_not_copied(project, redis):
+    redis("config", "set", "maxmemory", "10mb", "maxmemory-policy", "allkeys-lru")
+    write_pair(project, SET, IS_UNSET, "", CACHE)
+    answer = project.diagnose()
+    assert (answer["culprits"], answer["stopped"]) == ([], "server")
+    assert any("maxmemory" in note and "--reset" in note for note in answer["notes"])
+    answer = project.diagnose("--quick", "--reset", f"redis-cli -p {redis.port} del rate:eu")
+    assert answer["culprits"] == [CULPRIT]
+    assert redis("get", "mine") == "my own work"
+
+
+def test_a_trial_that_reaches_another_local_server_gets_no_copy(project, redis):
+    """That server may be the application, which writes to the real database."""
+    with socket.create_server(("127.0.0.1", 0), backlog=500) as other:
+        reach = f"socket.create_connection({other.getsockname()}).close()"
+        victim = f"cache.ping()\n{reach}\nassert cache.client_info()['db'] == 0 and not state.seen"
+        write_pair(project, "state.seen.append(1)", victim, "", f"import socket, state\n{CACHE}")
+        answer = diagnose_unharmed(project, redis, "--quick")
+    assert answer["culprits"] == [CULPRIT]
+    assert any("they also reach 127.0.0.1" in note for note in answer["notes"])
