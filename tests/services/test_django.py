@@ -1,5 +1,7 @@
 """Django makes and drops databases by name, under pytest and under `manage.py test`."""
 
+import re
+
 import pytest
 from databases import added_lines, diagnose_unharmed
 
@@ -91,9 +93,8 @@ def test_forks_share_one_migration(project, shop, witness, runner):
             fields = [("id", models.AutoField(primary_key=True)), ("name", models.TextField())]
             operations = [migrations.CreateModel("Product", fields), migrations.RunPython(tell)]
     """
-    migration = migration.replace("import socket;", "import _socket as socket;").replace(
-        "w.sendto", "getattr(w, 'sendto')"
-    )
+    # Unlike `sendto`, this does not count as using a socket, after which no process may pause.
+    migration = re.sub(r"sendto\((.*?), ", r"sendmsg([\1], [], 0, ", migration)
     project.write({"shop/migrations/__init__.py": "", "shop/migrations/0001_start.py": migration})
     answer = diagnose_unharmed(
         project, shop, "--quick", "--runner", runner, test="test_shop.FirstId.test_it"
@@ -140,7 +141,7 @@ def test_a_row_from_outside_any_transaction_in_sqlite(project, clients):
     assert "self.addCleanup(created.delete)" in added_lines(answer)
 
 
-@pytest.mark.parametrize("flags", ["-v2", "--shuffle=3", "--parallel 2 -v2"])
+@pytest.mark.parametrize("flags", ["-v2", "--shuffle=1", "--parallel 2 -v2"])
 def test_the_projects_runner_and_its_cache(project, clients, flags):
     runner = """
         import os

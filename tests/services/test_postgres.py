@@ -156,7 +156,7 @@ assert db.execute(COUNT).fetchone() == (2,)
 @pytest.fixture
 def guarded(project, shop):
     """The tests log in with a password, as a role that owns the database and is no superuser."""
-    if not shop.admin("SELECT FROM pg_roles WHERE rolname = 'guarded'"):
+    if not shop.admin("SELECT 1 FROM pg_roles WHERE rolname = 'guarded'"):
         shop.admin("CREATE ROLE guarded LOGIN PASSWORD 'hunter2-xyz'")
     shop.admin(f"ALTER ROLE guarded CREATEDB; ALTER DATABASE {shop.name} OWNER TO guarded")
     shop("ALTER TABLE orders OWNER TO guarded; ALTER TABLE notes OWNER TO guarded")
@@ -225,7 +225,8 @@ def test_statements_about_other_databases_and_sessions_reach_only_copies(project
     name = shop.name
     culprit = f"""
 with psycopg.connect({shop.address.format("postgres")!r}, autocommit=True) as admin:
-    admin.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", ["{name}"])
+    sessions = "pg_stat_activity WHERE datname = %s"
+    admin.execute("SELECT pg_terminate_backend(pid) FROM " + sessions, ["{name}"])
     admin.execute('CREATE DATABASE "Other" TEMPLATE {name}')
     admin.execute("DROP DATABASE {name} WITH (FORCE)")
     names = {{name for name, in admin.execute("SELECT d.datname FROM pg_database d")}}

@@ -25,7 +25,7 @@ from .questions import LOOPBACK, Contact, ask, move_to_proxy
 
 # By module, the functions through which a client connects in C. With none, importing it counts.
 CLIENTS: dict[str, tuple[str, ...]] = {
-    "psycopg": ("BaseConnection._connect_gen",),  # Both take libpq's connection string.
+    "psycopg": ("Connection.connect", "AsyncConnection.connect", "connect"),
     "psycopg2": ("_connect",),
     "MySQLdb.connections": ("Connection.__init__",),
     "mariadb.connections": ("Connection.__init__",),
@@ -118,13 +118,16 @@ class ConnectionGuard:
     def _moving_libpq(self, function: Any, package: str) -> Any:
         @wraps(function)
         def connect(*arguments: Any, **keywords: Any) -> Any:
-            at = next((n for n, each in enumerate(arguments) if isinstance(each, str)), None)
-            settings = {} if at is None else libpq.settings(arguments[at], package)
-            if at is None or not (server := libpq.server(settings)):
+            conninfo = next((each for each in arguments if isinstance(each, str)), "")
+            settings = libpq.settings(keywords.get("conninfo", conninfo), keywords, package)
+            if not (server := libpq.server(settings)):
                 self._check("unseen", f"the server that {package} connects to")
             elif port := self._check(*server, can_move=True):
-                moved = libpq.with_port(settings, port)
-                arguments = (*arguments[:at], moved, *arguments[at + 1 :])
+                moved = libpq.for_proxy(settings, port)
+                if package == "psycopg":
+                    return function(*arguments, **keywords | moved)
+                make_dsn = sys.modules["psycopg2.extensions"].make_dsn
+                return function(make_dsn(conninfo, **moved), *arguments[1:], **keywords)
             return function(*arguments, **keywords)
 
         return connect

@@ -160,6 +160,7 @@ class Footprint(Instrument):
             name if _is_of_interest(file) else clock_call(file, name) for (file, _), name in calls
         }
         sockets = {"socket.socket"} if "socket" in self.guest.audit.shared else set()
+        draws = {"Random"} if {"Random.random", "Random.getrandbits"} & everything else set()
         started = {
             "thread": len(self.threads) > 1 or "threading.start" in everything,
             "process": "process" in self.guest.audit.shared,
@@ -168,7 +169,7 @@ class Footprint(Instrument):
         return {
             "names": sorted(self.children.names.union(*(names for _, names, _ in seen))),
             "library_names": sorted({name for code in listed for name in code.co_names}),
-            "calls": sorted({*filter(None, noted), *sockets, *self.children.calls}),
+            "calls": sorted({*filter(None, noted), *sockets, *draws, *self.children.calls}),
             "kinds": sorted(set[str]().union(*(kinds for _, _, kinds in seen))),
             "started": [name for name, did in started.items() if did],
             "hosts": list(self.hosts),

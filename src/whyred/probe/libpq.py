@@ -23,10 +23,11 @@ SOCKET_FOLDERS = ("/var/run/postgresql", "/run/postgresql", "/tmp")  # Builds di
 Settings = dict[str, str]
 
 
-def settings(conninfo: str, package: str) -> Settings:
+def settings(conninfo: str, keywords: dict[str, object], package: str) -> Settings:
     found = {key: os.environ[name] for key, name in VARIABLES.items() if name in os.environ}
     module, parser = PARSERS[package]
-    return {**found, **getattr(sys.modules[module], parser)(conninfo)}
+    found |= getattr(sys.modules[module], parser)(conninfo)
+    return found | {key: str(value) for key, value in keywords.items() if value is not None}
 
 
 def server(given: Settings) -> tuple[str, str, int] | None:
@@ -47,14 +48,14 @@ def server(given: Settings) -> tuple[str, str, int] | None:
     return ("unix", found.pop(), 0) if len(found) == 1 else None
 
 
-def with_port(given: Settings, port: int) -> str:
-    moved = given | {"hostaddr": LOOPBACK, "port": str(port)}
+def for_proxy(given: Settings, port: int) -> Settings:
+    """Return the settings to change."""
+    moved = {"hostaddr": LOOPBACK, "port": str(port)}
     if not given.get("hostaddr") and (given.get("host") or "/")[0] in "/@":
         moved |= {"host": LOOPBACK, "sslmode": "disable"}  # A Unix socket is never encrypted.
     if not given.get("password") and (password := _from_password_file(given)):
         moved["password"] = password
-    quoted = {key: re.sub(r"['\\]", r"\\\g<0>", str(value)) for key, value in moved.items()}
-    return " ".join(f"{key}='{value}'" for key, value in quoted.items())
+    return moved
 
 
 def _from_password_file(given: Settings) -> str:

@@ -1,7 +1,7 @@
 """The victim fails on rows or keys that the user's database holds already."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from functools import partial
 
@@ -33,7 +33,10 @@ def searches(case: Case) -> list[Search]:
     # With no test to blame, a change to the code or to a package would be the better answer.
     return [
         Search(estimate, search.run),
-        Search(lambda: Estimate(LIKELY, 10) if search.claim else None, lambda: search.claim),
+        Search(
+            lambda: Estimate(LIKELY, 10) if search.claim else None,
+            lambda: search.claim and search.claim(),
+        ),
     ]
 
 
@@ -42,7 +45,7 @@ class _DataSearch:
         self.case = case
         self.stored: dict[str, Stored] = {}
         self.outcomes: dict[Removals, bool] = {}  # Whether it passes
-        self.claim: Claim | None = None  # For the data itself
+        self.claim: Callable[[], Claim] | None = None  # Proves it of the data itself
 
     def run(self) -> Claim | None:
         case, failure = self.case, self.case.failure
@@ -54,7 +57,6 @@ class _DataSearch:
         factors = tuple(_factor(self.stored[each.name], each) for each in removals)
         names = " and ".join(factor.name for factor in factors)
         case.suspect(failure, (), f"It passed without some of what {names} held already.")
-        claim = self._prove(removals, failure, factors)
         if blamed := _find_writer(case, removals, failure):
             held = "; ".join(f"{factor.name}: {factor.fails}" for factor in factors)
             case.note(
@@ -62,7 +64,7 @@ class _DataSearch:
                 f"that ({held}). We left it out of the trials' copies."
             )
             return blamed
-        self.claim = claim
+        self.claim = partial(self._prove, removals, failure, factors)
         return None
 
     def _guesses(self) -> Iterator[Removals]:

@@ -22,13 +22,18 @@ MEDDLERS = frozenset(
     | {"setrlimit", "setrecursionlimit", "getcontext", "setcontext", "start"}
 )
 BLUNT = {"module": 2, "closed cache": 3, "garbage": 3}  # Tiers of changes that hide narrower ones
+DATABASES = {"django", "psycopg", "psycopg2", "asyncpg", "sqlalchemy", "redis"}
+NUMERIC = {"numpy", "torch", "jax", "tensorflow"}  # Their generators are not Python's.
 DRAWS = re.compile(
     r"rand|(^|_)rng|shuffle|faker|^(choices?|sample|uniform|normal_?|integers|dropout)$", re.I
 )
 
 
 def draws_random_numbers(footprint: Footprint) -> bool:
-    return any(map(DRAWS.search, footprint.library_names))
+    """Database libraries mention such names in any case, so with them it takes more."""
+    if footprint.packages.isdisjoint(DATABASES) or not footprint.packages.isdisjoint(NUMERIC):
+        return any(map(DRAWS.search, footprint.library_names))
+    return "Random" in footprint.calls or any(map(DRAWS.search, footprint.names))
 
 
 def rank(candidates: Order, victim: str, footprint: Footprint, mentions: Mentions) -> Order:

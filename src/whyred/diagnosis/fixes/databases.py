@@ -55,12 +55,13 @@ def _restarting(problem: Problem, leaks: Leaks) -> Iterator[Proposal]:
         return
     source, owner = site.source, site.owner
     if owner and site.is_unittest and (bases := _django_bases(source, owner)):
-        transactional = source.refer("django.test", ".TransactionTestCase")
+        transactional = "TransactionTestCase"
         first = next(iter(functions_in(owner).values()))
         edit = Edit(
             replaced=[(b, transactional) for b in bases if source.dotted(b).endswith(".TestCase")],
             inserted=[(first, "reset_sequences = True")],
         )
+        edit.imports += [f"from django.test import {transactional}"] if edit.replaced else []
         yield Proposal(source, None, edit)
     elif "django_db" in source.code(source.module) or {"db", "transactional_db"} & {
         *site.parameters
@@ -147,9 +148,10 @@ def _deleting_objects(site: PatchTarget, leaks: Leaks) -> Iterator[Proposal]:
 
 def _cleaning_up(site: PatchTarget, leaks: Leaks, receiver: str) -> Iterator[Proposal]:
     source, changes = site.source, [leak.change for leak in leaks]
-    if all(change.kind == "transaction" for change in changes):
-        undo = Undo(None, f"{receiver}.rollback()", (f"{receiver}.rollback",))
-    elif all(change.kind in ("rows", "schema") for change in changes):
+    if all(change.kind in ("rows", "schema", "transaction") for change in changes):
+        if not _called_on(site, "commit"):  # It may have left a transaction open.
+            undo = Undo(None, f"{receiver}.rollback()", (f"{receiver}.rollback",))
+            yield from _after_the_test(site, undo, [receiver] * (receiver in site.parameters))
         statements = [sql for change in changes[::-1] for sql in _deletions(change) or [""]]
         lines = [*(_executing(site, receiver, sql) for sql in statements), f"{receiver}.commit()"]
         undo = Undo(None, "\n".join(lines) if all(statements) else "")

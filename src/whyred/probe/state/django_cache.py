@@ -42,17 +42,18 @@ class DjangoCache(Holder):
                 details = {"name": f"django cache {key}", "key": repr(key)}
                 details |= {"before": _show(before), "after": _show(after)}
                 yield Change(
-                    self, "cached", WHOLE, Absent, Absent, partial(_put, *place, before), details
+                    self, "cached", WHOLE, Absent, Absent, partial(_put, place, before), details
                 )
 
     def watcher(self, key: Any) -> Callable[[], object]:
         return lambda: [entry for place, entry in self.read().items() if place[1].endswith(key)]
 
 
-def _put(name: str, key: str, entry: tuple[bytes, Any] | None) -> None:
+def _put(place: tuple[str, str], entry: tuple[bytes, Any] | None) -> None:
+    name, key = place
     module: Any = sys.modules[MODULE]
-    for place, store in enumerate((module._caches[name], module._expire_info[name])):
-        store.update({key: entry[place]}) if entry else store.pop(key, None)
+    for at, store in enumerate((module._caches[name], module._expire_info[name])):
+        store.update({key: entry[at]}) if entry else store.pop(key, None)
 
 
 def _show(entry: tuple[bytes, Any] | None) -> str:

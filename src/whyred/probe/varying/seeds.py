@@ -14,7 +14,7 @@ from typing import Any
 from .. import children
 from ..instrument import Instrument
 from ..lineage import lineage
-from ..own_code import OwnCode
+from ..own_code import OwnCode, caller
 from . import switching
 from .rebinding import rebind
 
@@ -156,7 +156,7 @@ class UserSeeds(Seeds):
             frame: Any = sys._getframe(1)
             # A library's base class or plugin seeds every test, whatever that test does.
             while frame and not self.own.path(frame) and frame.f_code.co_name not in NOT_USERS:
-                frame = frame.f_back
+                frame = caller(frame)
             if frame and self.own.path(frame):
                 self.seeded.add(module)
                 self.reseeded.add(module)

@@ -28,7 +28,7 @@ def author(log: Sequence[Statement], before: Piece | None, after: Piece | None) 
     if piece.kind == KEY:
         writes = [each for each in log if each.keys is not None]
         naming = [each for each in writes if piece.handle in (each.keys or ())]
-        fitting: list[Statement] = naming or [each for each in writes if not each.keys] or writes
+        fitting = naming or [each for each in writes if not each.keys] or writes
         return fitting[-1] if fitting else None
     if not piece.words:
         return log[-1] if log else None
@@ -38,9 +38,8 @@ def author(log: Sequence[Statement], before: Piece | None, after: Piece | None) 
     as_target = rf"\b({verb})\b(\W+(into|from|table|only|or|ignore|\w+(?=\W*\.)))*\W+({names})\b"
     patterns = as_target, rf"\b({verb})\b.*\b({names})\b", rf"^\W*({ANY_WRITE})\b", r"\w\("
     for pattern in (re.compile(each, re.I | re.S) for each in patterns):
-        for each in reversed(log):
-            if pattern.search(each.text[:4000]):
-                return each
+        if fitting := [each for each in log if pattern.search(each.text[:4000])]:
+            return fitting[-1]
     return None
 
 

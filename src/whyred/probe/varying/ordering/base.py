@@ -9,7 +9,7 @@ from types import FrameType
 from typing import Any
 
 from ...instrument import Instrument
-from ...own_code import OwnCode
+from ...own_code import OwnCode, caller
 
 MOST_ASKS = 500
 # What these do for themselves is left alone, unless they do it through the user's code.
@@ -54,7 +54,7 @@ class Ordering(Instrument):
             module = str(frame.f_globals.get("__name__"))
             if module.startswith(MACHINERY) and not module.startswith(str(__package__)):
                 return None
-            frame = frame.f_back
+            frame = caller(frame)
         return "", 0
 
     def number_for(self, place: Place, query: str = "") -> int:

@@ -49,6 +49,7 @@ class PostgresServer:
         self.snapshots: dict[str, asyncio.Task[Source | None]] = {}  # By the original's name
         self.spares: dict[str, list[asyncio.Task[str]]] = {}  # By source
         self.readings: dict[tuple[object, ...], list[Row]] = {}  # By source and query
+        self.idle: list[Connection] = []
         self.tasks: set[asyncio.Task[Any]] = set()
         self.snapshotting, self.dropping = asyncio.Lock(), asyncio.Lock()
 
@@ -104,12 +105,19 @@ class PostgresServer:
 
     @asynccontextmanager
     async def session(self, database: str = "") -> AsyncIterator[Connection]:
-        parameters = {"database": database or self.home, "application_name": self.prefix}
-        connection = await Connection.open(self.login, SETTINGS | parameters)
+        """Without a database it is one of our own, which are kept for the next use."""
+        parameters = SETTINGS | {"database": database or self.home, "application_name": self.prefix}
+        is_reused = self.idle and not database and not self.idle[-1].reader.at_eof()
+        connection = self.idle.pop() if is_reused else await Connection.open(self.login, parameters)
         try:
             yield connection
-        finally:
+        except BaseException:
+            connection.writer.close()
+            raise
+        if database or self.snapshotting.locked():  # The database of our own may be the template.
             await connection.close()
+        else:
+            self.idle.append(connection)
 
     async def query(self, sql: str, database: str = "") -> list[Row]:
         async with self.session(database) as connection:
@@ -166,13 +174,14 @@ class PostgresServer:
                 await self._remove_run(self.prefix)
                 self.entry.remove()
         finally:
-            self.connection.writer.close()
+            for each in (self.connection, *self.idle):
+                each.writer.close()
 
     async def _remove_run(self, prefix: str) -> None:
         sessions = (
             f"pg_stat_activity WHERE application_name = '{prefix}' AND pid <> pg_backend_pid()"
         )
-        async with self.session() as connection:
+        async with self.session(self.home) as connection:
             # One of its sessions may be making a copy, which must not appear after we have looked.
             while await connection.query(f"SELECT pg_terminate_backend(pid) FROM {sessions}"):
                 await asyncio.sleep(0.005)
@@ -223,6 +232,8 @@ class PostgresServer:
         )
         if others:  # The server would wait for them for 5 seconds, and let nobody in meanwhile.
             return f"{others[0][0]} is connected to its database {name}"
+        while self.idle:
+            await self.idle.pop().close()
         try:
             await _create(self.connection, name, target)
         except PostgresError as error:
@@ -253,8 +264,10 @@ async def _create(connection: Connection, source: str, target: str) -> None:
         f"AND pg_has_role(datdba, 'USAGE') AND datname <> '{EMPTY}'"
     )
     owner = f" OWNER {identifier(str(owners[0][0]))}" if owners else ""
+    # From version 15 on, it would otherwise write all of each copy to the server's log too.
+    strategy = " STRATEGY FILE_COPY" if connection.version >= 15 else ""
     await connection.query(
-        f"CREATE DATABASE {identifier(target)} TEMPLATE {identifier(source)}{owner}"
+        f"CREATE DATABASE {identifier(target)} TEMPLATE {identifier(source)}{owner}{strategy}"
     )
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import re
 import ssl
 import struct
 from collections.abc import Awaitable, Callable, Iterable, Iterator
@@ -130,6 +131,12 @@ class Connection(Channel):
             self.writer.close()
             raise
         return self
+
+    @property
+    def version(self) -> int:
+        """The server's major version."""
+        said = b"".join(body for kind, body in self.greeting if kind == b"S")
+        return int(found[1]) if (found := re.search(rb"server_version\0(\d+)", said)) else 0
 
     async def query(self, sql: str) -> list[Row]:
         """Return the rows of all its statements, which run in one transaction."""
