@@ -32,6 +32,7 @@ benchmark: .venv/installed
 	$(BIN)/python benchmarks/broken_releases.py
 	$(BIN)/python benchmarks/bisecting.py
 	$(BIN)/python benchmarks/idoft.py
+	$(BIN)/python benchmarks/databases.py $(DATABASE_URL)
 	$(BIN)/python benchmarks/profiling.py
 	$(BIN)/python benchmarks/splitting.py
 	$(BIN)/python benchmarks/hunting.py

@@ -21,6 +21,7 @@ from whyred.trials.model.suite import Setup
 from whyred.trials.resources.files.resource import Files
 from whyred.trials.resources.lock import SharedLock
 from whyred.trials.resources.protocol import Access, Resources
+from whyred.trials.resources.servers.copies import ServerCopies
 from whyred.trials.resources.servers.guard import ServerGuard
 from whyred.trials.workspace import Workspace
 
@@ -71,7 +72,7 @@ class GuardedServer(Subject):
 
     def make(self, workspace):
         setup = Setup(workspace.project, Path(sys.executable), reset=self.reset)
-        return ServerGuard(setup, Budget(600))
+        return ServerGuard(setup, Budget(600), ServerCopies(setup, workspace.folder / "copies"))
 
     def write(self, value):
         if ask(self.resource.probe_spec()["contact"], os.getpid(), "unseen", "psql") == "allow":
@@ -122,9 +123,9 @@ class TestEveryResource:
             assert subject.read() == USERS
 
     def test_a_pause_without_changes_makes_no_new_version(self, subject):
-        with subject.trial(pauses=True):
+        with subject.trial(pauses=True) as access:
             pass
-        assert subject.resource.snapshot(0) == 0
+        assert subject.resource.snapshot(access, 0) == 0
 
     def test_trials_that_change_the_real_thing_hold_the_lock(self, subject):
         with subject.trial() as access:
@@ -144,9 +145,9 @@ def test_the_next_trial_starts_clean_even_after_an_interrupt(subject):
 @pytest.mark.parametrize("kind", VERSIONED)
 @pytest.mark.parametrize("ending", ["a trial from the start", "a release"])
 def test_forks_start_from_the_snapshot_until_it_is_discarded(subject, ending):
-    with subject.trial(pauses=True):
+    with subject.trial(pauses=True) as access:
         subject.write("paused")
-    version = subject.resource.snapshot(0)
+    version = subject.resource.snapshot(access, 0)
     for _ in range(2):
         with subject.trial(version):
             assert subject.read() == "paused"

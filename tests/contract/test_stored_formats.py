@@ -126,7 +126,7 @@ def test_record():
 def test_replay(name):
     replay = read_replay(FIXTURES / f"replay_{name}.json")
     assert replay == REPLAYS[name]
-    assert as_json(replay) == stored(f"replay_{name}.json")
+    assert as_json(replay) == stored(f"replay_{name}.json") | {"runner": "pytest"}
 
 
 def test_plan():

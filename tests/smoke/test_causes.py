@@ -20,6 +20,9 @@ WORKER = "threading.Thread(target=lambda: time.sleep(0.1) or state.seen.append(1
 # and "uncommitted" files, which make it a git checkout
 PLANTED = {
     "polluted": {"victim": "assert not state.seen", "culprit": "state.seen.append(1)"},
+    "stored-data": {
+        "victim": "import redis\nassert not redis.from_url(os.environ['REDIS_URL']).keys()"
+    },
     "brittle": {"victim": "assert state.seen", "culprit": "state.seen.append(1)"},
     "second-run": {"victim": "assert not state.seen\nstate.seen.append(1)"},
     "import-time": {
@@ -54,11 +57,16 @@ PLANTED = {
 }
 
 
-@pytest.mark.parametrize("cause", [cause.name for cause in CAUSES])
+ON_A_SERVER = {"stored-data": pytest.param("stored-data", marks=pytest.mark.redis)}
+
+
+@pytest.mark.parametrize("cause", [ON_A_SERVER.get(each.name, each.name) for each in CAUSES])
 def test_a_planted_cause_is_found_and_replayed(project, cause, request):
     planted = PLANTED[cause]
     project.plant(planted.get("culprit", "pass"), planted["victim"], IMPORTS)
     project.write(planted.get("files", {}))
+    if cause in ON_A_SERVER:
+        request.getfixturevalue("redis")
     if "uncommitted" in planted:
         request.getfixturevalue("repository")
         project.write(planted["uncommitted"])

@@ -145,6 +145,8 @@ class SimulatedRunner:
     def warm_up(self, *, plain):
         pass
 
+    notes = ()
+
     def close(self):
         pass
 

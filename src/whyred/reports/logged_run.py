@@ -145,4 +145,4 @@ def _dropped_note(dropped: Sequence[str]) -> str:
     what = "1 earlier test" if len(dropped) == 1 else f"{len(dropped):,} earlier tests"
     more = ", ..." if len(dropped) > _MAX_EXAMPLES else "."
     examples = ", ".join(dropped[:_MAX_EXAMPLES])
-    return f"Left out {what} that are not collected here with these arguments: {examples}{more}"
+    return f"Left out {what} that the runner does not collect here with these arguments: {examples}{more}"

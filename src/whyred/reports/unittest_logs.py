@@ -41,7 +41,7 @@ def _jobs(lines: list[str]) -> Iterator[list[str]]:
     patterns = dict.fromkeys(re.sub(numbers, r"\\d+", re.escape(p.rstrip())) for p in prefixes)
     for pattern in [*patterns][:MOST_PREFIXES] or [""]:
         prefix = re.compile(rf"{pattern} ?" if pattern else "")
-        yield [line[at.end() :] for line in lines if (at := prefix.match(line))]
+        yield [rest for line in lines if (at := prefix.match(line)) and (rest := line[at.end() :])]
 
 
 def _runs(lines: list[str]) -> Iterator[list[str]]:

@@ -68,7 +68,8 @@ def find_test(test: str, executor: TrialExecutor) -> str:
     names = "".join(f"\n  {spelled(name)}" for name in nearest(wanted, tests))
     listing = "`pytest --collect-only -q`" if runner == "pytest" else "a verbose run"
     hint = f"did you mean:{names}" if names else f"{listing} lists the ids"
-    raise UsageError(f"{test} is not among the {len(tests):,} tests that {runner} collected", hint)
+    name = spelled(test) if "::" in test else test
+    raise UsageError(f"{name} is not among the {len(tests):,} tests that {runner} collected", hint)
 
 
 def no_tests(runner: str) -> UsageError:

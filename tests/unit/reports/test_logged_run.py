@@ -18,7 +18,7 @@ A, B, C, D = SUITE = [f"tests/test_x.py::test_{name}" for name in "abcd"]
 START = "=== test session starts ==="
 SUMMARY = "=== short test summary info ==="
 END = "=== 1 failed in 0.12s ==="
-NOT_COLLECTED = "that pytest does not collect here with these arguments"
+NOT_COLLECTED = "that the runner does not collect here with these arguments"
 
 
 @pytest.fixture
@@ -221,7 +221,7 @@ def test_a_junit_name_that_fits_two_tests(recalled):
         (b" \r\n", "is empty"),
         (b"\x7fELF\0\0", "is binary"),
         (b"PK\x03\x04", "is compressed"),
-        (b"Dear diary,\nsee a.py::b for more.\n", "holds no pytest results"),
+        (b"Dear diary,\nsee a.py::b for more.\n", "holds no test results"),
         (b"<testsuite><", "is not well-formed XML"),
         (b"<testsuite/>", "holds no JUnit test cases"),
         (b'<!DOCTYPE x [<!ENTITY a "b">]><testsuite>&a;</testsuite>', "declares XML entities"),

@@ -42,7 +42,7 @@ _ENDS_SESSIONS = re.compile(r"\bpg_(?:terminate|cancel)_backend\b", re.I)
 _LEAVES_NO_TRACE = re.compile(
     r"""\s*(?:(?:set|show|begin|commit|rollback|(?:create|drop)\s+database)\b[^;]*
     |select\s+(?:pg_catalog\.)?(?:set_config|version|current_schema)\s*\([^();]*\)
-    |select\s[^();]*\bfrom\s+(?:pg_catalog\.)?pg_database\b[^();]*|)[\s;]*""",
+    |select\s(?![^;]*\binto\b)[^();]*\bfrom\s+(?:pg_catalog\.)?pg_database\b[^();]*|)[\s;]*""",
     re.I | re.X,
 )
 _CUSTOM_SETTING = re.compile(
@@ -71,8 +71,9 @@ class Sql:
         """The words with which it would act on the whole server, if it would."""
         if found := _ESCAPES.search(self.bare):
             return _first_words(found[1] or found[2])
-        if _ENDS_SESSIONS.search(self.bare) and "pg_stat_activity" in _LISTING.sub("", self.text):
-            return "pg_terminate_backend"  # It may pick them from a listing that we cannot narrow.
+        has_narrowed_listing = any(each.table == "pg_stat_activity" for each in self.listings())
+        if _ENDS_SESSIONS.search(self.bare) and re.search(r"(?i)\bfrom\b", self.bare):
+            return "" if has_narrowed_listing else "pg_terminate_backend"
         return escape_in_code(self.text) if _CODE.search(self.bare) else ""
 
     @property
