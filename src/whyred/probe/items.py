@@ -44,8 +44,8 @@ class CollectedItems:
     def register(self, plugin: object) -> None:
         self.session.config.pluginmanager.register(plugin)
 
-    def prepare(self, order: list[Any]) -> list[str]:
-        if not (item := next(filter(session_fixtures.are_worth_preparing, order[::-1]), None)):
+    def prepare(self, item: Any) -> list[str]:
+        if not session_fixtures.are_worth_preparing(item):
             return []
         names = session_fixtures.of(item)
         try:
@@ -56,6 +56,9 @@ class CollectedItems:
             return []  # Each trial will meet that error itself.
         item._initrequest()
         return [i.nodeid for i in self.session.items if {*names} <= {*session_fixtures.of(i)}]
+
+    def keep_prepared(self) -> None:
+        self.session._setupstate.stack[self.session][0].clear()
 
     def tear_down_for(self, item: pytest.Item | None) -> None:
         with suppress(Exception, pytest.fail.Exception):  # That error belongs to an earlier test.

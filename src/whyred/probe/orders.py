@@ -30,8 +30,11 @@ class Items(Protocol):
     def register(self, plugin: object) -> None:
         """Have the runner call this object's hooks."""
 
-    def prepare(self, order: list[Any]) -> list[str]:
-        """Set up what one of those shares with the session. Return all the tests that share it."""
+    def prepare(self, item: Any) -> list[str]:
+        """Set up what it shares with the session. Return all the tests that share that."""
+
+    def keep_prepared(self) -> None:
+        """Never tear that down. It belongs to the parent, and its databases are only copies."""
 
     def tear_down_for(self, item: Any | None) -> None:
         """End the wider fixtures that the next test does not share."""
@@ -117,10 +120,12 @@ class OrderRunner:
         """Set up the session's fixtures, such as a migrated database, once for all forks."""
         self.inherited = False
         self.guest.audit.begin_tests()
-        self.link.send("prepared", sharing := items.prepare(self._find(job, items)))
+        found = self._find(job, items)
+        self.link.send("prepared", sharing := items.prepare(found[0]) if found else [])
         self.guest.keep_bytecode()
         if forked := self.guest.pause() if sharing else None:
             self.inherited = True
+            items.keep_prepared()
         else:
             items.tear_down_for(None)
         return forked

@@ -14,6 +14,7 @@ from .guest import Guest
 from .items import SOURCE_ORDER, CollectedItems, in_source_order
 from .link import Job
 from .orders import OrderRunner
+from .session_fixtures import django_stage
 
 Wrapper = Generator[None, Any, None]
 
@@ -134,6 +135,9 @@ class Probe(OrderRunner):
         }
         if session:
             found["migrates"] = {"pytest_django", "django.db"} <= sys.modules.keys()
+            stages = {i.nodeid: django_stage(i) for i in items} if found["migrates"] else {}
+            if sorted(stages.values()) == list(stages.values()):  # Else a plugin has undone that.
+                found["stages"] = {test: stage for test, stage in stages.items() if stage}
             if reruns.would_retry(session):
                 given = self._configuration(session.config)["options"]
                 found["options"] = reruns.without_plugins(session.config, given)

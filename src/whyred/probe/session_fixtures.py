@@ -1,4 +1,4 @@
-"""Find the fixtures that a test shares with pytest's whole session."""
+"""Find the fixtures that a test shares with pytest's whole session, such as Django's database."""
 
 from __future__ import annotations
 
@@ -28,6 +28,22 @@ def are_worth_preparing(item: Any) -> bool:
         name == DJANGO_DATABASE or "-packages" not in _file_of(definitions[name][-1].func)
         for name in of(item)
     )
+
+
+def django_stage(item: Any) -> int:
+    """pytest-django runs tests in a transaction first, then those that flush, then the others."""
+    django, kind = sys.modules.get("django.test"), getattr(item, "cls", None)
+    if django and kind and issubclass(kind, django.TransactionTestCase):
+        return int(not issubclass(kind, django.TestCase))
+    marker, names = item.get_closest_marker("django_db"), getattr(item, "fixturenames", ())
+    options = (
+        [*marker.args[:2], *map(marker.kwargs.get, ("transaction", "reset_sequences"))]
+        if marker
+        else []
+    )
+    if any(options) or "transactional_db" in names or "live_server" in names:
+        return 1
+    return 0 if marker or "db" in names else 2
 
 
 def _asks_for_djangos_database(item: Any) -> bool:

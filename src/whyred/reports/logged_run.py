@@ -145,4 +145,5 @@ def _dropped_note(dropped: Sequence[str]) -> str:
     what = "1 earlier test" if len(dropped) == 1 else f"{len(dropped):,} earlier tests"
     more = ", ..." if len(dropped) > _MAX_EXAMPLES else "."
     examples = ", ".join(dropped[:_MAX_EXAMPLES])
-    return f"Left out {what} that the runner does not collect here with these arguments: {examples}{more}"
+    why = "that the runner does not collect here with these arguments"
+    return f"Left out {what} {why}: {examples}{more}"

@@ -102,7 +102,9 @@ class Case:
     def others(self) -> Order:
         """The tests that could run before the victim. None can before a file is collected."""
         tests = () if is_file(self.victim) else self.executor.suite.tests
-        return tuple(test for test in tests if test != self.victim)
+        stages = self.executor.suite.stages
+        own = stages.get(self.victim, 0)
+        return tuple(test for test in tests if test != self.victim and stages.get(test, 0) <= own)
 
     @cached_property
     def green_commit(self) -> str | None:

@@ -90,11 +90,15 @@ def whole(search: OrderSearch, order: Order, name: str) -> Found | None:
 
 
 def in_reverse(search: OrderSearch) -> Found | None:
-    return whole(search, search.pool[::-1], f"{ALL_OTHERS}, reversed")
+    order = search.case.executor.suite.sorted_by_stage(search.pool[::-1])
+    return whole(search, order, f"{ALL_OTHERS}, reversed")
 
 
 def shuffled(search: OrderSearch) -> Found | None:
-    shuffles = search.case.allowance.in_time(_shuffles(search.pool), 0)
+    case = search.case
+    shuffles = case.allowance.in_time(
+        map(case.executor.suite.sorted_by_stage, _shuffles(search.pool)), 0
+    )
     return _first(search, shuffles, "after shuffled tests")
 
 

@@ -1,6 +1,6 @@
 """Propose edits for what a culprit leaves in a database or a cache.
 
-A patch runs on the user's real server, so none of these removes more than the culprit has added.
+A patch runs on the user's real server, so it must remove no more than the culprit has added.
 """
 
 import re
@@ -13,6 +13,7 @@ from whyred.core.code.edits import Edit
 from whyred.core.code.source import Source
 from whyred.core.ids import file_of
 from whyred.core.secrets.masking import mask, mask_named
+from whyred.core.secrets.shapes import MASK
 from whyred.diagnosis.fixes import fixtures
 from whyred.diagnosis.fixes.calls import called_name
 from whyred.diagnosis.fixes.problem import SHIELDS, Problem, Proposal, at
@@ -26,6 +27,9 @@ CONNECTION = re.compile(r"db|conn|session|cur|database", re.I)
 CACHE = re.compile(r"redis|cache|client|store|^r$", re.I)
 DJANGO_CACHE = "django.core.cache"
 MOST_FIXTURES = 3
+BY_VALUE = (
+    "The patch finds the row by its values. Check that none of your own rows could have them."
+)
 
 
 def is_about_data(leaks: Leaks) -> bool:
@@ -160,7 +164,9 @@ def _cleaning_up(site: PatchTarget, leaks: Leaks, receiver: str) -> Iterator[Pro
         call = (f"{receiver}.delete", *map(source.quoted, keys))
         undo = Undo(None, f"{call[0]}({', '.join(call[1:])})" if all(keys) else "", call)
     if undo.restore and mask(undo.restore) == undo.restore:
-        yield from _after_the_test(site, undo, [receiver] * (receiver in site.parameters))
+        note = BY_VALUE if "DELETE FROM" in undo.restore else ""
+        for each in _after_the_test(site, undo, [receiver] * (receiver in site.parameters)):
+            yield each._replace(note=note)
 
 
 def _after_the_test(site: PatchTarget, undo: Undo, needs: list[str]) -> Iterator[Proposal]:
@@ -179,28 +185,37 @@ def _key(site: PatchTarget, leak: Leak, receiver: str) -> str:
             key = call.args[0].value
             if isinstance(key, cst.SimpleString) and key.raw_value in change.name:
                 return key.value
-    return change.key or ""
+    return "" if MASK in change.name else change.key or ""
 
 
 def _deletions(change: Change) -> list[str]:
-    """Match each new row by its text columns, as ids and times differ from run to run."""
+    """Find each new row by all its plain values, as its id and its times differ from run to run."""
     if change.kind == "schema":
         return [change.setter.replace("public.", "")] if change.was_absent and change.setter else []
-    found = []
+    table, found = change.table.removeprefix("public."), []
     for row in change.added:
-        texts = [(name, value) for name, value in row if re.fullmatch(r"'[^']{0,60}'", value)]
-        tests = [
-            f"{name} = {value}"
-            for name, value in texts
-            if name.isidentifier()
-            and mask_named(name, value) == value
-            and not re.search(r"\d{4}", value)
-        ]
-        if not tests:
+        tests = [f"{name} = {value}" for name, value in row if _is_steady(name, value)]
+        if not any("'" in each for each in tests):  # Numbers and switches alone fit too many rows.
             return []
-        table = change.table.removeprefix("public.")
-        found.append(f"DELETE FROM {table} WHERE {' AND '.join(tests[:3])}")
-    return list(dict.fromkeys(found))
+        where = " AND ".join(tests)
+        if "id" in dict(row):
+            where = (
+                f"id = (SELECT max(id) FROM {table} WHERE {where})"
+                if dict(row)["id"].isdigit()
+                else where
+            )
+        found.append(f"DELETE FROM {table} WHERE {where}")
+    return found
+
+
+def _is_steady(column: str, value: str) -> bool:
+    is_plain = re.fullmatch(r"'(?!.*\d{4})[^']{0,60}'|-?[\d.]{1,8}|true|false", value)
+    is_id = column == "id" or column.endswith("_id")
+    return (
+        bool(is_plain and column.isidentifier())
+        and not is_id
+        and mask_named(column, value) == value
+    )
 
 
 def _executing(site: PatchTarget, receiver: str, sql: str) -> str:

@@ -221,7 +221,9 @@ class Planner:
         spared = self.observations.fatal if len({*order}) > 1 else ()
         parts: list[list[str]] = [[]]
         left = longest = LONGEST_TRIAL * self.executor.setup.budget
-        for test in (test for test in order if test not in spared):
+        for test in (
+            test for test in self.executor.suite.sorted_by_stage(order) if test not in spared
+        ):
             if left < 0 and test != parts[-1][-1]:
                 parts.append([])
                 left = longest

@@ -56,6 +56,7 @@ class UnitItems:
         )  # Its methods run the fixtures of classes and modules.
         self.result, self.recorder = result, recorder
         self.has_class = False  # Whether the last test's class is still set up
+        self.set_up_error: tuple[str, str, BaseException | None] | None = None
         result.failfast, result._previousTestClass = False, None
 
     def find(self, addresses: list[Address]) -> list[Item | None]:
@@ -68,8 +69,11 @@ class UnitItems:
     def register(self, plugin: object) -> None:
         self.recorder.plugins.append(plugin)
 
-    def prepare(self, order: list[Item]) -> list[str]:
+    def prepare(self, item: Item) -> list[str]:
         return []  # Django has done that before we paused.
+
+    def keep_prepared(self) -> None:
+        """Do nothing, as nothing was prepared."""
 
     def tear_down_for(self, item: Item | None) -> None:
         result, kind = self.result, type(item._testcase) if item else None
@@ -88,17 +92,18 @@ class UnitItems:
     def run(self, item: Item, following: Item | None) -> None:
         result, test = self.result, unused_copy(item._testcase)
         with self.recorder.recording(test, result):
+            is_new_module = not result._previousTestClass
             self.suite._handleModuleFixture(test, result)
-            if not self.has_class:
+            if not self.has_class and (is_new_module or not result._moduleSetUpFailed):
                 result._previousTestClass = None  # Or unittest would skip a class that ran before.
                 self.suite._handleClassSetUp(test, result)
                 self.set_up_error = self.recorder.last
-            elif self.set_up_error:  # unittest reports it once for all the class's tests.
+            elif self.set_up_error:  # unittest reports it once for a whole class or module.
                 self.recorder.report(*self.set_up_error)
             result._previousTestClass, self.has_class = type(test), True
             if not (getattr(test, "_classSetupFailed", False) or result._moduleSetUpFailed):
                 test(result)
-            elif not self.recorder.last:
+            elif not self.set_up_error:
                 self.recorder.report("skipped", "setup", None)
             self.recorder.phase = "teardown"
             self.tear_down_for(following)

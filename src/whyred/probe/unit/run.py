@@ -17,7 +17,7 @@ from ..ids import affects, victim_of
 from ..link import Job
 from ..orders import OrderRunner
 from . import options
-from .items import Recorder, UnitItems
+from .items import Item, Recorder, UnitItems
 from .loading import Loading, around_import
 from .overlap import DjangoOverlap
 
@@ -61,6 +61,7 @@ class UnitProbe(OrderRunner):
         return {
             "tests": tests,
             "source_order": sorted(tests) if self.job["shuffle"]["django_seed"] else tests,
+            "stages": _stages(items) if self.is_django else {},
             "files": list(modules),
             "modules": modules,
             "import_path": self._import_path(modules),
@@ -180,3 +181,15 @@ class UnitProbe(OrderRunner):
             tops |= {stem.removesuffix(ending).rstrip("/")} if stem.endswith(ending) else set()
         usual = {abspath(each) for each in self.first_path}
         return sorted(top for top in tops if abspath(join(self.root, top)) not in usual)
+
+
+def _stages(items: list[Item]) -> dict[str, int]:
+    """Django runs each TestCase first, then its other tests, and then those of plain unittest."""
+    django = sys.modules["django.test"]
+    kinds = django.TestCase, django.SimpleTestCase, object
+    stages = {
+        item.nodeid: [isinstance(item._testcase, kind) for kind in kinds].index(True)
+        for item in items
+    }
+    is_kept = sorted(stages.values()) == list(stages.values())  # A project's runner may differ.
+    return {test: stage for test, stage in stages.items() if stage and is_kept}

@@ -85,8 +85,17 @@ class Suite(Struct, frozen=True):
     uncollected: dict[str, Failure] = {}  # The errors by name, even where pytest goes on after them
     is_aborted: bool = False  # One of them stopped pytest, as an error in the first conftest does.
     migrates: bool = False  # Whether tests may begin by creating a database, as with pytest-django
+    # Django never runs a test before one of an earlier stage. Those of stage 0 are left out.
+    stages: dict[str, int] = {}
     modules: dict[str, str] = {}  # These two are for the configuration.
     import_path: tuple[str, ...] = ()
+
+    def sorted_by_stage(self, order: Order) -> Order:
+        return (
+            tuple(sorted(order, key=lambda test: self.stages.get(test, 0)))
+            if self.stages
+            else order
+        )
 
     def failure_to_collect(self, victim: str) -> Failure | None:
         return next(

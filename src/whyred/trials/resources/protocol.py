@@ -28,6 +28,7 @@ class Access:
 
     # For its copies of servers:
     removals: tuple[Removal, ...] = ()
+    is_proof: bool = False
     logs_statements: bool = False
     counter: str = ""  # A file that grows with each statement, so that the probe can find its line
     has_met_a_local_server: bool = False  # One that we cannot copy, and that may use the others

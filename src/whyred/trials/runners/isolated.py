@@ -169,7 +169,7 @@ class IsolatedRunner(ABC):
     def _access(self, trial: Trial, lease: Lease, stop: threading.Event) -> Access:
         is_altered = bool(trial.alteration or self.server_copies.removals)
         access = Access(lease, stop, is_altered, removals=trial.without_data)
-        access.logs_statements = trial.lists_data
+        access.logs_statements, access.is_proof = trial.lists_data, trial.proof
         return access
 
     def _with_servers(self, outcome: Outcome, access: Access) -> Outcome:

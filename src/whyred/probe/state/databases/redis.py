@@ -23,18 +23,12 @@ class Redis(Database):
 
     def __init__(self, name: str, query: Callable[..., Any], statements: Callable[[], int]) -> None:
         self.query, self.version = query, statements
-        self.ending, self.decoded = "" if name == "0" else f" (db {name})", 0
+        self.decoded = 0
 
     def read(self, *, at_start: bool = False) -> Contents | None:
         if not isinstance(dumps := self.query(None, at_start), dict):
             return None
-        # The names are as in `whyred.trials.resources.servers.proxy.redis.databases`.
-        return {
-            f"redis {key.decode(errors='backslashreplace')}{self.ending}": Piece(
-                KEY, dump, handle=key
-            )
-            for key, dump in dumps.items()
-        }
+        return {name: Piece(KEY, dump, handle=key) for name, (key, dump) in dumps.items()}
 
     def put_back(self, before: Piece | None, after: Piece | None) -> None:
         if before:

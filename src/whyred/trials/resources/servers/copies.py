@@ -165,7 +165,9 @@ class ServerCopies:
             if access.is_closed:
                 raise CancelledError
             if access not in self.views:
-                view = self.views[access] = View(parent, self.removals + access.removals)
+                view = self.views[access] = View(
+                    parent, self.removals + access.removals, access.is_proof
+                )
                 self._follow(access, view)
                 if parent:
                     parent.users += 1

@@ -14,7 +14,7 @@ from whyred.trials.resources.protocol import Access
 from whyred.trials.runners.isolated import IsolatedRunner
 
 NAME = "prepared"
-MOST_MISSES = 20  # Orders in which no test has session fixtures
+MOST_MISSES = 20  # Orders whose first test has no session fixtures
 
 
 class Preparation:
@@ -34,17 +34,17 @@ class Preparation:
         if trial.record or lease.needs_originals or runner.setup.runner != "pytest":
             return collected
         is_wanted = self.migrates or runner.server_copies.copied
-        is_known_to_miss = self.tests and self.tests.isdisjoint(trial.order)
-        if is_wanted and self.tries and NAME not in runner.factory.parents and not is_known_to_miss:
+        # A test that would run before those fixtures might change what they do.
+        first, is_missing = trial.order[0], NAME not in runner.factory.parents
+        if is_wanted and self.tries and is_missing and (first in self.tests or not self.tests):
             self._prepare(trial, collected, lease, stop)
-        is_shared = not self.tests.isdisjoint(trial.order)
-        return runner.factory.parents.get(NAME, collected) if is_shared else collected
+        return runner.factory.parents.get(NAME, collected) if first in self.tests else collected
 
     def _prepare(
         self, trial: Trial, collected: Parent, lease: Lease, stop: threading.Event
     ) -> None:
         runner, began, has_fixtures = self.runner, time.monotonic(), True
-        order = [runner.addresses.get(test) or (test, 0, 0) for test in trial.order]
+        order = [runner.addresses.get(test) or (test, 0, 0) for test in trial.order[:1]]
         job = {"mode": "prepare", "order": order, "is_other_version": False}
         # It could not pause after using a real server, so it may not.
         access, start = (
@@ -55,7 +55,7 @@ class Preparation:
             suppress(ConnectionRefused),
             runner.running(EventReader, start, access, collected.snapshot) as reader,
         ):
-            reader.test, reader.deadline = trial.order[-1], began + runner.limits.unmeasured
+            reader.test, reader.deadline = trial.order[0], began + runner.limits.unmeasured
             for kind, value in reader:
                 if kind == "prepared":
                     self.tests, has_fixtures = frozenset(value), bool(value)

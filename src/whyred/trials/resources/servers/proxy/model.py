@@ -87,8 +87,11 @@ class Server(Protocol):
 class View:
     """The copies that one process and its descendants see."""
 
-    def __init__(self, parent: "View | None", removals: tuple[Removal, ...]) -> None:
-        self.parent, self.removals = parent, removals
+    def __init__(
+        self, parent: "View | None", removals: tuple[Removal, ...], is_proof: bool
+    ) -> None:
+        """A proof gets only copies that no trial has used."""
+        self.parent, self.removals, self.is_proof = parent, removals, is_proof
         self.parts: dict[str, Databases] = {}  # By the server's identity
         self.sessions: dict[int, Session] = {}  # By the client's port
         self.saved: dict[int, tuple[Address, Callable[[View], Session]]] = {}  # Once it has paused

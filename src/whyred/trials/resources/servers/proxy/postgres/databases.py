@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 from whyred.trials.model.data import Stored
 from whyred.trials.resources.servers.proxy.model import CannotCopy, EscapesCopy, Statement, View
 from whyred.trials.resources.servers.proxy.postgres import tables
+from whyred.trials.resources.servers.proxy.postgres.cloning import OURS
 from whyred.trials.resources.servers.proxy.postgres.server import (
     NO_SUCH_DATABASE,
-    OURS,
     PostgresServer,
     Source,
 )
@@ -47,6 +47,7 @@ class PostgresDatabases:
         self.prefix = server.new_prefix()
         self.copies: dict[str, asyncio.Task[Source | None]] = {}  # By the name that the trial uses
         self.changed: dict[str, None] = {}
+        self.committed: set[str] = set()  # In the others, only sequences can have changed.
         self.replaced: set[str] = set()  # Those that it has created, dropped or altered
         self.originals_used: dict[str, None] = {}
         self.sessions: list[PostgresSession] = []  # The one that was used last is last.
@@ -72,12 +73,11 @@ class PostgresDatabases:
                 await asyncio.wait([self.copies[name]])
         try:
             return self.copies[name].result()
-        except PostgresError as error:
+        except (PostgresError, EOFError, OSError) as error:
             raise CannotCopy(f"a copy of its database {name} failed ({error})") from None
 
-    async def translate(self, text: str, database: str) -> str:
+    async def translate(self, sql: Sql, database: str) -> str:
         """Return the SQL to send in its place, from a session in that database."""
-        sql = Sql(text)
         if words := sql.escape:
             raise EscapesCopy(f"a test sends it {words}, which acts beyond one database")
         if not sql.leaves_no_trace:
@@ -85,15 +85,19 @@ class PostgresDatabases:
             if await self._is_original(database):
                 self.originals_used[f"postgres {database}"] = None
         parts = dict.fromkeys(sql.own_name_spans(database), literal(self.real_name(database)))
-        for span, name in sql.databases().items():
-            await self.ensure(name)
-            self.changed[name] = None
-            self.replaced.add(name)
-            parts[span] = identifier(self.real_name(name))
+        for spell, named in ((identifier, sql.databases()), (literal, sql.updated_database())):
+            for span, name in named.items():
+                await self.ensure(name)
+                self.changed[name] = None
+                self.replaced.add(name)
+                self.committed.add(name)
+                parts[span] = spell(self.real_name(name))
         if listings := list(sql.listings()):
             for name in self._inherited():
                 await self.ensure(name)
-            parts |= {each.span: self._own_part_of(each) for each in listings}
+            parts |= {
+                each.span: self._own_part_of(each, "tableoid" in sql.bare) for each in listings
+            }
             parts |= dict.fromkeys(sql.current_database_spans(), f"{literal(database)}::name")
         return sql.replaced(parts)
 
@@ -109,6 +113,7 @@ class PostgresDatabases:
             for each in failed if verb == "roll back" else ():
                 await each.query("ROLLBACK; BEGIN")  # Its client takes it to be open.
             return bool(failed)
+        self.committed |= {name} if verb == "write" else set()
         work = partial(self._write if verb == "write" else _read, *arguments)
         source = await self.ensure(name)
         try:
@@ -133,11 +138,7 @@ class PostgresDatabases:
         return found
 
     async def freeze(self) -> None:
-        await asyncio.gather(*self.copies.values(), return_exceptions=True)
-        for name in self.copies.keys() - self.changed.keys():
-            task = self.copies.pop(name)
-            if not (task.cancelled() or task.exception()) and (source := task.result()):
-                await self.server.give_back(source.name, self.real_name(name))
+        await self._give_back(self.changed)
 
     async def discard(self) -> None:
         self.server.start(self._remove())
@@ -156,8 +157,20 @@ class PostgresDatabases:
         return readings[key]
 
     async def _remove(self) -> None:
-        await self.freeze()
+        await self._give_back(self.committed)
         await self.server.remove(self.prefix)
+
+    async def _give_back(self, kept: Collection[str]) -> None:
+        await asyncio.gather(*self.copies.values(), return_exceptions=True)
+        for name, task in list(self.copies.items()):
+            source = None if task.cancelled() or task.exception() else task.result()
+            if source and name in kept:
+                self.server.spares.note_lost(source.name)
+            elif source:
+                real, is_used = self.real_name(name), name in self.changed
+                await self.server.spares.give_back(source.name, real, is_used=is_used)
+            if name not in kept:
+                del self.copies[name]
 
     async def _copy(self, name: str) -> Source | None:
         if source := await self._source_of(name):
@@ -165,13 +178,14 @@ class PostgresDatabases:
         return source
 
     async def _copy_to(self, real: str, name: str, source: Source) -> None:
-        await self.server.copy(source.name, real)
+        await self.server.spares.take(source.name, real, may_be_used=not self.view.is_proof)
         if (
             (removals := self.view.removals)
             and source.is_original
             and name not in self._inherited()
         ):
             self.changed[name] = None
+            self.committed.add(name)
             async with self.server.session(real) as connection:
                 await tables.remove(connection.query, name, removals, self.server.is_superuser)
 
@@ -200,19 +214,21 @@ class PostgresDatabases:
     def _inherited(self) -> list[str]:
         return [name for earlier in self._ancestors() for name in earlier.copies]
 
-    def _own_part_of(self, listing: Listing) -> str:
+    def _own_part_of(self, listing: Listing, with_tableoid: bool) -> str:
         """Return a query that lists the trial's databases or sessions, under the names it knows."""
         names = {self.real_name(name): name for name in self.copies}
         name = f"{literal(json.dumps(names))}::jsonb ->> datname::text"
         name = f"coalesce({name}, substr(datname, {len(self.prefix) + 1}))"
         table = f"pg_catalog.{listing.table}"
+        first = "tableoid, " if with_tableoid and listing.table == "pg_database" else ""
         rows = (
-            f"SELECT (jsonb_populate_record(t, jsonb_build_object('datname', {name}))).* "
+            f"SELECT {first}(jsonb_populate_record(t, jsonb_build_object('datname', {name}))).* "
             f"FROM {table} t WHERE datname ~ '^{re.escape(self.prefix)}'"
         )
         if listing.table == "pg_database":
             hidden = f"{literal(json.dumps(list(self.copies)))}::jsonb ? datname::text"
-            rows += f" UNION ALL SELECT * FROM {table} WHERE NOT (datname ~ '{OURS}' OR {hidden})"
+            rows += f" UNION ALL SELECT {first}* FROM {table}"
+            rows += f" WHERE NOT (datname ~ '{OURS}' OR {hidden})"
         return f"({rows})" if listing.has_alias else f"({rows}) {listing.table}"
 
 

@@ -12,23 +12,23 @@ from typing import Any, NamedTuple, Self
 from whyred.trials.model.conditions import size_in_words
 from whyred.trials.resources.servers.proxy.ledger import Entry, Header, Ledger
 from whyred.trials.resources.servers.proxy.model import CannotCopy, View
-from whyred.trials.resources.servers.proxy.postgres import dumping
+from whyred.trials.resources.servers.proxy.postgres import cloning, dumping
+from whyred.trials.resources.servers.proxy.postgres.cloning import EMPTY, OURS
+from whyred.trials.resources.servers.proxy.postgres.spares import Spares
 from whyred.trials.resources.servers.proxy.postgres.statements import escape_in_code
 from whyred.trials.resources.servers.proxy.postgres.wire import (
     Connection,
     Login,
     PostgresError,
     Row,
-    identifier,
     literal,
 )
 
-OURS = r"^whyred_[0-9a-f]{12}_"  # Starts the names of one run's databases, and names its sessions
 PREFIX_SIZE = len("whyred_") + 12 + 1
-EMPTY, HOME = "template0", "postgres"
+HOME = "postgres"  # The database of our own sessions
 IN_USE, NO_SUCH_DATABASE, NOT_PERMITTED = "55006", "3D000", "42501"
 SETTINGS = {"client_encoding": "UTF8", "statement_timeout": "0"}
-SETTINGS |= {"default_transaction_read_only": "off"}
+SETTINGS |= {"default_transaction_read_only": "off", "synchronous_commit": "off"}
 IS_THE_USERS = "16384"  # The first object id that is not the system's
 
 
@@ -45,9 +45,10 @@ class PostgresServer:
         self.login, self.home, self.prefix, self.connection = login, home, prefix, connection
         self.identity, self.is_superuser, self.limit = "", False, 0
         self.entry: Entry | None = None
+        self.settings = SETTINGS
         self.numbers = count(1)
         self.snapshots: dict[str, asyncio.Task[Source | None]] = {}  # By the original's name
-        self.spares: dict[str, list[asyncio.Task[str]]] = {}  # By source
+        self.spares = Spares(self)
         self.readings: dict[tuple[object, ...], list[Row]] = {}  # By source and query
         self.idle: list[Connection] = []
         self.tasks: set[asyncio.Task[Any]] = set()
@@ -66,6 +67,9 @@ class PostgresServer:
                 if home == database:
                     raise
         self.login = replace(login, ask=None)
+        if self.connection.version >= 14:
+            self.settings = SETTINGS | {"idle_session_timeout": "0"}
+            await self.connection.query("SET idle_session_timeout = 0")
         ((started, superuser),) = await self.connection.query(
             "SELECT extract(epoch FROM pg_postmaster_start_time()), current_setting('is_superuser')"
         )
@@ -106,7 +110,10 @@ class PostgresServer:
     @asynccontextmanager
     async def session(self, database: str = "") -> AsyncIterator[Connection]:
         """Without a database it is one of our own, which are kept for the next use."""
-        parameters = SETTINGS | {"database": database or self.home, "application_name": self.prefix}
+        parameters = self.settings | {
+            "database": database or self.home,
+            "application_name": self.prefix,
+        }
         is_reused = self.idle and not database and not self.idle[-1].reader.at_eof()
         connection = self.idle.pop() if is_reused else await Connection.open(self.login, parameters)
         try:
@@ -132,30 +139,13 @@ class PostgresServer:
             self.snapshots[name] = self.start(self._snapshot(name))
         return await asyncio.shield(self.snapshots[name])
 
-    async def copy(self, source: str, target: str) -> None:
-        """Take a spare copy, and have another made for the next trial."""
-        spares = self.spares.setdefault(source, [])
-        spare = spares.pop(0) if spares else self.start(self._spare(source))
-        if not spares and source != EMPTY:  # Copies of that one mostly come back unchanged.
-            spares.append(self.start(self._spare(source, after=spare)))
-        await self._rename(await spare, target)
-
-    async def give_back(self, source: str, name: str) -> None:
-        """Keep an unchanged copy for a later trial."""
-        if source in self.spares:
-            spare = self.start(self._rename(name, f"{self.new_prefix()}spare"))
-            self.spares[source].append(spare)
-            await asyncio.wait([spare])
-
     async def remove(self, prefix: str) -> None:
         """Drop the databases whose names start so, and their spare copies."""
-        sources = [source for source in self.spares if source.startswith(prefix)]
-        spares = [spare for source in sources for spare in self.spares.pop(source)]
-        self.readings = {key: rows for key, rows in self.readings.items() if key[0] not in sources}
-        names = await asyncio.gather(*spares, return_exceptions=True)
+        self.readings = {k: v for k, v in self.readings.items() if not str(k[0]).startswith(prefix)}
+        names = await self.spares.forget(prefix)
         async with self.dropping, self.session() as connection:
-            for start in (prefix, *(name for name in names if isinstance(name, str))):
-                await _drop(connection, start)
+            for start in (prefix, *names):
+                await cloning.drop(connection, start)
 
     def start(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
         """Work goes on even if the trial that wanted it ends, until the server is closed."""
@@ -185,7 +175,7 @@ class PostgresServer:
             # One of its sessions may be making a copy, which must not appear after we have looked.
             while await connection.query(f"SELECT pg_terminate_backend(pid) FROM {sessions}"):
                 await asyncio.sleep(0.005)
-            await _drop(connection, prefix)
+            await cloning.drop(connection, prefix)
 
     async def _snapshot(self, name: str) -> Source | None:
         async with self.snapshotting:
@@ -203,7 +193,7 @@ class PostgresServer:
             target = f"{self.new_prefix()}start"
             if obstacle := await self._copy_original(name, target):
                 await dumping.copy(self.connection, self.login, name, target, obstacle)
-            await _copy_settings(self.connection, name, target)
+            await cloning.copy_settings(self.connection, name, target)
             return Source(target, is_original=True)
 
     async def _look_into(self, name: str) -> bool:
@@ -235,7 +225,7 @@ class PostgresServer:
         while self.idle:
             await self.idle.pop().close()
         try:
-            await _create(self.connection, name, target)
+            await cloning.create(self.connection, name, target)
         except PostgresError as error:
             if error.code == NOT_PERMITTED:
                 return f"the role {self.login.user} does not own its database {name}"
@@ -243,61 +233,3 @@ class PostgresServer:
                 return f"another program is connected to its database {name}"
             raise
         return ""
-
-    async def _spare(self, source: str, after: asyncio.Task[str] | None = None) -> str:
-        if after:  # A trial waits for that one.
-            await asyncio.wait([after])
-        target = f"{self.new_prefix()}spare"
-        async with self.session() as connection:
-            await _create(connection, source, target)
-            await _copy_settings(connection, source, target)
-        return target
-
-    async def _rename(self, name: str, target: str) -> str:
-        await self.query(f"ALTER DATABASE {identifier(name)} RENAME TO {identifier(target)}")
-        return target
-
-
-async def _create(connection: Connection, source: str, target: str) -> None:
-    owners = await connection.query(
-        f"SELECT pg_get_userbyid(datdba) FROM pg_database WHERE datname = {literal(source)} "
-        f"AND pg_has_role(datdba, 'USAGE') AND datname <> '{EMPTY}'"
-    )
-    owner = f" OWNER {identifier(str(owners[0][0]))}" if owners else ""
-    # From version 15 on, it would otherwise write all of each copy to the server's log too.
-    strategy = " STRATEGY FILE_COPY" if connection.version >= 15 else ""
-    await connection.query(
-        f"CREATE DATABASE {identifier(target)} TEMPLATE {identifier(source)}{owner}{strategy}"
-    )
-
-
-async def _copy_settings(connection: Connection, source: str, target: str) -> None:
-    """A copy lacks what ALTER DATABASE has set, such as the search path."""
-    for role, setting in await connection.query(
-        "SELECT (SELECT rolname FROM pg_roles WHERE oid = setrole), unnest(setconfig) "
-        "FROM pg_db_role_setting JOIN pg_database d ON d.oid = setdatabase "
-        f"WHERE datname = {literal(source)}"
-    ):
-        name, _, value = str(setting).partition("=")
-        subject = f"ROLE {identifier(role)} IN DATABASE" if role else "DATABASE"
-        await connection.query(
-            f"SELECT set_config({literal(name)}, {literal(value)}, true); "
-            f"ALTER {subject} {identifier(target)} SET {identifier(name)} FROM CURRENT"
-        )
-
-
-async def _drop(connection: Connection, prefix: str) -> None:
-    assert re.match(OURS, prefix)
-    is_ours = f"left(datname, {len(prefix)}) = {literal(prefix)}"
-    for name, is_template in await connection.query(
-        f"SELECT datname, datistemplate FROM pg_database WHERE {is_ours}"
-    ):
-        assert name
-        with suppress(PostgresError):  # A dead trial's last statement may still be running.
-            await connection.query(
-                "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
-                f"WHERE datname = {literal(name)} AND usesysid IS NOT NULL"
-            )
-        if is_template == "t":
-            await connection.query(f"ALTER DATABASE {identifier(name)} IS_TEMPLATE false")
-        await connection.query(f"DROP DATABASE IF EXISTS {identifier(name)}")

@@ -66,6 +66,7 @@ class PostgresSession:
         """`start` is the client's first eight bytes, unless a fork takes the session over."""
         self.find, self.address, self.view, self.first = find, address, view, start
         self.status, self.is_busy = b"", True  # The status is that of the server's last "ready".
+        self.has_begun = False  # A transaction, by what the client has sent so far
         self.custom_settings: dict[str, None] = {}
         self.replies: asyncio.Queue[Message] | None = None  # While a query of ours runs
         self.turn = asyncio.Lock()
@@ -210,29 +211,36 @@ class PostgresSession:
 
     async def _translated(self, kind: bytes, body: bytes) -> bytes:
         if kind == b"Q":
-            self._note(sql := text(body[:-1]))
+            self._note(sql := Sql(text(body[:-1])))
             return strings(await self.databases.translate(sql, self.database))
         if kind == b"P":
             self.start.prepared[body.partition(b"\0")[0]] = body
             return await self._translated_parse(body)
         if kind == b"B" and (parse := self.start.prepared.get(body.split(b"\0", 2)[1])):
-            self._note(text(parse.split(b"\0", 2)[1]))
+            self._note(Sql(text(parse.split(b"\0", 2)[1])))
         elif kind == b"F":  # A call of a function, as for large objects
             self.databases.changed[self.database] = None
+            self.databases.committed.add(self.database)
         return body
 
     async def _translated_parse(self, body: bytes) -> bytes:
         name, sql, types = body.split(b"\0", 2)
         return (
-            name + b"\0" + strings(await self.databases.translate(text(sql), self.database)) + types
+            name
+            + b"\0"
+            + strings(await self.databases.translate(Sql(text(sql)), self.database))
+            + types
         )
 
-    def _note(self, sql: str) -> None:
+    def _note(self, sql: Sql) -> None:
         sessions = self.databases.sessions
         sessions.append(sessions.pop(sessions.index(self)))
-        if "set" in sql[:40].lower():
-            self.custom_settings |= dict.fromkeys(Sql(sql).custom_settings)
-        self.view.note(Statement((self.databases.server.identity, self.database), sql))
+        if "set" in sql.text[:40].lower():
+            self.custom_settings |= dict.fromkeys(sql.custom_settings)
+        may_commit, self.has_begun = sql.effect(in_transaction=self.has_begun)
+        if may_commit and (self.database in self.databases.changed or not sql.leaves_no_trace):
+            self.databases.committed.add(self.database)
+        self.view.note(Statement((self.databases.server.identity, self.database), sql.text))
 
     async def _pass_replies(self) -> None:
         prefix = self.databases.prefix.encode()
@@ -248,6 +256,9 @@ class PostgresSession:
                         raise EscapesCopy("a test puts a database's name before a table's")
                 if kind == b"Z":
                     self.status, self.is_busy = body, False
+                    self.has_begun &= (
+                        body != b"I"
+                    )  # Its BEGIN may have been skipped after an error.
             await self.client.send(*messages)
 
     def _renamed(self, kind: bytes, body: bytes) -> bytes:

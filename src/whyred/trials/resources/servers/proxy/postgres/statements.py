@@ -26,11 +26,25 @@ _ESCAPING_CALL = r"\b(?:dblink\w*|pg_\w+_replication_slot|lo_export)\s*\("
 _ESCAPES = re.compile(rf"(?:^|;)[\s*/]*({_ABOUT_THE_SERVER})|({_ESCAPING_CALL})", re.I)
 _CODE = re.compile(r"(?:^|;)\s*(?:do|create\s+(?:or\s+replace\s+)?(?:function|procedure))\b", re.I)
 _ESCAPES_IN_CODE = re.compile(
-    r"\b(?:(?:create|alter|drop)\s+(?:role|user(?!\s+mapping)|group)\s|(?:reassign|drop)\s+owned"
-    r"|(?:alter|on)\s+database\s(?![^;]*current_database)"
-    rf"|pg_terminate_backend|pg_cancel_backend)|{_ESCAPING_CALL}",
+    r"(?:^|[;'$]|\b(?:begin|then|else|loop))\s*("
+    r"(?:create|alter|drop)\s+(?:role|user(?!\s+mapping)|group)\s|(?:reassign|drop)\s+owned"
+    r"|(?:grant|revoke)\s(?![^;]*\bon\s)|alter\s+system|update\s+(?:pg_catalog\.)?pg_database"
+    r"|(?:alter\s|(?:grant|revoke|comment)\s[^;]*?\bon\s)\s*database\s(?![^;]*current_database))"
+    rf"|(\bpg_terminate_backend|\bpg_cancel_backend|{_ESCAPING_CALL})",
     re.I,
 )
+_WRITES_A_TABLE = re.compile(
+    rf"\b(?:update|delete\s+from|insert\s+into)\s+(?:only\s+)?(?:{_NAME}\s*\.\s*)?({_NAME})", re.I
+)
+_OF_THE_SERVER = re.compile(r"pg_(database|authid|auth_members|db_role_setting|tablespace|sh\w+)")
+# Before `WITH (FORCE)`, this was the way to keep sessions out of a database that is to be dropped.
+_UPDATES_ONE_DATABASE = re.compile(
+    r"\s*update\s+(?:pg_catalog\.)?pg_database\s+set\s+dat(?:allowconn|istemplate|connlimit)\s*="
+    r"\s*[\w'-]+\s+where\s+datname\s*=\s*('_*')[\s;]*",
+    re.I,
+)
+_BEGINS = re.compile(r"\s*(?:begin|start\s+transaction)\b", re.I)
+_ENDS = re.compile(r"(?:^|;)[\s*/]*(commit|end|abort|rollback(?!(?:\s+\w+)?\s+to\b))\b", re.I)
 _LISTING = re.compile(
     r"""(?:\bfrom|\bjoin|,)\s*((?:pg_catalog\s*\.\s*)?\b(pg_database|pg_stat_activity))\b(?!\s*\.)
     (\s+(?!(?:where|join|left|right|full|inner|cross|natural|on|using|order|group|having|limit
@@ -71,15 +85,30 @@ class Sql:
         """The words with which it would act on the whole server, if it would."""
         if found := _ESCAPES.search(self.bare):
             return _first_words(found[1] or found[2])
+        for found in _WRITES_A_TABLE.finditer(self.bare):
+            is_shared = _OF_THE_SERVER.fullmatch(table := self._name(found.span(1)))
+            if is_shared and not _UPDATES_ONE_DATABASE.fullmatch(self.bare):
+                return f"a write to {table}"
         has_narrowed_listing = any(each.table == "pg_stat_activity" for each in self.listings())
-        if _ENDS_SESSIONS.search(self.bare) and re.search(r"(?i)\bfrom\b", self.bare):
-            return "" if has_narrowed_listing else "pg_terminate_backend"
+        picks_sessions = _ENDS_SESSIONS.search(self.bare) and re.search(r"(?i)\bfrom\b", self.bare)
+        if picks_sessions and not has_narrowed_listing:
+            return "pg_terminate_backend"
         return escape_in_code(self.text) if _CODE.search(self.bare) else ""
 
     @property
     def leaves_no_trace(self) -> bool:
         """Whether the database in which it runs is sure to stay as it was."""
         return bool(_LEAVES_NO_TRACE.fullmatch(self.bare))
+
+    def effect(self, *, in_transaction: bool) -> tuple[bool, bool]:
+        """Return whether it may commit a change, and whether a transaction is then surely open."""
+        is_inside = in_transaction or bool(_BEGINS.match(self.bare))
+        if not (ending := _ENDS.search(self.bare)):
+            return not (is_inside or self.leaves_no_trace), is_inside
+        is_all = not self.bare[: ending.start()].strip() and not self.bare[ending.end() :].strip(
+            "; "
+        )
+        return not (is_all and ending[1].lower() in ("rollback", "abort")), False
 
     @property
     def custom_settings(self) -> list[str]:
@@ -94,6 +123,10 @@ class Sql:
             if found[3] and self._name(found.span(3)) not in (*SYSTEM_TEMPLATES, "default"):
                 spans.append(found.span(3))
         return {span: self._name(span) for span in spans}
+
+    def updated_database(self) -> dict[Span, str]:
+        found = _UPDATES_ONE_DATABASE.fullmatch(self.bare)
+        return {found.span(1): self._name(found.span(1))} if found else {}
 
     def listings(self) -> Iterator[Listing]:
         for found in _LISTING.finditer(self.bare):
@@ -121,7 +154,8 @@ class Sql:
 
 def escape_in_code(code: str) -> str:
     """A function can build a statement from text, so here all of the text counts."""
-    return _first_words(found[0]) if (found := _ESCAPES_IN_CODE.search(code)) else ""
+    found = _ESCAPES_IN_CODE.search(re.sub(r"(?m)^\s*--.*", "", code))
+    return _first_words(found[1] or found[2]) if found else ""
 
 
 def words_of(text: str) -> set[str]:

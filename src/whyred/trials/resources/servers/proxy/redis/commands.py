@@ -65,3 +65,10 @@ def number_places(name: bytes, command: Command) -> tuple[int, ...]:
 
 def escape_in_script(script: bytes) -> str:
     return found[1].decode().upper() if (found := _IN_A_SCRIPT.search(script)) else ""
+
+
+def computes_keys(script: bytes) -> bool:
+    calls = re.findall(rb"call\s*\(", script)
+    return len(calls) > len(
+        re.findall(rb"""call\s*\(\s*["']\w+["']\s*,\s*KEYS\[\d+]\s*[,)]""", script)
+    )

@@ -1,9 +1,12 @@
 """One trial's Redis databases. Each number that it uses stands for a borrowed one."""
 
 import asyncio
+import hashlib
 import os
+import re
 from typing import Any
 
+from whyred.core.secrets.shapes import MASK
 from whyred.trials.model.data import Stored
 from whyred.trials.resources.servers.proxy.model import CannotCopy, Statement, View
 from whyred.trials.resources.servers.proxy.redis.commands import LIST_KEYS
@@ -32,7 +35,10 @@ class RedisDatabases:
     async def slot(self, number: int) -> Slot:
         if number not in self.slots:
             with self.view.waiting():
-                await asyncio.shield(self._copy(number))
+                try:
+                    await asyncio.shield(self._copy(number))
+                except (EOFError, OSError):
+                    raise CannotCopy("it has closed our connection") from None
         return self.slots[number]
 
     async def check_before_flush(self, slot: Slot) -> None:
@@ -49,13 +55,14 @@ class RedisDatabases:
         return list(map(str, self.slots))
 
     async def query(self, name: str, request: Any, *, at_start: bool) -> Any:
-        """Run those commands, which each name one key. Without any, return each key's dump."""
+        """Run those commands, which each name one key. Without any, return each key and dump."""
         number = int(name)
-        if at_start:
-            return {key: value for key, (_, value) in (await self._start_of(number)).items()}
         slot = await self.slot(number)
         if request is None:
-            return {key: v for key, (_, v) in (await self.server.read(slot.connection)).items()}
+            found = await (
+                self._start_of(number) if at_start else self.server.read(slot.connection)
+            )
+            return {_label(number, key): (key, dump) for key, (_, dump) in found.items()}
         slot.add(command[1] for command in request)
         try:
             return await slot.connection.call_all(request)
@@ -110,6 +117,15 @@ class RedisDatabases:
         return contents
 
 
+def shown_key(key: bytes) -> str:
+    """A part that looks random may be a session's secret. A tag keeps such keys apart."""
+
+    def masked(part: re.Match[str]) -> str:
+        tag = hashlib.sha256(part[0].encode()).hexdigest()[:4]
+        return f"{MASK}~{tag}" if re.search(r"\d", part[0]) else part[0]
+
+    return re.sub(r"[A-Za-z\d+/=-]{16,}", masked, key.decode(errors="backslashreplace"))
+
+
 def _label(number: int, key: bytes) -> str:
-    """The same as in `probe/state/databases/redis.py`."""
-    return f"redis {key.decode(errors='backslashreplace')}" + (f" (db {number})" if number else "")
+    return f"redis {shown_key(key)}" + (f" (db {number})" if number else "")

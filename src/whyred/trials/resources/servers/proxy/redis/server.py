@@ -16,6 +16,7 @@ from whyred.trials.resources.servers.proxy.redis.wire import Command, Connection
 
 MOST_KEYS, MOST_BYTES = 100_000, 64 << 20  # Of one database, as each trial's copy is written anew
 MOST_NUMBERS, BATCH = 2**31 - 1, 1000
+ADOPT_AFTER, PING_EVERY = 0.05, 0.5  # Seconds
 HEADROOM = 64 << 20  # Bytes below `maxmemory`, at which the server would evict the user's keys
 
 Contents = dict[bytes, tuple[bytes, bytes]]  # By key, its time to live and what DUMP gives
@@ -28,12 +29,25 @@ class Slot:
         """The connection stays open, by which other runs know that the number is taken."""
         self.number, self.connection, self.entry = number, connection, entry
         self.own = entry.lines()  # Digests of the keys that we or our trial have named
-        self.ran_a_script = False  # It can make keys that no command names.
+        self.ran_a_script = False  # One that makes keys which no command names
+        self.adopting: asyncio.Task[None] | None = None
 
     def add(self, keys: Iterable[bytes]) -> None:
         if new := set(map(_digest, keys)) - self.own:
             self.own |= new
             self.entry.add(new)
+
+    def adopt_new_keys(self) -> None:
+        """Note in the ledger what a script makes, once it has run."""
+
+        async def adopt() -> None:
+            await asyncio.sleep(ADOPT_AFTER)
+            self.adopting = None
+            keys = await self.connection.keys(sys.maxsize)
+            if not self.connection.writer.is_closing():
+                self.add(keys)
+
+        self.ran_a_script, self.adopting = True, self.adopting or asyncio.create_task(adopt())
 
     async def fill(self, contents: Contents) -> None:
         self.add(contents)
@@ -52,6 +66,8 @@ class Slot:
             await self.connection.call(b"DEL", *own[at : at + BATCH])
 
     async def give_up(self) -> None:
+        if self.adopting:
+            self.adopting.cancel()
         try:
             await self.empty()
             self.entry.remove()
@@ -67,7 +83,10 @@ class RedisServer:
         self.slots: set[Slot] = set()
         self.asked_for: set[int] = {0}  # By the tests, which may be running elsewhere too
         self.places: dict[bytes, KeyPlaces | None] = {}
-        self.scripts: set[bytes] = set()  # The hashes of those that we have read
+        self.scripts: dict[
+            bytes, bool
+        ] = {}  # By hash, whether each that we have read computes keys
+        self.pinging: asyncio.Task[None] | None = None
         self.choosing = asyncio.Lock()
 
     @classmethod
@@ -88,6 +107,7 @@ class RedisServer:
         if (mode := facts.get("redis_mode", "standalone")) != "standalone":
             raise CannotCopy(f"it is a Redis {mode}")
         self.size = await self._count_numbers()
+        self.pinging = asyncio.create_task(self._keep_alive())
 
     async def remove_left(self, ledger: Ledger) -> None:
         for entry in ledger.take_left(self.address):
@@ -162,11 +182,20 @@ class RedisServer:
         self.slots.discard(slot)
 
     async def close(self) -> None:
+        if self.pinging:
+            self.pinging.cancel()
         try:
             for slot in list(self.slots):
                 await self.give_up(slot)
         finally:
             self.connection.writer.close()
+
+    async def _keep_alive(self) -> None:
+        """The server may close a connection that is idle."""
+        while True:
+            await asyncio.sleep(PING_EVERY)
+            connections = (self.connection, *(slot.connection for slot in self.slots))
+            await asyncio.gather(*(c.call(b"PING") for c in connections), return_exceptions=True)
 
     async def _take(self, number: int) -> Slot | None:
         connection = await self.open(number)

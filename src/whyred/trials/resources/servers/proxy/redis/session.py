@@ -16,11 +16,11 @@ from whyred.trials.resources.servers.proxy.model import (
     until_either_ends,
 )
 from whyred.trials.resources.servers.proxy.redis import commands, wire
-from whyred.trials.resources.servers.proxy.redis.databases import RedisDatabases
+from whyred.trials.resources.servers.proxy.redis.databases import RedisDatabases, shown_key
 from whyred.trials.resources.servers.proxy.redis.server import RedisServer
 from whyred.trials.resources.servers.proxy.redis.wire import Command, Connection, RedisError
 
-OPENING = (b"AUTH", b"HELLO")
+OPENING = (b"AUTH", b"HELLO", b"CLIENT SETNAME", b"CLIENT SETINFO", b"CLIENT MAINT_NOTIFICATIONS")
 UNKNOWN_SCRIPT = b"0" * 40
 
 FindServer = Callable[[Address, Command], Awaitable[RedisServer]]
@@ -68,7 +68,7 @@ class RedisSession:
     async def _open(self, command: Command, writer: asyncio.StreamWriter) -> bool:
         """Answer a command of the login, or else move the connection to a copy and return True."""
         name = commands.name_of(command) if command else b""
-        if name in OPENING or (name.startswith(b"CLIENT SET") and name in commands.HARMLESS):
+        if name in OPENING:
             self.upstream.writer.write(wire.encoded(command))
             reply = await wire.read_reply(self.upstream.reader, raw := bytearray())
             self.opening += [] if isinstance(reply, RedisError) else [command]
@@ -99,8 +99,11 @@ class RedisSession:
         databases, name = self.databases, commands.name_of(command)
         slot, keys = await databases.slot(self.number), await self._keys(name, command)
         slot.add(keys)
-        shown = " ".join(word.decode(errors="backslashreplace") for word in (name, *keys[:3]))
         places = databases.server.places.get(name)
+        are_keys = places and not places.vary  # Else some may be values, and secret.
+        shown = " ".join(
+            [name.decode(errors="replace"), *map(shown_key, keys[: 3 if are_keys else 0])]
+        )
         may_write = name.startswith(b"FLUSH") or bool(places and not places.only_reads)
         database = databases.server.identity, str(self.number)
         self.view.note(Statement(database, shown, tuple(keys), may_write))
@@ -117,8 +120,8 @@ class RedisSession:
                 await databases.flush_others(slot)
             command[0] = b"FLUSHDB"
         elif name in (*commands.SCRIPTS, *commands.SCRIPTS_BY_HASH, b"SCRIPT LOAD") and command[2:]:
-            self._check_script(name, command)
-            slot.ran_a_script |= name != b"SCRIPT LOAD"
+            if self._check_script(name, command) and name != b"SCRIPT LOAD":
+                slot.adopt_new_keys()
         elif name in (b"MULTI", b"WATCH", b"EXEC", b"DISCARD", b"UNWATCH"):
             self.is_repeatable = name not in (b"MULTI", b"WATCH")
         return command
@@ -154,16 +157,18 @@ class RedisSession:
         command[commands.CHANNELS[name]] = [self.databases.channel_prefix + c for c in channels]
         self.is_repeatable &= b"SUBSCRIBE" not in name
 
-    def _check_script(self, name: bytes, command: list[bytes]) -> None:
+    def _check_script(self, name: bytes, command: list[bytes]) -> bool:
+        """Return whether it may make keys that the command does not name."""
         known = self.databases.server.scripts
         if name in commands.SCRIPTS_BY_HASH:
             if command[1].lower() not in known:  # The client then sends the script, which we read.
                 command[1] = UNKNOWN_SCRIPT
-            return
+            return known.get(command[1].lower(), False)
         script = command[2 if name == b"SCRIPT LOAD" else 1]
         if words := commands.escape_in_script(script):
             raise EscapesCopy(f"a test's script sends it {words}, which acts beyond one database")
-        known.add(hashlib.sha1(script).hexdigest().encode())
+        digest = hashlib.sha1(script).hexdigest().encode()
+        return known.setdefault(digest, commands.computes_keys(script))
 
     async def _pass_replies(self, writer: asyncio.StreamWriter) -> None:
         prefix = self.databases.channel_prefix

@@ -94,4 +94,5 @@ class Connection:
     async def _exchange(self, commands: Sequence[Command]) -> list[Any]:
         async with self.turn:
             self.writer.write(b"".join(map(encoded, commands)))
+            await self.writer.drain()
             return [await read_reply(self.reader) for _ in commands]
