@@ -153,3 +153,15 @@ def test_under_pytest_a_dotted_name_works_and_a_subtest_keeps_its_exception(proj
     assert answer["culprits"] == ["tests/test_b.py::Tests::test_it"]
     failure = answer["failure"]
     assert (failure["exception"], failure["raised_at"]) == ("IndexError", "tests/test_z.py:7")
+
+
+def test_every_class_fails_if_its_modules_set_up_does(project):
+    top = """
+def setUpModule():
+    assert not state.seen
+class First(unittest.TestCase):
+    def test_it(self): pass
+"""
+    plant(project, victim=module(top=top))
+    answer = project.diagnose("--quick", test=VICTIM)
+    assert (answer["culprits"], answer["notes"]) == ([CULPRIT], [])

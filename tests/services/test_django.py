@@ -1,5 +1,6 @@
 """Django makes and drops databases by name, under pytest and under `manage.py test`."""
 
+import json
 import re
 
 import pytest
@@ -27,6 +28,14 @@ SEQUENCE = """
     class FirstId(TestCase):
         def test_it(self):
             self.assertEqual(Product.objects.create(name="b").pk, 1)
+"""
+MIGRATION = """
+    from django.db import migrations, models
+    def run(apps, _):
+        {body}
+    class Migration(migrations.Migration):
+        fields = [("id", models.AutoField(primary_key=True)), ("name", models.TextField())]
+        operations = [migrations.CreateModel("Product", fields), migrations.RunPython(run)]
 """
 SQLITE = {"ENGINE": "django.db.backends.sqlite3", "NAME": "db.sqlite3"}
 pytestmark = pytest.mark.postgres  # Also where only the clients' environment is needed
@@ -85,14 +94,7 @@ def test_forks_share_one_migration(project, shop, witness, runner):
     del project.environment["PYTEST_DISABLE_PLUGIN_AUTOLOAD"]
     project.environment["DJANGO_SETTINGS_MODULE"] = "settings"
     start_project(project, shop, manage=MANAGE, test_shop=SEQUENCE)
-    migration = f"""
-        from django.db import migrations, models
-        def tell(*_):
-            {witness.say("1")}
-        class Migration(migrations.Migration):
-            fields = [("id", models.AutoField(primary_key=True)), ("name", models.TextField())]
-            operations = [migrations.CreateModel("Product", fields), migrations.RunPython(tell)]
-    """
+    migration = MIGRATION.format(body=witness.say("1"))
     # Unlike `sendto`, this does not count as using a socket, after which no process may pause.
     migration = re.sub(r"sendto\((.*?), ", r"sendmsg([\1], [], 0, ", migration)
     project.write({"shop/migrations/__init__.py": "", "shop/migrations/0001_start.py": migration})
@@ -200,3 +202,23 @@ def test_a_collision_between_djangos_workers(project, clients):
     start_project(project, manage=MANAGE, test_shop=tests)
     answer = project.diagnose("--", "--parallel", "2", test="test_shop.B.test_it")
     assert (answer["cause"], answer["culprits"]) == ("collision", ["test_shop.A.test_it"])
+
+
+def test_a_hunt_tries_no_order_that_django_never_runs(project, clients):
+    tests = """
+        from django.test import TestCase, TransactionTestCase
+        from shop.models import Product
+
+        class Flushes(TransactionTestCase):
+            def test_it(self):
+                pass
+
+        class Seeded(TestCase):
+            def test_it(self):
+                assert Product.objects.count() == 1
+    """
+    migration = MIGRATION.format(body="apps.get_model('shop', 'Product').objects.create()")
+    start_project(project, manage=MANAGE, test_shop=tests)
+    project.write({"shop/migrations/__init__.py": "", "shop/migrations/0001_start.py": migration})
+    answer = json.loads(project.whyred("hunt", "--json", "--budget", "10s").stdout)
+    assert (answer["tests"], answer["findings"], answer["leads"]) == (2, [], [])

@@ -228,6 +228,7 @@ with psycopg.connect({shop.address.format("postgres")!r}, autocommit=True) as ad
     sessions = "pg_stat_activity WHERE datname = %s"
     admin.execute("SELECT pg_terminate_backend(pid) FROM " + sessions, ["{name}"])
     admin.execute('CREATE DATABASE "Other" TEMPLATE {name}')
+    admin.execute("UPDATE pg_database SET datallowconn = false WHERE datname = '{name}'")
     admin.execute("DROP DATABASE {name} WITH (FORCE)")
     names = {{name for name, in admin.execute("SELECT d.datname FROM pg_database d")}}
     assert "Other" in names and "{name}" not in names and "whyred" not in str(names)
@@ -235,13 +236,22 @@ with psycopg.connect({shop.address.format("postgres")!r}, autocommit=True) as ad
 with psycopg.connect(os.environ["DATABASE_URL"]) as db:
     assert db.execute("SELECT current_database()").fetchone() == ("{name}",)
     db.execute("DELETE FROM notes")
+    subprocess.check_output(["pg_dump", "-Fc", os.environ["DATABASE_URL"]])
 """
     victim = "assert psycopg.connect(os.environ['DATABASE_URL']).execute('TABLE notes').rowcount"
-    write_pair(project, culprit, victim, "", "import psycopg")
+    write_pair(project, culprit, victim, "", "import psycopg, subprocess")
     with psycopg.connect(shop.url) as editor:
         answer = diagnose_unharmed(project, shop, QUICK)
         assert editor.execute("SELECT 1").fetchone() == (1,)
     assert (answer["culprits"], answer["notes"]) == ([CULPRIT], [])
+
+
+def test_a_copy_has_its_originals_grants(project, shop):
+    shop.admin(f"GRANT CREATE ON DATABASE {shop.name} TO pg_monitor")
+    write_pair(
+        project, ADD, f'db.execute("SET ROLE pg_monitor; CREATE SCHEMA a; RESET ROLE")\n{IS_EMPTY}'
+    )
+    assert diagnose_unharmed(project, shop, QUICK)["culprits"] == [CULPRIT]
 
 
 class TestDirtyAlready:
@@ -292,7 +302,8 @@ def tidy(db):
         victim = IS_EMPTY.replace("(0,)", "(1,)")
         write_pair(project, "orders.add(db)", victim, imports="import orders")
         lines = added_lines(diagnose_unharmed(project, shop, "--fix"))
-        assert """db.execute("DELETE FROM orders WHERE name = 'a'")""" in lines
+        newest = "id = (SELECT max(id) FROM orders WHERE name = 'a' AND paid = false)"
+        assert f'db.execute("DELETE FROM orders WHERE {newest}")' in lines
 
     def test_a_sequence_goes_back_only_as_far_as_its_table(self, project, shop):
         write_pair(project, *LEAKS["orders_id_seq"])

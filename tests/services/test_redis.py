@@ -25,6 +25,7 @@ def test_pipelines_scripts_channels_and_flushes_stay_in_the_copy(project, redis)
     redis("config", "set", "requirepass", "hunter2-xyz")
     redis.login = ["-a", "hunter2-xyz"]
     project.environment["REDIS_URL"] = f"redis://:hunter2-xyz@localhost:{redis.port}/3?protocol=3"
+    redis("debug", "populate", "100001")  # Too many to copy, but the tests use another number.
     for number in (3, 14):
         redis("set", "mine", "kept", db=number)
     culprit = """
@@ -35,7 +36,7 @@ listener.subscribe("news")
 assert listener.get_message(timeout=30)["channel"] == b"news"
 assert cache.publish("news", "hello") == 1
 assert listener.get_message(timeout=30)["data"] == b"hello"
-assert cache.move("n1", 0) and cache.flushall()
+assert cache.move("n1", 1) and cache.flushall()
 assert cache.pipeline().set("a", 1).flushdb().set("b", 2).keys().execute()[-1] == [b"b"]
 """
     write_pair(project, culprit, "assert cache.get('mine')", "", CACHE)
@@ -49,12 +50,16 @@ assert cache.pipeline().set("a", 1).flushdb().set("b", 2).keys().execute()[-1] =
     ]
 
 
-def test_a_key_that_is_there_already(project, redis):
-    redis("set", "rate:eu", "21")
-    write_pair(project, SET, IS_UNSET, "", CACHE)
+def test_a_key_that_is_there_already_and_whose_name_is_a_secret(project, redis):
+    redis("config", "set", "timeout", "1")  # It closes idle connections.
+    redis("set", key := "session:9dd4e461268c8034f5c8564e155c67a6", "21")
+    (project.path / "key").write_text(key)
+    culprit, victim = "cache.set(open('key').read(), 1)", "assert cache.dbsize() == 1"
+    write_pair(project, culprit, victim, "", CACHE)
     answer = diagnose_unharmed(project, redis)
-    assert (answer["culprits"], answer["state"][0]["name"]) == ([CULPRIT], "redis rate:eu")
-    assert any("redis rate:eu: present" in note for note in answer["notes"])
+    assert answer["culprits"] == [CULPRIT] and "9dd4e461" not in str(answer)
+    assert answer["state"][0]["name"].startswith("redis session:***~")
+    assert any("present" in note for note in answer["notes"])
 
 
 def test_trials_take_turns_when_few_numbers_are_free(project, redis):

@@ -15,6 +15,7 @@ BRIEF, BRIEF_IF_QUICK = 1.0, 0.25  # Seconds within which an order is simply run
 FASTEST_TEST = 0.001  # Seconds, with pytest's own work
 RANKED_GROUPS = (1, 3, 12, 48)
 MOST_STEPS, SHORTEST_STEP = 64, 20  # Of a long order, and in tests
+STEP_WITH_COPIES = 60  # Each step may cost a copy of a database.
 ALL_OTHERS = "after all other tests"
 LIKELIEST, MOST_SINGLES, SHUFFLES, REPEATS = 8, 400, 30, 30
 
@@ -31,7 +32,8 @@ def within(
 ) -> Found | None:
     """Find something if the whole order hits, mostly without running all of it."""
     case, executor = search.case, search.case.executor
-    steps = split(order, max(1, min(MOST_STEPS, len(order) // SHORTEST_STEP)))
+    shortest = STEP_WITH_COPIES if executor.servers.uses_copies else SHORTEST_STEP
+    steps = split(order, max(1, min(MOST_STEPS, len(order) // shortest)))
     steps = [tuple(test for test in step if test not in without) for step in steps]
     if not (order := tuple(test for step in steps for test in step)):
         return None

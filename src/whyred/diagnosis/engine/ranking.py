@@ -8,7 +8,7 @@ from math import inf, log
 
 from whyred.core.ids import Order, file_of, function_of
 from whyred.trials.model.records import Footprint
-from whyred.trials.model.state import Change
+from whyred.trials.model.state import DATA_KINDS, Change
 from whyred.trials.model.suite import Mentions
 
 Names = tuple[str, ...]
@@ -111,6 +111,8 @@ def rank_changes(changes: tuple[Change, ...], footprint: Footprint) -> list[tupl
         words = re.findall(r"\w+", change.name.removeprefix(change.root) or change.name)
         used = [(w in footprint.names) + (w in footprint.library_names) / 2 for w in words]
         replaced = change.kind in ("item", "attribute") and not change.was_absent
+        if change.kind in (*DATA_KINDS, "cached"):  # A test rarely leaves data that nothing reads.
+            return 3 + sum(used)
         return sum(used) / max(len(used), 1) + sum(used[-1:]) + replaced / 2 - len(words) / 50
 
     ranked = sorted(changes, key=score, reverse=True)

@@ -35,6 +35,10 @@ def test_the_databases_that_a_statement_names(text, names):
         ("SELECT * FROM dblink('dbname=shop', 'x') t", "dblink"),
         ("DO $$ BEGIN EXECUTE 'DROP USER a'; END $$", "DROP USER"),
         ("DO $$ BEGIN EXECUTE 'ALTER DATABASE shop SET a = 1'; END $$", "ALTER DATABASE"),
+        ("DO $$ BEGIN GRANT admins TO app; END $$", "GRANT"),
+        ("DELETE FROM pg_catalog.pg_auth_members", "a write to pg_auth_members"),
+        ('UPDATE "pg_database" SET datallowconn = false', "a write to pg_database"),
+        ("DO $$ BEGIN\n-- create user row\nRAISE 'cannot create user %', 1; END $$", ""),
         ("GRANT SELECT ON orders TO app", ""),
         ("COPY orders TO STDOUT", ""),
         ("INSERT INTO log VALUES ('; create user bob')", ""),
@@ -64,3 +68,20 @@ def test_statements_that_act_on_the_whole_server(text, words):
 )
 def test_only_a_copy_that_is_sure_to_be_unchanged_is_used_again(text, is_harmless):
     assert Sql(text).leaves_no_trace == is_harmless
+
+
+@pytest.mark.parametrize(
+    ("text", "was_open", "may_commit", "is_open"),
+    [
+        ("BEGIN", False, False, True),
+        ("DELETE FROM a", True, False, True),
+        ("DELETE FROM a", False, True, False),
+        ("ROLLBACK TO SAVEPOINT s", True, False, True),
+        ("ROLLBACK", True, False, False),
+        ("ROLLBACK; DELETE FROM a", True, True, False),
+        ("BEGIN; DELETE FROM a; END", False, True, False),
+        ("SELECT CASE WHEN a THEN 1 END, 'commit'", True, False, True),
+    ],
+)
+def test_which_statements_may_commit(text, was_open, may_commit, is_open):
+    assert Sql(text).effect(in_transaction=was_open) == (may_commit, is_open)
