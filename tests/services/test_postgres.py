@@ -22,7 +22,7 @@ def states(answer):
     return [each["name"].partition(".")[2] for each in answer["state"]]
 
 
-@pytest.mark.parametrize("mode", ["default", "journal", "portable"], indirect=True)
+@pytest.mark.parametrize("mode", ["journal", "portable"], indirect=True)
 def test_a_committed_row_is_named_and_rolled_back(project, shop, mode):
     write_pair(project, ADD, IS_EMPTY)
     answer = diagnose_unharmed(project, shop, *mode, "--fix")

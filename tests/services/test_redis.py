@@ -11,7 +11,7 @@ CACHE = "import redis\ncache = redis.from_url(os.environ['REDIS_URL'])"
 SET, IS_UNSET = "cache.set('rate:eu', 21)", "assert not cache.get('rate:eu')"
 
 
-@pytest.mark.parametrize("mode", ["default", "journal", "portable"], indirect=True)
+@pytest.mark.parametrize("mode", ["default", "audit"], indirect=True)
 def test_a_leaked_key_is_named_and_deleted(project, redis, mode):
     write_pair(project, f"{SET}\ncache.incr('imports')\ncache.get('rate:eu')", IS_UNSET, "", CACHE)
     answer = diagnose_unharmed(project, redis, *mode, "--fix")

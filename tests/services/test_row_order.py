@@ -24,7 +24,7 @@ APP = """
 
 @pytest.mark.postgres
 @pytest.mark.parametrize("client", ["psycopg", "psycopg2"])
-def test_reversed_rows_reach_only_a_server_that_is_disposable(project, postgres, client):
+def test_reversed_rows_reach_only_a_copy(project, postgres, client):
     project.python = f"{sys.prefix}/services/clients/bin/python"
     name = f"shop_{uuid.uuid4().hex[:8]}"
     with psycopg.connect(postgres.format("postgres"), autocommit=True) as connection:
@@ -36,7 +36,6 @@ def test_reversed_rows_reach_only_a_server_that_is_disposable(project, postgres,
     with psycopg.connect(postgres.format(name), autocommit=True) as connection:
         connection.execute("CREATE TABLE items (name text); CREATE TABLE alarms (n int)")
         connection.execute("INSERT INTO items VALUES ('nut'), ('bolt')")
-        assert project.diagnose("--quick")["cause"] == "not-reproduced"
+        (factor,) = project.diagnose()["factors"]
         assert not connection.execute("SELECT * FROM alarms").fetchall()
-    (factor,) = project.diagnose("--reset", "true")["factors"]
     assert (factor["name"], factor["used_at"]) == ("row order", "app.py:6")

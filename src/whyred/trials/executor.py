@@ -265,7 +265,8 @@ class TrialExecutor:
         before = runner.start, runner.stepped_down, self.progress, self._saved
         if not saves:  # The diagnosis must not make us forget the saved trials.
             self._saved = None
-        self.progress = lambda text: before[2](f"{subject}: {text}")
+        name = self.configuration.spelled(subject) if "::" in subject else subject
+        self.progress = lambda text: before[2](f"{name}: {text}")
         try:
             with self.budget.limited_to(seconds):
                 yield

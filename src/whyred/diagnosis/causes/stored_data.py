@@ -19,6 +19,7 @@ from whyred.trials.model.trial import Failure, Trial
 
 WITHOUT = "alone, without some stored data"
 MOST_SHOWN, MOST_COLUMNS, LONGEST_VALUE, MOST_SINGLES = 3, 6, 40, 40
+MOST_ALTERNATIVES = 3
 
 Removals = tuple[Removal, ...]
 
@@ -45,16 +46,27 @@ class _DataSearch:
         self.case = case
         self.stored: dict[str, Stored] = {}
         self.outcomes: dict[Removals, bool] = {}  # Whether it passes
+        self.alternatives: list[str] = []  # The names of each set of data whose removal cures it
         self.claim: Callable[[], Claim] | None = None  # Proves it of the data itself
 
     def run(self) -> Claim | None:
         case, failure = self.case, self.case.failure
         listed = case.run("noting the data that it finds", Trial((case.victim,), lists_data=True))
         self.stored = {each.name: each for each in listed.stored}
-        if not (failure and (found := self._first(case.allowance.in_time(self._guesses())))):
-            return None
-        removals = self._fewest_rows(shrink(found, self._first))
-        factors = tuple(_factor(self.stored[each.name], each) for each in removals)
+        guesses, tried = case.allowance.in_time(self._guesses()), set[str]()
+        # A test that counts rows or keys passes without any one of them, and a test writes only some.
+        for _ in range(MOST_ALTERNATIVES):
+            if not (failure and (found := self._first(guesses))):
+                return None
+            removals = self._fewest_rows(shrink(found, self._first))
+            if blamed := self._follow(removals, failure):
+                return blamed
+            tried.update(each.name for each in removals)
+            guesses = case.allowance.in_time((Removal(n),) for n in self.stored if n not in tried)
+        return None
+
+    def _follow(self, removals: Removals, failure: Failure) -> Claim | None:
+        case, factors = self.case, tuple(_factor(self.stored[each.name], each) for each in removals)
         names = " and ".join(factor.name for factor in factors)
         case.suspect(failure, (), f"It passed without some of what {names} held already.")
         if blamed := _find_writer(case, removals, failure):
@@ -63,9 +75,9 @@ class _DataSearch:
                 f"Your database holds such data already, so it also fails alone until you remove "
                 f"that ({held}). We left it out of the trials' copies."
             )
-            return blamed
-        self.claim = partial(self._prove, removals, failure, factors)
-        return None
+        self.claim = self.claim or partial(self._prove, removals, failure, factors)
+        self.alternatives.append(names)
+        return blamed
 
     def _guesses(self) -> Iterator[Removals]:
         """The tests may need other rows of the same table, so later guesses keep the older ones."""
@@ -122,6 +134,8 @@ class _DataSearch:
             f"{without.hits} of {without.runs}. No test that we tried leaves such data. "
             "Confirmed in fresh processes."
         )
+        if others := self.alternatives[1:]:
+            case.note(f"It also passes without {' or '.join(others)} instead.")
         verdict = Verdict(CAUSE.name, failure, proof=proof, factors=factors, passing=green)
         return Claim(verdict, alone_trial(case))
 

@@ -51,7 +51,9 @@ def recorded_pass(
     if executor.width > 1 and not executor.runner.takes_turns:
         # The default order must reach a server first, or a test may never be seen to pass.
         wait([first.future, beside[0].future], return_when=FIRST_COMPLETED)
-        beside.append(executor.submit(replace(plain, order=tests[::-1])))
+        beside.append(
+            executor.submit(replace(plain, order=executor.suite.sorted_by_stage(tests[::-1])))
+        )
     traits = _record(executor, observations, first)
     wait([each.future for each in beside], timeout=0.5)
     for pending in beside:
