@@ -37,6 +37,7 @@ benchmark: .venv/installed
 	$(BIN)/python benchmarks/splitting.py
 	$(BIN)/python benchmarks/hunting.py
 	$(BIN)/python benchmarks/hunting_packages.py
+	$(BIN)/python benchmarks/hunting_databases.py $(DATABASE_URL)
 	$(BIN)/python benchmarks/cluster.py
 	$(BIN)/python benchmarks/history.py
 	$(BIN)/python benchmarks/running.py

@@ -54,7 +54,7 @@ class _DataSearch:
         listed = case.run("noting the data that it finds", Trial((case.victim,), lists_data=True))
         self.stored = {each.name: each for each in listed.stored}
         guesses, tried = case.allowance.in_time(self._guesses()), set[str]()
-        # A test that counts rows or keys passes without any one of them, and a test writes only some.
+        # A test that counts rows passes without any one of them, but only some have a writer.
         for _ in range(MOST_ALTERNATIVES):
             if not (failure and (found := self._first(guesses))):
                 return None
