@@ -29,7 +29,8 @@ from whyred.diagnosis.hunt.baseline import read_baseline, write_baseline
 from whyred.forge.ledger import RECORD_TYPES
 from whyred.reports.recordings import read_recording
 from whyred.trials.model.conditions import Ballast, Clock, Conditions, Delay, Line, Overlap, Timing
-from whyred.trials.replays import Replay, read_replay
+from whyred.trials.model.replay import Replay
+from whyred.trials.replays import read_replay
 
 FIXTURES = Path(__file__).with_name("c7f9c61")
 CULPRIT, VICTIM = "test_cart.py::test_add", "test_cart.py::test_empty"

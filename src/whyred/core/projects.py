@@ -23,9 +23,12 @@ def projects_with(test: str, project: Path) -> list[Path]:
 def cd_prefix(test: str, project: Path, start: Path) -> str:
     """Return the `cd` that a command about this test needs before it, if it is typed in `start`."""
     projects = projects_with(test, project)
-    if not projects or projects[0] == start:
+    return cd_to(os.path.relpath(projects[0], start)) if projects else ""
+
+
+def cd_to(path: str) -> str:
+    if path == os.curdir:
         return ""
-    path = os.path.relpath(projects[0], start)
     return f"cd {shlex.quote(f'./{path}' if path.startswith('-') else path)} && "
 
 

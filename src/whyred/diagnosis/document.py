@@ -4,10 +4,12 @@ The fields' names and order are a documented format. Documents also come from fi
 other versions, so nearly every key may be missing and unknown keys are ignored.
 """
 
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
+
+from whyred.trials.model.replay import PortableReplay
 
 
 class FailureEntry(Struct, frozen=True):
@@ -109,6 +111,11 @@ class FindingEntry(Struct, frozen=True, kw_only=True):
     culprits: tuple[str, ...]
     failure: FailureEntry | None = None
     replay: str
+    portable_replay: PortableReplay | None = None
+
+    @property
+    def replay_anywhere(self) -> str:
+        return self.portable_replay.command if self.portable_replay else self.replay
 
 
 class DifferenceEntry(Struct, frozen=True):
@@ -142,6 +149,8 @@ class DiagnosisDocument(Struct, frozen=True, kw_only=True):
     endings: tuple[EndingEntry, ...] = ()
     profile: dict[str, Any] | None = None  # As `whyred profile TEST --json` gives it
     replay: str | None = None
+    portable_replay: PortableReplay | None = None
+    replayed: Literal["passed", "failed"] | None = None  # On a later commit, by `investigate`
     fix: FixEntry | None = None
     other_findings: tuple[FindingEntry, ...] = ()
     next: str | None = None
@@ -151,6 +160,11 @@ class DiagnosisDocument(Struct, frozen=True, kw_only=True):
     trials: int = 0
     saved_trials: int = 0
     seconds: float = 0
+
+    @property
+    def replay_anywhere(self) -> str:
+        """The command to show to somebody who has another clone."""
+        return self.portable_replay.command if self.portable_replay else self.replay or ""
 
     @property
     def root(self) -> tuple[str, ...]:

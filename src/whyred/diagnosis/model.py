@@ -14,6 +14,7 @@ from whyred.trials.budget import Budget
 from whyred.trials.model.conditions import Consumable, Line
 from whyred.trials.model.costs import TestCosts
 from whyred.trials.model.processes import Descendant, Ending
+from whyred.trials.model.replay import PortableReplay
 from whyred.trials.model.state import Change, Leak
 from whyred.trials.model.trial import Failure, Trial
 from whyred.trials.resources.servers.drift import ServerChanged
@@ -61,6 +62,7 @@ class Finding(Struct, frozen=True):
     culprits: Order
     failure: Failure
     replay: str
+    portable_replay: PortableReplay | None = None
 
 
 class Factor(Struct, frozen=True):
@@ -111,6 +113,7 @@ class Verdict(Struct, frozen=True):
     proof: str = ""  # The experiments, or the best lead, in words
     advice: str = ""  # Where the cause's usual advice does not fit
     replay: str | None = None
+    portable_replay: PortableReplay | None = None
     leaks: tuple[Leak, ...] = ()
     suspects: tuple[Change, ...] = ()  # When no leak could be proved
     fix: Fix | None = None
@@ -123,6 +126,10 @@ class Verdict(Struct, frozen=True):
     processes: tuple[Descendant, ...] = ()
     endings: tuple[Ending, ...] = ()
     confirmed: bool = False  # Only the engine sets this.
+
+    @property
+    def replay_anywhere(self) -> str:
+        return self.portable_replay.command if self.portable_replay else self.replay or ""
 
     @property
     def other_culprits(self) -> tuple[Order, ...]:

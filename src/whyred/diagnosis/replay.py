@@ -13,17 +13,19 @@ from whyred.diagnosis.spelling import as_the_runner_spells
 from whyred.reports.model import Shuffle
 from whyred.trials.budget import Budget
 from whyred.trials.executor import Progress, TrialExecutor
+from whyred.trials.model.replay import Replay
 from whyred.trials.model.suite import Setup
 from whyred.trials.model.trial import Outcome, Trial
-from whyred.trials.replays import Replay, read_replay
+from whyred.trials.replays import parse_replay, read_replay
 
 
 def replay(
-    setup: Setup, path: Path, progress: Progress, cancel: Event | None = None
+    setup: Setup, source: str, progress: Progress, cancel: Event | None = None
 ) -> tuple[str, Outcome]:
-    """Return the victim, and what became of it in a fresh process."""
-    saved = read_replay(path)
-    return run_named_replay(setup, saved, str(path), progress, cancel)
+    """Run a file or JSON. Return the victim, and what became of it in a fresh process."""
+    if source.startswith("{"):
+        return run_named_replay(setup, parse_replay(source), "that replay", progress, cancel)
+    return run_named_replay(setup, read_replay(Path(source)), source, progress, cancel)
 
 
 def run_replay(

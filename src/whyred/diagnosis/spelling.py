@@ -9,6 +9,7 @@ from msgspec.structs import astuple
 
 from whyred.core.code.fix import Fix
 from whyred.trials.executor import TrialExecutor
+from whyred.trials.model.replay import PortableReplay
 
 T = TypeVar("T")
 
@@ -37,7 +38,7 @@ def spelling(announce: Callable[[T], None], executor: TrialExecutor) -> Callable
 def _with_text(value: Any, change: Callable[[str], str]) -> Any:
     if isinstance(value, str):
         return change(value)
-    if isinstance(value, Struct) and not isinstance(value, Fix):
+    if isinstance(value, Struct) and not isinstance(value, Fix | PortableReplay):
         return type(value)(*(_with_text(each, change) for each in astuple(value)))
     if isinstance(value, dict):
         return {_with_text(key, change): _with_text(each, change) for key, each in value.items()}

@@ -76,7 +76,12 @@ class StoredDiagnosis(Struct, frozen=True):
 
     @classmethod
     def of(cls, run: Run, document: dict[str, Any]) -> "StoredDiagnosis":
-        return cls(document["test"], run.commit, run.at, document)
+        return cls.on(run.commit, run.at, document)
+
+    @classmethod
+    def on(cls, commit: str, at: float, document: dict[str, Any]) -> "StoredDiagnosis":
+        replay = (document.get("portable_replay") or {}).get("document")
+        return cls(document["test"], commit, at, document, replay)
 
 
 class Upload(Struct, frozen=True):

@@ -5,15 +5,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from whyred.ci.history import pending_diagnoses
 from whyred.ci.history.model import StoredDiagnosis
 from whyred.core import origin
 from whyred.core.origin.model import Origin
-from whyred.core.settings import own_folder
 from whyred.reports.signatures import storable_json
-from whyred.trials.replays import saved_replay
 
 
 def store_diagnoses(
@@ -22,9 +18,7 @@ def store_diagnoses(
     """Store the confirmed diagnoses, each with its replay."""
     confirmed = [storable_json(each) for each in documents if each["confirmed"]]
     commit = (origin.origin(project, Origin()).commit or "") if confirmed else ""
-    stored = [
-        StoredDiagnosis(d["test"], commit, time.time(), d, _replay(project, d)) for d in confirmed
-    ]
+    stored = [StoredDiagnosis.on(commit, time.time(), each) for each in confirmed]
     if address and stored:
         from whyred.ci.history.opening import opened  # Slow to import
         from whyred.ci.history.writing import add_diagnosis
@@ -35,7 +29,3 @@ def store_diagnoses(
     else:
         for each in stored:
             pending_diagnoses.put(project, each)
-
-
-def _replay(project: Path, document: dict[str, Any]) -> Any:
-    return msgspec.to_builtins(saved_replay(own_folder(project), document["replay"] or ""))

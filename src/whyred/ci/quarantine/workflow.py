@@ -29,8 +29,8 @@ from whyred.core.files import UNREADABLE
 from whyred.core.ids import function_of, identity
 from whyred.core.secrets.aliases import is_same_test, tagged, untagged
 from whyred.core.settings import project_of
+from whyred.trials.model.replay import Replay
 from whyred.trials.model.trial import Outcome
-from whyred.trials.replays import Replay
 
 RECENT_COMMITS, MOST_CASES = 10, 10_000
 Replayer = Callable[[Replay], Outcome]

@@ -179,10 +179,12 @@ def _cause(stored: StoredDiagnosis) -> str:
 
 def _diagnosis(stored: StoredDiagnosis, cd: str) -> list[Row]:
     document = stored.document
+    portable = str((document.get("portable_replay") or {}).get("command", ""))
     return [
         ("Cause", [f"{_cause(stored)}, diagnosed {_when(stored)}"]),
         ("Via", [] if is_same_test(document["test"], stored.test) else [document["test"]]),
         ("Culprit", [str(each) for each in document.get("culprits") or ()]),
         ("State", [str(each.get("name")) for each in document.get("state") or ()]),
         ("Replay", [cd + str(document["replay"])] if document.get("replay") else []),
+        ("Anywhere", [portable] if portable not in ("", document.get("replay")) else []),
     ]

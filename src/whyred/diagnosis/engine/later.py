@@ -7,7 +7,7 @@ from whyred.diagnosis.engine.case import Case, ForksMislead, Unproved
 from whyred.diagnosis.engine.order_search import OrderSearch, fails_like
 from whyred.diagnosis.engine.proof import prove
 from whyred.diagnosis.model import Finding
-from whyred.trials.replays import replay_command
+from whyred.trials.replays import portable_replay, replay_command
 
 EXPERIMENT = "after tests that ran later"
 
@@ -24,4 +24,5 @@ def look(case: Case) -> None:
         with suppress(Unproved, ForksMislead):
             proof = prove(search, search.narrow(*found), EXPERIMENT)
             replay = replay_command(case.executor, proof.trial)
-            case.findings.append(Finding(proof.culprits, failure, replay))
+            portable = portable_replay(case.executor, proof.trial)
+            case.findings.append(Finding(proof.culprits, failure, replay, portable))

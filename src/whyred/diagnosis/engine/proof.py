@@ -17,7 +17,7 @@ from whyred.diagnosis.model import Effect, Verdict
 from whyred.trials.executor import Pending, TrialExecutor
 from whyred.trials.model.conditions import Conditions, Ordering
 from whyred.trials.model.trial import Failure, Outcome, Trial
-from whyred.trials.replays import replay_command
+from whyred.trials.replays import portable_replay, replay_command
 
 AFTER = "after the culprits"
 ADDRESSES, SET_ORDERS = "alone, with the order of sets fixed", 10
@@ -77,7 +77,8 @@ def confirm(case: Case, claim: Claim) -> None:
     is_seen = red == alone_trial(case) and fails_like(failure)(case.alone)
     if not (is_seen or case.log.failed_afresh(red, failure)):
         red, _ = reproduce(case, red, fails_like(failure), ALONE, claim.tries)
-    case.lead = replace(claim.verdict, confirmed=True, replay=replay_command(case.executor, red))
+    replay, portable = replay_command(case.executor, red), portable_replay(case.executor, red)
+    case.lead = replace(claim.verdict, confirmed=True, replay=replay, portable_replay=portable)
 
 
 def alone_trial(case: Case) -> Trial:

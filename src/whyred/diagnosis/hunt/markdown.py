@@ -37,7 +37,7 @@ def _annotation(finding: HuntFinding, folder: str) -> str:
         "line": str(place.line if place else 1),
         "title": f"Flaky test: {found.verdict.cause}",
     }
-    rows = [*report.rows(found), ("Replay", [found.verdict.replay or ""])]
+    rows = [*report.rows(found), ("Replay", [found.verdict.replay_anywhere])]
     message = f"{plain(found.test)} {report.headline(found.verdict)}\n{_rows(rows)}"
     listed = ",".join(f"{name}={_escaped(value, ':,')}" for name, value in fields.items())
     return f"::error {listed}::{_escaped(message)}"

@@ -9,6 +9,7 @@ from whyred.diagnosis.registry import BY_NAME
 from whyred.diagnosis.render.report import VERBS
 
 MOST, LONGEST, LONGEST_BLOCK = 5, 300, 10_000
+LONGEST_REPLAY = 4000  # A longer one is left out, because a part of a command is useless.
 
 
 def headline(found: DiagnosisDocument) -> str:
@@ -24,7 +25,7 @@ def as_lines(found: DiagnosisDocument) -> list[str]:
     def at(verb: str, place: str | None) -> str:
         return f", {verb} at {named(place)}" if place else ""
 
-    is_short = found.replay and len(found.replay) < 4 * LONGEST  # A cut command is useless.
+    replay = found.replay_anywhere
     return [
         f"**Diagnosis:** it {headline(found)}",
         *(f"Culprit: {named(test)}" for test in found.culprits[:MOST]),
@@ -34,7 +35,7 @@ def as_lines(found: DiagnosisDocument) -> list[str]:
             for each in found.factors[:MOST]
         ),
         *(_change_lines(found.change, named) if found.change else ()),
-        *([f"Replay: {code(found.replay or '')}"] if is_short else []),
+        *([f"Replay: {code(replay)}"] if 0 < len(replay) < LONGEST_REPLAY else []),
     ]
 
 

@@ -11,7 +11,7 @@ def of_diagnosis(found: Diagnosis, *more: Row) -> str:
     parts = [
         f"### {code(found.test)} {report.headline(found.verdict)}",
         block(_rows([*report.rows(found), *more]), "text"),
-        found.verdict.replay and block(plain(found.verdict.replay), "sh"),
+        found.verdict.replay and block(plain(found.verdict.replay_anywhere), "sh"),
     ]
     return "\n\n".join(filter(None, parts))
 

@@ -163,9 +163,15 @@ def document_of(diagnosis: Diagnosis) -> doc.DiagnosisDocument:
         endings=tuple(map(processes.ending_entry, verdict.endings)),
         profile=render_single.as_document(diagnosis.account) if diagnosis.account else None,
         replay=verdict.replay,
+        portable_replay=verdict.portable_replay,
         fix=doc.FixEntry(fix.diff, fix.verified, fix.applied) if fix else None,
         other_findings=tuple(
-            doc.FindingEntry(culprits=f.culprits, failure=failure_entry(f.failure), replay=f.replay)
+            doc.FindingEntry(
+                culprits=f.culprits,
+                failure=failure_entry(f.failure),
+                replay=f.replay,
+                portable_replay=f.portable_replay,
+            )
             for f in diagnosis.other_findings
         ),
         next=_next_step(diagnosis),

@@ -101,9 +101,9 @@ def replay(
     cancel: Event | None = None,
     **options: Unpack[TrialOptions],
 ) -> tuple[str, Outcome]:
-    """Run a replay file, and return its victim and the outcome."""
+    """Run a replay, given as a file or as JSON, and return its victim and the outcome."""
     with observer.progress() as progress:
-        return replay_file(make_setup(options), Path(file), progress, cancel)
+        return replay_file(make_setup(options), file, progress, cancel)
 
 
 def hunt(

@@ -17,8 +17,8 @@ from whyred.core.projects import projects_with
 from whyred.core.settings import parse_duration
 from whyred.frontends.api import SILENT, Observer
 from whyred.frontends.api.options import TrialOptions, make_setup, project_settings
+from whyred.trials.model.replay import Replay
 from whyred.trials.model.trial import Outcome
-from whyred.trials.replays import Replay
 
 
 def statuses(db: str | None = None) -> list[EntryStatus]:

@@ -92,6 +92,7 @@ def diagnose(html: Path | None, as_json: bool, **flags: Any) -> int:
 def replay(as_json: bool, **flags: Any) -> int:
     """Rerun the order saved in FILE, on the code as it is now.
 
+    FILE may also be the JSON itself, as in the replays that the bot and the dashboard show.
     The exit status is 0 when the test passes, and 1 when not.
     """
     from whyred.diagnosis.render.replay import as_document, as_text
