@@ -12,7 +12,7 @@ from time import asctime, ctime, gmtime, localtime, monotonic, strftime
 from typing import Any
 
 from .. import import_hidden
-from .rebinding import rebind, set_native_attribute
+from .clock_switch import replace_class_method, replace_functions
 
 Read = Callable[[], float]
 TIMERS = ("monotonic", "perf_counter")
@@ -29,7 +29,7 @@ def replace_wall_clock(read: Read, offset: float = 0) -> None:
         asctime: clock.asctime,
         strftime: clock.strftime,
     }
-    rebind(clock.in_place_of("time") | calendar)
+    replace_functions(clock.in_place_of("time") | calendar)
     module = import_hidden("datetime")
     utc, real_utcnow = module.timezone.utc, module.datetime.utcnow
 
@@ -40,9 +40,9 @@ def replace_wall_clock(read: Read, offset: float = 0) -> None:
         real_utcnow()  # For its warning
         return kind.fromtimestamp(read() + offset, utc).replace(tzinfo=None)
 
-    set_native_attribute(module.date, "today", classmethod(now))
-    set_native_attribute(module.datetime, "now", classmethod(now))
-    set_native_attribute(module.datetime, "utcnow", classmethod(utcnow))
+    replace_class_method(module.date, "today", now)
+    replace_class_method(module.datetime, "now", now)
+    replace_class_method(module.datetime, "utcnow", utcnow)
 
 
 def replace_timers(read: Read) -> None:
@@ -51,12 +51,12 @@ def replace_timers(read: Read) -> None:
     for name in TIMERS:
         offset = round(getattr(time, name)() - monotonic(), 3)  # On Linux, they are one clock.
         replacements |= _Clock(read, offset, TIMER_IDS).in_place_of(name)
-    rebind(replacements)
+    replace_functions(replacements)
 
 
 def replace_cpu_clocks(read: Read) -> None:
     clock = _Clock(read, 0, ["CLOCK_PROCESS_CPUTIME_ID", "CLOCK_THREAD_CPUTIME_ID"])
-    rebind(clock.in_place_of("process_time") | clock.in_place_of("thread_time"))
+    replace_functions(clock.in_place_of("process_time") | clock.in_place_of("thread_time"))
 
 
 class _Clock:

@@ -204,7 +204,7 @@ class OutcomeReader(EventReader):
         if value == KILLED:
             symptom: Symptom = "out-of-memory" if self.memory.happened else "crash"
             return Failure(
-                symptom, message=f"pytest's process was {self.memory.explain()}", exit_code=value
+                symptom, message=f"the tests' process was {self.memory.explain()}", exit_code=value
             )
         return Failure("crash", message=_crash_message(value), exit_code=value)
 
@@ -217,10 +217,10 @@ class OutcomeReader(EventReader):
 
 def _crash_message(code: int | None) -> str:
     if code is None:
-        return "pytest's process vanished"
+        return "the tests' process vanished"
     if codes.signal_of(code):
-        return f"pytest's process was {codes.explain(code)}"
-    return f"pytest's process ended during the test: {codes.explain(code)}"
+        return f"the tests' process was {codes.explain(code)}"
+    return f"the tests' process ended during the test: {codes.explain(code)}"
 
 
 def _ended(tests: Order, statuses: list[Any], failure: Any) -> Outcome:

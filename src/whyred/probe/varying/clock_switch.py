@@ -1,0 +1,59 @@
+"""Keep our clocks out of the way of time-machine.
+
+It rewrites the C functions behind Python's clocks, and crashes if it finds our stand-ins in their
+place. So the real clocks are back for as long as it has them patched.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+from .rebinding import rebind, set_native_attribute
+
+_SWITCHES: list[tuple[Callable[[], None], Callable[[], None]]] = []  # Each on, and off
+
+
+def replace_functions(stand_ins: dict[Any, Any]) -> None:
+    originals = {ours: real for real, ours in stand_ins.items()}
+    _add(partial(rebind, stand_ins), partial(rebind, originals))
+
+
+def replace_class_method(kind: type, name: str, stand_in: Callable[..., Any]) -> None:
+    put = partial(set_native_attribute, kind, name)
+    _add(partial(put, classmethod(stand_in)), partial(put, vars(kind)[name]))
+
+
+def _add(on: Callable[[], None], off: Callable[[], None]) -> None:
+    if not _SWITCHES:
+        with suppress(ImportError):  # It notes the functions that it finds as it is imported.
+            _make_way(import_module("_time_machine"))
+    _SWITCHES.append((on, off))
+    on()
+
+
+def _make_way(module: Any) -> None:
+    is_off = False
+
+    def patch() -> None:
+        nonlocal is_off
+        for _, off in () if is_off else reversed(_SWITCHES):
+            off()
+        is_off = True
+        real_patch()
+
+    def unpatch() -> None:
+        nonlocal is_off
+        real_unpatch()
+        is_off = False
+        for on, _ in _SWITCHES:
+            on()
+
+    if hasattr(module, "unpatch"):
+        real_patch, real_unpatch = module.patch, module.unpatch
+        module.patch, module.unpatch = patch, unpatch
+    else:  # Its older versions never undo their patch.
+        real_patch, module.patch_if_needed = module.patch_if_needed, patch
