@@ -17,6 +17,18 @@ inputs:
   dry-run:
     description: Say what it would do, and change nothing.
     default: "false"
+  investigate:
+    description: >-
+      With true, run the bot's experiments in place of the bot, and upload the results. This runs the
+      project's tests, so it uses no token. The job must have checked out and installed the project.
+    default: "false"
+  reports:
+    description: >-
+      With investigate, a report, folder or pattern whose failures it diagnoses. Without one, it does
+      what the bot has requested.
+  name:
+    description: With investigate, the end of the artifact's name. Give each job of a matrix its own.
+    default: ${{ github.job }}
 
 runs:
   using: composite
@@ -30,13 +42,25 @@ runs:
       run: |
         "$PYTHON" -m venv "$RUNNER_TEMP/whyred-bot"
         "$RUNNER_TEMP/whyred-bot/bin/pip" install --quiet "${GITHUB_ACTION_PATH}[app,postgres]"
-    - if: inputs.db == ''
+    - if: inputs.investigate == 'true'
+      shell: bash
+      env:
+        REPORTS: ${{ inputs.reports }}
+      run: |
+        "$RUNNER_TEMP/whyred-bot/bin/whyred" investigate --json ${REPORTS:+"$REPORTS"} > "$RUNNER_TEMP/investigation.json"
+    - if: inputs.investigate == 'true'
+      uses: actions/upload-artifact@v4
+      with:
+        name: whyred-${{ inputs.name }}-attempt${{ github.run_attempt }}
+        path: ${{ runner.temp }}/investigation.json
+    - if: inputs.investigate != 'true' && inputs.db == ''
       uses: actions/cache/restore@v4
       with:
         path: ${{ runner.temp }}/whyred-state
         key: whyred-bot-${{ github.run_id }}-${{ github.run_attempt }}
         restore-keys: whyred-bot-
-    - shell: bash
+    - if: inputs.investigate != 'true'
+      shell: bash
       env:
         WHYRED_TOKEN: ${{ inputs.token }}
         WHYRED_APP_ID: ${{ inputs.app-id }}
@@ -52,7 +76,7 @@ runs:
         "$RUNNER_TEMP/whyred-bot/bin/whyred" bot $flag
     # Also after an error. A cache saved for a pull request may be a stranger's, so only trunk's runs save.
     - id: prune
-      if: always() && inputs.db == '' && contains(fromJSON('["schedule", "push", "workflow_dispatch"]'), github.event_name)
+      if: always() && inputs.investigate != 'true' && inputs.db == '' && contains(fromJSON('["schedule", "push", "workflow_dispatch"]'), github.event_name)
       shell: bash
       run: |
         "$RUNNER_TEMP/whyred-bot/bin/whyred" store prune --older-than 90d --db "$RUNNER_TEMP/whyred-state/history.db"

@@ -19,7 +19,7 @@ jobs:
         python: ["3.12", "3.13"]
     steps:
       - uses: actions/checkout@v5
-        with: {persist-credentials: false}
+        with: {persist-credentials: false, fetch-depth: 0} # A diagnosis tries older commits.
       - uses: actions/setup-python@v6
         with: {python-version: "${{ matrix.python }}"}
       - run: pip install . pytest git+https://github.com/OWNER/whyred@VERSION

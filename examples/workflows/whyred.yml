@@ -6,7 +6,7 @@ on:
   issue_comment:
     types: [created]
   workflow_run:
-    workflows: [CI, whyred review]
+    workflows: [CI, whyred review, whyred investigate]
     types: [requested, completed]
   schedule:
     - cron: "7,22,37,52 * * * *"

@@ -69,6 +69,12 @@ def test_a_review_and_a_comment_belong_to_the_head_of_their_time(stage, forge):
     assert forge.retargeted_at(number) >= comment.created
 
 
+def test_the_pull_request_of_a_commit(stage, forge):
+    direct, number = stage.tip(), stage.propose()
+    forge.merge(forge.pull(number), "squash", "Change", "")
+    assert forge.merged_as(stage.tip()).number == number and forge.merged_as(direct) is None
+
+
 def test_comments_issues_and_the_bots_own_pull_requests(stage, forge):
     number = stage.propose(is_approved=False)
     stage.say(number, "First")

@@ -24,12 +24,18 @@ def test_a_red_pull_request_is_triaged_and_only_its_own_failure_blocks(stage):
     stage.test(number, test_x=BROKEN, test_y=None)
     assert "approval of another commit" in stage.command(number, "merge")
     assert "needs approval" in stage.notice(number) and stage.verdict(number) == "pending"
+    stage.say(number, "/whyred cancel")
     stage.review(number)
     stage.turn(number)
     assert "It can merge" in stage.notice(number) and stage.verdict(number) == "success"
     assert "**Merged**" in (reply := stage.command(number, "merge")) and "broken-trunk" in reply
     assert "Approved-by: reviewer" in stage.git("log", "-1", stage.tip())
-    assert [each.result for each in stage.tickets()] == ["refused", "refused", "merged"]
+    assert [each.result for each in stage.tickets()] == [
+        "refused",
+        "cancelled",
+        "answered",
+        "merged",
+    ]
     assert stage.times_landed(number) == 1
 
 
@@ -221,23 +227,23 @@ def test_the_known_good_branch_moves_only_forward_and_only_to_green(stage):
     assert stage.tip("viable/strict") == busy
 
 
-def test_two_merges_at_once_are_tested_one_after_the_other(stage):
-    stage.on_trunk({"whyred.toml": "bot.test-merge = true"}, test_x=None)
+def test_merges_at_once_are_tested_together_and_then_in_parts(stage):
+    stage.project.environment["CI_STARTS_WITHIN"] = "3000"
+    stage.on_trunk(test_x=None)
     numbers, queue = [stage.propose(test_x=None) for _ in range(2)], "whyred/queue/main"
     for number in numbers:
         stage.say(number, "/whyred merge")
     for bot in [stage.project.start(*stage.bot(number)) for number in numbers]:
         assert (bot.communicate(), bot.returncode)[1] == 0
-    assert f"behind #{numbers[0]}" in stage.replies(numbers[1])[-1]
-    assert not any(map(stage.is_merged, numbers))
-    stage.ci(stage.tip(queue), queue, test_x=None)
+    assert f"together with #{numbers[0]}" in stage.replies(numbers[1])[-1]
+    stage.ci(stage.tip(queue), queue, test_x=NEW)
     stage.turn()
-    assert stage.git("rev-parse", f"{stage.tip(queue)}^") == stage.tip()
-    stage.ci(stage.tip(), "main", test_x=None)
+    assert not any(map(stage.is_merged, numbers))
+    stage.ci(stage.tip(f"{queue}-first-1"), f"{queue}-first-1", test_x=None)
     stage.ci(stage.tip(queue), queue, test_x=NEW)
     stage.turn()
     assert [stage.times_landed(number) for number in numbers] == [1, 0]
-    assert "Merged with its branch" in stage.replies(numbers[1])[-1]
+    assert "Merged with its branch" in (reply := stage.replies(numbers[1])[-1]) and NEW in reply
     stage.lose_the_store()
     stage.turn(numbers[1])
     assert stage.verdict(numbers[1]) == "failure" and "can merge" not in stage.notice(numbers[1])

@@ -34,6 +34,8 @@ def at_each_step(stage, prepare, *, keeps_store):
 
 @pytest.mark.parametrize("keeps_store", [True, False], ids=["kept", "lost"])
 def test_a_kill_at_each_step_of_a_merge(stage, keeps_store):
+    stage.on_trunk({"whyred.toml": "bot.test-merge = false"})
+
     def prepare():
         stage.say(number := stage.propose(), "/whyred merge")
         return number
@@ -48,6 +50,8 @@ def test_a_kill_at_each_step_of_a_merge(stage, keeps_store):
 @pytest.mark.github
 @pytest.mark.timeout(600)
 def test_a_kill_at_each_step_of_a_revert(on_github):
+    on_github.on_trunk({"whyred.toml": "bot.test-merge = false"})
+
     def prepare():
         on_github.command(number := on_github.propose(), "merge")
         on_github.say(number, '/whyred revert -m "why not" -c weird')

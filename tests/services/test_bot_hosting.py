@@ -101,7 +101,7 @@ def test_the_example_workflows_and_the_action_pass_actionlint(tmp_path):
         (folder / path.name).write_text(path.read_text().replace("OWNER/whyred@VERSION", "./"))
     command = [shutil.which("actionlint", path=places), "-verbose"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0 and "Linting 3 files" in done.stderr, done.stdout + done.stderr
+    assert done.returncode == 0 and "Linting 4 files" in done.stderr, done.stdout + done.stderr
     # GitHub blocks this event by default in public repositories.
     assert not any("pull_request_target" in path.read_text() for path in folder.iterdir())
 
@@ -110,13 +110,15 @@ def test_the_example_workflows_and_the_action_pass_actionlint(tmp_path):
 def test_the_action_takes_a_turn_prunes_and_keeps_two_caches(on_github):
     number, variables = on_github.propose(), on_github.project.environment
     scripts = re.findall(r"run: \|\n((?: {8}.*\n)+)", (TOP / "action.yml").read_text())
-    _, turn, prune, delete = map(textwrap.dedent, scripts)
+    _, investigate, turn, prune, delete = map(textwrap.dedent, scripts)
     variables |= {"GITHUB_EVENT_PATH": on_github.bot(number)[-1], "DRY_RUN": "true"}
     (folder := on_github.project.top / "whyred-bot").mkdir()
     (folder / "bin").symlink_to(SERVICES.with_name("bin"))
     variables |= {"RUNNER_TEMP": str(folder.parent), "WHYRED_DB": ""}
     done = on_github.project.run("bash", "-ec", turn)
     assert "would post the triage" in done.stdout, done.stderr
+    assert on_github.project.run("bash", "-ec", investigate).returncode == 0
+    assert "asked for nothing" in (folder.parent / "investigation.json").read_text()
     assert "Removed 0 runs" in on_github.project.run("bash", "-ec", prune).stdout
     (gh := folder / "gh").write_text('#!/bin/sh\n[ "$2" = list ] && seq 4 || echo "$@"')
     gh.chmod(0o755)

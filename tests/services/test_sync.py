@@ -46,7 +46,7 @@ def build(github, commit, *jobs, branch="main", event="push", owner="o", artifac
     for name, minute, xml in artifacts:
         artifact = {"id": next(IDS), "name": name, "created_at": moment(minute)}
         github.lists.setdefault(f"/actions/runs/{number}/artifacts", []).append(artifact)
-        data = xml if isinstance(xml, bytes) else zipped("junit.xml", xml)
+        data = xml if isinstance(xml, bytes) else zipped({"junit.xml": xml})
         github.files[f"/actions/artifacts/{artifact['id']}/zip"] = data
     return run
 

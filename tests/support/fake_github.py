@@ -31,9 +31,10 @@ def moment(at):
     return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
-def zipped(name, text):
+def zipped(files):
     with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
-        archive.writestr(name, text)
+        for name, text in files.items():
+            archive.writestr(name, text)
     return data.getvalue()
 
 
@@ -160,12 +161,14 @@ class FakeGitHub:
                 pull = self._items[int(number)]
                 span = f"{pull['base']['sha']}..{pull['head']['sha']}"
                 return [{"sha": sha} for sha in self.git("rev-list", span).split()]
+            case "GET", "commits", commit, "pulls":
+                return [i for i in self._items.values() if i.get("merge_commit_sha") == commit]
             case "GET", "issues":
                 items = self._items.values()
                 own = (i for i in items if query.get("creator", "") in i["user"]["login"])
                 return [self._as_issue(each) for each in own]
             case "GET", "issues", "comments":
-                return [c for c in self.lists[path] if c["updated_at"] >= query["since"]]
+                return [c for c in self.lists[path] if c["updated_at"] >= query.get("since", "")]
             case "GET", *_:
                 return self.lists[path]
             case "POST", "pulls":
@@ -243,6 +246,7 @@ class FakeGitHub:
         made = self.git("commit-tree", *parents, "-m", message, tree)
         self.git("update-ref", target, made)
         pull |= {"state": "closed", "merged_at": self.tick(), "merge_commit_sha": made}
+        pull["closed_at"] = pull["merged_at"]
         return {"sha": made, "merged": True}
 
     def _unmet(self, commit):
@@ -254,6 +258,10 @@ class FakeGitHub:
     def _graphql(self, query, variables):
         if query == "{viewer{login}}":
             return {"data": {"viewer": {"login": self.login}}}
+        if "mergeQueue(" in query:
+            return {
+                "data": {"repository": {"mergeQueue": {"id": "MQ"} if self.has_queue else None}}
+            }
         number = variables.get("number") or int(variables["id"].removeprefix("PR_"))
         if "enqueuePullRequest" in query:
             assert variables["head"] == self._items[number]["head"]["sha"]

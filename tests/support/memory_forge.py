@@ -97,7 +97,7 @@ class MemoryForge:
     """Its methods act as the bot, unless they take a `user` or start with `add_`."""
 
     repository, url = "group/subgroup/shop", "memory://group/subgroup/shop"
-    trunk, login, merge_queue = "main", "bot", None
+    trunk, login, merge_queue, owners_syntax = "main", "bot", None, "glob"
 
     def __init__(self, folder):
         self.folder, self.clock, self.ids = folder, Clock(), itertools.count(100)
@@ -132,6 +132,9 @@ class MemoryForge:
             self._pushed_at[number] = self.clock.tick()
             self._pulls[number] = replace(pull, head=head, updated=self.clock.now)
         return self._pulls[number]
+
+    def merged_as(self, commit):
+        return next((each for each in self._pulls.values() if each.landed == commit), None)
 
     def commit_count(self, number):
         pull = self.pull(number)

@@ -6,6 +6,7 @@
 import json
 import re
 import shutil
+import signal
 import sys
 import time
 import uuid
@@ -18,16 +19,22 @@ from memory_forge import CONCLUSIONS, MemoryForge
 from repositories import FLAKE, junit
 
 from whyred.ci.history.database import Store
+from whyred.ci.history.model import StoredDiagnosis
+from whyred.ci.history.opening import opened
+from whyred.ci.history.writing import add_diagnosis
+from whyred.forge.bot.queue import branches
 from whyred.forge.bot.workflow import Turn, take_turn
 from whyred.forge.connect import ForgeAddress, connected
 from whyred.forge.ledger import TICKETS
 from whyred.forge.model import ForgeEvent, Head
 
 # The real command. It does not space its writes, and may be killed just before or after one.
+# Unless a test says otherwise, it does not wait to see if CI runs on the queue's branch.
 WHYRED = """
 import dataclasses, itertools, os, signal
 from whyred.frontends import cli
 from whyred.forge.bot.context import BotContext
+from whyred.forge.bot.queue import branches
 from whyred.forge.connect import PROVIDERS
 
 def step(steps=itertools.count()):
@@ -43,6 +50,7 @@ def do(context, what, pull, action, do=BotContext.perform):
     return result
 
 BotContext.perform = do
+branches.CI_STARTS_WITHIN = int(os.environ.get("CI_STARTS_WITHIN", -60))
 PROVIDERS["github"] = dataclasses.replace(PROVIDERS["github"], write_spacing=0)
 cli.main()
 """
@@ -70,6 +78,10 @@ class Stage:
         self.git("push", "origin", "HEAD:main")
         self.ci(commit, "main", **tests)
         return commit
+
+    def ci(self, commit, branch, number=None, **tests):
+        files = {"junit.xml": junit(**{"test_ok": None} | tests)}
+        self.finish_job(commit, branch, number, files, has_failed=any(tests.values()))
 
     def make_flaky(self):
         """Make `test_x` fail in half of its runs on trunk."""
@@ -162,9 +174,18 @@ class InMemory(Stage):
         assert not take_turn(self.forge, mirror, path, None, turn, on_action or actions.append)
         return [each.what for each in actions]
 
-    def ci(self, commit, branch, number=None, **tests):
-        report, state = junit(test_ok=None, **tests), "failed" if any(tests.values()) else "passed"
-        self.forge.builds.run(Head(commit, branch, number), report, state)
+    def finish_job(self, commit, branch, number, files, *, has_failed):
+        state = "failed" if has_failed else "passed"
+        self.forge.builds.run(Head(commit, branch, number), files["junit.xml"], state)
+
+    def add_diagnosis(self, commit, test, **fields):
+        document = {"test": f"test_a.py::{test}", "confirmed": True} | fields
+        with opened(None, self.project.path, create=True) as store:
+            add_diagnosis(store, StoredDiagnosis.on(commit, time.time(), document))
+
+    def own(self, start):
+        """Return the bot's issues and pull requests whose titles start so."""
+        return [each for each in self.forge.own_issues() if each.title.startswith(start)]
 
     def open_pull(self, branch):
         return self.forge.open_pull(branch, "main", "Change", "", "author").number
@@ -248,6 +269,21 @@ class RestStage(Stage):
         assert done.returncode == 0, done.stderr
         return [each["what"] for each in json.loads(done.stdout)["deeds"]]
 
+    def sweep_through_kills(self):
+        """Kill the bot after each of its actions, until a sweep has nothing left to do."""
+        done, step = [], 1
+        while True:
+            self.project.environment["KILL_AT"] = str(step)
+            run = self.project.run(*self.bot())
+            del self.project.environment["KILL_AT"]
+            if not run.returncode:
+                return
+            assert run.returncode == -signal.SIGKILL and len(done) < 60, run.stderr
+            # An action that left no record is done again, so it then gets one action further.
+            state = self.listed("/issues?state=all"), self.listed("/issues/comments")
+            step = step + 2 if done[-2:] == [state] * 2 else 1
+            done.append(state)
+
     def bot(self, number=None):
         event = {"repository": {"full_name": self.name}, "pull_request": {"number": number}}
         (path := self.project.top / f"{uuid.uuid4().hex}.json").write_text(json.dumps(event))
@@ -276,25 +312,27 @@ class OnGitHub(RestStage):
         fake.writers |= {"author", "reviewer"}
         super().__init__(repository, "o/r", str(fake.folder))
 
-    def ci(self, commit, branch, number=None, **tests):
-        fake, tests = self.fake, {"test_ok": None} | tests
+    def finish_job(self, commit, branch, number, files, *, has_failed, is_scheduled=False):
+        fake = self.fake
         runs, start = fake.lists["/actions/runs"], fake.tick()
-        if not (run := next((each for each in runs if each["head_sha"] == commit), None)):
+        same = (each for each in runs if each["head_sha"] == commit and each["event"] != "schedule")
+        if is_scheduled or not (run := next(same, None)):
             run = {"id": next(fake.ids), "name": "CI", "head_sha": commit, "head_branch": branch}
             run |= {key: {"full_name": "o/r"} for key in ("repository", "head_repository")}
             event = "merge_group" if branch.startswith("gh-readonly-queue/") else "push"
-            run |= {"event": "pull_request" if number else event, "created_at": start}
+            event = "schedule" if is_scheduled else "pull_request" if number else event
+            run |= {"event": event, "created_at": start}
             runs.insert(0, run)
             run["html_url"] = f"{fake.url}/o/r/actions/runs/{run['id']}"
             run["pull_requests"] = [{"number": number}] * bool(number)
         fake.now += 10
         artifact = {"id": next(fake.ids), "name": "junit", "created_at": fake.tick()}
         fake.lists[f"/actions/runs/{run['id']}/artifacts"].append(artifact)
-        fake.files[f"/actions/artifacts/{artifact['id']}/zip"] = zipped("a.xml", junit(**tests))
+        fake.files[f"/actions/artifacts/{artifact['id']}/zip"] = zipped(files)
         fake.now += 10
         ending = {
             "status": "completed",
-            "conclusion": "failure" if any(tests.values()) else "success",
+            "conclusion": "failure" if has_failed else "success",
         }
         jobs = fake.lists[f"/actions/runs/{run['id']}/jobs"]
         job = {"id": next(fake.ids), "name": "test", "run_attempt": len(jobs) + 1} | ending
@@ -302,6 +340,14 @@ class OnGitHub(RestStage):
         jobs[-1]["html_url"] = f"{run['html_url']}/job/{job['id']}"
         fake.files[f"/actions/jobs/{job['id']}/logs"] = b"Running the tests\n"
         run |= ending | {"updated_at": fake.tick()}
+
+    def hand_over(self, commit, answer):
+        files = {"investigation.json": answer}
+        self.finish_job(commit, "main", None, files, has_failed=False, is_scheduled=True)
+
+    def press_merge(self, number):
+        fields = {"merge_method": "squash", "commit_title": f"Change (#{number})"}
+        self.ask("PUT", f"/pulls/{number}/merge", "reviewer", commit_message="", **fields)
 
     def build(self, commit, job, conclusion, workflow=1, event="pull_request"):
         """Add a build of one job, which is running if it has no conclusion."""
@@ -341,7 +387,7 @@ class OnGitea(RestStage):
         self.project.environment |= {"GITHUB_API_URL": gitea.address, "GITEA_TOKEN": gitea.token}
         self.settle("main")
 
-    def ci(self, commit, branch, number=None, **tests):
+    def finish_job(self, commit, branch, number, files, *, has_failed):
         self.attempts.append(commit)
         flags = ["--commit", commit, "--branch", branch, "--job", "CI / test"]
         flags += [
@@ -349,8 +395,25 @@ class OnGitea(RestStage):
             str(self.attempts.count(commit)),
             *["--pr", str(number)] * bool(number),
         ]
-        self.repository.report(*flags, **{"test_ok": None} | tests)
-        self.status(commit, "CI / test", "failure" if any(tests.values()) else "success")
+        self._ingest(files, *flags)
+        self.status(commit, "CI / test", "failure" if has_failed else "success")
+
+    def hand_over(self, commit, answer):
+        self._ingest({"investigation.json": answer}, "--commit", commit, "--branch", "main")
+
+    def _ingest(self, files, *flags):
+        (folder := self.project.top / uuid.uuid4().hex).mkdir()
+        for name, text in files.items():
+            (folder / name).write_text(text)
+        done = self.repository.whyred("ingest", str(folder), *flags)
+        assert done.returncode == 0, done.stderr
+
+    def press_merge(self, number):
+        def has_merged():  # It refuses for a moment after a push.
+            path, headers = f"/repos/{self.name}/pulls/{number}/merge", {"Sudo": "reviewer"}
+            return self.client.post(path, headers=headers, json={"Do": "squash"}).is_success
+
+        self.project.wait_for(has_merged)
 
     def settle(self, branch, number=None):
         def has_arrived():
@@ -377,7 +440,8 @@ def peopled_gitea(gitea):
 
 
 @pytest.fixture
-def in_memory(repository):
+def in_memory(repository, monkeypatch):
+    monkeypatch.setattr(branches, "CI_STARTS_WITHIN", -60)
     return InMemory(repository)
 
 

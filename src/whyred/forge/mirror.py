@@ -2,6 +2,7 @@
 
 import base64
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Iterator, Sequence
@@ -25,6 +26,7 @@ SETTINGS = {
     "rerere.enabled": "false",
 }
 REFUSALS = ("[rejected]", "[remote rejected]", "403", "denied")
+_EDITS = re.compile(r"(?::(100644|100755) \1 \w+ \w+ M\0[^\0]+\.py\0)+")  # In `diff --raw -z`
 
 
 class GitError(ForgeError):
@@ -92,6 +94,9 @@ class Mirror:
     def fork_point(self, commit: str, other: str) -> str:
         return (git.output(self.path, "merge-base", commit, other) or "").strip()
 
+    def has_same_files(self, commit: str, other: str) -> bool:
+        return self.log("%T", "-1", commit) == self.log("%T", "-1", other)
+
     def changed_paths(self, head: str, target: str) -> list[str]:
         """Return the paths that `head` changes. A forge's own list of them may be truncated."""
         options = "-z", "--name-only", "--no-renames", "--ignore-submodules=none"
@@ -127,6 +132,30 @@ class Mirror:
             (folder / name).write_bytes(data)
             self._git("add", "--force", "--", name, folder=folder)
             return self._commit(folder, message, at)
+
+    def patched(self, tip: str, diff: str, below: str, message: str, at: float) -> str | None:
+        """Apply an untrusted diff. Return None unless it fits, and only edits Python files."""
+        with self.scratch(tip) as folder:
+            inside = [f"--directory={below}"] * (below != os.curdir)
+            try:
+                self._git(
+                    "apply",
+                    "--cached",
+                    "--whitespace=nowarn",
+                    *inside,
+                    folder=folder,
+                    given=diff.encode(),
+                )
+            except GitError:
+                return None
+            changes = self._git("diff", "--cached", "--raw", "-z", "--no-renames", folder=folder)
+            return self._commit(folder, message, at) if _EDITS.fullmatch(changes) else None
+
+    def with_only(self, name: str, data: bytes, message: str, at: float) -> str:
+        """Make a commit that has no parent and one file, so that it starts no CI."""
+        blob = self._git("hash-object", "-w", "--stdin", given=data).strip()
+        tree = self._git("mktree", given=f"100644 blob {blob}\t{name}\n".encode()).strip()
+        return self._git("commit-tree", "-m", message, tree, at=at).strip()
 
     def push(self, commit: str, branch: str, lease: str | None, repository: str = "") -> None:
         """Push only if the branch is still at `lease`, or absent. Delete it if `commit` is ""."""
@@ -172,7 +201,12 @@ class Mirror:
         return self._git("rev-parse", "HEAD", folder=folder).strip()
 
     def _git(
-        self, *arguments: str, folder: Path | None = None, url: str = "", at: float = 0
+        self,
+        *arguments: str,
+        folder: Path | None = None,
+        url: str = "",
+        at: float = 0,
+        given: bytes = b"",
     ) -> str:
         """Run git. The token is passed in the environment, and sent only to `url`."""
         settings, variables = dict(SETTINGS), git.without_repository(os.environ)
@@ -191,7 +225,7 @@ class Mirror:
                 ["git", *arguments],
                 cwd=folder or self.path,
                 env=variables,
-                input=b"",
+                input=given,
                 capture_output=True,
                 timeout=GIT_TIMEOUT,
             )

@@ -67,6 +67,10 @@ class CheckSnapshot(Struct, frozen=True):
     merged_at: float | None = None  # When CI began on a trial merge of it, if it did
 
     @property
+    def names(self) -> set[str]:
+        return {each.name for each in self.checks}
+
+    @property
     def pending(self) -> list[str]:
         return [each.name for each in self.checks if each.conclusion == "pending"]
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import IO, Literal, Protocol
 
 from whyred.core.errors import UsageError
+from whyred.core.owners import OwnersSyntax
 from whyred.core.setting_tables import Method
 from whyred.forge.model import (
     Artifact,
@@ -73,6 +74,9 @@ class Pulls(Protocol):
         """Return the open pull requests."""
 
     def pull(self, number: int) -> Pull: ...
+
+    def merged_as(self, commit: str) -> Pull | None:
+        """Return the pull request that brought a commit to trunk, if the forge knows of one."""
 
     def commit_count(self, number: int) -> int: ...
 
@@ -164,6 +168,8 @@ class MergeQueue(Protocol):
     def entries(self, branches: Mapping[str, str]) -> list[QueueEntry]:
         """Return the commits that the queue is testing, given the tip of each branch."""
 
+    def is_required(self, target: str) -> bool: ...
+
     def contains(self, number: int) -> bool: ...
 
     def remove(self, number: int) -> None: ...
@@ -174,6 +180,7 @@ class Forge(Pulls, Issues, Statuses, Protocol):
 
     repository: str  # Its full name, which may have any number of parts
     url: str  # Identifies the repository in the store, so it must not change
+    owners_syntax: OwnersSyntax  # Of its CODEOWNERS file
 
     @property
     def trunk(self) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import timedelta
 from pathlib import Path
 
@@ -27,6 +27,7 @@ from whyred.ci.trends.model import Flakiness
 from whyred.core.errors import UsageError
 from whyred.core.files import UNREADABLE
 from whyred.core.ids import function_of, identity
+from whyred.core.owners import OwnersSyntax, owners_of
 from whyred.core.secrets.aliases import is_same_test, tagged, untagged
 from whyred.core.settings import project_of
 from whyred.trials.model.replay import Replay
@@ -113,7 +114,7 @@ class QuarantineManager:
         raise UsageError(f"{test} is not in {self.path.name}", "`whyred quarantine` lists the ids")
 
     def suggest(
-        self, owner: str, most: int | None, *, apply: bool
+        self, owner: str, most: int | None, *, apply: bool, syntax: OwnersSyntax | None = None
     ) -> tuple[list[Quarantined], int]:
         """Return the flaky tests that cost the most CI time, and how many the limit left out."""
         policy, found = self.scope.settings.triage, []
@@ -138,7 +139,8 @@ class QuarantineManager:
                     f"flaky: its first try failed in {each.failed} of {each.runs} runs on trunk"
                 )
                 replay = _saved_replay([k for k in stored if k.test == each.test])
-                entry = old or Quarantined(each.test, reason, owner, replay=replay)
+                whose = owner or " ".join(owners_of(each.test, self.scope.project, syntax))
+                entry = old or Quarantined(each.test, reason, whose, replay=replay)
                 found.append(self._dated(replace(entry, expires=None, probation_until=None)))
                 listed.append(entry)
         chosen = found[: most or self.rules.most_suggested]
@@ -152,24 +154,33 @@ class QuarantineManager:
         status = rules.status_of(entry, records, today(), self.rules, is_stale=False)
         return status.passes >= status.needed
 
-    def release(self, test: str | None, replayer: Replayer, *, apply: bool) -> list[EntryStatus]:
-        """Start probation for entries with enough passes, and remove those that completed it."""
+    def release(
+        self, test: str | None, replayer: Replayer, *, apply: bool, fixed: Collection[str] = ()
+    ) -> list[EntryStatus]:
+        """Start probation for entries with enough passes, and remove those that completed it.
+
+        The tests that are proved to be `fixed` need no more passes, and no replay.
+        """
         wanted = self._entries_of(test) if test else self.entries
         statuses = [each for each in self.statuses() if each.entry in wanted]
-        done = list(self._judged(statuses, replayer))
+        done = list(self._judged(statuses, replayer, fixed))
         put, finished = release_edits(statuses, done)
         if apply and (put or finished):
             self._edit(put, finished)
         return done
 
-    def _judged(self, statuses: Sequence[EntryStatus], replayer: Replayer) -> Iterator[EntryStatus]:
+    def _judged(
+        self, statuses: Sequence[EntryStatus], replayer: Replayer, fixed: Collection[str]
+    ) -> Iterator[EntryStatus]:
         for each in statuses:
-            if each.entry.probation_until or each.passes < each.needed:
+            is_fixed = each.entry.id in fixed
+            if each.entry.probation_until or (each.passes < each.needed and not is_fixed):
                 yield each
-            elif obstacle := self._replayed(each.entry, replayer):
+            elif not is_fixed and (obstacle := self._replayed(each.entry, replayer)):
                 yield replace(each, note=obstacle)
             else:
-                until = today() + timedelta(self.rules.probation_days)
+                # A fixed test may have failed earlier today, which would look like a relapse.
+                until = today() + timedelta(self.rules.probation_days + is_fixed)
                 entry = replace(each.entry, probation_until=until, expires=None, skip=False)
                 yield replace(each, entry=entry, state="probation", note="released")
 

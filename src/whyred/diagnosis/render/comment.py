@@ -1,5 +1,6 @@
 """A stored diagnosis in Markdown, short enough for a comment or an issue."""
 
+import re
 from collections.abc import Callable, Iterator
 
 from whyred.core.markdown import block, code, escaped
@@ -32,6 +33,7 @@ def as_lines(found: DiagnosisDocument) -> list[str]:
         *(f"State: {named(p.name)}{at('written', p.written_at)}" for p in found.state[:MOST]),
         *(
             f"Fails with {named(f'{each.name} {each.fails}')}{at('used', each.used_at)}"
+            + (f"; passes with {named(each.passes)}" if each.passes else "")
             for each in found.factors[:MOST]
         ),
         *(_change_lines(found.change, named) if found.change else ()),
@@ -43,14 +45,22 @@ def _change_lines(change: CodeChangeEntry, named: Callable[[str], str]) -> Itera
     commit = f"{named((change.commit or '')[:7])} {named(change.subject)}"
     yield f"Since: commit {commit}" if change.commit else "Since: uncommitted work"
     if change.lines:
-        yield f"Lines: {', '.join(map(named, change.lines[:MOST]))}"
+        title = "This line of it" if len(change.lines) == 1 else "These lines of it"
+        yield f"{title}: {', '.join(map(named, change.lines[:MOST]))}"
+    # What the undo removes is what the commit wrote.
+    written = re.findall(r"^-(?!-- )[ \t]*(\S.*?)\r?$", change.undo or "", re.M)
+    yield from (f"Code: {named(line)}" for line in written[:MOST])
 
 
 def as_section(found: DiagnosisDocument) -> str:
     parts = ["\\\n".join(as_lines(found)), escaped((found.proof or "")[:LONGEST_BLOCK])]
-    if found.fix and found.fix.verified and len(found.fix.diff) < LONGEST_BLOCK:
-        lines = (
-            "\t".join(map(printable, line.split("\t"))) for line in found.fix.diff.splitlines()
-        )
-        parts += ["This patch is verified:", block("\n".join(lines), "diff")]
+    if found.fix and found.fix.verified:
+        parts += _diff("This patch is verified:", found.fix.diff)
+    elif found.change and found.change.undo:
+        parts += _diff("It passes with this undone:", found.change.undo)
     return "\n\n".join(filter(None, parts))
+
+
+def _diff(title: str, diff: str) -> list[str]:
+    lines = ("\t".join(map(printable, line.split("\t"))) for line in diff.splitlines())
+    return [title, block("\n".join(lines), "diff")] if len(diff) < LONGEST_BLOCK else []

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -10,15 +11,16 @@ from whyred.ci.history.database import Store
 from whyred.ci.history.model import DAY
 from whyred.ci.history.reading import Reader
 from whyred.ci.history.schema import test_id
+from whyred.ci.triage.model import short
 from whyred.ci.triage.workflow import TriageEvidence
 from whyred.core import git
 from whyred.core.settings import parse_duration
-from whyred.diagnosis.document import DiagnosisDocument, decode_diagnosis
+from whyred.diagnosis.document import decode_diagnosis
 from whyred.forge import ledger
 from whyred.forge.bot.assessment import assess
 from whyred.forge.bot.evidence import evidence_on
 from whyred.forge.bot.merge_rules import skipped_after_failure, unproven_flakes
-from whyred.forge.bot.model import Action, Assessment, Ticket
+from whyred.forge.bot.model import APPROVAL_DAYS, Action, Assessment, Diagnosed, Ticket
 from whyred.forge.bot.settings import last_usable_settings
 from whyred.forge.mirror import Mirror
 from whyred.forge.model import CheckSnapshot, Comment, Head
@@ -81,7 +83,8 @@ class BotContext:
         return result
 
     def is_overdue(self, ticket: Ticket) -> bool:
-        return time.time() > ticket.at + self.timeout
+        limit = max(self.timeout, APPROVAL_DAYS * DAY) if ticket.awaits_approval else self.timeout
+        return time.time() > (ticket.approved_at or ticket.at) + limit
 
     def own_comments(self, number: int) -> list[Comment]:
         if number not in self._comments:
@@ -127,20 +130,33 @@ class BotContext:
     def evidence(self, snapshot: CheckSnapshot, target: str) -> TriageEvidence:
         return evidence_on(self.store, self.mirror.path, self.settings, snapshot, target)
 
-    def diagnoses(self, tests: Iterable[str], head: str = "") -> dict[str, DiagnosisDocument]:
-        """Return each test's latest diagnosis from trunk or `head`. Others are untrusted."""
-        names, found = {test_id(test): test for test in tests}, dict[str, DiagnosisDocument]()
+    def diagnoses(self, tests: Iterable[str], head: str = "") -> dict[str, list[Diagnosed]]:
+        """Return each test's diagnoses from trunk or `head`, newest first. Others are untrusted."""
+        names, found = {test_id(test): test for test in tests}, dict[str, list[Diagnosed]]()
         with self.store.reading() as connection:
             kept = Reader(connection).diagnoses(names, head)
-        tip = self.mirror.tip(self.forge.trunk) or ""
-        for each in kept:
-            test, commit = names[test_id(each.test)], git.resolved(self.mirror.path, each.commit)
-            is_trusted = commit and (
-                commit == head or git.is_ancestor(self.mirror.path, commit, tip)
+        path, tip = self.mirror.path, self.mirror.tip(self.forge.trunk) or ""
+
+        @cache
+        def trusted(name: str) -> str | None:
+            commit = git.resolved(path, name)
+            return (
+                commit
+                if commit and (commit == head or git.is_ancestor(path, commit, tip))
+                else None
             )
-            if test not in found and is_trusted and (read := decode_diagnosis(each.document)):
-                found[test] = read
+
+        for each in kept:
+            if (commit := trusted(each.commit)) and (read := decode_diagnosis(each.document)):
+                found.setdefault(names[test_id(each.test)], []).append(
+                    Diagnosed(read, commit, each.at)
+                )
         return found
+
+    def push(self, commit: str, branch: str, pull: int | None = None) -> None:
+        """Move one of the bot's own branches, or delete it if `commit` is ""."""
+        what = f"push {short(commit)} to {branch}" if commit else f"delete {branch}"
+        self.perform(what, pull, lambda: self.mirror.push(commit, branch, self.mirror.tip(branch)))
 
 
 def is_same_text(one: str, other: str) -> bool:

@@ -90,7 +90,7 @@ def with_verdict(
         each
         for each in tickets.on(pull.number)
         if each.command.verb == "merge"
-        and (each.rebased or each.head, each.target) == (pull.head, pull.target)
+        and (each.last_head, each.target) == (pull.head, pull.target)
     ]
     landing = next((each for each in merges if each.is_landing and not each.result), None)
     try:

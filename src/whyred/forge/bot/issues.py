@@ -2,21 +2,22 @@
 
 import hashlib
 import re
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from msgspec.structs import replace
-
+from whyred.ci.grouping import grouped
 from whyred.ci.quarantine.model import EntryStatus, Quarantined
 from whyred.ci.quarantine.rules import covers
 from whyred.ci.trends.model import Flakiness
 from whyred.core.ids import function_of, identity
+from whyred.core.owners import owners_of
 from whyred.core.projects import cd_prefix
 from whyred.diagnosis.document import DiagnosisDocument
-from whyred.forge.bot.context import BotContext, is_same_text
+from whyred.forge.bot.context import is_same_text
+from whyred.forge.bot.model import Diagnosed, FixStatus
 from whyred.forge.bot.render import issues as render
+from whyred.forge.bot.trunk_results import TrunkResults, failures
 from whyred.forge.model import Issue
 
 MARKER = re.compile(r"<!-- whyred flaky ([\w+ ]*) -->")  # A + marks a test in quarantine.
@@ -24,13 +25,14 @@ MARKER = re.compile(r"<!-- whyred flaky ([\w+ ]*) -->")  # A + marks a test in q
 
 @dataclass
 class IssueTracker:
-    context: BotContext
+    trunk: TrunkResults
     issues: Sequence[Issue]
     statuses: Sequence[EntryStatus]
     flakiness: Sequence[Flakiness]
     links: dict[str, str] = field(default_factory=dict)  # The link to each test's issue
 
     def __post_init__(self) -> None:
+        self.context = self.trunk.context
         self.marks = {i: m[1].split() for i in self.issues if (m := MARKER.match(i.body))}
         self.quarantined = {s.entry.id: s for s in self.statuses if not s.entry.probation_until}
 
@@ -40,38 +42,62 @@ class IssueTracker:
         def is_resolved(test: str) -> bool:
             return any(
                 (issue.closed or 0) > self._last_flake(test)
-                or (f"+{_mark(test)}" in self.marks[issue] and test not in self.quarantined)
+                or (f"+{mark(test)}" in self.marks[issue] and test not in self.quarantined)
                 for issue in self._issues_for([test])
             )
 
         return [entry for entry in suggested if not is_resolved(entry.id)]
 
-    def update(self, suggested: Sequence[Quarantined], most: int) -> list[Quarantined]:
-        """Update the issues. Return the most costly suggestions, each with its issue's link."""
-        tracked = [e for n, e in enumerate(suggested) if n < most or self._issues_for([e.id])]
-        tests = list(dict.fromkeys([*(entry.id for entry in tracked), *self.quarantined]))
-        diagnoses, groups = self.context.diagnoses(tests), defaultdict(list)
-        for test in tests:
-            groups[diagnoses[test].root if test in diagnoses else function_of(test)].append(test)
+    def tracked(self, suggested: Sequence[Quarantined], most: int) -> list[str]:
+        """Return the tests that have or deserve an issue, the most costly first."""
+        chosen = (e.id for n, e in enumerate(suggested) if n < most or self._issues_for([e.id]))
+        costs = {each.test: each.seconds_lost for each in self.flakiness}
+        return sorted(dict.fromkeys([*chosen, *self.quarantined]), key=lambda t: -costs.get(t, 0))
+
+    def has_passed_replay(self, test: str, diagnoses: Mapping[str, list[Diagnosed]]) -> bool:
+        latest = diagnoses.get(test, [])[:1]
+        return any(
+            d.document.replayed == "passed" and d.at > self._last_flake(test) for d in latest
+        )
+
+    def update(
+        self,
+        tests: Sequence[str],
+        most: int,
+        diagnoses: Mapping[str, list[Diagnosed]],
+        fixes: Mapping[str, FixStatus],
+    ) -> None:
+        """Write those tests' issues, with at most `most` new ones, and close all others."""
+        best = {test: _best(diagnoses[test]) for test in tests if test in diagnoses}
+        groups = grouped(tests, lambda t: best[t].root if t in best else function_of(t))
+        results = self.trunk.of(group[0] for group in groups.values())
         unused, room = dict(self.marks), most
         for group in groups.values():
             issue = next((each for each in self._issues_for(group) if each in unused), None)
             unused = {each: marks for each, marks in unused.items() if each != issue}
             room -= not issue
             if issue or room >= 0:
-                self._write(issue, group, diagnoses)
+                first = group[0]
+                errors = [str(each.signatures[-1]) for each in failures(results[first])]
+                self._write(
+                    issue, group, self._facts(first, errors, best.get(first), fixes.get(first))
+                )
+        proved = {mark(test): each.pull for test, each in fixes.items() if each.state == "proved"}
         for issue in (each for each in unused if not each.closed):
-            self._close(issue)
-        return [replace(e, link=self.links.get(e.id, e.link)) for e in suggested[:most]]
+            self._close(issue, proved)
 
-    def _write(
-        self, issue: Issue | None, tests: list[str], diagnoses: Mapping[str, DiagnosisDocument]
-    ) -> None:
-        forge, found = self.context.forge, diagnoses.get(tests[0])
-        marks = " ".join(("+" if t in self.quarantined else "") + _mark(t) for t in tests[:1000])
+    def _facts(
+        self, test: str, errors: list[str], found: DiagnosisDocument | None, fix: FixStatus | None
+    ) -> render.Facts:
+        top = self.context.mirror.path
+        owners = owners_of(test, top, self.context.forge.owners_syntax)
+        return render.Facts(next(iter(errors), ""), owners, found, fix, cd_prefix(test, top, top))
+
+    def _write(self, issue: Issue | None, tests: list[str], facts: render.Facts) -> None:
+        forge = self.context.forge
+        marks = " ".join(("+" if t in self.quarantined else "") + mark(t) for t in tests[:1000])
         rates = {each.test: each for each in self.flakiness}
-        cd = cd_prefix(tests[0], self.context.mirror.path, self.context.mirror.path)
-        title, text = render.issue(tests, found, rates, self.quarantined, self.context.rules, cd)
+        title, text = render.issue(tests, facts, rates, self.quarantined, self.context.rules)
         body = f"<!-- whyred flaky {marks} -->\n\n{text}"
         if not issue:
             create = partial(forge.open_issue, title, body)
@@ -84,18 +110,19 @@ class IssueTracker:
             self.context.perform(f"{verb} the issue", issue.number, edit)
         self.links |= dict.fromkeys(tests, issue.link) if issue else {}
 
-    def _close(self, issue: Issue) -> None:
-        marks = [mark.removeprefix("+") for mark in self.marks[issue]]
-        moved = next((link for test, link in self.links.items() if _mark(test) in marks), "")
+    def _close(self, issue: Issue, fixed_by: Mapping[str, int]) -> None:
+        marks = [each.removeprefix("+") for each in self.marks[issue]]
+        moved = next((link for test, link in self.links.items() if mark(test) in marks), "")
         kept = issue.body.partition("-->")[2].strip()
         marker = f"<!-- whyred flaky {'' if moved else ' '.join(marks)} -->"
-        body = f"{marker}\n\n{render.closing(moved, marks != self.marks[issue])}\n\n{kept}"
+        fix = next(filter(None, map(fixed_by.get, marks)), None)
+        body = f"{marker}\n\n{render.closing(moved, marks != self.marks[issue], fix)}\n\n{kept}"
         close = partial(self.context.forge.edit_issue, issue, issue.title, body, is_open=False)
         self.context.perform("close the issue", issue.number, close)
 
     def _issues_for(self, tests: Sequence[str]) -> list[Issue]:
         """Return the issues about those tests: the open ones first, then the oldest."""
-        wanted = {prefix + _mark(test) for test in tests for prefix in ("", "+")}
+        wanted = {prefix + mark(test) for test in tests for prefix in ("", "+")}
         found = [issue for issue, marks in self.marks.items() if not wanted.isdisjoint(marks)]
         return sorted(found, key=lambda issue: bool(issue.closed))
 
@@ -104,5 +131,11 @@ class IssueTracker:
         return max((each.last_at for each in own), default=0)
 
 
-def _mark(test: str) -> str:
+def _best(known: list[Diagnosed]) -> DiagnosisDocument:
+    """A later diagnosis of the same cause may lack the patch, which nobody asked it for."""
+    alike = [each.document for each in known if each.document.root == known[0].document.root]
+    return max(alike, key=lambda each: bool(each.fix and each.fix.verified))
+
+
+def mark(test: str) -> str:
     return hashlib.sha256(identity(test).encode()).hexdigest()[:12]

@@ -1,10 +1,12 @@
-"""Update the issues about flaky tests, and propose changes to the quarantine and slow list."""
+"""Keep up the issues, fixes and quarantine of flaky tests, and the slow list."""
 
 import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
+
+from msgspec.structs import replace
 
 from whyred.ci.quarantine.file import edit_quarantine
 from whyred.ci.quarantine.model import EntryStatus, Quarantined
@@ -14,8 +16,11 @@ from whyred.ci.shards.workflow import measured_slow_lists
 from whyred.ci.trends import workflow as trends
 from whyred.core.errors import UsageError
 from whyred.forge.bot.context import BotContext
+from whyred.forge.bot.fixes import FixTracker
 from whyred.forge.bot.issues import IssueTracker
 from whyred.forge.bot.proposals import FileProposal, propose
+from whyred.forge.bot.requests import request
+from whyred.forge.bot.trunk_results import TrunkResults
 
 MOST_SUGGESTED = 1000
 
@@ -25,12 +30,24 @@ def maintain(context: BotContext) -> None:
         return
     manager = QuarantineManager(scope := trends.HistoryScope(context.mirror.path, context.settings))
     issues, statuses = context.forge.own_issues(), manager.statuses()
-    most = manager.rules.most_suggested
-    tracker = IssueTracker(context, issues, statuses, trends.rank(scope, by_cost=True).tests)
-    suggested = tracker.without_resolved(manager.suggest("", MOST_SUGGESTED, apply=False)[0])
-    suggested = tracker.update(suggested, most) if context.rules.issues else suggested[:most]
+    most, trunk = manager.rules.most_suggested, TrunkResults(context)
+    tracker = IssueTracker(trunk, issues, statuses, trends.rank(scope, by_cost=True).tests)
+    syntax = context.forge.owners_syntax
+    suggested = manager.suggest("", MOST_SUGGESTED, apply=False, syntax=syntax)[0]
+    suggested = tracker.without_resolved(suggested)
+    fixes = FixTracker(trunk, issues, [*(each.id for each in suggested), *tracker.quarantined])
+    fixed = fixes.with_state("proved")
+    suggested = [each for each in suggested if each.id not in fixed]
+    flaky = [test for test in tracker.tracked(suggested, most) if test not in fixed]
+    if context.rules.issues:
+        tracker.update(flaky, most, fixes.diagnoses, fixes.statuses)
+    suggested = [replace(e, link=tracker.links.get(e.id, e.link)) for e in suggested[:most]]
+    recovered = [test for test, each in tracker.quarantined.items() if each.passes >= each.needed]
+    fixed += [test for test in recovered if tracker.has_passed_replay(test, fixes.diagnoses)]
+    fixes.propose(flaky, tracker.links)
+    request(context, fixes, flaky, [test for test in recovered if test not in fixed])
     if context.rules.proposals:
-        judged = manager.release(None, _never_replay, apply=False)
+        judged = manager.release(None, _never_replay, apply=False, fixed=fixed)
         propose(context, _quarantine_proposal(manager, suggested, statuses, judged), issues)
         if name := context.settings.slow.file:
             propose(context, _slow_list_proposal(context, name), issues)

@@ -31,6 +31,7 @@ class Decision(Struct, frozen=True):
     unproven: tuple[Triaged, ...] = ()  # These flaky tests must pass once first.
     approvers: tuple[str, ...] = ()
     unapproved: str = ""  # Why its approvals are not enough
+    has_objection: bool = False
 
     @property
     def answer(self) -> Answer:
@@ -57,11 +58,9 @@ class Approval(Struct, frozen=True):
 
     def under(self, rule: MergeRule) -> tuple[tuple[str, ...], str]:
         """Return who has approved it, and why that is not enough, if it is not."""
-        latest = {each.author: each for each in self.reviews if each.author != self.author}
-        counted = [each for user, each in latest.items() if self.may_approve(user, rule)]
-        if objectors := [each.author for each in counted if each.kind == "objection"]:
+        if objectors := self.objectors(rule):
             return (), f"{', '.join(objectors)} asked for changes."
-        approving = [each for each in counted if each.kind == "approval"]
+        approving = [each for each in self._counted(rule) if each.kind == "approval"]
         valid = [r.author for r in approving if r.commit in self.commits and r.at > self.since]
         if len(valid) >= (needed := max(rule.approvals, self.fewest)):
             return tuple(valid), ""
@@ -69,6 +68,13 @@ class Approval(Struct, frozen=True):
         why = f"{short(self.head)} needs approval from {whom}: it has {len(valid)} of {needed}."
         stale = " An approval of another commit, or for another branch, does not count."
         return (), why + (stale if len(approving) > len(valid) else "")
+
+    def objectors(self, rule: MergeRule) -> list[str]:
+        return [each.author for each in self._counted(rule) if each.kind == "objection"]
+
+    def _counted(self, rule: MergeRule) -> list[Review]:
+        latest = {each.author: each for each in self.reviews if each.author != self.author}
+        return [each for user, each in latest.items() if self.may_approve(user, rule)]
 
 
 def decide(
@@ -85,6 +91,7 @@ def decide(
     for rule in (rule for rule in rules if all(covers(rule, path) for path in paths)):
         approvers, unapproved = approval.under(rule)
         checked = _check(rule, found, waived, is_forced)
+        checked = replace(checked, has_objection=bool(approval.objectors(rule)))
         decisions.append(replace(checked, approvers=approvers, unapproved=unapproved))
     if decisions:
         return min(decisions, key=lambda each: (bool(each.unapproved), ANSWERS.index(each.checks)))

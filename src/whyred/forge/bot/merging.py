@@ -1,18 +1,20 @@
 """Advance a merge. Each step starts from what the forge shows, so it may stop anywhere."""
 
 import re
+import time
 from collections.abc import Iterable
 from typing import Any
 
 from whyred.ci.triage.model import Triaged
 from whyred.core.markdown import code
-from whyred.forge.bot import queue, rebasing, triage_comment
+from whyred.forge.bot import rebasing, triage_comment
 from whyred.forge.bot.admission import admit_new
 from whyred.forge.bot.context import BotContext, CommandRefused, MergeRejected
 from whyred.forge.bot.evaluation import MergeEvaluator, with_decision
 from whyred.forge.bot.landing import land
 from whyred.forge.bot.merge_rules import Decision
 from whyred.forge.bot.model import Assessment, Ticket
+from whyred.forge.bot.queue import testing
 from whyred.forge.bot.render import replies
 from whyred.forge.bot.settings import settings_error
 from whyred.forge.bot.tickets import TicketStore
@@ -27,27 +29,30 @@ _KEPT_LINES = re.compile(r"^This reverts commit [\da-f]{40}|^Co-authored-by: .+"
 def merge(context: BotContext, tickets: TicketStore, ticket: Ticket, pull: Pull) -> Ticket:
     if pull.is_draft:
         raise CommandRefused("It is a draft.")
-    evaluator, command = MergeEvaluator(context, tickets, pull, ticket), ticket.command
+    if ticket.awaits_approval and not context.forge.reviews(pull):  # This saves many requests.
+        return ticket
+    evaluator = MergeEvaluator(context, tickets, pull, ticket)
     found, tip = context.assess(pull.as_head(), pull.target), evaluator.tip
-    if command.rebases and ticket.rebased != pull.head:
-        _decide(evaluator, found, skips_checks=True)  # Without approval, nothing is pushed either.
+    must_rebase = ticket.command.rebases and ticket.rebased != pull.head
+    decision = _decide(evaluator, ticket, found, skips_checks=must_rebase)
+    if decision.unapproved:  # Nothing is pushed either.
+        progress = replies.unapproved(pull.head, decision.unapproved)
+        return tickets.report(ticket, progress, awaits_approval=True, is_ready=False, candidate="")
+    if ticket.awaits_approval:
+        ticket = tickets.save(ticket, awaits_approval=False, approved_at=time.time())
+    if must_rebase:
         if (ticket := rebasing.rebase(context, tickets, ticket, pull)).rebased != pull.head:
             return ticket
-    decision = _decide(evaluator, found)
+        decision = _decide(evaluator, ticket, found)
     if ticket.is_queued:
         return _follow_queue(context, tickets, ticket)
     if decision.answer == "wait":
-        return tickets.report(ticket, replies.waiting(pull.head), **_audit_fields(decision, found))
-    candidate = _merged_result(evaluator, ticket)
-    if context.rules.test_merge and not command.is_forced:
-        if holder := queue.holder(context, tickets, ticket):
-            return tickets.report(ticket, replies.queued(pull.head, holder.pull))
-        ticket, tested = queue.test(context, tickets, ticket, candidate, found)
-        if _decide(evaluator, tested).answer != "go":
+        facts = _audit_fields(decision, found) | {"is_ready": False, "candidate": ""}
+        return tickets.report(ticket, replies.waiting(pull.head), **facts)
+    if _merged_result(evaluator, ticket) != tip:
+        ticket, may_merge = testing.advance(evaluator, ticket, found)
+        if not may_merge:
             return ticket
-        context.fetch()
-        if context.mirror.tip(pull.target) != tip:  # The next step tests it again.
-            return tickets.save(ticket, candidate="")
     # The turn may have been long, and a `cancel` may have come meanwhile.
     if pull.number in admit_new(context, tickets):
         return ticket
@@ -67,22 +72,21 @@ def merge(context: BotContext, tickets: TicketStore, ticket: Ticket, pull: Pull)
 
 
 def landed(tickets: TicketStore, ticket: Ticket, pull: Pull) -> Ticket:
-    if ticket.is_landing and pull.head == (ticket.rebased or ticket.head):
+    if ticket.is_landing and pull.head == ticket.last_head:
         return tickets.end(ticket, "merged", replies.merged(ticket, pull), landed=pull.landed)
     return tickets.end(ticket, "answered", replies.merged_already(pull))
 
 
 def _decide(
-    evaluator: MergeEvaluator, found: Assessment, *, skips_checks: bool = False
+    evaluator: MergeEvaluator, ticket: Ticket, found: Assessment, *, skips_checks: bool = False
 ) -> Decision:
+    """Raise CommandRefused for what no wait can mend. A forced merge is for now, or never."""
     decision, head = evaluator.decide(found, skips_checks=skips_checks), evaluator.pull.head
-    if decision.unapproved:
+    may_wait = not (decision.has_objection or ticket.command.is_forced or ticket.is_landing)
+    if decision.unapproved and not may_wait:
         raise CommandRefused(replies.blocked(decision.unapproved, (), found, head))
-    if decision.answer == "refuse":
-        why = replies.blocked(decision.why, decision.blocking, found, head)
-        if found.triage.commit == head:
-            raise CommandRefused(why)
-        raise MergeRejected(why, replies.rejected(found.triage.commit))
+    if decision.checks == "refuse":
+        raise CommandRefused(replies.blocked(decision.why, decision.blocking, found, head))
     return decision
 
 
@@ -90,7 +94,7 @@ def _merged_result(evaluator: MergeEvaluator, ticket: Ticket) -> str:
     """Merge locally, even if the result will not be tested, to find conflicts and bad settings."""
     mirror, head = evaluator.context.mirror, evaluator.pull.head
     try:
-        candidate = mirror.merged(evaluator.tip, head, queue.message(ticket), ticket.at)
+        candidate = mirror.merged(evaluator.tip, head, "Try it", ticket.at)
     except MergeConflict as conflict:
         raise MergeRejected(replies.conflict(conflict.paths), replies.CONFLICTS) from None
     if not ticket.command.is_forced and any(path.endswith(".toml") for path in evaluator.paths):

@@ -5,10 +5,12 @@ from typing import Literal
 from msgspec import Struct
 
 from whyred.ci.triage.model import Triage, Triaged
+from whyred.diagnosis.document import DiagnosisDocument
 from whyred.forge.model import CheckSnapshot, StatusState
 
 Verb = Literal["merge", "rebase", "revert", "cancel", "triage", "help"]
 Result = Literal["merged", "rebased", "reverted", "refused", "cancelled", "answered"]
+APPROVAL_DAYS = 7  # How long a merge waits for it
 REVERT_CLASSES = {
     "nosignal": "CI on the pull request could not show it",
     "ignoredsignal": "CI showed it, and was overridden",
@@ -46,7 +48,17 @@ class Ticket(Struct, frozen=True, omit_defaults=True):
     target: str = ""
     onto: str = ""  # The commit that it was rebased onto
     rebased: str = ""  # The result of that rebase
-    candidate: str = ""  # The merged result that is tested first, or the revert's commit
+    awaits_approval: bool = False
+    approved_at: float = 0.0  # When it stopped waiting for that. Its timeout counts from then.
+    is_ready: bool = False  # It is in the bot's queue.
+    candidate: str = ""  # The commit that adds it to a batch, or the revert's commit
+    is_suspect: bool = False  # Its last batch failed.
+    failures: tuple[str, ...] = ()  # The tests and jobs that have failed in its batches
+    retests: int = 0  # How often CI has failed with only this added to the target
+    is_alone: bool = False  # It needs a batch of its own, as CI does not run on a split one.
+    is_untested: bool = False  # CI does not run on the queue's branch.
+    absent: tuple[str, ...] = ()  # The jobs that did not run there
+    is_adopting: bool = False  # This revert uses the pull request that the bot had opened unasked.
     is_landing: bool = False  # The forge may have been asked to merge.
     is_queued: bool = False  # It has entered the forge's own merge queue.
     delay: str = ""  # Why the forge has not merged it yet, in the forge's words
@@ -62,6 +74,15 @@ class Ticket(Struct, frozen=True, omit_defaults=True):
     reply: str = ""
     ended: float = 0.0
     is_announced: bool = False
+
+    @property
+    def last_head(self) -> str:
+        return self.rebased or self.head
+
+    @property
+    def goes_alone(self) -> bool:
+        """A failure that is waived for one pull request would count against the others."""
+        return self.is_alone or self.command.ignores
 
 
 class Promotion(Struct, frozen=True):
@@ -85,6 +106,32 @@ class Assessment(Struct, frozen=True):
     def state(self) -> StatusState:
         of_checks: StatusState = "pending" if self.waiting else "success"
         return self.verdict or ("failure" if self.triage.blocks else of_checks)
+
+
+class Diagnosed(Struct, frozen=True):
+    """A diagnosis from the history, with the commit on which it was made."""
+
+    document: DiagnosisDocument
+    commit: str
+    at: float
+
+
+class FixStatus(Struct, frozen=True):
+    """What has become of the pull request with a flaky test's patch."""
+
+    pull: int
+    # "merged" awaits its replay, which then makes it "proved" or "disproved".
+    state: Literal["open", "declined", "merged", "proved", "disproved"]
+
+
+class Breakage(Struct, frozen=True):
+    """A commit of trunk that is proved to have broken tests, which are still red."""
+
+    commit: str
+    tests: tuple[str, ...]
+    jobs: frozenset[str]  # Their families
+    diagnosis: Diagnosed
+    last_red: str  # The newest commit on which CI has shown it
 
 
 class Action(Struct, frozen=True, rename={"pull": "pull_request"}):

@@ -1,10 +1,10 @@
 """Revert a merged pull request. That takes a pull request too, so branch protection applies."""
 
+import time
 from contextlib import suppress
 from functools import partial
 from itertools import takewhile
 
-from whyred.ci.triage.model import short
 from whyred.core import git
 from whyred.forge.bot import triage_comment
 from whyred.forge.bot.context import BlockedByProtection, BotContext, CommandRefused
@@ -13,18 +13,28 @@ from whyred.forge.bot.model import Ticket
 from whyred.forge.bot.rebasing import target_tip
 from whyred.forge.bot.render import replies
 from whyred.forge.bot.tickets import TicketStore
-from whyred.forge.model import CheckSnapshot, Pull
+from whyred.forge.model import CheckSnapshot, Issue, Pull
 from whyred.forge.protocol import ForgeError, PullCreationForbidden
 from whyred.reports.signatures import storable
+
+UNASKED = "<!-- whyred culprit "  # Starts the marker of a revert that no command asked for
 
 
 def revert(context: BotContext, tickets: TicketStore, ticket: Ticket, pull: Pull) -> Ticket:
     if pull.state != "merged":
         raise CommandRefused("It has not been merged.")
-    forge, mirror, commits = context.forge, context.mirror, _landed_commits(context, pull)
+    forge, mirror, commits = context.forge, context.mirror, landed_commits(context, pull)
     title, message = f'Revert "{pull.title}"', _commit_message(ticket, pull, commits)
-    ours = [each for each in forge.own_issues() if each.body.startswith(_marker(ticket))]
-    revert_pull = forge.pull(ours[0].number) if ours else None
+    issues = forge.own_issues()
+    ours = next((each for each in issues if each.body.startswith(_marker(ticket))), None)
+    # The bot may have opened one by itself. This command then takes that over.
+    earlier = unasked(
+        [i for i in issues if i.is_pull and (ticket.is_adopting or not i.closed)], commits
+    )
+    revert_pull = forge.pull(found.number) if (found := ours or earlier) else None
+    if revert_pull and not (ours or ticket.is_adopting):
+        progress = replies.reverting(pull.landed)
+        ticket = tickets.report(ticket, progress, candidate=revert_pull.head, is_adopting=True)
     if context.is_overdue(ticket) and not (revert_pull and revert_pull.state == "merged"):
         left = f" It is in #{revert_pull.number}." if revert_pull else ""
         raise CommandRefused(f"The revert has not merged within {context.rules.timeout}.{left}")
@@ -41,8 +51,7 @@ def revert(context: BotContext, tickets: TicketStore, ticket: Ticket, pull: Pull
         return ticket
     if mirror.tip(branch := revert_pull.branch) == revert_pull.head:
         with suppress(ForgeError):
-            delete = partial(mirror.push, "", branch, revert_pull.head)
-            context.perform(f"delete {branch}", pull.number, delete)
+            context.push("", branch, pull.number)
     reply = replies.reverted(pull, revert_pull)
     return tickets.end(ticket, "reverted", reply, landed=revert_pull.landed)
 
@@ -51,8 +60,7 @@ def _open(context: BotContext, ticket: Ticket, pull: Pull, title: str) -> Pull |
     """Push the revert's commit, and open its pull request. Return None in a dry run."""
     branch = f"whyred/revert-{ticket.id}"
     body = f"{_marker(ticket)}\n\n{replies.revert_body(ticket)}"
-    push = partial(context.mirror.push, ticket.candidate, branch, context.mirror.tip(branch))
-    context.perform(f"push {short(ticket.candidate)} to {branch}", pull.number, push)
+    context.push(ticket.candidate, branch, pull.number)
     try:
         open_pull = partial(context.forge.open_pull, branch, pull.target, title, body)
         return context.perform("open its revert", pull.number, open_pull)
@@ -75,12 +83,8 @@ def _land(
     message: str,
 ) -> Pull | None:
     """Merge the revert. It needs no approval, so check that it holds nothing else."""
-    context.mirror.fetch_commit(revert_pull.head)
-    base = context.mirror.fork_point(revert_pull.head, target_tip(context, revert_pull))
-    again = context.mirror.reverted(base, commits, "Again", ticket.at) or base
-    expected, actual = (context.mirror.log("%T", "-1", each) for each in (again, revert_pull.head))
     try:
-        if revert_pull.state != "open" or actual != expected:
+        if revert_pull.state != "open" or not holds_nothing_else(context, revert_pull, commits):
             raise CommandRefused("It was closed or changed meanwhile.")
         head = CheckSnapshot(revert_pull.head, 0)
         triage_comment.set_status(context, revert_pull, head, "success", replies.revert_for(ticket))
@@ -95,7 +99,25 @@ def _land(
         ) from None
 
 
-def _landed_commits(context: BotContext, pull: Pull) -> list[str]:
+def holds_nothing_else(context: BotContext, revert_pull: Pull, commits: list[str]) -> bool:
+    mirror = context.mirror
+    mirror.fetch_commit(revert_pull.head)
+    base = mirror.fork_point(revert_pull.head, target_tip(context, revert_pull))
+    again = mirror.reverted(base, commits, "Again", time.time()) or base
+    return mirror.has_same_files(again, revert_pull.head)
+
+
+def unasked(issues: list[Issue], commits: list[str]) -> Issue | None:
+    """Return what the bot has opened by itself about those commits."""
+    return next((each for each in issues if each.body.startswith(UNASKED + commits[0])), None)
+
+
+def reverted_lines(commits: list[str]) -> str:
+    """Return a message's first lines, by which triage tells a revert from a flake."""
+    return "".join(f"This reverts commit {commit}.\n" for commit in commits)
+
+
+def landed_commits(context: BotContext, pull: Pull) -> list[str]:
     """Return the commits that landed, newest first. Only a rebase lands more than one."""
     path, mirror = context.mirror.path, context.mirror
     if not git.resolved(path, pull.landed):
@@ -115,8 +137,7 @@ def _landed_commits(context: BotContext, pull: Pull) -> list[str]:
 
 
 def _commit_message(ticket: Ticket, pull: Pull, commits: list[str]) -> str:
-    """Return the commit's body. Triage reads its first lines to tell a revert from a flake."""
-    reverts = "".join(f"This reverts commit {commit}.\n" for commit in commits)
+    reverts = reverted_lines(commits)
     return (
         f"{reverts}\n{ticket.command.reason}\n\nReverts: {pull.link}\n"
         f"Revert-class: {ticket.command.kind}\nReverted-by: {ticket.user}"

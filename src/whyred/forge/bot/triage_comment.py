@@ -3,6 +3,7 @@
 from functools import partial
 
 from whyred.ci.triage.model import short
+from whyred.diagnosis.document import DiagnosisDocument
 from whyred.forge.bot.context import BotContext, is_same_text
 from whyred.forge.bot.evaluation import with_verdict
 from whyred.forge.bot.model import Assessment
@@ -21,13 +22,22 @@ def refresh(context: BotContext, tickets: TicketStore, pull: Pull) -> Assessment
     if pull.state != "open":
         return None
     found = with_verdict(context, tickets, pull, context.assess(pull.as_head(), pull.target))
-    diagnoses = context.diagnoses(filter(None, (f.test for f in found.triage.failures)), pull.head)
+    diagnoses = _diagnoses(context, found)
     body = f"{MARKER}\n\n{render.comment(found, diagnoses, pull, context.rules)}"
     old = (each for each in context.own_comments(pull.number) if each.body.startswith(MARKER))
     # Set the status first, so that a locked conversation cannot leave it green.
     publish(context, pull, found)
     context.write_comment("the triage", pull.number, body, next(old, None))
     return found
+
+
+def _diagnoses(context: BotContext, found: Assessment) -> dict[str, DiagnosisDocument]:
+    """Prefer the head's own. Trunk's is about another failure if this one is new."""
+    head, failures = found.triage.commit, [each for each in found.triage.failures if each.test]
+    new = {each.test for each in failures if each.ruling.kind == "new"}
+    known = context.diagnoses((each.test or "" for each in failures), head)
+    best = {test: max(some, key=lambda each: each.commit == head) for test, some in known.items()}
+    return {t: each.document for t, each in best.items() if each.commit == head or t not in new}
 
 
 def store_pull(context: BotContext, pull: Pull) -> None:

@@ -13,12 +13,13 @@ from whyred.ci.history.opening import opened
 from whyred.core import git
 from whyred.core.errors import OutOfBudget, UsageError
 from whyred.core.settings import own_folder
-from whyred.forge.bot import commands, forge_queue, triage_comment
+from whyred.forge.bot import commands, forge_queue, red_trunk, triage_comment
 from whyred.forge.bot.admission import admit_new
 from whyred.forge.bot.context import BotContext
 from whyred.forge.bot.maintenance import maintain
 from whyred.forge.bot.model import Action, Ticket
 from whyred.forge.bot.promotion import promote
+from whyred.forge.bot.queue.batches import start_batches
 from whyred.forge.bot.tickets import TicketStore
 from whyred.forge.connect import ForgeAddress
 from whyred.forge.ledger import PULLS, SNAPSHOTS
@@ -77,6 +78,10 @@ class _TurnRunner:
         if turn.sweeps:
             with self._collecting_errors():
                 self._sync()
+        named = {event.pull for event in turn.events if event.pull}
+        for number in named:  # A merge that awaits approval may be older than the store.
+            with self._collecting_errors():
+                tickets.on(number)
         numbers = {each.pull for each in tickets.open() if not each.result}
         self._advance_commands(tickets)
         for entry in forge_queue.entries(context):
@@ -88,7 +93,10 @@ class _TurnRunner:
         for commit in on_trunk:
             with self._collecting_errors():
                 context.snapshot(Head(commit, self.forge.trunk))
-        numbers |= {event.pull for event in turn.events if event.pull} | self._overdue()
+        if commits or turn.sweeps:
+            with self._collecting_errors():
+                red_trunk.respond(context, tickets, is_sweep=turn.sweeps)
+        numbers |= named | self._overdue()
         if commits or turn.sweeps:
             numbers |= self._affected(commits, is_sweep=turn.sweeps)
         for number in sorted(numbers):
@@ -113,7 +121,7 @@ class _TurnRunner:
         catch_up(syncer, check_budget)
 
     def _advance_commands(self, tickets: TicketStore) -> None:
-        """Advance the open commands, and again whenever one frees the queue for another."""
+        """Advance the open commands, and again whenever the queue has moved."""
         failed: set[int] = set()
         for _ in range(MOST_ROUNDS):
             before = [each for each in tickets.open() if each.id not in failed]
@@ -122,7 +130,10 @@ class _TurnRunner:
                 with self._collecting_errors():
                     commands.advance(self.context, tickets, ticket)
                     failed.remove(ticket.id)
-            if not any(_frees_queue(each, tickets.known[each.id]) for each in before):
+            with self._collecting_errors():
+                start_batches(self.context, tickets)
+            has_moved = (_has_moved(each, tickets.known[each.id]) for each in before)
+            if self.context.is_dry or not any(has_moved):
                 return
 
     def _affected(self, commits: Collection[str], *, is_sweep: bool) -> set[int]:
@@ -163,6 +174,6 @@ def _heads(pulls: Collection[Pull]) -> list[str]:
     return [pull.head for pull in pulls]
 
 
-def _frees_queue(before: Ticket, after: Ticket) -> bool:
-    is_untested_again = bool(before.candidate) and not after.candidate
-    return is_untested_again or (before.command.verb == "merge" and bool(after.result))
+def _has_moved(before: Ticket, after: Ticket) -> bool:
+    was, now = ((each.result, each.candidate, each.is_untested) for each in (before, after))
+    return before.command.verb == "merge" and was != now

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from datetime import datetime
+from http import HTTPStatus
 from typing import Any, ClassVar
 
 import msgspec
@@ -9,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from whyred.core.files import UNREADABLE
+from whyred.core.owners import OwnersSyntax
 from whyred.core.setting_tables import Method
 from whyred.forge.clients import payloads
 from whyred.forge.clients.rest import RestForge, false_if_missing, quoted
@@ -38,6 +40,7 @@ class Gitea(RestForge):
     PAGE: ClassVar[dict[str, Any]] = {"limit": 50}
     CREATOR = "created_by"
     builds = merge_queue = None
+    owners_syntax: OwnersSyntax = "regex"
 
     def clone_url(self, repository: str) -> str:
         """Derive it from the API's URL, because Gitea's own may be unreachable behind a proxy."""
@@ -55,6 +58,15 @@ class Gitea(RestForge):
             return name if is_doubled else job.removesuffix(" (pull_request)")
 
         return [replace(each, name=plain(each.name)) for each in found]
+
+    def merged_as(self, commit: str) -> Pull | None:
+        """Of the commits that a rebase has landed, it knows only the last."""
+        try:
+            return self.api.get(f"{self.root}/commits/{commit}/pull", payloads.Pull).as_value()
+        except ForgeError as error:
+            if error.status != HTTPStatus.NOT_FOUND:
+                raise
+            return None
 
     def reviews(self, pull: Pull) -> list[Review]:
         path = f"{self.root}/pulls/{pull.number}/reviews"

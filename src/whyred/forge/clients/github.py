@@ -9,6 +9,7 @@ from typing import Any, ClassVar, TypeVar
 from msgspec import Struct, ValidationError, convert
 from msgspec.structs import replace
 
+from whyred.core.owners import OwnersSyntax
 from whyred.core.setting_tables import Method
 from whyred.forge.clients import payloads
 from whyred.forge.clients.actions import GitHubActions, JobPayload
@@ -24,6 +25,8 @@ RETARGETINGS = ("base_ref_changed", "automatic_base_change_succeeded")
 EXPECTED_TRIES = 2  # A new status takes a moment to count for branch protection.
 ENTRY = """query($owner: String!, $name: String!, $number: Int!) {
 repository(owner: $owner, name: $name) {pullRequest(number: $number) {id mergeQueueEntry {id}}}}"""
+QUEUE = """query($owner: String!, $name: String!, $branch: String!) {
+repository(owner: $owner, name: $name) {mergeQueue(branch: $branch) {id}}}"""
 ENQUEUE = """mutation($id: ID!, $head: GitObjectID!) {
 enqueuePullRequest(input: {pullRequestId: $id, expectedHeadOid: $head}) {clientMutationId}}"""
 DEQUEUE = "mutation($id: ID!) {dequeuePullRequest(input: {id: $id}) {clientMutationId}}"
@@ -69,6 +72,10 @@ class _RepositoryData(Struct):
     repository: _Repository
 
 
+class _QueueData(Struct):
+    repository: dict[str, Any]
+
+
 class _Error(Struct):
     message: str
 
@@ -81,6 +88,7 @@ class _GraphQLResponse(Struct):
 class GitHub(RestForge):
     PAGE: ClassVar[dict[str, Any]] = {"per_page": 100}
     CREATOR = "creator"
+    owners_syntax: OwnersSyntax = "glob"
 
     @cached_property
     def merge_queue(self) -> "GitHubMergeQueue":
@@ -108,6 +116,10 @@ class GitHub(RestForge):
         runs = self._all(f"/commits/{commit}/check-runs", JobPayload, "check_runs", filter="all")
         others = (each for each in runs if not (each.app and each.app.slug == "github-actions"))
         return [*self._statuses(commit), *(each.as_check() for each in others)]
+
+    def merged_as(self, commit: str) -> Pull | None:
+        listed = (each.as_value() for each in self._all(f"/commits/{commit}/pulls", payloads.Pull))
+        return next((p for p in listed if p.state == "merged" and p.target == self.trunk), None)
 
     def reviews(self, pull: Pull) -> list[Review]:
         listed = self._all(f"/pulls/{pull.number}/reviews", payloads.Review)
@@ -184,6 +196,16 @@ class GitHubMergeQueue:
     def entries(self, branches: Mapping[str, str]) -> list[QueueEntry]:
         named = ((_QUEUE_BRANCH.fullmatch(branch), tip) for branch, tip in branches.items())
         return [QueueEntry(int(m["pull"]), m["target"], Head(tip, m[0])) for m, tip in named if m]
+
+    def is_required(self, target: str) -> bool:
+        owner, _, name = self.repository.partition("/")
+        try:
+            found = _graphql(self.api, QUEUE, _QueueData, owner=owner, name=name, branch=target)
+        except ForgeError as error:
+            if "mergeQueue" not in error.said:
+                raise
+            return False  # This server is older than merge queues.
+        return bool(found.repository.get("mergeQueue"))
 
     def contains(self, number: int) -> bool:
         try:

@@ -57,7 +57,7 @@ def suggest(
     db: str | None = None,
 ) -> tuple[list[Quarantined], int]:
     """Return entries for the costliest flaky tests, and how many more the limit leaves out."""
-    return _manager(db).suggest(_owner(owner), limit, apply=apply)
+    return _manager(db).suggest(owner or "", limit, apply=apply)
 
 
 def release(

@@ -15,7 +15,7 @@ import click
 from whyred import __version__
 from whyred.core.errors import UsageError
 from whyred.frontends.cli.diagnosis import diagnose, env, hunt, replay
-from whyred.frontends.cli.forge import bot, sync
+from whyred.frontends.cli.forge import bot, investigate, sync
 from whyred.frontends.cli.history import history, ingest, store, triage
 from whyred.frontends.cli.output import INTERRUPTED, escape_unencodable, show_error
 from whyred.frontends.cli.performance import profile, split
@@ -35,7 +35,7 @@ OS_ERROR_HINTS = {
     commands=[
         *(diagnose, replay, hunt, profile, split, env),
         *(run, plan, quarantine, ingest, triage, history, store),
-        *(sync, bot, serve),
+        *(sync, bot, investigate, serve),
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

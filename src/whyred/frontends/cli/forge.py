@@ -1,4 +1,4 @@
-"""The `sync` and `bot` commands, which talk to a forge."""
+"""`sync` and `bot`, which talk to a forge, and `investigate`, which runs tests for the bot."""
 
 from typing import Any
 
@@ -67,3 +67,25 @@ def bot(dry_run: bool, as_json: bool, **flags: Any) -> int:
     elif not actions and not errors:
         show("Nothing to do.")
     return 2 if errors else 0
+
+
+@click.command(cls=options.PytestCommand)
+@click.argument("files", nargs=-1, metavar="[REPORT]...", shell_complete=options.paths)
+@click.option("--server", metavar="URL", help="Upload the results, with WHYRED_UPLOAD_TOKEN.")
+@options.runner_option
+@options.trial_options
+@options.db_option
+@options.json_option
+def investigate(server: str | None, as_json: bool, **flags: Any) -> int:
+    """Run the experiments that the bot needs, in a CI job that has no token.
+
+    It diagnoses the failures in each REPORT. With none, it does what the bot has requested: it
+    diagnoses and patches the most costly flaky tests, and replays those that may be fixed.
+    """
+    from whyred.ci.investigation import render
+    from whyred.frontends.api import investigation as api
+
+    found = api.investigate(**flags, observer=TERMINAL)
+    show((render.as_document if as_json else render.as_text)(found))
+    api.hand_over(found, server, flags["db"], TERMINAL)
+    return 0

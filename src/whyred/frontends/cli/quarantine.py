@@ -9,7 +9,9 @@ from whyred.frontends.cli.output import TERMINAL, show
 
 apply_option = click.option("--apply", is_flag=True, help="Write that to the quarantine file.")
 owner_option = click.option(
-    "--owner", metavar="NAME", help="Who will fix it.  [default: git's user]"
+    "--owner",
+    metavar="NAME",
+    help="Who will fix it.  [default: git's user; for suggest, CODEOWNERS]",
 )
 
 

@@ -74,6 +74,7 @@ class Killed(BaseException):
 
 
 def test_a_merge_survives_a_kill_and_a_lost_store_after_each_action(stage):
+    stage.on_trunk({"whyred.toml": "bot.test-merge = false"})
     stage.say(number := stage.propose(), "/whyred merge")
     actions = []
 

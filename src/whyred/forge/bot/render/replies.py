@@ -7,7 +7,14 @@ from collections.abc import Sequence
 from whyred.ci.triage.model import Triaged, short
 from whyred.core.markdown import block, code, escaped, link
 from whyred.core.text import count, plain
-from whyred.forge.bot.model import REVERT_CLASSES, Action, Assessment, Command, Ticket
+from whyred.forge.bot.model import (
+    APPROVAL_DAYS,
+    REVERT_CLASSES,
+    Action,
+    Assessment,
+    Command,
+    Ticket,
+)
 from whyred.forge.model import Pull
 
 MOST_NAMED, LONGEST = 5, 200
@@ -18,7 +25,7 @@ CONFLICTS = "It conflicted with its target."
 BREAKS_SETTINGS = "It would make the settings invalid"
 FLAKY_RULE = "a flaky test is excused only once it has passed on this commit"
 COMMANDS = {
-    "merge": "Merge once its checks have ended. Excused failures do not block.",
+    "merge": "Merge once it is approved and its checks have ended. Excused failures do not block.",
     "merge -i": "The same, and waive the failures that it has now.",
     'merge -f "reason"': "Merge at once, whatever its checks say. It still needs approval.",
     "merge -r [BRANCH]": "Rebase first.",
@@ -73,18 +80,28 @@ def forge_refused(said: str) -> str:
 
 
 def timed_out(timeout: str, ticket: Ticket, found: Assessment | None) -> str:
+    if ticket.awaits_approval:
+        return f"It was not approved within {APPROVAL_DAYS} days."
     left = f" It was waiting for {_code_list(found.waiting)}." if found and found.waiting else ""
+    if ticket.is_ready and not left:
+        left = " It was waiting for CI on the queue's branch."
     return f"It could not be done within {escaped(timeout)}.{left}{_delay(ticket.delay)}"
 
 
 def blocked(why: str, failures: Sequence[Triaged], found: Assessment, head: str) -> str:
     text = escaped(why[:1000])
     if failures:
-        listed = _bullets("", [failure_line(each) for each in failures])
+        listed = "".join(map(_with_its_error, failures[:MOST_NAMED]))
+        listed += "\n- And more." * (len(failures) > MOST_NAMED)
         text = f"It has failures that block. {text}".strip() + listed
     if found.triage.commit != head:
         return f"Merged with its branch, as {_commit(found.triage.commit)}: {text}"
     return f"{text}\n\nFix them, or waive them with `merge -i`." if failures else text
+
+
+def _with_its_error(failure: Triaged) -> str:
+    error = f"\\\n  {code(failure.error[: 3 * LONGEST])}" if failure.error else ""
+    return f"\n- {code(failure_line(failure))}{error}"
 
 
 def rejected(candidate: str) -> str:
@@ -109,12 +126,20 @@ def waiting(head: str) -> str:
     return f"{_commit(head)} will merge once its checks allow. A push cancels that."
 
 
-def queued(head: str, behind: int) -> str:
-    return f"{_commit(head)} is in the queue, behind #{behind}."
+def unapproved(head: str, why: str) -> str:
+    promise = f"{_commit(head)} will merge once it is approved. A push cancels that."
+    return f"{promise} {escaped(why[:1000])}"
 
 
-def testing(candidate: str, branch: str) -> str:
-    return f"Testing the merged result, {_commit(candidate)}, on {code(branch)}."
+def queued(head: str) -> str:
+    return f"{_commit(head)} is in the queue, for the next batch."
+
+
+def testing(candidate: str, branch: str, others: Sequence[int], *, is_split: bool) -> str:
+    batch = f" together with {', '.join(f'#{each}' for each in others)}" if others else ""
+    text = f"Testing the merged result{batch}, as {_commit(candidate)} on {code(branch)}."
+    again = "is tested in parts" if others else "runs again, to rule out a flake"
+    return f"{text} The last run failed, so it {again}." if is_split else text
 
 
 def landing(head: str, delay: str) -> str:
@@ -139,7 +164,18 @@ def merged(ticket: Ticket, pull: Pull) -> str:
         "Excused": ticket.excused,
     }
     text = "".join(_bullets(f"\n\n{title}:", items) for title, items in lists.items() if items)
-    return f"**Merged** into {code(pull.target)} as {pull.landed}.{forced}{text}"
+    return f"**Merged** into {code(pull.target)} as {pull.landed}.{forced}{text}{_untested(ticket)}"
+
+
+def _untested(ticket: Ticket) -> str:
+    if not (ticket.is_untested or ticket.absent):
+        return ""
+    by = "" if ticket.is_untested else f" by {_code_list(ticket.absent)}"
+    return (
+        f"\n\nThe merged result was not tested{by}, so it could still clash with another change. "
+        f"To turn that on, run your CI on pushes to {code('whyred/queue/**')}, and give the bot a "
+        "token whose pushes start it."
+    )
 
 
 def merged_already(pull: Pull) -> str:

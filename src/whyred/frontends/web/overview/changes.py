@@ -149,6 +149,7 @@ def _attempts(records: Sequence[Record], job: str) -> list[Document]:
 def _queue(reader: Reader) -> list[Document]:
     tickets = sorted(ledger.TICKETS.find(reader.connection, is_open=True), key=lambda t: t.id)
     merges = [each for each in tickets if each.command.verb == "merge" and not each.result]
+    merges.sort(key=lambda each: each.awaits_approval)
     return [
         {
             "pull_request": each.pull,

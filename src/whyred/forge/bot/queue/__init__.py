@@ -1,0 +1,1 @@
+"""The bot's own queue, which tests pull requests together with their target before they merge."""
