@@ -41,6 +41,7 @@ benchmark: .venv/installed
 	$(BIN)/python benchmarks/cluster.py
 	$(BIN)/python benchmarks/history.py
 	$(BIN)/python benchmarks/running.py
+	$(BIN)/python benchmarks/merge_queue.py
 	$(BIN)/python benchmarks/serving.py
 
 .venv/installed: pyproject.toml requirements-dev.txt

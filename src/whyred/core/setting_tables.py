@@ -51,7 +51,7 @@ class BotRules(Struct, frozen=True, forbid_unknown_fields=True, rename="kebab"):
     name: Annotated[str, Meta(pattern=r"^[\w-]+$")] = "whyred"
     method: Method = "squash"
     test_merge: bool | None = None  # By default, wherever CI runs on the queue's branch
-    batch_size: Annotated[int, Meta(ge=1, le=50)] = 8
+    batch_size: Annotated[int, Meta(ge=1, le=50)] = 16
     reverts: Literal["off", "open", "merge"] = "open"
     open_fixes: Annotated[int, Meta(ge=0)] = 3
     timeout: str = "8h"
