@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -93,6 +94,9 @@ class Mirror:
 
     def fork_point(self, commit: str, other: str) -> str:
         return (git.output(self.path, "merge-base", commit, other) or "").strip()
+
+    def age(self, commit: str) -> float:
+        return time.time() - int(self.log("%ct", "-1", commit)[0])
 
     def has_same_files(self, commit: str, other: str) -> bool:
         return self.log("%T", "-1", commit) == self.log("%T", "-1", other)

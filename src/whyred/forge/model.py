@@ -71,6 +71,10 @@ class CheckSnapshot(Struct, frozen=True):
         return {each.name for each in self.checks}
 
     @property
+    def started(self) -> set[str]:
+        return {each.name for each in self.checks if each.conclusion != "skipped"}
+
+    @property
     def pending(self) -> list[str]:
         return [each.name for each in self.checks if each.conclusion == "pending"]
 

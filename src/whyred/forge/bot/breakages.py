@@ -37,9 +37,10 @@ def find_breakages(trunk: TrunkResults) -> list[Breakage]:
 
 
 def has_been_mended(trunk: TrunkResults, commit: str, tests: list[str]) -> bool:
-    """Return whether, after that commit, each test has passed where it last ran."""
+    """Return whether, after that commit, each test has passed or gone where it last failed."""
     for by_family in trunk.of(tests).values():
-        latest = [r for some in by_family.values() for r in [r for r in some if r.shown][:1]]
+        own = (some for some in by_family.values() if any(each.shown for each in some))
+        latest = [next(r for r in some if r.shown or r.is_green) for some in own]
         later = [each for each in latest if trunk.contains(trunk.commits[each.place], commit)]
         if not later or any(each.is_red for each in later):
             return False
@@ -62,8 +63,12 @@ def _landing(trunk: TrunkResults, commit: str, results: list[Result]) -> str | N
     An older commit is not to blame, even if the test passes without it: CI has since passed with
     it, so a package or the machine has changed.
     """
+    if not results[0].is_red:
+        return None
+    # A run that was cut short may lack the test, and so shows nothing.
+    results = [r for r in results if r.shown or not trunk.contains(trunk.commits[r.place], commit)]
     red = list(takewhile(lambda each: each.is_red, results))
-    if not 0 < len(red) < len(results):
+    if len(red) == len(results):
         return None
     green = results[len(red)].place
     if trunk.contains(trunk.commits[green], commit):

@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NoReturn
 
@@ -44,13 +45,14 @@ def maintain(context: BotContext) -> None:
     suggested = [replace(e, link=tracker.links.get(e.id, e.link)) for e in suggested[:most]]
     recovered = [test for test, each in tracker.quarantined.items() if each.passes >= each.needed]
     fixed += [test for test in recovered if tracker.has_passed_replay(test, fixes.diagnoses)]
-    fixes.propose(flaky, tracker.links)
-    request(context, fixes, flaky, [test for test in recovered if test not in fixed])
-    if context.rules.proposals:
-        judged = manager.release(None, _never_replay, apply=False, fixed=fixed)
-        propose(context, _quarantine_proposal(manager, suggested, statuses, judged), issues)
-        if name := context.settings.slow.file:
-            propose(context, _slow_list_proposal(context, name), issues)
+    with ExitStack() as steps:  # They run last to first, each even if another has failed.
+        steps.callback(request, context, fixes, flaky, [t for t in recovered if t not in fixed])
+        steps.callback(fixes.propose, flaky, tracker.links)
+        if context.rules.proposals:
+            judged = manager.release(None, _never_replay, apply=False, fixed=fixed)
+            propose(context, _quarantine_proposal(manager, suggested, statuses, judged), issues)
+            if name := context.settings.slow.file:
+                propose(context, _slow_list_proposal(context, name), issues)
 
 
 def _never_replay(_: object) -> NoReturn:

@@ -49,8 +49,8 @@ def merge(context: BotContext, tickets: TicketStore, ticket: Ticket, pull: Pull)
     if decision.answer == "wait":
         facts = _audit_fields(decision, found) | {"is_ready": False, "candidate": ""}
         return tickets.report(ticket, replies.waiting(pull.head), **facts)
-    if _merged_result(evaluator, ticket) != tip:
-        ticket, may_merge = testing.advance(evaluator, ticket, found)
+    if (merged := _merged_result(evaluator, ticket)) != tip:
+        ticket, may_merge = testing.advance(evaluator, ticket, found, merged)
         if not may_merge:
             return ticket
     # The turn may have been long, and a `cancel` may have come meanwhile.
@@ -68,7 +68,8 @@ def merge(context: BotContext, tickets: TicketStore, ticket: Ticket, pull: Pull)
         return landed(tickets, ticket, done.merged)
     if done.is_queued:
         return tickets.report(ticket, replies.enqueued(pull.head), is_queued=True, delay="")
-    return tickets.report(ticket, replies.landing(pull.head, done.delay), delay=done.delay)
+    progress, since = replies.landing(pull.head, done.delay), ticket.delayed_at or time.time()
+    return tickets.report(ticket, progress, delay=done.delay, delayed_at=since)
 
 
 def landed(tickets: TicketStore, ticket: Ticket, pull: Pull) -> Ticket:

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from whyred.ci.triage.model import Triage, Triaged
+from whyred.core.ids import identity
 from whyred.diagnosis.document import DiagnosisDocument
 from whyred.forge.model import CheckSnapshot, StatusState
 
@@ -53,7 +54,8 @@ class Ticket(Struct, frozen=True, omit_defaults=True):
     is_ready: bool = False  # It is in the bot's queue.
     candidate: str = ""  # The commit that adds it to a batch, or the revert's commit
     is_suspect: bool = False  # Its last batch failed.
-    failures: tuple[str, ...] = ()  # The tests and jobs that have failed in its batches
+    failures: tuple[str, ...] = ()  # Those of all its batches
+    failed_jobs: tuple[str, ...] = ()  # Of its last batch. They must run on the next.
     retests: int = 0  # How often CI has failed with only this added to the target
     is_alone: bool = False  # It needs a batch of its own, as CI does not run on a split one.
     is_untested: bool = False  # CI does not run on the queue's branch.
@@ -62,6 +64,7 @@ class Ticket(Struct, frozen=True, omit_defaults=True):
     is_landing: bool = False  # The forge may have been asked to merge.
     is_queued: bool = False  # It has entered the forge's own merge queue.
     delay: str = ""  # Why the forge has not merged it yet, in the forge's words
+    delayed_at: float = 0.0
     rejection: str = ""  # What was wrong with the merged result, for the status
     progress: str = ""
     base: str = ""
@@ -114,6 +117,12 @@ class Diagnosed(Struct, frozen=True):
     document: DiagnosisDocument
     commit: str
     at: float
+
+    def replays(self, test: str) -> bool:
+        """It may be another test's diagnosis, whose cause explains this one too."""
+        return bool(self.document.portable_replay) and identity(self.document.test) == identity(
+            test
+        )
 
 
 class FixStatus(Struct, frozen=True):

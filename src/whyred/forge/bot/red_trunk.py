@@ -5,6 +5,7 @@ The revert's pull request has a marker with that commit and its tests, and is th
 
 import base64
 import re
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -20,11 +21,12 @@ from whyred.forge.bot.render import red_trunk as render
 from whyred.forge.bot.tickets import TicketStore
 from whyred.forge.bot.trunk_results import TrunkResults
 from whyred.forge.mirror import MergeConflict
-from whyred.forge.model import Issue, Pull
+from whyred.forge.model import FAILURES, Head, Issue, Pull
 from whyred.forge.protocol import ForgeError, PullCreationForbidden
 from whyred.reports.signatures import storable
 
 BRANCH, LONGEST_NAME = "whyred/revert-of-", 1000
+MOST_SYNCED, LONGEST_HOLD = 20, 2 * 3600
 _MARKER = re.compile(r"<!-- whyred culprit (\w+) ([A-Za-z\d+/=]*) -->")
 _IS_A_REVERT = re.compile(r"\ARevert\b|^This reverts commit [\da-f]{7}", re.M | re.I)
 
@@ -32,15 +34,32 @@ _IS_A_REVERT = re.compile(r"\ARevert\b|^This reverts commit [\da-f]{7}", re.M | 
 def respond(context: BotContext, tickets: TicketStore, *, is_sweep: bool) -> None:
     trunk = TrunkResults(context)
     breakages = find_breakages(trunk)
+    # The store may not know yet of a later commit that has mended it.
+    if later := max((trunk.places[each.last_red] for each in breakages), default=0):
+        for commit in trunk.commits[:later][:MOST_SYNCED]:
+            context.snapshot(Head(commit, context.forge.trunk), may_reuse=True)
+        breakages = find_breakages(trunk)
     if not (breakages or is_sweep or any(b.startswith(BRANCH) for b in context.mirror.branches())):
         return
     issues = context.forge.own_issues()
     marked = {issue: found for issue in issues if (found := _MARKER.match(issue.body))}
     for issue, marker in marked.items():
-        if not issue.closed and has_been_mended(trunk, marker[1], _tests_in(marker[2])):
+        if issue.closed:
+            _delete_branch(context, marker[1])
+        elif has_been_mended(trunk, marker[1], _tests_in(marker[2])):
             _withdraw(context, issue, marker[1])
     for breakage in breakages:
         _Response.to(context, tickets, breakage).run(issues)
+
+
+def is_revert_due(context: BotContext, target: str) -> bool:
+    """Return whether other merges must wait. Each would make the revert's CI out of date."""
+    if context.rules.reverts != "merge" or target != context.forge.trunk:
+        return False
+    heads = (Head(tip, b) for b, tip in context.mirror.branches().items() if b.startswith(BRANCH))
+    recent = (each for each in heads if context.mirror.age(each.commit) < LONGEST_HOLD)
+    snapshots = (context.snapshot(each, may_reuse=True) for each in recent)
+    return any(all(c.conclusion not in FAILURES for c in each.checks) for each in snapshots)
 
 
 def _tests_in(encoded: str) -> list[str]:
@@ -114,11 +133,11 @@ class _Response:
             return delay
         if context.rules.reverts == "off":
             return self._without_revert(render.NOT_WANTED)
-        if any(map(_IS_A_REVERT.search, mirror.log("%B", "--no-walk", *self.commits))):
+        messages = mirror.log("%B", f"{self.commits[-1]}^..{self.commits[0]}")
+        if any(map(_IS_A_REVERT.search, [*messages, self.pull.title if self.pull else ""])):
             return self._without_revert(render.IS_A_REVERT)
         try:
-            text, at = f"{self._title}\n\n{self._message}", self.breakage.diagnosis.at
-            if not (made := mirror.reverted(tip, self.commits, text, at)):
+            if not (made := self._revert_on(tip, self.breakage.diagnosis.at)):
                 return render.UNDONE
         except MergeConflict as conflict:
             return self._without_revert(render.conflict(conflict.paths))
@@ -131,6 +150,10 @@ class _Response:
         except PullCreationForbidden:
             return self._without_revert(render.unopened(context.forge.new_pull_link(branch, trunk)))
         return render.opened(revert.number) if revert else ""
+
+    def _revert_on(self, tip: str, at: float) -> str | None:
+        text = f"{self._title}\n\n{self._message}"
+        return self.context.mirror.reverted(tip, self.commits, text, at)
 
     def _why_not_yet(self, tip: str) -> str:
         context, mirror = self.context, self.context.mirror
@@ -165,8 +188,15 @@ class _Response:
             return
         context.fetch()
         is_needed = context.mirror.tip(revert.target) == red.last_red and revert.state == "open"
-        if is_needed and reverting.holds_nothing_else(context, revert, self.commits):
-            triage_comment.set_status(context, revert, found.snapshot, "success", render.STATUS)
-            with suppress(CommandRefused):  # Branch protection may ask for a review.
-                if land(context, revert, f"{self._title} (#{revert.number})", self._message).merged:
-                    _delete_branch(context, self.commits[0])
+        if not (is_needed and reverting.holds_nothing_else(context, revert, self.commits)):
+            return
+        if context.mirror.fork_point(revert.head, red.last_red) != red.last_red:
+            with suppress(MergeConflict):  # A later commit may need what it removes.
+                made = self._revert_on(red.last_red, time.time())
+                if made and context.mirror.tip(revert.branch) == revert.head:
+                    context.push(made, revert.branch, revert.number)
+            return
+        triage_comment.set_status(context, revert, found.snapshot, "success", render.STATUS)
+        with suppress(CommandRefused):  # Branch protection may ask for a review.
+            if land(context, revert, f"{self._title} (#{revert.number})", self._message).merged:
+                _delete_branch(context, self.commits[0])

@@ -40,8 +40,8 @@ def request(
     tests = tuple(filter(is_wanted, unfixed))[:MOST_DIAGNOSED]
     replays = []
     for test in dict.fromkeys([*fixes.with_state("merged", "disproved"), *recovered]):
-        known = [d.document for d in fixes.diagnoses.get(test, ()) if d.document.portable_replay]
-        replays += [replace(each, test=test, replayed=None) for each in known[:1]]
+        known = [d.document for d in fixes.diagnoses.get(test, ()) if d.replays(test)]
+        replays += [replace(each, also=(), replayed=None) for each in known[:1]]
     new = Requests(1, tests, tuple(replays[:MOST_REPLAYED]), dict.fromkeys(tests, now) | asked)
     if new != old:
         data = msgspec.json.format(msgspec.json.encode(new)) + b"\n"

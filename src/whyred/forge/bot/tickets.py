@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from whyred.core.files import UNREADABLE
 from whyred.forge.bot.context import BotContext
 from whyred.forge.bot.model import Result, Ticket
-from whyred.forge.bot.render.replies import addressed
+from whyred.forge.bot.render import replies
 from whyred.forge.ledger import TICKETS
 from whyred.forge.model import Comment
 from whyred.forge.protocol import ForgeError
@@ -66,13 +66,23 @@ class TicketStore:
         )
         return ticket
 
+    def report_or_end(self, ticket: Ticket, progress: str) -> None:
+        """Report on a ticket while working on others, which its trouble must not hold up."""
+        try:
+            self.report(ticket, progress)
+        except ForgeError as error:
+            if not error.is_refusal:
+                raise
+            reply = replies.refusal(ticket.command, replies.forge_refused(str(error)))
+            self.end(self.known[ticket.id], "refused", reply)
+
     def end(self, ticket: Ticket, result: Result, reply: str, **changes: Any) -> Ticket:
         return self.save(ticket, result=result, reply=reply, ended=time.time(), **changes)
 
     def announce(self, ticket: Ticket) -> None:
         """Post the result as a new comment, because an edit notifies nobody."""
         done = replace(ticket, is_announced=True)
-        body = _body(done, addressed(ticket.user, ticket.reply))
+        body = _body(done, replies.addressed(ticket.user, ticket.reply))
         try:
             self.context.write_comment(f"its answer ({ticket.result})", ticket.pull, body, None)
         except ForgeError as error:

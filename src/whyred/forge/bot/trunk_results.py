@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from whyred.ci.grouping import grouped
 from whyred.ci.history import jobs
-from whyred.ci.history.commit_results import CommitResults, results_by_job
+from whyred.ci.history.commit_results import CommitResults, has_finished, results_by_job
 from whyred.ci.history.reading import Reader
 from whyred.ci.history.schema import test_id
 from whyred.core import git
@@ -22,6 +22,7 @@ class Result(NamedTuple):
 
     place: int  # Of the commit; 0 is trunk's tip.
     shown: list[CommitResults]  # Empty if those jobs ran tests, but not this one
+    is_green: bool  # All of those jobs ran to their end, and no test failed.
 
     @property
     def is_red(self) -> bool:
@@ -59,10 +60,12 @@ class TrunkResults:
         groups = grouped(records, lambda r: (self.places[r.run.commit], jobs.family(r.run.job)))
         found = {test: defaultdict[str, list[Result]](list) for test in names.values()}
         for (place, family), some in sorted(groups.items()):
+            is_whole = not jobs.missing_shards([record.run.job for record in some])
+            is_green = is_whole and all(has_finished(r) and not r.has_failures for r in some)
             for test, by_family in found.items():
                 shown = list(results_by_job(some, test).values())
                 if shown or any(record.cases for record in some):
-                    by_family[family].append(Result(place, shown))
+                    by_family[family].append(Result(place, shown, is_green))
         return {test: dict(by_family) for test, by_family in found.items()}
 
     def contains(self, commit: str, older: str) -> bool:

@@ -175,5 +175,7 @@ def _heads(pulls: Collection[Pull]) -> list[str]:
 
 
 def _has_moved(before: Ticket, after: Ticket) -> bool:
-    was, now = ((each.result, each.candidate, each.is_untested) for each in (before, after))
+    was, now = (
+        (each.result, each.candidate, each.is_untested, each.is_alone) for each in (before, after)
+    )
     return before.command.verb == "merge" and was != now

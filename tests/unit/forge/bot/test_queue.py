@@ -99,6 +99,39 @@ def test_a_job_that_does_not_run_on_the_queues_branch_is_named(stage, monkeypatc
     assert "not tested by ` docs `" in stage.replies(number)[-1]
 
 
+def test_a_batch_that_has_failed_never_passes_by_silence(stage, monkeypatch):
+    numbers = ask(stage, "a", "b")
+    run_ci(stage)
+    monkeypatch.setattr(branches, "CI_STARTS_WITHIN", -60)
+    monkeypatch.setattr(testing, "LONGEST_SILENCE", -60)
+    stage.turn(numbers[0])
+    assert not any(map(stage.is_merged, numbers))
+
+
+def test_a_stacked_pull_request_is_tested_as_it_will_land(stage):
+    first = stage.propose({"a": "1", "c": "1"}, test_x=None)
+    stage.git("rm", "a")
+    second = stage.propose({"b": "1"}, start="HEAD", test_x=None)
+    for number in (first, second):
+        stage.say(number, "/whyred merge")
+    stage.turn(first)
+    for _ in range(3):
+        run_ci(stage)
+    assert [each.result for each in stage.tickets()] == ["merged", "refused"]
+
+
+def test_one_that_the_forge_delays_does_not_hold_up_the_others(stage, monkeypatch):
+    stage.require("a late check")
+    first, second = ask(stage, "a", "c")
+    stage.status(stage.head(second), "a late check", "success")
+    monkeypatch.setattr(branches, "CI_STARTS_WITHIN", -60)
+    monkeypatch.setattr(testing, "LONGEST_DELAY", -60)
+    run_ci(stage)
+    run_ci(stage)
+    run_ci(stage)
+    assert "holding up the queue" in stage.replies(first)[-1] and stage.is_merged(second)
+
+
 def test_the_setting_waits_for_ci_however_long(stage, monkeypatch):
     monkeypatch.setattr(branches, "CI_STARTS_WITHIN", -60)
     monkeypatch.setattr(testing, "LONGEST_SILENCE", -60)

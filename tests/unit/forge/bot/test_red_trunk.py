@@ -82,9 +82,36 @@ def test_a_later_edit_of_the_same_file_is_tested_first(stage):
     assert "conflicts in ` a.py `" in stage.comments(number, "broke")[0] and not stage.own("Revert")
 
 
+def test_it_goes_before_other_merges_and_is_tested_on_the_tip(stage):
+    break_trunk(stage)
+    stage.turn()
+    (revert,) = stage.own("Revert")
+    assert "its revert goes first" in stage.command(stage.propose(test_x=ERROR), "merge")
+    tip = stage.on_trunk(test_x=ERROR)
+    run_ci_on(stage, revert)
+    assert not stage.is_merged(revert.number)
+    run_ci_on(stage, revert)
+    assert stage.git("rev-parse", f"{stage.tip()}^") == tip and stage.is_merged(revert.number)
+
+
+def test_a_run_without_the_test_neither_clears_a_commit_nor_keeps_its_revert_open(stage):
+    _, commit = land(stage, {"a.py": "2"})
+    stage.ci(commit, "main")
+    stage.on_trunk(test_x=ERROR)
+    blame(stage, commit)
+    stage.turn()
+    assert not stage.own("Revert")[0].closed
+    stage.on_trunk()
+    stage.turn()
+    assert stage.own("Revert")[0].closed
+
+
 def test_a_revert_is_never_reverted(stage):
-    stage.on_trunk({"a.py": "2"}, test_x=None)
+    tip = stage.on_trunk({"a.py": "2"}, test_x=None)
     stage.git("revert", "--no-edit", "HEAD")
+    revert = stage.git("rev-parse", "HEAD")
+    stage.git("switch", "--detach", tip)
+    stage.git("merge", "--no-ff", "-m", "Merge it", revert)
     stage.git("push", "origin", "HEAD:main")
     stage.ci(stage.tip(), "main", test_x=ERROR)
     blame(stage, stage.tip())

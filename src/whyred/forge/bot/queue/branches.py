@@ -1,7 +1,7 @@
 """The queue's branches. They and the tickets hold all of its state."""
 
 import re
-import time
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import dropwhile, takewhile
 
@@ -9,6 +9,7 @@ from whyred.forge.bot.context import BotContext
 from whyred.forge.bot.model import Ticket
 from whyred.forge.bot.tickets import TicketStore
 from whyred.forge.model import Head
+from whyred.forge.protocol import ForgeError
 
 CI_STARTS_WITHIN = 300  # Seconds from a push
 LONGEST_BATCH = 100
@@ -32,8 +33,12 @@ def message(ticket: Ticket, expects_ci: bool | None) -> str:
     return f"{subject}\n\n{EXPECTATIONS[expects_ci]}".strip()
 
 
-def age(context: BotContext, commit: str) -> float:
-    return time.time() - int(context.mirror.log("%ct", "-1", commit)[0])
+def put(context: BotContext, commit: str, branch: str, ticket: Ticket) -> None:
+    """Make the branch anew, or CI's path filters would see only how it differs from the last."""
+    if context.mirror.tip(branch):
+        with suppress(ForgeError):
+            context.push("", branch, ticket.pull)
+    context.push(commit, branch, ticket.pull)
 
 
 def has_ci(context: BotContext, target: str) -> bool | None:
@@ -45,10 +50,9 @@ def has_ci(context: BotContext, target: str) -> bool | None:
         return None
     if not (expected := context.mirror.log("%b", "-1", tip)[0].strip()):
         return True
-    checks = context.snapshot(Head(tip, name(target))).checks
-    if any(each.conclusion != "skipped" for each in checks):
+    if context.snapshot(Head(tip, name(target))).started:
         return True
-    is_early = expected == EXPECTATIONS[None] and age(context, tip) < CI_STARTS_WITHIN
+    is_early = expected == EXPECTATIONS[None] and context.mirror.age(tip) < CI_STARTS_WITHIN
     return None if is_early else False
 
 

@@ -12,7 +12,7 @@ from whyred.forge.bot.model import Breakage
 from whyred.forge.bot.render import replies
 from whyred.forge.model import Pull
 
-MENDED = "**Closed:** trunk has been mended, and those tests pass again."
+MENDED = "**Closed:** trunk has been mended."
 NOT_WANTED = "Please fix it or revert it."
 IS_A_REVERT = "It is a revert itself, so a person must decide what to do."
 UNDONE = "A later commit has undone it already."

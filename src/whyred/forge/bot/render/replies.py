@@ -21,6 +21,7 @@ MOST_NAMED, LONGEST = 5, 200
 SUPERSEDED = "A later command replaced this merge."
 RETARGETED = "Its target branch changed after that command. Give it again."
 DEQUEUED = "It was taken out of the forge's merge queue."
+REVERT_FIRST = "Trunk is red, and its revert goes first. To merge at once, use `merge -f`."
 CONFLICTS = "It conflicted with its target."
 BREAKS_SETTINGS = "It would make the settings invalid"
 FLAKY_RULE = "a flaky test is excused only once it has passed on this commit"
@@ -140,6 +141,10 @@ def testing(candidate: str, branch: str, others: Sequence[int], *, is_split: boo
     text = f"Testing the merged result{batch}, as {_commit(candidate)} on {code(branch)}."
     again = "is tested in parts" if others else "runs again, to rule out a flake"
     return f"{text} The last run failed, so it {again}." if is_split else text
+
+
+def holds_up_queue(delay: str) -> str:
+    return f"It was holding up the queue.{_delay(delay)}"
 
 
 def landing(head: str, delay: str) -> str:
