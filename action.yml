@@ -26,6 +26,9 @@ inputs:
     description: >-
       With investigate, a report, folder or pattern whose failures it diagnoses. Without one, it does
       what the bot has requested.
+  folder:
+    description: With investigate, the folder to run in, if the project is not at the top.
+    default: .
   name:
     description: With investigate, the end of the artifact's name. Give each job of a matrix its own.
     default: ${{ github.job }}
@@ -44,6 +47,7 @@ runs:
         "$RUNNER_TEMP/whyred-bot/bin/pip" install --quiet "${GITHUB_ACTION_PATH}[app,postgres]"
     - if: inputs.investigate == 'true'
       shell: bash
+      working-directory: ${{ inputs.folder }}
       env:
         REPORTS: ${{ inputs.reports }}
       run: |

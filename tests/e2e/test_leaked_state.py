@@ -248,7 +248,7 @@ LEAKS = {
             db.execute("insert into t values (1)")  # !
         def clean(): return not db.execute("select * from t").fetchall()
         """,
-        "state.db",
+        "sqlite t",
         True,
     ),
     "changed file": (

@@ -96,12 +96,21 @@ class Investigator:
     @contextmanager
     def _about(self, tests: Sequence[str]) -> Iterator[None]:
         """Enter their project. Trouble with these tests does not stop the work on the others."""
-        homes = projects_with(tests[0], self.project)
+        homes = next(
+            filter(None, (projects_with(t, self.project) for t in _as_paths(tests[0]))), []
+        )
         try:
             with chdir(homes[0] if homes and homes != [self.project] else os.curdir):
                 yield
         except (UsageError, FileNotFoundError) as error:
             self.found.undiagnosed |= dict.fromkeys(tests, str(error).partition("\n")[0])
+
+
+def _as_paths(test: str) -> list[str]:
+    """Return the ids that a test may have. JUnit XML joins its path and its classes with dots."""
+    module, _, name = test.rpartition("::")
+    parts = [] if ".py::" in test else module.split(".")
+    return [test, *(f"{'/'.join(parts[:end])}.py::{name}" for end in range(len(parts), 0, -1))]
 
 
 def _reports(arguments: Sequence[str]) -> Iterator[tuple[Path, Report]]:
