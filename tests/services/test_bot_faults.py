@@ -32,8 +32,8 @@ def at_each_step(stage, prepare, *, keeps_store):
             return
 
 
-@pytest.mark.parametrize("keeps_store", [True, False], ids=["kept", "lost"])
-def test_a_kill_at_each_step_of_a_merge(stage, keeps_store):
+def test_a_kill_at_each_step_of_a_merge(stage):
+    keeps_store = stage.KIND == "gitea"  # On Actions, a killed bot does not save its cache.
     stage.on_trunk({"whyred.toml": "bot.test-merge = false"})
 
     def prepare():
