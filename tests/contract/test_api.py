@@ -33,6 +33,7 @@ CALLS = {
     "quarantine release": "quarantine.release",
     "sync": "forge.sync",
     "bot": "forge.take_turn",
+    "investigate": "investigation.investigate",
     "serve": "server.open_sites",
 }
 

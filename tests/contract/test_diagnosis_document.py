@@ -57,6 +57,7 @@ def full_diagnosis():
 def as_released(document):
     """Leave out the keys that were added after that commit."""
     added = ("logged_failure", "other_findings", "next", "change", "also", "look_alikes")
+    added += "portable_replay", "replayed"
     state = [{k: v for k, v in each.items() if k != "statement"} for each in document["state"]]
     document = document | {"state": state}
     return json.dumps({key: value for key, value in document.items() if key not in added})

@@ -55,7 +55,8 @@ def portable_replay(executor: TrialExecutor, trial: Trial) -> PortableReplay | N
     python = commands.quoted([commands.short_path(setup.python)])
     command = (executor.runner.shell_command(trial) or "").replace(f"{python} ", "python ")
     if not command or _LOCAL_PATH.search(command):
-        text = json.dumps(document, separators=(",", ":"))
+        given = {key: value for key, value in document.items() if value not in (None, (), [], {})}
+        text = json.dumps(given, separators=(",", ":"))
         command = shlex.join(["whyred", "replay", text, *_reset_flag(setup, trial)])
     folder = Path(os.path.relpath(here, top)).as_posix()
     return PortableReplay(cd_to(folder) + command, folder, document)

@@ -9,7 +9,7 @@ from whyred.trials.model.conditions import Conditions
 from whyred.trials.model.suite import RunnerName
 
 
-class Replay(Struct, frozen=True, omit_defaults=True):
+class Replay(Struct, frozen=True):
     format: Literal[1]
     order: Order  # The victim is last.
     conditions: Conditions = Conditions()
