@@ -6,12 +6,12 @@ place. So the real clocks are back for as long as it has them patched.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
-from importlib import import_module
 from typing import Any
 
+from ..imports import after_import
 from .rebinding import rebind, set_native_attribute
 
 _SWITCHES: list[tuple[Callable[[], None], Callable[[], None]]] = []  # Each on, and off
@@ -29,10 +29,21 @@ def replace_class_method(kind: type, name: str, stand_in: Callable[..., Any]) ->
 
 def _add(on: Callable[[], None], off: Callable[[], None]) -> None:
     if not _SWITCHES:
-        with suppress(ImportError):  # It notes the functions that it finds as it is imported.
-            _make_way(import_module("_time_machine"))
+        after_import({"_time_machine": _make_way}, around=_switched_off)
     _SWITCHES.append((on, off))
     on()
+
+
+@contextmanager
+def _switched_off() -> Iterator[None]:
+    """It notes the functions that it finds as it is imported."""
+    for _, off in reversed(_SWITCHES):
+        off()
+    try:
+        yield
+    finally:
+        for on, _ in _SWITCHES:
+            on()
 
 
 def _make_way(module: Any) -> None:
