@@ -52,6 +52,8 @@ def _follow(task: int, observer: ProcessObserver, seized: SimpleQueue[bool]) -> 
     known = {task}
     with suppress(ChildProcessError):
         while is_seized:
+            if _reported_a_death(observer, known):
+                continue
             pid, status = os.waitpid(-1, ONLY_OURS)
             if pid not in known:  # Its first stop can come before its parent's report of it.
                 known.add(pid)
@@ -60,6 +62,17 @@ def _follow(task: int, observer: ProcessObserver, seized: SimpleQueue[bool]) -> 
                 _resume(pid, status >> 16, os.WSTOPSIG(status), observer)
             else:
                 observer.died(pid, os.waitstatus_to_exitcode(status))
+
+
+def _reported_a_death(observer: ProcessObserver, known: set[int]) -> bool:
+    """Report it before we collect it, as its parent may then end the test before we have run."""
+    seen = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT | ONLY_OURS)
+    deaths = os.CLD_EXITED, os.CLD_KILLED, os.CLD_DUMPED
+    if not (seen and seen.si_pid in known and seen.si_code in deaths):
+        return False
+    observer.died(seen.si_pid, seen.si_status if seen.si_code == os.CLD_EXITED else -seen.si_status)
+    os.waitpid(seen.si_pid, ONLY_OURS)
+    return True
 
 
 def _resume(pid: int, event: int, number: int, observer: ProcessObserver) -> None:
