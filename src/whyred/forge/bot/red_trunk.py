@@ -8,7 +8,7 @@ import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 from whyred.ci.history import jobs
 from whyred.core.ids import file_of
@@ -109,7 +109,7 @@ class _Response:
         if earlier and earlier.is_pull and not earlier.closed and context.rules.reverts == "merge":
             self._merge(context.forge.pull(earlier.number))
 
-    @property
+    @cached_property
     def _title(self) -> str:
         subject = self.context.mirror.log("%s", "-1", self.breakage.commit)[0]
         return storable(f'Revert "{self.pull.title if self.pull else subject}"')

@@ -34,16 +34,24 @@ def _add(on: Callable[[], None], off: Callable[[], None]) -> None:
     on()
 
 
+def _switch_on() -> None:
+    for on, _ in _SWITCHES:
+        on()
+
+
+def _switch_off() -> None:
+    for _, off in reversed(_SWITCHES):
+        off()
+
+
 @contextmanager
 def _switched_off() -> Iterator[None]:
     """It notes the functions that it finds as it is imported."""
-    for _, off in reversed(_SWITCHES):
-        off()
+    _switch_off()
     try:
         yield
     finally:
-        for on, _ in _SWITCHES:
-            on()
+        _switch_on()
 
 
 def _make_way(module: Any) -> None:
@@ -51,8 +59,8 @@ def _make_way(module: Any) -> None:
 
     def patch() -> None:
         nonlocal is_off
-        for _, off in () if is_off else reversed(_SWITCHES):
-            off()
+        if not is_off:
+            _switch_off()
         is_off = True
         real_patch()
 
@@ -60,8 +68,7 @@ def _make_way(module: Any) -> None:
         nonlocal is_off
         real_unpatch()
         is_off = False
-        for on, _ in _SWITCHES:
-            on()
+        _switch_on()
 
     if hasattr(module, "unpatch"):
         real_patch, real_unpatch = module.patch, module.unpatch

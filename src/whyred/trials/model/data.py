@@ -6,7 +6,7 @@ from msgspec import Struct
 class Stored(Struct, frozen=True):
     """A table, a sequence or a key that a trial has used."""
 
-    name: str  # Such as "postgres shop.orders" or "redis rate:eu"
+    name: str  # As in a diagnosis: "postgres DATABASE.TABLE" or "redis KEY"
     kind: str  # "rows", "sequence" or "key"
     count: int = 1  # Of a table's rows
     values: tuple[str, ...] = ()  # A table's newest rows as JSON, the newest first, or one value
