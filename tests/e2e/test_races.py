@@ -92,13 +92,15 @@ def test_a_sleep_that_is_assumed_to_be_long_enough(project, flags):
     assert assert_race(project, "--quick", *flags)[1] == {"done.append(1)"}
 
 
-def test_a_test_that_does_not_wait_is_a_race_and_not_broken(project):
+@pytest.mark.parametrize("before_its_sleep", ["pass", "threading.Event().wait(2e-2)"])
+def test_a_test_that_does_not_wait_is_a_race_and_not_broken(project, before_its_sleep):
     project.write(
-        test_z="""
+        test_z=f"""
         import threading, time
         def test_victim():
             done = []
             def work():
+                {before_its_sleep}
                 time.sleep(0.1)
                 done.append(1)
             threading.Thread(target=work).start()
@@ -107,7 +109,7 @@ def test_a_test_that_does_not_wait_is_a_race_and_not_broken(project):
     )
     answer, lines = assert_race(project, "--quick")
     assert lines == {"assert done"}
-    assert re.fullmatch(r"a delay of \d+ ms before test_z.py:8", answer["factors"][0]["passes"])
+    assert re.fullmatch(r"a delay of \d+ ms before test_z.py:9", answer["factors"][0]["passes"])
 
 
 def test_tasks_that_are_assumed_to_finish_in_order(project):

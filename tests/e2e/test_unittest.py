@@ -63,6 +63,7 @@ def test_a_verbose_log_leads_to_the_state_and_a_patch(project, bare_pythons, pyt
     ]
     assert answer["fix"]["verified"] and "self.addCleanup" in answer["fix"]["diff"]
     assert answer["replay"].endswith(f"-m unittest {CULPRIT} {VICTIM}")
+    del answer["portable_replay"]["document"]  # Only whyred reads that.
     assert "::" not in json.dumps(answer)
     assert_replays(project, answer)
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from ..guest import Guest
 
 ASYNC = 0x80 | 0x200  # The flags of a coroutine and an asynchronous generator
-LONGEST_WAIT = 2.0
+GRACE, LONGEST_WAIT = 0.5, 2.0  # Seconds for threads that are awake, and for all
 MOST_EVENTS, MOST_THREADS = 20_000, 8  # Events per thread, and threads told apart per process
 
 
@@ -43,16 +43,21 @@ class ThreadSteps(Instrument):
         children.inject(__name__, (self.own.root, self.path))
         with tracing(self.recorder.on_call):
             yield
-            # A test that does not wait for a thread ends before we have timed its sleep.
-            deadline = monotonic() + LONGEST_WAIT
-            while self.recorder.sleeping and _thread._count() and monotonic() < deadline:
-                sleep(0.005)
+            self._wait_for_threads()
         with open(self.path) as file:
             steps = [literal_eval(line) for line in file if line.endswith("\n")]
         for step in steps:
             if step["process"] == getpid():
                 step["process"] = 0
         self.guest.link.send("thread_steps", steps)
+
+    def _wait_for_threads(self) -> None:
+        """A test that does not wait for a thread ends before that begins or ends its sleep."""
+        start = last_asleep = monotonic()
+        while _thread._count() and monotonic() < min(last_asleep + GRACE, start + LONGEST_WAIT):
+            sleep(0.005)
+            if self.recorder.sleeping:
+                last_asleep = monotonic()
 
 
 def in_child(spec: tuple[str, str]) -> None:
