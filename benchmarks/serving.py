@@ -15,14 +15,17 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import httpx2
-from history import TESTS, WHYRED, fill, make_commits, write_report
+from history import BUG, TESTS, WHYRED, fill, make_commits, write_report
 from sqlalchemy import text
 
 from whyred.ci.history.database import Store
+from whyred.ci.history.writing import add_file
+from whyred.reports.contents import Contents, Counts, Entry, Run, Status, Summary, packed
 
 TOKEN = {"WHYRED_UPLOAD_TOKEN": "u" * 16}
 SIZES = 100_000, 10_000_000
 READERS, UPLOADERS, SECONDS, UPLOADED = 20, 4, 60, 2000
+MASS = 20_000
 SUMS = "tests", "tests/slow", "tests/quarantine", "health"
 FLAKY = "tests/test_m0.py::test_1"
 
@@ -106,10 +109,34 @@ def load(top: Path, db: str | None = None) -> None:
         lost = (
             1_000_000 + uploads * UPLOADED - connection.scalar(text("SELECT count(*) FROM results"))
         )
-    print(
-        f"{len(times):,} pages, the slowest in {max(times):.1f} s; {uploads} uploads; {lost} lost"
-    )
+    median, slowest = statistics.median(times), max(times)
+    print(f"{len(times):,} pages: median {median:.2f} s, slowest {slowest:.2f} s", end=", ")
+    print(f"ratio {slowest / median:.1f}; {uploads} uploads; {lost} lost")
     assert not lost
+
+
+def mass_failure(top: Path) -> None:
+    """Compare the page of a commit that fails 20,000 tests with that of one that fails six."""
+    (folder := top / "mass").mkdir()
+    large, small, *trunk = make_commits(folder)
+    names = [f"tests/test_m{n // 200}.py::test_{n}" for n in range(MASS)]
+    with Store(None, folder) as store:
+        for age, commit in reversed(list(enumerate([large, small, *trunk[:30]]))):
+            failed = {large: MASS, small: 6}.get(commit, 0)
+            entries = [Entry(test, Status.FAILED, 0.1, 1, True, (BUG,)) for test in names[:failed]]
+            entries += [Entry(test, Status.PASSED, 0.1, 1, True) for test in names[failed:]]
+            summary = Summary("junit.xml", "junit", Counts(MASS - failed, failed))
+            run = Run(commit, "test", branch="main", at=time.time() - 3600 * age)
+            add_file(store, run, Contents(summary, packed(entries)))
+    began = time.monotonic()
+    with running_server(folder) as client:
+        print(f"ready after {time.monotonic() - began:.1f} s")
+        times = [[timed(client, f"commit/{each}") for each in (small, large)] for _ in range(15)]
+    for name, (few, many) in (
+        ("first", times[0]),
+        ("median", map(statistics.median, zip(*times, strict=True))),
+    ):
+        print(f"{name}: 6 failures {few:.3f} s, {MASS:,} failures {many:.3f} s, {many / few:.1f}")
 
 
 if __name__ == "__main__":  # With the URL of an empty PostgreSQL database, only the load on that
@@ -117,4 +144,5 @@ if __name__ == "__main__":  # With the URL of an empty PostgreSQL database, only
     with tempfile.TemporaryDirectory() as scratch:
         if not sys.argv[1:]:
             pages(Path(scratch))
+            mass_failure(Path(scratch))
         load(Path(scratch), *sys.argv[1:])

@@ -5,6 +5,8 @@ pytest_plugins = [
     "simulation",
     "planted_secrets",
     "repositories",
+    "histories",
+    "browsers",
     "forges",
     "fake_github",
     "stages",

@@ -86,7 +86,13 @@ def like(old, new):
     """Return `new` without the keys that have been added since `old` was written."""
     if isinstance(old, dict) and isinstance(new, dict):
         return {key: like(old[key], value) for key, value in new.items() if key in old}
-    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+    # A signature is an array, and has gained a last value.
+    if (
+        isinstance(old, list)
+        and isinstance(new, list)
+        and new[len(old) :] in ([], [""])
+        and len(old) <= len(new)
+    ):
         return list(map(like, old, new))
     return new
 

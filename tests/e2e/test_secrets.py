@@ -189,6 +189,7 @@ def test_an_earlier_store_is_masked_and_still_matches(repository, db, monkeypatc
         writing.add_diagnosis(store, StoredDiagnosis(raw(f"{S}1"), "", 1, document, replay))
         with store.writing() as connection:
             connection.exec_driver_sql("DROP TABLE explained")  # Revision 0005 adds it.
+            connection.exec_driver_sql("ALTER TABLE failures DROP COLUMN more")  # And 0006 this.
             connection.exec_driver_sql("UPDATE alembic_version SET version_num = '0003'")
 
     repository.commit()

@@ -59,7 +59,7 @@ def test_trunk_tells_a_breakage_from_a_flake(repository, db):
             ("db", broken, good)
         ]
         assert [row["commit"] for row in trunk["commits"] if row["known_good"]] == [good]
-        assert health["commits"] == {"red": 2, "flaky": 0, "green": 1}
+        assert health["commits"] == {"red": 2, "undecided": 0, "flaky": 0, "green": 1}
         assert health["known_good"]["behind"] == 2
         [failure] = get(client, f"commit/{newest[:8]}")["triage"]["failures"][-1:]
         assert (failure["class"], failure["job"]) == ("broken-trunk", "db")
@@ -138,7 +138,15 @@ def test_odd_addresses_get_a_reason(repository, server):
     repository.report(test_x=None)
     expected = {
         404: ["pull/9", "commit/--all", "commit/", "test?id=x", "test", "trunk?from=nowhere", "x"],
-        400: ["pull/x", f"pull/{2**64}", "search?q=%00", "test?id=x&days=0", "commit/%00"],
+        400: [
+            "pull/x",
+            f"pull/{2**64}",
+            "search?q=%00",
+            "test?id=x&days=0",
+            "commit/%00",
+            "pulls?page=0",
+            "tests?sort=x",
+        ],
     }
     for status, paths in expected.items():
         for path in paths:

@@ -7,38 +7,15 @@ from urllib.parse import quote
 from xml.sax.saxutils import quoteattr
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from projects import TOP
 from servers import served
 
 from whyred.frontends import demo
 
 pytestmark = pytest.mark.browser
-QUIET = ("gpu", "quic", "background-networking", "component-update", "sync")
 HOSTILE = "<script>window.ran=1</script>\"'><img src=x>"
-LISTS = "", "pulls", "tests", "tests/slow", "tests/quarantine", "health"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium")
-    assert path, "Chromium is not installed: use `make test-services`"
-    with sync_playwright() as playwright:
-        flags = [f"--disable-{each}" for each in QUIET]
-        yield playwright.chromium.launch(executable_path=path, args=flags)
-
-
-@pytest.fixture
-def page(browser):
-    """It may log no error, which is also how a blocked script or style would show."""
-    expect.set_options(timeout=120_000)
-    with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
-        context.set_default_timeout(120_000)
-        page, errors = context.new_page(), []
-        page.on("console", lambda message: errors.append(message.text))
-        page.on("pageerror", lambda error: errors.append(error))
-        yield page
-    assert not errors
+LISTS = "", "pulls", "tests", "tests/slow", "tests/quarantine", "tests/diagnosed", "health"
 
 
 @pytest.fixture

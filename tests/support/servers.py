@@ -7,7 +7,8 @@ from contextlib import contextmanager
 import httpx2
 from stages import COMMAND
 
-PATHS = "trunk", "pulls", "tests", "tests/slow", "tests/quarantine", "health", "search?q=x"
+LISTS = "tests", "tests/slow", "tests/quarantine", "tests/diagnosed"
+PATHS = "trunk", "pulls", *LISTS, "health", "search?q=x"
 
 
 @contextmanager

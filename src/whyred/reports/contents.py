@@ -17,6 +17,7 @@ Count = Annotated[int, Meta(ge=0, lt=2**31)]
 Size = Annotated[int, Meta(ge=0, lt=2**62)]  # Bytes
 Seconds = Annotated[float, Meta(ge=0, le=1e12)]
 Label = Annotated[str, Meta(max_length=500, pattern=r"^[^\x00]*$")]
+Hash = Annotated[str, Meta(pattern=r"^[\da-f]{7,64}\Z")]
 
 ENDINGS: dict[EndingKind, str] = {
     "test": "A test failed, and no report names it",
@@ -50,6 +51,7 @@ class Signature(Struct, frozen=True, array_like=True):
     site: str = ""  # The statement or function, without the line number that edits would move
     phase: str = ""
     digest: str = ""  # A hash of what was masked in the message, or cut from it
+    more: str = ""  # The message's further lines. Only a search reads them.
 
     def __str__(self) -> str:
         return ": ".join(filter(None, (self.exception, self.message)))
@@ -81,6 +83,17 @@ class Run(Struct, frozen=True):
     @property
     def key(self) -> tuple[str, str, str, int]:
         return self.commit, self.job, self.build, self.attempt
+
+
+class CommitFacts(Struct, frozen=True, omit_defaults=True):
+    """What a job knew of its commit, which another clone may lack: it may be a trial merge."""
+
+    commit: Label
+    base: Hash | None = None
+    head: Hash | None = None  # Of the pull request
+    target: Label = ""
+    title: Label = ""  # The pull request's, or else the commit's subject
+    at: Seconds = 0.0  # When it was committed
 
 
 class Ending(Struct, frozen=True):
@@ -146,6 +159,7 @@ class Contents(Struct, frozen=True):
     batches: tuple[Raw, ...] = ()
     run: Run | None = None  # If the file says
     diagnoses: tuple[dict[str, Any], ...] = ()  # As `diagnose --json` prints them
+    facts: CommitFacts | None = None
 
     def unpacked(self) -> Iterator[list[Entry]]:
         return (msgspec.json.decode(batch, type=list[Entry]) for batch in self.batches)

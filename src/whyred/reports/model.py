@@ -37,7 +37,11 @@ class LoggedFailure(Struct, frozen=True):
     frames: tuple[tuple[str, int], ...] = ()  # (path as printed, line), outermost first
     statement: str = ""  # The code at the outermost frame
     raised_by: str = ""  # The code at the innermost frame
-    detail: str = ""  # The lines below a message that is empty or abridged
+    detail: str = ""  # The lines below the message
+
+    @property
+    def is_abridged(self) -> bool:
+        return not self.message or "..." in self.message
 
 
 class LoggedRun(Struct, frozen=True):

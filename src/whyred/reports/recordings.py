@@ -129,7 +129,7 @@ def contents_of(recording: Recording, name: str) -> Contents:
         slowness=recording.slowness,
         leg=leg_of(recording),
     )
-    return Contents(summary, packed(entries), recording.run, recording.diagnosed)
+    return Contents(summary, packed(entries), recording.run, recording.diagnosed, recording.facts)
 
 
 def _entry(result: RecordedTest) -> Entry:

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from whyred.reports.contents import Run, Seconds, Sharding, Signature, Size, Slowness
+from whyred.reports.contents import CommitFacts, Run, Seconds, Sharding, Signature, Size, Slowness
 from whyred.reports.model import LoggedFailure, Shuffle, Toolchain
 
 Label = Literal["passed", "failed", "flaky", "quarantined", "skipped", "not-run"]
@@ -101,6 +101,7 @@ class Recording(Struct, frozen=True, kw_only=True):
     whyred: Literal["run"] = "run"  # First, so that readers know the file by its start
     format: int = 1
     run: Run
+    facts: CommitFacts | None = None
     arguments: tuple[str, ...] = ()
     interpreter: str = ""
     folder: str = ""  # The project's path within the repository; empty at the root

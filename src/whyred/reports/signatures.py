@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+from msgspec.structs import replace
+
 from whyred.core.secrets.masking import mask
 from whyred.reports.contents import Signature
 from whyred.reports.model import LoggedFailure
@@ -29,7 +31,11 @@ def of_python(failure: LoggedFailure) -> Signature:
     # Where a hang or a crash strikes within a statement is chance.
     is_deeper = failure.symptom == "failure" and failure.raised_by not in ("", failure.statement)
     site = f"{failure.statement} > {failure.raised_by}" if is_deeper else failure.statement
-    return _signature(exception, f"{failure.message} {failure.detail}", site, failure.phase or "")
+    phase = failure.phase or ""
+    if failure.is_abridged:
+        return _signature(exception, f"{failure.message} {failure.detail}", site, phase)
+    found = _signature(exception, failure.message, site, phase)
+    return replace(found, more=storable_line(failure.detail)) if failure.detail else found
 
 
 def of_any_language(kind: str, message: Sequence[str], body: Sequence[str]) -> Signature:

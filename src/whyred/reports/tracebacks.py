@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, takewhile
 
 from msgspec.structs import replace
 
@@ -42,7 +42,10 @@ def parse_failure(
     failure = _from_headline(headline or summary.partition("\n")[0].strip())
     statements = list(_statements(last)) or [""]
     whole = "\n".join(traceback)
-    is_abridged = not failure.message or "..." in failure.message
+    if failure.is_abridged:
+        detail = _detail(last, headline)
+    else:
+        detail = _further_lines(last if headline else summary.split("\n"), headline)
     return replace(
         failure,
         message=mask_echoes(failure.message, whole),
@@ -50,7 +53,7 @@ def parse_failure(
         frames=tuple(frames),
         statement=statements[0],
         raised_by=statements[-1],
-        detail=mask_echoes(_detail(last, headline), whole) if is_abridged else "",
+        detail=mask_echoes(detail, f"{whole}\n{summary}"),
     )
 
 
@@ -97,6 +100,16 @@ def _detail(lines: Sequence[str], headline: str) -> str:
     below = bare[bare.index(headline) + 1 :] if headline in bare else []
     details = (line for line in below if not (_NOISE.match(line) or _LOCATION.fullmatch(line)))
     return " ".join(sorted(islice(details, MOST_DETAILS)))
+
+
+def _further_lines(lines: Sequence[str], headline: str) -> str:
+    """Join the rest of the message, without the local variables that pytest may print below it."""
+    start = next((n for n, line in enumerate(lines) if _MARGIN.sub("", line) == headline), 0)
+    below = lines[start + 1 : start + 1 + MOST_DETAILS]
+    if below and _EXPLANATION.match(lines[start]):
+        below = list(takewhile(lambda line: line.lstrip().startswith("E"), below))
+    bare = (_MARGIN.sub("", line) for line in below)
+    return " ".join(line for line in bare if not _NOISE.match(line))
 
 
 def _from_headline(headline: str) -> LoggedFailure:

@@ -1,15 +1,16 @@
-"""Keep JSON documents for the bot and `sync`, whose types are in `whyred.forge.ledger`."""
+"""Keep JSON documents by kind and key. The types of the bot's are in `whyred.forge.ledger`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic, TypeVar
 
 import msgspec
 from msgspec import Struct
 from sqlalchemy import Connection, Select, delete, insert, select
 
+from whyred.ci.grouping import chunks
 from whyred.ci.history.database import Store
 from whyred.ci.history.schema import ledger
-from whyred.reports.contents import Label, Seconds
+from whyred.reports.contents import CommitFacts, Label, Seconds
 
 T = TypeVar("T")
 TICKET, PROMOTION = "ticket", "promotion"
@@ -42,7 +43,18 @@ class RecordSet(Generic[T]):
         return self._read(connection, query.order_by(ledger.c.at, ledger.c.key))
 
     def among(self, connection: Connection, keys: Iterable[object]) -> list[T]:
-        return self._read(connection, self._all.where(ledger.c.key.in_(list(map(str, keys)))))
+        return self._with(connection, ledger.c.key, keys)
+
+    def about(self, connection: Connection, subjects: Iterable[object]) -> list[T]:
+        return self._with(connection, ledger.c.subject, subjects)
+
+    def _with(self, connection: Connection, column: Any, values: Iterable[object]) -> list[T]:
+        queries = (self._all.where(column.in_(some)) for some in chunks(map(str, values)))
+        return [each for query in queries for each in self._read(connection, query)]
+
+    def holding(self, connection: Connection, fits: Callable[[Any], Any]) -> list[T]:
+        """Return the values whose JSON meets the condition that `fits` makes for it."""
+        return self._read(connection, self._all.where(fits(ledger.c.document)))
 
     def latest(self, connection: Connection, most: int) -> list[T]:
         return self._read(connection, self._all.order_by(ledger.c.at.desc()).limit(most))
@@ -62,6 +74,9 @@ class RecordSet(Generic[T]):
     ) -> None:
         document = msgspec.json.encode(value).decode()
         put_row(store, LedgerRow(self.kind, str(key), str(subject), is_open, at, document))
+
+
+COMMITS = RecordSet("commit", CommitFacts)  # By commit
 
 
 def put_row(store: Store, row: LedgerRow, *, replace: bool = True) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
@@ -14,9 +15,16 @@ Files = dict[str, tuple[str, str]]  # The blob ids before and after, by path
 
 def corrected_commits(project: Path, newest: str, most: int) -> frozenset[str]:
     """Return those commits. A test that failed only on one of them is not flaky."""
+    return corrected_among(files_by_commit(project, newest, most))
+
+
+def files_by_commit(project: Path, newest: str, most: int) -> list[tuple[str, Files]]:
     options = ("--first-parent", "-m", "--raw", "--no-abbrev", "--no-renames", "--format=%x00%H")
     log = git.output(project, "log", *options, f"--max-count={most}", newest, "--") or ""
-    commits = [(entry.split("\n")[0], _files(entry)) for entry in log.split("\0")[1:]]
+    return [(entry.split("\n")[0], _files(entry)) for entry in log.split("\0")[1:]]
+
+
+def corrected_among(commits: Sequence[tuple[str, Files]]) -> frozenset[str]:
     uses = Counter(path for _, files in commits for path in files)
 
     def reworks(later: Files, earlier: Files) -> bool:

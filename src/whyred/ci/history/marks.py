@@ -5,6 +5,8 @@ from sqlalchemy import delete, insert, select
 from whyred.ci.history.database import Store
 from whyred.ci.history.schema import marks
 
+REWRITTEN = "rewritten"  # When stored runs were last renamed or deleted, which a server must notice
+
 
 def get(store: Store, key: str) -> float | None:
     with store.reading() as connection:

@@ -10,6 +10,7 @@ from whyred.core.secrets import masking
 from whyred.core.secrets.aliases import aliases_of
 from whyred.core.secrets.replays import masked_replay
 from whyred.reports.contents import Contents, Entry, Signature, packed
+from whyred.reports.signatures import storable_line
 from whyred.reports.similarity import normalized
 
 
@@ -28,7 +29,8 @@ def masked_contents(contents: Contents) -> Contents:
 
     batches = packed(changed()) if aliases or has_errors else contents.batches
     summary, diagnoses = masking.masked((contents.summary, contents.diagnoses))
-    return replace(contents, summary=summary, batches=batches, diagnoses=diagnoses)
+    facts = contents.facts and replace(contents.facts, title=storable_line(contents.facts.title))
+    return replace(contents, summary=summary, batches=batches, diagnoses=diagnoses, facts=facts)
 
 
 def masked_signature(signature: Signature) -> Signature:

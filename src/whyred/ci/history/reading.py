@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from sqlalchemy import ColumnElement, Connection, exists, func, or_, select, tuple_
 
+from whyred.ci.grouping import chunks, grouped
 from whyred.ci.history.model import Record, StoredDiagnosis
 from whyred.ci.history.schema import (
     diagnoses,
@@ -22,12 +22,9 @@ from whyred.ci.history.schema import (
 from whyred.core.secrets.aliases import spellings
 from whyred.reports.contents import Contents, Entry, Run, Signature, Status, Summary, packed
 
-T = TypeVar("T")
 Names = Mapping[int, str]  # Test names, by id
-MOST_VALUES = 5000  # In one SQL `IN` list
 RUN_COLUMNS = [runs.c[name] for name in Run.__struct_fields__]
-SIGNATURE_COLUMNS = [failures.c[name] for name in Signature.__struct_fields__]
-ERROR = failures.c.exception + ": " + failures.c.message
+SIGNATURE_COLUMNS = [failures.c[name] for name in Signature.__struct_fields__ if name != "more"]
 FAILURES_OF_TESTS = failures.join(tests, tests.c.id == failures.c.test_id)
 
 
@@ -38,9 +35,19 @@ class Reader:
         self.connection = connection
         self._ids: dict[Run, int] = {}
         self._files: dict[Run, dict[int, Summary]] = {}
+        self._on: dict[str, list[Run]] = {}  # By commit
 
     def runs_on(self, commits: Iterable[str]) -> list[Run]:
-        return [run for some in _chunks(commits) for run in self._runs(runs.c.commit.in_(some))]
+        """Return their runs, newest first."""
+        commits = list(dict.fromkeys(commits))
+        for some in chunks([each for each in commits if each not in self._on]):
+            found = grouped(self._runs(runs.c.commit.in_(some)), lambda run: run.commit)
+            self._on |= {commit: found[commit] for commit in some}
+        every = (run for commit in commits for run in self._on[commit])
+        return sorted(every, key=lambda run: (run.at, self._ids[run]), reverse=True)
+
+    def count_runs(self, commits: Collection[str]) -> int:
+        return self.connection.scalar(select(func.count()).where(runs.c.commit.in_(commits))) or 0
 
     def latest_runs(
         self,
@@ -88,29 +95,18 @@ class Reader:
             )
         return {row.id: row.name for row in self._of_failures(query, self._files_of(among))}
 
-    def failures(self, among: Collection[Run], text: str) -> Iterator[tuple[Run, Entry]]:
-        """Yield the failures whose error contains the text, ignoring case."""
-        run_of = self._files_of(among)
-        query = select(failures.c.file_id, tests.c.name, *SIGNATURE_COLUMNS)
-        query = query.select_from(FAILURES_OF_TESTS).where(ERROR.icontains(text, autoescape=True))
-        for file_id, test, *parts in self._of_failures(query, run_of):
-            yield run_of[file_id], Entry(test, Status.FAILED, signatures=(Signature(*parts),))
+    def failures_of(self, test: str) -> Iterator[tuple[Run, Entry]]:
+        """Yield each of the test's failures."""
+        return self.failures(failures.c.test_id == test_id(test))
 
-    def latest_failures(
-        self, most: int, *, test: str = "", text: str = "", among_last: int = 0
-    ) -> Iterator[tuple[Run, Entry]]:
-        """Yield a test's failures, or those that contain the text, last stored first."""
-        query = select(tests.c.name, *SIGNATURE_COLUMNS, *RUN_COLUMNS)
-        query = query.select_from(FAILURES_OF_TESTS.join(files).join(runs))
-        if test:
-            query = query.where(failures.c.test_id == test_id(test))
-        else:
-            last = self.connection.scalar(select(func.max(failures.c.id))) or 0
-            fits = ERROR.icontains(text, autoescape=True), failures.c.id > last - among_last
-            query = query.where(*fits)
-        for name, *parts in self._rows(query.order_by(failures.c.id.desc()).limit(most)):
-            signature, run = parts[: len(SIGNATURE_COLUMNS)], parts[len(SIGNATURE_COLUMNS) :]
-            yield Run(*run), Entry(name, Status.FAILED, signatures=(Signature(*signature),))
+    def failures(self, *conditions: ColumnElement[bool]) -> Iterator[tuple[Run, Entry]]:
+        """Yield the failures that meet the conditions, last stored first."""
+        query = select(tests.c.name, *SIGNATURE_COLUMNS, failures.c.more, *RUN_COLUMNS)
+        query = query.select_from(FAILURES_OF_TESTS.join(files).join(runs)).where(*conditions)
+        size = len(Signature.__struct_fields__)
+        for name, *parts in self._rows(query.order_by(failures.c.id.desc())):
+            signature = Signature(*parts[:size])
+            yield Run(*parts[size:]), Entry(name, Status.FAILED, signatures=(signature,))
 
     def tests_named(self, text: str, most: int) -> dict[int, str]:
         """Return the test with this id in any spelling, or else tests whose name contains it."""
@@ -137,7 +133,7 @@ class Reader:
     def failing_records(self, among: Collection[Run]) -> list[Record]:
         """Return the runs' records with the entries that have a failed try."""
         signatures_of: dict[tuple[int, int], list[Signature]] = {}
-        for some in _chunks(file_ids := self._files_of(among)):
+        for some in chunks(file_ids := self._files_of(among)):
             signatures_of |= self._signatures(failures.c.file_id.in_(some))
         own = results.c.file_id == failures.c.file_id, results.c.test_id == failures.c.test_id
         query = select(results, tests.c.name).select_from(FAILURES_OF_TESTS).where(*own)
@@ -160,15 +156,35 @@ class Reader:
         is_own = ~of_commit.where(is_fork), of_commit.where(~is_fork), diagnoses.c.commit == commit
         found = (
             k
-            for some in _chunks(names)
+            for some in chunks(names)
             for k in self.stored_diagnoses(tests.c.id.in_(some), or_(*is_own))
         )
         return sorted([*found, *self._explaining(names, or_(*is_own))], key=lambda each: -each.at)
 
+    def diagnosis_counts(self, commits: Iterable[str]) -> dict[str, int]:
+        query = select(diagnoses.c.commit, func.count()).group_by(diagnoses.c.commit)
+        queries = (query.where(diagnoses.c.commit.in_(some)) for some in chunks(commits))
+        return dict(row for each in queries for row in self._rows(each))
+
+    def with_diagnosis(self, names: Names) -> dict[int, str]:
+        """Return those of many tests for which `diagnoses` may find something."""
+        ids = self.connection.scalars(
+            select(diagnoses.c.test_id).union(select(explained.c.test_id))
+        )
+        return {key: names[key] for key in ids if key in names}
+
+    def diagnosed_tests(self, naming: str = "") -> dict[int, str]:
+        """Return the tests that have a diagnosis, or one that holds that string as a value."""
+        query = select(tests.c.id, tests.c.name).join(diagnoses, diagnoses.c.test_id == tests.c.id)
+        if naming:
+            value = msgspec.json.encode(naming).decode()
+            query = query.where(diagnoses.c.document.contains(value, autoescape=True))
+        return {row.id: row.name for row in self._rows(query)}
+
     def _explaining(self, names: Names, is_own: ColumnElement[bool]) -> Iterator[StoredDiagnosis]:
         """Yield each under the name of the test that it explains, which its replay does not run."""
         explains = defaultdict(list)
-        for some in _chunks(names):
+        for some in chunks(names):
             for row in self._rows(select(explained).where(explained.c.test_id.in_(some))):
                 explains[row.digest].append(names[row.test_id])
         for digest, others in explains.items():
@@ -215,21 +231,21 @@ class Reader:
         self._files |= {run: {} for run in missing.values()}
         decode = msgspec.json.Decoder(Summary).decode
         query = select(files.c.id, files.c.run_id, files.c.summary).order_by(files.c.id)
-        for some in _chunks(missing):
+        for some in chunks(missing):
             for file_id, run_id, summary in self._rows(query.where(files.c.run_id.in_(some))):
                 self._files[missing[run_id]][file_id] = decode(summary)
         return {file_id: run for run in among for file_id in self._files[run]}
 
     def _entries(self, file_ids: Iterable[int], names: Names) -> Iterator[tuple[int, Entry]]:
-        for some_files in _chunks(file_ids if names else ()):
+        for some_files in chunks(file_ids if names else ()):
             signatures_of = self._signatures(failures.c.file_id.in_(some_files), among=names)
-            for some in _chunks(names):
+            for some in chunks(names):
                 fits = results.c.file_id.in_(some_files), results.c.test_id.in_(some)
                 for row in self._rows(select(results).where(*fits)):
                     yield row[0], _entry(row, names[row[1]], False, signatures_of)
 
     def _all_of(self, file_id: int) -> Iterator[Entry]:
-        signatures_of = self._signatures(failures.c.file_id == file_id)
+        signatures_of = self._signatures(failures.c.file_id == file_id, is_whole=True)
         joined = results.join(tests, tests.c.id == results.c.test_id)
         query = select(results, tests.c.name, tests.c.is_exact).select_from(joined)
         query = query.where(results.c.file_id == file_id).order_by(results.c.test_id)
@@ -237,9 +253,14 @@ class Reader:
             yield _entry(row, row[-2], row[-1], signatures_of)
 
     def _signatures(
-        self, fits: ColumnElement[bool], among: Collection[int] | None = None
+        self,
+        fits: ColumnElement[bool],
+        among: Collection[int] | None = None,
+        *,
+        is_whole: bool = False,
     ) -> dict[tuple[int, int], list[Signature]]:
         query = select(failures.c.file_id, failures.c.test_id, *SIGNATURE_COLUMNS).where(fits)
+        query = query.add_columns(failures.c.more) if is_whole else query
         found = defaultdict(list)
         for file_id, key, *parts in self._rows(query.order_by(failures.c.id)):
             if among is None or key in among:
@@ -247,7 +268,7 @@ class Reader:
         return found
 
     def _of_failures(self, query: Any, file_ids: Iterable[int]) -> Iterator[Any]:
-        for some in _chunks(file_ids):
+        for some in chunks(file_ids):
             yield from self._rows(query.where(failures.c.file_id.in_(some)))
 
     def _rows(self, query: Any) -> Iterable[Any]:
@@ -270,8 +291,3 @@ def _merged(one: Entry | None, other: Entry) -> Entry:
     status, seconds = max(one.status, other.status), max(one.seconds, other.seconds)
     tries, memory = max(one.tries, other.tries), max(one.memory, other.memory)
     return Entry(one.test, status, seconds, tries, False, signatures, memory)
-
-
-def _chunks(values: Iterable[T]) -> Iterator[list[T]]:
-    values = iter(values)
-    return iter(lambda: list(islice(values, MOST_VALUES)), [])

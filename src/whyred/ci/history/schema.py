@@ -19,7 +19,7 @@ from sqlalchemy import (
 
 from whyred.core.ids import identity
 
-REVISION = "0005"
+REVISION = "0006"
 metadata = MetaData()
 KEY = BigInteger().with_variant(Integer, "sqlite")  # SQLite uses only an INTEGER as its row id.
 
@@ -82,6 +82,7 @@ failures = Table(
     _required("site", Text),
     _required("phase", Text),
     _required("digest", Text),
+    _required("more", Text, server_default=""),
 )
 diagnoses = Table(
     "diagnoses",

@@ -1,6 +1,7 @@
 """Add to the history, and prune it."""
 
 import hashlib
+import time
 from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any
@@ -9,8 +10,10 @@ import msgspec
 from msgspec.structs import asdict, replace
 from sqlalchemy import Connection, delete, insert, select, union
 
-from whyred.ci.history.bot_log import AUDIT
+from whyred.ci.history.bot_log import AUDIT, COMMITS
 from whyred.ci.history.database import KnownTests, Store
+from whyred.ci.history.marks import REWRITTEN
+from whyred.ci.history.marks import put as put_mark
 from whyred.ci.history.masking import masked_contents, masked_diagnosis
 from whyred.ci.history.model import StoredDiagnosis
 from whyred.ci.history.schema import (
@@ -27,7 +30,7 @@ from whyred.ci.history.schema import (
 )
 from whyred.core.secrets.aliases import tagged
 from whyred.diagnosis.document import decode_diagnosis
-from whyred.reports.contents import Contents, Entry, Run, Summary
+from whyred.reports.contents import CommitFacts, Contents, Entry, Run, Summary
 
 MOST_KNOWN = 100_000
 # Plain SQL for both databases, since SQLAlchemy's work per row would double an ingest's time.
@@ -45,6 +48,8 @@ def add_file(store: Store, run: Run, contents: Contents, digest: str = "") -> bo
     digest, contents = digest or _digest(contents), masked_contents(contents)
     summary = contents.summary
     added: KnownTests = {}
+    if contents.facts and contents.facts.commit == run.commit:
+        _add_facts(store, contents.facts, run.at)
     with store.writing() as connection:
         run_id = _run_id(connection, run)
         if summary.format != "unreadable":  # Drop the placeholder of an earlier failed read.
@@ -64,12 +69,24 @@ def add_file(store: Store, run: Run, contents: Contents, digest: str = "") -> bo
     return True
 
 
+def _add_facts(store: Store, facts: CommitFacts, at: float) -> None:
+    """The first job that knows the base decides, since a late retry sees another trunk."""
+    with store.reading() as connection:
+        known = COMMITS.get(connection, facts.commit)
+    if not known or (facts.base and not known.base):
+        COMMITS.put(store, facts.commit, facts, at)
+
+
 def rename_job(store: Store, run: Run, old: str) -> None:
     """Give the run that is stored under the job name `old` the name that `run` has."""
     same = {"commit": run.commit, "build": run.build, "attempt": run.attempt}
     with store.writing() as connection:
-        if not connection.scalar(select(runs.c.id).filter_by(job=run.job, **same)):
-            connection.execute(runs.update().filter_by(job=old, **same).values(job=run.job))
+        if connection.scalar(select(runs.c.id).filter_by(job=run.job, **same)):
+            return
+        renaming = runs.update().filter_by(job=old, **same).values(job=run.job)
+        renamed = connection.execute(renaming).rowcount
+    if renamed:
+        put_mark(store, REWRITTEN, time.time())
 
 
 def add_diagnosis(store: Store, kept: StoredDiagnosis) -> bool:
@@ -109,6 +126,7 @@ def prune(store: Store, before: float) -> int:
             unused = select(tests.c.id).except_(select(used))
             connection.execute(delete(tests).where(tests.c.id.in_(unused)))
     if removed:
+        put_mark(store, REWRITTEN, time.time())
         store.known_tests.clear()
         store.compact()
     return removed

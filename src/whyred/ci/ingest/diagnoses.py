@@ -12,6 +12,12 @@ from whyred.core.origin.model import Origin
 from whyred.reports.signatures import storable_json
 
 
+def findings_of(hunt: dict[str, Any]) -> list[dict[str, Any]]:
+    """Return a hunt's findings. Those that its one patch cures get that patch."""
+    patch = {"fix": hunt["fix"]} if hunt.get("fix") else {}
+    return [each | patch if each.get("fixed") else each for each in hunt.get("findings") or ()]
+
+
 def store_diagnoses(
     project: Path, address: str | None, documents: Iterable[dict[str, Any]]
 ) -> None:

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from whyred.ci.ingest.diagnoses import findings_of
 from whyred.core.errors import UsageError
 from whyred.core.files import UNREADABLE
 from whyred.diagnosis.document import decode_diagnosis
@@ -20,7 +21,7 @@ def read_diagnoses(source: InputFile) -> list[dict[str, Any]]:
     try:
         with source.open() as file:
             document = json.loads(text.decoded(file.read(LARGEST), source.name))
-        found = document.get("findings") or document.get("diagnoses") or [document]
+        found = findings_of(document) or document.get("diagnoses") or [document]
         return list(filter(_is_confirmed, storable_json(found[:MOST])))
     except (OSError, *UNREADABLE, AttributeError, TypeError, UsageError):
         return []

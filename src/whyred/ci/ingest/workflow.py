@@ -6,14 +6,17 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from whyred.ci.history.model import Ingested, RefusedFile, Upload
 from whyred.ci.history.runs import make_run, overridden
 from whyred.ci.ingest.destinations import Destination, TooLarge, in_store, on_server
 from whyred.ci.ingest.diagnosis_files import read_diagnoses
+from whyred.ci.triage.commit_facts import commit_facts
 from whyred.core.errors import UsageError
 from whyred.core.origin.model import Origin
 from whyred.core.settings import Settings
-from whyred.reports.contents import Contents, Run, Summary
+from whyred.reports.contents import CommitFacts, Contents, Run, Summary
 from whyred.reports.endings import Rule
 from whyred.reports.naming import Namer
 from whyred.reports.signatures import storable
@@ -28,7 +31,7 @@ def ingest(
     server: str | None = None,
 ) -> Iterator[Ingested | RefusedFile]:
     with on_server(server) if server else in_store(settings.db, project) as put:
-        ingester = _Ingester(put, project, given, log_rules(settings))
+        ingester = _Ingester(put, project, given, settings)
         for argument in arguments:
             is_empty = True
             for outcome in filter(None, map(ingester.take, sources(argument))):
@@ -40,11 +43,13 @@ def ingest(
 
 
 class _Ingester:
-    def __init__(
-        self, put: Destination, project: Path, given: Origin, rules: Sequence[Rule]
-    ) -> None:
-        self.put, self.project, self.given, self.rules = put, project, given, rules
-        self.namer = Namer(project)
+    def __init__(self, put: Destination, project: Path, given: Origin, settings: Settings) -> None:
+        self.put, self.project, self.given, self.trunk = put, project, given, settings.trunk
+        self.namer, self.rules = Namer(project), log_rules(settings)
+
+    @cached_property
+    def facts(self) -> CommitFacts | None:
+        return commit_facts(self.project, self.given, self.trunk)
 
     @cached_property
     def run(self) -> Run:
@@ -62,6 +67,8 @@ class _Ingester:
         except UsageError as error:
             return self._store_as_unreadable(self.run, source, error)
         run = overridden(self.project, contents.run, self.given) if contents.run else self.run
+        if not (contents.facts and contents.facts.commit == run.commit):
+            contents = replace(contents, facts=self.facts)
         try:
             return Ingested(run, contents.summary, self.put(Upload(run, contents)))
         except TooLarge as error:
@@ -70,7 +77,7 @@ class _Ingester:
             )
 
     def _store_as_unreadable(self, run: Run, source: InputFile, error: UsageError) -> RefusedFile:
-        self.put(Upload(run, unreadable(source.name)))
+        self.put(Upload(run, replace(unreadable(source.name), facts=self.facts)))
         return self.refuse(source.name, error)
 
     @staticmethod

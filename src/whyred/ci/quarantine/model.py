@@ -42,4 +42,5 @@ class EntryStatus(Struct, frozen=True):
     passes: int  # Passes on trunk since its last failure
     needed: int
     has_relapsed: bool = False  # It failed during its probation.
+    awaits_replay: bool = False  # It has its passes, but its replay must pass too.
     note: str = ""  # The outcome of `release`

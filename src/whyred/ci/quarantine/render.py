@@ -20,7 +20,8 @@ def statuses_as_document(statuses: Sequence[EntryStatus]) -> dict[str, Any]:
     tests = [
         entry_document(each.entry)
         | {"state": each.state, "stale": each.is_stale, "relapsed": each.has_relapsed}
-        | {"passes": each.passes, "needed": each.needed, "note": each.note or None}
+        | {"passes": each.passes, "needed": each.needed, "awaits_replay": each.awaits_replay}
+        | {"note": each.note or None}
         for each in statuses
     ]
     return {"format": 1, "tests": tests}
@@ -66,6 +67,9 @@ def _state(each: EntryStatus) -> str:
     if each.state == "probation":
         return f"{'released, ' if each.note else ''}on probation until {entry.probation_until}"
     progress = f"{min(each.passes, each.needed):,} of {each.needed:,} passes toward its release"
+    progress += (
+        ", which `whyred quarantine release` grants if its replay passes" * each.awaits_replay
+    )
     progress = each.note or ("skipped, so no passes are counted" if entry.skip else progress)
     if each.state == "expired":
         return f"expired on {entry.expires}, so it can fail jobs again; {progress}"

@@ -65,9 +65,9 @@ class QuarantineManager:
             trunk = set(trends.trunk_commits(self.scope, runs))
             runs = [run for run in runs[::-1] if run.commit in trunk]
             covered = [_covered(reader, entry) for entry in self.entries]
-            records = reader.records(
-                runs, {k: name for some in covered for k, name in some.items()}
-            )
+            names = {key: name for some in covered for key, name in some.items()}
+            records = reader.records(runs, names)
+            with_replay = {each.test for each in reader.diagnoses(names) if each.replay}
         recent = list(dict.fromkeys(record.run.commit for record in records[::-1]))[:RECENT_COMMITS]
         seen = {test for r in records if r.run.commit in recent for test in r.entries}
         found = []
@@ -76,7 +76,10 @@ class QuarantineManager:
             is_stale = seen.isdisjoint(tests.values()) and (
                 has_left or is_gone(entry, self.scope.project)
             )
-            found.append(rules.status_of(entry, records, today(), self.rules, is_stale=is_stale))
+            status = rules.status_of(entry, records, today(), self.rules, is_stale=is_stale)
+            has_replay = bool(entry.replay) or not with_replay.isdisjoint(tests.values())
+            is_due = status.passes >= status.needed and not entry.probation_until
+            found.append(replace(status, awaits_replay=has_replay and is_due))
         return found
 
     def add(self, entry: Quarantined) -> Quarantined:

@@ -25,6 +25,7 @@ from whyred.ci.run.selection import SelectedTests, Selection
 from whyred.ci.run.supervision import RunListener, Supervisor
 from whyred.ci.shards.model import PLAN_FILE, Plan, SlowMode
 from whyred.ci.triage import settings as rules
+from whyred.ci.triage.commit_facts import commit_facts
 from whyred.ci.triage.lineage import find_base
 from whyred.core import git
 from whyred.core import origin as ci
@@ -71,7 +72,7 @@ def run(
     setup: Setup, settings: Settings, request: RunRequest, listener: RunListener
 ) -> FinishedRun:
     project, folder = setup.project, own_folder(setup.project)
-    this = _this_run(project, request)
+    this, facts = _this_run(project, request), commit_facts(project, request.origin, settings.trunk)
     masking.learn_arguments(setup.arguments)
     entries, edits = _quarantine(project, settings, request, this)
     plan, notes = _plan(request, folder)
@@ -102,7 +103,8 @@ def run(
     finally:
         with uninterrupted():
             within = "/".join(project.relative_to(repository_of(project)).parts)
-            recording, reports = replace(supervisor.recording(), folder=storable(within)), {junit}
+            recording = replace(supervisor.recording(), folder=storable(within), facts=facts)
+            reports = {junit}
             theirs = supervisor.options.get("xmlpath")
             has_deaths = any(launch.has_deaths for launch in supervisor.launches)
             if theirs and (supervisor.launches[1:] or has_deaths or recording.trouble):

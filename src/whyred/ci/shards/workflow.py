@@ -72,12 +72,6 @@ def slow_tests(project: Path, settings: Settings, job: str, mode: SlowMode) -> t
     return _slow(project, by_job, _records_for(job, by_job)[0], settings, job, mode)
 
 
-def latest_timings(project: Path, settings: Settings) -> dict[str, dict[str, Measurement]]:
-    """Return the measurements by job and test, with a job's shards merged."""
-    by_job = _recent(project, settings, None)
-    return {jobs.whole(job): timings.timings(records) for job, records in by_job.items()}
-
-
 def measured_slow_lists(project: Path, settings: Settings, old: SlowLists) -> SlowLists:
     """Return the old lists, updated with the times measured on trunk."""
     by_job, lists = _recent(project, settings, None), dict(old)

@@ -56,6 +56,7 @@ class TestHistory(Struct, frozen=True):
     flakiness: Flakiness | None
     onset: Onset | None
     diagnoses: tuple[StoredDiagnosis, ...]
+    cut_at: float | None = None  # Older runs of the period were too many to read.
 
 
 class Ranking(Struct, frozen=True):

@@ -169,7 +169,7 @@ def _error_rows(each: ErrorGroup) -> list[Row]:
 def _error_document(each: ErrorGroup) -> dict[str, Any]:
     first, last = map(msgspec.to_builtins, (each.first, each.last))
     error = msgspec.structs.asdict(each.signature)
-    del error["digest"]
+    del error["digest"], error["more"]
     return {"test": each.test, **error, "count": each.count, "first": first, "last": last}
 
 

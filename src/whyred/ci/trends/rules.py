@@ -18,7 +18,7 @@ from whyred.ci.history.commit_results import (
 from whyred.ci.history.model import Record
 from whyred.ci.trends.model import ErrorGroup, Flakiness, Occurrence, Onset, TrunkHistory
 from whyred.core.search import odds
-from whyred.reports.contents import Signature, Status
+from whyred.reports.contents import Run, Signature, Status
 from whyred.reports.similarity import is_generic, without_numbers
 
 BROKEN = 3  # Failing commits in a row after which even a flaky test counts as broken
@@ -90,14 +90,15 @@ def _commit_results(test: str, records: Iterable[Record]) -> list[CommitResults]
 
 def error_groups(occurrences: Iterable[Occurrence]) -> list[ErrorGroup]:
     """Group failures by test and kind of error, the most common first."""
-    groups = defaultdict[object, list[tuple[Occurrence, Signature]]](list)
+    groups = defaultdict[tuple[str, object], dict[Run, Signature]](dict)
     for each in sorted(occurrences, key=lambda each: each.run.at):
-        for kind, signature in {kind_of(s): s for s in each.entry.signatures}.items():
-            groups[each.entry.test, kind].append((each, signature))
+        for signature in each.entry.signatures:
+            groups[each.entry.test, kind_of(signature)][each.run] = signature
     found = (
-        ErrorGroup(last.entry.test, signature, len(group), group[0][0].run, last.run)
-        for group in groups.values()
-        for last, signature in group[-1:]
+        ErrorGroup(
+            test, by_run[last := next(reversed(by_run))], len(by_run), next(iter(by_run)), last
+        )
+        for (test, _), by_run in groups.items()
     )
     return sorted(found, key=lambda each: (-each.count, -each.last.at))
 

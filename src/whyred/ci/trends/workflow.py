@@ -10,8 +10,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from whyred.ci.grouping import grouped
-from whyred.ci.history import jobs
+from whyred.ci.history import jobs, schema, searching
 from whyred.ci.history.corrections import corrected_commits
+from whyred.ci.history.latest_diagnoses import latest_by_test
 from whyred.ci.history.model import DAY, Record
 from whyred.ci.history.opening import opened
 from whyred.ci.history.reading import Reader
@@ -48,7 +49,7 @@ def rank(scope: HistoryScope, *, by_cost: bool) -> Ranking:
     with window(scope) as (reader, runs):
         names = flaky_tests(reader, runs, trunk := trunk_history(scope, runs))
         records = reader.records(runs, names)
-        latest = {stored.test: stored for stored in reversed(reader.diagnoses(names))}
+        latest = latest_by_test(reader.diagnoses(names))
     measured = filter(None, (rules.measure(test, records, trunk) for test in names.values()))
 
     def weight(each: Flakiness) -> tuple[float, float, str]:
@@ -86,9 +87,9 @@ def _with_isolated_failures(
 
 def history_of(scope: HistoryScope, text: str, commit: str = "") -> TestHistory:
     with window(scope) as (reader, runs):
-        names = reader.tests_named(text, MOST_MATCHES + 1)
-        test = _only(text, list(names.values()))
-        names = {key: name for key, name in names.items() if name == test}
+        named = list(reader.tests_named(text, MOST_MATCHES + 1).values())
+        test = _only(text, named or searching.tests_with_words(reader, text, MOST_MATCHES + 1))
+        names = {test_id(test): test}
         records, stored = reader.records(runs, names), reader.diagnoses(names, commit)
     trunk = trunk_history(scope, runs)
     occurrences = _occurrences(records, set(trunk.commits))
@@ -99,13 +100,15 @@ def history_of(scope: HistoryScope, text: str, commit: str = "") -> TestHistory:
         rules.measure(test, records, trunk),
         rules.onset(test, records, trunk),
         tuple(stored),
+        runs[-1].at if len(runs) >= MOST_RUNS else None,
     )
 
 
 def search(scope: HistoryScope, error: str) -> list[ErrorGroup]:
     with window(scope) as (reader, runs):
-        found = [Occurrence(run, entry) for run, entry in reader.failures(runs, error)]
-    return rules.error_groups(found)
+        wanted, is_recent = set(runs), schema.runs.c.at >= (runs[-1].at if runs else 0)
+        found = searching.failures_with_error(reader, error, is_recent)
+        return rules.error_groups(Occurrence(run, entry) for run, entry in found if run in wanted)
 
 
 @contextmanager

@@ -25,6 +25,13 @@ def edits_between(project: Path, base: str, commit: str) -> tuple[FileDiff, ...]
     return tuple(map(_edit, re.split(r"^diff --git ", diff or "", flags=re.M)[1:]))
 
 
+def edits_of_merge(project: Path, old: str, base: str, head: str) -> tuple[FileDiff, ...] | None:
+    """Return the edits from `old` to a merge of `head` into `base`, without having that merge."""
+    fork = (git.output(project, "merge-base", "--", base, head) or "").strip()
+    on_trunk, own = edits_between(project, old, base), edits_between(project, fork, head)
+    return None if on_trunk is None or own is None else on_trunk + own
+
+
 def paths_by_commit(project: Path, newest: str, most: int) -> dict[str, list[str]]:
     """Return the paths that each commit changed, following first parents."""
     options = (*PLAIN, "--first-parent", "-m", "--name-only", "--format=%x00%H", f"-{most}")

@@ -1,7 +1,7 @@
 """Gather what a change's own results do not show: absent jobs, lost tests and its diagnoses."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 from whyred.ci.grouping import grouped
@@ -9,8 +9,8 @@ from whyred.ci.history import jobs
 from whyred.ci.history.commit_results import has_finished
 from whyred.ci.history.model import Record
 from whyred.ci.history.reading import Reader
-from whyred.ci.triage.edits import edits_between, paths_by_commit
-from whyred.ci.triage.model import ChangeFacts, Lineage, MissingTests, Push, RecentJobs
+from whyred.ci.triage.edits import edits_between, edits_of_merge, paths_by_commit
+from whyred.ci.triage.model import ChangeFacts, FileDiff, Lineage, MissingTests, Push, RecentJobs
 from whyred.ci.triage.rules.lost import without_successors
 from whyred.ci.triage.rules.trunk import runs_by_commit
 from whyred.core.setting_tables import TriageRules
@@ -20,14 +20,25 @@ MOST_PUSHES, MOST_COMMITS, MOST_OTHER_RUNS = 20, 200, 2000
 
 
 def inspect(
-    reader: Reader, project: Path, records: Sequence[Record], lineage: Lineage, policy: TriageRules
+    reader: Reader,
+    project: Path,
+    records: Sequence[Record],
+    lineage: Lineage,
+    policy: TriageRules,
+    head: str | None = None,
 ) -> ChangeFacts:
     """Gather the facts. `records` holds the commit's own records first, then trunk's."""
     if not records:
         return ChangeFacts()
     commit = records[0].run.commit
     own = [record for record in records if record.run.commit == commit]
-    edits_since = cache(partial(edits_between, project, commit=commit))
+
+    @cache
+    def edits_since(old: str) -> tuple[FileDiff, ...] | None:
+        if head and lineage.base:
+            return edits_of_merge(project, old, lineage.base, head)
+        return edits_between(project, old, commit)
+
     recent_jobs = (
         RecentJobs() if policy.required_jobs else _recent_jobs(reader, project, own, lineage)
     )
@@ -100,9 +111,9 @@ def _lost(
             continue
         new_runs, old_runs = ([r.run for r in some] for some in (ours, by_commit[old]))
         slow = {t for r in ours for f in r.files if f.slowness for t in f.slowness.tests}
+        gone = set(reader.test_names(old_runs, but_not=new_runs)) - slow
         # A file that fails to load is listed as a test only until it is fixed.
-        failed = reader.failing_tests(old_runs).values()
-        if gone := set(reader.test_names(old_runs, but_not=new_runs)).difference(slow, failed):
+        if gone and (gone := gone.difference(reader.failing_tests(old_runs).values())):
             tests = without_successors(gone, reader.test_names(new_runs))
             yield from [(min(run.job for run in new_runs), old, tuple(tests))] if tests else ()
 

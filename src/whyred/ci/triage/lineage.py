@@ -55,7 +55,7 @@ def trace(project: Path, commit: str, base: str, trunk: str | None) -> Lineage:
         since = git.lines(project, "rev-list", "--first-parent", "--reverse", f"{base}..{trunk}")
         if since and git.is_ancestor(project, base, since[0]):
             after = since[:MOST_COMMITS]
-    reverted = tuple(_reverted(project, [*before[::-1], *after]))
+    reverted = tuple(reverted_spans(project, [*before[::-1], *after]))
     return Lineage((*before,), (*_until_landing(project, commit, base, after),), (), reverted)
 
 
@@ -102,7 +102,7 @@ def _edits(diff: str) -> set[str]:
     return added or removed
 
 
-def _reverted(project: Path, line: Sequence[str]) -> Iterator[frozenset[str]]:
+def reverted_spans(project: Path, line: Sequence[str]) -> Iterator[frozenset[str]]:
     """Yield the commits between each reverted change and its revert; either may be in a merge.
 
     `line` holds first parents, oldest first.

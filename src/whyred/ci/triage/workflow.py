@@ -3,14 +3,13 @@
 import dataclasses
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from types import MappingProxyType
 
 from msgspec.structs import replace
 
 from whyred.ci.history import jobs
-from whyred.ci.history.corrections import corrected_commits
 from whyred.ci.history.database import Store
 from whyred.ci.history.model import Record
 from whyred.ci.history.opening import opened
@@ -22,6 +21,7 @@ from whyred.ci.triage import lineage as ancestry
 from whyred.ci.triage import settings as rules
 from whyred.ci.triage.inspection import inspect
 from whyred.ci.triage.model import ChangeFacts, Lineage, Rerun, Reruns, Triage, Triaged
+from whyred.ci.triage.placing import Placement, place
 from whyred.ci.triage.rules import trunk
 from whyred.ci.triage.rules.classify import triage as classify
 from whyred.core import git, origin
@@ -30,7 +30,7 @@ from whyred.core.origin.model import Origin
 from whyred.core.projects import cd_prefix, projects_with
 from whyred.core.setting_tables import TriageRules
 from whyred.core.settings import Settings
-from whyred.reports.contents import Run
+from whyred.reports.contents import Run, Status
 
 Rerunner = Callable[[Triage], Reruns]
 MOST_UNPLACED = 5000  # Runs
@@ -113,45 +113,58 @@ def collect(
     is_on_change: bool = False,
 ) -> TriageEvidence:
     """Gather the evidence. `is_on_change` means that the commit is checked out in `project`."""
-    commit, name = where.commit or "", where.target or settings.trunk or where.trunk
-    tip = git.trunk_tip(project, name)
-    base = base or ancestry.find_base(project, where, tip)
-    lineage = ancestry.trace(project, commit, base, tip) if base else Lineage()
-    may_have_landed = tip and base and not where.pull_request and git.resolved(project, base)
-    has_landed = may_have_landed and git.is_ancestor(project, commit, tip or "")
-    is_proposed = is_on_change and not has_landed
-    found = rules.without_change(project, settings, base if is_proposed else None, commit)
-    policy = replace(found.policy, required_jobs=only or found.policy.required_jobs)
-    notes = list(found.notes)
     with store.reading() as connection:
-        reader = Reader(connection)
-        reported = reader.runs_on([commit])
-        own = [run for run in reported if not only or jobs.matches(run.job, only)]
-        if reported and not own:
-            names = ", ".join(sorted({run.job for run in reported}))
-            notes.append(f"Only these have reported: {names}.")
-        if base and own and ancestry.is_shallow(project, lineage):
-            unplaced = _earlier_on_trunk(reader, own, lineage, git.trunk_names(project, name))
-            lineage = replace(lineage, unplaced=unplaced)
-            notes.append("git lacks the base's history, so trunk is known only by its branch name.")
-        records = gather(reader, own, lineage, policy)
-        change = inspect(reader, project, records, lineage, policy)
-    if base and any(r.entries and r.has_failures for r in records if r.run.commit != commit):
-        line = (*lineage.after[::-1], *lineage.before)
-        lineage = replace(lineage, corrected=corrected_commits(project, line[0], len(line)))
-    change = replace(change, may_set_rules=found.may_be_own)
-    listed, start = in_force(found.quarantine, today()), Path.cwd() if is_on_change else project
-    return TriageEvidence(commit, lineage, records, policy, listed, notes, change, project, start)
+        placed = place(reader := Reader(connection), project, where, base, settings.trunk)
+        base = placed.lineage.base if is_on_change and not placed.has_landed else None
+        found = rules.without_change(project, settings, base, placed.commit)
+        evidence = evidence_for(reader, project, placed, found, only)
+    return dataclasses.replace(evidence, start=Path.cwd()) if is_on_change else evidence
 
 
-def gather(reader: Reader, own: list[Run], lineage: Lineage, policy: TriageRules) -> list[Record]:
+def evidence_for(
+    reader: Reader,
+    project: Path,
+    placed: Placement,
+    found: rules.BaseRules,
+    only: tuple[str, ...] = (),
+    *,
+    is_brief: bool = False,
+) -> TriageEvidence:
+    """With `is_brief`, tests that passed on a retry may be ruled on without trunk's evidence."""
+    commit, lineage, notes = placed.commit, placed.lineage, list(found.notes)
+    policy = replace(found.policy, required_jobs=only or found.policy.required_jobs)
+    reported = reader.runs_on([commit])
+    own = [run for run in reported if not only or jobs.matches(run.job, only)]
+    if reported and not own:
+        names = ", ".join(sorted({run.job for run in reported}))
+        notes.append(f"Only these have reported: {names}.")
+    if own and placed.trunk_names:
+        unplaced = _earlier_on_trunk(reader, own, lineage, placed.trunk_names)
+        lineage = replace(lineage, unplaced=unplaced)
+        notes.append("git lacks the base's history, so trunk is known only by its branch name.")
+    records = gather(reader, own, lineage, policy, is_brief=is_brief)
+    change = inspect(reader, project, records, lineage, policy, placed.head)
+    if any(r.entries and r.has_failures for r in records if r.run.commit != commit):
+        lineage = replace(lineage, corrected=placed.corrected())
+    change, listed = replace(change, may_set_rules=found.may_be_own), found.quarantine
+    return TriageEvidence(
+        commit, lineage, records, policy, in_force(listed, today()), notes, change, project, project
+    )
+
+
+def gather(
+    reader: Reader, own: list[Run], lineage: Lineage, policy: TriageRules, *, is_brief: bool = False
+) -> list[Record]:
     """Load only the records that the rules will use, so the store's size does not matter."""
     failing = reader.failing_tests(own)
     found = reader.records(own, failing)
+    if is_brief and have_all_passed(found):
+        failing = {}
     families = {jobs.family(run.job) for run in own}
-    related = (run for run in reader.runs_on(lineage.commits) if jobs.family(run.job) in families)
-    window = trunk.in_window(related, lineage, policy, max((run.at for run in own), default=0))
     around = set(trunk.around(lineage, policy))
+    others = reader.runs_on(lineage.commits if failing else around)
+    related = (run for run in others if jobs.family(run.job) in families)
+    window = trunk.in_window(related, lineage, policy, max((run.at for run in own), default=0))
     # For a job with no failure, only its usual size matters.
     failing_families = {jobs.family(record.run.job) for record in found if record.entries}
     window = [
@@ -161,6 +174,10 @@ def gather(reader: Reader, own: list[Run], lineage: Lineage, policy: TriageRules
     far = [run for run in window if run.commit not in around]
     failed_before = {key: failing[key] for key in reader.failing_tests(window) if key in failing}
     return [*found, *reader.records(near, failing), *reader.records(far, failed_before)]
+
+
+def have_all_passed(records: Iterable[Record]) -> bool:
+    return all(e.status < Status.REPEATED for record in records for e in record.entries.values())
 
 
 def _checked(project: Path, base: str, commit: str) -> str:
@@ -176,7 +193,7 @@ def _checked(project: Path, base: str, commit: str) -> str:
 
 
 def _earlier_on_trunk(
-    reader: Reader, own: list[Run], lineage: Lineage, branches: list[str]
+    reader: Reader, own: list[Run], lineage: Lineage, branches: tuple[str, ...]
 ) -> tuple[str, ...]:
     """Return trunk commits that ran before the change first did, and so cannot contain it."""
     first, known = min(run.at for run in own), {own[0].commit, *lineage.commits}

@@ -26,6 +26,7 @@ class _Side(Struct, frozen=True):
 
 class _Pull(Struct, frozen=True):
     number: int | None = None
+    title: str | None = None
     commits: int | None = None
     head: _Side = _Side()
     base: _Side = _Side()
@@ -65,6 +66,7 @@ def read(variables: Variables) -> Origin:
         get("GITHUB_RUN_ID"),
         number(in_ref[1]) if in_ref else pull.number,
         target=get("GITHUB_BASE_REF") or pull.base.ref,
+        title=pull.title,
         trunk=event.repository.default_branch,
         is_trial_merge=bool(in_ref and in_ref[2] == "merge"),
         head=pull.head.sha,

@@ -24,6 +24,7 @@ class Origin(Struct, frozen=True):
     base: str | None = None  # The commit of the target that the service compares the change with
     is_one_commit: bool = False  # The change consists of its head alone.
     is_on_target: bool = False  # A change started the build, but `commit` does not hold it.
+    title: str | None = None  # The pull request's
 
 
 def number(text: str | None) -> int | None:

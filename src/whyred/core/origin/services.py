@@ -23,6 +23,7 @@ def _gitlab(variables: Variables) -> Origin:
         get("CI_JOB_ID"),
         number(get("CI_MERGE_REQUEST_IID")),
         target=get("CI_MERGE_REQUEST_TARGET_BRANCH_NAME"),
+        title=get("CI_MERGE_REQUEST_TITLE"),
         trunk=get("CI_DEFAULT_BRANCH"),
         is_trial_merge=get("CI_MERGE_REQUEST_EVENT_TYPE") == "merged_result",
         head=get("CI_MERGE_REQUEST_SOURCE_BRANCH_SHA"),
@@ -59,6 +60,7 @@ def _jenkins(variables: Variables) -> Origin:
         get("BUILD_TAG") or get("BUILD_NUMBER"),
         number(get("CHANGE_ID")),
         target=get("CHANGE_TARGET"),
+        title=get("CHANGE_TITLE"),
     )
 
 

@@ -8,6 +8,7 @@ import msgspec
 from whyred.core.errors import RESET_HINT
 from whyred.core.ids import Order
 from whyred.core.text import Row, coloured_diff, count, plain, styled, table, wrapped
+from whyred.diagnosis.document import FixEntry
 from whyred.diagnosis.hunt.model import Hunt, HuntFinding
 from whyred.diagnosis.model import Diagnosis
 from whyred.diagnosis.render import report
@@ -82,7 +83,9 @@ def listed(tests: Order) -> list[str]:
 
 
 def as_document(hunt: Hunt) -> dict[str, Any]:
-    fix = hunt.fix
+    fix = hunt.fix and msgspec.to_builtins(
+        FixEntry(hunt.fix.diff, hunt.fix.verified, hunt.fix.applied)
+    )
     return {
         "format": 1,
         "findings": [
@@ -96,7 +99,7 @@ def as_document(hunt: Hunt) -> dict[str, Any]:
         "tests": hunt.tests,
         "changed": hunt.changed,
         "coverage": msgspec.to_builtins(hunt.coverage),
-        "fix": fix and {"diff": fix.diff, "verified": fix.verified, "applied": fix.applied},
+        "fix": fix,
         "seed": hunt.seed,
         "notes": hunt.notes,
         "stopped": hunt.stopped,

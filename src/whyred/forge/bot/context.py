@@ -23,7 +23,7 @@ from whyred.forge.bot.merge_rules import skipped_after_failure, unproven_flakes
 from whyred.forge.bot.model import APPROVAL_DAYS, Action, Assessment, Diagnosed, Ticket
 from whyred.forge.bot.settings import last_usable_settings
 from whyred.forge.mirror import Mirror
-from whyred.forge.model import CheckSnapshot, Comment, Head
+from whyred.forge.model import CheckSnapshot, Comment, Head, Pull
 from whyred.forge.protocol import Forge
 from whyred.forge.sync.synchronizer import Synchronizer
 
@@ -81,6 +81,15 @@ class BotContext:
         result = None if self.is_dry else action()
         self.on_action(Action(what, pull))
         return result
+
+    def open_pull(self, branch: str, target: str, title: str, body: str) -> Pull:
+        """Open it, and store it so that the dashboard lists it and a sweep sees it close."""
+        self.store_pull(pull := self.forge.open_pull(branch, target, title, body))
+        return pull
+
+    def store_pull(self, pull: Pull) -> None:
+        is_open = pull.state == "open"
+        ledger.PULLS.put(self.store, pull.number, pull, pull.updated, pull.head, is_open=is_open)
 
     def is_overdue(self, ticket: Ticket) -> bool:
         limit = max(self.timeout, APPROVAL_DAYS * DAY) if ticket.awaits_approval else self.timeout

@@ -14,10 +14,10 @@ def evidence_on(
     store: Store, project: Path, settings: Settings, snapshot: CheckSnapshot, target: str | None
 ) -> TriageEvidence:
     where = Origin(snapshot.commit, target=target)
-    return collect(store, project, settings, where, _merged_into(project, snapshot, target))
+    return collect(store, project, settings, where, merged_into(project, snapshot, target))
 
 
-def _merged_into(project: Path, snapshot: CheckSnapshot, target: str | None) -> str | None:
+def merged_into(project: Path, snapshot: CheckSnapshot, target: str | None) -> str | None:
     """Return the target's commit that CI merged with this one, if it had moved on.
 
     That merge had the target's fixes up to then, so older failures there cannot excuse it.

@@ -66,7 +66,7 @@ class FixTracker:
             context.push(made, branch)
         text = render.fix(test, found, link, owners_of(test, mirror.path, forge.owners_syntax))
         body = f"<!-- whyred fix {digest} {mark(test)} -->\n\n{text}"
-        open_pull = partial(forge.open_pull, branch, forge.trunk, title, body)
+        open_pull = partial(context.open_pull, branch, forge.trunk, title, body)
         context.perform(f"open a pull request: {title}", None, open_pull)
         return True
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import partial
 
 from whyred.ci.triage.model import short
-from whyred.forge.bot import triage_comment
 from whyred.forge.bot.context import BlockedByProtection, BotContext, CommandRefused
 from whyred.forge.bot.render import replies
 from whyred.forge.model import Pull
@@ -30,7 +29,7 @@ def land(context: BotContext, pull: Pull, title: str, message: str) -> Landing:
             raise
         refusal = error
     if (after := forge.pull(pull.number)).state == "merged":
-        triage_comment.store_pull(context, after)
+        context.store_pull(after)
         context.fetch()
         return Landing(after)
     if not refusal:

@@ -145,7 +145,7 @@ class _Response:
             context.push(made, branch, self.pull.number if self.pull else None)
         try:
             body = self._body(render.invitation(context.rules))
-            open_pull = partial(context.forge.open_pull, branch, trunk, self._title, body)
+            open_pull = partial(context.open_pull, branch, trunk, self._title, body)
             revert = context.perform(f"open a pull request: {self._title}", None, open_pull)
         except PullCreationForbidden:
             return self._without_revert(render.unopened(context.forge.new_pull_link(branch, trunk)))

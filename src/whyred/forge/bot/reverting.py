@@ -62,7 +62,7 @@ def _open(context: BotContext, ticket: Ticket, pull: Pull, title: str) -> Pull |
     body = f"{_marker(ticket)}\n\n{replies.revert_body(ticket)}"
     context.push(ticket.candidate, branch, pull.number)
     try:
-        open_pull = partial(context.forge.open_pull, branch, pull.target, title, body)
+        open_pull = partial(context.open_pull, branch, pull.target, title, body)
         return context.perform("open its revert", pull.number, open_pull)
     except PullCreationForbidden:
         url = context.forge.new_pull_link(branch, pull.target)

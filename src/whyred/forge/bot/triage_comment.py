@@ -9,7 +9,6 @@ from whyred.forge.bot.evaluation import with_verdict
 from whyred.forge.bot.model import Assessment
 from whyred.forge.bot.render import triage_comment as render
 from whyred.forge.bot.tickets import TicketStore
-from whyred.forge.ledger import PULLS
 from whyred.forge.model import CheckSnapshot, Pull, StatusState
 
 MARKER = "<!-- whyred triage -->"
@@ -18,7 +17,7 @@ CONCLUSIONS = {"failure": "failed", "pending": "pending", "success": "passed"}
 
 
 def refresh(context: BotContext, tickets: TicketStore, pull: Pull) -> Assessment | None:
-    store_pull(context, pull)
+    context.store_pull(pull)
     if pull.state != "open":
         return None
     found = with_verdict(context, tickets, pull, context.assess(pull.as_head(), pull.target))
@@ -38,12 +37,6 @@ def _diagnoses(context: BotContext, found: Assessment) -> dict[str, DiagnosisDoc
     known = context.diagnoses((each.test or "" for each in failures), head)
     best = {test: max(some, key=lambda each: each.commit == head) for test, some in known.items()}
     return {t: each.document for t, each in best.items() if each.commit == head or t not in new}
-
-
-def store_pull(context: BotContext, pull: Pull) -> None:
-    PULLS.put(
-        context.store, pull.number, pull, pull.updated, pull.head, is_open=pull.state == "open"
-    )
 
 
 def publish(context: BotContext, pull: Pull, found: Assessment) -> None:

@@ -122,6 +122,7 @@ def hunt(
     **options: Unpack[TrialOptions],
 ) -> Hunt:
     """Search the suite for flaky tests, and store the findings. `on_result` is as in `diagnose`."""
+    from whyred.ci.ingest.diagnoses import findings_of
     from whyred.diagnosis.hunt import render, workflow
 
     setup = setup_for_any_runner(options | {"outputs": [baseline, *options.get("outputs", ())]})
@@ -129,7 +130,9 @@ def hunt(
     with observer.progress() as progress:
         result = workflow.hunt(setup, request, progress, on_finding, cancel)
     with ExitStack() as steps:
-        steps.callback(lambda: save_diagnoses(db, render.as_document(result)["findings"], observer))
+        steps.callback(
+            lambda: save_diagnoses(db, findings_of(render.as_document(result)), observer)
+        )
         steps.callback(lambda: on_result(result))
         result = workflow.with_fix_applied(result) if apply else result
     return result

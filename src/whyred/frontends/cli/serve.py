@@ -32,7 +32,7 @@ def serve(host: str, port: int, **flags: Any) -> int:
     Each FOLDER is a repository; the default is this one. On any address but loopback it needs
     WHYRED_READ_TOKEN and WHYRED_UPLOAD_TOKEN. Webhooks are signed with WHYRED_WEBHOOK_SECRET.
     """
-    if not all(map(importlib.util.find_spec, ("starlette", "uvicorn"))):
+    if not all(map(importlib.util.find_spec, ("cachetools", "starlette", "uvicorn"))):
         raise UsageError("the server is not installed", "pip install 'whyred[server]'")
     from whyred.frontends.api import server as api
     from whyred.frontends.web import serving

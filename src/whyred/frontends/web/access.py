@@ -10,8 +10,22 @@ from starlette.requests import ClientDisconnect, Request
 from whyred.frontends.api.tokens import READ, UPLOAD, Credentials, is_loopback
 
 
-def check_reader(request: Request, access: Credentials) -> None:
-    if access.read and not _has_token(request, access.read):
+class SignInNeeded(HTTPException):
+    """It is answered with the form. A Basic challenge would make the browser keep the token."""
+
+    def __init__(self, text: str = "This dashboard is private.") -> None:
+        super().__init__(401, text, {"WWW-Authenticate": 'Bearer realm="whyred"'})
+
+
+def check_reader(request: Request, access: Credentials, session: str | None) -> None:
+    # A browser that has signed out may go on sending a password that it was once given.
+    if (
+        access.read
+        and session != "in"
+        and (session == "out" or not _has_token(request, access.read))
+    ):
+        if "application/xhtml+xml" in request.headers.get("accept", ""):  # Browsers ask for that.
+            raise SignInNeeded
         challenge = {"WWW-Authenticate": 'Basic realm="whyred"'}
         raise HTTPException(401, f"Give the server's {READ} as the password.", challenge)
     # Any other host name means a proxy that exposes the server, or DNS rebinding.

@@ -19,21 +19,23 @@ from whyred.ci.history.address import StoreError
 from whyred.core.errors import UsageError
 from whyred.frontends.api.server import Site
 from whyred.frontends.web import html
-from whyred.frontends.web.overview import NotFound
+from whyred.frontends.web.access import SignInNeeded
+from whyred.frontends.web.overview import BadRequest, NotFound
 from whyred.frontends.web.pages import Pages
 from whyred.frontends.web.uploads import Uploads
 from whyred.frontends.web.webhooks import Webhooks
 
 JSON_PATHS = re.compile(r"(?:/r/[^/]+)?/(?:api|webhooks)/")
-STATUSES: dict[type, int] = {NotFound: 404, StoreError: 503}
+STATUSES: dict[type, int] = {BadRequest: 400, NotFound: 404, StoreError: 503}
 
 
 def make_app(pages: Sequence[Pages]) -> Starlette:
     """Mount each repository under /r/NAME, and the first one at the root as well."""
     sites = [each.site for each in pages]
     own = [
-        [*each.routes(), Route("/api/upload", Uploads(each.site).receive, methods=["POST"])]
+        [*each.routes(), Route("/api/upload", uploads.receive, methods=["POST"])]
         for each in pages
+        for uploads in [Uploads(each.site, each.ahead.wake)]
     ]
     routes: list[BaseRoute] = [
         Route("/healthz", partial(_health, sites)),
@@ -79,4 +81,5 @@ def _error_response(request: Request, error: Exception) -> Response:
     if JSON_PATHS.match(request.url.path):
         return JSONResponse({"format": 1, "error": text, "hint": hint or None}, status, headers)
     values = {"status": HTTPStatus(status).phrase, "root": request.scope["root_path"]}
-    return HTMLResponse(html.page("error", error=text, hint=hint, **values), status, headers)
+    template = "sign_in" if isinstance(error, SignInNeeded) else "error"
+    return HTMLResponse(html.page(template, error=text, hint=hint, **values), status, headers)

@@ -15,8 +15,14 @@ PAUSE_FACTOR = 20  # Pausing this many times as long as a refresh took keeps the
 class CachedDocument:
     """A document that is computed for each reader if cheap, and otherwise in the background."""
 
-    def __init__(self, make: Callable[[], Document]) -> None:
+    def __init__(
+        self,
+        make: Callable[[], Document],
+        pause_factor: float = PAUSE_FACTOR,
+        idle: float = IDLE_REFRESH,
+    ) -> None:
         self._make, self._lock, self._is_wanted = make, threading.Lock(), threading.Event()
+        self._pause_factor, self._idle, self.was_tried = pause_factor, idle, threading.Event()
         self._document: Document = {}
         self._began = self._took = 0.0
 
@@ -27,8 +33,11 @@ class CachedDocument:
                 if self._took < CHEAP and self._began < asked:  # Else it is already fresh.
                     self._refresh()
         else:
-            self._is_wanted.set()
+            self.wake()
         return self._document
+
+    def wake(self) -> None:
+        self._is_wanted.set()
 
     def refresh_forever(self) -> None:
         """Keep the document fresh. Call this in a daemon thread."""
@@ -36,8 +45,9 @@ class CachedDocument:
             self._is_wanted.clear()
             with self._lock, suppress(Exception):  # The next reader gets the error.
                 self._refresh()
-            time.sleep(PAUSE_FACTOR * self._took)
-            self._is_wanted.wait(IDLE_REFRESH)
+            self.was_tried.set()
+            time.sleep(self._pause_factor * self._took)
+            self._is_wanted.wait(self._idle)
 
     def _refresh(self) -> None:
         began, cpu_time = time.time(), time.thread_time()

@@ -12,8 +12,9 @@ from typing import Any
 from urllib.parse import quote
 
 import jinja2
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
+from whyred.ci.grouping import grouped
 from whyred.ci.triage import render
 from whyred.ci.triage.model import short
 from whyred.core.text import count, duration, percent, plain
@@ -22,7 +23,7 @@ from whyred.diagnosis.registry import BY_NAME
 from whyred.diagnosis.render import report
 from whyred.diagnosis.render.comment import headline
 from whyred.forge.bot.model import REVERT_CLASSES
-from whyred.frontends.web import charts
+from whyred.frontends.web import charts, columns
 from whyred.trials.model.conditions import size_in_words
 
 AGES = (("d", 86400), ("h", 3600), ("min", 60))
@@ -66,7 +67,10 @@ def _templates() -> jinja2.Environment:
         "short": short,
         "plain": plain,
         "breakable": lambda test: Markup("::<wbr>").join(plain(test).split("::")),
+        # A parser of HTML would turn a bare carriage return into a line feed.
+        "exact": lambda text: escape(text).replace("\r", Markup("&#13;")),
         "counted": count,
+        "thousands": "{:,}".format,
         "duration": duration,
         "percent": percent,
         "size": size_in_words,
@@ -85,6 +89,8 @@ def _templates() -> jinja2.Environment:
         "script": Markup(_asset("page.js")),
         "policy": content_policy(),
         "charts": charts,
+        "column_groups": columns.groups,
+        "alike": _alike,
         "CLASSES": render.TITLES,
         "NEXT": {name: cause.advice for name, cause in BY_NAME.items()},
         "STOPPED": report.STOPPED,
@@ -92,6 +98,13 @@ def _templates() -> jinja2.Environment:
         "REVERTS": REVERT_CLASSES,
     }
     return found
+
+
+def _alike(breakages: list[dict[str, Any]]) -> list[list[dict[str, Any]]]:
+    """Group the jobs that one commit broke in the same way."""
+    return list(
+        grouped(breakages, lambda b: (b["since"], b["good"], b["error"], *b["tests"])).values()
+    )
 
 
 def _span(seconds: float) -> str:

@@ -1,6 +1,7 @@
 """Run the server and each repository's bot until Ctrl-C."""
 
 import socket
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
@@ -13,6 +14,7 @@ from whyred.frontends.web.app import make_app
 from whyred.frontends.web.pages import Pages
 
 SHUTDOWN_TIMEOUT = 10  # Seconds for open requests to finish
+LONGEST_WARM_UP = 10  # Seconds for which the first pages are computed before any is served
 
 
 def serve(sites: Sequence[Site], host: str, port: int, ready: Callable[[str], None]) -> None:
@@ -29,8 +31,10 @@ def serve(sites: Sequence[Site], host: str, port: int, ready: Callable[[str], No
             timeout_graceful_shutdown=SHUTDOWN_TIMEOUT,
         )
         stack.enter_context(running(sites))
-        for each in pages:
-            each.start_refreshing()
+        warmed = [event for each in pages for event in each.start_refreshing()]
+        deadline = time.monotonic() + LONGEST_WARM_UP
+        for event in warmed:
+            event.wait(deadline - time.monotonic())
         name = f"[{host}]" if ":" in host else host
         ready(f"http://{name}:{listener.getsockname()[1]}/")
         uvicorn.Server(config).run([listener])

@@ -2,7 +2,7 @@
 
 import asyncio
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import msgspec
 from starlette.concurrency import run_in_threadpool
@@ -20,9 +20,9 @@ GZIP_WBITS = 31
 
 
 class Uploads:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: Site, on_stored: Callable[[], None]) -> None:
         # The store takes one writer at a time. Waiting here leaves the thread pool to readers.
-        self.site, self._lock = site, asyncio.Lock()
+        self.site, self.on_stored, self._lock = site, on_stored, asyncio.Lock()
 
     async def receive(self, request: Request) -> Response:
         check_uploader(request, self.site.access)
@@ -30,6 +30,7 @@ class Uploads:
         is_gzipped = request.headers.get("content-encoding") == "gzip"
         async with self._lock:
             is_new = await run_in_threadpool(self._store, body, is_gzipped)
+        self.on_stored()
         return JSONResponse({"format": 1, "new": is_new})
 
     def _store(self, body: bytes, is_gzipped: bool) -> bool:

@@ -34,8 +34,10 @@ def absences(
     for job, reason in absent_jobs(own, change.recent_jobs, change.edits or (), now):
         yield absence(job, f"It has not reported. {reason}")
     for job, some in jobs.missing_shards(own).items():
-        names = {record.run.job for record in trunks[job].nearest_family()}
-        is_usual = len(names) > 1 and not jobs.missing_shards(names)
+        near = filter(None, map(trunks[job].records.get, trunks[job].before))
+        shown = [{record.run.job for record in records} for records in near]
+        # A name that trunk has never had with all its shards may only look like a shard's.
+        is_usual = not shown or any(len(s) > 1 and not jobs.missing_shards(s) for s in shown)
         is_planned = any(file.sharding for file in own[job][-1].files)
         is_asked_alone = job in policy.required_jobs
         if ((is_usual or is_planned) and not is_asked_alone) or jobs.matches(job, required):

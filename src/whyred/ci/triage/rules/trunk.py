@@ -58,8 +58,16 @@ class Trunk:
             self._failing.update(e.test for e in record.entries.values() if e.signatures)
         self.before = lineage.before[: policy.around + 1]
         self.after = lineage.after[: policy.around]
+        self._test, self._results = "", dict[str, CommitResults | None]()
 
     def results_on(self, test: str, commit: str) -> CommitResults | None:
+        if test != self._test:  # The rules ask about one test many times, and then never again.
+            self._test, self._results = test, {}
+        if commit not in self._results:
+            self._results[commit] = self._find(test, commit)
+        return self._results[commit]
+
+    def _find(self, test: str, commit: str) -> CommitResults | None:
         records = self.records.get(commit, [])
         if any(record.run.job == self.job and test in record.entries for record in records):
             return results_by_job(records, test).get(self.job)  # Even if it is skipped there
@@ -75,16 +83,28 @@ class Trunk:
 
     def record_of(self, test: str) -> list[CommitResults]:
         """Return the test's results on each commit in the window, if it has failed on any."""
-        commits = self.lineage.commits if test in self._failing else ()
+        commits = self._commits if test in self._failing else ()
         return without_false_retries(
             [*filter(None, (self.results_on(test, each) for each in commits))]
         )
 
+    @cached_property
+    def _commits(self) -> list[str]:
+        return [commit for commit in self.lineage.commits if commit in self.records]
+
+    @cached_property
+    def _line(self) -> list[str]:
+        """The commits that have records, newest first."""
+        line = (*self.lineage.after[::-1], *self.lineage.before, *self.lineage.unplaced)
+        return [commit for commit in line if commit in self.records]
+
+    @cached_property
+    def _undone(self) -> frozenset[str]:
+        return self.lineage.corrected.union(*self.lineage.reverted)
+
     def isolated_in(self, record: Iterable[CommitResults]) -> list[CommitResults]:
-        lineage, known = self.lineage, {each.commit: each for each in record}
-        line = (*lineage.after[::-1], *lineage.before, *lineage.unplaced)
-        undone = lineage.corrected.union(*lineage.reverted)
-        return isolated_failures([known[commit] for commit in line if commit in known], undone)
+        known = {each.commit: each for each in record}
+        return isolated_failures([known[c] for c in self._line if c in known], self._undone)
 
     def has_whole_run(self, commit: str) -> bool:
         """Return whether the commit's runs are complete, so a test they lack did not exist."""

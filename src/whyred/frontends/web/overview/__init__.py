@@ -9,3 +9,7 @@ Document = dict[str, Any]
 
 class NotFound(UsageError):
     pass
+
+
+class BadRequest(UsageError):
+    pass

@@ -1,75 +1,70 @@
 """The Health page: statistics on trunk's recent commits."""
 
 import time
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from math import ceil
 
-from whyred.ci.history.model import DAY, Record
-from whyred.ci.trends.workflow import HistoryScope
+from whyred.ci.history.model import DAY
 from whyred.forge import ledger
 from whyred.forge.bot.model import REVERT_CLASSES, Ticket
+from whyred.forge.bot.red_trunk import BRANCH
 from whyred.frontends.web.overview import Document
-from whyred.frontends.web.overview.commits import branch_commits, known_good, load_grid, open_reader
-from whyred.frontends.web.overview.model import Commit, Grid
-from whyred.frontends.web.overview.rules import worst
+from whyred.frontends.web.overview.dashboard import View
+from whyred.frontends.web.overview.model import Commit, Verdict
 
 DAYS, MOST_COMMITS = 30, 3000
-COLOURS = {"failed": "red", "infra": "red", "flaky": "flaky", "excused": "green", "passed": "green"}
+COLOURS = {"failed": "red", "flaky": "flaky", "excused": "green", "passed": "green"}
 
 
-def health(scope: HistoryScope, days: int = DAYS) -> Document:
-    start = time.time() - days * DAY
-    with open_reader(scope) as reader:
-        commits = branch_commits(reader, scope, MOST_COMMITS)
-        runs = reader.runs_on(each.commit for each in commits if (each.at or start) >= start - DAY)
-        ran = {run.commit: run.at for run in runs}  # The first run wins: the oldest come last.
-        names = [each.commit for each in commits if ran.get(each.commit, 0) >= start]
-        records = reader.failing_records([run for run in runs if ran[run.commit] >= start])
-        grid, good = load_grid(reader, scope, names, records), known_good(reader, scope)
-        tickets = ledger.TICKETS.find(reader.connection, start)
-    colours = _colours(grid)
+def health(view: View, days: int = DAYS) -> Document:
+    start, ran, connection = time.time() - days * DAY, view.layout.first_at, view.reader.connection
+    recent = [commit for commit in view.layout.trunk if ran.get(commit, 0) >= start]
+    verdicts = view.verdicts.of(recent[:MOST_COMMITS])
+    colours = {commit: COLOURS.get(each.state, "undecided") for commit, each in verdicts.items()}
     by_day = {_day(start + n * DAY): Counter[str]() for n in range(days + 1)}
     for commit, colour in colours.items():
         by_day.setdefault(_day(ran[commit]), Counter())[colour] += 1
+    closed = ledger.PULLS.holding(connection, lambda document: document.contains(BRANCH))
+    merged = (p for p in closed if p.state == "merged" and p.updated >= start and not p.is_fork)
+    tickets = ledger.TICKETS.find(connection, start)
+    asked = {each.landed for each in tickets if each.result == "reverted"}
     return {
+        "as_of": time.time(),
         "days": days,
         "commits": _tally(Counter(colours.values())),
+        "left_out": len(recent) - len(verdicts),
         "by_day": [{"day": day, **_tally(counts)} for day, counts in by_day.items()],
-        **_signal_times(commits, records, colours),
+        **_signal_times(view.describe(list(verdicts)), verdicts),
         **_command_counts(tickets),
-        "known_good": _known_good_lag(commits, good, ran),
+        "unasked_reverts": sum(
+            p.branch.startswith(BRANCH) and p.landed not in asked for p in merged
+        ),
+        "known_good": _known_good_lag(view),
     }
-
-
-def _colours(grid: Grid) -> dict[str, str]:
-    """Return the colour of each commit that has a verdict."""
-    states = {commit: worst([*row.values()]).state for commit, row in grid.items() if row}
-    return {commit: COLOURS[state] for commit, state in states.items() if state in COLOURS}
 
 
 def _tally(counts: Counter[str]) -> Document:
-    return {colour: counts[colour] for colour in ("red", "flaky", "green")}
+    return {colour: counts[colour] for colour in ("red", "undecided", "flaky", "green")}
 
 
-def _signal_times(
-    commits: Sequence[Commit], records: Iterable[Record], colours: dict[str, str]
-) -> Document:
+def _signal_times(commits: Sequence[Commit], verdicts: Mapping[str, Verdict]) -> Document:
     """Measure the time from a commit until all its jobs have reported, and until one fails."""
-    committed = {each.commit: each.at for each in commits if each.at and each.commit in colours}
-    ends, red = defaultdict[str, dict[str, float]](dict), dict[str, float]()
-    for record in sorted(records, key=lambda record: record.run.at):
-        run = record.run
-        if run.commit in committed and not run.job.partition(" / ")[0].endswith("(schedule)"):
-            ends[run.commit].setdefault(run.job, run.at - committed[run.commit])
-            has_failed = record.has_failures or any(file.ending for file in record.files)
-            if has_failed and colours[run.commit] == "red":
-                red.setdefault(run.commit, run.at - committed[run.commit])
-    return {
-        "time_to_signal": _percentiles(max(each.values()) for each in ends.values()),
-        "time_to_red": _percentiles(red.values()),
-    }
+    to_signal, to_red = [], []
+    for each in commits:
+        if each.at and (verdict := verdicts[each.commit]).state in COLOURS:
+            ends = [own.at for job, own in verdict.jobs.items() if own.at and not _is_nightly(job)]
+            to_signal += [max(ends) - each.at] if ends else []
+            is_in_time = verdict.red_at and not all(
+                _is_nightly(job) for job, own in verdict.jobs.items() if own.state == "failed"
+            )
+            to_red += [verdict.red_at - each.at] if verdict.red_at and is_in_time else []
+    return {"time_to_signal": _percentiles(to_signal), "time_to_red": _percentiles(to_red)}
+
+
+def _is_nightly(job: str) -> bool:
+    return job.partition(" / ")[0].endswith("(schedule)")
 
 
 def _percentiles(values: Iterable[float]) -> Document | None:
@@ -94,15 +89,14 @@ def _command_counts(tickets: Sequence[Ticket]) -> Document:
     }
 
 
-def _known_good_lag(
-    commits: Sequence[Commit], good: str | None, ran: dict[str, float]
-) -> Document | None:
+def _known_good_lag(view: View) -> Document | None:
     """Return how far the known-good commit is behind trunk, in commits and in seconds."""
-    if good not in (names := [each.commit for each in commits]):
+    good, layout = view.known_good(), view.layout
+    if not good or good not in layout.places:
         return {"commit": good, "behind": None, "seconds": None} if good else None
-    behind = names.index(good or "")
-    newest, own = (each.at or ran.get(each.commit, 0) for each in (commits[0], commits[behind]))
-    return {"commit": good, "behind": behind, "seconds": max(newest - own, 0)}
+    ends = view.describe([layout.trunk[0], good])
+    newest, own = (each.at or layout.first_at.get(each.commit, 0) for each in ends)
+    return {"commit": good, "behind": layout.places[good], "seconds": max(newest - own, 0)}
 
 
 def _day(at: float) -> str:

@@ -1,4 +1,4 @@
-"""The dashboard's grid of commits by jobs. The field names are its JSON keys."""
+"""The verdicts that all pages share. The field names of `Commit` and `Breakage` are JSON keys."""
 
 from typing import Literal, get_args
 
@@ -6,11 +6,11 @@ from msgspec import Struct
 
 State = Literal["failed", "infra", "unknown", "cancelled", "pending", "flaky", "excused", "passed"]
 STATES: tuple[State, ...] = get_args(State)  # Worst first
-VERDICTS: tuple[State, ...] = ("failed", "flaky", "excused", "passed")  # These judge the code.
+DECISIVE: tuple[State, ...] = ("failed", "flaky", "excused", "passed")  # These judge the code.
 
 
 class Commit(Struct, frozen=True):
-    """A commit. Without git, only its id is known."""
+    """A commit. Without git, only its id may be known."""
 
     commit: str
     subject: str = ""
@@ -18,21 +18,39 @@ class Commit(Struct, frozen=True):
     at: float | None = None
 
 
-class Cell(Struct, frozen=True):
+class JobVerdict(Struct, frozen=True):
     state: State
-    tests: tuple[str, ...] = ()  # Those that failed in any attempt
-    error: str = ""
+    tests: tuple[str, ...] = ()  # Those that give it that state; "" is the job's own failure.
+    errors: tuple[str, ...] = ()  # One for each of those
+    new: tuple[str, ...] = ()  # On trunk, those that the commit before did not have
+    unproven: tuple[str, ...] = ()  # Known flakes that never passed on this commit
+    at: float | None = None  # When it first reported, if it has
+    is_partial: bool = False  # One of its shards gave no verdict.
+
+
+class Verdict(Struct, frozen=True):
+    """A commit's triage in short."""
+
+    state: State
+    headline: str
+    blocks: bool
+    base: str | None
+    jobs: dict[str, JobVerdict]
+    waiting: tuple[str, ...] = ()
+    red_at: float | None = None  # When a job that is red first reported a failure
 
 
 class Breakage(Struct, frozen=True):
-    """A job whose latest verdict is a failure."""
+    """The tests of a job that are failing now, and have been since the same commit."""
 
     job: str
     since: str
-    good: str | None  # The last good commit, if it is in the grid
-    commits: int
+    good: str | None  # The job's last commit without them, if that is in the grid
+    suspects: tuple[str, ...]  # The commits after `good`, up to `since`, oldest first
+    commits: int  # On which the job has shown them
     tests: tuple[str, ...]
-    error: str
+    count: int
+    error: str  # The first test's
 
 
-Grid = dict[str, dict[str, Cell]]  # By commit, newest first, and by job
+Grid = dict[str, dict[str, JobVerdict]]  # By commit, newest first, and by job

@@ -1,108 +1,113 @@
-"""The pages about tests: the flaky, slow and quarantined ones, a single test, and search."""
+"""The lists of tests: the flaky, slow, quarantined and diagnosed ones.
 
-import time
-from collections.abc import Iterable
-from dataclasses import replace
+Most are slow to compute, so each has a function that makes it whole, and one that cuts a page.
+"""
 
+from itertools import islice
+
+from whyred.ci.grouping import grouped
 from whyred.ci.history import jobs
+from whyred.ci.history.latest_diagnoses import latest_by_test
 from whyred.ci.history.model import DAY
-from whyred.ci.history.reading import Reader
-from whyred.ci.history.schema import test_id
 from whyred.ci.quarantine import render as render_quarantine
-from whyred.ci.quarantine.file import quarantine_of, today
-from whyred.ci.quarantine.rules import Quarantine, in_force
+from whyred.ci.quarantine.rules import Quarantine
 from whyred.ci.quarantine.workflow import QuarantineManager
-from whyred.ci.shards.workflow import latest_timings
-from whyred.ci.trends import render, rules
+from whyred.ci.shards.rules import timings
+from whyred.ci.trends import render
 from whyred.ci.trends import workflow as trends
-from whyred.ci.trends.model import Occurrence
-from whyred.ci.trends.workflow import HistoryScope
-from whyred.core.projects import cd_prefix
-from whyred.frontends.web.overview import Document, NotFound
-from whyred.frontends.web.overview.commits import open_reader, trunk_names
+from whyred.frontends.web.overview import Document
+from whyred.frontends.web.overview.dashboard import View, quarantine_in_force
+from whyred.frontends.web.overview.paging import Pager, Sorts
+from whyred.reports.contents import Run
 
-MOST_LISTED, COMMITS, DEPTH = 100, 50, 500
-LATEST_FAILURES, SEARCHED_FAILURES = 200, 5000
+LISTED, SLOWEST = 100, 25
+SLOW_DAYS, SLOW_COMMITS, MOST_COMMITS = 14, 3, 1000
 
 
-def flaky(scope: HistoryScope) -> Document:
-    ranking = trends.rank(scope, by_cost=True)
-    found, quarantine = render.ranking_as_document(ranking, MOST_LISTED), _quarantine(scope)
+def _name(row: Document) -> str:
+    return str(row["test"])
+
+
+def all_flaky(view: View) -> Document:
+    ranking = trends.rank(view.scope, by_cost=True)
+    found = render.ranking_as_document(ranking, len(ranking.tests))
+    quarantine = Quarantine(view.verdicts.rules.quarantine, None, "")
     for each in found["tests"]:
         each["quarantined"] = bool(quarantine.entry_for(each["test"]))
-    return found | {"count": len(ranking.tests)}
+    return found | {"count": len(ranking.tests), "diagnosed": len(view.reader.diagnosed_tests())}
 
 
-def slow(scope: HistoryScope) -> Document:
+def flaky(whole: Document, pager: Pager) -> Document:
+    sorts: Sorts[Document] = {
+        "cost": None,
+        "rate": lambda row: -row["rate"],
+        "last": lambda row: -row["last_at"],
+        "name": _name,
+    }
+    worst = max(whole["tests"], key=lambda row: row["low"], default=None)
+    shown = pager.cut("tests", whole["tests"], LISTED, sorts)
+    return whole | {"tests": shown, "worst_left_out": None if worst in shown else worst}
+
+
+def all_slow(view: View) -> Document:
     """List the slowest and the largest tests, each in the job where it is worst."""
+    on_trunk = (each for each in view.layout.trunk if each in view.layout.first_at)
+    runs = view.reader.runs_on(islice(on_trunk, MOST_COMMITS))
+    is_on_trunk = bool(runs := [run for run in runs if not run.pull_request])
+    runs = runs or [run for run in view.reader.latest_runs(MOST_COMMITS) if not run.pull_request]
+    recent = (run for run in runs if run.at >= runs[0].at - SLOW_DAYS * DAY)
     rows: list[Document] = [
         {"test": test, "job": job, "seconds": timing.seconds, "memory": timing.memory}
-        for job, timings in latest_timings(scope.project, scope.settings).items()
-        for test, timing in timings.items()
+        for job, own in grouped(recent, lambda run: jobs.whole(run.job)).items()
+        for test, timing in timings.timings(view.reader.whole_records(_latest(own))).items()
     ]
 
     def worst(key: str) -> list[Document]:
         first: dict[object, Document] = {}
         for row in sorted((row for row in rows if row[key]), key=lambda r: r[key], reverse=True):
             first.setdefault(row["test"], row)
-        return list(first.values())[: MOST_LISTED // 4]
+        return list(first.values())
 
-    return {"slowest": worst("seconds"), "largest": worst("memory")}
-
-
-def quarantined(scope: HistoryScope) -> Document:
-    return render_quarantine.statuses_as_document(QuarantineManager(scope).statuses())
+    return {"slowest": worst("seconds"), "largest": worst("memory"), "on_trunk": is_on_trunk}
 
 
-def one_test(scope: HistoryScope, test: str, days: int | None = None, commit: str = "") -> Document:
-    """Show a test's runs. Without `days`, cover trunk's last commits, and errors of any age."""
-    with open_reader(scope) as reader:
-        names = reader.tests_named(test, 1)
-        if test_id(test) not in names:
-            raise NotFound(f"the history has no test {test}", "search for a part of its name")
-        oldest = reader.first_runs(trunk_names(scope), COMMITS)[COMMITS - 1 :]
-        latest = [Occurrence(*each) for each in reader.latest_failures(LATEST_FAILURES, test=test)]
-    if days or not oldest:
-        scope = replace(scope, since=days and days * DAY)
-    else:
-        scope = replace(scope, since=time.time() - oldest[0].at + 1, depth=DEPTH)
-    past = trends.history_of(scope, test, commit)
-    errors = past.errors if days else rules.error_groups(latest)
-    entry = _quarantine(scope).entry_for(past.test)
-    document = render.history_as_document(past)
-    return {
-        **document,
-        "runs": [run | {"whole_job": jobs.whole(run["job"])} for run in document["runs"]],
-        **render.search_as_document(errors, MOST_LISTED // 10),
-        "days": days,
-        "story": render.summary_sentences(past),
-        "next": render.next_step(past, cd_prefix(past.test, scope.project, scope.project)),
-        "quarantine": entry and entry.reason,
+def _latest(newest_first: list[Run]) -> list[Run]:
+    commits = list(dict.fromkeys(run.commit for run in newest_first))[:SLOW_COMMITS]
+    return [run for run in reversed(newest_first) if run.commit in commits]
+
+
+def slow(whole: Document, pager: Pager) -> Document:
+    return whole | {
+        key: pager.cut(key, whole[key], SLOWEST, {first: None, "name": _name})
+        for key, first in (("slowest", "time"), ("largest", "memory"))
     }
 
 
-def search(scope: HistoryScope, text: str) -> Document:
-    if not text:
-        return {"text": text, "tests": [], "errors": []}
-    with open_reader(scope) as reader:
-        names = reader.tests_named(text, MOST_LISTED // 2)
-        found = reader.latest_failures(LATEST_FAILURES, text=text, among_last=SEARCHED_FAILURES)
-        errors = rules.error_groups(Occurrence(*each) for each in found)
-    listed = render.search_as_document(errors, MOST_LISTED // 2)
-    return {"text": text, "tests": list(names.values()), **listed}
+def all_quarantined(view: View) -> Document:
+    has_mistake = quarantine_in_force(view.scope)[1]
+    statuses = [] if has_mistake else QuarantineManager(view.scope).statuses()
+    return render_quarantine.statuses_as_document(statuses)
 
 
-def diagnoses_of(reader: Reader, tests: Iterable[str], commit: str = "") -> Document:
-    """Return each test's latest diagnosis."""
-    names = {test_id(test): test for test in tests}
-    return {names[test_id(k.test)]: k.document for k in reader.diagnoses(names, commit)[::-1]}
+def quarantined(whole: Document, pager: Pager) -> Document:
+    sorts: Sorts[Document] = {
+        "file": None,
+        "name": _name,
+        "passes": lambda row: -row["passes"],
+        "expiry": lambda row: row["probation_until"] or row["expires"] or "never",
+    }
+    return whole | {"tests": pager.cut("tests", whole["tests"], 5 * LISTED, sorts)}
 
 
-def causes_of(reader: Reader, tests: Iterable[str]) -> Document:
-    return {test: found.get("cause") for test, found in diagnoses_of(reader, tests).items()}
-
-
-def _quarantine(scope: HistoryScope) -> Quarantine:
-    """Return the entries in force on any platform."""
-    entries = in_force(quarantine_of(scope.project, scope.settings), today())
-    return Quarantine(entries, None, "")
+def diagnosed(view: View, pager: Pager) -> Document:
+    stored = latest_by_test(view.reader.diagnoses(view.reader.diagnosed_tests()))
+    rows = [
+        {"test": test, "commit": each.commit, "at": each.at, "diagnosis": each.document}
+        for test, each in stored.items()
+    ]
+    sorts: Sorts[Document] = {
+        "last": None,
+        "cause": lambda row: str(row["diagnosis"].get("cause")),
+        "name": _name,
+    }
+    return {"tests": pager.cut("tests", rows, LISTED, sorts)}

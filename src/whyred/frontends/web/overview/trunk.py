@@ -1,19 +1,26 @@
 """The Trunk page: a grid of commits by jobs."""
 
-from msgspec.structs import asdict, replace
+import time
+from collections.abc import Sequence
+from functools import partial
+
+from msgspec.structs import asdict
 
 from whyred.ci.history import jobs
-from whyred.ci.trends.workflow import HistoryScope
-from whyred.frontends.web.overview import Document, rules
-from whyred.frontends.web.overview.commits import branch_commits, known_good, load_grid, open_reader
-from whyred.frontends.web.overview.model import Grid
-from whyred.frontends.web.overview.tests import causes_of
+from whyred.ci.history.schema import test_id
+from whyred.ci.triage.edits import paths_by_commit
+from whyred.ci.triage.rules.expected import CI_FILES
+from whyred.core import git
+from whyred.frontends.web.overview import Document, NotFound, changes, queue, rules, standing
+from whyred.frontends.web.overview.causes import Explainer
+from whyred.frontends.web.overview.dashboard import View
+from whyred.frontends.web.overview.model import Breakage, Grid, JobVerdict
 
-COMMITS, MOST_TESTS = 50, 5
+COMMITS, MOST_ELSEWHERE = 50, 5
 
 
 def trunk(
-    scope: HistoryScope,
+    view: View,
     start: str = "",
     branch: str = "",
     job: str = "",
@@ -21,41 +28,86 @@ def trunk(
     hides_green: bool = False,
     shows_shards: bool = False,
 ) -> Document:
-    with open_reader(scope) as reader:
-        commits = branch_commits(reader, scope, COMMITS + 1, start, branch)
-        names = [each.commit for each in commits[:COMMITS]]
-        runs = reader.runs_on(names)
-        split = load_grid(reader, scope, names, reader.failing_records(runs))
-        whole = rules.merge_shards(split)
-        broken = [replace(each, tests=each.tests[:MOST_TESTS]) for each in rules.breakages(whole)]
-        causes = causes_of(reader, [test for each in broken for test in each.tests])
-        good, is_empty = known_good(reader, scope), not (runs or reader.latest_runs(1))
-    grid, first_run = split if shows_shards else whole, {r.commit: r.at for r in runs}
+    layout, line = view.layout, _line(view, start, branch)
+    verdicts = view.verdicts.of(names := line[:COMMITS])
+    split = {name: verdicts[name].jobs if name in verdicts else {} for name in names}
+    whole = {name: rules.merge_shards(row) for name, row in split.items()}
+    grid, good = split if shows_shards else whole, view.known_good()
     shown = _columns(grid, job, hides_green)
     rows = [
         {
             **asdict(each),
-            "at": each.at or first_run.get(each.commit),
+            "at": each.at or layout.first_at.get(each.commit),
             "known_good": each.commit == good,
-            "jobs": {
-                name: replace(cell, tests=cell.tests[:MOST_TESTS])
-                for name in shown
-                if (cell := grid[each.commit].get(name))
-            },
+            "state": verdicts[each.commit].state if each.commit in verdicts else None,
+            "jobs": {name: _cell(own) for name in shown if (own := grid[each.commit].get(name))},
         }
-        for each in commits[:COMMITS]
+        for each in view.describe(names)
     ]
+    runs, is_first_page = view.reader.count_runs(names), not (start or branch)
+    local = (each for each in layout.changes if not runs or each.kind in ("edited", "commit"))
+    newest = max((layout.first_at.get(name, 0) for name in names), default=0)
+    elsewhere = [each for each in local if each.at >= newest and is_first_page][:MOST_ELSEWHERE]
     return {
-        "empty": is_empty,
+        "empty": not layout.first_at,
+        "diagnosed": 0 if layout.first_at else len(view.reader.diagnosed_tests()),
         "branch": branch or None,
-        "runs": len(runs),
-        "broken": broken,
-        "unsettled": rules.unsettled(whole),
-        "causes": causes,
+        "runs": runs,
+        **_standing(view, whole),
+        "reverts": [each for each in queue.proposals(view) if each["kind"] == "revert"],
+        "elsewhere": changes.rows(view, elsewhere),
         "jobs": shown,
         "commits": rows,
-        "next": next((each.commit for each in commits[COMMITS:]), None),
+        "next": next(iter(line[COMMITS:]), None),
     }
+
+
+def _line(view: View, start: str, branch: str) -> list[str]:
+    """Return the commits from `start` on, and one more than a page holds."""
+    line = view.layout.on_branch(branch) if branch else view.layout.trunk
+    name = start if not start or start in line else git.resolved(view.scope.project, start)
+    if start and name not in line:
+        raise NotFound(f"{start} is not on {branch or 'trunk'}", "start from the newest commit")
+    first = line.index(name) if name else 0
+    return line[first : first + COMMITS + 1]
+
+
+def _standing(view: View, grid: Grid) -> Document:
+    retired = standing.retired_jobs(grid, time.time(), partial(_edits_ci, view))
+    current = {job for row in grid.values() for job in row} - retired.keys()
+    broken, doubts = standing.breakages(grid, current), standing.unsettled(grid, current)
+    has_verdict = any(grid.values())
+    return {
+        "state": "red" if broken else "undecided" if doubts or not has_verdict else "green",
+        "broken": broken,
+        "unsettled": list(doubts),
+        "doubts": doubts,
+        "retired": {j: c for j, c in sorted(retired.items()) if grid[c][j].state != "passed"},
+        **_causes(view, broken),
+    }
+
+
+def _edits_ci(view: View, commits: list[str]) -> bool:
+    newest = view.layout.clone.known(commits[:1])
+    paths = paths_by_commit(view.scope.project, commits[0], len(commits)) if newest else {}
+    return any(CI_FILES.match(path) for some in paths.values() for path in some)
+
+
+def _causes(view: View, broken: Sequence[Breakage]) -> Document:
+    """Return the diagnosed cause of each breakage's first test, and the commit that it blames."""
+    causes, guilty = {}, {}
+    for each in (each for each in broken if each.tests):
+        explainer = Explainer(view, {test_id(test := each.tests[0]): test}, each.since)
+        if known := explainer.explain(test, each.error, "broken-trunk"):
+            causes[test] = known.found.cause
+            if known.found.change and known.found.change.commit in each.suspects:
+                guilty[test] = known.found.change.commit
+    return {"causes": causes, "guilty": guilty}
+
+
+def _cell(verdict: JobVerdict) -> Document:
+    tests = list(filter(None, verdict.tests[: standing.MOST_TESTS]))
+    return {"state": verdict.state, "tests": tests, "error": next(iter(verdict.errors), "")}
 
 
 def _columns(grid: Grid, text: str, hides_green: bool) -> list[str]:

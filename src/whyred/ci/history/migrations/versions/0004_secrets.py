@@ -20,20 +20,19 @@ MOST_VALUES = 5000  # In one query's list
 
 tests = sa.table("tests", sa.column("id"), sa.column("name"), sa.column("is_exact"))
 results = sa.table("results", sa.column("file_id"), sa.column("test_id"))
-failures = sa.table(
-    "failures", *map(sa.column, ("id", "file_id", "test_id", *Signature.__struct_fields__))
-)
+SIGNATURE = "exception", "message", "site", "phase", "digest"
+failures = sa.table("failures", *map(sa.column, ("id", "file_id", "test_id", *SIGNATURE)))
 diagnoses = sa.table("diagnoses", sa.column("test_id"))
 
 
 def upgrade() -> None:
     connection = op.get_bind()
     _rename_tests(connection)
-    columns = [failures.c[name] for name in Signature.__struct_fields__]
+    columns = [failures.c[name] for name in SIGNATURE]
     for key, *parts in connection.execute(sa.select(failures.c.id, *columns)).all():
         if (new := masked_signature(Signature(*parts))) != Signature(*parts):
             row = failures.update().where(failures.c.id == key)
-            connection.execute(row.values(msgspec.structs.asdict(new)))
+            connection.execute(row.values({name: getattr(new, name) for name in SIGNATURE}))
     _mask_json(connection, "files", ["id"], "summary", masked)
     _mask_json(connection, "diagnoses", ["digest"], "document", masked)
     _mask_json(connection, "diagnoses", ["digest"], "replay", masked_replay)
