@@ -62,3 +62,17 @@ def test_the_piece_its_statement_and_its_line(project, culprit, victim, name, af
     assert (answer["culprits"], state["name"], state["after"]) == ([CULPRIT], name, after)
     assert state["written_at"] == "test_b.py:2" and state["statement"][:10] == culprit[:10]
     assert "k9x2" not in str(answer)
+
+
+@pytest.mark.parametrize(("condition", "ending"), [("IF NOT EXISTS", ""), ("", " (table)")])
+def test_a_new_table_is_named_only_if_its_rows_are_not_enough(project, condition, ending):
+    project.write(
+        conftest=FIXTURE,
+        test_z=f"""
+        def test_victim(db):
+            db.execute("CREATE TABLE {condition} n (id INTEGER PRIMARY KEY)")
+            with db:
+                assert db.execute("INSERT INTO n DEFAULT VALUES").lastrowid == 1
+        """,
+    )
+    assert [each["name"] for each in project.diagnose()["state"]] == [f"sqlite n in app.db{ending}"]

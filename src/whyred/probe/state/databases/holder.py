@@ -103,7 +103,9 @@ class Databases(Holder):
     def _changes_in(
         self, database: Database, before: Contents, after: Contents, log: list[Statement]
     ) -> Iterator[Change]:
-        for name in {**before, **after}:
+        # The rows of a new table come before it, so that they are named if they are enough.
+        new_rows = {name: p for name, p in after.items() if p.kind == ROWS and name not in before}
+        for name in {**before, **new_rows, **after}:
             old, new = before.get(name), after.get(name)
             if not _differ(old, new, before, after):
                 continue
