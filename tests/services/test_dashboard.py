@@ -227,6 +227,7 @@ def test_search_takes_errors_as_people_paste_them(page, project, db):
         "E       ValueError: it is invalid\nE       the total is negative": "test_partial",
         f"ValueError: {long}": "test_long",
         "überweisung": "test_Überweisung",
+        "FAILED test_a.py::TestRefunds::test_long": "test_long",
         "partial refunds": "test_partial",
     }
     with visiting(page, project) as visit:

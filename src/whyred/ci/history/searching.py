@@ -37,11 +37,19 @@ T = TypeVar("T", bound=Titled)
 
 def tests_with_words(reader: Reader, text: str, most: int) -> list[str]:
     """Return the tests whose names hold each word of the text, in any order and case."""
+    text = re.sub(r"^(?:FAILED|ERROR) (.*?)(?: - .*)?$", r"\1", text)
+    # pytest escapes what is not ASCII in a parameter.
+    escaped = text.encode("ascii", "backslashreplace").decode()
+    found = (_with_words(reader, each, most) for each in dict.fromkeys((text, escaped)))
+    return sorted({name for some in found for name in some})[:most]
+
+
+def _with_words(reader: Reader, text: str, most: int) -> list[str]:
     words = _folded(text).replace("::", " ").split()[:MOST_WORDS]
     query = select(tests.c.name).where(*(_may_hold(tests.c.name, word) for word in words))
     with reader.connection.scalars(query) as names:
         fitting = (name for name in names if all(word in _folded(name) for word in words))
-        return sorted(islice(fitting, most if words else 0))
+        return list(islice(fitting, most if words else 0))
 
 
 def with_title(reader: Reader, records: RecordSet[T], text: str) -> list[T]:

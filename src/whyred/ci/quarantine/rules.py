@@ -48,6 +48,11 @@ def in_force(entries: Iterable[Quarantined], today: date) -> list[Quarantined]:
     return [entry for entry in entries if entry.state(today) == "quarantined"]
 
 
+def in_force_at(entries: Iterable[Quarantined], at: float) -> list[Quarantined]:
+    day = _day(min(at, 2**37))
+    return [entry for entry in in_force(entries, day) if (entry.since or day) <= day]
+
+
 def covers(name: str, test: str) -> bool:
     """Return whether an entry with this id covers a test of the history."""
     return identity(name) in keys_of(test) or (MASK in name and is_same_test(name, test))

@@ -10,7 +10,6 @@ import msgspec
 from msgspec.structs import replace
 
 from whyred.ci.history.model import Record, StoredDiagnosis
-from whyred.ci.history.reading import Reader
 from whyred.ci.quarantine import rules
 from whyred.ci.quarantine.file import (
     edit_quarantine,
@@ -21,19 +20,19 @@ from whyred.ci.quarantine.file import (
 )
 from whyred.ci.quarantine.model import EntryStatus, Quarantined
 from whyred.ci.quarantine.reminders import is_gone
+from whyred.ci.quarantine.statuses import covered_tests, statuses_of
 from whyred.ci.trends import rules as flakiness
 from whyred.ci.trends import workflow as trends
 from whyred.ci.trends.model import Flakiness
 from whyred.core.errors import UsageError
 from whyred.core.files import UNREADABLE
-from whyred.core.ids import function_of, identity
+from whyred.core.ids import identity
 from whyred.core.owners import OwnersSyntax, owners_of
 from whyred.core.secrets.aliases import is_same_test, tagged, untagged
 from whyred.core.settings import project_of
 from whyred.trials.model.replay import Replay
 from whyred.trials.model.trial import Outcome
 
-RECENT_COMMITS, MOST_CASES = 10, 10_000
 Replayer = Callable[[Replay], Outcome]
 
 
@@ -57,36 +56,13 @@ class QuarantineManager:
                 edit_quarantine(path, new, old)
 
     def statuses(self) -> list[EntryStatus]:
-        if not self.entries:
-            return []
-        # Passes toward a release count however old they are.
-        all_time = trends.HistoryScope(self.scope.project, self.scope.settings, since=1e9)
-        with trends.window(all_time) as (reader, runs):
-            trunk = set(trends.trunk_commits(self.scope, runs))
-            runs = [run for run in runs[::-1] if run.commit in trunk]
-            covered = [_covered(reader, entry) for entry in self.entries]
-            names = {key: name for some in covered for key, name in some.items()}
-            records = reader.records(runs, names)
-            with_replay = {each.test for each in reader.diagnoses(names) if each.replay}
-        recent = list(dict.fromkeys(record.run.commit for record in records[::-1]))[:RECENT_COMMITS]
-        seen = {test for r in records if r.run.commit in recent for test in r.entries}
-        found = []
-        for entry, tests in zip(self.entries, covered, strict=True):
-            has_left = bool(tests) and len(recent) == RECENT_COMMITS
-            is_stale = seen.isdisjoint(tests.values()) and (
-                has_left or is_gone(entry, self.scope.project)
-            )
-            status = rules.status_of(entry, records, today(), self.rules, is_stale=is_stale)
-            has_replay = bool(entry.replay) or not with_replay.isdisjoint(tests.values())
-            is_due = status.passes >= status.needed and not entry.probation_until
-            found.append(replace(status, awaits_replay=has_replay and is_due))
-        return found
+        return statuses_of(self.entries, self.scope)
 
     def add(self, entry: Quarantined) -> Quarantined:
         with trends.window(self.scope) as (reader, _):
             ids = [replace(entry, id=each) for each in self._ids_for(entry.id)]
-            entry = next((each for each in ids if _covered(reader, each)), ids[0])
-            known = _covered(reader, entry)
+            entry = next((each for each in ids if covered_tests(reader, each)), ids[0])
+            known = covered_tests(reader, entry)
             stored = reader.diagnoses(known)
         if not known and (is_gone(entry, self.scope.project) or not _is_an_id(entry.id)):
             raise UsageError(f"there is no test {entry.id}", "give its id, as pytest prints it")
@@ -193,7 +169,7 @@ class QuarantineManager:
         Passes in CI are not enough, since CI may never have run the order that fails.
         """
         with trends.window(self.scope) as (reader, _):
-            text = entry.replay or _saved_replay(reader.diagnoses(_covered(reader, entry)))
+            text = entry.replay or _saved_replay(reader.diagnoses(covered_tests(reader, entry)))
         try:
             outcome = replayer(msgspec.json.decode(text, type=Replay)) if text else None
         except (UsageError, *UNREADABLE) as error:
@@ -213,13 +189,6 @@ def release_edits(
     """Return the entries that a release puts on probation, and those that it removes."""
     put = [new.entry for old, new in zip(before, after, strict=True) if new.entry != old.entry]
     return put, [each.entry for each in after if each.state == "served" and not each.has_relapsed]
-
-
-def _covered(reader: Reader, entry: Quarantined) -> dict[int, str]:
-    is_case = function_of(entry.id) != entry.id
-    named = reader.tests_named(entry.id, MOST_CASES)
-    named |= {} if is_case else reader.tests_named(f"{entry.id}[", MOST_CASES)
-    return {key: name for key, name in named.items() if rules.covers(tagged(entry.id), name)}
 
 
 def _is_an_id(text: str) -> bool:

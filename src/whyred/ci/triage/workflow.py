@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import MappingProxyType
 
@@ -16,13 +16,13 @@ from whyred.ci.history.opening import opened
 from whyred.ci.history.reading import Reader
 from whyred.ci.quarantine.file import today
 from whyred.ci.quarantine.model import Quarantined
-from whyred.ci.quarantine.rules import in_force
+from whyred.ci.quarantine.rules import in_force, in_force_at
 from whyred.ci.triage import lineage as ancestry
 from whyred.ci.triage import settings as rules
+from whyred.ci.triage.gathering import gather
 from whyred.ci.triage.inspection import inspect
 from whyred.ci.triage.model import ChangeFacts, Lineage, Rerun, Reruns, Triage, Triaged
 from whyred.ci.triage.placing import Placement, place
-from whyred.ci.triage.rules import trunk
 from whyred.ci.triage.rules.classify import triage as classify
 from whyred.core import git, origin
 from whyred.core.errors import UsageError
@@ -30,7 +30,7 @@ from whyred.core.origin.model import Origin
 from whyred.core.projects import cd_prefix, projects_with
 from whyred.core.setting_tables import TriageRules
 from whyred.core.settings import Settings
-from whyred.reports.contents import Run, Status
+from whyred.reports.contents import Run
 
 Rerunner = Callable[[Triage], Reruns]
 MOST_UNPLACED = 5000  # Runs
@@ -147,37 +147,11 @@ def evidence_for(
     if any(r.entries and r.has_failures for r in records if r.run.commit != commit):
         lineage = replace(lineage, corrected=placed.corrected())
     change, listed = replace(change, may_set_rules=found.may_be_own), found.quarantine
-    return TriageEvidence(
-        commit, lineage, records, policy, in_force(listed, today()), notes, change, project, project
+    # An edit of the quarantine must not rewrite trunk's past.
+    active = (
+        in_force_at(listed, own[0].at) if own and placed.has_landed else in_force(listed, today())
     )
-
-
-def gather(
-    reader: Reader, own: list[Run], lineage: Lineage, policy: TriageRules, *, is_brief: bool = False
-) -> list[Record]:
-    """Load only the records that the rules will use, so the store's size does not matter."""
-    failing = reader.failing_tests(own)
-    found = reader.records(own, failing)
-    if is_brief and have_all_passed(found):
-        failing = {}
-    families = {jobs.family(run.job) for run in own}
-    around = set(trunk.around(lineage, policy))
-    others = reader.runs_on(lineage.commits if failing else around)
-    related = (run for run in others if jobs.family(run.job) in families)
-    window = trunk.in_window(related, lineage, policy, max((run.at for run in own), default=0))
-    # For a job with no failure, only its usual size matters.
-    failing_families = {jobs.family(record.run.job) for record in found if record.entries}
-    window = [
-        run for run in window if run.commit in around or jobs.family(run.job) in failing_families
-    ]
-    near = [run for run in window if run.commit in around]
-    far = [run for run in window if run.commit not in around]
-    failed_before = {key: failing[key] for key in reader.failing_tests(window) if key in failing}
-    return [*found, *reader.records(near, failing), *reader.records(far, failed_before)]
-
-
-def have_all_passed(records: Iterable[Record]) -> bool:
-    return all(e.status < Status.REPEATED for record in records for e in record.entries.values())
+    return TriageEvidence(commit, lineage, records, policy, active, notes, change, project, project)
 
 
 def _checked(project: Path, base: str, commit: str) -> str:

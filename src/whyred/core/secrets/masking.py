@@ -134,7 +134,12 @@ def inherited() -> dict[str, str]:
         is_whole = not inside and is_secret(kind_of(name), value) and not os.path.exists(value)
         if " " in value:  # It may be prose, such as a commit's message.
             inside = [each for each in inside if re.search(r"\d", each)]
-        found |= dict.fromkeys(filter(_is_distinctive, [value] if is_whole else inside), name)
+        # Reports quote a text line by line, each with a margin.
+        whole = [
+            value,
+            *filter(lambda line: "-----" not in line, map(str.strip, value.splitlines())),
+        ]
+        found |= dict.fromkeys(filter(_is_distinctive, whole if is_whole else inside), name)
     return found
 
 

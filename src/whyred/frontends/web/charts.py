@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from whyred.ci.grouping import grouped
 
-COLOURS, MOST_POINTS = 8, 900
+COLOURS, MOST_POINTS = 12, 900
 
 
 class Series(NamedTuple):
@@ -74,10 +74,10 @@ def y_position(value: float, top: float) -> str:
 
 
 def lanes(runs: Sequence[Any]) -> list[tuple[str, bool, list[Any]]]:
-    """Group runs by job and by whether they are on trunk. Groups with a failure come first."""
+    """Group runs by job, on and off trunk. Trunk's come first, and those with a failure."""
     found = grouped(runs, lambda run: (run["whole_job"], run["on_trunk"]))
 
     def rank(key: tuple[str, bool]) -> tuple[bool, bool, str]:
-        return {run["status"] for run in found[key]} <= {"passed", "skipped"}, not key[1], key[0]
+        return not key[1], {run["status"] for run in found[key]} <= {"passed", "skipped"}, key[0]
 
     return [(*key, found[key]) for key in sorted(found, key=rank)]

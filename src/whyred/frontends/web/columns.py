@@ -17,13 +17,13 @@ def groups(jobs: list[str]) -> list[Group]:
     """Group the sorted jobs by matrix, or by workflow where that leaves short enough labels."""
     found = []
     for _, of_workflow in groupby(jobs, lambda job: re.split(r" / |[(\[]", job)[0]):
-        whole = _group(names := list(of_workflow))
+        whole = shortened(names := list(of_workflow))
         if max(map(len, whole.labels.values())) <= FITS:
             found.append(whole)
         else:
             matrices = groupby(names, lambda job: re.split(r"[(\[]", job)[0])
-            found += (_group(list(some)) for _, some in matrices)
-    as_one = _group(jobs) if jobs else Group("", {})
+            found += (shortened(list(some)) for _, some in matrices)
+    as_one = shortened(jobs)
     return [as_one] if max(map(len, as_one.labels.values()), default=0) <= FITS else found
 
 
@@ -31,7 +31,7 @@ def _shared_length(lists: list[list[str]]) -> int:
     return len([*takewhile(lambda column: len({*column}) == 1, zip(*lists, strict=False))])
 
 
-def _group(jobs: list[str]) -> Group:
+def shortened(jobs: list[str]) -> Group:
     if not jobs[1:] or max(map(len, jobs)) <= FITS:
         return Group("", {job: job for job in jobs})
     pieces = [_PIECE.findall(job) for job in jobs]

@@ -90,6 +90,7 @@ def _templates() -> jinja2.Environment:
         "policy": content_policy(),
         "charts": charts,
         "column_groups": columns.groups,
+        "short_names": columns.shortened,
         "alike": _alike,
         "CLASSES": render.TITLES,
         "NEXT": {name: cause.advice for name, cause in BY_NAME.items()},
@@ -100,11 +101,9 @@ def _templates() -> jinja2.Environment:
     return found
 
 
-def _alike(breakages: list[dict[str, Any]]) -> list[list[dict[str, Any]]]:
-    """Group the jobs that one commit broke in the same way."""
-    return list(
-        grouped(breakages, lambda b: (b["since"], b["good"], b["error"], *b["tests"])).values()
-    )
+def _alike(rows: list[dict[str, Any]], *keys: str) -> list[list[dict[str, Any]]]:
+    """Group the rows that agree in those keys, as the jobs of a matrix often do."""
+    return list(grouped(rows, lambda row: repr([row[key] for key in keys])).values())
 
 
 def _span(seconds: float) -> str:

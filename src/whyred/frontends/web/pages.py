@@ -18,7 +18,7 @@ from whyred.frontends.web.access import check_reader
 from whyred.frontends.web.cache import CachedDocument
 from whyred.frontends.web.overview import Document, changes, health, tests, trunk
 from whyred.frontends.web.overview.commit import commit
-from whyred.frontends.web.overview.dashboard import Dashboard, quarantine_in_force
+from whyred.frontends.web.overview.dashboard import Dashboard, quarantine_here
 from whyred.frontends.web.overview.layout import Layout
 from whyred.frontends.web.overview.one_test import one_test
 from whyred.frontends.web.overview.paging import Pager
@@ -95,16 +95,21 @@ class Pages:
     ) -> Response:
         check_reader(request, self.site.access, self.sessions.status(request))
         pager = _pager(request, template)
-        compute = partial(handler, request, pager)
-        if own:
-            compute = partial(dict, await to_thread.run_sync(compute, limiter=own))
         finish = partial(self._finished, template, request, pager)
-        return await to_thread.run_sync(lambda: finish(compute()), limiter=self._limiter)
+        if own:
+            document = await to_thread.run_sync(handler, request, pager, limiter=own)
+            return await to_thread.run_sync(finish, document, limiter=self._limiter)
+        return await to_thread.run_sync(
+            lambda: finish(handler(request, pager)), limiter=self._limiter
+        )
 
     def _finished(
         self, template: str | None, request: Request, pager: Pager, document: Document
     ) -> Response:
-        document |= {"paging": pager.lists, "warnings": quarantine_in_force(self.site.scope())[1]}
+        document = document | {
+            "paging": pager.lists,
+            "warnings": quarantine_here(self.site.scope())[1],
+        }
         if not template:
             body = msgspec.json.encode({"format": 1, **document})
             return Response(body, media_type="application/json")

@@ -3,6 +3,7 @@
 import pytest
 
 from whyred.ci.history.searching import error_in
+from whyred.core.secrets import masking
 from whyred.reports.signatures import of_python
 from whyred.reports.tracebacks import parse_failure
 
@@ -39,3 +40,11 @@ def test_further_lines_are_kept_without_secrets_or_locals():
     ]
     found = of_python(parse_failure(lines))
     assert (found.message, found.more) == ("bad login", "with ***")
+
+
+def test_each_line_of_a_secret_is_masked(monkeypatch):
+    monkeypatch.setenv("SHOP_SECRET", "k9x2f7q1z8\nw3e4r5t6y7")
+    masking.inherited.cache_clear()
+    found = of_python(parse_failure(["E   ValueError: k9x2f7q1z8", "E   w3e4r5t6y7"]))
+    masking.inherited.cache_clear()
+    assert (found.message, found.more) == ("***", "***")

@@ -1,58 +1,62 @@
-"""What is red on a branch, and since when."""
+"""What is red on a branch, since when, and which jobs still count."""
 
 import pytest
 
 from whyred.frontends.web.overview import standing
 from whyred.frontends.web.overview.model import JobVerdict
+from whyred.frontends.web.overview.silent_jobs import Reported, silences
 
-
-def grid(**jobs):
-    """Each job has a letter for each hourly commit, oldest first: a failing test, . or a space."""
-
-    def verdict(letter, at):
-        if letter == ".":
-            return JobVerdict("passed", at=at)
-        test = letter.lower()
-        return JobVerdict("failed", (test,), (f"error {test}",), (test,) * letter.isupper(), at=at)
-
-    length = max(map(len, jobs.values()))
-    return {
-        f"c{n}": {
-            job: verdict(line[n], 3600 * n + (7200 if job == "slow" else 0))
-            for job, line in jobs.items()
-            if line[n:][:1].strip()
-        }
-        for n in reversed(range(length))
-    }
-
-
-@pytest.mark.parametrize(
-    ("job", "line", "edits_ci", "is_retired"),
-    [
-        ("old", "...x      ", False, True),
-        ("old", ".......x  ", False, False),
-        ("old", "........x ", True, True),
-        ("nightly", ".  .  x   ", True, False),
-        ("filtered", "     x    ", False, False),
-        ("slow", ".....x    ", False, False),
-    ],
-)
-def test_only_a_job_that_has_stopped_is_retired(job, line, edits_ci, is_retired):
-    found = grid(**{job: line, "unit": "." * 10})
-    assert (job in standing.retired_jobs(found, 3600 * 9, lambda _: edits_ci)) == is_retired
+HOUR = 3600
+VERDICTS = {
+    ".": JobVerdict("passed"),
+    "b": JobVerdict("failed", ("",), ("It does not build.",), is_partial=True),
+    "y": JobVerdict("failed", ("y",), ("error y",)),
+    "N": JobVerdict("failed", ("x",), ("error x",), new=("x",)),
+    "o": JobVerdict("failed", ("x",), ("error x",), old=("x",)),
+    "x": JobVerdict("failed", ("x",), ("error x",)),  # Triage cannot tell.
+}
 
 
 @pytest.mark.parametrize(
     ("line", "since", "good", "suspects"),
     [
-        ("..Xxx", "c2", "c1", ("c2",)),
-        (".  x x", "c3", "c0", ("c1", "c2", "c3")),
-        (".yyXx", "c3", "c2", ("c3",)),
-        (".xxXx", "c3", "c2", ("c3",)),  # It began to fail in another way.
-        ("xxx", "c0", None, ("c0",)),
+        ("..Noo", 2, 1, [2]),
+        (".  x o", 3, 0, [1, 2, 3]),
+        (".yyNo", 3, 2, [3]),
+        (".NoNo", 3, 2, [3]),  # It began to fail in another way.
+        ("xoo", 0, None, [0]),
+        (".Nbo", 1, 0, [1]),
+        (".Nyo", 1, 0, [1]),  # Another failure stopped the run before it.
+        (".bx", 2, 0, [1, 2]),
     ],
 )
 def test_a_breakage_begins_where_its_own_failure_does(line, since, good, suspects):
-    [found] = standing.breakages(grid(unit=line), ["unit"])
-    assert (found.since, found.good, found.suspects) == (since, good, suspects)
+    """A letter for each commit, oldest first. A space has no results."""
+    rows = {f"c{n}": {"unit": VERDICTS[each]} if each != " " else {} for n, each in enumerate(line)}
+    [found] = standing.breakages(dict(reversed(rows.items())), ["unit"])
+    assert (found.since, found.good) == (f"c{since}", None if good is None else f"c{good}")
+    assert found.suspects == tuple(f"c{n}" for n in suspects)
     assert (found.tests, found.error) == (("x",), "error x")
+
+
+@pytest.mark.parametrize(
+    ("jobs", "edits_ci", "is_overdue", "is_removed"),
+    [
+        ({"old": "xxxxx  "}, False, False, False),
+        ({"old": "xxxxxx "}, True, False, True),
+        ({"old": "xxxx   "}, False, True, False),  # A path filter may skip it.
+        ({"old": "xxxx   ", "new": "    xxx"}, False, True, True),
+        ({"old": "xxx" + " " * 10}, False, True, True),
+        ({"old": ("x" + " " * 40) * 3}, True, False, False),  # It runs at night.
+        ({"old": "     x    "}, False, False, False),
+        ({"slow": "xxxxx    "}, False, False, False),
+    ],
+)
+def test_a_job_counts_until_it_has_surely_stopped(jobs, edits_ci, is_overdue, is_removed):
+    name, length = next(iter(jobs)), max(map(len, jobs.values()))
+    line = [
+        Reported(f"c{n}", HOUR * n, frozenset({"unit", *(j for j in jobs if jobs[j][n] == "x")}))
+        for n in reversed(range(length))
+    ]
+    found = silences(line, {"slow": 2 * HOUR}, HOUR * length, lambda _: edits_ci)[name]
+    assert (found.is_overdue, found.is_removed) == (is_overdue, is_removed)

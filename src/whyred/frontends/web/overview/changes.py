@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from whyred.ci.history.bot_log import COMMITS
 from whyred.forge import ledger
 from whyred.forge.bot.model import Ticket
 from whyred.frontends.web.overview import Document, NotFound, causes, pushes, queue
@@ -36,12 +35,12 @@ def rows(view: View, changes: Sequence[Change]) -> list[Document]:
     numbers = (each.name for each in changes if each.kind == "pull request")
     known = {pull.number: pull for pull in ledger.PULLS.among(connection, numbers)}
     commits = {source.commit for each in changes for source in each.sources}
-    facts = {each.commit: each for each in COMMITS.among(connection, commits)}
+    facts = {c: view.layout.index.facts[c] for c in commits & view.layout.index.facts.keys()}
     view.layout.clone.known([*commits, *(each.head or "" for each in facts.values())])  # At once
     found = []
     for change in changes:
         pull = known.get(int(change.name)) if change.kind == "pull request" else None
-        head, *earlier = pushes.newest_first(view.layout, change.sources, facts, pull)
+        head, *earlier = pushes.newest_first(view.layout, change.sources, pull)
         source = next((s for s in change.sources if s.commit == head), None)
         stated = facts[head].title if head in facts else ""
         found.append(

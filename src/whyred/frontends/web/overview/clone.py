@@ -25,7 +25,7 @@ class Clone:
         self._newest: dict[frozenset[str], set[str]] = {}
         self._tips: dict[str, str | None] = {}
         self.line: list[str] = []  # Trunk's first parents, newest first
-        if older and (older.project, older.tip) == (project, self.tip):
+        if older and (older.project, older.tip) == (project, self.tip) and not older.is_shallow:
             self.line = older.line
         elif self.tip:
             self.line = git.lines(
@@ -39,6 +39,14 @@ class Clone:
     @cached_property
     def is_shallow(self) -> bool:
         return git.output(self.project, "rev-parse", "--is-shallow-repository") != "false\n"
+
+    def has_been_deepened(self) -> bool:
+        """That moves no ref."""
+        is_cut = 0 < len(self.line) < MOST_COMMITS and self.is_shallow
+        return is_cut and bool(git.resolved(self.project, f"{self.line[-1]}^"))
+
+    def follows_tip(self, commit: str) -> bool:
+        return self.newest_of({commit, self.tip or ""}) == {commit}
 
     def tip_of(self, branch: str) -> str | None:
         if branch not in self._tips:

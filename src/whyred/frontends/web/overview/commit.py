@@ -1,6 +1,6 @@
 """The page of a commit: its verdict, the causes of its failures, and its jobs."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from itertools import takewhile
 
 from msgspec.structs import asdict, replace
@@ -9,13 +9,14 @@ from whyred.ci.grouping import grouped
 from whyred.ci.history import jobs
 from whyred.ci.history.model import Record
 from whyred.ci.triage import render
-from whyred.ci.triage.model import Triaged
+from whyred.ci.triage.model import Triage, Triaged
 from whyred.core import git
 from whyred.forge import ledger
 from whyred.frontends.web.overview import Document, NotFound, causes
 from whyred.frontends.web.overview.dashboard import View
 from whyred.frontends.web.overview.model import STATES
 from whyred.frontends.web.overview.paging import Pager, Sorts
+from whyred.frontends.web.overview.rules import state_of
 from whyred.frontends.web.overview.verdicts import Details
 from whyred.reports.contents import ENDINGS
 
@@ -29,43 +30,40 @@ def commit(view: View, name: str, pager: Pager, error: str = "") -> Document:
     details, reader = view.verdicts.details(name), view.reader
     verdict, done, is_on_trunk = details.verdict, details.triage, name in view.layout.places
     listed = details.by_error.get(error, ()) if error else done.failures
-    # The files that triage has read are not on the reader's machine.
-    failures, retried = (
-        tuple(replace(each, source="") for each in pager.cut(key, some, size, SORTS))
-        for key, some, size in (("failures", listed, FAILURES), ("retried", done.retried, 50))
-    )
+    failures = pager.cut("failures", listed, FAILURES, SORTS)
+    retried = pager.cut("retried", done.retried, 50, SORTS)
     explained = _explained(view, details)
-    by_root = list(grouped(explained, lambda test: explained[test].found.root).values())
-    failed = (own.tests for own in verdict.jobs.values() if own.state == "failed" and explained)
-    red = set[str]().union(*failed)
-    by_root.sort(key=lambda tests: (red.isdisjoint(tests), -len(tests)))
+    by_root = grouped(explained, lambda failure: explained[failure].found.root).values()
+    red = {each for each in explained if state_of(each, is_on_trunk=is_on_trunk) == "failed"}
+    red.difference_update(done.retried)
+    found: list[Document] = [
+        explained[some[0]].as_document()
+        | {"tests": tests[:MOST_NAMED], "count": len(tests), "red": not red.isdisjoint(some)}
+        for some in by_root
+        for tests in [list(dict.fromkeys(each.test for each in some))]
+    ]
+    found.sort(key=lambda each: (not each["red"], -each["count"]))
     groups = takewhile(lambda group: len(group[1]) > 1, details.by_error.items())
     shared = [group for group in groups if group[0]]
     records = reader.records(reader.runs_on([name]), {})
     numbers = {record.run.pull_request for record in records}
     numbers |= {each.number for each in ledger.PULLS.about(reader.connection, [name])}
     blamed = causes.blaming(view, name) if is_on_trunk else []
-    shown = [explained[tests[0]].stored.document for tests in by_root if not red.isdisjoint(tests)]
+    shown = [each["diagnosis"] for each in found if each["red"]]
     return {
         **asdict(view.describe([name])[0]),
         "pull_requests": sorted(filter(None, numbers)),
         "on_trunk": is_on_trunk,
         "state": verdict.state,
         "headline": verdict.headline,
-        "triage": render.as_document(replace(done, failures=failures, retried=retried))
-        | {"blocks": verdict.blocks},
+        "triage": _triage_document(done, failures, retried, explained),
         "waiting": verdict.waiting,
         "diagnoses": {
-            each.test: explained[each.test].stored.document
-            for each in (*failures, *retried)
-            if each.test and each.test in explained
+            each.test: explained[each].stored.document
+            for each in (*retried, *failures)
+            if each in explained
         },
-        "causes": [
-            explained[tests[0]].as_document()
-            | {"tests": tests[:MOST_NAMED], "count": len(tests)}
-            | {"red": not red.isdisjoint(tests)}
-            for tests in pager.cut("causes", by_root, GROUPS, {"count": None})
-        ],
+        "causes": pager.cut("causes", found, GROUPS, {"count": None}),
         "errors": [
             {"key": key, "error": some[0].error, "count": len(some)}
             for key, some in pager.cut("errors", shared, GROUPS, {"count": None})
@@ -88,13 +86,30 @@ def _full_name(view: View, name: str) -> str:
     raise NotFound(f"there is no commit {name}", "check its name")
 
 
-def _explained(view: View, details: Details) -> dict[str, causes.Explanation]:
-    explainer, found = causes.Explainer(view, details.names, details.triage.commit), {}
-    for test in explainer.by_test:
-        worst = details.by_test[test][0]
-        if explanation := explainer.explain(test, worst.error, worst.ruling.kind):
-            found[test] = explanation
-    return found
+def _explained(view: View, details: Details) -> dict[Triaged, causes.Explanation]:
+    explainer = causes.Explainer(view, details.names, details.triage.commit)
+    return {
+        each: found
+        for test in explainer.by_test
+        for each in details.by_test[test]
+        if (found := explainer.explain(test, each.job, each.error, each.ruling.kind))
+    }
+
+
+def _triage_document(
+    done: Triage,
+    failures: Sequence[Triaged],
+    retried: Sequence[Triaged],
+    explained: Container[Triaged],
+) -> Document:
+    """Return the whole triage's verdict, with one page of its failures."""
+    # The files that triage has read are not on the reader's machine.
+    failing, passed = (tuple(replace(f, source="") for f in some) for some in (failures, retried))
+    document = render.as_document(replace(done, failures=failing, retried=passed))
+    for key, some in (("failures", failures), ("retried", retried)):
+        for each, failure in zip(document[key], some, strict=True):
+            each["diagnosed"] = failure in explained
+    return document | {"blocks": done.blocks}
 
 
 def _attempts(records: Sequence[Record], job: str) -> list[Document]:

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from itertools import accumulate
+from math import inf
 from typing import Literal, NamedTuple
 
 from whyred.ci.grouping import grouped
@@ -9,6 +10,7 @@ from whyred.ci.triage.rules.expected import ENOUGH_CHANGES
 from whyred.core import git
 from whyred.frontends.web.overview.clone import Clone
 from whyred.frontends.web.overview.index import Index, Source
+from whyred.reports.contents import CommitFacts
 
 Kind = Literal["pull request", "branch", "edited", "commit"]
 
@@ -24,22 +26,54 @@ class Layout:
     def __init__(self, index: Index, clone: Clone) -> None:
         self.index, self.clone = index, clone
         self.first_at: dict[str, float] = {}
-        for source, (at, *_) in index.sources.items():
+        for source, activity in index.sources.items():
+            at = activity.first_at
             self.first_at[source.commit] = min(at, self.first_at.get(source.commit, at))
         self.trunk = self._trunk()  # Newest first
         self.places = {commit: n for n, commit in enumerate(self.trunk)}
 
     def _trunk(self) -> list[str]:
         """Return git's line, extended by the commits that ran as trunk's and that git lacks."""
-        line, on_line = self.clone.line, self.clone.places
-        ran = (c for c in self.on_branch(*self.clone.trunk_names) if c == git.without_edits(c))
-        others = [commit for commit in ran if commit not in on_line]
-        known = self.clone.known(others)
-        lacking = [commit for commit in others if commit not in known]
-        newest = max((self.first_at.get(commit, 0) for commit in line), default=0)
-        later = [commit for commit in lacking if self.first_at[commit] >= newest]
-        # In a whole clone, the older ones were pushed over.
-        return [*later, *line, *(lacking[len(later) :] if self.clone.is_shallow else ())]
+        clone = self.clone
+        ran = (c for c in self.on_branch(*clone.trunk_names) if c == git.without_edits(c))
+        others = [commit for commit in ran if commit not in clone.places]
+        known, later, earlier = clone.known([*others, clone.tip or ""]), set[str](), []
+        newest = max((self.first_at.get(commit, 0) for commit in clone.line), default=0)
+        tip_at = known[clone.tip].at or 0 if clone.tip in known else inf
+        ordered = self._parents_first(others)
+        for commit in ordered:
+            facts = self.index.facts.get(commit, CommitFacts(commit))
+            is_child = facts.base is not None and (facts.base == clone.tip or facts.base in later)
+            if not (is_child or self.first_at[commit] >= newest or facts.at > tip_at):
+                # In a whole clone, it has been pushed over.
+                earlier += [commit] if clone.is_shallow and commit not in known else []
+            elif commit not in known or (self._ran_in_ci(commit) and clone.follows_tip(commit)):
+                later.add(commit)  # Otherwise it has not been pushed.
+        return [*(c for c in reversed(ordered) if c in later), *clone.line, *reversed(earlier)]
+
+    def _parents_first(self, commits: list[str]) -> list[str]:
+        """Sort by date, or else by first run, but put each commit after its stated base."""
+        facts, waiting, ordered = self.index.facts, set(commits), list[str]()
+        dates = {c: (facts[c].at if c in facts else 0) or self.first_at[c] for c in commits}
+        for commit in sorted(commits, key=lambda c: (dates[c], self.first_at[c])):
+            chain = []
+            while commit in waiting:
+                waiting.remove(commit)
+                chain.append(commit)
+                commit = (facts[commit].base if commit in facts else None) or ""
+            ordered += reversed(chain)
+        return ordered
+
+    def _ran_in_ci(self, commit: str) -> bool:
+        own = (
+            self.index.sources.get(Source(commit, name, None)) for name in self.clone.trunk_names
+        )
+        return any(each and each.is_from_ci for each in own)
+
+    def is_parent(self, older: str, newer: str) -> bool:
+        """Return whether it is known that no commit lies between these neighbours on trunk."""
+        facts = self.index.facts.get(newer)
+        return newer in self.clone.places or bool(facts and facts.base == older)
 
     def on_branch(self, *names: str) -> list[str]:
         """Return the commits by their first runs, newest first, so a late retry moves none."""
@@ -90,5 +124,7 @@ class Layout:
     @cached_property
     def jobs_on_changes(self) -> tuple[int, int]:
         """Return what decides whether triage expects a job that has not reported."""
-        names = {job for job, branch in self.index.jobs if branch not in self.clone.trunk_names}
+        names = set[str]().union(
+            *{some for c, some in self.index.jobs.items() if c not in self.places}
+        )
         return len(names), min(sum(len(each.sources) for each in self.changes), 2 * ENOUGH_CHANGES)

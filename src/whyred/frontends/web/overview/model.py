@@ -23,9 +23,10 @@ class JobVerdict(Struct, frozen=True):
     tests: tuple[str, ...] = ()  # Those that give it that state; "" is the job's own failure.
     errors: tuple[str, ...] = ()  # One for each of those
     new: tuple[str, ...] = ()  # On trunk, those that the commit before did not have
+    old: tuple[str, ...] = ()  # Those that triage has also found on an earlier commit of trunk
     unproven: tuple[str, ...] = ()  # Known flakes that never passed on this commit
     at: float | None = None  # When it first reported, if it has
-    is_partial: bool = False  # One of its shards gave no verdict.
+    is_partial: bool = False  # It, or one of its shards, may not have run all its tests.
 
 
 class Verdict(Struct, frozen=True):
@@ -51,6 +52,9 @@ class Breakage(Struct, frozen=True):
     tests: tuple[str, ...]
     count: int
     error: str  # The first test's
+    is_exact: bool = True  # False if git lacks commits that may be suspects too
+    cause: str | None = None  # Of the first test, if it has been diagnosed
+    guilty: str | None = None  # The suspect that this diagnosis blames
 
 
 Grid = dict[str, dict[str, JobVerdict]]  # By commit, newest first, and by job

@@ -13,7 +13,6 @@ from whyred.ci.history import jobs
 from whyred.ci.history.latest_diagnoses import with_patch
 from whyred.ci.history.model import DAY
 from whyred.ci.history.schema import test_id
-from whyred.ci.quarantine.rules import Quarantine
 from whyred.ci.trends import render, rules
 from whyred.ci.trends import workflow as trends
 from whyred.ci.trends.model import ErrorGroup, Occurrence, TestHistory
@@ -59,7 +58,7 @@ def one_test(
         run | {"whole_job": jobs.whole(run["job"]), "on_trunk": run["commit"] in view.layout.places}
         for run in document["runs"]
     ]
-    entry = Quarantine(view.verdicts.rules.quarantine, None, "").entry_for(past.test)
+    entry = view.quarantine().entry_for(past.test)
     return {
         **document,
         "runs": runs,

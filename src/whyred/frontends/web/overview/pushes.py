@@ -9,14 +9,13 @@ from whyred.frontends.web.overview.layout import Layout
 from whyred.reports.contents import CommitFacts
 
 
-def newest_first(
-    layout: Layout, sources: Sequence[Source], facts: Mapping[str, CommitFacts], pull: Pull | None
-) -> list[str]:
+def newest_first(layout: Layout, sources: Sequence[Source], pull: Pull | None) -> list[str]:
     """An old push's job may report last, so the times of runs are the weakest sign."""
+    facts = layout.index.facts
     commits = list(dict.fromkeys(each.commit for each in sources))
     heads = {commit: facts.get(commit, CommitFacts("")).head or commit for commit in commits}
     if commits[1:]:
-        commits = _ordered(layout, sources, facts, heads)
+        commits = _ordered(layout, sources, heads)
     if not pull:
         return commits
     own = [commit for commit in commits if heads[commit] == pull.head]
@@ -29,16 +28,16 @@ def newest_first(
 def _ordered(
     layout: Layout,
     sources: Sequence[Source],
-    facts: Mapping[str, CommitFacts],
     heads: Mapping[str, str],
 ) -> list[str]:
+    facts = layout.index.facts
     builds = {each.commit: layout.index.sources[each].build for each in sources}
     known = layout.clone.known([*heads, *heads.values()])
     dates = {c: known[c].at if c in known else facts.get(c, CommitFacts("")).at for c in heads}
     tips = layout.clone.newest_of(set(heads.values()) & known.keys()) if known else set()
     signs: list[Mapping[str, float | None]] = [
-        {commit: head in tips or head not in known for commit, head in heads.items()},
         dates if all(dates.values()) else {},
+        {commit: head in tips or head not in known for commit, head in heads.items()},
         builds if inf not in builds.values() else {},
         layout.first_at,
     ]

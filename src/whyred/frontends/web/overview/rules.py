@@ -40,7 +40,7 @@ def verdict_of(
     failures, retried = (grouped(some, lambda f: f.job) for some in (done.failures, done.retried))
     records = grouped(own, lambda record: record.run.job)
     by_job = {}
-    for job in filter(None, dict.fromkeys((*done.jobs, *failures, *waiting))):
+    for job in dict.fromkeys((*done.jobs, *filter(None, failures), *waiting)):
         found = _job_verdict(failures[job], retried[job], is_on_trunk)
         found = JobVerdict("pending") if job in waiting and found.state != "failed" else found
         by_job[job] = replace(found, at=min((r.run.at for r in records[job]), default=None))
@@ -67,7 +67,9 @@ def _job_verdict(failures: list[Triaged], retried: list[Triaged], is_on_trunk: b
         _tests(shown),
         tuple(intern(each.error or each.ruling.evidence * (not each.test)) for each in shown),
         _tests(each for each in shown if is_on_trunk and each.ruling.kind == "new"),
+        _tests(each for each in shown if each.ruling.kind == "broken-trunk"),
         unproven,
+        is_partial=any(not each.test for each in failures),
     )
 
 
@@ -95,9 +97,10 @@ def _merged(shards: list[JobVerdict]) -> JobVerdict:
         sum((each.tests for each in shown), ()),
         sum((each.errors for each in shown), ()),
         sum((each.new for each in shown), ()),
+        sum((each.old for each in shown), ()),
         sum((each.unproven for each in shards), ()),
         max((each.at for each in shards if each.at is not None), default=None),
-        any(each.state not in DECISIVE for each in shards),
+        any(each.is_partial or each.state not in DECISIVE for each in shards),
     )
 
 

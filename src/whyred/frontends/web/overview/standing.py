@@ -1,64 +1,56 @@
 """Sum up a branch from its commits' verdicts: what is red now, and since when."""
 
-from collections.abc import Callable, Collection, Iterator
-from itertools import pairwise, takewhile
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 from whyred.frontends.web.overview.model import DECISIVE, Breakage, Grid, JobVerdict
 
 MOST_TESTS = 5
-MAY_MISS = 2  # Commits that any job may miss, unless they edit the CI configuration
 
 
-def retired_jobs(grid: Grid, now: float, edits_ci: Callable[[list[str]], bool]) -> dict[str, str]:
-    """Return the jobs that seem to be removed or renamed, each with its last commit.
-
-    Such a job has missed over twice as many commits as it ever did, as a nightly one does not, and
-    has had twice its usual time for them, as a slow one has not.
-    """
-    ends = {c: {j: v.at for j, v in row.items() if v.at is not None} for c, row in grid.items()}
-    began = {commit: min(times.values()) for commit, times in ends.items() if times}
-    line, retired = list(began), {}
-    for job in {job for times in ends.values() for job in times}:
-        ran = [n for n, commit in enumerate(line) if job in ends[commit]]
-        gap = max(older - newer - 1 for newer, older in pairwise([*ran, len(line)]))
-        lag = max(ends[line[n]][job] - began[line[n]] for n in ran)
-        missed = [c for c in line[: ran[0]] if now - began[c] >= 2 * lag]
-        later = list(takewhile(line[ran[0]].__ne__, grid))
-        is_running = any(grid[c][job].state == "pending" for c in later if job in grid[c])
-        is_due = is_running or job in grid[line[0]]  # Triage expects it on the newest commit.
-        excess = 0 if is_due else len(missed) - 2 * gap
-        if excess > MAY_MISS or (excess > 0 and edits_ci(later)):
-            retired[job] = line[ran[0]]
-    return retired
+class Streak(NamedTuple):
+    since: str
+    good: str | None  # None if the grid does not reach back so far
+    commits: int
+    tests: set[str]
 
 
 def breakages(grid: Grid, jobs: Collection[str]) -> list[Breakage]:
     """Return what is red in those jobs now, the longest failing first."""
-    found = (each for job in sorted(jobs) for each in _breakages_of(grid, job))
+    found, commits = [], list(grid)
+    for job in sorted(jobs):
+        for since, good, shown, failing in streaks(grid, job):
+            latest, tests = _decided(grid, job)[0][1], sorted(filter(None, failing))
+            error = latest.errors[latest.tests.index(tests[0] if tests else "")]
+            end = commits.index(good) if good else commits.index(since) + 1
+            suspects, named = (*commits[commits.index(since) : end][::-1],), (*tests[:MOST_TESTS],)
+            found.append(Breakage(job, since, good, suspects, shown, named, len(tests), error))
     return sorted(found, key=lambda each: -each.commits)
 
 
-def _breakages_of(grid: Grid, job: str) -> Iterator[Breakage]:
-    """Follow each failing test back to the commit on which it began to fail in this way."""
-    line, commits = _decided(grid, job), list(grid)
+def streaks(grid: Grid, job: str) -> Iterator[Streak]:
+    """Follow each test that fails now back to the commit on which it began to fail in this way."""
+    line = _decided(grid, job)
     if not line or line[0][1].state != "failed":
         return
-    errors = dict(zip(line[0][1].tests, line[0][1].errors, strict=True))
-    failing, since, shown = set(errors), line[0][0], 1
-    new = set(line[0][1].new)
-    for good, older in [*line[1:], (None, JobVerdict("passed"))]:
-        before = failing.intersection((*older.tests * (older.state == "failed"), *older.unproven))
-        if older.is_partial and not (before or failing & new):
-            continue
-        if ended := failing - (before - new):
-            tests = sorted(filter(None, ended))
-            end = commits.index(good) if good else commits.index(since) + 1
-            suspects = tuple(commits[commits.index(since) : end][::-1])
-            named, error = tuple(tests[:MOST_TESTS]), errors[tests[0] if tests else ""]
-            yield Breakage(job, since, good, suspects, shown, named, len(tests), error)
-        if not (failing := failing - ended) or not good:
+    following = [Streak(line[0][0], None, 1, set(line[0][1].tests))]
+    for commit, older in line[1:]:
+        failed = {*older.unproven, *(older.tests if older.state == "failed" else ())}
+        now, following = following, []
+        for streak in now:
+            own = grid[streak.since][job]
+            may_be_older = streak.tests.difference(own.new)
+            before = may_be_older & failed
+            # A commit on which the test did not run does not show that it was good.
+            unseen = may_be_older - before
+            unseen = unseen if older.is_partial else unseen.intersection(own.old)
+            if ended := streak.tests - before - unseen:
+                yield streak._replace(good=commit, tests=ended)
+            longer = Streak(commit, None, streak.commits + 1, before)
+            following += (each for each in (longer, streak._replace(tests=unseen)) if each.tests)
+        if not following:
             return
-        since, shown, new = good, shown + 1, set(older.new)
+    yield from following
 
 
 def unsettled(grid: Grid, jobs: Collection[str]) -> dict[str, str]:

@@ -10,13 +10,12 @@ from whyred.ci.history import jobs
 from whyred.ci.history.latest_diagnoses import latest_by_test
 from whyred.ci.history.model import DAY
 from whyred.ci.quarantine import render as render_quarantine
-from whyred.ci.quarantine.rules import Quarantine
-from whyred.ci.quarantine.workflow import QuarantineManager
+from whyred.ci.quarantine.statuses import statuses_of
 from whyred.ci.shards.rules import timings
 from whyred.ci.trends import render
 from whyred.ci.trends import workflow as trends
 from whyred.frontends.web.overview import Document
-from whyred.frontends.web.overview.dashboard import View, quarantine_in_force
+from whyred.frontends.web.overview.dashboard import View
 from whyred.frontends.web.overview.paging import Pager, Sorts
 from whyred.reports.contents import Run
 
@@ -31,7 +30,7 @@ def _name(row: Document) -> str:
 def all_flaky(view: View) -> Document:
     ranking = trends.rank(view.scope, by_cost=True)
     found = render.ranking_as_document(ranking, len(ranking.tests))
-    quarantine = Quarantine(view.verdicts.rules.quarantine, None, "")
+    quarantine = view.quarantine()
     for each in found["tests"]:
         each["quarantined"] = bool(quarantine.entry_for(each["test"]))
     return found | {"count": len(ranking.tests), "diagnosed": len(view.reader.diagnosed_tests())}
@@ -84,8 +83,7 @@ def slow(whole: Document, pager: Pager) -> Document:
 
 
 def all_quarantined(view: View) -> Document:
-    has_mistake = quarantine_in_force(view.scope)[1]
-    statuses = [] if has_mistake else QuarantineManager(view.scope).statuses()
+    statuses = statuses_of(view.verdicts.rules.quarantine, view.scope)
     return render_quarantine.statuses_as_document(statuses)
 
 

@@ -1,20 +1,13 @@
 """The Trunk page: a grid of commits by jobs."""
 
-import time
-from collections.abc import Sequence
-from functools import partial
-
 from msgspec.structs import asdict
 
 from whyred.ci.history import jobs
-from whyred.ci.history.schema import test_id
-from whyred.ci.triage.edits import paths_by_commit
-from whyred.ci.triage.rules.expected import CI_FILES
 from whyred.core import git
 from whyred.frontends.web.overview import Document, NotFound, changes, queue, rules, standing
-from whyred.frontends.web.overview.causes import Explainer
+from whyred.frontends.web.overview.banner import banner
 from whyred.frontends.web.overview.dashboard import View
-from whyred.frontends.web.overview.model import Breakage, Grid, JobVerdict
+from whyred.frontends.web.overview.model import Grid, JobVerdict
 
 COMMITS, MOST_ELSEWHERE = 50, 5
 
@@ -53,56 +46,22 @@ def trunk(
         "diagnosed": 0 if layout.first_at else len(view.reader.diagnosed_tests()),
         "branch": branch or None,
         "runs": runs,
-        **_standing(view, whole),
+        **banner(view, line, whole),
         "reverts": [each for each in queue.proposals(view) if each["kind"] == "revert"],
         "elsewhere": changes.rows(view, elsewhere),
         "jobs": shown,
         "commits": rows,
-        "next": next(iter(line[COMMITS:]), None),
+        "next": line[COMMITS] if len(line) > COMMITS else None,
     }
 
 
 def _line(view: View, start: str, branch: str) -> list[str]:
-    """Return the commits from `start` on, and one more than a page holds."""
+    """Return the commits from `start` on."""
     line = view.layout.on_branch(branch) if branch else view.layout.trunk
     name = start if not start or start in line else git.resolved(view.scope.project, start)
     if start and name not in line:
         raise NotFound(f"{start} is not on {branch or 'trunk'}", "start from the newest commit")
-    first = line.index(name) if name else 0
-    return line[first : first + COMMITS + 1]
-
-
-def _standing(view: View, grid: Grid) -> Document:
-    retired = standing.retired_jobs(grid, time.time(), partial(_edits_ci, view))
-    current = {job for row in grid.values() for job in row} - retired.keys()
-    broken, doubts = standing.breakages(grid, current), standing.unsettled(grid, current)
-    has_verdict = any(grid.values())
-    return {
-        "state": "red" if broken else "undecided" if doubts or not has_verdict else "green",
-        "broken": broken,
-        "unsettled": list(doubts),
-        "doubts": doubts,
-        "retired": {j: c for j, c in sorted(retired.items()) if grid[c][j].state != "passed"},
-        **_causes(view, broken),
-    }
-
-
-def _edits_ci(view: View, commits: list[str]) -> bool:
-    newest = view.layout.clone.known(commits[:1])
-    paths = paths_by_commit(view.scope.project, commits[0], len(commits)) if newest else {}
-    return any(CI_FILES.match(path) for some in paths.values() for path in some)
-
-
-def _causes(view: View, broken: Sequence[Breakage]) -> Document:
-    """Return the diagnosed cause of each breakage's first test, and the commit that it blames."""
-    causes, guilty = {}, {}
-    for each in (each for each in broken if each.tests):
-        explainer = Explainer(view, {test_id(test := each.tests[0]): test}, each.since)
-        if known := explainer.explain(test, each.error, "broken-trunk"):
-            causes[test] = known.found.cause
-            if known.found.change and known.found.change.commit in each.suspects:
-                guilty[test] = known.found.change.commit
-    return {"causes": causes, "guilty": guilty}
+    return line[line.index(name) :] if name else line
 
 
 def _cell(verdict: JobVerdict) -> Document:

@@ -10,15 +10,17 @@ from weakref import WeakValueDictionary
 from cachetools import LRUCache
 
 from whyred.ci.grouping import grouped
-from whyred.ci.history.bot_log import COMMITS
 from whyred.ci.history.reading import Reader
 from whyred.ci.history.schema import test_id
+from whyred.ci.quarantine.file import today
+from whyred.ci.quarantine.rules import in_force
 from whyred.ci.trends.workflow import HistoryScope
 from whyred.ci.triage import lineage
+from whyred.ci.triage.gathering import have_all_passed
 from whyred.ci.triage.model import Triage, Triaged
 from whyred.ci.triage.placing import Placement, TrunkPlacer, place
 from whyred.ci.triage.settings import BaseRules
-from whyred.ci.triage.workflow import evidence_for, have_all_passed
+from whyred.ci.triage.workflow import evidence_for
 from whyred.core.origin.model import Origin
 from whyred.forge import ledger
 from whyred.forge.bot.assessment import assess
@@ -27,7 +29,6 @@ from whyred.forge.model import CheckSnapshot
 from whyred.frontends.web.overview import rules
 from whyred.frontends.web.overview.layout import Layout
 from whyred.frontends.web.overview.model import Verdict
-from whyred.reports.contents import CommitFacts
 from whyred.reports.similarity import without_numbers
 
 MOST_VERDICTS, MOST_FAILURES = 30_000, 200_000  # That are kept in memory
@@ -61,7 +62,6 @@ class _Own(NamedTuple):
 
     snapshot: CheckSnapshot | None
     target: str | None
-    facts: CommitFacts | None
     diagnoses: int
 
 
@@ -129,31 +129,36 @@ class Verdicts:
         snapshots = {each.commit: each for each in ledger.SNAPSHOTS.among(connection, commits)}
         changes = [commit for commit in commits if commit not in self.layout.places]
         targets = {each.head: each.target for each in ledger.PULLS.about(connection, changes)}
-        facts = {each.commit: each for each in COMMITS.among(connection, commits)}
         diagnoses = self.reader.diagnosis_counts(commits)
-        return {
-            c: _Own(snapshots.get(c), targets.get(c), facts.get(c), diagnoses.get(c, 0))
-            for c in commits
-        }
+        return {c: _Own(snapshots.get(c), targets.get(c), diagnoses.get(c, 0)) for c in commits}
 
     def _kept(self, commit: str, own: _Own) -> Verdict | None:
         with self.cache.lock:
             kept = self.cache.short.get(commit)
         return kept.verdict if kept and kept.evidence == self._evidence(commit, own, kept) else None
 
-    def _evidence(self, commit: str, own: _Own, kept: _Kept) -> object:
+    def _evidence(self, commit: str, own: _Own, kept: _Kept) -> dict[str, object]:
+        """Return a stamp of all that triage has read for this verdict."""
         layout, base, seen = self.layout, kept.verdict.base, own.snapshot
-        is_placed = self._is_on_line(commit) or (self._is_on_line(base) and not kept.has_failures)
-        return (
-            (layout.index.generation, layout.index.revisions.get(commit), commit in layout.places),
-            (seen and (seen.checks, seen.merged_at), *own[1:]),
-            (self.scope.settings.trunk, self.rules.policy),
-            kept.has_failures and self.rules.quarantine,
-            kept.lacks_jobs and layout.jobs_on_changes,
-            # Trunk's later commits, and what git has fetched, matter only for the others.
-            layout.revision_until(base if is_placed else None),
-            is_placed or layout.clone.key,
-        )
+        stamp: dict[str, object] = {
+            "results": (layout.index.generation, layout.index.revisions.get(commit), own.diagnoses),
+            "place": (commit in layout.places, own.target, self.scope.settings.trunk),
+            "checks": seen and (seen.checks, seen.merged_at),
+            "policy": self.rules.policy,
+        }
+        if self._is_on_line(commit) or (self._is_on_line(base) and not kept.has_failures):
+            stamp["trunk"] = layout.revision_until(base)
+        else:  # Trunk's later commits matter too, and what git has fetched.
+            stamp["trunk"] = layout.revision_until(None), layout.clone.key
+        if kept.has_failures:
+            stamp["quarantine"] = self.rules.quarantine, self._active_quarantine
+        if kept.lacks_jobs:
+            stamp["expected jobs"] = layout.jobs_on_changes
+        return stamp
+
+    @cached_property
+    def _active_quarantine(self) -> object:
+        return in_force(self.rules.quarantine, today())
 
     def _is_on_line(self, commit: str | None) -> bool:
         return commit in self.layout.clone.places
