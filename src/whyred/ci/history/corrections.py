@@ -9,19 +9,24 @@ from pathlib import Path
 from whyred.core import git
 
 PROSE = re.compile(r"(^|/)(docs?/|README|CHANGE|NEWS)|\.(md|rst|txt)$", re.I)
+MOST_LACKING = 200
 
 Files = dict[str, tuple[str, str]]  # The blob ids before and after, by path
 
 
-def corrected_commits(project: Path, newest: str, most: int) -> frozenset[str]:
-    """Return those commits. A test that failed only on one of them is not flaky."""
-    return corrected_among(files_by_commit(project, newest, most))
+def corrected_commits(project: Path, line: Sequence[str]) -> frozenset[str]:
+    """Return those of a line, newest first. A test that failed only on one of them is not flaky."""
+    return corrected_among(files_by_commit(project, line))
 
 
-def files_by_commit(project: Path, newest: str, most: int) -> list[tuple[str, Files]]:
+def files_by_commit(project: Path, line: Sequence[str]) -> list[tuple[str, Files]]:
     options = ("--first-parent", "-m", "--raw", "--no-abbrev", "--no-renames", "--format=%x00%H")
-    log = git.output(project, "log", *options, f"--max-count={most}", newest, "--") or ""
-    return [(entry.split("\n")[0], _files(entry)) for entry in log.split("\0")[1:]]
+    # git may lack the newest ones.
+    starts = [each for each in line[:MOST_LACKING] if re.fullmatch(r"[\da-f]{40,64}", each)]
+    command = "log", *options, f"--max-count={len(line)}", "--ignore-missing", *starts, "--"
+    log = (git.output(project, *command) if starts else None) or ""
+    found = {entry.split("\n")[0]: _files(entry) for entry in log.split("\0")[1:]}
+    return [(commit, found.get(commit, {})) for commit in line]
 
 
 def corrected_among(commits: Sequence[tuple[str, Files]]) -> frozenset[str]:

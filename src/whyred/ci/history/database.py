@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
@@ -35,7 +36,8 @@ class Store:
             if address:
                 raise StoreError(f"there is no history at {self.name}", "check --db, or ingest")
             url = url.set(database=":memory:")
-        self._engine = _engine(url, self.is_sqlite)
+        is_empty = url.database == ":memory:"
+        self._engine = (_engine if is_empty else _shared_engine)(url, self.is_sqlite)
         self.known_tests: KnownTests = {}  # A cache, since most files name the same tests
 
     def __enter__(self) -> Self:
@@ -125,12 +127,18 @@ class Store:
             self.compact()
 
 
-def _engine(url: URL, is_sqlite: bool) -> Engine:
+@lru_cache(maxsize=32)
+def _shared_engine(url: URL, is_sqlite: bool) -> Engine:
+    """A server opens its store for each page, and an engine remembers its compiled queries."""
+    return _engine(url, is_sqlite, max_overflow=-1)
+
+
+def _engine(url: URL, is_sqlite: bool, **pool: int) -> Engine:
     if is_sqlite:  # We begin transactions, since the driver's would omit schema changes.
-        return create_engine(url, connect_args={"isolation_level": None, "timeout": 5})
+        return create_engine(url, connect_args={"isolation_level": None, "timeout": 5}, **pool)
     try:
         timeout = {} if "connect_timeout" in url.query else {"connect_timeout": 20}
-        return create_engine(url, connect_args=timeout, pool_pre_ping=True)
+        return create_engine(url, connect_args=timeout, pool_pre_ping=True, **pool)
     except ImportError:
         raise StoreError("PostgreSQL needs psycopg", "install whyred's postgres extra") from None
 

@@ -20,7 +20,7 @@ def statuses_of(entries: Sequence[Quarantined], scope: trends.HistoryScope) -> l
     if not entries:
         return []
     # Passes toward a release count however old they are.
-    all_time = trends.HistoryScope(scope.project, scope.settings, since=1e9)
+    all_time = trends.HistoryScope(scope.project, scope.settings, since=1e9, trunk=scope.trunk)
     with trends.window(all_time) as (reader, runs):
         trunk = set(trends.trunk_commits(scope, runs))
         runs = [run for run in runs[::-1] if run.commit in trunk]

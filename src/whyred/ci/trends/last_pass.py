@@ -26,5 +26,5 @@ def last_pass(project: Path, address: str | None, test: str) -> str | None:
         records = reader.records(runs, {test_id(name): test for name in spellings(test)})
     if not records:
         return None
-    corrected = corrected_commits(project, line[0], len(line))
+    corrected = corrected_commits(project, line)
     return rules.last_pass(test, records, TrunkHistory(tuple(line), corrected))

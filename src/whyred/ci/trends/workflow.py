@@ -41,7 +41,7 @@ class HistoryScope:
     settings: Settings
     since: float | None = None  # Seconds; None means the last DAYS, but at least FEWEST_RUNS
     jobs: tuple[str, ...] = ()
-    depth: int = MOST_RUNS  # How many of trunk's commits to read
+    trunk: Sequence[str] = ()  # Its commits, newest first, if the caller has them
 
 
 def rank(scope: HistoryScope, *, by_cost: bool) -> Ranking:
@@ -143,15 +143,17 @@ def _occurrences(records: Sequence[Record], trunk: set[str]) -> list[Occurrence]
 def trunk_history(scope: HistoryScope, runs: Sequence[Run]) -> TrunkHistory:
     commits, reported = trunk_commits(scope, runs), {run.commit for run in runs}
     depth = max((n + 1 for n, commit in enumerate(commits) if commit in reported), default=0)
-    corrected = corrected_commits(scope.project, commits[0], depth) if depth else frozenset[str]()
+    corrected = corrected_commits(scope.project, commits[:depth])
     return TrunkHistory(tuple(commits), corrected)
 
 
 def trunk_commits(scope: HistoryScope, runs: Sequence[Run]) -> list[str]:
     """List trunk's commits, newest first: by ancestry, or by run time if git lacks them."""
+    if scope.trunk:
+        return list(scope.trunk[:MOST_RUNS])
     name = scope.settings.trunk
     tip = git.trunk_tip(scope.project, name)
-    command = "rev-list", "--first-parent", f"-{scope.depth}"
+    command = "rev-list", "--first-parent", f"-{MOST_RUNS}"
     line = git.lines(scope.project, *command, tip) if tip else []
     names = git.trunk_names(scope.project, name)
     on_branch = [run for run in runs if run.branch in names]

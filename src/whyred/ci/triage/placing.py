@@ -31,9 +31,11 @@ def place(
     commit = where.commit or ""
     facts = COMMITS.get(reader.connection, commit) or CommitFacts(commit)
     name = where.target or facts.target or trunk or where.trunk
-    tip, is_known = git.trunk_tip(project, name), git.resolved(project, git.without_edits(commit))
-    base = base or ancestry.find_base(project, where, tip) or facts.base
-    if not (base := base or (None if is_known else _ran_before(reader, project, commit, name))):
+    is_known = git.resolved(project, git.without_edits(commit))
+    if not (is_known or (base := base or facts.base or _ran_before(reader, project, commit, name))):
+        return Placement(commit, Lineage())
+    tip = git.trunk_tip(project, name)
+    if not (base := base or ancestry.find_base(project, where, tip) or facts.base):
         return Placement(commit, Lineage())
     head = None if is_known else facts.head and git.resolved(project, facts.head)
     lineage = ancestry.trace(project, head or commit, base, tip)
@@ -42,7 +44,7 @@ def place(
     return Placement(
         commit,
         lineage,
-        partial(corrected_commits, project, line[0], len(line)),
+        partial(corrected_commits, project, line),
         head,
         bool(may_have_landed and git.is_ancestor(project, commit, tip or "")),
         (*git.trunk_names(project, name),) if ancestry.is_shallow(project, lineage) else (),
@@ -51,8 +53,10 @@ def place(
 
 def _ran_before(reader: Reader, project: Path, commit: str, trunk: str | None) -> str | None:
     """Return trunk's previous commit by the time of its first run, if this one is trunk's too."""
-    names, own = git.trunk_names(project, trunk), reader.runs_on([commit])
-    if not own or any(run.pull_request or run.branch not in names for run in own):
+    own = reader.runs_on([commit])
+    if not own or any(run.pull_request or not run.branch for run in own):
+        return None
+    if not {run.branch for run in own} <= {*(names := git.trunk_names(project, trunk))}:
         return None
     earlier = (run for run in reader.first_runs(names, 10, own[-1].at) if not run.pull_request)
     clean = (run.commit for run in earlier if run.commit == git.without_edits(run.commit))
@@ -81,4 +85,4 @@ class TrunkPlacer:
 
     @cached_property
     def _files(self) -> list[tuple[str, Files]]:
-        return files_by_commit(self.project, self.line[0], len(self.line))
+        return files_by_commit(self.project, self.line)

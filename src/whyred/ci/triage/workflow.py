@@ -78,6 +78,9 @@ class TriageEvidence:
         return dataclasses.replace(self, records=kept)
 
     def triage(self, reruns: Mapping[str, Rerun] = MappingProxyType({})) -> Triage:
+        return located(self.classified(reruns), self.project, self.start)
+
+    def classified(self, reruns: Mapping[str, Rerun] = MappingProxyType({})) -> Triage:
         done = classify(
             self.commit,
             self.lineage,
@@ -87,19 +90,23 @@ class TriageEvidence:
             reruns,
             self.change,
         )
-        located = map(self._located, done.failures[:MOST_LOCATED])
-        failures = (*located, *done.failures[MOST_LOCATED:])
-        return replace(done, failures=failures, notes=(*done.notes, *self.notes))
+        return replace(done, notes=(*done.notes, *self.notes))
 
-    def _located(self, failure: Triaged) -> Triaged:
-        """Point the advice at the test's own project, which matters in a monorepo."""
+
+def located(done: Triage, project: Path, start: Path) -> Triage:
+    """Point the advice at each test's own project, which matters in a monorepo."""
+
+    def locate(failure: Triaged) -> Triaged:
         test, source = failure.test or "", failure.source
-        if ".py::" not in test or not (cd := cd_prefix(test, self.project, self.start)):
+        if ".py::" not in test or not (cd := cd_prefix(test, project, start)):
             return failure
-        home = projects_with(test, self.project)[0]
-        if source and not (home / source).exists() and (self.start / source).exists():
-            source = os.path.relpath(self.start / source, home)
+        home = projects_with(test, project)[0]
+        if source and not (home / source).exists() and (start / source).exists():
+            source = os.path.relpath(start / source, home)
         return replace(failure, cd=cd, source=source)
+
+    first, rest = done.failures[:MOST_LOCATED], done.failures[MOST_LOCATED:]
+    return replace(done, failures=(*map(locate, first), *rest))
 
 
 def collect(

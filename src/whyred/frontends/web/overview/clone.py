@@ -6,6 +6,8 @@ from functools import cached_property
 from pathlib import Path
 
 from whyred.core import git
+from whyred.core.ids import file_of
+from whyred.core.projects import cd_prefix
 from whyred.frontends.web.overview.model import Commit
 
 MOST_COMMITS = 100_000
@@ -23,6 +25,7 @@ class Clone:
         self.trunk_names, self.tip = git.trunk_names(project, trunk), git.trunk_tip(project, trunk)
         self._commits: dict[str, Commit | None] = {}
         self._newest: dict[frozenset[str], set[str]] = {}
+        self._prefixes: dict[str, str] = {}
         self._tips: dict[str, str | None] = {}
         self.line: list[str] = []  # Trunk's first parents, newest first
         if older and (older.project, older.tip) == (project, self.tip) and not older.is_shallow:
@@ -47,6 +50,14 @@ class Clone:
 
     def follows_tip(self, commit: str) -> bool:
         return self.newest_of({commit, self.tip or ""}) == {commit}
+
+    def cd_prefix(self, test: str | None) -> str:
+        """Return what leads a command to the test's project. Tests of one file share the answer."""
+        if not test or ".py::" not in test:
+            return ""
+        if (file := file_of(test)) not in self._prefixes:
+            self._prefixes[file] = cd_prefix(test, self.project, self.project)
+        return self._prefixes[file]
 
     def tip_of(self, branch: str) -> str | None:
         if branch not in self._tips:

@@ -56,7 +56,7 @@ def commit(view: View, name: str, pager: Pager, error: str = "") -> Document:
         "on_trunk": is_on_trunk,
         "state": verdict.state,
         "headline": verdict.headline,
-        "triage": _triage_document(done, failures, retried, explained),
+        "triage": _triage_document(view, done, failures, retried, explained),
         "waiting": verdict.waiting,
         "diagnoses": {
             each.test: explained[each].stored.document
@@ -97,6 +97,7 @@ def _explained(view: View, details: Details) -> dict[Triaged, causes.Explanation
 
 
 def _triage_document(
+    view: View,
     done: Triage,
     failures: Sequence[Triaged],
     retried: Sequence[Triaged],
@@ -104,7 +105,10 @@ def _triage_document(
 ) -> Document:
     """Return the whole triage's verdict, with one page of its failures."""
     # The files that triage has read are not on the reader's machine.
-    failing, passed = (tuple(replace(f, source="") for f in some) for some in (failures, retried))
+    failing, passed = (
+        tuple(replace(f, source="", cd=view.layout.clone.cd_prefix(f.test)) for f in some)
+        for some in (failures, retried)
+    )
     document = render.as_document(replace(done, failures=failing, retried=passed))
     for key, some in (("failures", failures), ("retried", retried)):
         for each, failure in zip(document[key], some, strict=True):

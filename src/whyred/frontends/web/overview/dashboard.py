@@ -1,9 +1,9 @@
 """What the server remembers of a repository between pages, and each page's view of it."""
 
+import dataclasses
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
@@ -28,7 +28,7 @@ from whyred.frontends.web.overview.rules import merge_shards
 from whyred.frontends.web.overview.verdicts import VerdictCache, Verdicts
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class View:
     """The repository as of one transaction."""
 
@@ -79,7 +79,7 @@ class Dashboard:
                 verdicts = Verdicts(
                     self._verdicts, reader, scope, layout, self._rules(scope, layout)
                 )
-            yield View(scope, reader, layout, verdicts)
+            yield View(dataclasses.replace(scope, trunk=layout.trunk), reader, layout, verdicts)
 
     def _updated(self, reader: Reader, scope: HistoryScope, refs: int) -> Layout:
         old, key = self._layout, (scope.project, scope.settings.trunk, refs)

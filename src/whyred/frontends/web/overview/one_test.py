@@ -17,12 +17,11 @@ from whyred.ci.trends import render, rules
 from whyred.ci.trends import workflow as trends
 from whyred.ci.trends.model import ErrorGroup, Occurrence, TestHistory
 from whyred.ci.trends.steps import steps_up
-from whyred.core.projects import cd_prefix
 from whyred.frontends.web.overview import Document, NotFound, causes
 from whyred.frontends.web.overview.dashboard import View
 from whyred.frontends.web.overview.paging import Pager, Sorts
 
-COMMITS, DEPTH, ERRORS = 50, 500, 10
+COMMITS, ERRORS = 50, 10
 LEAST_RISES = {"seconds": 0.5, "memory": 32 * 2**20}
 ERROR_SORTS: Sorts[ErrorGroup] = {
     "count": None,
@@ -53,11 +52,8 @@ def one_test(
         own = [each for each in past.diagnoses if each.commit == commit] or past.diagnoses
         others = (each for each in past.diagnoses if each is not own[0])
         past = msgspec.structs.replace(past, diagnoses=(with_patch(own), *others))
-    document, project = render.history_as_document(past), view.scope.project
-    runs = [
-        run | {"whole_job": jobs.whole(run["job"]), "on_trunk": run["commit"] in view.layout.places}
-        for run in document["runs"]
-    ]
+    document = render.history_as_document(past)
+    runs = [run | {"whole_job": jobs.whole(run["job"])} for run in document["runs"]]
     entry = view.quarantine().entry_for(past.test)
     return {
         **document,
@@ -68,7 +64,7 @@ def one_test(
         "named_by": [each.as_document() for each in named_by if each.stored.test != past.test],
         "days": days,
         "story": render.summary_sentences(past),
-        "next": render.next_step(past, cd_prefix(past.test, project, project)),
+        "next": render.next_step(past, view.layout.clone.cd_prefix(past.test)),
         "quarantine": entry and entry.reason,
     }
 
@@ -78,14 +74,14 @@ def _history(view: View, test: str, days: int | None, commit: str) -> TestHistor
     latest = list(islice(times, COMMITS))
     if days or len(latest) < COMMITS:
         return trends.history_of(replace(view.scope, since=days and days * DAY), test, commit)
-    scope = replace(view.scope, since=time.time() - min(latest) + 1, depth=DEPTH)
+    scope = replace(view.scope, since=time.time() - min(latest) + 1)
     return trends.history_of(scope, test, commit)
 
 
 def _steps(view: View, runs: Sequence[Document]) -> Iterator[Document]:
     """Yield the trunk commits from which the test has been slower or larger in a job."""
     places = view.layout.places
-    passes = (run for run in runs if run["on_trunk"] and run["status"] == "passed")
+    passes = (run for run in runs if run["commit"] in places and run["status"] == "passed")
     for job, own in grouped(passes, lambda run: run["whole_job"]).items():
         for key, least_rise in LEAST_RISES.items():
             by_commit = grouped((run for run in own if run[key]), lambda run: run["commit"])

@@ -7,6 +7,7 @@ from whyred.core import git
 from whyred.frontends.web.overview import Document, NotFound, changes, queue, rules, standing
 from whyred.frontends.web.overview.banner import banner
 from whyred.frontends.web.overview.dashboard import View
+from whyred.frontends.web.overview.layout import Change
 from whyred.frontends.web.overview.model import Grid, JobVerdict
 
 COMMITS, MOST_ELSEWHERE = 50, 5
@@ -38,7 +39,7 @@ def trunk(
         for each in view.describe(names)
     ]
     runs, is_first_page = view.reader.count_runs(names), not (start or branch)
-    local = (each for each in layout.changes if not runs or each.kind in ("edited", "commit"))
+    local = (each for each in layout.changes if not runs or _is_local(each))
     newest = max((layout.first_at.get(name, 0) for name in names), default=0)
     elsewhere = [each for each in local if each.at >= newest and is_first_page][:MOST_ELSEWHERE]
     return {
@@ -62,6 +63,10 @@ def _line(view: View, start: str, branch: str) -> list[str]:
     if start and name not in line:
         raise NotFound(f"{start} is not on {branch or 'trunk'}", "start from the newest commit")
     return line[line.index(name) :] if name else line
+
+
+def _is_local(change: Change) -> bool:
+    return change.kind == "edited" or (change.kind == "commit" and bool(change.sources[0].branch))
 
 
 def _cell(verdict: JobVerdict) -> Document:

@@ -186,7 +186,7 @@ class Verdicts:
             self.reader, self.scope.project, placed, self.rules, is_brief=is_brief
         )
         records = [record for record in evidence.records if record.run.commit == commit]
-        done, waiting = evidence.triage(), tuple[str, ...]()
+        done, waiting = evidence.classified(), tuple[str, ...]()
         has_failures = bool(done.failures or done.retried)
         if own.snapshot:
             seen = rules.still_running(own.snapshot, records, done, is_on_trunk=is_on_trunk)
