@@ -119,12 +119,14 @@ class Reader:
 
     def test_names(self, among: Collection[Run], *, but_not: Collection[Run] = ()) -> list[str]:
         """Return the tests that these runs have, even as skipped, and that `but_not` lack."""
-        other = results.alias()
-        is_excluded = other.c.file_id.in_(self._files_of(but_not))
-        in_others = exists().where(is_excluded, other.c.test_id == results.c.test_id)
-        fits = results.c.file_id.in_(self._files_of(among)), ~in_others
-        query = select(tests.c.name).where(tests.c.id.in_(select(results.c.test_id).where(*fits)))
-        return list(self.connection.scalars(query))
+        ours, theirs = (
+            select(results.c.test_id).where(results.c.file_id.in_(self._files_of(some)))
+            for some in (among, but_not)
+        )
+        # PostgreSQL plans a join badly for files that are newer than its statistics.
+        ids = list(self.connection.scalars(ours.except_(theirs)))
+        queries = (select(tests.c.name).where(tests.c.id.in_(some)) for some in chunks(ids))
+        return [name for query in queries for name in self.connection.scalars(query)]
 
     def records(self, among: Collection[Run], names: Names) -> list[Record]:
         """Return the runs' records with the entries of the named tests."""

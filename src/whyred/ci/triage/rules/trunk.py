@@ -10,6 +10,7 @@ from whyred.ci.history.commit_results import (
     CommitResults,
     has_finished,
     isolated_failures,
+    passes_unnamed,
     results_by_job,
     without_false_retries,
 )
@@ -83,14 +84,29 @@ class Trunk:
 
     def record_of(self, test: str) -> list[CommitResults]:
         """Return the test's results on each commit in the window, if it has failed on any."""
-        commits = self._commits if test in self._failing else ()
+        shown = {*self._shown_on[test], *self._silent} if test in self._failing else set()
+        commits = sorted(shown & self._ranks.keys(), key=self._ranks.__getitem__)
         return without_false_retries(
             [*filter(None, (self.results_on(test, each) for each in commits))]
         )
 
     @cached_property
-    def _commits(self) -> list[str]:
-        return [commit for commit in self.lineage.commits if commit in self.records]
+    def _ranks(self) -> dict[str, int]:
+        return {commit: n for n, commit in enumerate(self.lineage.commits)}
+
+    @cached_property
+    def _shown_on(self) -> dict[str, list[str]]:
+        """By test, the commits that name it."""
+        found = defaultdict(list)
+        for commit, records in self.records.items():
+            for test in self._failing.intersection(t for r in records for t in r.entries):
+                found[test].append(commit)
+        return found
+
+    @cached_property
+    def _silent(self) -> list[str]:
+        """The commits on which a test may have passed without being named."""
+        return [c for c, records in self.records.items() if any(map(passes_unnamed, records))]
 
     @cached_property
     def _line(self) -> list[str]:
@@ -104,7 +120,8 @@ class Trunk:
 
     def isolated_in(self, record: Iterable[CommitResults]) -> list[CommitResults]:
         known = {each.commit: each for each in record}
-        return isolated_failures([known[c] for c in self._line if c in known], self._undone)
+        line = [known[commit] for commit in self._line if commit in known] if len(known) > 2 else []
+        return isolated_failures(line, self._undone)
 
     def has_whole_run(self, commit: str) -> bool:
         """Return whether the commit's runs are complete, so a test they lack did not exist."""
