@@ -118,25 +118,29 @@ def load(top: Path, db: str | None = None) -> None:
 def mass_failure(top: Path) -> None:
     """Compare the page of a commit that fails 20,000 tests with that of one that fails six."""
     (folder := top / "mass").mkdir()
-    large, small, *trunk = make_commits(folder)
+    again, large, small, *trunk = make_commits(folder)
     names = [f"tests/test_m{n // 200}.py::test_{n}" for n in range(MASS)]
-    with Store(None, folder) as store:
-        for age, commit in reversed(list(enumerate([large, small, *trunk[:30]]))):
-            failed = {large: MASS, small: 6}.get(commit, 0)
-            entries = [Entry(test, Status.FAILED, 0.1, 1, True, (BUG,)) for test in names[:failed]]
-            entries += [Entry(test, Status.PASSED, 0.1, 1, True) for test in names[failed:]]
-            summary = Summary("junit.xml", "junit", Counts(MASS - failed, failed))
-            run = Run(commit, "test", branch="main", at=time.time() - 3600 * age)
+
+    def store_run(commit: str, age: int, failed: int) -> None:
+        entries = [Entry(test, Status.FAILED, 0.1, 1, True, (BUG,)) for test in names[:failed]]
+        entries += [Entry(test, Status.PASSED, 0.1, 1, True) for test in names[failed:]]
+        summary = Summary("junit.xml", "junit", Counts(MASS - failed, failed))
+        run = Run(commit, "test", branch="main", at=time.time() - 3600 * age)
+        with Store(None, folder) as store:
             add_file(store, run, Contents(summary, packed(entries)))
-    began = time.monotonic()
+
+    for age, commit in reversed(list(enumerate(trunk[:30], 3))):
+        store_run(commit, age, 0)
+    commits = {"6 failures": (small, 6), "20,000": (large, MASS), "20,000 again": (again, MASS)}
     with running_server(folder) as client:
-        print(f"ready after {time.monotonic() - began:.1f} s")
+        for age, (label, (commit, failed)) in zip((2, 1, 0), commits.items(), strict=True):
+            store_run(commit, age, failed)
+            print(
+                f"{label}, at once after they are stored: {timed(client, f'commit/{commit}'):.2f} s"
+            )
         times = [[timed(client, f"commit/{each}") for each in (small, large)] for _ in range(15)]
-    for name, (few, many) in (
-        ("first", times[0]),
-        ("median", map(statistics.median, zip(*times, strict=True))),
-    ):
-        print(f"{name}: 6 failures {few:.3f} s, {MASS:,} failures {many:.3f} s, {many / few:.1f}")
+    few, many = (1000 * statistics.median(each) for each in zip(*times, strict=True))
+    print(f"later: 6 failures {few:.0f} ms, 20,000 {many:.0f} ms, ratio {many / few:.1f}")
 
 
 if __name__ == "__main__":  # With the URL of an empty PostgreSQL database, only the load on that

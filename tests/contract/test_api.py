@@ -68,7 +68,7 @@ def test_every_command_is_listed_above():
             return 1
         return sum(map(count, command.commands.values()))
 
-    assert count(whyred) == len(CALLS)
+    assert count(whyred) == len(CALLS) + 1  # `mcp` runs the other commands.
 
 
 def test_help_imports_nothing_heavy():

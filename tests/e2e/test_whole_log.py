@@ -115,10 +115,9 @@ def test_an_answer_is_piped_as_it_is_proved_and_survives_an_interrupt(project):
     assert "undiagnosed: we were interrupted" in rest and "test_c.py::test_0[0]" in rest
 
 
-def test_a_run_diagnoses_all_its_failures_and_a_plain_diagnosis_the_first(project):
+def test_a_run_diagnoses_all_its_failures_and_so_does_a_plain_diagnosis(project):
     project.write(app="", test_a=module("state.seen.append(1)", "assert not state.seen", cases=5))
     done = json.loads(project.whyred("run", "--diagnose", "--json").stdout)
     assert explained(done) == [ids("a", 1, cases=5)] and done["undiagnosed"] == []
-    first = project.diagnose("--quick", test=None)
-    assert (first["test"], first["also"]) == ("test_a.py::test_1[0]", [])
-    assert any("--from .whyred/last-run.json" in note for note in first["notes"])
+    again = json.loads(project.whyred("diagnose", "--quick", "--json").stdout)
+    assert explained(again) == explained(done)

@@ -148,6 +148,16 @@ class FakeGitHub:
                 return {}
             case "GET", "actions", "runs":
                 return [run for run in self.lists[path] if is_found(run, query)]
+            case "GET", "actions", "runs", key:
+                return next(each for each in self.lists["/actions/runs"] if each["id"] == int(key))
+            case "GET", "actions", "workflows", _, "runs":
+                wanted = query["status"], query["branch"]
+                runs = (
+                    r
+                    for r in self.lists["/actions/runs"]
+                    if r["created_at"] <= query["created"][2:]
+                )
+                return [run for run in runs if (run["conclusion"], run["head_branch"]) == wanted]
             case "GET", "actions", "workflows", key:
                 return {"name": self.workflows[int(key)]}
             case "GET", "actions", "runs", _, "jobs":

@@ -59,7 +59,7 @@ class Repository:
 
     def json(self, *arguments):
         done = self.whyred(*arguments, "--json")
-        assert done.stdout, done.stderr
+        assert done.stdout and "hint" not in json.loads(done.stdout), done.stderr
         return json.loads(done.stdout)
 
     def report(self, *flags, **tests):

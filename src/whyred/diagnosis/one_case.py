@@ -1,5 +1,7 @@
 """Take one victim's case from its first trial to a diagnosis."""
 
+from collections.abc import Callable
+
 from msgspec.structs import replace
 
 from whyred.diagnosis.engine import not_reproduced
@@ -15,13 +17,22 @@ from whyred.trials.resources.servers.drift import ServerChanged
 from whyred.trials.runners.python.outcomes import DEADLOCK
 
 
-def diagnose_case(case: Case, told: LoggedRun, *, fix: bool) -> Diagnosis:
+def diagnose_case(
+    case: Case, told: LoggedRun, *, fix: bool, on_step: Callable[[Diagnosis], None] = lambda _: None
+) -> Diagnosis:
     """A stop ends it with the best lead. The caller adds the executor's notes and the costs."""
     executor = case.executor
     profiler: TestProfiler | None = None
     stopped: Stop | None = None
+
+    def announce() -> None:
+        if (verdict := checked_against_log(case, case.lead, is_final=False)).confirmed:
+            on_step(Diagnosis(told.victim, verdict, evidence=()))
+
+    case.announce = announce
     try:
         find_cause(case, CAUSES)
+        announce()
         follow_processes(case)
         if not case.lead.confirmed:  # Whoever asks again wants new trials.
             executor.forget_saved_trials()
@@ -72,6 +83,7 @@ def _find_state_and_patch(case: Case, *, fix: bool) -> None:
     if not case.lead.confirmed:
         return
     name_the_state(case)
+    case.announce()
     if fix and case.lead.effects:
         PatchVerifier(case).find_patch()
     elif fix and (patch := BY_NAME[case.lead.cause].patch):

@@ -1,27 +1,23 @@
 """From the user's request to a diagnosis."""
 
-import os
-import shlex
 from collections.abc import Callable
 from threading import Event
 
 from msgspec.structs import replace
 
 from whyred.core.code.fix import Fix
-from whyred.core.errors import UsageError
 from whyred.core.ids import is_file
-from whyred.core.settings import own_folder
 from whyred.diagnosis.engine.case import Case
 from whyred.diagnosis.engine.proof import plain_trial
+from whyred.diagnosis.last_run import last_run
 from whyred.diagnosis.model import STOPS, Diagnosis, Sources, Verdict, why_stopped
 from whyred.diagnosis.one_case import diagnose_case
 from whyred.diagnosis.preparation import differences, executor_for
-from whyred.diagnosis.spelling import as_the_runner_spells
+from whyred.diagnosis.spelling import as_the_runner_spells, spelling
 from whyred.diagnosis.whole_log.model import LogDiagnosis
 from whyred.reports import Report, guess_victim, read_report, recall
 from whyred.reports.logged_run import failing_tests
 from whyred.reports.model import LoggedRun
-from whyred.reports.recordings import LAST_RUN
 from whyred.trials.executor import Pending, Progress, TrialExecutor
 from whyred.trials.finding import find_test, from_rootdir, with_path
 from whyred.trials.model.suite import Setup
@@ -37,27 +33,28 @@ def diagnose(
     quick: bool,
     fix: bool,
     announce: Callable[[Diagnosis], None] = lambda _: None,
+    on_step: Callable[[Diagnosis], None] = lambda _: None,
     cancel: Event | None = None,
 ) -> Diagnosis | LogDiagnosis:
     """Diagnose a test, or what fails in the red file. A stop ends it with the best lead.
 
-    If that is several tests, `announce` gets each cause once it is proved.
+    If that is several tests, `announce` gets each cause once it is proved. Otherwise `on_step` gets
+    the diagnosis so far once its cause is confirmed, and whenever a step has added to it.
     """
     report = read_report(sources.red_file) if sources.red_file else None
+    report = report or (None if test else last_run(setup.project))
     if report and not test and len(failing_tests(report)) > 1:
         from whyred.diagnosis.whole_log.workflow import diagnose_log
 
         return diagnose_log(
             setup, report, sources, progress, announce, quick=quick, fix=fix, cancel=cancel
         )
-    if not (test or report):
-        report, test = _last_run(setup)
     with executor_for(setup, report, test, progress, cancel) as executor:
         try:
             told, alone = _open_case(executor, test, report, sources)
             name = "the given order" if report else "the default order"
             case = Case(executor, told, alone, order_name=name, quick=quick, sources=sources)
-            found = diagnose_case(case, told, fix=fix)
+            found = diagnose_case(case, told, fix=fix, on_step=spelling(on_step, executor))
             if report:
                 local = executor.configuration.toolchain
                 found = replace(found, differences=tuple(differences(report.toolchain, local)))
@@ -99,25 +96,6 @@ def with_fix_applied(result: Diagnosis | LogDiagnosis) -> Diagnosis | LogDiagnos
 
 def _with_fix(diagnosis: Diagnosis, fix: Fix) -> Diagnosis:
     return replace(diagnosis, verdict=replace(diagnosis.verdict, fix=fix))
-
-
-def _last_run(setup: Setup) -> tuple[Report, str | None]:
-    """Return the last `whyred run`, and its first failure; one that blocked it, if any did."""
-    path = own_folder(setup.project, make=False) / LAST_RUN
-    hint = "name the test, or pass --from with the log of the failing run"
-    if not path.exists():
-        raise UsageError("which test?", hint)
-    report = replace(read_report(path), name="the last run")
-    if (total := len(failing_tests(report))) > 1:
-        command = shlex.join(["whyred", "diagnose", "--from", os.path.relpath(path)])
-        notes = (f"This is the first of {total:,} failures. To diagnose them all: {command}",)
-        report = replace(report, sessions=tuple(replace(s, notes=notes) for s in report.sessions))
-    failures = [attempt for session in report.sessions for attempt in session.failures]
-    if report.main.uncollected:
-        return report, None
-    if not failures:
-        raise UsageError("the last `whyred run` has no test that ran and failed", hint)
-    return report, min(failures, key=lambda attempt: attempt.outcome != "failed").test
 
 
 def _open_case(

@@ -144,6 +144,11 @@ class Builds(Protocol):
     def on_commit(self, commit: str) -> list[Build]:
         """Return the builds that decide whether a commit is good. Later ones take precedence."""
 
+    def build(self, number: int) -> Build: ...
+
+    def last_green(self, red: Build) -> Build | None:
+        """Return its workflow's last earlier build that passed, on its branch or else on trunk."""
+
     def is_current_workflow(self, build: Build) -> bool:
         """Return whether the build belongs to the workflow that is running this process."""
 

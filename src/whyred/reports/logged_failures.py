@@ -50,6 +50,8 @@ class LoggedFailures:
         final = {attempt.test for _, attempt in attempts if attempt.outcome == "failed"}
         for n, attempt in attempts:
             local = self._matches(n)[attempt.test]
+            if not local and report.format == "cache":  # It has been renamed or removed since.
+                continue
             if len(local) != 1:
                 self.unmatched[without_group(attempt.test)] = AMBIGUOUS if local else NOT_COLLECTED
             elif local[0] not in self.found:

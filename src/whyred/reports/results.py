@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from whyred.reports.contents import Counts
 from whyred.reports.model import LoggedFailure, Shuffle, Toolchain
 
-ReportFormat = Literal["console", "junit", "reportlog", "run", "list", "unittest"]
+ReportFormat = Literal["console", "junit", "reportlog", "run", "list", "unittest", "cache"]
 Outcome = Literal["passed", "failed", "rerun", "skipped", "unknown"]
 MOST_FAILURES = 100  # Kept for each attempt
 

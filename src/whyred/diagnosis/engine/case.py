@@ -1,6 +1,6 @@
 """One victim's case: what we were told, what the trials have shown, and the best lead."""
 
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from contextlib import closing, suppress
 from functools import cached_property
 from pathlib import Path
@@ -75,6 +75,7 @@ class Case:
         self.doubt = ""  # Why it must not be called broken, though it has always failed
         self.contradictions = 0  # Fresh runs that did not do what forks had done
         self.may_follow = True  # Whether following its processes leaves its outcome as it is
+        self.announce: Callable[[], None] = lambda: None  # Tells the user of the lead so far
         self._alone = alone
         self._traced: Pending | None = None
         self.start_over()

@@ -79,6 +79,7 @@ def _search(case: Case, causes: Sequence[Cause], own: list[Search]) -> None:
 
     if not best:
         return _end_without_a_cause(case)
+    case.announce()
     if best.explain:
         best.explain()
     is_flaky = any(cause.is_flaky for cause in causes if cause.name == best.verdict.cause)
@@ -145,7 +146,7 @@ def _end_without_a_cause(case: Case) -> None:
         raise Unproved(f"{seen} Nothing that we varied decides it. {case.log.summary}")
 
 
-def checked_against_log(case: Case, verdict: Verdict) -> Verdict:
+def checked_against_log(case: Case, verdict: Verdict, *, is_final: bool = True) -> Verdict:
     """Downgrade the verdict if its failure is not the one that the user asked about."""
     failure, logged = verdict.failure, case.logged
     if failure and verdict.cause == "broken" and FULL_DISK.search(failure.message):
@@ -154,7 +155,7 @@ def checked_against_log(case: Case, verdict: Verdict) -> Verdict:
     if not (verdict.confirmed and failure and logged):
         return verdict
     if is_same_kind(failure, logged):
-        if not case.is_the_logged_failure(Outcome("failed", failure)):
+        if is_final and not case.is_the_logged_failure(Outcome("failed", failure)):
             case.note("The failure's line or message is not quite the one in the log.")
         return verdict
     here, there = failure.exception or failure.symptom, logged.exception or logged.symptom

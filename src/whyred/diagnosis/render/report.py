@@ -58,6 +58,10 @@ STOPPED = {
 
 
 def as_text(diagnosis: Diagnosis) -> str:
+    return f"\n{title(diagnosis)}\n\n{table(rows(diagnosis))}\n\n{ending(diagnosis)}"
+
+
+def ending(diagnosis: Diagnosis) -> str:
     verdict = diagnosis.verdict
     steps: list[Row] = [
         ("Replay", [verdict.replay] if verdict.replay else []),
@@ -65,7 +69,7 @@ def as_text(diagnosis: Diagnosis) -> str:
         took(diagnosis.trials, diagnosis.saved_trials, diagnosis.seconds),
     ]
     patch = f"{coloured_diff(verdict.fix.diff)}\n" if verdict.fix else ""
-    return f"\n{title(diagnosis)}\n\n{table(rows(diagnosis))}\n\n{patch}{table(steps)}"
+    return patch + table(steps)
 
 
 def took(trials: int, saved_trials: int, seconds: float) -> Row:

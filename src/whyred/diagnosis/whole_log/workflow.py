@@ -101,6 +101,8 @@ def diagnose_log(
 
 
 def _require_some(logged: LoggedFailures, executor: TrialExecutor) -> None:
+    if logged.report.format == "cache" and not (logged.found or logged.unmatched):
+        raise UsageError("the tests that failed last are gone, or not selected", "run pytest again")
     if logged.found or not logged.unmatched:
         return
     executor.require_collected(logged.unmatched)

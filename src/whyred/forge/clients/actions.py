@@ -142,6 +142,19 @@ class GitHubActions:
         builds = self._builds([run for run in runs if run.event in GATING_EVENTS])
         return sorted(builds, key=lambda b: (b.is_evidence, GATING_EVENTS.index(b.trigger), b.id))
 
+    def build(self, number: int) -> Build:
+        return self._builds([self.api.get(f"{self.root}/runs/{number}", _Run)])[0]
+
+    def last_green(self, red: Build) -> Build | None:
+        path, query = f"{self.root}/workflows/{red.workflow_id}/runs", {"status": "success"}
+        query |= {"created": f"<={iso_time(red.created)}"}
+        for branch in dict.fromkeys((red.head.branch, self.trunk)):
+            runs = self.api.get(path, _RunList, branch=branch, **query).workflow_runs
+            # A fork's branch may have the same name.
+            if own := [run for run in runs if run.branch == branch and run.id != red.id]:
+                return self._builds(own[:1])[0]
+        return None
+
     def is_current_workflow(self, build: Build) -> bool:
         current = os.environ.get("GITHUB_WORKFLOW")
         return bool(current) and build.workflow in (current, f"{current} ({build.trigger})")

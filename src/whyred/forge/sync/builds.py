@@ -119,7 +119,7 @@ class BuildImporter:
         for artifact in self.ci.artifacts(build) if new else ():
             if not jobs.matches(artifact.name.lower(), self.settings.artifacts):
                 continue
-            name, candidates = f"{artifact.name}.zip", _uploaders(artifact, found)
+            name, candidates = f"{artifact.name}.zip", uploaders(artifact, found)
             if len(candidates) != 1:
                 self._note(AMBIGUOUS.format(artifact.name))
                 for job in (job for job in candidates if job in new):
@@ -215,7 +215,7 @@ def _is_bare_file(download: Path, name: str) -> bool:
         return file.read(2) != b"PK" and Path(name).suffix[1:].isalpha()
 
 
-def _uploaders(artifact: Artifact, jobs: Sequence[Check]) -> list[Check]:
+def uploaders(artifact: Artifact, jobs: Sequence[Check]) -> list[Check]:
     """Guess the uploader: of the jobs that ran then, those named most like the artifact."""
     running = [
         job

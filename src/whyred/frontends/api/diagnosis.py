@@ -23,7 +23,7 @@ from whyred.frontends.api.options import (
     project_settings,
     setup_for_any_runner,
 )
-from whyred.frontends.api.sources import find_sources
+from whyred.frontends.api.sources import find_sources, with_downloads
 from whyred.trials.model.trial import Outcome
 
 
@@ -39,6 +39,7 @@ def diagnose(
     db: str | None = None,
     observer: Observer = SILENT,
     on_cause: Callable[[Diagnosis], None] = ignore,
+    on_step: Callable[[Diagnosis], None] = ignore,
     on_result: Callable[[Diagnosis | LogDiagnosis], None] = ignore,
     cancel: Event | None = None,
     **options: Unpack[TrialOptions],
@@ -46,7 +47,7 @@ def diagnose(
     """Find why a test fails, and store each diagnosis that is confirmed.
 
     With no test, and several failures in `source`, the result is a `LogDiagnosis`, and `on_cause`
-    gets each cause as soon as it is proved.
+    gets each cause as soon as it is proved. Otherwise `on_step` gets the diagnosis as it grows.
     `on_result` gets the result before it is stored, and even if its patch cannot be applied.
     A `command` is diagnosed in place of a test, and is not stored, as the history is of tests.
     """
@@ -55,7 +56,7 @@ def diagnose(
         _check_command(command, test, sources, options)
     setup = setup_for_any_runner(options, command)
     result: Diagnosis | LogDiagnosis
-    with observer.progress() as progress:
+    with with_downloads(sources, source, db, observer) as sources, observer.progress() as progress:
         if command:
             from whyred.diagnosis.command import diagnose_command
 
@@ -69,6 +70,7 @@ def diagnose(
                 quick=quick,
                 fix=fix,
                 announce=on_cause,
+                on_step=on_step,
                 cancel=cancel,
             )
     with ExitStack() as steps:  # They run last to first, each even if another has failed.

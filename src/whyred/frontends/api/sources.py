@@ -1,13 +1,18 @@
 """Gather what is known of a red run and a green one."""
 
 import os
-from contextlib import suppress
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from whyred.core import git
 from whyred.core.errors import UsageError
 from whyred.diagnosis.model import Sources
+from whyred.frontends.api import Observer
 from whyred.frontends.api.options import project_settings
 
 
@@ -25,6 +30,37 @@ def find_sources(red: str | None, good: str | None, db: str | None) -> Sources:
         trunk=settings.trunk,
         last_pass=cache(partial(_last_pass, project, settings.db)),
     )
+
+
+@contextmanager
+def with_downloads(
+    sources: Sources, red: str | None, db: str | None, observer: Observer
+) -> Iterator[Sources]:
+    """If `red` is an address, download that run. Logs may hold secrets, so they are not kept."""
+    if not (red and red.startswith(("https://", "http://"))):
+        yield sources
+        return
+    from whyred.forge.downloads import download_run
+
+    project, settings = project_settings(db)
+    with tempfile.TemporaryDirectory(prefix="whyred-") as folder:
+        with observer.progress() as progress:
+            run = download_run(red, Path(folder), settings, progress)
+        if run.others:
+            others = "pass the address of another job to diagnose that"
+            observer.warn(
+                UsageError(f"diagnosing {run.job}, one of {run.others + 1} failed jobs", others)
+            )
+        if git.resolved(project, "HEAD") != run.commit:
+            hint = f"to diagnose that one, check it out: git switch --detach {run.commit}"
+            observer.warn(UsageError("the run tested another commit than this checkout's", hint))
+        green = run.green_commit and git.resolved(project, run.green_commit)
+        yield replace(
+            sources,
+            red_file=run.red_file,
+            green_file=sources.green_file or (None if sources.green_commit else run.green_file),
+            last_pass=lambda test: green or sources.last_pass(test),
+        )
 
 
 def _last_pass(project: Path, address: str | None, test: str) -> str | None:

@@ -19,9 +19,10 @@ if TYPE_CHECKING:
 @click.option(
     "--from",
     "source",
-    metavar="FILE",
+    metavar="FILE|URL",
     shell_complete=options.paths,
-    help="The failing run: its log, JUnit XML, a reportlog, a record of `run`, or test ids.",
+    help="The failing run: its log, JUnit XML, a reportlog, a record of `run`, test ids, or the "
+    "address of a run, job or pull request on GitHub.",
 )
 @click.option(
     "--command",
@@ -49,11 +50,12 @@ def diagnose(html: Path | None, as_json: bool, **flags: Any) -> int:
     """Say why TEST fails, with proof and a command that replays it.
 
     TEST is a pytest id or a dotted name. Without it, all the failures in FILE are diagnosed, or
-    else the first failure of the last `whyred run`. The exit status is 0 when each has a confirmed
+    else those of your last pytest or `whyred run`. The exit status is 0 when each has a confirmed
     cause, and 1 when not.
     """
     from whyred.diagnosis.model import Diagnosis
     from whyred.diagnosis.render import report
+    from whyred.diagnosis.render.growing import GrowingReport
     from whyred.frontends.api import diagnosis as api
 
     def print_cause(found: Diagnosis) -> None:
@@ -62,10 +64,14 @@ def diagnose(html: Path | None, as_json: bool, **flags: Any) -> int:
         printed.add(found.test)
         click.echo(report.title(found), err=True) if as_json else show(whole_log.answer(found))
 
+    def print_step(found: Diagnosis) -> None:
+        if text := growing.step(found):
+            click.echo(text, err=True) if as_json else show(text)
+
     def print_result(result: "Diagnosis | LogDiagnosis") -> None:
         if isinstance(result, Diagnosis):
             document = report.as_document(result)
-            show(document if as_json else report.as_text(result))
+            show(document if as_json else growing.end(result))
             return page.write("Diagnosis", [document])
         from whyred.diagnosis.render import whole_log
 
@@ -74,9 +80,14 @@ def diagnose(html: Path | None, as_json: bool, **flags: Any) -> int:
         more = {"fix": result.fix, "left": whole_log.remarks(result)}
         page.write(whole_log.headline(result), document["diagnoses"], **more)
 
-    page, printed = Html(html), set[str]()
+    page, printed, growing = Html(html), set[str](), GrowingReport()
     result = api.diagnose(
-        **flags, outputs=[html], observer=TERMINAL, on_cause=print_cause, on_result=print_result
+        **flags,
+        outputs=[html],
+        observer=TERMINAL,
+        on_cause=print_cause,
+        on_step=print_step,
+        on_result=print_result,
     )
     return 0 if (result.verdict if isinstance(result, Diagnosis) else result).confirmed else 1
 

@@ -3,7 +3,9 @@
 import io
 import os
 import sys
+import threading
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from whyred.frontends.api import Observer
 from whyred.frontends.cli.progress import progress
 
 INTERRUPTED = 130  # The exit status after Ctrl-C
+_has_shown = threading.Event()
 
 
 def escape_unencodable() -> None:
@@ -34,6 +37,17 @@ def show(result: object) -> None:
 
         result = in_ascii(result)
     click.echo(result if isinstance(result, str) else json.dumps(masked(result), indent=2))
+    _has_shown.set()
+
+
+def show_as_json(error: UsageError) -> None:
+    """Under --json, standard output holds one document, even if a command ends without a result."""
+    from whyred.core.secrets.masking import mask_echoes
+
+    if "--json" in takewhile("--".__ne__, sys.argv[1:]) and not _has_shown.is_set():
+        show(
+            {"format": 1, "error": mask_echoes(str(error), str(error)), "hint": error.hint or None}
+        )
 
 
 def show_error(error: UsageError) -> None:

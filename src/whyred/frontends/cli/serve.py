@@ -1,4 +1,4 @@
-"""The `serve` command."""
+"""The commands `serve` and `mcp`."""
 
 import importlib.util
 import time
@@ -39,6 +39,17 @@ def serve(host: str, port: int, **flags: Any) -> int:
 
     with api.open_sites(**flags, host=host, log=_log) as sites:
         serving.serve(sites, host, port, lambda url: show(f"Serving at {url}  (Ctrl-C stops it)"))
+    return 0
+
+
+@click.command()
+def mcp() -> int:
+    """Serve diagnose, replay, triage and history to a coding agent, by MCP on standard input."""
+    if not importlib.util.find_spec("mcp"):
+        raise UsageError("the MCP server is not installed", "pip install 'whyred[mcp]'")
+    from whyred.frontends.mcp.tools import server
+
+    server.run("stdio")
     return 0
 
 

@@ -1,0 +1,42 @@
+"""Print one diagnosis in parts, as they become known."""
+
+from itertools import takewhile
+
+from whyred.core.text import Row, table
+from whyred.diagnosis.model import Diagnosis
+from whyred.diagnosis.render import report
+
+FIRST_LABELS = ("Failure", "Culprit", "Culprits", "Needs")  # Later steps may refine other rows.
+CORRECTION = "Further trials have changed that answer."
+
+
+class GrowingReport:
+    """Each method returns the text that is to follow what has been printed."""
+
+    def __init__(self) -> None:
+        self.title, self.rows = "", list[Row]()
+
+    def step(self, found: Diagnosis) -> str:
+        rows = [
+            row for row in takewhile(lambda row: row[0] != "Proof", report.rows(found)) if row[1]
+        ]
+        if not self.title:
+            self.title, self.rows = report.title(found), [r for r in rows if r[0] in FIRST_LABELS]
+            return f"\n{self.title}\n\n{table(self.rows)}"
+        new = self._new(found, rows) or []
+        self.rows += new
+        return table(new)
+
+    def end(self, found: Diagnosis) -> str:
+        if (new := self._new(found, report.rows(found))) is not None:
+            return f"{table(new)}\n\n{report.ending(found)}"
+        return f"\n{CORRECTION}\n" * bool(self.title) + report.as_text(found)
+
+    def _new(self, found: Diagnosis, rows: list[Row]) -> list[Row] | None:
+        """Return None if some of what has been printed no longer holds."""
+        new = list(rows)
+        for row in self.rows:
+            if row not in new:
+                return None
+            new.remove(row)
+        return new if report.title(found) == self.title else None

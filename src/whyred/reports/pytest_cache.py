@@ -1,0 +1,71 @@
+"""Read the tests that failed last from pytest's cache, as `pytest --lf` does."""
+
+import json
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from whyred.core.errors import UsageError
+from whyred.core.files import UNREADABLE, read_text
+from whyred.core.ids import file_of, is_file
+from whyred.core.settings import repository_of
+from whyred.reports.model import Shuffle
+from whyred.reports.results import Attempt, Report, Session
+
+NAME = "pytest's cache"
+LARGEST = 64 * 2**20
+SETTINGS_FILES = (
+    "pytest.toml",
+    "pytest.ini",
+    ".pytest.ini",
+    "pyproject.toml",
+    "tox.ini",
+    "setup.cfg",
+)
+_CACHE_DIR = re.compile(r"""^cache_dir\s*=\s*["']?([^"'\r\n]+?)["']?\s*$""", re.M)
+
+
+class Cache:
+    def __init__(self, root: Path) -> None:
+        self.root, self.values = root, root / _folder_name(root) / "v"
+
+    @property
+    def written_at(self) -> float:
+        """Each run writes the ids, but the failures only if they have changed."""
+        paths = (self.values / "cache" / name for name in ("nodeids", "lastfailed"))
+        return max((path.stat().st_mtime for path in paths if path.exists()), default=0)
+
+    def report(self) -> Report:
+        failed, seed = self._value("cache/lastfailed"), self._value("randomly_seed")
+        # pytest never forgets a test that was removed while it failed.
+        named = failed if isinstance(failed, dict) else ()
+        present = [test for test in named if os.path.isfile(self.root / file_of(test))]
+        session = Session(
+            unplaced=tuple(Attempt(test, "failed") for test in present if not is_file(test)),
+            uncollected=tuple(Attempt(test, "failed") for test in present if is_file(test)),
+            shuffle=Shuffle(seed if isinstance(seed, int) else None),
+        )
+        return Report(NAME, "cache", (session,))
+
+    def _value(self, key: str) -> object:
+        path = self.values / key
+        try:
+            return json.loads(read_text(path, LARGEST)[0]) if path.exists() else None
+        except (OSError, *UNREADABLE) as error:
+            raise UsageError(f"cannot read {path}: {error}", "run pytest again") from None
+
+
+def nearest_cache(start: Path, project: Path) -> Cache | None:
+    """pytest keeps it in its rootdir, which is this folder or one above it."""
+    top = repository_of(project)
+    caches = (Cache(each) for each in (start, *start.parents) if each.is_relative_to(top))
+    return next((each for each in caches if each.written_at), None)
+
+
+def _folder_name(root: Path) -> str:
+    for name in SETTINGS_FILES:
+        with suppress(OSError, UsageError, *UNREADABLE):
+            if found := _CACHE_DIR.search(read_text(root / name, LARGEST)[0]):
+                return os.path.expanduser(os.path.expandvars(found[1]))
+    return ".pytest_cache"
