@@ -24,6 +24,14 @@ def test_the_failures_are_those_of_the_newer_run(project):
     assert project.diagnose("--quick", test=None)["culprits"] == [CULPRIT]
 
 
+def test_a_failure_that_is_not_selected_here_is_not_taken_for_a_removed_one(project):
+    project.plant().write(test_slow="def test_it(): assert 0")
+    run_pytest(project)
+    done = project.whyred("diagnose", "--quick", "--json", "--", "--ignore=test_slow.py")
+    [left] = json.loads(done.stdout)["undiagnosed"]
+    assert (done.returncode, left["test"]) == (1, "test_slow.py::test_it")
+
+
 def test_a_cache_in_another_folder_and_a_file_that_cannot_be_collected(project):
     project.write({"pytest.ini": "[pytest]\ncache_dir = .cache/pytest", "t/test_x.py": "1 / 0"})
     run_pytest(project, cwd=project.path / "t")

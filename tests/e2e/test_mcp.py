@@ -37,6 +37,7 @@ def test_an_agent_diagnoses_a_failure_and_checks_its_fix(project):
         assert "evidence" not in found and "collecting" in steps and project.files() == before
         assert (await ask("history", test=VICTIM))["diagnoses"][0]["cause"] == "polluted"
         assert (await ask("replay", test=VICTIM))["outcome"] == "failed"
+        assert "no replay" in await ask("replay", test="test_vic")
         project.plant("pass")
         assert (await ask("replay", test=VICTIM))["outcome"] == "passed"
         assert "is not a test" in await ask("diagnose", test="--apply")

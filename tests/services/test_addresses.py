@@ -11,16 +11,18 @@ pytestmark = pytest.mark.github
 def test_a_run_its_job_and_its_pull_request(on_github):
     stage, fake, project = on_github, on_github.fake, on_github.project
     number = stage.propose()
-    project.plant().whyred("run", "--record", str(record := project.top / "run.json"))
+    project.plant(imports='assert "GITHUB_TOKEN" not in os.environ').whyred(
+        "run", "--record", str(record := project.top / "run.json")
+    )
     stage.finish_job(stage.tip(), "main", None, {}, has_failed=False)
     stage.finish_job(stage.head(number), "change-0", number, {}, has_failed=True)
     run = next(each for each in fake.lists["/actions/runs"] if each["conclusion"] == "failure")
     run["created_at"], job = fake.tick(), fake.lists[f"/actions/runs/{run['id']}/jobs"][-1]
+    lines = project.pytest("-v").stdout.splitlines(keepends=True)
     project.environment |= {"GITHUB_API_URL": fake.url, "GITHUB_TOKEN": fake.TOKEN}
     refused = project.whyred("diagnose", "--from", run["html_url"])
     assert refused.returncode == 2 and "no failing test in the jobs that failed" in refused.stderr
 
-    lines = project.pytest("-v").stdout.splitlines(keepends=True)
     log = "".join(f"2026-01-02T03:04:05.6789012Z {line}" for line in lines)
     fake.files[f"/actions/jobs/{job['id']}/logs"] = log.encode()
     for address in (f"{job['html_url']}#step:4:1", f"https://github.com/o/r/pull/{number}/checks"):
@@ -38,7 +40,7 @@ def test_a_run_its_job_and_its_pull_request(on_github):
 @pytest.mark.parametrize(
     ("address", "message"),
     [
-        ("https://other.invalid/o/r/actions/runs/1", "is not known to be GitHub"),
+        ("https://other.invalid/o/r/actions/runs/1", "is not the GitHub at"),
         ("https://github.com/o/r/issues/1", "not the address of a run"),
     ],
 )

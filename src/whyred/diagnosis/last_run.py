@@ -20,7 +20,7 @@ def last_run(project: Path) -> Report:
     if record.exists() and (not cache or record.stat().st_mtime >= cache.written_at):
         report, runner = replace(read_report(record), name="the last run"), "`whyred run`"
     elif cache:
-        report, runner = cache.report(), "run of pytest"
+        report, runner = cache.report(), "run that pytest finished here"
     else:
         raise UsageError("which test?", HINT)
     if not failing_tests(report):

@@ -36,6 +36,7 @@ class Sources(Struct, frozen=True):
     green_file: Path | None = None  # --good FILE
     green_commit: str | None = None  # --good REF, as a full hash
     trunk: str | None = None  # The setting
+    notes: tuple[str, ...] = ()  # On where the red file is from
     last_pass: Callable[[str], str | None] = lambda _: None  # A test's commit, from the history
 
 

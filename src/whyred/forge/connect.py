@@ -96,11 +96,19 @@ def _kind_of(url: str) -> str | None:
 
 @contextmanager
 def connected(
-    address: ForgeAddress, pause: Pause, check: Callable[[], None] = lambda: None
+    address: ForgeAddress,
+    pause: Pause,
+    check: Callable[[], None] = lambda: None,
+    *,
+    fixed_token: str | None = None,
 ) -> Iterator[Forge]:
     """Yield a client. `check` runs before each request or push, and may raise to stop it."""
     provider = address.provider
-    current_token = provider.find_token(address.url, address.repository, pause)
+    current_token: Token = (
+        provider.find_token(address.url, address.repository, pause)
+        if fixed_token is None
+        else lambda: fixed_token or None
+    )
 
     def token() -> str | None:
         check()

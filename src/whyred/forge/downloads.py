@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -14,6 +15,7 @@ from urllib.parse import urlsplit
 from whyred.ci.history import jobs
 from whyred.ci.quarantine.rules import PLATFORMS, WORDS
 from whyred.core.errors import UsageError
+from whyred.core.secrets.variables import secret
 from whyred.core.settings import Settings
 from whyred.forge.connect import GITHUB, ForgeAddress, connected
 from whyred.forge.model import FAILURES, Build, Check
@@ -24,6 +26,7 @@ from whyred.reports.logged_run import failing_tests
 from whyred.reports.recordings import is_recording
 
 MOST_JOBS = 10  # Whose logs are read in search of a failing test
+TOKENS = ("GITHUB_TOKEN", "GH_TOKEN", "WHYRED_TOKEN")
 TOKEN_HINT = "set GITHUB_TOKEN to a token that can read its Actions, such as `gh auth token` prints"
 _PAGE = re.compile(
     r"/(?P<repository>[\w-][\w.-]*/(?!\.\.?/)[\w.-]+)/(?:pull/(?P<pull>\d{1,9})(?:/[\w/]*)?"
@@ -52,8 +55,10 @@ def download_run(
 
     address, page = _parsed(url)
     progress("downloading: the run's jobs")
+    # WHYRED_TOKEN may be for Gitea, unless it comes with an address.
+    token = secret(*(TOKENS[:-1] if address.url == GITHUB else TOKENS))
     try:
-        with connected(address, pause) as forge:
+        with connected(address, pause, fixed_token=token or "") as forge:
             assert forge.builds
             downloader = _Downloader(forge.builds, folder, settings, progress)
             return downloader.first_with_failures(_failed_jobs(forge, forge.builds, page))
@@ -69,10 +74,12 @@ def _parsed(url: str) -> tuple[ForgeAddress, re.Match[str]]:
     with suppress(ValueError):
         parts = urlsplit(url)
         if page := _PAGE.fullmatch(parts.path):
-            if parts.hostname in ("github.com", "www.github.com", urlsplit(api).hostname):
+            is_other_forge = api.endswith(("/api/v3", "/api/v1"))
+            public = () if is_other_forge else ("github.com", "www.github.com")
+            if parts.hostname in (urlsplit(api).hostname, *public):
                 return ForgeAddress("github", api, page["repository"]), page
-            hint = "for GitHub Enterprise, set GITHUB_API_URL to https://HOST/api/v3"
-            raise UsageError(f"{parts.hostname} is not known to be GitHub", hint)
+            hint = "set GITHUB_API_URL to https://HOST/api/v3 for GitHub Enterprise, or unset it"
+            raise UsageError(f"{parts.hostname} is not the GitHub at {api}", hint)
     hint = "download the log, and pass that file"
     raise UsageError("that is not the address of a run, a job or a pull request on GitHub", hint)
 
@@ -111,6 +118,7 @@ class _Downloader:
         self, ci: Builds, folder: Path, settings: Settings, progress: Callable[[str], None]
     ) -> None:
         self.ci, self.folder, self.settings, self.progress = ci, folder, settings, progress
+        self.jobs, self.artifacts = cache(ci.jobs), cache(ci.artifacts)
 
     def first_with_failures(self, failed: Sequence[tuple[Build, Check]]) -> DownloadedRun:
         for build, job in failed[:MOST_JOBS]:
@@ -128,7 +136,7 @@ class _Downloader:
         self.progress("downloading: the last green run")
         with suppress(ForgeError):
             if build := self.ci.last_green(red):
-                same = (each for each in self.ci.jobs(build) if each.name == job.name)
+                same = (each for each in self.jobs(build) if each.name == job.name)
                 twin = next((each for each in same if each.conclusion == "passed"), None)
                 file = self._record(build, twin) or self._log(build, twin) if twin else None
                 return build.head.commit, file
@@ -148,9 +156,9 @@ class _Downloader:
 
     def _record(self, build: Build, job: Check) -> Path | None:
         """A record sets pytest's arguments, so a fork's is not used."""
-        artifacts = [] if ":" in build.head.branch else self.ci.artifacts(build)
+        artifacts = [] if ":" in build.head.branch else self.artifacts(build)
         wanted = [a for a in artifacts if jobs.matches(a.name.lower(), self.settings.artifacts)]
-        listed = self.ci.jobs(build) if wanted else []
+        listed = self.jobs(build) if wanted else []
         for artifact in (each for each in wanted if uploaders(each, listed) == [job]):
             archive, path = self.folder / f"{artifact.id}.zip", self.folder / f"job-{job.id}.json"
             with suppress(UsageError, OSError):  # The log will do.

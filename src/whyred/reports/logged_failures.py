@@ -1,13 +1,14 @@
 """List all of a report's failing tests in local ids, and say which tests ran before each."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from whyred.core.ids import Order, file_of
+from whyred.core.ids import Order, file_of, function_of
+from whyred.core.projects import projects_with
 from whyred.reports.ids import without_group
 from whyred.reports.logged_run import failures_in
 from whyred.reports.matching import LocalTests, Matches
@@ -50,7 +51,7 @@ class LoggedFailures:
         final = {attempt.test for _, attempt in attempts if attempt.outcome == "failed"}
         for n, attempt in attempts:
             local = self._matches(n)[attempt.test]
-            if not local and report.format == "cache":  # It has been renamed or removed since.
+            if not local and report.format == "cache" and self._is_gone(attempt.test):
                 continue
             if len(local) != 1:
                 self.unmatched[without_group(attempt.test)] = AMBIGUOUS if local else NOT_COLLECTED
@@ -58,6 +59,14 @@ class LoggedFailures:
                 self.found[local[0]] = FailedTest(
                     local[0], attempt.failure, n, attempt.worker, attempt.test in final
                 )
+
+    def _is_gone(self, test: str) -> bool:
+        """pytest's cache never forgets a test or a case that was removed while it failed."""
+        return function_of(test) in self._functions or not projects_with(test, Path.cwd())
+
+    @cached_property
+    def _functions(self) -> set[str]:
+        return set(map(function_of, self.collected))
 
     def add_files(self, files: Iterable[LoggedRun], root: Path) -> None:
         """Add the files here that the run could not collect. Any others are unmatched."""

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -38,13 +39,15 @@ class Cache:
 
     def report(self) -> Report:
         failed, seed = self._value("cache/lastfailed"), self._value("randomly_seed")
-        # pytest never forgets a test that was removed while it failed.
         named = failed if isinstance(failed, dict) else ()
-        present = [test for test in named if os.path.isfile(self.root / file_of(test))]
+        present = [test for test in named if os.path.exists(self.root / file_of(test))]
+        # A crash leaves the cache of an earlier run.
+        when = time.strftime("on %Y-%m-%d at %H:%M", time.localtime(self.written_at))
         session = Session(
             unplaced=tuple(Attempt(test, "failed") for test in present if not is_file(test)),
             uncollected=tuple(Attempt(test, "failed") for test in present if is_file(test)),
             shuffle=Shuffle(seed if isinstance(seed, int) else None),
+            notes=(f"The failures are from {NAME}, which it wrote {when}.",),
         )
         return Report(NAME, "cache", (session,))
 

@@ -10,7 +10,7 @@ from whyred.trials.model.suite import RunnerName, Setup
 from whyred.trials.runners.python.unittest_commands import manage_script
 
 HAS_PYTEST = "import importlib.util as u; raise SystemExit(not u.find_spec('pytest'))"
-OF_PYTEST = ("console", "reportlog", "run")
+OF_PYTEST = ("console", "reportlog", "run", "cache")
 
 
 def choose_runner(setup: Setup, test: str | None, report: Report | None) -> RunnerName:

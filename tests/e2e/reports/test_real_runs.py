@@ -11,6 +11,7 @@ from whyred.reports import guess_victim, read_report, recall
 from whyred.reports.model import LoggedFailure, Shuffle
 
 FRAMES = (("shop/test_b.py", 10), ("shop/test_b.py", 5))
+MORE = "second line"
 FORMATS = ["log", "xml", "jsonl"]
 
 
@@ -27,7 +28,7 @@ def test_an_ordered_file_gives_the_order_and_the_failure(run, file):
     found = recalled(run("shop -v") / file)
     assert (found.victim, found.before) == (VICTIM, tuple(SHOP[:5]))
     assert (found.exact, found.notes) == (True, ())
-    expected = LoggedFailure("failure", "call", "ValueError", "bad", FRAMES)
+    expected = LoggedFailure("failure", "call", "ValueError", "bad", FRAMES, detail=MORE)
     assert replace(found.failure, statement="", raised_by="") == expected
     assert found.failure.raised_by.startswith("raise ValueError")
 
@@ -46,7 +47,7 @@ def test_an_ordered_file_gives_the_order_and_the_failure(run, file):
 def test_console_styles(run, arguments, exact):
     found = recalled(run(arguments) / "log")
     assert (found.victim, found.before, found.exact) == (VICTIM, tuple(SHOP[:5]), exact)
-    expected = LoggedFailure("failure", "call", "ValueError", "bad", FRAMES)
+    expected = LoggedFailure("failure", "call", "ValueError", "bad", FRAMES, detail=MORE)
     assert replace(found.failure, statement="", raised_by="") == expected
     assert found.failure.raised_by.startswith("raise ValueError")
     assert [("with -v" in note) for note in found.notes] == ([] if exact else [True])

@@ -37,6 +37,8 @@ class Store:
                 raise StoreError(f"there is no history at {self.name}", "check --db, or ingest")
             url = url.set(database=":memory:")
         is_empty = url.database == ":memory:"
+        if self.is_sqlite and url.database and not is_empty:  # The working folder may change.
+            url = url.set(database=os.path.abspath(url.database))
         self._engine = (_engine if is_empty else _shared_engine)(url, self.is_sqlite)
         self.known_tests: KnownTests = {}  # A cache, since most files name the same tests
 

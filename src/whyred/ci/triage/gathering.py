@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from whyred.ci.grouping import grouped
 from whyred.ci.history import jobs
+from whyred.ci.history.commit_results import passes_unnamed
 from whyred.ci.history.model import Record
 from whyred.ci.history.reading import Names, Reader
 from whyred.ci.triage.model import Lineage
@@ -52,20 +53,25 @@ def _of_trunk(
     at_base = reader.records([run for run in window if run.commit == lineage.base], failing)
     lacking = _without_result(own, at_base)
     unsettled = {key for key, test in failing.items() if test in lacking}
-    after = set(lineage.after)
+    after, commits = set(lineage.after), {run.commit for run in window}
+    # Triage asks whether trunk passes again, and takes a test that a log does not name as passed.
+    newest = next((c for c in reversed(lineage.after) if c in commits), None)
+    quiet = reader.records(window, {}) if followed != failed else []
+    with_failed = {record.run for record in quiet if passes_unnamed(record)}
+
+    def side(run: Run) -> str:
+        if run.commit == newest or run in with_failed:
+            return "after"
+        return "far" if run.commit not in around else "after" if run.commit in after else "before"
+
     wanted = {
         "after": unsettled | failed,
         "before": unsettled | followed,
         "far": followed,
     }
-    sides = grouped(
-        (run for run in window if run.commit != lineage.base),
-        lambda run: (
-            "far" if run.commit not in around else "after" if run.commit in after else "before"
-        ),
-    )
-    names = {side: {key: failing[key] for key in keys} for side, keys in wanted.items()}
-    return [*at_base, *(r for side in names for r in reader.records(sides[side], names[side]))]
+    sides = grouped((run for run in window if run.commit != lineage.base), side)
+    names = {name: {key: failing[key] for key in keys} for name, keys in wanted.items()}
+    return [*at_base, *(r for name in names for r in reader.records(sides[name], names[name]))]
 
 
 def _without_result(own: Sequence[Record], at_base: Sequence[Record]) -> set[str]:

@@ -32,10 +32,12 @@ def place(
     facts = COMMITS.get(reader.connection, commit) or CommitFacts(commit)
     name = where.target or facts.target or trunk or where.trunk
     is_known = git.resolved(project, git.without_edits(commit))
-    if not (is_known or (base := base or facts.base or _ran_before(reader, project, commit, name))):
-        return Placement(commit, Lineage())
-    tip = git.trunk_tip(project, name)
-    if not (base := base or ancestry.find_base(project, where, tip) or facts.base):
+    if not (base or is_known):
+        base = facts.base or _ran_before(reader, project, commit, name)
+    tip = git.trunk_tip(project, name) if base or is_known else None
+    if is_known and not base:
+        base = ancestry.find_base(project, where, tip) or facts.base
+    if not base:
         return Placement(commit, Lineage())
     head = None if is_known else facts.head and git.resolved(project, facts.head)
     lineage = ancestry.trace(project, head or commit, base, tip)

@@ -17,7 +17,7 @@ def groups(failures: Iterable[FailedTest]) -> list[Group]:
     found: list[Group] = []
     for alike in split(failures, kind):
         parts = split(alike, signature)
-        found += [alike] if len(parts) > MANY_PLACES else parts
+        found += [alike] if len(parts) > MANY_PLACES and alike[0].failure else parts
     return sorted(found, key=lambda group: (not group[0].is_final, -len(group)))
 
 

@@ -9,6 +9,8 @@ from pathlib import Path
 from threading import Event
 from typing import Any, Unpack
 
+from msgspec.structs import replace
+
 from whyred.core.errors import UsageError
 from whyred.diagnosis import workflow
 from whyred.diagnosis.hunt.model import Hunt
@@ -73,6 +75,7 @@ def diagnose(
                 on_step=on_step,
                 cancel=cancel,
             )
+    result = replace(result, notes=(*sources.notes, *result.notes))
     with ExitStack() as steps:  # They run last to first, each even if another has failed.
         if not command:
             steps.callback(lambda: save_diagnoses(db, _documents(result), observer))

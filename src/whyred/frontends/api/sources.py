@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from whyred.core import git
 from whyred.core.errors import UsageError
+from whyred.core.secrets.masking import inherited
 from whyred.diagnosis.model import Sources
 from whyred.frontends.api import Observer
 from whyred.frontends.api.options import project_settings
@@ -40,27 +41,34 @@ def with_downloads(
     if not (red and red.startswith(("https://", "http://"))):
         yield sources
         return
-    from whyred.forge.downloads import download_run
+    from whyred.forge.downloads import TOKENS, download_run
 
     project, settings = project_settings(db)
     with tempfile.TemporaryDirectory(prefix="whyred-") as folder:
         with observer.progress() as progress:
             run = download_run(red, Path(folder), settings, progress)
-        if run.others:
-            others = "pass the address of another job to diagnose that"
-            observer.warn(
-                UsageError(f"diagnosing {run.job}, one of {run.others + 1} failed jobs", others)
-            )
-        if git.resolved(project, "HEAD") != run.commit:
-            hint = f"to diagnose that one, check it out: git switch --detach {run.commit}"
-            observer.warn(UsageError("the run tested another commit than this checkout's", hint))
-        green = run.green_commit and git.resolved(project, run.green_commit)
-        yield replace(
-            sources,
-            red_file=run.red_file,
-            green_file=sources.green_file or (None if sources.green_commit else run.green_file),
-            last_pass=lambda test: green or sources.last_pass(test),
+        notes = [f"This is the job {run.job}, one of {run.others + 1} that failed."] * bool(
+            run.others
         )
+        if git.resolved(project, "HEAD") != run.commit:
+            notes.append(f"The run tested {run.commit[:12]}, but your checkout has another commit.")
+            observer.warn(
+                UsageError(notes[-1], f"if that matters: git switch --detach {run.commit}")
+            )
+        green = run.green_commit and git.resolved(project, run.green_commit)
+        # The checkout may be a stranger's pull request, whose tests must not get the token.
+        inherited()  # It is still to be masked.
+        hidden = {name: os.environ.pop(name) for name in TOKENS if name in os.environ}
+        try:
+            yield replace(
+                sources,
+                red_file=run.red_file,
+                green_file=sources.green_file or (None if sources.green_commit else run.green_file),
+                last_pass=lambda test: green or sources.last_pass(test),
+                notes=tuple(notes),
+            )
+        finally:
+            os.environ.update(hidden)
 
 
 def _last_pass(project: Path, address: str | None, test: str) -> str | None:

@@ -46,7 +46,7 @@ async def call(words: Sequence[str], folder: str | None, progress: Progress) -> 
     except ValueError:
         raise ToolError("\n".join(remarks) or "whyred ended without an answer.") from None
     if "hint" in document:
-        raise ToolError(f"{document['error']}\nNext: {document['hint']}")
+        raise ToolError("\nNext: ".join(filter(None, (document["error"], document["hint"]))))
     return document
 
 

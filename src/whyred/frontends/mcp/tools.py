@@ -10,14 +10,16 @@ from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import Field
 
 from whyred import __version__
+from whyred.core.ids import identity
 from whyred.frontends.mcp.calls import Document, call
 from whyred.frontends.mcp.results import shortened
 
 INSTRUCTIONS = """\
 whyred finds why a test fails, by experiment, without changing the user's files. After a red run,
-call diagnose. The cause "change" without a commit means that the uncommitted edits broke the test;
-any other cause means that something else did. Trust an answer only if it is confirmed. After you
-have made a fix, call replay: a flaky test can pass by luck, but its replay repeats what failed."""
+call diagnose. The cause "change" without a commit means that the uncommitted edits broke the test.
+For any other answer, compare its commit, lines and culprits with your own work. Trust an answer
+only if it is confirmed. After you have made a fix, call replay: a flaky test can pass by luck, but
+its replay repeats what failed."""
 
 Test = Annotated[str | None, Field(description="A pytest id, or a dotted name.")]
 Folder = Annotated[str | None, Field(description="Where the tests are run. Default: the server's.")]
@@ -62,10 +64,14 @@ async def replay(
     """Repeat what made a diagnosed test fail, on the code as it is now. Use it to check a fix."""
     if test and not file:
         stored = (await _run(context, ["history", *_named(test)], folder))["diagnoses"]
-        saved = next(filter(None, (each.get("portable_replay") for each in stored)), None)
+        # The history may give the diagnosis of another test, whose replay says nothing of this.
+        own = (each for each in stored if identity(each["test"]) == identity(test))
+        saved = next(filter(None, (each.get("portable_replay") for each in own)), None)
         file = saved and json.dumps(saved["document"])
     if not file:
-        raise ToolError("There is no replay for that. Call diagnose on the test first.")
+        raise ToolError(
+            "There is no replay for that. Call diagnose on that very test, by its whole id."
+        )
     return _short(await _run(context, ["replay", *_named(file), *_flags(python=python)], folder))
 
 
