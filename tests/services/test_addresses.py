@@ -11,6 +11,7 @@ pytestmark = pytest.mark.github
 def test_a_run_its_job_and_its_pull_request(on_github):
     stage, fake, project = on_github, on_github.fake, on_github.project
     number = stage.propose()
+    project.environment.pop("GITHUB_TOKEN", None)
     project.plant(imports='assert "GITHUB_TOKEN" not in os.environ').whyred(
         "run", "--record", str(record := project.top / "run.json")
     )
