@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all test-services matrix lint benchmark
+.PHONY: demo test test-all test-services test-windows matrix lint benchmark
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
@@ -15,6 +15,9 @@ test-all: .venv/installed
 test-services: .venv/installed
 	bash .ci/services
 	$(BIN)/python -m pytest -n 2 -m 'postgres or redis or gitea or github or browser'
+
+test-windows: .venv/installed
+	bash .ci/windows
 
 matrix: .venv/installed
 	bash .ci/matrix

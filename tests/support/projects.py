@@ -38,6 +38,9 @@ class Project:
             "UV_CACHE_DIR": str(top / "uv"),
             "PROJECT_UNDER_TEST": str(top),  # Marks every process that a test starts
         }
+        if os.name == "nt":
+            self.environment |= {name: os.environ[name] for name in ("SYSTEMROOT", "COMSPEC")}
+            self.environment |= {"USERPROFILE": str(self.home), "PYTHONIOENCODING": "utf-8"}
         self.write({"pytest.ini": "[pytest]\n", "state.py": "seen = []\n"})
 
     def write(self, files=(), **modules):
@@ -71,7 +74,7 @@ class Project:
             stdin=subprocess.DEVNULL,
             stdout=pipe,
             stderr=pipe,
-            text=True,
+            encoding="utf-8",
             start_new_session=True,
         )
 
@@ -102,7 +105,9 @@ class Project:
         return self.run(self.python, "-m", "pytest", "-p", "no:cacheprovider", *arguments)
 
     def assert_replays(self, answer, cwd=None):
-        done = self.run("sh", "-c", answer["replay"], cwd=cwd)
+        if os.name == "nt":  # cmd does not read quotes as other programs do.
+            (script := self.top / "replay.bat").write_text(f"@{answer['replay']}")
+        done = self.run(*([script] if os.name == "nt" else ["sh", "-c", answer["replay"]]), cwd=cwd)
         name = answer["test"].rpartition("/")[2].partition("[")[0]
         failed = [line for line in done.stdout.splitlines() if line.startswith(("FAILED", "ERROR"))]
         assert any(name in line for line in failed), done.stdout + done.stderr

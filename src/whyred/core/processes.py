@@ -9,7 +9,6 @@ import subprocess
 import sys
 import threading
 import time
-import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -52,19 +51,48 @@ def end_children(*, gently: bool = False) -> None:
     end_processes(psutil.Process().children(), gently=gently)
 
 
-def end_session(leader: "subprocess.Popen[bytes]") -> None:
-    """Kill a process that was started in a new session, with its process group, and reap it."""
-    with suppress(OSError):
-        os.killpg(leader.pid, signal.SIGKILL) if POSIX else leader.kill()
-    leader.wait()
+class Session(subprocess.Popen[bytes]):
+    """A process that can be ended with those that it starts.
+
+    On POSIX it leads a new session, so only we decide which signals it gets. On Windows it is in
+    a job object, and gets the console's Ctrl-C unless it is in a new process group.
+    """
+
+    def __init__(self, command: Sequence[str | Path], **options: Any) -> None:
+        if sys.platform == "win32":
+            from whyred.core import windows
+
+            flags = options.pop("creationflags", 0) | windows.CREATE_SUSPENDED
+            super().__init__(command, creationflags=flags, **options)
+            try:
+                self.job = windows.Job(self.pid)
+            except BaseException:
+                self.kill()
+                raise
+        else:
+            super().__init__(command, start_new_session=True, **options)
+
+    def end(self) -> None:
+        """Kill it with its process group or job, and reap it."""
+        if sys.platform == "win32":
+            self.job.end()
+        else:
+            with suppress(OSError):
+                os.killpg(self.pid, signal.SIGKILL)
+        self.wait()
+
+
+def new_mark() -> str:
+    """Return the name of a variable by which `end_marked` finds even a daemon."""
+    return f"WHYRED_GROUP_{os.urandom(16).hex().upper()}"
 
 
 class ProcessGroup:
     """Ends its processes on exit. A mark in their environment identifies even a daemon."""
 
     def __enter__(self) -> Self:
-        self.mark = f"WHYRED_GROUP_{uuid.uuid4().hex}"
-        self.started: list[subprocess.Popen[bytes]] = []
+        self.mark = new_mark()
+        self.started: list[Session] = []
         self.may_have_strays = False
         quiet, command = subprocess.DEVNULL, [sys.executable, "-P", __file__, self.mark]
         self.watcher = subprocess.Popen(
@@ -80,24 +108,20 @@ class ProcessGroup:
 
     def start(
         self, command: Sequence[str | Path], variables: Mapping[str, str], **options: Any
-    ) -> "subprocess.Popen[bytes]":
-        """Start it in a new session, so that only we decide which signals it gets."""
-        marked = {**variables, self.mark: "1"}
-        self.started.append(
-            subprocess.Popen(command, env=marked, start_new_session=POSIX, **options)
-        )
+    ) -> Session:
+        self.started.append(Session(command, env={**variables, self.mark: "1"}, **options))
         return self.started[-1]
 
-    def forget(self, process: "subprocess.Popen[bytes]") -> None:
+    def forget(self, process: Session) -> None:
         """Call it for one that ended long before the group, as its id may be used again."""
         self.started.remove(process)
         self.may_have_strays = True
 
     def end(self) -> None:
         for process in self.started:
-            end_session(process)
-        if self.started or self.may_have_strays:
-            _end_marked(self.mark)
+            process.end()
+        if POSIX and (self.started or self.may_have_strays):
+            end_marked(self.mark)
         self.started.clear()
 
 
@@ -116,7 +140,7 @@ def uninterrupted() -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def _end_marked(mark: str) -> None:
+def end_marked(mark: str) -> None:
     import psutil
 
     for _ in range(100):  # One may start another as we go.
@@ -128,4 +152,4 @@ def _end_marked(mark: str) -> None:
 
 if __name__ == "__main__":
     sys.stdin.buffer.read()
-    _end_marked(sys.argv[1])
+    end_marked(sys.argv[1])

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from whyred.core.errors import OutOfBudget, UsageError
 from whyred.core.ids import Order, affects
-from whyred.core.processes import uninterrupted
+from whyred.core.processes import POSIX, uninterrupted
 from whyred.core.secrets import masking
 from whyred.core.secrets.aliases import aliases_of
 from whyred.trials.budget import Budget
@@ -47,6 +47,8 @@ class Pending:
         self.trial, self.future, self.stop = trial, future, stop
 
     def outcome(self) -> Outcome:
+        while not (POSIX or self.future.done()):  # On Windows, Ctrl-C does not end a wait.
+            wait([self.future], 0.1)
         return self.future.result()
 
     def outcome_so_far(self) -> Outcome:

@@ -24,7 +24,7 @@ from whyred.ci.run.process import (
     stacks_now,
 )
 from whyred.ci.run.selection import SelectedTests
-from whyred.core.processes import ProcessGroup, uninterrupted
+from whyred.core.processes import POSIX, ProcessGroup, uninterrupted
 from whyred.exits.memory import MemoryKills
 from whyred.reports.run_record import Execution, Problem, Worker
 
@@ -300,8 +300,9 @@ class Launch:
             death = ProcessDeath("hang", INTERRUPTED, process.stacks(ask=True))
             problem = death.problem(self._root, process.last_output())
             cut_short.append((process, process.running, problem))
-        with suppress(OSError):
-            os.killpg(self.main.pid, signal.SIGINT) if os.name == "posix" else self.main.kill()
+        if POSIX:  # On Windows it has had the console's Ctrl-C.
+            with suppress(OSError):
+                os.killpg(self.main.pid, signal.SIGINT)
         with suppress(subprocess.TimeoutExpired):
             self.main.wait(GRACE)
         self._poll_events()

@@ -70,9 +70,9 @@ class SupervisedProcess:
             yield msgspec.convert(value, events.AnyEvent)
 
     def answer(self, question: events.Question, value: object) -> None:
-        partial = self.journal.with_suffix(".partial")
-        partial.write_text(json.dumps(value))
-        partial.rename(self.journal.with_suffix(f".answer{question.question}"))
+        """The line's end says that it is whole. On Windows a rename would race with the reader."""
+        path = self.journal.with_suffix(f".answer{question.question}")
+        path.write_bytes(f"{json.dumps(value)}\n".encode())
 
     def hold_captures(self, descriptors: list[int]) -> None:
         """Open pytest's unnamed capture files so that their output outlives a crash (Linux)."""

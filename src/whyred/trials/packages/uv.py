@@ -14,7 +14,7 @@ from pathlib import Path
 
 from whyred.core.errors import OutOfBudget
 from whyred.core.packages import Versions, canonical
-from whyred.core.processes import ProcessGroup, end_session
+from whyred.core.processes import ProcessGroup, Session
 from whyred.core.secrets.names import NameKind, kind_of
 from whyred.reports.packages import requirements
 from whyred.trials.budget import Budget
@@ -156,7 +156,7 @@ class Uv:
             raise (self._error(" ".join(complaint.decode(errors="replace").split())))
         return os.fsdecode(printed)
 
-    def _wait(self, process: "subprocess.Popen[bytes]") -> tuple[bytes, bytes]:
+    def _wait(self, process: Session) -> tuple[bytes, bytes]:
         deadline = time.monotonic() + LONGEST_SHARE * self.budget.seconds
         with process:
             try:
@@ -167,7 +167,7 @@ class Uv:
                 raise Unavailable(TOO_SLOW)
             finally:
                 if process.poll() is None:
-                    end_session(process)
+                    process.end()
 
     def _error(self, complaint: str) -> Unavailable:
         if REFUSED.search(complaint):

@@ -5,19 +5,22 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import threading
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import IO, Any, NamedTuple
 
-from whyred.core.processes import POSIX, end_processes
+from whyred.core.processes import POSIX, Session, end_marked, end_processes, new_mark
 
 PROBE = Path(__file__).parents[2] / "probe" / "__main__.py"
 MARSHAL_VERSION = 4
 OUTPUT_TAIL = 1 << 16
+TRACKS_ORPHANS = sys.platform in ("linux", "win32")
 GRACE = 5.0  # Seconds for fixtures to tear down what they set up outside the process
 FIXTURE_GRACE = 120.0  # The same, where they have used a server
 
@@ -167,27 +170,24 @@ class Launched(Process):
         super().__init__(folder)
         self.expected: set[int] = set()  # Processes below the keeper that are meant to be there
         self.lifeline: int | None = None
-        command = [python, PROBE]
-        if POSIX:
-            lifeline, self.lifeline = os.pipe()
-            with self._connect() as theirs, open(lifeline, "rb"):
-                self.keeper = subprocess.Popen(
-                    command,
-                    env=environment,
-                    stdin=theirs.fileno(),
-                    stdout=theirs.fileno(),
-                    stderr=self.output,
-                    pass_fds=(lifeline,) if spec["lock"] is None else (lifeline, spec["lock"]),
-                    start_new_session=True,  # Ctrl-C is for us to handle.
-                )
-            spec = spec | {"lifeline": lifeline}
-        else:
-            pipe = subprocess.PIPE
-            self.keeper = subprocess.Popen(
-                command, env=environment, stdin=pipe, stdout=pipe, stderr=self.output
-            )
+        # Linux hands orphans to the keeper, and Windows keeps them in the job. Others need a mark.
+        self.mark = None if TRACKS_ORPHANS else new_mark()
+        environment = environment | {self.mark: "1"} if self.mark else environment
+        start = partial(Session, [python, PROBE], env=environment, stderr=self.output)
+        if sys.platform == "win32":
+            pipe, without_ctrl_c = subprocess.PIPE, subprocess.CREATE_NEW_PROCESS_GROUP
+            self.keeper = start(stdin=pipe, stdout=pipe, creationflags=without_ctrl_c)
             assert self.keeper.stdout and self.keeper.stdin
             self._listen(self.keeper.stdout, self.keeper.stdin)
+        else:
+            lifeline, self.lifeline = os.pipe()
+            with self._connect() as theirs, open(lifeline, "rb"):
+                self.keeper = start(
+                    stdin=theirs.fileno(),
+                    stdout=theirs.fileno(),
+                    pass_fds=(lifeline,) if spec["lock"] is None else (lifeline, spec["lock"]),
+                )
+            spec = spec | {"lifeline": lifeline}
         self.send("spec", spec)
 
     def cut_lifeline(self) -> None:
@@ -199,12 +199,13 @@ class Launched(Process):
 
     def end(self) -> None:
         self.cut_lifeline()
-        if self.pid in (None, self.keeper.pid) and self.keeper.poll() is None:
-            if POSIX:
-                self.started.wait(1)
-            if self.pid in (None, self.keeper.pid):  # It has no keeper to do this.
-                end_processes([self.keeper.pid], wait=GRACE)
+        if not POSIX:
+            self.keeper.end()
+        elif self.keeper.poll() is None and not (self.started.wait(1) and self.pid):
+            end_processes([self.keeper.pid], wait=GRACE)  # It has not become a keeper yet.
         self.keeper.wait()
+        if self.mark and self.reached_outside:
+            end_marked(self.mark)
         self._disconnect()
 
     def adopted(self) -> set[int]:

@@ -15,7 +15,8 @@ now, sleep = partial(time.monotonic), partial(time.sleep)
 _open, _read, _write, _close = os.open, os.read, os.write, os.close
 _getpid, _exit = os.getpid, os._exit
 _encode, _decode = json.JSONEncoder(default=str, skipkeys=True).encode, json.JSONDecoder().decode
-_APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
+_CREATE = os.O_CREAT | getattr(os, "O_BINARY", 0)
+_APPEND, _READ = os.O_WRONLY | os.O_APPEND | _CREATE, os.O_RDONLY | _CREATE
 
 
 def show_stacks_on_request(folder: str) -> int:
@@ -51,15 +52,15 @@ class Channel:
     def ask(self, kind: str, **values: Any) -> Any:
         self.questions += 1
         self.send(kind, question=self.questions, **values)
-        while True:  # If the supervisor dies, so do we.
-            try:
-                answer = _open(f"{self.path}.answer{self.questions}", os.O_RDONLY)
-            except FileNotFoundError:
-                sleep(0.003)
-            else:
-                data = b"".join(iter(partial(_read, answer, 1 << 20), b""))
-                _close(answer)
-                return _decode(data.decode())
+        answer, data = _open(f"{self.path}.answer{self.questions}", _READ, 0o600), b""
+        try:
+            while not data.endswith(b"\n"):  # If the supervisor dies, so do we.
+                if not (part := _read(answer, 1 << 20)):
+                    sleep(0.003)
+                data += part
+        finally:
+            _close(answer)
+        return _decode(data.decode())
 
     def _keep_stacks(self, file: int) -> None:
         def exit_with_stack(status: int) -> NoReturn:

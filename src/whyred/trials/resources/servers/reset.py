@@ -1,12 +1,15 @@
 """Run the user's `--reset` command, which returns their servers to the starting state."""
 
+import os
+import signal
 import subprocess
+from contextlib import suppress
 import tempfile
 import threading
 from concurrent.futures import CancelledError
 
 from whyred.core.errors import UsageError
-from whyred.core.processes import POSIX, end_session
+from whyred.core.processes import POSIX, end_processes
 from whyred.trials.budget import Budget
 from whyred.trials.model.suite import Setup
 
@@ -40,7 +43,12 @@ def reset_servers(setup: Setup, budget: Budget, stop: threading.Event) -> None:
             try:
                 process.wait(GRACE)
             except subprocess.TimeoutExpired:
-                end_session(process)
+                if POSIX:
+                    with suppress(OSError):
+                        os.killpg(process.pid, signal.SIGKILL)
+                else:  # A job object would also end the servers of a command that succeeds.
+                    end_processes([process.pid])
+                process.wait()
         if process.returncode:
             output.seek(0)
             printed = output.read().decode(errors="replace").strip().splitlines()[-SHOWN_LINES:]

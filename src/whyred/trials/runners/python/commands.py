@@ -1,6 +1,7 @@
 """Build the runner's command line for a trial, and the shell commands that we print."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -23,6 +24,7 @@ SET_BY_SHELL = {
     "variables",
     "in_worker",
 }
+PLAIN_ON_WINDOWS = re.compile(r"[\w ./\\:=+\[\]-]+")
 
 
 def argument(test: str, configuration: Configuration) -> str:
@@ -92,14 +94,16 @@ def shell_command(
     arguments: list[str],
     conditions: Conditions,
     workspace: Path,
-) -> str:
-    """Use `python -m pytest`, which puts the working folder on `sys.path` as in the trials."""
+) -> str | None:
+    """Use `python -m pytest`, which puts the working folder on `sys.path` as in the trials.
+
+    Return None on Windows if cmd and PowerShell would not both read the command rightly.
+    """
     on_path = shutil.which("python")
     is_default = on_path and Path(os.path.abspath(on_path)).parent == python.parent
     is_default = is_default and os.path.samefile(str(on_path), python)
-    command = quoted(
-        ["python" if is_default else short_path(python), *configuration.program, *arguments]
-    )
+    words = ["python" if is_default else short_path(python), *configuration.program, *arguments]
+    command = quoted(words)
     if folders := [os.path.relpath(Path(configuration.root, f)) for f in configuration.import_path]:
         folders += filter(None, [os.environ.get("PYTHONPATH")])
         command = f"PYTHONPATH={shlex.quote(os.pathsep.join(folders))} {command}"
@@ -109,7 +113,9 @@ def shell_command(
         else:
             shown = short_path(Path(value)) if name == "LOCPATH" else value
             command = f"{name}={shlex.quote(shown)} {command}"
-    return f"{command}; {command}" if conditions.after_itself else command
+    command = f"{command}; {command}" if conditions.after_itself else command
+    is_simple = command == quoted(words) and all(map(PLAIN_ON_WINDOWS.fullmatch, words))
+    return command if is_simple or os.name != "nt" else None
 
 
 def quoted(words: list[str]) -> str:
