@@ -33,7 +33,10 @@ class Job:
     def end(self) -> None:
         """Wait until all are gone, since a file that one holds open cannot be removed."""
         win32job.TerminateJobObject(self.handle, 1)
-        kind, deadline = win32job.JobObjectBasicAccountingInformation, time.monotonic() + LONGEST_WAIT
+        kind, deadline = (
+            win32job.JobObjectBasicAccountingInformation,
+            time.monotonic() + LONGEST_WAIT,
+        )
         while win32job.QueryInformationJobObject(self.handle, kind)["ActiveProcesses"]:
             if time.monotonic() > deadline:
                 return

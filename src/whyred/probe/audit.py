@@ -15,6 +15,7 @@ from sys import _getframe
 from traceback import walk_stack
 from types import FrameType
 from typing import Any
+from weakref import WeakSet
 
 from . import import_hidden
 from .journal import Journal
@@ -43,6 +44,8 @@ FILE_EVENTS = {
     "os.truncate": (0, None, True),
     "os.utime": (0, 3, True),
 }
+OWN_PORT = "own port"
+LOOPBACK = (None, "", "localhost", "127.0.0.1", "::1", "0.0.0.0", "::")
 F_GETPATH = 50
 MOST_TEMPORARY, MOST_CALLERS = 1_000, 16
 
@@ -63,7 +66,9 @@ class Audit:
         self.journal: Journal | None = None
         self.testing = False
         self.reached_outside = False
-        self.shared: set[str] = set()  # "socket", "process" or "file", once whyred has agreed
+        # OWN_PORT, and "socket", "process" or "file" once whyred has agreed
+        self.shared: set[str] = set()
+        self.on_any_port: WeakSet[Any] = WeakSet()  # Sockets that were bound to port 0
         self.busy: set[int] = set()  # Threads that run our code, whose events do not count
         # What `tempfile` has made: its function, the path, and each caller's file and function
         self.temporary: list[tuple[str, str, list[tuple[str, str]]]] = []
@@ -115,12 +120,27 @@ class Audit:
         is_file = isinstance(arguments[1], str | bytes) and fsdecode(arguments[1])[:1] > "\0"
         if self.journal and event == "socket.bind" and is_file:
             self.journal.note(_absolute(arguments[1]))
-        any_port = event == "socket.bind" and arguments[1][1:2] == (0,)
-        is_first_connection = event == "socket.connect" and "socket" not in self.shared
-        if is_first_connection and self._gets_a_copy(arguments[1]):
+        if self._is_own_port(event, *arguments):
+            self.shared.update([OWN_PORT] if self.testing else [])  # Imports try out IPv6 that way.
             return
-        if self.testing or not any_port:  # Libraries try out IPv6 that way when imported.
+        is_first_connection = event == "socket.connect" and "socket" not in self.shared
+        if not (is_first_connection and self._gets_a_copy(arguments[1])):
             self.share("socket")
+
+    def _is_own_port(self, event: str, channel: Any, address: Any) -> bool:
+        """No two trials meet on a port that the system picks, so that needs no turn."""
+        if not isinstance(address, tuple):
+            return False
+        if event == "socket.bind":
+            if is_any := address[1:2] == (0,):
+                with suppress(TypeError):  # A bare `_socket.socket` has no weak references.
+                    self.on_any_port.add(channel)
+            return is_any
+        for own in list(self.on_any_port) if address[0] in LOOPBACK else ():
+            with suppress(OSError):  # It is closed.
+                if own.type == channel.type and own.getsockname()[1:2] == address[1:2]:
+                    return True
+        return False
 
     def _gets_a_copy(self, address: Any) -> bool:
         is_tcp = isinstance(address, tuple)

@@ -15,6 +15,7 @@ from os.path import join, normpath
 from types import CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from .audit import LOOPBACK, OWN_PORT
 from .guest import Guest
 from .instrument import Instrument
 from .own_code import project_path
@@ -35,7 +36,6 @@ STARTERS = {
     },
     "process": {"subprocess.__init__", "multiprocessing.process.start", "posix.fork"},
 }
-LOOPBACK = (None, "", "localhost", "127.0.0.1", "::1", "0.0.0.0", "::")
 STANDARD_LIBRARY = os.path.dirname(os.__file__)
 MACHINERY = (f"{os.sep}_pytest{os.sep}", f"{os.sep}pluggy{os.sep}", os.path.dirname(__file__))
 
@@ -54,7 +54,8 @@ class Footprint(Instrument):
     def reset(self, most_events: int) -> None:
         """Clear the record for another test."""
         self.called: dict[int, CodeType] = {}
-        self.calls: dict[tuple[str, Any], str] = {}  # By the caller's file, and what it called
+        # The caller's file and the name called, by the caller's globals and what it called
+        self.calls: dict[tuple[Any, Any], tuple[str, str]] = {}
         self.events = iter(range(most_events))
         self.threads: set[int] = set()
 
@@ -88,20 +89,28 @@ class Footprint(Instrument):
         return report | {"started": sorted(started)}
 
     def _on_event(self, frame: FrameType, event: str, function: Any) -> None:
-        # Reading `f_code` raises an audit event, so tell pytest's own frames without it.
+        # Reading `f_code` raises an audit event, which is slow, so a caller is told by its globals.
         if event not in ("call", "c_call") or frame.f_globals.get("__package__") in PYTEST_PACKAGES:
             return
         if event == "call":
-            code = frame.f_code
-            if (mark := identity(code)) not in self.called:
-                self._on_first_call(frame)
-            if frame.f_back and (key := (frame.f_back.f_code.co_filename, mark)) not in self.calls:
-                self.calls[key] = f"{frame.f_globals.get('__name__')}.{code.co_name}"
+            code, caller = frame.f_code, frame.f_back or frame
+            key: tuple[int, Any] = identity(caller.f_globals), identity(code)
+            if key not in self.calls:
+                if identity(code) not in self.called:
+                    self._on_first_call(frame)
+                self._note_call(key, caller, f"{frame.f_globals.get('__name__')}.{code.co_name}")
         else:
             owner, name = function.__module__, function.__qualname__
-            self.calls[frame.f_code.co_filename, name] = f"{owner}.{name}" if owner else name
+            if (key := (identity(frame.f_globals), (owner, name))) not in self.calls:
+                self._note_call(key, frame, f"{owner}.{name}" if owner else name)
         if next(self.events, None) is None:
             sys.setprofile(None)
+
+    def _note_call(self, key: tuple[int, Any], caller: FrameType, name: str) -> None:
+        file = caller.f_code.co_filename
+        # Generated code, such as a dataclass's, borrows a module's globals.
+        is_the_modules = file == caller.f_globals.get("__file__")
+        self.calls[key if is_the_modules else (file, key[1])] = file, name
 
     def _on_first_call(self, frame: FrameType) -> None:
         code = self.called[identity(frame.f_code)] = frame.f_code
@@ -154,12 +163,10 @@ class Footprint(Instrument):
         ran = [code for code in list(self.called.values()) if _is_of_interest(code.co_filename)]
         seen = [self.seen[mark] for mark in map(identity, ran) if mark in self.seen]
         listed = ran if libraries else []
-        calls = list(self.calls.items())
+        calls = list(self.calls.values())
         everything = {name for _, name in calls}
-        noted = {
-            name if _is_of_interest(file) else clock_call(file, name) for (file, _), name in calls
-        }
-        sockets = {"socket.socket"} if "socket" in self.guest.audit.shared else set()
+        noted = {name if _is_of_interest(file) else clock_call(file, name) for file, name in calls}
+        sockets = {"socket.socket"} if {"socket", OWN_PORT} & self.guest.audit.shared else set()
         draws = {"Random"} if {"Random.random", "Random.getrandbits"} & everything else set()
         started = {
             "thread": len(self.threads) > 1 or "threading.start" in everything,

@@ -15,7 +15,7 @@ from traceback import format_exc
 from typing import Any
 
 from . import forks, sessions
-from .audit import Audit
+from .audit import OWN_PORT, Audit
 from .journal import Journal
 from .link import Job, Link, receive_descriptors
 from .overlay import DEEPEST, Overlay
@@ -94,7 +94,7 @@ class Guest:
             self.audit.busy.discard(get_ident())
 
     def _obstacle(self, has_live_fixtures: bool) -> str | None:
-        harmless = {"process"} if has_live_fixtures else {"process", "socket"}
+        harmless = {"process"} if has_live_fixtures else {"process", "socket", OWN_PORT}
         if self.audit.shared - (set() if has_live_fixtures and self.audit.testing else harmless):
             return "a socket, a process or an outside file was used"
         if self.overlay and self.overlay.depth >= DEEPEST:

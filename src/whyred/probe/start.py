@@ -44,6 +44,7 @@ def main() -> NoReturn:
     guest = _make_guest(link, overlay, spec, filtered)
     for name in [name for name in sys.modules if name.startswith(str(__package__))]:
         del sys.modules[name]
+    gc.freeze()  # Or the first collections would each go through all of that.
     if collecting:
         gc.enable()
     guest.preload(spec["preload"])

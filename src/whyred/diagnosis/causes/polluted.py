@@ -271,6 +271,7 @@ def _look_for_more_culprits(case: Case, pool: Order) -> None:
         if not (found and (failure := search.latest.failure)):
             break
         try:
+            case.executor.warm_up()
             search = _search_for(case, failure)
             effect = prove(search, search.narrow(*found)).effect(failure)
         except (Unproved, ForksMislead):

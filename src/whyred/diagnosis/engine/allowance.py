@@ -35,6 +35,11 @@ class Allowance:
         usual = sum(times) / len(times) if times else 0.0
         return sum(longest.get(test, usual) for test in order)
 
+    def outlasts(self, order: Order, seconds: float) -> bool:
+        """Check if just those of its tests that have been timed took nearly so long."""
+        longest = self.executor.runner.limits.longest
+        return sum(longest.get(test, 0.0) for test in order) > 0.9 * seconds
+
     def cost(self, start: Start) -> float:
         """Return the seconds that one trial of the victim alone should take."""
         start_up = {"collected": 0, "imported": 0.5, "fresh": 1}

@@ -90,6 +90,7 @@ class Case:
         self.screening: Screening | None = None
         self.failing_order: FailingOrder | None = None
         self.needs_many_tests = False  # Whether no small part of that order is enough
+        self.set_orders: dict[Trial, Outcome] = {}  # Each proof asks for the same ones.
         self.harmless = set[int]()  # Hashes of the long orders after which the victim has passed
 
     def start_on_other_data(self) -> None:

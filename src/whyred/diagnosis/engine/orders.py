@@ -59,7 +59,7 @@ def quickly(search: OrderSearch, order: Order, name: str) -> Found | None:
     if is_hurried and (likely := _likely(search, order)):
         return likely
     brief = max(BRIEF_IF_QUICK if case.quick else BRIEF, case.executor.collection_seconds / 3)
-    if len(order) * FASTEST_TEST < brief:
+    if len(order) * FASTEST_TEST < brief and not case.allowance.outlasts(order, brief):
         outcome = case.run(name, replace(search.trial_of(order), give_up_after=brief))
         if outcome.status != "not-run":
             return Found((), order) if search.judge(order, outcome) else None

@@ -130,12 +130,19 @@ def _rule_out_addresses(search: OrderSearch) -> None:
     """Any test shifts the addresses of later objects, and so the odds of a set's order."""
     case, alone = search.case, search.trial_of(())
     files = alone.conditions.files or files_of(alone.order)
-    for number in range(SET_ORDERS):
-        conditions = replace(alone.conditions, files=files, ordering=Ordering("set", number))
-        trial = replace(alone, conditions=conditions, start="imported", proof=True)
-        if not (outcome := case.run(ADDRESSES, trial)).asks:  # Nothing is hashed by address.
-            return
-        if search.hit(outcome) and all(search.hit(case.run(ADDRESSES, trial)) for _ in range(3)):
+    conditions = replace(alone.conditions, files=files)
+    trials = [
+        replace(alone, conditions=replace(conditions, ordering=order), start="imported", proof=True)
+        for order in (Ordering("set", number) for number in range(SET_ORDERS))
+    ]
+    known = case.set_orders
+    if trials[0] not in known:
+        known[trials[0]] = case.run(ADDRESSES, trials[0])
+    if not known[trials[0]].asks:  # Nothing is hashed by address.
+        return
+    known.update(case.run_all(ADDRESSES, [trial for trial in trials if trial not in known]))
+    for trial in (trial for trial in trials if search.hit(known[trial])):
+        if all(search.hit(case.run(ADDRESSES, trial)) for _ in range(3)):
             raise ByChance("Its outcome depends on the addresses of its objects.")
 
 

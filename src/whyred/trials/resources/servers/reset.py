@@ -3,10 +3,10 @@
 import os
 import signal
 import subprocess
-from contextlib import suppress
 import tempfile
 import threading
 from concurrent.futures import CancelledError
+from contextlib import suppress
 
 from whyred.core.errors import UsageError
 from whyred.core.processes import POSIX, end_processes
