@@ -1,9 +1,6 @@
 """Job objects, with which Windows ends a process and all that it has started."""
 
-import sys
 import time
-
-assert sys.platform == "win32"
 
 import psutil
 import win32api
@@ -33,10 +30,8 @@ class Job:
     def end(self) -> None:
         """Wait until all are gone, since a file that one holds open cannot be removed."""
         win32job.TerminateJobObject(self.handle, 1)
-        kind, deadline = (
-            win32job.JobObjectBasicAccountingInformation,
-            time.monotonic() + LONGEST_WAIT,
-        )
+        kind = win32job.JobObjectBasicAccountingInformation
+        deadline = time.monotonic() + LONGEST_WAIT
         while win32job.QueryInformationJobObject(self.handle, kind)["ActiveProcesses"]:
             if time.monotonic() > deadline:
                 return
