@@ -18,7 +18,7 @@ from whyred.diagnosis.model import Contributor, Verdict
 from whyred.trials.model.conditions import Ballast, Conditions, Consumable, amount_in_words
 from whyred.trials.model.records import Gauge
 from whyred.trials.model.state import Change, Frame, Leak, Write
-from whyred.trials.model.trial import Failure, Trial
+from whyred.trials.model.trial import Failure, Outcome, Trial
 
 # Threads first, since each also takes memory
 EXHAUSTED: dict[Consumable, str] = {
@@ -75,7 +75,7 @@ class _Contributors:
 
     def claim(self) -> Claim | None:
         case, ranked = self.case, self.ranked
-        if len(ranked) < 2 or not self._are_enough(len(ranked)):
+        if len(ranked) < 2 or self._has_room() or not self._are_enough(len(ranked)):
             return None
         fewest = bisect_left(range(len(ranked)), True, lo=1, key=self._are_enough)
         # Some to spare, since a plain run starts with a little less in use than a trial does
@@ -105,6 +105,17 @@ class _Contributors:
         explain = None if case.quick else partial(self._name_the_leak, proof, contributors)
         return Claim(verdict, proof.trial, explain)
 
+    def _has_room(self) -> bool:
+        """If it passes with all that they use taken away, no long order need be tried."""
+        return all(outcome.passed for outcome in self._with_ballast(len(self.ranked))[1])
+
+    def _with_ballast(self, count: int) -> tuple[int, list[Outcome]]:
+        """Run the victim alone, with as much used up as so many of the largest tests use."""
+        amount = sum(self.gauge.added[place] for place in self.ranked[:count])
+        trial = Trial((self.case.victim,), Conditions(ballast=Ballast(self.resource, amount)))
+        runs = self.case.run_all("alone, with the resource used up", [trial] * 2)
+        return amount, [outcome for _, outcome in runs]
+
     def _largest(self, count: int) -> Order:
         return tuple(self.order[place] for place in sorted(self.ranked[:count]))
 
@@ -118,11 +129,8 @@ class _Contributors:
 
     def _ballast(self, count: int) -> int | None:
         """Return an amount that fails the victim alone, which shows that any tests would do."""
-        for places in dict.fromkeys([tuple(self.ranked[:count]), tuple(self.ranked)]):
-            amount = sum(self.gauge.added[place] for place in places)
-            trial = Trial((self.case.victim,), Conditions(ballast=Ballast(self.resource, amount)))
-            runs = self.case.run_all("alone, with the resource used up", [trial] * 2)
-            if all(self.search.hit(outcome) for _, outcome in list(runs)):
+        for amount, outcomes in map(self._with_ballast, dict.fromkeys([count, len(self.ranked)])):
+            if all(map(self.search.hit, outcomes)):
                 return amount
         return None
 
