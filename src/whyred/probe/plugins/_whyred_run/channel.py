@@ -15,8 +15,8 @@ now, sleep = partial(time.monotonic), partial(time.sleep)
 _open, _read, _write, _close = os.open, os.read, os.write, os.close
 _getpid, _exit = os.getpid, os._exit
 _encode, _decode = json.JSONEncoder(default=str, skipkeys=True).encode, json.JSONDecoder().decode
-_CREATE = os.O_CREAT | getattr(os, "O_BINARY", 0)
-_APPEND, _READ = os.O_WRONLY | os.O_APPEND | _CREATE, os.O_RDONLY | _CREATE
+_BINARY = getattr(os, "O_BINARY", 0)
+_APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | _BINARY
 
 
 def show_stacks_on_request(folder: str) -> int:
@@ -25,6 +25,17 @@ def show_stacks_on_request(folder: str) -> int:
     if hasattr(faulthandler, "register"):
         faulthandler.register(signal.SIGURG, file)
     return file
+
+
+def _contents(path: str) -> bytes:
+    try:
+        file = _open(path, os.O_RDONLY | _BINARY)
+    except FileNotFoundError:
+        return b""
+    try:
+        return b"".join(iter(partial(_read, file, 1 << 20), b""))
+    finally:
+        _close(file)
 
 
 class Channel:
@@ -52,14 +63,8 @@ class Channel:
     def ask(self, kind: str, **values: Any) -> Any:
         self.questions += 1
         self.send(kind, question=self.questions, **values)
-        answer, data = _open(f"{self.path}.answer{self.questions}", _READ, 0o600), b""
-        try:
-            while not data.endswith(b"\n"):  # If the supervisor dies, so do we.
-                if not (part := _read(answer, 1 << 20)):
-                    sleep(0.003)
-                data += part
-        finally:
-            _close(answer)
+        while not (data := _contents(f"{self.path}.answer{self.questions}")).endswith(b"\n"):
+            sleep(0.003)  # If the supervisor dies, so do we.
         return _decode(data.decode())
 
     def _keep_stacks(self, file: int) -> None:
