@@ -49,6 +49,17 @@ def test_a_file_comes_back_byte_for_byte(project):
     assert answer["culprits"] == [CULPRIT] and "data.bin" in answer["state"][0]["name"].lower()
 
 
+def test_a_test_that_asks_the_shell_and_starts_a_pool_gets_its_state(project):
+    victim = """
+        subprocess.run("ver", shell=True)
+        with multiprocessing.Pool(1) as pool:
+            assert pool.apply(os.getenv, ["WHYRED_CHILD"])  # Our guard is in the child.
+        assert not state.seen
+    """
+    project.plant(victim=victim, imports="import multiprocessing, subprocess")
+    assert project.diagnose("--budget", "10m")["state"][0]["name"] == "state.seen"
+
+
 def test_a_replay_that_needs_a_variable(project):
     project.plant(victim="assert hash('') or os.environ.get('PYTHONHASHSEED') != '1'")
     answer = project.diagnose("--quick")

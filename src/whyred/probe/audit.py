@@ -35,6 +35,7 @@ PROCESS_EVENTS = (
 )
 # The argument with the path, that with its folder's descriptor, and whether links are followed
 FILE_EVENTS = {
+    "_winapi.CopyFile2": (1, None, True),
     "os.chmod": (0, 2, True),
     "os.link": (1, 3, False),
     "os.mkdir": (0, 2, False),
@@ -180,7 +181,9 @@ def sqlite_file(given: Any) -> str:
     """Return the file that this argument of `sqlite3.connect` names, if any."""
     name = fsdecode(given)
     if name.startswith("file:"):
-        name = "" if "mode=memory" in name else name[len("file:") :].partition("?")[0]
+        uris = import_hidden("urllib.parse").parse
+        name = "" if "mode=memory" in name else uris.unquote(uris.urlsplit(name).path)
+        name = name[1:] if os.name == "nt" and name[2:3] == ":" else name  # As in /C:/shop.db
     return "" if name == ":memory:" else name
 
 

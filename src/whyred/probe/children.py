@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from ast import literal_eval
 from collections.abc import Mapping
 from functools import cache
 from os import fsdecode, putenv
 from typing import Any
+
+from . import import_hidden
 
 FOLDER = os.path.join(os.path.dirname(__file__), "child")
 VARIABLE = "WHYRED_CHILD"  # Read by child/sitecustomize.py
@@ -64,11 +67,8 @@ def pass_on(name: str, value: str) -> None:
 
 def on_start(event: str, arguments: Any) -> tuple[list[str], bool]:
     """Return the command that is about to start, and whether it gets our variables."""
-    command, variables = (None if at is None else arguments[at] for at in STARTS[event])
-    if isinstance(command, str | bytes):  # Windows gives a whole line too.
-        words = ["sh", "-c", fsdecode(command)]
-    else:
-        words = [fsdecode(word) for word in command or ()]
+    words, at = command_of(event, arguments), STARTS[event][1]
+    variables = None if at is None else arguments[at]
     if variables is None:
         _export()  # A test may have replaced PYTHONPATH since.
         return words, True
@@ -79,7 +79,43 @@ def on_start(event: str, arguments: Any) -> tuple[list[str], bool]:
     return words, False
 
 
+def command_of(event: str, arguments: Any) -> list[str]:
+    """Return its words. A line for any shell becomes `sh -c LINE`."""
+    command = arguments[STARTS[event][0]]
+    if not isinstance(command, str | bytes):
+        return [fsdecode(word) for word in command or ()]
+    is_windows_line = os.name == "nt" and event == "subprocess.Popen"
+    return (
+        split_windows_line(fsdecode(command))
+        if is_windows_line
+        else ["sh", "-c", fsdecode(command)]
+    )
+
+
+def split_windows_line(line: str) -> list[str]:
+    if shell := re.fullmatch(r'(?is)"?(?:[^ "]*\\)?cmd(?:\.exe)?"? +/c +"?(.*?)"?', line):
+        return ["sh", "-c", shell[1]]
+    words = [word.strip('"') for word in re.findall(r'"[^"]*"|\S+', line)]
+    return [word.lower().removesuffix(".exe") for word in words[:1]] + words[1:]
+
+
+@cache
+def _wrap_windows_starts() -> None:
+    """multiprocessing starts its children there with no event that shows their variables."""
+    winapi: Any = import_hidden("_winapi")
+    create = winapi.CreateProcess
+
+    def create_with_ours(*arguments: Any) -> Any:
+        if type(variables := arguments[6]) is dict:
+            variables.update(_variables(variables, {}))
+        return create(*arguments)
+
+    winapi.CreateProcess = create_with_ours
+
+
 def _export() -> None:
+    if os.name == "nt":
+        _wrap_windows_starts()
     for name, value in _variables(os.environ, {}).items():
         putenv(name, value)
 

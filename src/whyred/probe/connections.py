@@ -181,7 +181,7 @@ def unseen_programs(command: list[str], *, is_injected: bool) -> Iterator[str]:
     """Yield the programs in a command that could open a connection without our seeing it."""
     name = basename(command[0]).removesuffix(".exe") if command else "true"
     if name in SHELLS and command[1:2] == ["-c"] and command[2:]:
-        script = re.sub(r"\d*[<>]&\d+|'[^']*'|\"[^\"`$]*\"", "", command[2])
+        script = re.sub(r"\d*[<>]&\d+|('[^']*'|\"[^\"`$]*\")", _as_one_word, command[2])
         for part in re.split(r"[;&|()`\n]", script):
             yield from unseen_programs(part.split(), is_injected=is_injected)
     elif re.fullmatch(r"pythonw?[\d.]*t?|pytest|py\.test", name):
@@ -190,6 +190,11 @@ def unseen_programs(command: list[str], *, is_injected: bool) -> Iterator[str]:
             yield name
     elif not OFFLINE.fullmatch(name) and (name != "git" or GIT_ONLINE.intersection(command)):
         yield name
+
+
+def _as_one_word(found: re.Match[str]) -> str:
+    """Quoted text holds no command, but may be the name of one."""
+    return re.sub(r"[\s;&|()`]", "_", (found[1] or "")[1:-1])
 
 
 def _address_in(arguments: Any, keywords: dict[str, Any]) -> tuple[str, int] | None:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+from _thread import RLock
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from marshal import dumps
 from os import (
     O_APPEND,
@@ -29,6 +30,7 @@ from typing import Any
 from .link import MARSHAL_VERSION
 
 BINARY = getattr(os, "O_BINARY", 0)
+APPENDING = RLock() if os.name == "nt" else nullcontext()  # Windows seeks and then writes.
 
 Stamp = tuple[int, ...] | None  # See `whyred.trials.resources.files.authors`.
 
@@ -108,7 +110,8 @@ class Journal:
     def _append(self, *records: tuple[Any, ...] | None) -> None:
         log = open_descriptor(self.log, O_WRONLY | O_APPEND | BINARY)
         try:
-            write(log, b"".join(dumps(record, MARSHAL_VERSION) for record in records if record))
+            with APPENDING:
+                write(log, b"".join(dumps(record, MARSHAL_VERSION) for record in records if record))
         finally:
             close(log)
 

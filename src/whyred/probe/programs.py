@@ -9,7 +9,6 @@ import errno
 import re
 import sys
 from collections.abc import Callable, Sequence
-from os import fsdecode
 from os.path import basename
 from typing import Any
 
@@ -29,8 +28,7 @@ def refuse(hidden: Sequence[str], report: Callable[[str], None] = lambda _: None
 
     def hook(event: str, arguments: Any) -> None:
         if event in children.STARTS:
-            command = arguments[children.STARTS[event][0]]
-            words = ["sh"] if isinstance(command, str | bytes) else [*map(fsdecode, command)]
+            words = children.command_of(event, arguments)
             if words and not _is_allowed(name := basename(words[0]), words[1:], hidden):
                 report(name)
                 raise PermissionError(errno.EPERM, f"whyred refused to start {name}")

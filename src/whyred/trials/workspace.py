@@ -116,12 +116,6 @@ class Workspace:
     def _clear_run(self) -> None:
         if self._outside_link.exists() and self.outside().name.startswith(OUTSIDE):
             shutil.rmtree(self.outside(), ignore_errors=True)
-        if any("the original is" in problem for problem in self.journal.problems.values()):
-            self.journal.log.unlink(missing_ok=True)
-            kept = tempfile.mkdtemp(prefix="originals-", dir=self.folder)
-            os.replace(self.run, kept)
-            problems = self.journal.problems
-            problems |= {path: text.replace(str(self.run), kept) for path, text in problems.items()}
         shutil.rmtree(self.run, ignore_errors=True)
 
     def _problems(self) -> list[str]:

@@ -38,7 +38,7 @@ class RunningTest:
 
 class SupervisedProcess:
     def __init__(self, journal: Path) -> None:
-        self.journal, self.pid = journal, int(journal.stem)
+        self.journal, self.pid = journal, int(journal.stem.partition("-")[0])
         self.file, self.rest = journal.open("rb"), b""
         self.unread = deque[bytes]()
         self.name: str | None = None  # None until it reports that it runs tests
@@ -108,7 +108,7 @@ class SupervisedProcess:
 
     def stacks(self, *, ask: bool) -> list[stacks.Stack]:
         """Return its current stacks if `ask` is set, or else those that it dumped as it died."""
-        path = self.journal.with_suffix(".stacks")
+        path = self.journal.with_name(f"{self.pid}.stacks")
         if ask:
             return stacks_now(path)
         text = path.read_text(errors="replace")

@@ -39,7 +39,7 @@ def without_change(project: Path, settings: Settings, base: str | None, commit: 
 
         def restore(copy: Path) -> bool:
             """Write that file as it is without the change. Return whether the change edits it."""
-            path = os.path.relpath(copy, mirror)
+            path = Path(os.path.relpath(copy, mirror)).as_posix()
             is_edited = bool(git.output(top, "diff", *PLAIN, "--name-only", *compared, "--", path))
             if not is_edited and (top / path).is_file():
                 write_file(copy, (top / path).read_bytes())

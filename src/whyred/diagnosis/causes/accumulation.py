@@ -5,6 +5,7 @@ import re
 from bisect import bisect_left
 from contextlib import suppress
 from functools import partial
+from itertools import accumulate
 
 from msgspec.structs import replace
 
@@ -18,7 +19,7 @@ from whyred.diagnosis.model import Contributor, Verdict
 from whyred.trials.model.conditions import Ballast, Conditions, Consumable, amount_in_words
 from whyred.trials.model.records import Gauge
 from whyred.trials.model.state import Change, Frame, Leak, Write
-from whyred.trials.model.trial import Failure, Outcome, Trial
+from whyred.trials.model.trial import Failure, Trial
 
 # Threads first, since each also takes memory
 EXHAUSTED: dict[Consumable, str] = {
@@ -29,7 +30,7 @@ EXHAUSTED: dict[Consumable, str] = {
 SMALLEST = {"threads": 1, "open files": 1, "memory": 16 << 10}  # That counts as a contribution
 NOISE = 2 << 20  # Bytes; any test may be the one for which Python takes a new arena.
 MOST_TRACED = 5
-AFTER = "after the contributors"
+AFTER, BALLASTED = "after the contributors", "alone, with the resource used up"
 
 
 def searches(case: Case) -> list[Search]:
@@ -106,15 +107,12 @@ class _Contributors:
         return Claim(verdict, proof.trial, explain)
 
     def _has_room(self) -> bool:
-        """If it passes with all that they use taken away, no long order need be tried."""
-        return all(outcome.passed for outcome in self._with_ballast(len(self.ranked))[1])
+        """If it passes with more used up than the order ever held, no long order need be tried."""
+        held = max(accumulate(self.gauge.added))
+        return self.case.run(BALLASTED, self._with_ballast(max(held + held // 4, 1))).passed
 
-    def _with_ballast(self, count: int) -> tuple[int, list[Outcome]]:
-        """Run the victim alone, with as much used up as so many of the largest tests use."""
-        amount = sum(self.gauge.added[place] for place in self.ranked[:count])
-        trial = Trial((self.case.victim,), Conditions(ballast=Ballast(self.resource, amount)))
-        runs = self.case.run_all("alone, with the resource used up", [trial] * 2)
-        return amount, [outcome for _, outcome in runs]
+    def _with_ballast(self, amount: int) -> Trial:
+        return Trial((self.case.victim,), Conditions(ballast=Ballast(self.resource, amount)))
 
     def _largest(self, count: int) -> Order:
         return tuple(self.order[place] for place in sorted(self.ranked[:count]))
@@ -129,8 +127,10 @@ class _Contributors:
 
     def _ballast(self, count: int) -> int | None:
         """Return an amount that fails the victim alone, which shows that any tests would do."""
-        for amount, outcomes in map(self._with_ballast, dict.fromkeys([count, len(self.ranked)])):
-            if all(map(self.search.hit, outcomes)):
+        for places in dict.fromkeys([tuple(self.ranked[:count]), tuple(self.ranked)]):
+            amount = sum(self.gauge.added[place] for place in places)
+            runs = self.case.run_all(BALLASTED, [self._with_ballast(amount)] * 2)
+            if all(self.search.hit(outcome) for _, outcome in list(runs)):
                 return amount
         return None
 

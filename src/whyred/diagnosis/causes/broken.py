@@ -1,6 +1,7 @@
 """The victim fails the same way whatever we vary."""
 
 from contextlib import closing
+from itertools import repeat
 
 from whyred.core.ids import file_of
 from whyred.core.search.odds import CONFIDENCE, rate_ruled_out, runs_to_call_broken
@@ -9,7 +10,6 @@ from whyred.diagnosis.engine.cause import LAST_RESORT, Cause, Claim, Search
 from whyred.diagnosis.engine.clues import may_vary_by_itself
 from whyred.diagnosis.engine.order_search import fails_like
 from whyred.diagnosis.engine.proof import alone_trial
-from whyred.diagnosis.engine.ranking import draws_random_numbers
 from whyred.diagnosis.model import Verdict
 from whyred.diagnosis.not_installed import missing_module
 from whyred.trials.model.conditions import Conditions
@@ -41,11 +41,10 @@ def _rule_out_luck(case: Case) -> Claim:
             "pass --python with the interpreter that runs your tests."
         )
     fewest, wanted = runs_to_call_broken(may_vary_by_itself(case.footprint))
-    # Forks after collection share what was drawn at import, so the first ones collect anew. The
-    # others look for a rare turn of threads or processes, which the quicker forks show as well.
-    anew = Trial((victim,), Conditions(files=(file_of(victim),)), "imported")
-    later = anew if draws_random_numbers(case.footprint) else Trial((victim,))
-    trials = [anew if run < fewest else later for run in range(log.runs, wanted)]
+    # Forks after collection share what was drawn at import, so these collect anew.
+    trials = repeat(
+        Trial((victim,), Conditions(files=(file_of(victim),)), "imported"), wanted - log.runs
+    )
     with closing(case.run_all(ALONE, case.allowance.in_time(trials, fewest - log.runs))) as results:
         for _, outcome in results:
             if outcome.passed:

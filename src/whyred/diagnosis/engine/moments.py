@@ -10,15 +10,15 @@ from whyred.trials.model.conditions import Clock, Conditions
 NOON, LATE, EARLY = time(12), time(23, 59, 30), time(0, 0, 30)
 SUNDAY = 6
 
-# Each with its rule, for a machine that has no zone database
+# Each with its rule, for a machine that has no zone database. Windows needs names of 3 letters.
 ZONES = {
     "UTC": "UTC0",
     "America/Los_Angeles": "PST8PDT,M3.2.0,M11.1.0",
-    "Pacific/Kiritimati": "<+14>-14",
+    "Pacific/Kiritimati": "LIN-14",
     "Pacific/Pago_Pago": "SST11",
     "Europe/Berlin": "CET-1CEST,M3.5.0,M10.5.0/3",
-    "Asia/Kathmandu": "<+0545>-5:45",
-    "Australia/Sydney": "AEST-10AEDT,M10.1.0,M4.1.0/3",
+    "Asia/Kathmandu": "NPT-5:45",
+    "Australia/Sydney": "AES-10AED,M10.1.0,M4.1.0/3",
 }
 
 

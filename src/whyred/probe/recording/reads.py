@@ -111,8 +111,8 @@ class Reads(Instrument):
         elif event == "os.mkdir":  # It fails if the folder is there.
             self._note("file", arguments[0])
         elif event in children.STARTS:
-            command = arguments[children.STARTS[event][0]]
-            self._note("program", command[0] if type(command) in (list, tuple) else "sh")
+            with suppress(TypeError, IndexError):  # The real call reports bad arguments.
+                self._note("program", children.command_of(event, arguments)[0])
 
     def _note(self, kind: str, subject: Any) -> None:
         if get_ident() in self.busy or len(self.seen) > MOST_READS:

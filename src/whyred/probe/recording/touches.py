@@ -28,6 +28,7 @@ VERBS = {
     "os.scandir": {0: "reads"},
     "os.mkdir": {0: "writes"},
     "os.truncate": {0: "writes"},
+    "_winapi.CopyFile2": {0: "reads", 1: "writes"},
     "os.link": {1: "writes"},
     "os.symlink": {1: "writes"},
     "sqlite3.connect": {0: "writes"},

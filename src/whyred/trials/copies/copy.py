@@ -79,6 +79,9 @@ class Copy:
             shutil.copy2(source, target)
         elif entry.name == "node_modules":
             self._link_packages(source, target)
+        elif os.name == "nt" and entry.is_dir() and holds_packages(source):
+            with suppress(OSError):  # Links need a privilege there, and trials use the real one.
+                target.symlink_to(source, target_is_directory=True)
         elif not entry.is_dir() or holds_packages(source):
             target.symlink_to(source)
         elif path not in self.checkout.ignored or not _is_large(source):

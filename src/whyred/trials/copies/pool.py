@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 import msgspec
 
@@ -106,5 +107,5 @@ def _installed_from(record: Path) -> Path | None:
         origin = msgspec.json.decode(record.read_bytes())
         address = urlsplit(origin["url"])
         if address.scheme == "file" and not origin.get("dir_info", {}).get("editable"):
-            return Path(unquote(address.path)).resolve()
+            return Path(url2pathname(address.path)).resolve()
     return None

@@ -41,7 +41,7 @@ def _contents(path: str) -> bytes:
 class Channel:
     def __init__(self, folder: str) -> None:
         self.folder, self.pid = folder, _getpid()
-        self.path = os.path.join(folder, str(self.pid))
+        self.path = os.path.join(folder, f"{self.pid}-{os.urandom(4).hex()}")  # Ids get reused.
         self.events = _open(f"{self.path}.events", _APPEND)
         self.questions = 0
         self._keep_stacks(show_stacks_on_request(folder))

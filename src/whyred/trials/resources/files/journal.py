@@ -34,6 +34,7 @@ class Journal:
         self.log, self.backups, self.is_scratch = log, backups, is_scratch
         self.authors, self.read_to = Authors(is_scratch), 0
         self.problems: dict[str, str] = {}  # By path, why it is not as it was
+        self.unrestored: set[str] = set()  # Files whose originals we have set aside
         self.displaced: dict[str, None] = {}  # Paths that we put back, and whose versions we kept
         self.left: dict[str, None] = {}  # Paths that another program has written too
 
@@ -72,12 +73,13 @@ class Journal:
         for entry in foreign:
             self._leave(entry)
         self._restore([entry for entry in own if self._keep_displaced(entry)], disposable)
+        self._set_originals_aside(own)
         self.backups.make_room()
         os.truncate(self.log, mark)
         self.read_to = mark
         self.authors.rewound((entry.path for entry in entries.values()), mark)
         for entry in entries.values():
-            if entry.kind == "file" and entry.path not in self.problems:
+            if entry.kind == "file":
                 (self.log.parent / entry.content).unlink(missing_ok=True)
 
     def recover(self, backups: Backups) -> tuple[int, list[str]]:
@@ -98,6 +100,7 @@ class Journal:
                 with suppress(OSError):
                     backups.keep(entry.path, displaced)
         self._restore(undone, lambda _: False)
+        self._set_originals_aside(undone)
         self.authors, self.read_to = Authors(self.is_scratch), 0
         return len(undone), sorted(paths)
 
@@ -134,8 +137,20 @@ class Journal:
         return True
 
     def _note_problem(self, entry: SavedPath, why: str | None) -> None:
-        backup = f"; the original is {self.log.parent / entry.content}"
-        self.problems[entry.path] = f"{why}{backup if entry.kind == 'file' else ''}"
+        if entry.path not in self.unrestored:
+            self.problems[entry.path] = str(why)
+
+    def _set_originals_aside(self, entries: list[SavedPath]) -> None:
+        """Move the backups of files that we could not restore to where nothing removes them."""
+        for entry in entries:
+            if entry.kind != "file" or entry.path not in self.problems or self._is_unchanged(entry):
+                continue
+            folder = self.log.parent.with_name("originals") / entry.content
+            folder.mkdir(mode=0o700, parents=True)
+            kept = (self.log.parent / entry.content).rename(folder / Path(entry.path).name)
+            if entry.path not in self.unrestored:  # Later trials back up what we left there.
+                self.problems[entry.path] += f"; the original is {kept}"
+                self.unrestored.add(entry.path)
 
     def _read_new_uses(self) -> int:
         """Tell `authors` of new uses. Returns the height up to which it knows them."""
@@ -182,8 +197,8 @@ class Journal:
     def _restore(self, entries: list[SavedPath], disposable: Callable[[str], bool]) -> None:
         """Restore the entries, which are in the order of their changes, one for each path."""
         downwards = sorted(entries, key=lambda entry: len(entry.path))
-        for entry in entries:
-            self.problems.pop(entry.path, None)
+        for path in {entry.path for entry in entries} - self.unrestored:
+            self.problems.pop(path, None)
         steps: list[tuple[Callable[[SavedPath], None], Iterable[SavedPath]]] = [
             (_unlock_folder, downwards),
             (lambda entry: _clear_away(entry, disposable(entry.path)), reversed(downwards)),

@@ -115,6 +115,7 @@ def shell_command(
             command = f"{name}={shlex.quote(shown)} {command}"
     command = f"{command}; {command}" if conditions.after_itself else command
     is_simple = command == quoted(words) and all(map(PLAIN_ON_WINDOWS.fullmatch, words))
+    is_simple &= " " not in words[0]  # PowerShell would take it for a string.
     return command if is_simple or os.name != "nt" else None
 
 
