@@ -97,6 +97,14 @@ def test_an_undo_that_breaks_another_test_is_not_a_verified_patch(shop):
     assert "tests/test_new.py::test_total no longer passed" in " ".join(shop.answer["notes"])
 
 
+def test_an_undo_that_holds_a_secret_is_not_a_patch(shop):
+    secret = "postgresql://shop:hunter2hunter2@db/shop"
+    shop.commit("RATE = 0.2", f"RATE = 0.2  # {secret}")
+    shop.commit(f"RATE = 0.2  # {secret}", "RATE = 0.3")
+    shop.change("--fix")
+    assert shop.answer["fix"] is None and "hunter2" not in str(shop.answer)
+
+
 def test_quick_stops_at_the_latest_commit_of_a_failure_that_came_back(shop):
     shop.commit(*BUG, busy=9)
     shop.commit(*CURE)

@@ -53,6 +53,12 @@ def test_a_call_from_generated_code_does_not_hide_the_tests_own(project, run_vic
     assert "time.time" in run_victim(footprint=True)[0].footprint.calls
 
 
+def test_trials_do_not_get_our_own_credentials(project, run_victim):
+    project.environment |= {"WHYRED_UPLOAD_TOKEN": "secret", "WHYRED_DB": "secret", "OWN": "kept"}
+    project.plant(victim="assert 'secret' not in os.environ.values() and os.environ['OWN']")
+    assert run_victim()[0].passed
+
+
 def test_where_orphans_are_not_tracked_a_mark_finds_them(project, run_victim, monkeypatch):
     ended = []
     monkeypatch.setattr(probe, "TRACKS_ORPHANS", False)

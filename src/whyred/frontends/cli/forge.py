@@ -10,7 +10,7 @@ from whyred.frontends.cli.output import TERMINAL, show, show_error
 
 @click.command()
 @options.forge_options
-@click.option("--since", metavar="AGE", help="Such as 90d.  [default: the last sync, else 30d]")
+@click.option("--since", metavar="AGE", help="Such as 90d.  [default: 30d]")
 @options.db_option
 @options.json_option
 def sync(as_json: bool, **flags: Any) -> int:

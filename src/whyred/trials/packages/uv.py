@@ -185,6 +185,7 @@ class Uv:
 def _is_private(name: str, value: str) -> bool:
     """A build runs the package's code outside any trial, so it gets no secret or server's URL."""
     is_for_uv = name.startswith("UV_") or name.lower().endswith("_proxy")
+    is_for_uv &= not name.startswith("UV_PUBLISH_")
     return not is_for_uv and (kind_of(name) != NameKind.PLAIN or "://" in value)
 
 

@@ -20,6 +20,8 @@ from whyred.trials.resources.protocol import Access, Resources, Snapshot
 from whyred.trials.workspace import Workspace
 
 OUTER_RUN = ("PYTEST_CURRENT_TEST", "PYTEST_XDIST_", "PYTEST_VERSION")
+CREDENTIALS = ("TOKEN", "APP_KEY", "UPLOAD_TOKEN", "READ_TOKEN", "WEBHOOK_SECRET", "DB")
+WITHHELD = (*OUTER_RUN, *(f"WHYRED_{name}" for name in CREDENTIALS))  # From every trial
 
 Job = dict[str, Any]
 
@@ -59,7 +61,7 @@ class ProcessFactory:
         """With `preload`, the process pauses for forks. A seed of None keeps the shell's."""
         python = python or self.setup.python
         given = {**os.environ, **dict(variables)}.items()
-        environment = {k: v for k, v in given if v is not None and not k.startswith(OUTER_RUN)}
+        environment = {k: v for k, v in given if v is not None and not k.startswith(WITHHELD)}
         if hash_seed is not None:
             environment["PYTHONHASHSEED"] = hash_seed
         spec = default_spec() | self.resources.probe_spec()

@@ -1,6 +1,8 @@
 """Offer the undoing of the guilty lines as a patch, if the other tests allow it."""
 
-from whyred.core.code.patching import make_fix
+from msgspec.structs import replace
+
+from whyred.core.code.patching import is_exact, make_fix
 from whyred.diagnosis.engine.case import Case
 from whyred.trials.model.code import Code
 from whyred.trials.model.trial import Trial
@@ -18,12 +20,15 @@ def offer_the_undo(case: Case) -> None:
     if None in (*originals.values(), *(contents for _, contents in undone.edits)):
         case.note("The undo adds or removes a file, so apply it yourself: --json has the diff.")
         return
-    problem = _harm(case, undone)
-    if problem:
-        case.note(problem)
     before = {path: contents or b"" for path, contents in originals.items()}
     after = {path: contents or b"" for path, contents in undone.edits}
-    case.amend(fix=make_fix(str(checkout.top), before, after, verified=not problem))
+    fix = make_fix(str(checkout.top), before, after, verified=False)
+    if not is_exact(fix.diff):
+        case.note("There is no patch, as those lines hold a secret or are not UTF-8 text.")
+        return
+    if problem := _harm(case, undone):
+        case.note(problem)
+    case.amend(fix=replace(fix, verified=not problem))
 
 
 def _harm(case: Case, undone: Code) -> str:

@@ -27,6 +27,8 @@ def overlay_spec(workspace: Workspace, setup: Setup, size: int) -> dict[str, Any
         _has_foreign_files(project, 100, beneath) or _has_foreign_files(Path.home(), 2, beneath)
     ):
         return None
+    if _has_volume(_checkout_of(project), roots):
+        return None
     exposed = [path for path in (*_mounts(), *_sockets()) if path.startswith(beneath)]
     return {
         "roots": roots,
@@ -34,6 +36,16 @@ def overlay_spec(workspace: Workspace, setup: Setup, size: int) -> dict[str, Any
         "exposed": _outermost([*exposed, str(workspace.run)]),
         "mount_point": str(workspace.folder / "layers"),
     }
+
+
+def _has_volume(checkout: Path, roots: list[str]) -> bool:
+    """An overlay would let a child's writes through to a mount inside the checkout."""
+    inside = (mount for mount in _mounts() if mount.startswith(f"{checkout.resolve()}/"))
+    return any(mount not in roots and os.access(mount, os.W_OK) for mount in inside)
+
+
+def _checkout_of(project: Path) -> Path:
+    return next((p for p in (project, *project.parents) if (p / ".git").exists()), project)
 
 
 def _has_foreign_files(top: Path, depth: int, beneath: tuple[str, ...]) -> bool:
@@ -62,8 +74,13 @@ def _has_foreign_files(top: Path, depth: int, beneath: tuple[str, ...]) -> bool:
 
 
 def _roots(project: Path, setup: Setup) -> list[str]:
-    checkout = next((p for p in (project, *project.parents) if (p / ".git").exists()), project)
-    places = [project, checkout, Path.home(), Path(tempfile.gettempdir()), Path("/tmp")]
+    places = [
+        project,
+        _checkout_of(project),
+        Path.home(),
+        Path(tempfile.gettempdir()),
+        Path("/tmp"),
+    ]
     environment = setup.python.parent.parent
     if setup.build or (environment / "pyvenv.cfg").exists():  # A build may install the project.
         places.append(environment)
