@@ -102,8 +102,8 @@ def test_a_shallow_clone_of_githubs_trial_merge(repository):
     project.environment |= {"GITHUB_REF": "refs/pull/7/merge", "GITHUB_BASE_REF": "main"}
     repository.report(test_x=FLAKE)
     assert repository.classes() == ["flaky"] and repository.answer["base"] == base
-    project.environment["GITHUB_REF"] = "refs/heads/fix"
-    assert repository.classes() == ["unknown"]
+    project.environment["GITHUB_REF"] = "refs/heads/fix"  # The base was stored with the results.
+    assert repository.classes() == ["flaky"] and repository.answer["base"] == base
 
 
 def test_uncommitted_edits_are_a_change_on_top_of_head(repository):

@@ -35,7 +35,14 @@ def of_python(failure: LoggedFailure) -> Signature:
     if failure.is_abridged:
         return _signature(exception, f"{failure.message} {failure.detail}", site, phase)
     found = _signature(exception, failure.message, site, phase)
-    return replace(found, more=storable_line(failure.detail)) if failure.detail else found
+    return replace(found, more=_continued(failure)) if failure.detail else found
+
+
+def _continued(failure: LoggedFailure) -> str:
+    """Mask the further lines with the first one, in which a secret such as a key may begin."""
+    first = failure.message[-2 * LONGEST :]
+    start, whole = _masked(first), _masked(f"{first} {failure.detail[: 2 * LONGEST]}")
+    return storable_line(whole[len(start) :]) if whole.startswith(start) else ""
 
 
 def of_any_language(kind: str, message: Sequence[str], body: Sequence[str]) -> Signature:

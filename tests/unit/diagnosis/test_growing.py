@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from whyred.diagnosis.model import Diagnosis, Verdict
+from whyred.diagnosis.model import Diagnosis, Effect, Verdict
 from whyred.diagnosis.render import report
 from whyred.diagnosis.render.growing import CORRECTION, GrowingReport
-from whyred.trials.model.trial import Failure
+from whyred.trials.model.trial import Failure, Trial
 
 FAILURE = Failure("failure", "call", "KeyError", "'total'")
 VERDICT = Verdict("polluted", FAILURE, ("a.py::leak",), among="9", proof="So.", confirmed=True)
@@ -23,3 +23,12 @@ def test_an_answer_that_is_withdrawn_is_corrected():
     growing, later = GrowingReport(), replace(FOUND, verdict=Verdict("inconclusive", FAILURE))
     growing.step(FOUND)
     assert growing.end(later) == f"\n{CORRECTION}\n{report.as_text(later)}"
+
+
+def test_a_quoted_value_waits_until_the_state_has_shown_whether_it_is_secret():
+    effect = Effect(VERDICT.culprits, Trial(("z.py::victim",)), FAILURE, 1, True, None)
+    growing, found = GrowingReport(), replace(FOUND, verdict=replace(VERDICT, effects=(effect,)))
+    first, last = growing.step(found), growing.end(found)
+    assert "a.py::leak" in first and "total" not in first
+    assert "'total'" in last and CORRECTION not in last
+    assert "'total'" in GrowingReport(looks_at_state=False).step(found)

@@ -93,6 +93,11 @@ def learn_state(name: str, *shown: str) -> None:
                 _learned.add(quoted)
 
 
+def may_show_a_secret(text: str) -> bool:
+    """Check if `learn_state` could yet lead to masking a part of the text."""
+    return "'" in text or '"' in text or any(map(_is_distinctive, text.split()))
+
+
 def learn_arguments(arguments: Sequence[str]) -> None:
     """From now on, mask the secrets among pytest's arguments wherever they appear."""
     for previous, word in pairwise(("", *arguments)):

@@ -2,6 +2,7 @@
 
 from itertools import takewhile
 
+from whyred.core.secrets.masking import may_show_a_secret
 from whyred.core.text import Row, table
 from whyred.diagnosis.model import Diagnosis
 from whyred.diagnosis.render import report
@@ -13,13 +14,17 @@ CORRECTION = "Further trials have changed that answer."
 class GrowingReport:
     """Each method returns the text that is to follow what has been printed."""
 
-    def __init__(self) -> None:
-        self.title, self.rows = "", list[Row]()
+    def __init__(self, *, looks_at_state: bool = True) -> None:
+        self.title, self.rows, self.looks_at_state = "", list[Row](), looks_at_state
 
     def step(self, found: Diagnosis) -> str:
         rows = [
             row for row in takewhile(lambda row: row[0] != "Proof", report.rows(found)) if row[1]
         ]
+        verdict = found.verdict
+        is_early = self.looks_at_state and verdict.effects and not verdict.leaks
+        if is_early and verdict.failure and may_show_a_secret(verdict.failure.message):
+            rows = [row for row in rows if row[0] != "Failure"]  # The state says what to mask.
         if not self.title:
             self.title, self.rows = report.title(found), [r for r in rows if r[0] in FIRST_LABELS]
             return f"\n{self.title}\n\n{table(self.rows)}"

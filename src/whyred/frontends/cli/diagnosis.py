@@ -80,7 +80,8 @@ def diagnose(html: Path | None, as_json: bool, **flags: Any) -> int:
         more = {"fix": result.fix, "left": whole_log.remarks(result)}
         page.write(whole_log.headline(result), document["diagnoses"], **more)
 
-    page, printed, growing = Html(html), set[str](), GrowingReport()
+    page, printed = Html(html), set[str]()
+    growing = GrowingReport(looks_at_state=flags["fix"] or flags["apply"] or not flags["quick"])
     result = api.diagnose(
         **flags,
         outputs=[html],

@@ -48,3 +48,9 @@ def test_each_line_of_a_secret_is_masked(monkeypatch):
     found = of_python(parse_failure(["E   ValueError: k9x2f7q1z8", "E   w3e4r5t6y7"]))
     masking.inherited.cache_clear()
     assert (found.message, found.more) == ("***", "***")
+
+
+@pytest.mark.parametrize("before", ["", "bad key ", "x " * 900, "bad key\nE   "])
+def test_a_secret_of_several_lines_is_not_among_the_further_lines(before):
+    text = f"E   OSError: {before}-----BEGIN PRIVATE KEY-----\nE   HUSHbody\nE   HUSHmore"
+    assert "HUSH" not in repr(of_python(parse_failure(text.split("\n"))))
