@@ -164,7 +164,7 @@ def test_export_and_import_carry_everything(repository, db):
     [
         (lambda data: b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n\r\n"), ""),
         (lambda data: data.decode().encode("utf-16"), ""),
-        (lambda data: data.rpartition(b"{")[0], "cut off after line 2"),
+        (lambda data: data.rpartition(b"{")[0], "cut off after line 3"),
         (lambda data: data.replace(b'"format":1', b'"format":2'), "has format 2"),
         (lambda data: data.replace(b'::test_1",1', b'::test_1",9'), "line 2"),
         (lambda data: data.replace(b'"batches":', b'"batches":' + b"[" * 100_000), "line 2"),

@@ -11,7 +11,7 @@ from servers import served
 
 # These need a forge or a cluster, or never end. Other tests run them.
 ELSEWHERE = re.compile(r"whyred (sync|serve|bot)|--scheduler")
-NOT_OURS = re.compile(r"make |pip |dask |^export ")
+NOT_OURS = re.compile(r"make |pip |dask |^curl |^export ")
 GRID = "def test_y(): pass\ndef test_grid():\n    for n in range(3):\n        assert n < 3\n"
 
 

@@ -201,8 +201,10 @@ class Launched(Process):
         self.cut_lifeline()
         if not POSIX:
             self.keeper.end()
-        elif self.keeper.poll() is None and not (self.started.wait(1) and self.pid):
-            end_processes([self.keeper.pid], wait=GRACE)  # It has not become a keeper yet.
+        elif self.keeper.poll() is None:
+            self.started.wait(1)
+            if self.pid in (None, self.keeper.pid):  # It has no keeper to do this.
+                end_processes([self.keeper.pid], wait=GRACE)
         self.keeper.wait()
         if self.mark and self.reached_outside:
             end_marked(self.mark)
