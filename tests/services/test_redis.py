@@ -1,10 +1,15 @@
 """Trials get copies of a real Redis, whose own data never changes."""
 
+import asyncio
 import socket
 
 import pytest
 from databases import added_lines, diagnose_unharmed, write_pair
 from projects import CULPRIT
+
+from whyred.trials.resources.servers.proxy.ledger import Ledger
+from whyred.trials.resources.servers.proxy.model import Address
+from whyred.trials.resources.servers.proxy.redis.server import RedisServer
 
 pytestmark = pytest.mark.redis
 CACHE = "import redis\ncache = redis.from_url(os.environ['REDIS_URL'])"
@@ -90,3 +95,25 @@ def test_a_trial_that_reaches_another_local_server_gets_no_copy(project, redis):
         answer = diagnose_unharmed(project, redis, "--quick")
     assert answer["culprits"] == [CULPRIT]
     assert any("they also reach 127.0.0.1" in note for note in answer["notes"])
+
+
+def test_a_number_is_empty_and_free_once_it_is_given_up(redis, tmp_path):
+    """A killed trial's last command can reach the server after we have begun to clear up."""
+
+    async def last_command(session):
+        await asyncio.sleep(0.1)
+        await session.call(b"SET", b"late", b"1")
+        session.writer.close()
+
+    async def borrow_twice():
+        server = await RedisServer.connect(Address("127.0.0.1", redis.port), ())
+        await server.begin(Ledger(tmp_path), 1 << 20)
+        slot = await server.take_slot({}, 0)
+        slot.add([b"late"])
+        await asyncio.gather(last_command(await server.open(slot.number)), server.give_up(slot))
+        again = await server.take_slot({}, 0)
+        await server.close()
+        return slot.number, again.number
+
+    before = redis.dump()
+    assert len(set(asyncio.run(borrow_twice()))) == 1 and redis.dump() == before

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import re
 import sys
+import time
 from collections.abc import Iterable
 from itertools import chain
 from typing import Any, Self
@@ -16,7 +17,7 @@ from whyred.trials.resources.servers.proxy.redis.wire import Command, Connection
 
 MOST_KEYS, MOST_BYTES = 100_000, 64 << 20  # Of one database, as each trial's copy is written anew
 MOST_NUMBERS, BATCH = 2**31 - 1, 1000
-ADOPT_AFTER, PING_EVERY = 0.05, 0.5  # Seconds
+ADOPT_AFTER, PING_EVERY, SESSIONS_END = 0.05, 0.5, 2.0  # Seconds
 HEADROOM = 64 << 20  # Bytes below `maxmemory`, at which the server would evict the user's keys
 
 Contents = dict[bytes, tuple[bytes, bytes]]  # By key, its time to live and what DUMP gives
@@ -69,10 +70,18 @@ class Slot:
         if self.adopting:
             self.adopting.cancel()
         try:
+            await self._await_sessions()
             await self.empty()
             self.entry.remove()
+            await self.connection.call(b"SELECT", b"0")  # Closing frees the number only later.
         finally:
             self.connection.writer.close()
+
+    async def _await_sessions(self) -> None:
+        """The server may not yet have run the last commands of a session that we have closed."""
+        deadline = time.monotonic() + SESSIONS_END
+        while await _users(self.connection, self.number) > 1 and time.monotonic() < deadline:
+            await asyncio.sleep(0.002)
 
 
 class RedisServer:
@@ -162,6 +171,7 @@ class RedisServer:
     async def take_slot(self, contents: Contents, own: int) -> Slot:
         """`own` is how many slots the trial has already."""
         async with self.choosing:
+            is_lent = len(self.slots) > own  # One may come back after the facts were read.
             facts = await self.connection.facts()
             # Values take several times their dumped size.
             needed = HEADROOM + 8 * sum(len(key) + len(v) + 16 for key, (_, v) in contents.items())
@@ -173,7 +183,7 @@ class RedisServer:
                 is_free = number not in taken and f"db{number}" not in facts
                 if is_free and (slot := await self._take(number)):
                     return slot
-        if len(self.slots) > own:
+        if is_lent:
             raise NoRoomYet
         raise CannotCopy("it has no empty and unused database number for a copy")
 
@@ -199,9 +209,7 @@ class RedisServer:
 
     async def _take(self, number: int) -> Slot | None:
         connection = await self.open(number)
-        clients = await connection.call(b"CLIENT", b"LIST")
-        users = len(re.findall(rb" db=%d " % number, clients))
-        if users > 1 or await connection.call(b"DBSIZE") != b"0":
+        if await _users(connection, number) > 1 or await connection.call(b"DBSIZE") != b"0":
             connection.writer.close()
             return None
         entry = self.ledger.open(Header("redis", self.address, "", str(number)))
@@ -228,6 +236,10 @@ class RedisServer:
             except RedisError:
                 high = middle - 1
         return low
+
+
+async def _users(connection: Connection, number: int) -> int:
+    return len(re.findall(rb" db=%d " % number, await connection.call(b"CLIENT", b"LIST")))
 
 
 def _digest(key: bytes) -> str:
