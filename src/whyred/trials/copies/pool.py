@@ -8,7 +8,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
 import msgspec
 
@@ -107,5 +106,7 @@ def _installed_from(record: Path) -> Path | None:
         origin = msgspec.json.decode(record.read_bytes())
         address = urlsplit(origin["url"])
         if address.scheme == "file" and not origin.get("dir_info", {}).get("editable"):
+            from urllib.request import url2pathname  # Slow to import, and seldom needed
+
             return Path(url2pathname(address.path)).resolve()
     return None

@@ -40,7 +40,8 @@ def overlay_spec(workspace: Workspace, setup: Setup, size: int) -> dict[str, Any
 
 def _has_volume(checkout: Path, roots: list[str]) -> bool:
     """An overlay would let a child's writes through to a mount inside the checkout."""
-    inside = (mount for mount in _mounts() if mount.startswith(f"{checkout.resolve()}/"))
+    beneath = f"{checkout.resolve()}/"
+    inside = (mount for mount in _mounts() if mount.startswith(beneath))
     return any(mount not in roots and os.access(mount, os.W_OK) for mount in inside)
 
 

@@ -1,11 +1,11 @@
 """The user's files, protected by an overlay where possible and by the journal elsewhere."""
 
-import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from whyred.core.processes import POSIX
 from whyred.core.settings import usable_memory
 from whyred.trials.model.suite import Setup
 from whyred.trials.resources.files.overlay import overlay_spec
@@ -56,7 +56,7 @@ class Files:
         elif now - self.last_look > POLL_EVERY:
             is_traced = self.traced and not self.overlay
             sees_all = is_traced or not process.reached_outside  # Else a child may write unseen.
-            sees_all &= os.name == "posix"  # Windows does not list every open file.
+            sees_all &= POSIX  # Windows does not list every open file.
             self.journal.look(process.pid, sees_all=sees_all)
             self.last_look = time.monotonic()
 
