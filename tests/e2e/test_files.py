@@ -4,6 +4,8 @@ import json
 import os
 import signal
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -47,6 +49,20 @@ def test_a_child_process_changes_files(project, flags):
     script = "echo x >> notes.txt; mv data/deep gone; mkdir ~/.config; rm data/keep.txt"
     project.write(DATA).plant(f"subprocess.run({script!r}, shell=True)", UNTOUCHED, IMPORTS)
     assert project.diagnose(*flags, "--quick")["culprits"] == [CULPRIT]
+
+
+@pytest.mark.parametrize("way", ["directly", "through a new link"])
+def test_a_child_changes_files_that_no_overlay_covers(project, way):
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as outside:
+        (kept := Path(outside, "kept")).write_text("mine")
+        start = f"cd {outside}" if way == "directly" else f"ln -s {outside} ~/link"
+        folder = "." if way == "directly" else "~/link"
+        culprit = f"os.system('{start}; echo x >> {folder}/kept; touch {folder}/new')"
+        project.plant(culprit, f"assert Path('{kept}').read_text() == 'mine'", IMPORTS)
+        answer = project.diagnose()
+        assert (os.listdir(outside), kept.read_text()) == (["kept"], "mine")
+    assert answer["culprits"] == [CULPRIT]
+    assert [each["name"] for each in answer["state"]] == [f"file {kept}"]
 
 
 def test_a_project_on_a_mount_of_its_own_is_forked_all_the_same(project):

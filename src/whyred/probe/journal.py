@@ -49,12 +49,12 @@ class Journal:
         self, path: str, *, follow: bool = False, use: str = "writes", leaves: Stamp = None
     ) -> None:
         """Record a coming change. With `follow`, the change goes through a symbolic link."""
-        if not self._is_users(path):
+        if not self.is_users(path):
             return
         folder, name = split(path.rstrip("/"))
         whole = follow or name in ("", ".", "..")
         path = realpath(path) if whole else join(realpath(folder), name)  # The canonical name
-        if not self._is_users(path) or not (path in self.seen or self.wants(path)):
+        if not self.is_users(path) or not (path in self.seen or self.wants(path)):
             return
         entry = None if path in self.seen else self._entry(path)
         self._append((path, use, stamp(path), leaves if self.sees_all else None), entry)
@@ -115,7 +115,7 @@ class Journal:
         finally:
             close(log)
 
-    def _is_users(self, path: str) -> bool:
+    def is_users(self, path: str) -> bool:
         if path.startswith(("/dev/", "/proc/", "/sys/")):
             return path.startswith("/dev/shm/") and not path.startswith("/dev/shm/sem.")
         ours = dirname(self.log)  # Its `caches` last from one trial to the next.

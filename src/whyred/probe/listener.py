@@ -10,9 +10,10 @@ from contextlib import suppress
 from typing import Any
 
 from . import import_hidden
+from .coverage import Coverage, resolved
 from .journal import Journal
 from .link import receive_descriptors
-from .questions import Contact, ask, connect_to_proxy
+from .questions import ask, connect_to_proxy
 from .syscalls import CALLS, FLAGS_ARGUMENT, numbers, release
 
 RECEIVE, REPLY, CONTINUE = 0xC0502100, 0xC0182101, 1
@@ -23,21 +24,26 @@ CONNECTIONLESS = (b"UDP", b"PING", b"RAW")
 _socket: Any = import_hidden("_socket")
 
 
+class NoTurn(Exception):
+    """A trial may not change a real file now, since another is using the real files."""
+
+
 class SeccompListener:
-    def __init__(self, descriptor: int, journal: Journal | None, contact: Contact) -> None:
-        self.descriptor, self.journal, self.contact = descriptor, journal, contact
+    def __init__(self, descriptor: int, journal: Journal | None, spec: dict[str, Any]) -> None:
+        self.descriptor, self.journal, self.contact = descriptor, journal, spec["contact"]
+        self.coverage = Coverage(spec["overlay"]) if spec["overlay"] else None
         self.names = numbers()
         self.ioctl, self.select = import_hidden("fcntl").ioctl, import_hidden("select")
         self.session, self.can_move = 0, release() >= [5, 9]
 
     @classmethod
     def accept(
-        cls, child: int, channel: Any, journal: Journal | None, contact: Contact
+        cls, child: int, channel: Any, journal: Journal | None, spec: dict[str, Any]
     ) -> SeccompListener | None:
         try:
             os.close(os.open(f"/proc/{child}/mem", os.O_RDONLY))  # Paths are read from there.
             channel.send(b".")
-            return cls(receive_descriptors(channel.fileno(), 1)[0], journal, contact)
+            return cls(receive_descriptors(channel.fileno(), 1)[0], journal, spec)
         except (OSError, IndexError):
             return None
         finally:
@@ -71,6 +77,8 @@ class SeccompListener:
         else:
             try:
                 self._note(thread, name, arguments)
+            except NoTurn:  # The trial is ended, and runs again in its turn.
+                error = errno.EACCES
             except (OSError, OverflowError) as failure:  # The call itself reports bad arguments.
                 code = getattr(failure, "errno", 0)
                 error = code if code in (errno.ENOSPC, errno.EDQUOT) else 0  # The backup failed.
@@ -110,15 +118,22 @@ class SeccompListener:
 
     def _note(self, thread: int, name: str, arguments: list[int]) -> None:
         assert self.journal
-        if self.session != (session := os.getsid(thread)):  # Each trial has a session of its own.
-            self.session = session
-            self.journal.seen.clear()
         effect, places = CALLS[name][2:]
         paths = [_read_path(thread, arguments, *place) for place in places]
         if effect == "bind":
-            if path := _socket_file(thread, _read_address(thread, *arguments[1:3])):
-                self.journal.note(path)
-        elif name in FLAGS_ARGUMENT:
+            if not (path := _socket_file(thread, _read_address(thread, *arguments[1:3]))):
+                return
+            paths = [path]
+        if self.coverage:
+            paths = [resolved(thread, path, follow=effect == "write") for path in paths]
+            if not all(self._changes_a_real_file(path, effect) for path in paths):
+                return  # A move into or out of an overlay fails.
+        if self.session != (session := os.getsid(thread)):  # Each trial has a session of its own.
+            if self.coverage and ask(self.contact, _process_of(thread), "file") != "allow":
+                raise NoTurn
+            self.session = session
+            self.journal.seen.clear()
+        if name in FLAGS_ARGUMENT:
             self.journal.note_open(paths[0], arguments[FLAGS_ARGUMENT[name]])
         elif effect == "move":
             self.journal.note_move(*paths)
@@ -126,6 +141,15 @@ class SeccompListener:
             self.journal.note_removal(paths[0])
         else:
             self.journal.note(paths[0], follow=effect == "write")
+
+    def _changes_a_real_file(self, path: str, effect: str) -> bool:
+        assert self.coverage and self.journal
+        if self.coverage.covers(path) or not self.journal.is_users(path):
+            return False
+        # Programs often try a change that is bound to fail, and that need not slow all trials.
+        if os.path.lexists(path):
+            return effect not in ("entry", "bind")
+        return effect != "remove" and os.access(os.path.dirname(path), os.W_OK)
 
 
 def _server(thread: int, descriptor: int, address: bytes) -> tuple[str, str, int] | None:

@@ -74,7 +74,7 @@ def _load_unittest() -> Callable[[Guest, Job], int]:
 
 
 def _make_guest(link: Link, overlay: Overlay | None, spec: dict[str, Any], filtered: bool) -> Guest:
-    guest = Guest(link, overlay, spec["journal"], traced=filtered and not overlay)
+    guest = Guest(link, overlay, spec["journal"], traced=filtered)
     if not filtered:
         from .connections import ConnectionGuard
 
@@ -86,14 +86,14 @@ def _fork_from_keeper(link: Link, spec: dict[str, Any]) -> bool:
     """Continue in a child, and return whether a seccomp filter shows its calls to the keeper."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
     tracing = spec["trace"] and syscalls.is_supported()
-    files = bool(spec["journal"]) and not spec["overlay"]
+    files = bool(spec["journal"])
     keeper_end, child_end = import_hidden("_socket").socketpair() if tracing else (None, None)
     if child := os.fork():
         listener = None
         if keeper_end and child_end:
             child_end.close()
             journal = Journal(spec["journal"], sees_all=True) if files else None
-            listener = SeccompListener.accept(child, keeper_end, journal, spec["contact"])
+            listener = SeccompListener.accept(child, keeper_end, journal, spec)
         keep(child, link, spec, listener)
     os.setsid()
     os.close(spec["lifeline"])

@@ -1,7 +1,7 @@
 """A seccomp filter (Linux 5.5 or later) that holds system calls until the keeper has seen them.
 
-It holds each connection and, without overlays, each change to a file. That includes those of C code
-and of child processes. `listener.py` is the keeper's side.
+It holds each connection and each change to a file, including those of C code and of child
+processes. `listener.py` is the keeper's side.
 """
 
 from __future__ import annotations

@@ -2,13 +2,13 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from whyred.trials.model.data import Removal
 from whyred.trials.processes.probe import Process
-from whyred.trials.resources.lock import Lease
+from whyred.trials.resources.lock import Lease, LockBusy
 
 Snapshot = tuple[int, ...]  # A version of each resource
 
@@ -42,6 +42,19 @@ class Access:
         with self.lock:
             self.is_closed = not self.servers
             return self.is_closed
+
+    def claim_real_files(self) -> bool:
+        """Take the turn that a change outside its overlays needs, or have the trial run again."""
+        assert self.process
+        with self.lock:
+            if self.lease.held or not self.is_closed:
+                with suppress(LockBusy):
+                    self.lease.claim("file", None)
+                    self.process.reached_outside = True
+                    return True
+                self.is_closed = True
+                self.process.events.put(("lock busy", None))
+            return False
 
 
 class Resource(Protocol):

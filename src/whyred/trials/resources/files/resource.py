@@ -54,15 +54,14 @@ class Files:
         if is_last:
             self.journal.look_at_logs(process.pid)
         elif now - self.last_look > POLL_EVERY:
-            is_traced = self.traced and not self.overlay
-            sees_all = is_traced or not process.reached_outside  # Else a child may write unseen.
+            sees_all = self.traced or not process.reached_outside  # Else a child may write unseen.
             sees_all &= POSIX  # Windows does not list every open file.
             self.journal.look(process.pid, sees_all=sees_all)
             self.last_look = time.monotonic()
 
     def snapshot(self, access: Access, since: int) -> int:
-        if self.overlay:
-            return 0
+        if self.overlay and not access.lease.held:
+            return since
         if self.journal.is_harmless(since):
             self.workspace.rewind(since)
         else:

@@ -1,4 +1,7 @@
-"""Decide on each connection that a trial opens. The probe asks; see `whyred.probe.questions`."""
+"""Decide on each connection that a trial opens, and on its first write outside its overlays.
+
+The probe asks; see `whyred.probe.questions`.
+"""
 
 import marshal
 import os
@@ -64,7 +67,8 @@ class ServerGuard:
         try:
             yield
         finally:
-            access.is_closed = True
+            with access.lock:
+                access.is_closed = True
             self.recent.append(access)
             self.active.remove(access)
 
@@ -106,6 +110,9 @@ class ServerGuard:
             return "allow"
         from whyred.trials.resources.servers import listeners  # psutil is slow to import.
 
+        if kind == "file":
+            access = self._access_of(listeners.lineage(pid))
+            return "allow" if not access or access.claim_real_files() else "refuse"
         if (owner := self._owner(pid, kind, host, port)) in ("trial", "system"):
             return "allow"
         if not (access := self._access_of(listeners.lineage(pid))):
