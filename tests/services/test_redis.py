@@ -117,3 +117,23 @@ def test_a_number_is_empty_and_free_once_it_is_given_up(redis, tmp_path):
 
     before = redis.dump()
     assert len(set(asyncio.run(borrow_twice()))) == 1 and redis.dump() == before
+
+
+def test_a_scripts_keys_go_and_another_programs_stay(redis, tmp_path):
+    async def run_a_script():
+        server = await RedisServer.connect(Address("127.0.0.1", redis.port), ())
+        await server.begin(Ledger(tmp_path), 1 << 20)
+        slot = await server.take_slot({}, 0)
+        redis("set", "earlier", "theirs", db=slot.number)
+        await slot.expect_script()
+        redis("eval", "redis.call('set', 'n' .. 1, 1)", "0", db=slot.number)
+        await slot.adopting
+        redis("set", "later", "theirs", db=slot.number)
+        await server.close()
+        return slot.number
+
+    number = asyncio.run(run_a_script())
+    assert sorted(redis("keys", "*", db=number).split()) == [
+        "earlier",
+        "later",
+    ]

@@ -31,6 +31,8 @@ class Slot:
         self.number, self.connection, self.entry = number, connection, entry
         self.own = entry.lines()  # Digests of the keys that we or our trial have named
         self.ran_a_script = False  # One that makes keys which no command names
+        self.foreign: set[bytes] = set()  # Keys that appeared while no such script was running
+        self.has_new_script = False
         self.adopting: asyncio.Task[None] | None = None
 
     def add(self, keys: Iterable[bytes]) -> None:
@@ -38,17 +40,24 @@ class Slot:
             self.own |= new
             self.entry.add(new)
 
-    def adopt_new_keys(self) -> None:
-        """Note in the ledger what a script makes, once it has run."""
+    async def expect_script(self) -> None:
+        """Call this just before sending one. The keys that appear as it runs count as ours."""
+        if not self.adopting:
+            self.foreign.update(await self.foreign_keys())
+        self.ran_a_script = self.has_new_script = True
+        self.adopting = self.adopting or asyncio.create_task(self._adopt_new_keys())
 
-        async def adopt() -> None:
+    async def _adopt_new_keys(self) -> None:
+        while self.has_new_script:
+            self.has_new_script = False
             await asyncio.sleep(ADOPT_AFTER)
-            self.adopting = None
             keys = await self.connection.keys(sys.maxsize)
             if not self.connection.writer.is_closing():
-                self.add(keys)
+                self.add(set(keys) - self.foreign)
+        self.adopting = None
 
-        self.ran_a_script, self.adopting = True, self.adopting or asyncio.create_task(adopt())
+    def _is_ours(self, key: bytes) -> bool:
+        return _digest(key) in self.own or bool(self.adopting and key not in self.foreign)
 
     async def fill(self, contents: Contents) -> None:
         self.add(contents)
@@ -58,17 +67,17 @@ class Slot:
 
     async def foreign_keys(self) -> list[bytes]:
         keys = await self.connection.keys(sys.maxsize)
-        return [] if self.ran_a_script else [key for key in keys if _digest(key) not in self.own]
+        return [key for key in keys if not self._is_ours(key)]
 
     async def empty(self) -> None:
         keys = await self.connection.keys(sys.maxsize)
-        own = [key for key in keys if self.ran_a_script or _digest(key) in self.own]
+        own = list(filter(self._is_ours, keys))
         for at in range(0, len(own), BATCH):
             await self.connection.call(b"DEL", *own[at : at + BATCH])
 
     async def give_up(self) -> None:
         if self.adopting:
-            self.adopting.cancel()
+            self.adopting.cancel()  # It stays set, so that the last script's keys go too.
         try:
             await self._await_sessions()
             await self.empty()

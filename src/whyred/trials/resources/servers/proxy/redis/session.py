@@ -43,6 +43,7 @@ class RedisSession:
         self.opening: list[Command] = list(start.opening) if isinstance(start, Saved) else []
         self.number = start.number if isinstance(start, Saved) else 0
         self.is_repeatable = True
+        self.has_sent_a_script = False  # One that computes keys, since the transaction began
 
     async def relay(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         command = await wire.read_command(reader, self.head)
@@ -121,9 +122,13 @@ class RedisSession:
             command[0] = b"FLUSHDB"
         elif name in (*commands.SCRIPTS, *commands.SCRIPTS_BY_HASH, b"SCRIPT LOAD") and command[2:]:
             if self._check_script(name, command) and name != b"SCRIPT LOAD":
-                slot.adopt_new_keys()
+                self.has_sent_a_script = True
+                await slot.expect_script()
         elif name in (b"MULTI", b"WATCH", b"EXEC", b"DISCARD", b"UNWATCH"):
             self.is_repeatable = name not in (b"MULTI", b"WATCH")
+            if name == b"EXEC" and self.has_sent_a_script:  # A queued one runs only now.
+                await slot.expect_script()
+            self.has_sent_a_script = False
         return command
 
     async def _keys(self, name: bytes, command: Command) -> Command:
