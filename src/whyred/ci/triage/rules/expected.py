@@ -11,10 +11,9 @@ CI_FILES = re.compile(
     r"\.(github|gitea|forgejo)/workflows/|\.(circleci|buildkite|woodpecker|gitlab)"
     r"|(.*/)?(Jenkinsfile|azure-pipelines)"
 )
-LONGEST_DELAY, MAY_BE_RUNNING = (
-    4 * 3600,
-    3600,
-)  # Seconds after a push's first job: a later one was scheduled.
+NOT_A_JOB = re.compile(r"#|sh |- name:|(- )?(run|uses|needs|if|script|working-directory|path)s?:")
+LONGEST_DELAY = 4 * 3600  # Seconds after a push's first job; a later one was scheduled.
+MAY_BE_RUNNING = 3600  # Seconds after a push
 ALWAYS, USUALLY = 0.9, 0.8  # Shares of pushes, which allow for a lost report
 ENOUGH_CHANGES = 3  # A job that this many changes lack is taken to run only on trunk.
 
@@ -26,7 +25,7 @@ def absent_jobs(
     present = set(map(jobs.whole, reported))
     areas = _areas(edit.path for edit in edits)
     for job in sorted({name for push in recent_jobs.pushes for name in push.jobs} - present):
-        if _runs_on_changes(job, recent_jobs) and not _is_removed(job, edits):
+        if _runs_on_changes(job, recent_jobs) and not _is_removed(job, present, edits):
             pushes = _since_it_began(job, recent_jobs.pushes, now)
             if reason := _why_expected(job, pushes, areas):
                 yield job, reason
@@ -39,15 +38,31 @@ def _runs_on_changes(job: str, recent_jobs: RecentJobs) -> bool:
     return job in recent_jobs.with_tests and len(recent_jobs.other_changes) < ENOUGH_CHANGES
 
 
-def _is_removed(job: str, edits: Sequence[FileDiff]) -> bool:
-    """Return whether the change removes a word of the job's name from the CI configuration."""
-    words = [re.compile(rf"(?<![\w.]){re.escape(w)}(?![\w.])") for w in re.findall(r"[\w.]+", job)]
+def _is_removed(job: str, present: Collection[str], edits: Sequence[FileDiff]) -> bool:
+    """Return whether the change takes the job's name or matrix value out of the CI configuration.
+
+    A part of its name that a job which did run also has cannot be the reason.
+    """
+    own = _parts(job).difference(*map(_parts, present))
     return any(
-        len(word.findall(edit.removed)) > len(word.findall(edit.added))
+        _mentions(part, edit.removed) > _mentions(part, edit.added)
         for edit in edits
         if CI_FILES.match(edit.path)
-        for word in words
+        for part in own
     )
+
+
+def _parts(job: str) -> set[str]:
+    """Split a name such as `CI / Unit tests (ubuntu-22.04, 3.11)` into its phrases and words."""
+    phrases = {phrase.strip() for phrase in re.split(r" / |[(),]", job)}
+    return (phrases | {*re.findall(r"[\w.]+", job)}) - {""}
+
+
+def _mentions(part: str, text: str) -> int:
+    """Count the part where it is a whole key or value, and not in a step or a dependency."""
+    whole = re.compile(rf"""(?:^|[-:] |[\[,("'])\s*{re.escape(part)}\s*(?=$|[:,\])"'#])""")
+    lines = (line.strip() for line in text.splitlines())
+    return sum(len(whole.findall(line)) for line in lines if not NOT_A_JOB.match(line))
 
 
 def _since_it_began(job: str, pushes: Sequence[Push], now: float) -> list[Push]:

@@ -49,3 +49,22 @@ def test_which_jobs_are_expected(roster, edit, absent):
 def test_a_job_that_is_still_running_on_trunk_is_expected():
     roster = pushes("a: api web", "a: api web", "a: api")
     assert [job for job, _ in absent_jobs(["api"], roster, [], 2 * DAY + 60)] == ["web"]
+
+
+@pytest.mark.parametrize(
+    ("removed", "added", "is_expected"),
+    [
+        ('python: ["3.11", "3.12"]', 'python: ["3.12"]', False),
+        ("        - 3.11", "", False),
+        ("      - run: make test", "", True),
+        ("      - run: pip download --python-version 3.11", "", True),
+        ("    needs: [test]", "", True),
+        ("  # 3.11", "", True),
+        ("  test:", "", True),
+    ],
+)
+def test_only_an_edit_to_the_job_itself_excuses_it(removed, added, is_expected):
+    both = {"test (3.11)": 0, "test (3.12)": 0}
+    roster = RecentJobs((Push(frozenset("a"), 0, both),) * 3, with_tests=frozenset(both))
+    absent = list(absent_jobs(["test (3.12)"], roster, [FileDiff(CI, removed, added)], DAY))
+    assert bool(absent) == is_expected
