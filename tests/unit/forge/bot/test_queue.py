@@ -108,6 +108,19 @@ def test_a_batch_that_has_failed_never_passes_by_silence(stage, monkeypatch):
     assert not any(map(stage.is_merged, numbers))
 
 
+def test_silence_passes_only_the_files_that_the_pull_requests_own_jobs_saw(stage, monkeypatch):
+    ask(stage, "c")
+    run_ci(stage)
+    run_ci(stage)
+    numbers = ask(stage, "a", "b")
+    monkeypatch.setattr(branches, "CI_STARTS_WITHIN", -60)
+    monkeypatch.setattr(testing, "LONGEST_SILENCE", -60)
+    for number in numbers:
+        stage.turn(number)
+    assert list(map(stage.is_merged, numbers)) == [True, False]
+    assert "CI started no job" in stage.replies(numbers[1])[-1]
+
+
 def test_a_stacked_pull_request_is_tested_as_it_will_land(stage):
     first = stage.propose({"a": "1", "c": "1"}, test_x=None)
     stage.git("rm", "a")

@@ -17,7 +17,7 @@ from whyred.forge.bot.render import replies
 from whyred.forge.model import Head
 from whyred.forge.protocol import ForgeError
 
-LONGEST_SILENCE = 1800  # Seconds, after which we take it that filters have left out every job
+LONGEST_SILENCE = 1800  # Seconds, after which we no longer wait for a first job
 LONGEST_DELAY = 600  # For which the forge may keep the others waiting
 MOST_REMEMBERED, LONGEST_NAME = 20, 300
 BY_CHANCE = ("flaky", "infra", "cancelled")
@@ -31,6 +31,10 @@ class _Run:
     found: Assessment
     decision: Decision
     absent: tuple[str, ...] = ()  # The usual jobs that did not run
+
+    @property
+    def is_silent(self) -> bool:
+        return not self.found.snapshot.names
 
     @property
     def failures(self) -> tuple[str, ...]:
@@ -68,7 +72,13 @@ def advance(
         t.target == target and t != ticket for t in branches.waiting(context, tickets)
     ):
         raise CommandRefused(replies.holds_up_queue(ticket.delay))
-    return _take_step(evaluator, batch, _runs(evaluator, batch, own))
+    runs = _runs(evaluator, batch, own)
+    # CI may be down. Silence is a pass only if the pull request's own jobs saw the same files.
+    is_silent = any(run and run.result == "passed" and run.is_silent for run in runs)
+    is_behind = is_silent and not context.mirror.has_same_files(merged, evaluator.pull.head)
+    if is_behind and own.snapshot.names:
+        raise CommandRefused(replies.NO_JOB_STARTED)
+    return _take_step(evaluator, batch, runs)
 
 
 def _take_step(

@@ -21,6 +21,10 @@ MOST_NAMED, LONGEST = 5, 200
 SUPERSEDED = "A later command replaced this merge."
 RETARGETED = "Its target branch changed after that command. Give it again."
 DEQUEUED = "It was taken out of the forge's merge queue."
+NO_JOB_STARTED = (
+    "CI started no job on the merged result, so nothing has tested it. If CI was down, ask again. "
+    "If filters leave out every job there, rebase first."
+)
 REVERT_FIRST = "Trunk is red, and its revert goes first. To merge at once, use `merge -f`."
 CONFLICTS = "It conflicted with its target."
 BREAKS_SETTINGS = "It would make the settings invalid"
