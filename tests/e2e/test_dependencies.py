@@ -132,6 +132,20 @@ def test_only_the_date_is_known_and_the_index_is_set_for_pip(project, index):
     assert "lib 2.0.1 could not be installed" in answer["proof"]
 
 
+def test_a_private_package_is_not_taken_from_another_index(project, index):
+    for version in ("1.0", "3.0"):
+        index.release("lib", version)
+    index.release("private", "1.0")
+    index.install("lib==3.0", "private")
+    (index.folder / "private" / "index.html").unlink()
+    index.source_release("private", "9.0", ran := f"open({str(project.top / 'ran')!r}, 'w')")
+    index.release("private", "8.0", ran)
+    project.write({"requirements.txt": "lib\nprivate\n", "good.txt": "lib==1.0\nprivate==8.0\n"})
+    project.write(test_z=f"import private\n{NEEDS_OLD_LIB}")
+    assert factors(project.diagnose("--good", "good.txt", "--fix")) == [("lib", "1.0", "3.0")]
+    assert not (project.top / "ran").exists()
+
+
 def test_a_package_that_ci_lacks(project, index):
     for name in ("lib", "other", "tool"):
         index.release(name, "1.0")

@@ -53,7 +53,7 @@ class Environments:
             raise Unavailable("the search has ended")
         (folder := self.workspace.outside() / "uv").mkdir(exist_ok=True)
         settings = index_settings(self.files, self.installed.prefix, os.environ)
-        return Uv(self.setup.project, folder, settings, self.budget)
+        return Uv(self.setup.project, folder, settings, self.budget, self.installed)
 
     @cached_property
     def pinned(self) -> dict[str, str]:

@@ -97,6 +97,7 @@ class Installed:
             folders, scripts, prefix, version, kind = json.loads(done.stdout.splitlines()[-1])
         except (OSError, ValueError, IndexError):
             raise Unavailable(f"{python} did not list its packages") from None
+        self.python = python
         self.folders = [Path(each) for each in folders if Path(each).is_dir()]
         self.scripts, self.prefix = Path(scripts), Path(prefix)
         self.python_version: str = version

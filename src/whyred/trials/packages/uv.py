@@ -20,6 +20,7 @@ from whyred.reports.packages import requirements
 from whyred.trials.budget import Budget
 from whyred.trials.model.code import Unavailable
 from whyred.trials.packages.index_settings import IndexSettings
+from whyred.trials.packages.installed import Installed
 
 LONGEST_SHARE = 0.3  # Of the budget, for one call, since a release may take an hour to compile
 PATIENCE = {"UV_HTTP_CONNECT_TIMEOUT": "5", "UV_HTTP_TIMEOUT": "15", "UV_HTTP_RETRIES": "1"}
@@ -28,22 +29,26 @@ NO_NETWORK = re.compile(
     r"|network (was|connectivity is) disabled"
 )
 REFUSED = re.compile(r"\b40[13] (Unauthorized|Forbidden)")
+UNLISTED = re.compile(r"there is no version of|there are no versions of|was not found in the")
 TOO_SLOW = "uv took too long for this --budget"
 # These would make uv work on something other than what we name.
 _REDIRECTING = re.compile(r"UV_(PYTHON|SYSTEM_PYTHON|VENV_\w+|WORKING_DIR\w*|OVERRIDE|CONSTRAINT)")
 
 
 class NoFit(Unavailable):
-    def __init__(self) -> None:
+    def __init__(self, *, is_unlisted: bool = False) -> None:
+        """`is_unlisted` says that the index lacks a release, and not just its wheel."""
         super().__init__("your package index has no release that fits")
+        self.is_unlisted = is_unlisted
 
 
 class Uv:
     """Its methods raise Unavailable. uv's own words may hold a secret, so we never show them."""
 
     def __init__(
-        self, project: Path, folder: Path, settings: IndexSettings, budget: Budget
+        self, project: Path, folder: Path, settings: IndexSettings, budget: Budget, own: Installed
     ) -> None:
+        self.own, self._is_listed = own, dict[str, bool]()
         self.project, self.folder, self.settings, self.budget = project, folder, settings, budget
         self.is_offline = False  # Once the index has failed to answer, only uv's cache is used.
         self._starting, self._closing = threading.Lock(), ExitStack()
@@ -78,12 +83,49 @@ class Uv:
                 "--no-emit-index-url",
                 *flags,
             ]
+            if not (only_wheels or "--no-build" in self.settings.flags):
+                command += [f"--only-binary={name}" for name in self._not_to_build()]
             names = [canonical(each.name) for each in lines]
             self._pip(python, command, names, only_wheels=only_wheels)
             return requirements.exact(requirements.in_text(result.read_text("utf-8")), {})
 
+    def unlisted(self, names: Iterable[str]) -> list[str]:
+        """Return those of the user's packages whose installed release the index lacks.
+
+        Such a package came from elsewhere, and the index's package of that name may be anybody's.
+        """
+        names = [name for name in names if name in self.own.packages]
+        self._look_up([name for name in names if name not in self._is_listed])
+        return [name for name in names if not self._is_listed[name]]
+
+    def _not_to_build(self) -> Iterable[str]:
+        """To learn what a release requires, uv may build it."""
+        with suppress(Unavailable):
+            return self.unlisted(self.own.packages)
+        return self.own.packages
+
+    def _look_up(self, names: list[str]) -> None:
+        """Ask for all at once, and then for halves, since few are ever missing."""
+        releases = {name: self.own.packages[name].version.partition("+")[0] for name in names}
+        found = {name: self.own.packages[name].is_from_index for name in names}
+        pins = [f"{name}=={releases[name]}" for name in names if found[name]]
+        try:
+            if pins:
+                self.resolve(self.own.python, pins, flags=["--no-deps"], only_wheels=True)
+        except NoFit as error:
+            if names[1:]:
+                self._look_up(names[: len(names) // 2])
+                return self._look_up(names[len(names) // 2 :])
+            found = {names[0]: not error.is_unlisted}
+        except Unavailable:
+            if not self.is_offline:  # Without the index, nothing new can be fetched.
+                raise
+        self._is_listed |= found
+
     def install(self, python: Path, name: str, version: str, target: Path) -> None:
         """Install one release by itself. It is built from its source only if it has no wheel."""
+        if self.unlisted([name]):
+            raise Unavailable("your package index lacks the release that you have installed")
         command: list[str | Path] = ["install", "--no-deps", "--target", target]
         command += ["--link-mode=copy", f"{name}=={version}"]  # A link would expose uv's cache.
         try:
@@ -178,7 +220,7 @@ class Uv:
             self.is_offline = True
             return Unavailable("your package index could not be reached")
         if "No solution found" in complaint:
-            return NoFit()
+            return NoFit(is_unlisted=bool(UNLISTED.search(complaint)))
         return Unavailable("uv failed; see whether `uv pip install` works here")
 
 
