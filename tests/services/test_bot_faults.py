@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 def is_killed(stage, number, step):
     stage.project.environment["KILL_AT"] = str(step)
-    done = stage.project.run(*stage.bot(number))
+    done = stage.run_bot(number)
     del stage.project.environment["KILL_AT"]
     assert done.returncode in (0, -signal.SIGKILL), done.stderr
     return bool(done.returncode)
@@ -69,7 +69,7 @@ def test_a_merge_whose_answer_is_lost_or_whose_lists_are_partial(on_github):
     stage.say(number := stage.propose(), "/whyred merge")
     for path, status in ((f"/pulls/{number}/reviews", 200), (f"/pulls/{number}/merge", 502)):
         fake.failures[path] = [(status, {})]
-        assert stage.project.run(*stage.bot(number)).returncode == 2
+        assert stage.run_bot(number).returncode == 2
         assert not stage.is_merged(number)
     assert fake.asked.count(f"/pulls/{number}/merge") == 1
     stage.turn(number)
@@ -118,7 +118,7 @@ def test_trouble_with_one_pull_request_holds_up_no_other(on_github):
     on_github.fake.failures["/collaborators/stranger/permission"] = [(403, {})] * 9
     for number, user in ((odd, "author"), (refused, "stranger"), (ready, "author")):
         on_github.say(number, "/whyred merge", user)
-    assert on_github.project.run(*on_github.bot(ready)).returncode == 2
+    assert on_github.run_bot(ready).returncode == 2
     assert [on_github.is_merged(each) for each in (odd, refused, ready)] == [False, False, True]
     assert "403" in on_github.replies(refused)[-1]
 
@@ -131,7 +131,7 @@ def test_a_mistake_in_the_settings_is_refused_and_can_be_reverted(on_github):
     on_github.say(number, '/whyred merge -f "it is fine"')
     on_github.turn(number)
     on_github.say(number, '/whyred revert -m "it was not" -c weird')
-    assert "on trunk, cannot use whyred.toml" in on_github.project.run(*on_github.bot()).stderr
+    assert "on trunk, cannot use whyred.toml" in on_github.run_bot().stderr
     assert [each.result for each in on_github.tickets()] == ["refused", "merged", "reverted"]
     on_github.turn()
 

@@ -13,6 +13,7 @@ from xml.sax.saxutils import quoteattr
 
 import psycopg
 import pytest
+from forking import run_forked
 
 FLAKE = "TimeoutError: no reply"
 
@@ -53,7 +54,7 @@ class Repository:
         return self.git("rev-parse", "HEAD")
 
     def whyred(self, *arguments):
-        done = self.project.run(sys.executable, "-m", "whyred", *arguments)
+        done = run_forked(self.project, *arguments)
         assert done.returncode != 3, done.stderr
         return done
 

@@ -15,6 +15,7 @@ from contextlib import nullcontext
 import httpx2
 import pytest
 from fake_github import zipped
+from forking import run_forked
 from memory_forge import CONCLUSIONS, MemoryForge
 from repositories import FLAKE, junit
 
@@ -265,7 +266,7 @@ class RestStage(Stage):
 
     def turn(self, number=None, *flags):
         """Take a turn on an event about that pull request, or sweep. Return its actions."""
-        done = self.project.run(*self.bot(number), "--json", *flags)
+        done = self.run_bot(number, "--json", *flags)
         assert done.returncode == 0, done.stderr
         return [each["what"] for each in json.loads(done.stdout)["deeds"]]
 
@@ -274,7 +275,7 @@ class RestStage(Stage):
         done, step = [], 1
         while True:
             self.project.environment["KILL_AT"] = str(step)
-            run = self.project.run(*self.bot())
+            run = self.run_bot()
             del self.project.environment["KILL_AT"]
             if not run.returncode:
                 return
@@ -283,6 +284,9 @@ class RestStage(Stage):
             state = self.listed("/issues?state=all"), self.listed("/issues/comments")
             step = step + 2 if done[-2:] == [state] * 2 else 1
             done.append(state)
+
+    def run_bot(self, number=None, *flags):
+        return run_forked(self.project, *self.bot(number)[len(COMMAND) :], *flags, code=WHYRED)
 
     def bot(self, number=None):
         event = {"repository": {"full_name": self.name}, "pull_request": {"number": number}}
