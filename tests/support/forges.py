@@ -94,7 +94,7 @@ class Description:
 
         self.document = json.loads((SERVICES / "github.json").read_text(), object_hook=with_null)
         paths = sorted(self.document["paths"], key=lambda path: path.count("{"))
-        self.patterns = [(re.sub(r"\{[\w-]+\}", "[^/]+", path), path) for path in paths]
+        self.patterns = [(re.compile(re.sub(r"\{[\w-]+\}", "[^/]+", p)), p) for p in paths]
 
     def resolved(self, value):
         while "$ref" in value:
@@ -105,7 +105,7 @@ class Description:
     def operation(self, asked):
         """Validate the request, and return its operation."""
         method, path, query = asked.method.lower(), asked.path, asked.query
-        fitting = (each for pattern, each in self.patterns if re.fullmatch(pattern, path))
+        fitting = (each for pattern, each in self.patterns if pattern.fullmatch(path))
         operation = next(o[method] for o in map(self.document["paths"].get, fitting) if method in o)
         listed = map(self.resolved, operation.get("parameters", ()))
         parameters = {each["name"]: self.resolved(each["schema"]) for each in listed}

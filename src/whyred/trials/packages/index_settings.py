@@ -28,6 +28,7 @@ VARIABLES = {
     "client-cert": "SSL_CLIENT_CERT",
     "proxy": "ALL_PROXY",
 }
+TRUE = ("1", "true", "yes", "on")
 POETRY_LOGIN = "POETRY_HTTP_BASIC_"
 _OPTION = re.compile(r"^\s*(--[a-z-]+|-[if])(?:[ \t=]+(\S+))?", re.M)
 _SHORT = {"-i": "index-url", "-f": "find-links"}
@@ -57,10 +58,10 @@ def index_settings(files: ProjectFiles, prefix: Path, given: Mapping[str, str]) 
             variables[name.replace(POETRY_LOGIN, "UV_INDEX_")] = value
     if "UV_INDEX" in variables and "index-strategy" not in uv_options:
         variables["UV_INDEX_STRATEGY"] = "unsafe-best-match"  # As pip and Poetry choose
-    flags = (
-        ["--no-index"] if options.get("no-index", "").lower() in ("1", "true", "yes", "on") else []
-    )
-    flags += ["--no-build"] if ":all:" in options.get("only-binary", "") else []
+    flags = ["--no-index"] if options.get("no-index", "").lower() in TRUE else []
+    # `uv pip` itself does not read this variable.
+    if ":all:" in options.get("only-binary", "") or given.get("UV_NO_BUILD", "").lower() in TRUE:
+        flags.append("--no-build")
     own = {name: url for each in pyprojects for name, url in _own_indexes(each)}
     return IndexSettings(variables, flags, own)
 

@@ -67,3 +67,11 @@ def test_a_private_package_comes_from_its_own_index(settings):
         Our_Lib = {{ index = "ours" }}
     """
     assert settings({"pyproject.toml": pyproject}).own_indexes == {"our-lib": f"ours={OURS}"}
+
+
+def test_builds_can_be_forbidden(settings):
+    assert settings().flags == []
+    assert (
+        settings(UV_NO_BUILD="1").flags == ["--no-build"]
+    assert settings(PIP_ONLY_BINARY=":all:").flags == ["--no-build"]
+    )
