@@ -71,7 +71,5 @@ def test_a_private_package_comes_from_its_own_index(settings):
 
 def test_builds_can_be_forbidden(settings):
     assert settings().flags == []
-    assert (
-        settings(UV_NO_BUILD="1").flags == ["--no-build"]
+    assert settings(UV_NO_BUILD="1").flags == ["--no-build"]
     assert settings(PIP_ONLY_BINARY=":all:").flags == ["--no-build"]
-    )
