@@ -182,6 +182,8 @@ class PatchVerifier:
             yield from candidates.for_brittle(problem)
             return
         yield from candidates.for_polluted(problem)
+        if self.case.victim in self.case.executor.servers.used_by:
+            return  # The search would use the real server, and its patch could not be tried.
         if not victim.checks_only(problem) and (cleaner := find_cleaner(self.case, effect)):
             yield from candidates.from_cleaner(
                 dataclasses.replace(problem, culprits=cleaner, leaks=())

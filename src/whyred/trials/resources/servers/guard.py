@@ -41,6 +41,7 @@ class ServerGuard:
         self.token = os.urandom(TOKEN_SIZE)
         self.active: list[Access] = []
         self.recent = deque[Access](maxlen=RECENT)
+        self.outside: set[tuple[str, int]] = set()  # Servers that the tests did not start
         self.interruptions = 0  # How many of the calls that keepers held were interrupted
         self.socket: socket.socket | None = None
         self.opening = threading.Lock()
@@ -127,8 +128,9 @@ class ServerGuard:
     def _owner(self, pid: int, kind: str, host: str, port: int) -> str:
         from whyred.trials.resources.servers import listeners
 
-        is_known = (host, port) in self.copies.copied  # Looking takes longer than many a test.
-        return "other" if is_known else listeners.owner(pid, kind, host, port)
+        if (host, port) in self.outside or (host, port) in self.copies.copied:
+            return "other"  # Looking takes longer than many a test.
+        return listeners.owner(pid, kind, host, port)
 
     def _gets_a_copy(self, access: Access, host: str, port: int) -> bool:
         """Tell the probe beforehand, as such a connection needs no turn."""
@@ -151,6 +153,7 @@ class ServerGuard:
         is_local = not (port and candidates.is_public(host))
         if kind != "unseen":
             self.copies.note_uncopied(host, port)
+            self.outside.add((host, port))
         with access.lock:
             if access.is_closed:
                 return "refuse"
