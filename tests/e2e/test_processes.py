@@ -498,3 +498,13 @@ def test_what_is_drawn_at_import_is_not_blamed_on_an_earlier_run(open_executor, 
     case = Case(executor, LoggedRun(victim, (), exact=False), alone, order_name="", quick=True)
     with pytest.raises(ByChance):
         second_run.run_twice(case)
+
+
+def test_a_slow_tests_processes_are_shown_before_the_search(project):
+    victim = "time.sleep(1.1)\nassert not subprocess.call([sys.executable, '-c', 'exit(6)'])"
+    project.plant(victim=victim, imports="import subprocess, sys, time")
+    process = project.start(*project.command("diagnose", VICTIM))
+    early = "".join(itertools.takewhile(lambda line: "Died" not in line, process.stdout))
+    process.send_signal(signal.SIGINT)
+    assert "search for the cause goes on" in early and "no proved cause" in process.stdout.read()
+    process.communicate()

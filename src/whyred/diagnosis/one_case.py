@@ -26,7 +26,8 @@ def diagnose_case(
     stopped: Stop | None = None
 
     def announce() -> None:
-        if (verdict := checked_against_log(case, case.lead, is_final=False)).confirmed:
+        verdict = checked_against_log(case, case.lead, is_final=False)
+        if verdict.confirmed or verdict.processes:
             on_step(Diagnosis(told.victim, verdict, evidence=()))
 
     case.announce = announce

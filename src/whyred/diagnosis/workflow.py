@@ -39,7 +39,8 @@ def diagnose(
     """Diagnose a test, or what fails in the red file. A stop ends it with the best lead.
 
     If that is several tests, `announce` gets each cause once it is proved. Otherwise `on_step` gets
-    the diagnosis so far once its cause is confirmed, and whenever a step has added to it.
+    the diagnosis so far once its cause is confirmed, and whenever a step has added to it. Of a slow
+    test, it also gets an earlier one that only says how the test's processes end.
     """
     report = read_report(sources.red_file) if sources.red_file else None
     report = report or (None if test else last_run(setup.project))

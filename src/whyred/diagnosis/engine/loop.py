@@ -11,6 +11,7 @@ from whyred.diagnosis.engine import baseline, later, not_reproduced, screening
 from whyred.diagnosis.engine.case import ByChance, Case, ForksMislead, Unproved
 from whyred.diagnosis.engine.cause import LAST_RESORT, LIKELY, Cause, Claim, Estimate, Search
 from whyred.diagnosis.engine.logged import is_same_kind
+from whyred.diagnosis.engine.processes import announce_processes
 from whyred.diagnosis.engine.proof import confirm
 from whyred.diagnosis.model import Verdict
 from whyred.trials.model.trial import Outcome
@@ -50,6 +51,7 @@ def _investigate(case: Case, causes: Sequence[Cause]) -> None:
         if not case.lead.confirmed:
             raise
     else:
+        announce_processes(case)
         _search(case, causes, [baseline.fresh_check(case), screening.search(case, causes)])
 
 

@@ -16,6 +16,7 @@ from whyred.trials.model.trial import Outcome, Trial
 
 FOLLOWED = "with its processes followed"
 RUNS_FOR_RATES, MOST_TRIES = 20, 8
+SLOW = 1.0  # Seconds
 _VOLATILE = re.compile(r"\S*[/\\]\S*|\d{4,}")  # Temporary paths, ports and process ids
 
 
@@ -36,6 +37,15 @@ def recall_processes(case: Case) -> None:
     showing = (o.processes for o in case.baseline if o.processes and _shows(lead, o))
     processes = lead.processes or next(showing, ())
     case.amend(processes=processes, endings=_endings(_sample(case)))
+
+
+def announce_processes(case: Case) -> None:
+    """The search for a slow test's cause takes minutes, so tell what its first runs have shown."""
+    if case.lead.failure and case.allowance.seconds_alone > SLOW:
+        lead = case.lead
+        recall_processes(case)
+        case.announce()
+        case.lead = lead
 
 
 def _has_processes(case: Case) -> bool:

@@ -2,13 +2,16 @@
 
 from itertools import takewhile
 
+from msgspec.structs import replace
+
 from whyred.core.secrets.masking import may_show_a_secret
 from whyred.core.text import Row, table
 from whyred.diagnosis.model import Diagnosis
-from whyred.diagnosis.render import report
+from whyred.diagnosis.render import processes, report
 
 FIRST_LABELS = ("Failure", "Culprit", "Culprits", "Needs")  # Later steps may refine other rows.
 CORRECTION = "Further trials have changed that answer."
+MEANWHILE = "The search for the cause goes on. This is how the test's processes end:"
 
 
 class GrowingReport:
@@ -18,6 +21,8 @@ class GrowingReport:
         self.title, self.rows, self.looks_at_state = "", list[Row](), looks_at_state
 
     def step(self, found: Diagnosis) -> str:
+        if not found.verdict.confirmed:
+            return self._processes(found)
         rows = [
             row for row in takewhile(lambda row: row[0] != "Proof", report.rows(found)) if row[1]
         ]
@@ -36,6 +41,15 @@ class GrowingReport:
         if (new := self._new(found, report.rows(found))) is not None:
             return f"{table(new)}\n\n{report.ending(found)}"
         return f"\n{CORRECTION}\n" * bool(self.title) + report.as_text(found)
+
+    def _processes(self, found: Diagnosis) -> str:
+        """The answer repeats these rows, so that it is whole by itself."""
+        ended = tuple(
+            replace(each, error=None) if may_show_a_secret(each.error or "") else each
+            for each in found.verdict.processes
+        )
+        rows = processes.rows(ended, ())
+        return f"\n{MEANWHILE}\n\n{table(rows)}" if rows and not self.title else ""
 
     def _new(self, found: Diagnosis, rows: list[Row]) -> list[Row] | None:
         """Return None if some of what has been printed no longer holds."""
