@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from whyred.trials.executor import TrialExecutor
 from whyred.trials.model.conditions import Conditions
 from whyred.trials.model.records import Footprint
 from whyred.trials.model.suite import Setup
-from whyred.trials.model.trial import Trial
+from whyred.trials.model.trial import Outcome, Trial
 from whyred.trials.runners.command.runner import CommandRunner
 
 INNOCENT, CULPRIT = other(0), other(1)
@@ -107,3 +108,30 @@ def test_a_condition_that_no_shell_can_set_has_no_shell_command(project, monkeyp
         executor.collect()
         trial = plain_trial(executor, Trial((VICTIM,), Conditions(random_seed=1)))
         assert executor.runner.shell_command(trial) is None
+
+
+@pytest.mark.skipif(not Path("/proc/self/schedstat").exists(), reason="Linux measures it")
+@pytest.mark.parametrize("executor", [real], indirect=True)
+def test_a_trial_that_sleeps_is_told_from_one_that_computes(project, executor):
+    project.write(
+        test_w="""
+        import time
+        def test_sleeps(): time.sleep(2)
+        def test_computes():
+            while time.process_time() < 1: pass
+        """
+    )
+    executor.runner.factory.clear()
+    trials = [Trial((f"test_w.py::test_{name}",)) for name in ("sleeps", "computes")]
+    assert [outcome.was_idle for _, outcome in executor.race(trials)] == [True, False]
+
+
+@pytest.mark.parametrize(("is_jobs_named", "width"), [(False, 6), (True, 2)])
+def test_idle_trials_exceed_the_cores_unless_jobs_is_given(project, is_jobs_named, width):
+    setup = Setup(project.path, Path(sys.executable), jobs=2, is_jobs_named=is_jobs_named)
+    together, asked = threading.Barrier(width, timeout=60), iter([Trial((VICTIM,))] * 6)
+    with TrialExecutor(setup, print) as executor:
+        executor.runner.lock.is_for_all = False
+        executor.runner.run = lambda *_: (together.wait(), Outcome("passed"))[1]
+        with closing(executor.race(asked, are_idle=True)) as results:
+            assert next(results)[1].passed and len(list(asked)) == 6 - width

@@ -154,7 +154,7 @@ class SimulatedRunner:
 class SimulatedExecutor(TrialExecutor):
     """It runs each trial at once, so that the number of trials is the same every time."""
 
-    def submit(self, trial):
+    def submit(self, trial, *, is_idle=False):
         future, stop = Future(), threading.Event()
         try:
             future.set_result(self._run(trial, stop))

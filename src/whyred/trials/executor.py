@@ -5,8 +5,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
-from functools import cached_property
+from contextlib import contextmanager, nullcontext, suppress
+from functools import cached_property, partial
 from itertools import islice
 from typing import TYPE_CHECKING, Self, TypeVar
 
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 MOST_IN_FLIGHT = 1024  # Trials, each with a thread here
+WIDTH_IF_IDLE = 6  # For trials that mostly sleep
 LEFT_OUT = "We left out"  # Starts the note on files that cannot be collected
 LOCAL_CONDITIONS = {"locale", "variables", "packages", "python", "process", "without"}
 Progress = Callable[[str], None]
@@ -83,8 +84,9 @@ class TrialExecutor:
         self.runner = make_runner(setup, self.workspace, self.budget)
         # One more than the cores, for a fresh process that mostly waits for its imports
         room = setup.jobs + (setup.jobs > 1)
-        self._local_slots = threading.Semaphore(room)
+        self._local_slots = threading.Semaphore(room)  # With a cluster, the pool is larger.
         self._pool = ThreadPoolExecutor(MOST_IN_FLIGHT if setup.scheduler else room)
+        self._idle_pool = ThreadPoolExecutor(WIDTH_IF_IDLE)
         self._cluster: Cluster | None = None
         self._pending: set[Pending] = set()
         self._counting = threading.Lock()
@@ -106,6 +108,7 @@ class TrialExecutor:
                 environments.close()
             self._cancel_all()
             self._pool.shutdown()
+            self._idle_pool.shutdown()
             if self._cluster:
                 self._cluster.close()
                 self.notes += self._cluster.notes
@@ -235,9 +238,9 @@ class TrialExecutor:
         """Return the suite's ids that a second collection does not give again."""
         return set(self.suite.tests) - set(self.collect_again().tests)
 
-    def submit(self, trial: Trial) -> Pending:
-        stop = threading.Event()
-        pending = Pending(trial, self._pool.submit(self._run, trial, stop), stop)
+    def submit(self, trial: Trial, *, is_idle: bool = False) -> Pending:
+        stop, pool = threading.Event(), self._idle_pool if is_idle else self._pool
+        pending = Pending(trial, pool.submit(self._run, trial, stop), stop)
         self._pending.add(pending)
         pending.future.add_done_callback(lambda _: self._pending.discard(pending))
         return pending
@@ -245,13 +248,20 @@ class TrialExecutor:
     def run(self, trial: Trial) -> Outcome:
         return self.submit(trial).outcome()
 
-    def race(self, trials: Iterable[Trial]) -> Generator[tuple[Trial, Outcome], None, None]:
-        """Yield outcomes in the order asked. Later trials start early, and closing cancels them."""
+    def race(
+        self, trials: Iterable[Trial], *, are_idle: bool = False
+    ) -> Generator[tuple[Trial, Outcome], None, None]:
+        """Yield outcomes in the order asked. Later trials start early, and closing cancels them.
+
+        If they `are_idle` for most of their time, there may be more at once than there are cores.
+        """
         trials, running = iter(trials), deque[Pending]()
+        are_idle = are_idle and self._may_exceed_the_cores()
+        submit = partial(self.submit, is_idle=are_idle)
         try:
             while True:
-                room = self.width - len(running)
-                running.extend(map(self.submit, islice(trials, max(room, 0))))
+                room = (WIDTH_IF_IDLE if are_idle else self.width) - len(running)
+                running.extend(map(submit, islice(trials, max(room, 0))))
                 if not running:
                     return
                 outcome = running[0].outcome()
@@ -315,6 +325,11 @@ class TrialExecutor:
         if self._saved:
             self._saved.forget()
 
+    def _may_exceed_the_cores(self) -> bool:
+        is_limited = self.setup.is_jobs_named or self.setup.memory_limit or self._cluster
+        # A trial that waits for a database keeps the server's cores busy.
+        return 1 < self.width < WIDTH_IF_IDLE and not (is_limited or self.servers.uses_copies)
+
     def _run(self, trial: Trial, stop: threading.Event) -> Outcome:
         if stop.is_set():
             raise CancelledError
@@ -347,7 +362,7 @@ class TrialExecutor:
         cluster = None if self._stays_here(trial) else self._cluster
         if cluster and (outcome := cluster.run(trial, stop)):
             return outcome
-        with self._local_slots:
+        with self._local_slots if self.setup.scheduler else nullcontext():
             return self.runner.run(trial, stop)
 
     def _stays_here(self, trial: Trial) -> bool:

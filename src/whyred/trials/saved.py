@@ -52,7 +52,7 @@ def fingerprint(setup: Setup, suite: Suite, listing: Listing) -> str:
     facts = (
         __version__,
         os.getcwd(),
-        msgspec.structs.replace(setup, budget=0, jobs=0, scheduler=None),
+        msgspec.structs.replace(setup, budget=0, jobs=0, is_jobs_named=False, scheduler=None),
         sorted(item for item in os.environ.items() if item[0] not in SHELL_VARIABLES),
         sorted(
             item for item in listing.items() if item[1] not in ours and item[0] not in setup.outputs

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from whyred.core.ids import Order
-from whyred.diagnosis.engine import leftovers, orders
+from whyred.diagnosis.engine import leftovers, orders, state
 from whyred.diagnosis.engine.baseline import explain_disagreement
 from whyred.diagnosis.engine.case import Case, FailingOrder, ForksMislead, Unproved
 from whyred.diagnosis.engine.cause import (
@@ -238,6 +238,8 @@ def _claim(
         for test in proof.outcome.also_failed:
             case.note(f"{test} fails there too, and so may never reach its own clean-up.")
         if not case.quick and case.passes_alone:
+            if case.allowance.seconds_of(pool) < orders.BRIEF:  # Else a checkpoint would be lost.
+                state.begin_locating(case, case.lead.effects[0])
             _look_for_more_culprits(case, pool)
 
     case.needs_many_tests = len(proof.culprits) > 1

@@ -78,6 +78,7 @@ class Case:
         self.announce: Callable[[], None] = lambda: None  # Tells the user of the lead so far
         self._alone = alone
         self._traced: Pending | None = None
+        self._early: dict[Trial, Pending] = {}
         self.start_over()
 
     def start_over(self) -> None:
@@ -91,6 +92,7 @@ class Case:
         self.failing_order: FailingOrder | None = None
         self.needs_many_tests = False  # Whether no small part of that order is enough
         self.set_orders: dict[Trial, Outcome] = {}  # Each proof asks for the same ones.
+        self._early.clear()
         self.harmless = set[int]()  # Hashes of the long orders after which the victim has passed
 
     def start_on_other_data(self) -> None:
@@ -170,10 +172,18 @@ class Case:
     def ranked(self, candidates: Order) -> Order:
         return rank(candidates, self.victim, self.footprint, self.executor.suite.mentions)
 
+    def begin_early(self, trial: Trial) -> None:
+        """Start a trial that `run` will soon be asked for, if it holds up no other."""
+        executor = self.executor
+        if executor.is_parallel and not executor.runner.takes_turns and trial not in self._early:
+            self._early[trial] = executor.submit(trial)
+
     def run(self, experiment: str, trial: Trial) -> Outcome:
         """`experiment` names the trial in the progress line and in the evidence."""
         self._show_progress(experiment)
-        return self.wait(experiment, self.executor.submit(trial))
+        early = self._early.pop(trial, None)
+        is_usable = early and not early.stop.is_set()
+        return self.wait(experiment, early if early and is_usable else self.executor.submit(trial))
 
     def run_all(
         self, experiment: str, trials: Iterable[Trial]

@@ -125,7 +125,9 @@ class OrderSearch:
 
         risk = case.allowance.risk
         case.executor.progress(experiment)
-        with closing(case.executor.race(trials)) as results:
+        is_brief = case.allowance.seconds_of(after.order) < 3 * case.allowance.seconds_alone
+        are_idle = is_baseline and is_brief and all(each.was_idle for each in case.baseline)
+        with closing(case.executor.race(trials, are_idle=are_idle)) as results:
             while (verdict := differs(baseline, suspect, false_claims=risk.level)) is None:
                 trial, outcome = next(results)
                 if outcome.refused or (trial is without and outcome.status == "not-run"):

@@ -55,14 +55,19 @@ def within(
 def quickly(search: OrderSearch, order: Order, name: str) -> Found | None:
     """Run the whole order if that is brief, and else only its likeliest tests."""
     case = search.case
-    is_hurried = case.quick and len(order) > SHORTEST_STEP  # Halving it takes many rounds.
+    is_long = len(order) > SHORTEST_STEP  # Halving it takes many rounds.
+    is_hurried = case.quick and is_long
     if is_hurried and (likely := _likely(search, order)):
         return likely
     brief = max(BRIEF_IF_QUICK if case.quick else BRIEF, case.executor.collection_seconds / 3)
     if len(order) * FASTEST_TEST < brief and not case.allowance.outlasts(order, brief):
         outcome = case.run(name, replace(search.trial_of(order), give_up_after=brief))
         if outcome.status != "not-run":
-            return Found((), order) if search.judge(order, outcome) else None
+            if not search.judge(order, outcome):
+                return None
+            likely = _likely(search, order) if is_long and not is_hurried else None
+            search.latest = search.latest if likely else outcome
+            return likely or Found((), order)
     return None if is_hurried else _likely(search, order)
 
 

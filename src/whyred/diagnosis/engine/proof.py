@@ -97,6 +97,8 @@ def prove(
     """Compare the victim with and without the culprits. Raises Unproved or ForksMislead."""
     case, executor = search.case, search.case.executor
     early = executor.submit(plain_trial(executor, search.trial_of(culprits)))
+    if not (case.quick or case.set_orders) and uses(case.footprint, "sets"):
+        case.begin_early(_with_set_orders(search)[0])
     try:
         without, after = search.compare(culprits, experiment, head_start=1)
         if minimal and culprits[1:] and (fewer := search.narrow_again(culprits, after)) != culprits:
@@ -126,15 +128,18 @@ def prove(
     return Proof(culprits, without, after, trial, outcome, control)
 
 
-def _rule_out_addresses(search: OrderSearch) -> None:
-    """Any test shifts the addresses of later objects, and so the odds of a set's order."""
-    case, alone = search.case, search.trial_of(())
-    files = alone.conditions.files or files_of(alone.order)
-    conditions = replace(alone.conditions, files=files)
-    trials = [
+def _with_set_orders(search: OrderSearch) -> list[Trial]:
+    alone = search.trial_of(())
+    conditions = replace(alone.conditions, files=alone.conditions.files or files_of(alone.order))
+    return [
         replace(alone, conditions=replace(conditions, ordering=order), start="imported", proof=True)
         for order in (Ordering("set", number) for number in range(SET_ORDERS))
     ]
+
+
+def _rule_out_addresses(search: OrderSearch) -> None:
+    """Any test shifts the addresses of later objects, and so the odds of a set's order."""
+    case, trials = search.case, _with_set_orders(search)
     known = case.set_orders
     if trials[0] not in known:
         known[trials[0]] = case.run(ADDRESSES, trials[0])

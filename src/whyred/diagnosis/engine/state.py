@@ -52,6 +52,11 @@ def locate(
     return leaks, ()
 
 
+def begin_locating(case: Case, effect: Effect) -> None:
+    """Start the first trial of `locate`, which would leave the other cores idle."""
+    case.begin_early(_Search(case, effect, len(effect.culprits) - 1, False, ()).listing)
+
+
 def locate_holders(case: Case, effect: Effect) -> tuple[Leak, ...]:
     """Return the one container or object through which the culprits together keep a resource."""
     search = _Search(case, effect, 0, brittle=False, patch=(), through=len(effect.culprits) - 1)
@@ -88,6 +93,10 @@ class _Search:
         reuse = (through or self.window.test) == len(confirmed.order) - 2 and effect.is_steady
         reuse &= not conditions.leftovers_at
         self.trial = Trial(confirmed.order, conditions, pause=reuse, resume=reuse, patch=patch)
+
+    @property
+    def listing(self) -> Trial:
+        return replace(self.trial, inspection=replace(self.window, listing=True))
 
     def leaks(self, *, thorough: bool) -> tuple[Leak, ...]:
         tiers = rank_changes(self._list_changes(), self.case.footprint)
@@ -154,9 +163,8 @@ class _Search:
 
     def _list_changes(self) -> Changes:
         """Take the changes from a run in which looking at them made no difference."""
-        trial = replace(self.trial, inspection=replace(self.window, listing=True))
         for _ in range(1 if self.effect.is_steady else self.effect.tries):
-            outcome = self.case.run("state: only looking", trial)
+            outcome = self.case.run("state: only looking", self.listing)
             if outcome.findings and (outcome.passed if self.brittle else outcome.failure):
                 return outcome.findings.changes
         return ()

@@ -64,6 +64,7 @@ def make_setup(options: TrialOptions, command: str | None = None) -> Setup:
         arguments=options.get("pytest_args") or settings.pytest_args,
         budget=parse_duration(settings.budget if budget is None else budget),
         jobs=options.get("jobs") or settings.jobs or usable_cores(),
+        is_jobs_named=bool(options.get("jobs") or settings.jobs),
         memory_limit=None if memory is None else parse_size(memory),
         overlay_limit=parse_size(settings.overlay_limit) if settings.overlay_limit else None,
         reset=settings.reset if reset is None else reset,

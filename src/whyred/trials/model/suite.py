@@ -36,6 +36,7 @@ class Setup(Struct, frozen=True):
     definitions: bool = False  # Whether collection finds where each test is defined
     runner: RunnerName = "pytest"
     is_runner_named: bool = False  # By the user; else `diagnose` and `hunt` choose it.
+    is_jobs_named: bool = False  # By the user, so it is never exceeded
 
 
 class Configuration(Struct, frozen=True):

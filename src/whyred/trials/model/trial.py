@@ -162,6 +162,7 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     originals: tuple[str, ...] = ()  # The user's own databases among those copies
     stored: tuple[Stored, ...] = ()
     has_waited: bool = False  # For long, while those copies were made
+    was_idle: bool = False  # Whether it mostly slept, so that more such trials fit on the cores
     refused: str = ""  # The server that it was not allowed to reach, so it decides nothing
     program: str = ""  # The program that it was not allowed to start, so it decides nothing
     also_failed: Order = ()

@@ -23,6 +23,7 @@ OUTPUT_TAIL = 1 << 16
 TRACKS_ORPHANS = sys.platform in ("linux", "win32")
 GRACE = 5.0  # Seconds for fixtures to tear down what they set up outside the process
 FIXTURE_GRACE = 120.0  # The same, where they have used a server
+IDLE_RATIO, SHORTEST_IDLE = 3, 0.1  # To its time on a core, and in seconds
 
 Event = tuple[str, Any]
 
@@ -235,7 +236,7 @@ class Forked(Process):
         ancestor = parent.ancestor if isinstance(parent, Forked) else parent
         assert isinstance(ancestor, Launched)
         self.ancestor: Launched = ancestor
-        self.ended = False
+        self.ended, self.began = False, time.monotonic()
         with self._connect() as theirs:
             parent.send("fork", job, (theirs.fileno(), self.output.fileno()))
 
@@ -259,6 +260,15 @@ class Forked(Process):
     @property
     def is_dead(self) -> bool:
         return not self.reader.is_alive()
+
+    def was_mostly_idle(self) -> bool:
+        """Check if it has neither used a core nor waited for one, for most of its time."""
+        with suppress(OSError, IndexError):
+            ticks = Path(f"/proc/{self.pid}/stat").read_bytes().rpartition(b")")[2].split()[11:15]
+            queued = int(Path(f"/proc/{self.pid}/schedstat").read_bytes().split()[1]) / 1e9
+            busy = sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+            return time.monotonic() - self.began - queued > max(IDLE_RATIO * busy, SHORTEST_IDLE)
+        return False
 
     def await_death(self) -> None:
         self.reader.join(GRACE)

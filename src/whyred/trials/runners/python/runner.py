@@ -21,7 +21,7 @@ from whyred.trials.model.suite import Configuration, Setup, Suite
 from whyred.trials.model.trial import STARTS, Outcome, Patch, Start, Trial
 from whyred.trials.processes.events import UnfitForFork
 from whyred.trials.processes.factory import Job, Parent
-from whyred.trials.processes.probe import Process
+from whyred.trials.processes.probe import Forked, Process
 from whyred.trials.resources.lock import Lease, LockBusy
 from whyred.trials.resources.protocol import Access
 from whyred.trials.runners.isolated import IsolatedRunner
@@ -226,7 +226,8 @@ class PythonRunner(IsolatedRunner):
             outcome = reader.outcome(trial, tests, self.limits, self.configuration.root)
             reader.paused = outcome is None
             if outcome:
-                return self._with_servers(outcome, access)
+                was_idle = isinstance(reader.process, Forked) and reader.process.was_mostly_idle()
+                return self._with_servers(replace(outcome, was_idle=was_idle), access)
         self.factory.keep(access, snapshot, trial=trial)
         rest = replace(trial, pause=False, resume=True)
         return replace(self._run(rest, lease, stop), paused=True)
