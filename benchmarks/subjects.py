@@ -1,6 +1,7 @@
 """The suites that we measure on: released packages, and generated ones."""
 
 import os
+import random
 import subprocess
 import tarfile
 import tempfile
@@ -73,6 +74,7 @@ class Package(Subject):
     version: str = ""
     needs: tuple[str, ...] = ()
     paths: tuple[str, ...] = ()
+    seed: int | None = None  # Of a shuffle, where it passes in the reverse order
 
     def build(self) -> list[str]:
         with tempfile.TemporaryDirectory(dir=CACHE) as download:
@@ -82,7 +84,11 @@ class Package(Subject):
                 archive.extractall(Path(download, "unpacked"), filter="data")
             next(Path(download, "unpacked").iterdir()).rename(self.folder)
         self.pip("install", *self.needs, "-e", self.folder)
-        return self.collect(*self.paths)[::-1]
+        ids = self.collect(*self.paths)
+        if self.seed is None:
+            return ids[::-1]
+        random.Random(self.seed).shuffle(ids)
+        return ids
 
 
 @dataclass
@@ -113,6 +119,7 @@ class Generated(Subject):
 
 
 GENERATED_VICTIM = "test_victim.py::test_victim"
+PYRO_FILES = "api client core daemon errors serialize threadpool pyro4compat"  # Need only loopback
 SUBJECTS: list[Subject] = [
     Package("six", "test_six.py::test_lazy", "1.17.0"),
     Package("freezegun", "tests/test_datetimes.py::test_min_and_max", "1.1.0", ("tzdata",)),
@@ -131,6 +138,19 @@ SUBJECTS: list[Subject] = [
             "tests/test_unit.py",
             *(f"--deselect=tests/test_unit.py::Test{n}" for n in ("06", "08", "10")),
         ),
+    ),
+    Package(
+        "docutils",
+        "test/test_parsers/test_rst/test_directives/test_replace_fr.py::ParserTestCase::test_parser",
+        "0.21.2",
+        paths=("test",),
+        seed=2,
+    ),
+    Package(
+        "Pyro5",
+        "tests/test_daemon.py::TestDaemon::testHandshakeDenied",
+        "5.15",
+        paths=tuple(f"tests/test_{name}.py" for name in PYRO_FILES.split()),
     ),
     # Far from the victim is the worst place for a search that starts with its neighbours.
     Generated("small-suite", GENERATED_VICTIM, 2_000, 0.03),
