@@ -96,7 +96,7 @@ def prove(
 ) -> Proof:
     """Compare the victim with and without the culprits. Raises Unproved or ForksMislead."""
     case, executor = search.case, search.case.executor
-    early = executor.submit(plain_trial(executor, search.trial_of(culprits)))
+    early = executor.submit(next(_forms(executor, search.trial_of(culprits))))
     if not (case.quick or case.set_orders) and uses(case.footprint, "sets"):
         case.begin_early(_with_set_orders(search)[0])
     try:
@@ -206,7 +206,8 @@ def reproduce(
 
 
 def _forms(executor: TrialExecutor, trial: Trial) -> Iterator[Trial]:
-    if len(trial.order) > MOST_IDS:
+    has_repeats = len({*trial.order}) < len(trial.order)  # pytest runs an id only once.
+    if len(trial.order) > MOST_IDS or (has_repeats and executor.setup.runner == "pytest"):
         yield from ordered_forms(executor, trial)
         return
     plain = plain_trial(executor, trial)

@@ -49,8 +49,7 @@ def plain_arguments(
             deselected.append(f"--deselect={file}")
     if not files:
         arguments = [argument(test, configuration) for test in tests]
-    repeats = ["--keep-duplicates"] if len(set(tests)) < len(tests) else []
-    return (*arguments, *deselected, *repeats)
+    return (*arguments, *deselected)
 
 
 def runner_arguments(
