@@ -65,6 +65,8 @@ def open_case(executor: TrialExecutor, observed: ObservedFailure, seconds: float
         logged = LoggedFailure(seen.symptom, seen.phase, seen.exception, "", seen.frames)
     told = LoggedRun(observed.victim, observed.before, exact=True, failure=logged)
     alone = executor.submit(plain_trial(executor, Trial((observed.victim,))))
+    if not observed.failure and observed.angle == "order":  # The case is only being reopened.
+        alone.cancel()  # The case runs it again if it has a use for it.
     try:
         with executor.within(seconds, observed.victim):
             yield Case(executor, told, alone, order_name="the order that we tried", quick=True)

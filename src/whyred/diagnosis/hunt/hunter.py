@@ -47,7 +47,8 @@ class Hunter:
     def run(self, *, fix: bool) -> None:
         executor, observations = self.executor, self.observations
         self._recall()
-        self.traits = recorded_pass(executor, observations, self.focus or ())
+        self.traits = recorded_pass(executor, observations, self.focus or (), self._explain_next)
+        self.explaining = 0  # That used a core which was idle.
         self.scheduler = ExperimentScheduler(
             executor,
             observations,
@@ -93,9 +94,7 @@ class Hunter:
             began, waiting = time.monotonic(), self.observations.waiting()
             if waiting and (not has_more or self._is_time_to_explain(waiting, left)):
                 scheduler.wait_if_trials_queue()
-                began = time.monotonic()
-                self._explain(self.observations.take())
-                self.explaining += time.monotonic() - began
+                self._explain_next()
             elif has_more:
                 has_more = scheduler.advance()
                 self.looking += time.monotonic() - began
@@ -114,6 +113,11 @@ class Hunter:
         is_nearly_over = needed > left and self.looking > 3 * left
         share = EXPLAINING if novel else EXPLAINING_AGAIN
         return is_nearly_over or self.explaining < HEAD_START + share * self.looking
+
+    def _explain_next(self) -> None:
+        began = time.monotonic()
+        self._explain(self.observations.take())
+        self.explaining += time.monotonic() - began
 
     def _explain(self, observed: ObservedFailure) -> None:
         if not self._may_be_in_focus(observed):

@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, CancelledError, wait
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -38,9 +39,12 @@ class Task:
 
 
 def recorded_pass(
-    executor: TrialExecutor, observations: Observations, focus: Order
+    executor: TrialExecutor, observations: Observations, focus: Order, explain: Callable[[], None]
 ) -> dict[str, Traits]:
-    """Trace the default order, and then the tests of `focus` that it did not reach."""
+    """Trace the default order, and then the tests of `focus` that it did not reach.
+
+    Tracing is slow, so meanwhile it calls `explain` for each failure that is waiting.
+    """
     executor.progress(f"recording what {len(executor.suite.tests):,} tests use and change")
     seconds, limits = RECORDING * executor.setup.budget, executor.runner.limits
     # On another core: the tests' true times, and then the order that shows the most failures
@@ -54,12 +58,16 @@ def recorded_pass(
         beside.append(
             executor.submit(replace(plain, order=executor.suite.sorted_by_stage(tests[::-1])))
         )
+        while beside and not first.future.done():
+            wait([first.future, beside[0].future], return_when=FIRST_COMPLETED)
+            if beside[0].future.done():
+                _note_order(observations, beside.pop(0))
+        while observations.waiting() and not (first.future.done() or executor.runner.takes_turns):
+            explain()
     traits = _record(executor, observations, first)
     wait([each.future for each in beside], timeout=0.5)
     for pending in beside:
-        observations.note(pending.trial, outcome := pending.outcome_so_far(), "order")
-        if len(outcome.results) == len(tests):
-            observations.finished_orders.append(pending.trial.order)
+        _note_order(observations, pending)
     missed = tuple(test for test in focus if test not in traits and test not in observations.fatal)
     if missed:
         again = replace(first.trial, order=missed, stop_after=seconds / 2)
@@ -71,6 +79,12 @@ def recorded_pass(
     return traits
 
 
+def _note_order(observations: Observations, pending: Pending) -> None:
+    observations.note(pending.trial, outcome := pending.outcome_so_far(), "order")
+    if len(outcome.results) == len(pending.trial.order):
+        observations.finished_orders.append(pending.trial.order)
+
+
 def _record(
     executor: TrialExecutor, observations: Observations, pending: Pending
 ) -> dict[str, Traits]:
@@ -78,7 +92,11 @@ def _record(
     traits, seconds = dict[str, Traits](), pending.trial.stop_after or 0
     deadline = time.monotonic() + seconds
     while True:
-        outcome = pending.outcome()
+        try:
+            outcome = pending.outcome()
+        except (CancelledError, OutOfBudget):  # A diagnosis beside it may have ended all trials.
+            executor.budget.check()
+            outcome = executor.run(pending.trial)
         traits |= {each.test: each for each in outcome.traits}
         rest = observations.note(pending.trial, outcome, "order")
         if not rest or time.monotonic() > deadline:
