@@ -26,7 +26,7 @@ jobs:
       - shell: bash
         run: |
           mkdir reports
-          whyred run --retries 1 --diagnose --junit reports/junit.xml --json > reports/run.json
+          whyred run --retries 1 --diagnose --junit reports/junit.xml --record reports/run.json
       - if: always()
         uses: actions/upload-artifact@v4
         with:

@@ -1,3 +1,3 @@
 """Says why a test fails, and proves it by experiment. The command line is the public surface."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -39,6 +39,14 @@ def test_a_cache_in_another_folder_and_a_file_that_cannot_be_collected(project):
     assert (answer["test"], answer["cause"]) == ("t/test_x.py", "broken")
 
 
+def test_an_older_run_is_not_taken_for_a_newer_one_in_a_subfolder(project):
+    run_pytest(project.plant())
+    project.write({"api/pytest.ini": "[pytest]", "api/test_x.py": "def test_x(): assert 0"})
+    run_pytest(project, "api")
+    done = project.whyred("diagnose")
+    assert done.returncode == 2 and "run whyred in api" in done.stderr
+
+
 def test_the_cause_and_the_state_are_printed_before_the_patch_is_sought(project):
     process = project.plant().start(
         "sh", "-c", '"$@" 2>&1', "-", *project.command("diagnose", VICTIM, "--fix")

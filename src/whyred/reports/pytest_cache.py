@@ -15,6 +15,7 @@ from whyred.reports.model import Shuffle
 from whyred.reports.results import Attempt, Report, Session
 
 NAME = "pytest's cache"
+DEFAULT_FOLDER = ".pytest_cache"
 LARGEST = 64 * 2**20
 SETTINGS_FILES = (
     "pytest.toml",
@@ -66,9 +67,15 @@ def nearest_cache(start: Path, project: Path) -> Cache | None:
     return next((each for each in caches if each.written_at), None)
 
 
+def caches_below(start: Path) -> list[Cache]:
+    """`pytest backend/tests` keeps it in `backend`, if that has the settings."""
+    found = (path for depth in (1, 2) for path in start.glob("*/" * depth + DEFAULT_FOLDER))
+    return [Cache(path.parent) for path in found]
+
+
 def _folder_name(root: Path) -> str:
     for name in SETTINGS_FILES:
         with suppress(OSError, UsageError, *UNREADABLE):
             if found := _CACHE_DIR.search(read_text(root / name, LARGEST)[0]):
                 return os.path.expanduser(os.path.expandvars(found[1]))
-    return ".pytest_cache"
+    return DEFAULT_FOLDER
