@@ -65,6 +65,16 @@ def test_a_child_changes_files_that_no_overlay_covers(project, way):
     assert [each["name"] for each in answer["state"]] == [f"file {kept}"]
 
 
+def test_a_file_that_collection_makes_outside_the_overlays(project):
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as outside:
+        log = f"Path('{outside}/log')"
+        project.write(conftest=f"{IMPORTS}\nwith {log}.open('a') as log: log.write('a')")
+        project.plant(f"{log}.write_text('b')", f"assert {log}.read_text() == 'a'", IMPORTS)
+        answer = project.diagnose("--quick")
+        assert (answer["culprits"], os.listdir(outside)) == ([CULPRIT], [])
+    assert not any("slower" in note for note in answer["notes"])
+
+
 def test_a_project_on_a_mount_of_its_own_is_forked_all_the_same(project):
     if project.run("sh", "-c", "unshare --mount true").returncode:
         pytest.skip("needs the right to mount")

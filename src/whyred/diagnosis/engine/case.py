@@ -92,7 +92,8 @@ class Case:
         self.failing_order: FailingOrder | None = None
         self.needs_many_tests = False  # Whether no small part of that order is enough
         self.set_orders: dict[Trial, Outcome] = {}  # Each proof asks for the same ones.
-        self._early.clear()
+        while self._early:
+            self._early.popitem()[1].cancel()
         self.harmless = set[int]()  # Hashes of the long orders after which the victim has passed
 
     def start_on_other_data(self) -> None:

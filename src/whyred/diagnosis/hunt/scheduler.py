@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from whyred.core.errors import OutOfBudget
 from whyred.core.ids import Order, files_of
+from whyred.diagnosis.hunt.diagnosing import seconds_for
 from whyred.diagnosis.hunt.experiments import Experiment, Planner
 from whyred.diagnosis.hunt.observations import Observations
 from whyred.trials.executor import Pending, TrialExecutor
@@ -18,6 +19,7 @@ from whyred.trials.model.records import Traits
 from whyred.trials.model.trial import Outcome, Trial
 
 RECORDING = 0.3  # Of the budget
+TRACING = 10  # About how many times longer the tests take when they are traced
 FORK = 0.02  # Seconds
 
 
@@ -46,7 +48,7 @@ def recorded_pass(
     Tracing is slow, so meanwhile it calls `explain` for each failure that is waiting.
     """
     executor.progress(f"recording what {len(executor.suite.tests):,} tests use and change")
-    seconds, limits = RECORDING * executor.setup.budget, executor.runner.limits
+    seconds = RECORDING * executor.setup.budget
     # On another core: the tests' true times, and then the order that shows the most failures
     tests = executor.suite.tests
     plain = Trial(tests, reports_all=True, stop_after=seconds)
@@ -62,7 +64,12 @@ def recorded_pass(
             wait([first.future, beside[0].future], return_when=FIRST_COMPLETED)
             if beside[0].future.done():
                 _note_order(observations, beside.pop(0))
-        while observations.waiting() and not (first.future.done() or executor.runner.takes_turns):
+        _set_limits(executor, observations)
+        # A diagnosis that runs out of its time ends all trials, so the pass should end before that.
+        fits = min(seconds, TRACING * sum(observations.seconds.values())) < seconds_for(executor)
+        while fits and observations.waiting() and not first.future.done():
+            if executor.runner.takes_turns:
+                break
             explain()
     traits = _record(executor, observations, first)
     wait([each.future for each in beside], timeout=0.5)
@@ -72,11 +79,16 @@ def recorded_pass(
     if missed:
         again = replace(first.trial, order=missed, stop_after=seconds / 2)
         traits |= _record(executor, observations, executor.submit(again))
+    _set_limits(executor, observations)
+    return traits
+
+
+def _set_limits(executor: TrialExecutor, observations: Observations) -> None:
+    limits = executor.runner.limits
     for test, taken in observations.seconds.items():
         if test not in observations.fatal:
             limits.measured(test, taken)
     limits.floor = 2 * limits.slowest
-    return traits
 
 
 def _note_order(observations: Observations, pending: Pending) -> None:
@@ -88,7 +100,7 @@ def _note_order(observations: Observations, pending: Pending) -> None:
 def _record(
     executor: TrialExecutor, observations: Observations, pending: Pending
 ) -> dict[str, Traits]:
-    """After a crash or a hang, it goes on from the next test."""
+    """After a crash, a hang or a stop, it goes on from the next test."""
     traits, seconds = dict[str, Traits](), pending.trial.stop_after or 0
     deadline = time.monotonic() + seconds
     while True:
@@ -99,6 +111,8 @@ def _record(
             outcome = executor.run(pending.trial)
         traits |= {each.test: each for each in outcome.traits}
         rest = observations.note(pending.trial, outcome, "order")
+        if pending.stop.is_set():  # By a diagnosis beside it
+            rest = pending.trial.order[len(outcome.results) :]
         if not rest or time.monotonic() > deadline:
             return traits
         seconds = max(seconds - sum(result.seconds for result in outcome.results), 1)

@@ -91,6 +91,8 @@ class Lease:
         """Take the lock or raise LockBusy. `test` is None during collection."""
         if what == "process" and test is None:
             return
+        if self.lock.is_for_all and not self.held:  # Another may have left the real files changed.
+            raise LockBusy
         if what == "file" or test is None:
             self.lock.is_for_all = True
         else:

@@ -11,7 +11,8 @@ CI_FILES = re.compile(
     r"\.(github|gitea|forgejo)/workflows/|\.(circleci|buildkite|woodpecker|gitlab)"
     r"|(.*/)?(Jenkinsfile|azure-pipelines)"
 )
-NOT_A_JOB = re.compile(r"#|sh |- name:|(- )?(run|uses|needs|if|script|working-directory|path)s?:")
+NOT_A_JOB = re.compile(r"#|sh |(- )?(run|uses|needs|if|script|working-directory|path)s?:")
+STARTS_A_VALUE, ENDS_A_VALUE = r"""(?:^|[-:] |[\[{,("'])\s*""", r"""\s*(?=$|[:,\])}"'#])"""
 LONGEST_DELAY = 4 * 3600  # Seconds after a push's first job; a later one was scheduled.
 MAY_BE_RUNNING = 3600  # Seconds after a push
 ALWAYS, USUALLY = 0.9, 0.8  # Shares of pushes, which allow for a lost report
@@ -39,28 +40,37 @@ def _runs_on_changes(job: str, recent_jobs: RecentJobs) -> bool:
 
 
 def _is_removed(job: str, present: Collection[str], edits: Sequence[FileDiff]) -> bool:
-    """Return whether the change takes the job's name or matrix value out of the CI configuration.
+    """Return whether the change takes the job's name or matrix entry out of a CI file."""
 
-    A part of its name that a job which did run also has cannot be the reason.
-    """
-    own = _parts(job).difference(*map(_parts, present))
-    return any(
-        _mentions(part, edit.removed) > _mentions(part, edit.added)
-        for edit in edits
-        if CI_FILES.match(edit.path)
-        for part in own
-    )
+    def is_lost(part: str) -> bool:
+        configs = (edit for edit in edits if CI_FILES.match(edit.path))
+        return any(_mentions(part, edit.removed) > _mentions(part, edit.added) for edit in configs)
+
+    name, *values = _phrases(job)
+    if name not in (_phrases(other)[0] for other in present) and is_lost(name):
+        return True
+    # A matrix value says something only if other jobs of that matrix did run.
+    if not (siblings := [other for other in present if _words(other)[:1] == _words(job)[:1]]):
+        return False
+    shared = {part for other in siblings for part in (*_phrases(other), *_words(other))}
+    if own := {*values, *_words(job)} - shared:
+        return any(map(is_lost, own))
+    return bool(values) and all(map(is_lost, values))
 
 
-def _parts(job: str) -> set[str]:
-    """Split a name such as `CI / Unit tests (ubuntu-22.04, 3.11)` into its phrases and words."""
-    phrases = {phrase.strip() for phrase in re.split(r" / |[(),]", job)}
-    return (phrases | {*re.findall(r"[\w.]+", job)}) - {""}
+def _phrases(job: str) -> list[str]:
+    """Split `CI / Unit tests (ubuntu-22.04, 3.11)` into the job's name and its matrix values."""
+    phrases = map(str.strip, re.split(r"[(),]", job.partition(" / ")[2] or job))
+    return list(filter(None, phrases)) or [job]
+
+
+def _words(job: str) -> list[str]:
+    return re.findall(r"[\w.]+", " ".join(_phrases(job)))
 
 
 def _mentions(part: str, text: str) -> int:
     """Count the part where it is a whole key or value, and not in a step or a dependency."""
-    whole = re.compile(rf"""(?:^|[-:] |[\[,("'])\s*{re.escape(part)}\s*(?=$|[:,\])"'#])""")
+    whole = re.compile(STARTS_A_VALUE + re.escape(part) + ENDS_A_VALUE)
     lines = (line.strip() for line in text.splitlines())
     return sum(len(whole.findall(line)) for line in lines if not NOT_A_JOB.match(line))
 

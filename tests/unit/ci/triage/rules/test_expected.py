@@ -51,20 +51,31 @@ def test_a_job_that_is_still_running_on_trunk_is_expected():
     assert [job for job, _ in absent_jobs(["api"], roster, [], 2 * DAY + 60)] == ["web"]
 
 
+NEWER = ["test (3.12)"]
+CORNERS = ["CI / test (windows, 3.12)", "CI / test (linux, 3.9)"]
+
+
 @pytest.mark.parametrize(
-    ("removed", "added", "is_expected"),
+    ("job", "others", "removed", "added", "is_expected"),
     [
-        ('python: ["3.11", "3.12"]', 'python: ["3.12"]', False),
-        ("        - 3.11", "", False),
-        ("      - run: make test", "", True),
-        ("      - run: pip download --python-version 3.11", "", True),
-        ("    needs: [test]", "", True),
-        ("  # 3.11", "", True),
-        ("  test:", "", True),
+        ("test (3.11)", NEWER, 'python: ["3.11", "3.12"]', 'python: ["3.12"]', False),
+        ("test (3.11)", NEWER, "        - 3.11", "", False),
+        ("test-3.11", ["test-3.12"], "        - 3.11", "", False),
+        ("test (pypy3)", NEWER, "- {os: linux, python: pypy3}", "", False),
+        ("test (Minimum)", NEWER, "- name: Minimum", "", False),
+        ("CI / test (windows, 3.9)", CORNERS, "- os: windows\n  python: 3.9", "", False),
+        ("CI / test (windows, 3.9)", CORNERS, "- os: windows", "", True),
+        ("test", ["test-windows"], "  test:", "", False),
+        ("CI / Unit tests", ["CI / lint"], "    name: Unit tests", "", False),
+        ("test (3.11)", NEWER, "      - run: make test", "", True),
+        ("test (3.11)", NEWER, "      - run: pip download --python-version 3.11", "", True),
+        ("test", ["lint"], "    needs: [test]", "", True),
+        ("test (3.11)", NEWER, "  # 3.11", "", True),
+        ("e2e (3.11)", ["lint"], "python-version: '3.11'", "python-version: '3.12'", True),
     ],
 )
-def test_only_an_edit_to_the_job_itself_excuses_it(removed, added, is_expected):
-    both = {"test (3.11)": 0, "test (3.12)": 0}
-    roster = RecentJobs((Push(frozenset("a"), 0, both),) * 3, with_tests=frozenset(both))
-    absent = list(absent_jobs(["test (3.12)"], roster, [FileDiff(CI, removed, added)], DAY))
+def test_only_an_edit_to_the_job_itself_excuses_it(job, others, removed, added, is_expected):
+    ran = dict.fromkeys([job, *others], 0)
+    roster = RecentJobs((Push(frozenset("a"), 0, ran),) * 3, with_tests=frozenset(ran))
+    absent = list(absent_jobs(others, roster, [FileDiff(CI, removed, added)], DAY))
     assert bool(absent) == is_expected
