@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from projects import CULPRIT, VICTIM
 
 
@@ -39,12 +40,26 @@ def test_a_cache_in_another_folder_and_a_file_that_cannot_be_collected(project):
     assert (answer["test"], answer["cause"]) == ("t/test_x.py", "broken")
 
 
-def test_an_older_run_is_not_taken_for_a_newer_one_in_a_subfolder(project):
-    run_pytest(project.plant())
-    project.write({"api/pytest.ini": "[pytest]", "api/test_x.py": "def test_x(): assert 0"})
-    run_pytest(project, "api")
-    done = project.whyred("diagnose")
-    assert done.returncode == 2 and "run whyred in api" in done.stderr
+@pytest.mark.parametrize("source", ["cache", "log", "name"])
+def test_a_subfolders_own_settings_hold_as_they_did_for_pytest(project, source):
+    (project.path / "pytest.ini").unlink()
+    run_pytest(project.write(test_old="def test_it(): assert 0"))
+    tests = "import warnings\ndef test_x(): warnings.warn('old')"
+    project.write({"api/pytest.ini": "[pytest]\nfilterwarnings = error", "api/test_x.py": tests})
+    (project.path / "test_old.py").unlink()
+    (log := project.top / "ci.log").write_text(run_pytest(project, "-v", "api").stdout)
+    given = {"cache": [], "log": ["--from", str(log)], "name": ["api/test_x.py::test_x"]}[source]
+    answer = project.diagnose("--quick", "--budget", "20s", *given, test=None)
+    assert (answer["test"], answer["failure"]["exception"]) == ("test_x.py::test_x", "UserWarning")
+
+
+def test_an_import_that_only_python_m_pytest_can_make(project):
+    project.write({"tests/test_a.py": "import state\ndef test_a(): pass"})
+    assert project.run("pytest").returncode == 2
+    answer = project.diagnose("--quick", test=None)
+    [factor] = answer["factors"]
+    assert (factor["fails"], factor["passes"]) == ("pytest", "python -m pytest")
+    assert "pythonpath = ." in answer["next"]
 
 
 def test_the_cause_and_the_state_are_printed_before_the_patch_is_sought(project):

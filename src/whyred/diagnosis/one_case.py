@@ -1,5 +1,6 @@
 """Take one victim's case from its first trial to a diagnosis."""
 
+import os
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -52,6 +53,8 @@ def diagnose_case(
         not_reproduced.withdraw_if_it_failed(case)
         recall_processes(case)
     verdict = case.lead
+    if verdict.fix and (root := os.path.relpath(executor.configuration.root)) != ".":
+        case.note(f"The paths in the patch start at {root}.")
     if verdict.cause == "not-reproduced":
         verdict = replace(verdict, proof=not_reproduced.verdict(case).proof)
     not_reproduced.note_the_uncontrolled(case, verdict)

@@ -1,5 +1,6 @@
 """Set up trials as the logged run was set up, and say what still differs."""
 
+import os
 from collections.abc import Iterator
 from threading import Event
 
@@ -7,7 +8,7 @@ from msgspec.structs import replace
 
 from whyred.core.secrets.arguments import restored
 from whyred.diagnosis.model import Difference
-from whyred.diagnosis.scope import logged_files
+from whyred.diagnosis.scope import logged_files, subproject
 from whyred.reports import Report
 from whyred.reports.model import Toolchain
 from whyred.trials.budget import Budget
@@ -21,14 +22,28 @@ def executor_for(
 ) -> TrialExecutor:
     setup = _as_it_ran(setup, report) if report else setup
     setup = with_runner(setup, test, report)
-    files = logged_files(report, setup.arguments, test) if report else ()
-    setup = replace(setup, arguments=(*files, *setup.arguments))
+    paths, note = _scope(setup, report, test)
+    setup = replace(setup, arguments=(*paths, *setup.arguments))
     executor = TrialExecutor(setup, progress, Budget(setup.budget, cancel))
-    if files:
-        executor.notes.append(
-            "Only the files that the log ran were collected, and used to check a patch."
-        )
+    executor.notes += [note] if note else []
     return executor
+
+
+def _scope(setup: Setup, report: Report | None, test: str | None) -> tuple[tuple[str, ...], str]:
+    """Return the paths to collect, if not the usual ones, and a note for the user."""
+    if report and (files := logged_files(report, setup.arguments, test)):
+        return files, "Only the files that the log ran were collected, and used to check a patch."
+    is_open = setup.runner == "pytest" and not (report and report.format == "run")
+    if not (is_open and (found := subproject(report, setup.arguments, test))):
+        return (), ""
+    folder, is_used = found
+    if is_used:
+        note = f"Only {folder} was collected, with its own pytest settings."
+        return (os.path.join(".", folder),), note
+    return (), (
+        f"The pytest settings in {folder} were not used. If you ran pytest on that folder, end the "
+        f"command with -- {folder}"
+    )
 
 
 def with_runner(setup: Setup, test: str | None = None, report: Report | None = None) -> Setup:

@@ -105,6 +105,11 @@ def _only_victim(report: Report, matches_of: MatchesOf, collected: Sequence[str]
         first = f"one leak often breaks many, so add the first to the command: {quote(tests[0])}"
         raise UsageError(f"{report.name} holds {what}:{_listing(tests)}", first)
     if not any(found.values()):
+        if report.format == "cache":  # pytest keeps a test there after it has been renamed.
+            raise UsageError(
+                f"{tests[0]}, the one failing test in {report.name}, is gone or not selected here",
+                "run pytest again, and then whyred in the same folder",
+            )
         near = nearest(tests[0], collected)
         raise UsageError(
             f"{tests[0]}, the failing test in {report.name}, was not collected here",

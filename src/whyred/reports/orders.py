@@ -13,6 +13,7 @@ from whyred.reports.model import Shuffle
 from whyred.reports.results import Attempt, Report, Session
 
 _ORDER_HINT = "Run pytest with -v, or with --report-log=FILE, to keep the order."
+_CACHE_HINT = "To use the real order, save the output of `pytest -v`, and pass it to --from."
 _RETRIED = re.compile(r"R+.?")
 _NOT_A_TEST = re.compile(r"[^.FEsxX]")  # Subtests print marks too.
 
@@ -62,6 +63,8 @@ class OrderReader(Struct, frozen=True):
 
     @property
     def _hint(self) -> str:
+        if self.report.format == "cache":
+            return _CACHE_HINT
         if self.report.format != "unittest":
             return _ORDER_HINT
         return "" if self.session.parallel else "Run it with -v (Django: -v 2) to keep the order."

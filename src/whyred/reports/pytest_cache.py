@@ -5,27 +5,22 @@ import os
 import re
 import time
 from contextlib import suppress
+from itertools import islice
+from operator import attrgetter
 from pathlib import Path
 
 from whyred.core.errors import UsageError
 from whyred.core.files import UNREADABLE, read_text
 from whyred.core.ids import file_of, is_file
-from whyred.core.settings import repository_of
+from whyred.core.settings import PYTEST_FILES, repository_of
 from whyred.reports.model import Shuffle
 from whyred.reports.results import Attempt, Report, Session
 
 NAME = "pytest's cache"
 DEFAULT_FOLDER = ".pytest_cache"
 LARGEST = 64 * 2**20
-SETTINGS_FILES = (
-    "pytest.toml",
-    "pytest.ini",
-    ".pytest.ini",
-    "pyproject.toml",
-    "tox.ini",
-    "setup.cfg",
-)
 _CACHE_DIR = re.compile(r"""^cache_dir\s*=\s*["']?([^"'\r\n]+?)["']?\s*$""", re.M)
+written_at = attrgetter("written_at")
 
 
 class Cache:
@@ -48,6 +43,7 @@ class Cache:
             unplaced=tuple(Attempt(test, "failed") for test in present if not is_file(test)),
             uncollected=tuple(Attempt(test, "failed") for test in present if is_file(test)),
             shuffle=Shuffle(seed if isinstance(seed, int) else None),
+            rootdir=str(self.root),
             notes=(f"The failures are from {NAME}, which it wrote {when}.",),
         )
         return Report(NAME, "cache", (session,))
@@ -60,21 +56,17 @@ class Cache:
             raise UsageError(f"cannot read {path}: {error}", "run pytest again") from None
 
 
-def nearest_cache(start: Path, project: Path) -> Cache | None:
-    """pytest keeps it in its rootdir, which is this folder or one above it."""
+def latest_cache(start: Path, project: Path) -> Cache | None:
+    """pytest keeps it in its rootdir. After `pytest backend`, that may be below this folder."""
     top = repository_of(project)
-    caches = (Cache(each) for each in (start, *start.parents) if each.is_relative_to(top))
-    return next((each for each in caches if each.written_at), None)
-
-
-def caches_below(start: Path) -> list[Cache]:
-    """`pytest backend/tests` keeps it in `backend`, if that has the settings."""
-    found = (path for depth in (1, 2) for path in start.glob("*/" * depth + DEFAULT_FOLDER))
-    return [Cache(path.parent) for path in found]
+    above = (Cache(each) for each in (start, *start.parents) if each.is_relative_to(top))
+    below = (path.parent for depth in (1, 2) for path in start.glob("*/" * depth + DEFAULT_FOLDER))
+    caches = [*islice(filter(written_at, above), 1), *filter(written_at, map(Cache, below))]
+    return max(caches, key=written_at, default=None)
 
 
 def _folder_name(root: Path) -> str:
-    for name in SETTINGS_FILES:
+    for name in PYTEST_FILES:
         with suppress(OSError, UsageError, *UNREADABLE):
             if found := _CACHE_DIR.search(read_text(root / name, LARGEST)[0]):
                 return os.path.expanduser(os.path.expandvars(found[1]))

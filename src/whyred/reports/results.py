@@ -49,6 +49,7 @@ class Session(Struct, frozen=True):
     shuffle: Shuffle = Shuffle()
     hash_seed: str | None = None
     arguments: tuple[str, ...] = ()  # pytest's arguments
+    rootdir: str = ""  # As on the machine that ran it
     memory_limit: int | None = None
     notes: tuple[str, ...] = ()
     uncollected: tuple[Attempt, ...] = ()  # Files that failed to be collected

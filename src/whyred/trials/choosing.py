@@ -10,6 +10,7 @@ from whyred.trials.model.suite import RunnerName, Setup
 from whyred.trials.runners.python.unittest_commands import manage_script
 
 HAS_PYTEST = "import importlib.util as u; raise SystemExit(not u.find_spec('pytest'))"
+SECTIONS = (b"[pytest]", b":pytest]", b"[tool.pytest")
 OF_PYTEST = ("console", "reportlog", "run", "cache")
 
 
@@ -35,13 +36,17 @@ def _is_set_up_for_pytest(project: Path) -> bool:
     for folder in dict.fromkeys((Path.cwd(), project)):
         if any(each.exists() for each in (folder / "conftest.py", folder / "tests/conftest.py")):
             return True
-        for name in PYTEST_FILES:
-            with suppress(OSError):
-                text = (folder / name).read_bytes()
-                if "pytest" in name or any(
-                    s in text for s in (b"[pytest]", b":pytest]", b"[tool.pytest")
-                ):
-                    return True
+        if has_pytest_settings(folder):
+            return True
+    return False
+
+
+def has_pytest_settings(folder: Path) -> bool:
+    for name in PYTEST_FILES:
+        with suppress(OSError):
+            text = (folder / name).read_bytes()
+            if "pytest" in name or any(section in text for section in SECTIONS):
+                return True
     return False
 
 

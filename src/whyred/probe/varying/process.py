@@ -25,6 +25,8 @@ def set_facts(facts: dict[str, Any]) -> None:
         os.umask(facts["umask"])
     if "argv" in facts:
         sys.argv[1:] = facts["argv"]
+    if facts.get("as_script") and not getattr(sys.flags, "safe_path", False):
+        sys.path[0] = os.path.dirname(sys.executable)
     if "is_root" in facts:
         facts = facts | {"reports_user": not _become(0 if facts["is_root"] else NOBODY)}
     if facts.get("terminal"):

@@ -6,7 +6,13 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from whyred.reports.console import crashes
-from whyred.reports.console.header import ran_all, read_arguments, read_shuffle, read_toolchain
+from whyred.reports.console.header import (
+    ran_all,
+    read_arguments,
+    read_rootdir,
+    read_shuffle,
+    read_toolchain,
+)
 from whyred.reports.console.progress import LogRow, Progress
 from whyred.reports.console.retries import add_retries
 from whyred.reports.console.summary import (
@@ -80,6 +86,7 @@ def assemble(transcript: Transcript) -> Session | None:
         toolchain=read_toolchain(header),
         shuffle=read_shuffle(header),
         arguments=read_arguments(header),
+        rootdir=read_rootdir(header),
         notes=tuple(f"The log shows an {_UNCOLLECTED}{each.test}." for each in uncollected[:1]),
         uncollected=uncollected,
         is_finished=bool(totals),

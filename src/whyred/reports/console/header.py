@@ -8,6 +8,7 @@ from whyred.reports.model import Shuffle, Toolchain
 _PLATFORM = re.compile(r"(?:platform|\[gw\d+\]) (\w+) -- Python ([\w.+]+)(?:\S* pytest-([\w.+]+))?")
 _PLUGINS = re.compile(r"plugins: (.*)")
 _PLUGIN = re.compile(r"(\S+)-(\d\S*)")
+_ROOTDIR = re.compile(r"rootdir: ([^,]*[^,\s])")
 _RANDOMLY = re.compile(r"Using --randomly-seed=(-?\d{1,100})")
 _DJANGO = re.compile(r"django: (?:version: \S+ )?settings: ([\w.]+) \(from (?:option|env)\)")
 _COLLECTED = re.compile(r"(?:collecting \.\.\. )?collected \d+ items?\s*")
@@ -40,6 +41,10 @@ def read_arguments(lines: Sequence[str]) -> tuple[str, ...]:
     """Return the arguments that the header reveals, and that the project's files do not supply."""
     settings = _first(_DJANGO, lines)
     return (f"--ds={settings}",) if settings else ()
+
+
+def read_rootdir(lines: Sequence[str]) -> str:
+    return _first(_ROOTDIR, lines) or ""
 
 
 def ran_all(lines: Sequence[str]) -> bool:

@@ -99,6 +99,7 @@ class Process(_Stored, frozen=True):
     is_root: bool | None = None
     argv: tuple[str, ...] | None = None  # After the program's name
     terminal: bool = False
+    as_script: bool = False  # As `pytest` starts it, without the working folder on `sys.path`
     umask: Annotated[int, Meta(ge=0, le=0o777)] | None = None
 
 

@@ -31,7 +31,7 @@ NO_VERSIONS = "the log does not show which were installed; have CI run `pip free
 class PackageSearch:
     def __init__(self, case: Case, cause: str) -> None:
         self.case, self.cause = case, cause
-        self.has_read_files = self.has_versions = False
+        self.has_read_files = self.has_versions = self.has_tried = False
         self.has_a_reason = False  # Whether the answer says why something was not tried
 
     @cached_property
@@ -49,7 +49,7 @@ class PackageSearch:
     def by_files(self) -> Claim | None:
         self.has_read_files = True
         claim = self._search(Evidence.in_files)
-        if not self.case.fails_alone:
+        if not (self.case.fails_alone or self.has_versions):
             self._say_if_nothing_is_known(NO_VERSIONS)
         return claim
 
@@ -58,11 +58,12 @@ class PackageSearch:
 
     def by_date(self) -> Claim | None:
         claim = self._search(Evidence.by_date)
-        self._say_if_nothing_is_known(NO_GREEN)
+        if not (self.has_tried or (self.has_versions and self.case.sources.green_file)):
+            self._say_if_nothing_is_known(NO_GREEN)
         return claim
 
     def _say_if_nothing_is_known(self, advice: str) -> None:
-        if not (self.has_versions or self.has_a_reason):
+        if not self.has_a_reason:
             self._left_untried(f"Other versions of its packages were not tried: {advice}.")
 
     def _left_untried(self, text: str) -> None:
@@ -86,6 +87,7 @@ class PackageSearch:
     def _flipping(self, source: Source) -> Pins | None:
         try:
             for pins in attempts(source, self.experiments, self.usage):
+                self.has_tried = True
                 if found := self._flipping_part(self._installable(pins, source), source):
                     return {name: found[name] for name in self.usage.in_order(set(found))}
         except Unavailable as reason:

@@ -35,6 +35,8 @@ def _offer(case: Case) -> str:
     if lead.factors[0].name == "argv":
         propose = partial(_without_arguments, case)
         others = [Conditions(process=each) for each in FACTS[0].values()]
+    elif lead.factors[0].name == "command":
+        return "whether to install the project or to change pytest's settings is your decision"
     elif lead.failing.conditions.process or lead.passing.conditions.process:
         return "what the code should do on such a machine is a decision about your code"
     elif lead.failing.conditions.in_worker:

@@ -100,7 +100,17 @@ FACTS = (
         r"(?!)",
         "set the file's mode outright, or set the umask in the test",
     ),
+    Fact(
+        "command",
+        "ways to start pytest",
+        lambda: {Process(): "python -m pytest", Process(as_script=True): "pytest"},
+        r"(?!)",
+        r"(?!)",
+        "only `python -m pytest` imports from the working folder, so install the project or add "
+        "`pythonpath = .` to pytest's settings",
+    ),
 )
+IMPORT_ERRORS = ("", "ImportError", "ModuleNotFoundError")
 IN_WORKER = Conditions(in_worker=True)
 
 
@@ -120,6 +130,9 @@ def in_a_worker(case: Case, cause: str) -> Claim | None:
 
 
 def _is_indicated(case: Case, fact: Fact) -> bool:
+    if fact.name == "command":  # pytest's cache does not keep the exception.
+        may_be_an_import = bool(case.logged and (case.logged.exception or "") in IMPORT_ERRORS)
+        return may_be_an_import and case.passes_alone and case.executor.setup.runner == "pytest"
     failures: list[Failure | LoggedFailure | None] = [case.failure, case.logged]
     errors = (f"{each.exception}: {each.message}" for each in failures if each)
     return (
