@@ -120,3 +120,13 @@ def test_a_release_replays_in_the_tests_own_project(repository, whyred):
     repository.commit({"whyred.toml": "[quarantine]\nrelease-rate = 0.99", FILE: listed})
     whyred("back end", "run")
     assert whyred(".", "quarantine", "release")["tests"][0]["note"] == "released"
+
+
+def test_a_rerun_at_the_top_points_to_the_tests_own_project(repository, whyred):
+    repository.git("switch", "-c", "change")
+    repository.commit({"README.md": "More"})
+    whyred("back end", "run")
+    [failure] = whyred(".", "triage", "--rerun")["failures"]
+    assert "cd 'back end' && whyred triage --rerun" in failure["next"]
+    [failure] = whyred("back end/tests", "triage", "--rerun")["failures"]
+    assert failure["class"] == "broken-trunk"

@@ -1,5 +1,6 @@
 """Render a shard plan with its slow list and warnings."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -19,7 +20,9 @@ def as_text(
     slow: Mapping[str, float | None],
     memory_warnings: Sequence[MemoryWarning],
     notes: Sequence[str],
+    job: str | None = None,
 ) -> str:
+    flags = shlex.join(["--plan", path, *(["--job", job] if job else [])])
     longest, total = max(shard.seconds for shard in plan.shards), len(plan.shards)
     bound = duration(plan.lower_bound)
     times = f" The longest should take {duration(longest)}; no plan can beat {bound}."
@@ -36,7 +39,7 @@ def as_text(
         ("Slow", _some(timed)),
         *(("Warning", _some(_warning_lines(job, memory_warnings))) for job in jobs),
         *(("Note", wrapped(note)) for note in notes),
-        ("Next", [f"whyred run --shard 1/{total} --plan {path}, and so on"]),
+        ("Next", [f"whyred run --shard 1/{total} {flags}, and so on"]),
     ]
     title = f"{count(total, 'shard')}."
     parts = [title + times, "\n".join([heading, *lines])] if longest else [title]

@@ -51,7 +51,7 @@ class Rerun(Struct, frozen=True):
     without: RerunResults = RerunResults()
     in_suite: RerunResults = RerunResults()  # Without the change, if it always fails alone there
     obstacle: str = ""  # Why the rerun proves nothing
-    is_partial: bool = False  # Some of the change is in the environment, and so on both sides.
+    on_both_sides: str = ""  # A changed file that may have reached the environment of both
 
 
 class Reruns(Struct, frozen=True):

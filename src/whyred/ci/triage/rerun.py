@@ -10,6 +10,7 @@ from whyred.ci.triage.model import Rerun, RerunResults, Reruns, Triage
 from whyred.ci.triage.sides import Side, with_run
 from whyred.core import git
 from whyred.core.errors import RESET_HINT, ConnectionRefused, OutOfBudget, UsageError
+from whyred.core.projects import projects_with
 from whyred.core.search import odds
 from whyred.trials.executor import TrialExecutor
 from whyred.trials.model.code import Unavailable
@@ -29,7 +30,9 @@ INSTALLED = re.compile(
 
 def rerun_unknown(setup: Setup, done: Triage, progress: Callable[[str], None]) -> Reruns:
     unknown = (each.test for each in done.failures if each.ruling.kind == "unknown")
-    tests = list(dict.fromkeys(filter(None, unknown)))
+    # A test of another project keeps its advice, which is to rerun it there.
+    own = (t for t in unknown if t and projects_with(t, setup.project) in ([], [setup.project]))
+    tests = list(dict.fromkeys(own))
     if not (tests and done.base):
         return Reruns({})
     head = done.commit if done.commit == git.without_edits(done.commit) else None
@@ -64,8 +67,8 @@ class _Comparison:
             except Unavailable as obstacle:
                 found[test] = Rerun(obstacle=str(obstacle))
         failing = [t for t, r in found.items() if r.without.failures]
-        if failing and any(map(self._is_on_both_sides, self.changed)):
-            return {test: replace(rerun, is_partial=True) for test, rerun in found.items()}
+        if failing and (path := next(filter(self._is_on_both_sides, self.changed), "")):
+            return {test: replace(rerun, on_both_sides=path) for test, rerun in found.items()}
         if failing := [test for test in failing if not found[test].without.passes]:
             self.executor.progress("running the base's suite")
             with suppress(OutOfBudget, ConnectionRefused, Unavailable, UsageError):

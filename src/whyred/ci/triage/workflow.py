@@ -56,7 +56,7 @@ def triage(
     if rerun and (reruns := rerun(done)).by_test:
         done, notes = evidence.triage(reruns.by_test), list(reruns.notes)
     elif rerun:
-        notes.append("Nothing was rerun: --rerun applies only to tests with unknown failures.")
+        notes.append("Nothing was rerun: --rerun applies only to this project's unknown failures.")
     return replace(done, notes=(*done.notes, *notes))
 
 

@@ -68,6 +68,7 @@ class Markdown:
     """The destination of `--markdown`. It refuses an unwritable file before any work is done."""
 
     def __init__(self, path: Path | None, as_json: bool) -> None:
+        path = None if path == Path() else path  # "$GITHUB_STEP_SUMMARY" is empty outside CI.
         self.path, self.is_printed = path, path == Path("-")
         if as_json and self.is_printed:
             raise UsageError(

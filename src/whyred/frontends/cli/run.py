@@ -92,5 +92,9 @@ def plan(as_json: bool, **flags: Any) -> int:
     if as_json:
         show(render.as_document(done.plan, path, done.memory_warnings, done.notes))
     else:
-        show(render.as_text(done.plan, path, done.slow, done.memory_warnings, done.notes))
+        show(
+            render.as_text(
+                done.plan, path, done.slow, done.memory_warnings, done.notes, flags["job"]
+            )
+        )
     return 0

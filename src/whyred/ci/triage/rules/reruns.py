@@ -28,8 +28,8 @@ def settled(unknown: Ruling, failure: Signature, rerun: Rerun) -> Ruling:
         return Ruling("new", evidence, "diagnose")
     if not there.hits:
         return still(evidence)
-    if rerun.is_partial:
-        return still(f"{evidence} But both sides used its dependencies, settings or compiled code.")
+    if path := rerun.on_both_sides:
+        return still(f"{evidence} But the change to {path} may be installed, and so on both sides.")
     if theirs.passes:
         return Ruling("flaky", evidence, "diagnose")
     if not same_as(failure, rerun.in_suite.failures):  # It may need the tests before it.

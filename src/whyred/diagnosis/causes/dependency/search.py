@@ -96,7 +96,7 @@ class PackageSearch:
 
     def _installable(self, pins: Pins, source: Source) -> Pins:
         packages = {name: version for name, version in pins.items() if name != PYTHON}
-        self.case.executor.progress(f"installing the packages of {source.label}")
+        self.case.executor.progress(f"comparing the packages with {source.label}")
         problems = self.case.executor.environments.problems(packages, pins.get(PYTHON))
         for reason in dict.fromkeys(problems.values()):
             names = [f"{name} {pins[name]}" for name in problems if problems[name] == reason]
