@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from whyred.core.ids import Order
 from whyred.core.search.shrinking import split
-from whyred.diagnosis.engine.order_search import OrderSearch
+from whyred.diagnosis.engine.order_search import OrderSearch, fails_like
 
 BRIEF, BRIEF_IF_QUICK = 1.0, 0.25  # Seconds within which an order is simply run whole
 FASTEST_TEST = 0.001  # Seconds, with pytest's own work
@@ -65,9 +65,7 @@ def quickly(search: OrderSearch, order: Order, name: str) -> Found | None:
         if outcome.status != "not-run":
             if not search.judge(order, outcome):
                 return None
-            likely = _likely(search, order) if is_long and not is_hurried else None
-            search.latest = search.latest if likely else outcome
-            return likely or Found((), order)
+            return _likely_part(search, order) if is_long and not is_hurried else Found((), order)
     return None if is_hurried else _likely(search, order)
 
 
@@ -116,6 +114,15 @@ def _first(search: OrderSearch, candidates: Iterable[Order], name: str) -> Found
 
 def _likely(search: OrderSearch, order: Order) -> Found | None:
     return _first(search, _best_groups(order, search.case.ranked(order)), "likely suspects")
+
+
+def _likely_part(search: OrderSearch, order: Order) -> Found:
+    """Cut an order that has just hit down to its likeliest tests, if they give the same failure."""
+    whole, likely = search.latest, _likely(search, order)
+    if likely and (not whole.failure or fails_like(whole.failure)(search.latest)):
+        return likely
+    search.latest = whole
+    return Found((), order)
 
 
 def _best_groups(order: Order, ranked: Order) -> Iterator[Order]:

@@ -87,7 +87,7 @@ class PackageSearch:
     def _flipping(self, source: Source) -> Pins | None:
         try:
             for pins in attempts(source, self.experiments, self.usage):
-                self.has_tried = True
+                self.has_tried |= bool(pins)
                 if found := self._flipping_part(self._installable(pins, source), source):
                     return {name: found[name] for name in self.usage.in_order(set(found))}
         except Unavailable as reason:
