@@ -150,7 +150,7 @@ def test_an_interrupt_gives_the_lead_and_the_next_call_resumes(project, witness)
 
     second = project.diagnose("--jobs", "1")
     assert second["culprits"] == [CULPRIT]
-    assert second["saved_trials"] >= 4
+    assert second["saved_trials"] >= 3  # Alone, traced, and the whole order
     project.write(test_c="def test_new(): pass")
     assert project.diagnose("--quick")["saved_trials"] == 0
 

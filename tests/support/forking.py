@@ -5,6 +5,7 @@ Their imports take a second, and a test may run dozens.
 
 import multiprocessing
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -25,10 +26,13 @@ for number, path in enumerate(outputs, 1):
     os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), number)
 sys.argv = ["whyred", *arguments]
 """
+READ_AT_START = ("PYTHON", "LC_", "TZ")
 MAIN = "from whyred.__main__ import main; main()"
 
 
 def run_forked(project, *arguments, code=MAIN):
+    if any(name.startswith(READ_AT_START) for name in project.environment):
+        return project.run(sys.executable, "-c", code, *arguments)
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(PRELOADED)
     with tempfile.TemporaryDirectory() as aside:

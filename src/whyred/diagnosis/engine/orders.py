@@ -118,7 +118,9 @@ def _likely(search: OrderSearch, order: Order) -> Found | None:
 
 def _likely_part(search: OrderSearch, order: Order) -> Found:
     """Cut an order that has just hit down to its likeliest tests, if they give the same failure."""
-    whole, likely = search.latest, _likely(search, order)
+    if (whole := search.latest).failure:  # In case we are stopped meanwhile
+        search.case.suspect(whole.failure, order, "It failed after these tests.")
+    likely = _likely(search, order)
     if likely and (not whole.failure or fails_like(whole.failure)(search.latest)):
         return likely
     search.latest = whole
