@@ -83,10 +83,11 @@ def _measure(subject: Subject, command: list) -> Run:
 
 def row(subject: Subject, with_peer: bool) -> str:
     ways = {"plain": plain, "quick": lambda s: whyred(s, "--quick"), "full": whyred}
-    ways |= {"peer": peer, "doctor": doctor} if with_peer else {}
+    ways |= {"peer": peer} if with_peer else {}
     rounds = ROUNDS if isinstance(subject, Package) else 1
     runs = [{name: way(subject) for name, way in ways.items()} for _ in range(rounds)]
     best = {name: min(turn[name].seconds for turn in runs) for name in ways}
+    best |= {"doctor": doctor(subject).seconds} if with_peer else {}  # It is slow, so only once.
     pss = {name: run.peak_pss for name, run in runs[0].items()}
     cells = [
         subject.name,

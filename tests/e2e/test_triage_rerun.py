@@ -53,7 +53,7 @@ def test_it_cannot_excuse_a_change_of_dependencies_and_ends_on_time(repository):
     repository.commit({"requirements.txt": "shop==2"})
     repository.report("--job", "x", test_x=BUG)
     repository.report("--job", "y", test_y=BUG)
-    for job, budget, why in (("x", "5m", "dependencies"), ("y", "2s", "budget")):
+    for job, budget, why in (("x", "5m", "requirements.txt"), ("y", "2s", "budget")):
         assert repository.classes("--rerun", "--job", job, "--budget", budget) == ["unknown"]
         assert why in repository.answer["failures"][0]["evidence"]
     assert not repository.project.processes() and not [*repository.project.temporary.iterdir()]
