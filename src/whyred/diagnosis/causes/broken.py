@@ -15,8 +15,6 @@ from whyred.diagnosis.not_installed import missing_module
 from whyred.trials.model.conditions import Conditions
 from whyred.trials.model.trial import Trial
 
-PATIENCE = 60  # Seconds of runs in a row
-
 
 def searches(case: Case) -> list[Search]:
     return [Search(lambda: LAST_RESORT if case.fails_alone else None, lambda: _rule_out_luck(case))]
@@ -43,9 +41,6 @@ def _rule_out_luck(case: Case) -> Claim:
             "pass --python with the interpreter that runs your tests."
         )
     fewest, wanted = runs_to_call_broken(may_vary_by_itself(case.footprint))
-    if len({each.message for seen in log.failures.values() for each in seen}) == 1:
-        # Nothing hints at chance, so a slow test is not held to the stricter rate.
-        wanted = min(wanted, max(fewest, int(PATIENCE / case.allowance.cost("imported"))))
     # Forks after collection share what was drawn at import, so these collect anew.
     trials = repeat(
         Trial((victim,), Conditions(files=(file_of(victim),)), "imported"), wanted - log.runs

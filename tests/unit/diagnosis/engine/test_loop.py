@@ -170,16 +170,6 @@ def test_a_test_that_draws_random_numbers_needs_more_failures_to_be_broken(simul
     assert 66 <= answer.trials <= 72
 
 
-@pytest.mark.parametrize(("varies", "trials"), [(False, range(20, 60)), (True, range(66, 999))])
-def test_a_slow_test_gets_fewer_unless_its_message_varies(simulate, varies, trials):
-    def victim(run):
-        return f"AssertionError: {run.luck.random() if varies else 1}"
-
-    footprint = Footprint(started=frozenset({"thread"}))
-    answer = simulate(victim, footprint=footprint, tests=3, seconds=4, budget=6000)
-    assert answer.cause == "broken" and answer.trials in trials, answer.proof
-
-
 @pytest.mark.parametrize(
     ("cause", "victim", "most"),
     [
