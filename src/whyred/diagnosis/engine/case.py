@@ -182,9 +182,10 @@ class Case:
     def run(self, experiment: str, trial: Trial) -> Outcome:
         """`experiment` names the trial in the progress line and in the evidence."""
         self._show_progress(experiment)
-        early = self._early.pop(trial, None)
-        is_usable = early and not early.stop.is_set()
-        return self.wait(experiment, early if early and is_usable else self.executor.submit(trial))
+        pending = self._early.pop(trial, None)
+        if not pending or pending.stop.is_set():
+            pending = self.executor.submit(trial)
+        return self.wait(experiment, pending)
 
     def run_all(
         self, experiment: str, trials: Iterable[Trial]

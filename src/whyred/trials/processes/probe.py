@@ -264,7 +264,7 @@ class Forked(Process):
     def was_mostly_idle(self) -> bool:
         """Check if it has neither used a core nor waited for one, for most of its time."""
         with suppress(OSError, IndexError):
-            ticks = Path(f"/proc/{self.pid}/stat").read_bytes().rpartition(b")")[2].split()[11:15]
+            ticks = self._stat()[11:15]
             queued = int(Path(f"/proc/{self.pid}/schedstat").read_bytes().split()[1]) / 1e9
             busy = sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
             return time.monotonic() - self.began - queued > max(IDLE_RATIO * busy, SHORTEST_IDLE)
@@ -287,8 +287,11 @@ class Forked(Process):
 
     def _exit_code(self) -> int | None:
         """Read the code from the zombie, which its parent reaps only when told to."""
-        with suppress(OSError, IndexError), open(f"/proc/{self.pid}/stat", "rb") as stat:
-            fields = stat.read().rpartition(b")")[2].split()
-            if fields[0] == b"Z":
+        with suppress(OSError, IndexError):
+            if (fields := self._stat())[0] == b"Z":
                 return os.waitstatus_to_exitcode(int(fields[49]))
         return None
+
+    def _stat(self) -> list[bytes]:
+        """Return the fields that follow the program's name, which may hold spaces."""
+        return Path(f"/proc/{self.pid}/stat").read_bytes().rpartition(b")")[2].split()
