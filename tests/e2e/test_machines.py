@@ -77,6 +77,13 @@ def test_no_patch_switches_off_a_check_or_hides_an_error_of_the_product(project,
     assert (answer["cause"], answer["fix"]) == ("environment", None)
 
 
+def test_a_childs_command_line_is_not_taken_for_pytests(project):
+    body = "assert not subprocess.call([sys.executable, '-c', 'import sys; exit(len(sys.argv))'])"
+    project.write(test_z=victim(body, "import subprocess, sys"))
+    answer = project.diagnose("--quick")
+    assert answer["cause"] == "broken" and "command lines" not in answer["proof"]
+
+
 def test_pytests_own_command_line(project):
     project.write(test_z=victim("argparse.ArgumentParser().parse_args()", "import argparse"))
     answer = project.diagnose("--fix")

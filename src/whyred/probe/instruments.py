@@ -84,7 +84,7 @@ class Instruments:
             "steps": lambda: Steps(own, send, scratch_path(job, "steps")),
             "thread_steps": lambda: ThreadSteps(own, guest, scratch_path(job, "thread_steps")),
             "touches": lambda: Touches(own, send),
-            "reads": lambda: Reads(job["root"], scratch_path(job, "reads"), send),
+            "reads": lambda: Reads(job["root"], scratch_path(job, "reads"), send).with_arguments(),
             "traits": lambda: Traits(own, guest, scratch_path(job, "calls")),
             "reports": lambda: Reports(send),
             "leftovers": lambda: Leftovers(own, send),

@@ -49,9 +49,13 @@ class Reads(Instrument):
         self.busy: set[int] = set()
         self._watch_variables()
         self._watch_functions()
-        sys.argv = _WatchedArguments(sys.argv, lambda: self._note("fact", "argv"))
         sys.addaudithook(self._on_audit)
         children.inject_hidden(__name__, (root, log))
+
+    def with_arguments(self) -> Reads:
+        """Also watch the command line. This is for pytest's process, as a child has its own."""
+        sys.argv = _WatchedArguments(sys.argv, lambda: self._note("fact", "argv"))
+        return self
 
     @contextmanager
     def around_victim(self, test: str) -> Iterator[None]:

@@ -16,10 +16,11 @@ LONGER = (0.3, 1.2)  # For a test that is known both to pass and to fail
 SHORT_TIMEOUT = re.compile(r"(\.join\(|\.wait\(|timeout=)(0?\.[01]\d*)")
 OFTEN, FLEETING = 50, 0.002  # Times and seconds, for a line that matters late in a loop
 DELAYED: dict[str, Delayed] = {"runs": "thread", "awaits": "task", "starts a child": "child"}
-ALONE = 5  # The tier of a line with nothing running beside it
+IN_A_CHILD, IN_A_PARENT, ALONE = 3, 4, 5  # Tiers of lines with no other thread or task beside them
+STRIDE = 4  # Lines
 
 
-def delays(steps: tuple[ThreadStep, ...], *, is_flaky: bool) -> Iterator[Delay]:
+def delays(steps: tuple[ThreadStep, ...], *, is_flaky: bool, is_slow: bool) -> Iterator[Delay]:
     """Yield the likeliest first."""
     by_line: dict[tuple[Line, str], list[ThreadStep]] = defaultdict(list)
     for step in steps:
@@ -27,7 +28,12 @@ def delays(steps: tuple[ThreadStep, ...], *, is_flaky: bool) -> Iterator[Delay]:
     has_children = any(step.process for step in steps)
     tiers = {key: _tier(group, has_children) for key, group in by_line.items()}
     worth = [key for key, tier in tiers.items() if key[1] != "sleeps" and tier < ALONE]
-    ranked = [by_line[key] for key in sorted(worth, key=tiers.__getitem__)]
+    # A delay also holds back the lines after it, so a few that are far apart cover the most.
+    turns = {
+        key: n % STRIDE if is_slow and tiers[key] >= IN_A_CHILD else 0
+        for n, key in enumerate(worth)
+    }
+    ranked = [by_line[key] for key in sorted(worth, key=lambda key: (turns[key], tiers[key]))]
     sleeps = [step for step in steps if step.does == "sleeps"]
     sleeps += filter(None, map(_as_sleep, steps))
 
@@ -74,4 +80,4 @@ def _tier(group: list[ThreadStep], has_children: bool) -> int:
         return 1
     if in_company or group[0].does == "starts a child":
         return 2
-    return 3 if any(threads) else 4 if has_children else ALONE
+    return IN_A_CHILD if any(threads) else IN_A_PARENT if has_children else ALONE

@@ -32,6 +32,9 @@ NATURAL_RUNS, FEWEST_NATURAL, USUAL_TRIALS = 30, 6, 110
 DELAY_RUNS, PRESSURE_RUNS, SURVEYS = 2, 4, 3
 MOST_LINES, MORE_TRIES = 3, 12  # To name, and delays to try once one is proved
 QUICK_TEST, SLOW_TEST = 0.2, 1.0  # Seconds; for a slow one, a second line is not worth the wait.
+# A test that has never passed is most likely broken. It gets so many delays, and then more only
+# within this share of the budget.
+FEWEST_DELAYS, IF_NEVER_PASSED = 12, 0.05
 SWITCHING = Timing(switch_interval=1e-6)
 PRESSURES = (Timing(one_core=True), Timing(one_core=True, load=True))
 
@@ -87,8 +90,10 @@ class _TimingSearch:
     def natural(self) -> Tally:
         """Measure how often it fails as it is, in a small part of the turn."""
         case = self.case
-        affordable = case.allowance.trials_in_turn("collected") // 6
-        wanted = max(FEWEST_NATURAL, min(NATURAL_RUNS, affordable))
+        in_time = case.allowance.trials_in_turn("collected") // 6
+        wanted = max(FEWEST_NATURAL, min(NATURAL_RUNS, in_time))
+        if not case.log.passes and case.allowance.seconds_alone > SLOW_TEST:
+            wanted = FEWEST_NATURAL  # The runs with delays would show a rare pass as well.
         list(self.runs(repeat(None, wanted - len(case.baseline))))
         hit = fails_like(self.failure) if self.failure else lambda _: False
         return Tally(sum(map(hit, case.baseline)), len(case.baseline))
@@ -119,9 +124,10 @@ class _TimingSearch:
         if steps and self._is_changed_by_watching(traced, steps[0].line):
             case.note("Merely watching its threads and children changes its outcome.")
             return
-        self.delays = list(delays.delays(steps, is_flaky=self.is_flaky))
+        is_slow = case.allowance.seconds_alone > SLOW_TEST
+        self.delays = list(delays.delays(steps, is_flaky=self.is_flaky, is_slow=is_slow))
         spare_tries, pressed = MORE_TRIES, False
-        for delay in self.delays:
+        for delay in affordable(case, self.delays):
             named = {timing.delay.line for timing in self._proved() if timing.delay}
             spare_tries -= bool(named)
             is_long = delay.times > 1 or delay.seconds in delays.LONGER
@@ -203,6 +209,21 @@ class _TimingSearch:
             runs = ((trial, case.run(experiment, trial)) for trial in trials)
             self.confirmed[timing] = next((t for t, o in runs if fails_like(failure)(o)), None)
         return self.confirmed[timing]
+
+
+def affordable(case: Case, candidates: list[Delay]) -> Iterator[Delay]:
+    """Yield all of them, unless it has never passed and they take long."""
+    budget = case.executor.budget
+    deadline = budget.clock() + IF_NEVER_PASSED * budget.seconds
+    for tried, delay in enumerate(candidates):
+        is_late = tried >= FEWEST_DELAYS and budget.clock() > deadline
+        if is_late and not (case.log.passes or case.green_commit):
+            case.untried.append(
+                f"To look for a race, we tried the {tried} likeliest of {len(candidates)} delays. "
+                "Raise --budget to try more."
+            )
+            return
+        yield delay
 
 
 def _rate(timing: Timing | None, tally: Tally) -> Rate:
