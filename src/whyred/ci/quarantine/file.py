@@ -101,6 +101,8 @@ def edit_quarantine(
             entries.append(entry)
         else:
             _update(tables[at], entries[at], entry)
+    if not entries:  # `test = []` would clash with a `[[test]]` that is added by hand.
+        del document["test"]
     edited = tomlkit.dumps(document).replace("\n", "\r\n" if "\r\n" in text else "\n")
     write_file(path.resolve(), edited.encode(encoding))
 
