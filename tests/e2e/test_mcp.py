@@ -46,6 +46,21 @@ def test_an_agent_diagnoses_a_failure_and_checks_its_fix(project):
     talk(project, conversation)
 
 
+def test_a_replay_takes_the_id_that_a_monorepos_diagnosis_took(repository):
+    (repository.path / "pytest.ini").unlink()
+    repository.commit({"api/pytest.ini": "[pytest]", "api/test_a.py": "def test_a(): 1 / 0"})
+
+    async def conversation(client):
+        test = {"test": "api/test_a.py::test_a"}
+        found = await client.call_tool("diagnose", test | {"quick": True})
+        assert found.structured_content["confirmed"]
+        replayed = await client.call_tool("replay", test)
+        assert not replayed.is_error, replayed.content
+        assert replayed.structured_content["outcome"] == "failed"
+
+    talk(repository.project, conversation)
+
+
 def test_a_cancelled_call_leaves_only_the_server(project):
     project.write(test_z="import time\ndef test_victim(): time.sleep(600)")
 

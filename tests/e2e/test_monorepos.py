@@ -51,6 +51,7 @@ def test_one_quarantine_and_one_history(repository, whyred):
         assert [each["stale"] for each in whyred(folder, "quarantine")["tests"]] == [False] * 2
         assert [each["status"] for each in whyred(folder, "history", TEST)["runs"]] == ["failed"]
         assert [each["class"] for each in whyred(folder, "triage")["failures"]] == ["quarantined"]
+    assert whyred(".", "history", f"back end/{TEST}")["test"] == TEST
     whyred(".", "quarantine", "remove", f"back end/{TEST}")
     assert ids(repository.path / FILE) == ["tests/test_w.py"]
 
@@ -62,7 +63,7 @@ def test_a_subfolders_own_quarantine_counts_and_is_edited_in_place(repository, w
         whyred("back end", "quarantine", "add", test, "--reason", "again")
     assert ids(repository.path / FILE) == ["tests/test_a.py::test_b"]
     whyred("back end", "quarantine", "remove", TEST)
-    assert ids(repository.path / "back end" / FILE) == []
+    assert tomllib.loads((repository.path / "back end" / FILE).read_text()) == {}
 
 
 def test_a_change_cannot_excuse_itself_at_the_top(repository, whyred):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from whyred.core import git
 from whyred.core.ids import file_of, function_of
-from whyred.core.settings import repository_of
+from whyred.core.settings import project_of, repository_of
 
 
 def projects_with(test: str, project: Path) -> list[Path]:
@@ -18,6 +18,15 @@ def projects_with(test: str, project: Path) -> list[Path]:
     paths = git.paths(top, "ls-files", "-co", "--exclude-standard", "--", f"*/{pattern}")
     folders = [top, *(top / path.removesuffix(file) for path in paths)]
     return [folder for folder in folders if _has(folder, test)]
+
+
+def ids_for(typed: str, project: Path) -> list[str]:
+    """Return the ids that a typed path can mean, in the file's own project and in that one."""
+    path, colons, name = typed.partition("::")
+    if not os.path.isfile(path):
+        return [typed]
+    folders = project_of(Path(os.path.abspath(path)).parent) or project, project
+    return [Path(os.path.relpath(path, each)).as_posix() + colons + name for each in folders]
 
 
 def cd_prefix(test: str, project: Path, start: Path) -> str:

@@ -1,7 +1,6 @@
 """List, add, remove, suggest and release quarantine entries."""
 
 import json
-import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import timedelta
 from pathlib import Path
@@ -28,8 +27,8 @@ from whyred.core.errors import UsageError
 from whyred.core.files import UNREADABLE
 from whyred.core.ids import identity
 from whyred.core.owners import OwnersSyntax, owners_of
+from whyred.core.projects import ids_for
 from whyred.core.secrets.aliases import is_same_test, tagged, untagged
-from whyred.core.settings import project_of
 from whyred.trials.model.replay import Replay
 from whyred.trials.model.trial import Outcome
 
@@ -60,7 +59,7 @@ class QuarantineManager:
 
     def add(self, entry: Quarantined) -> Quarantined:
         with trends.window(self.scope) as (reader, _):
-            ids = [replace(entry, id=each) for each in self._ids_for(entry.id)]
+            ids = [replace(entry, id=each) for each in ids_for(entry.id, self.scope.project)]
             entry = next((each for each in ids if covered_tests(reader, each)), ids[0])
             known = covered_tests(reader, entry)
             stored = reader.diagnoses(known)
@@ -77,17 +76,8 @@ class QuarantineManager:
         self._edit(remove=(found := self._entries_of(test)))
         return found
 
-    def _ids_for(self, typed: str) -> list[str]:
-        """Return the ids that a typed path can mean, in the file's project and in this one."""
-        path, colons, name = typed.partition("::")
-        if not os.path.isfile(path):
-            return [typed]
-        here = self.scope.project
-        folders = project_of(Path(os.path.abspath(path)).parent) or here, here
-        return [Path(os.path.relpath(path, each)).as_posix() + colons + name for each in folders]
-
     def _entries_of(self, test: str) -> list[Quarantined]:
-        for name in (test, *self._ids_for(test)):
+        for name in (test, *ids_for(test, self.scope.project)):
             if found := [entry for entry in self.entries if is_same_test(entry.id, tagged(name))]:
                 return found
         raise UsageError(f"{test} is not in {self.path.name}", "`whyred quarantine` lists the ids")

@@ -85,9 +85,13 @@ def _with_isolated_failures(
     return {test_id(test): test for test, count in alone.items() if count >= rules.FEWEST_ISOLATED}
 
 
-def history_of(scope: HistoryScope, text: str, commit: str = "") -> TestHistory:
+def history_of(
+    scope: HistoryScope, text: str, commit: str = "", ids: Sequence[str] = ()
+) -> TestHistory:
+    """`ids` are what the text may stand for, if no test has that name."""
     with window(scope) as (reader, runs):
-        named = list(reader.tests_named(text, MOST_MATCHES + 1).values())
+        matches = (reader.tests_named(each, MOST_MATCHES + 1) for each in (text, *ids))
+        named = list(next(filter(None, matches), {}).values())
         test = _only(text, named or searching.tests_with_words(reader, text, MOST_MATCHES + 1))
         names = {test_id(test): test}
         records, stored = reader.records(runs, names), reader.diagnoses(names, commit)

@@ -19,7 +19,7 @@ from whyred.ci.triage.model import Reruns, Triage
 from whyred.core.errors import UsageError
 from whyred.core.files import write_file
 from whyred.core.origin.model import Origin
-from whyred.core.projects import cd_prefix
+from whyred.core.projects import cd_prefix, ids_for
 from whyred.core.settings import own_folder, parse_age, parse_duration
 from whyred.frontends.api import SILENT, Observer
 from whyred.frontends.api.options import TrialOptions, make_setup, project_settings
@@ -52,7 +52,7 @@ def history(
     age = parse_age(since) if since else None
     scope = trends.HistoryScope(*project_settings(db), age, only_jobs)
     if test:
-        past = trends.history_of(scope, test)
+        past = trends.history_of(scope, test, ids=ids_for(test, scope.project))
         return past, cd_prefix(past.test, scope.project, Path.cwd())
     return trends.search(scope, error) if error else trends.rank(scope, by_cost=by == "cost")
 

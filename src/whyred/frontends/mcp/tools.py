@@ -65,7 +65,8 @@ async def replay(
     if test and not file:
         stored = (await _run(context, ["history", *_named(test)], folder))["diagnoses"]
         # The history may give the diagnosis of another test, whose replay says nothing of this.
-        own = (each for each in stored if identity(each["test"]) == identity(test))
+        whole = f".{identity(test)}"  # In a monorepo, the stored id lacks its project's folder.
+        own = (each for each in stored if whole.endswith(f".{identity(each['test'])}"))
         saved = next(filter(None, (each.get("portable_replay") for each in own)), None)
         file = saved and json.dumps(saved["document"])
     if not file:
