@@ -1,6 +1,7 @@
 """From a red terminal to an answer: no arguments, early answers, and errors for programs."""
 
 import json
+import os
 
 import pytest
 from projects import CULPRIT, VICTIM
@@ -70,6 +71,17 @@ def test_the_cause_and_the_state_are_printed_before_the_patch_is_sought(project)
     marks = "  Culprit", "s] state: ", "  State", "s] fix: ", "  Proof", "+++ b/test_b.py"
     places = [next(n for n, line in enumerate(lines) if mark in line) for mark in marks]
     assert places == sorted(places) and sum("  Culprit" in line for line in lines) == 1
+
+
+def test_a_touched_file_does_not_make_us_rewrite_gits_index(repository):
+    project, index = repository.project.plant(), repository.path / ".git" / "index"
+    repository.commit()
+    os.utime(project.path / "test_b.py", (0, 0))
+    before = index.read_bytes()
+    assert project.diagnose("--quick")["culprits"] == [CULPRIT]
+    assert project.whyred("run", "--", "test_a.py").returncode == 0
+    assert json.loads(project.whyred("hunt", "--changed", "main", "--json").stdout)["trials"] == 0
+    assert index.read_bytes() == before
 
 
 def test_a_wrong_flag_is_an_error_in_json(project):

@@ -14,11 +14,14 @@ WHOLE_FILE = 1, sys.maxsize
 TRUNK_NAMES = ["main", "master", "trunk"]
 LOCAL_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 SOURCES = ("*.py", "*.txt", "*.rst", "*.md")  # What pytest collects
+# Without these, git rewrites its index after a file is touched. With them, a diff of names alone
+# lists such a file too.
+READ_ONLY = ("git", "--no-optional-locks", "-c", "diff.autoRefreshIndex=false")
 
 
 def output(folder: Path, *arguments: str) -> str | None:
     """Return what git prints, or None if it fails or is not installed."""
-    command = ["git", "--no-optional-locks", *arguments]  # Else it may refresh an index.
+    command = [*READ_ONLY, *arguments]
     try:
         done = subprocess.run(command, cwd=folder, capture_output=True, input=b"")
     except OSError:
@@ -29,7 +32,7 @@ def output(folder: Path, *arguments: str) -> str | None:
 def offline(folder: Path, *arguments: str, given: bytes = b"") -> bytes | None:
     """Do the same in bytes, without fetching the objects that a partial clone lacks."""
     variables = os.environ | {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
-    command = ["git", "--no-optional-locks", *arguments]
+    command = [*READ_ONLY, *arguments]
     done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, input=given)
     return None if done.returncode else done.stdout
 

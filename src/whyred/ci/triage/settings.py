@@ -40,7 +40,7 @@ def without_change(project: Path, settings: Settings, base: str | None, commit: 
         def restore(copy: Path) -> bool:
             """Write that file as it is without the change. Return whether the change edits it."""
             path = Path(os.path.relpath(copy, mirror)).as_posix()
-            is_edited = bool(git.output(top, "diff", *PLAIN, "--name-only", *compared, "--", path))
+            is_edited = bool(git.output(top, "diff", *PLAIN, *compared, "--", path))
             if not is_edited and (top / path).is_file():
                 write_file(copy, (top / path).read_bytes())
             elif (text := git.output(top, "cat-file", "blob", f"{base}:./{path}")) is not None:
