@@ -93,6 +93,15 @@ def test_a_worker_killed_midway_loses_no_finding(project, cluster, witness, kill
     assert all(each["done"] == each["planned"] for each in answer["coverage"])
 
 
+def test_a_variable_that_the_workers_lack_is_found_here(project, cluster):
+    project.plant(victim="assert not os.getenv('SHOP_MODE')")
+    cluster.worker("without it")
+    project.environment["SHOP_MODE"] = "live"
+    answer = project.diagnose("--quick", *cluster.flags)
+    assert (answer["cause"], answer["factors"][0]["name"]) == ("environment", "SHOP_MODE")
+    assert "workers may have other variables" in " ".join(answer["notes"])
+
+
 def test_a_worker_that_differs_is_refused(project, cluster):
     copy = shutil.copytree(project.plant().path, project.top / "copy")
     (copy / "state.py").write_text("seen = [1]\n")

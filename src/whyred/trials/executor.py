@@ -37,6 +37,10 @@ T = TypeVar("T")
 MOST_IN_FLIGHT = 1024  # Trials, each with a thread here
 WIDTH_IF_IDLE = 6  # For trials that mostly sleep
 LEFT_OUT = "We left out"  # Starts the note on files that cannot be collected
+WORKERS_DIFFER = (
+    "Trials on the workers and fresh processes here disagreed, so later trials ran here. The "
+    "workers may have other variables or files."
+)
 LOCAL_CONDITIONS = {"locale", "variables", "packages", "python", "process", "without"}
 Progress = Callable[[str], None]
 
@@ -88,6 +92,7 @@ class TrialExecutor:
         self._pool = ThreadPoolExecutor(MOST_IN_FLIGHT if setup.scheduler else room)
         self._idle_pool = ThreadPoolExecutor(WIDTH_IF_IDLE)
         self._cluster: Cluster | None = None
+        self._trusts_workers = True
         self._pending: set[Pending] = set()
         self._counting = threading.Lock()
         self._saved: SavedTrials | None = None
@@ -138,7 +143,7 @@ class TrialExecutor:
     @property
     def width(self) -> int:
         """How many trials to have under way."""
-        if self._cluster and self._cluster.threads:
+        if self._cluster and self._cluster.threads and self._trusts_workers:
             return min(self._cluster.width, MOST_IN_FLIGHT - self.setup.jobs - 1)
         return self.runner.width
 
@@ -272,8 +277,8 @@ class TrialExecutor:
 
     @contextmanager
     def within(self, seconds: float, subject: str, *, saves: bool = False) -> Iterator[None]:
-        """Use a smaller budget for one diagnosis, then restore the trust in forks."""
-        runner = self.runner
+        """Use a smaller budget for one diagnosis, then restore the trust in forks and workers."""
+        runner, trusted_workers = self.runner, self._trusts_workers
         before = runner.start, runner.stepped_down, self.progress, self._saved
         if not saves:  # The diagnosis must not make us forget the saved trials.
             self._saved = None
@@ -284,6 +289,7 @@ class TrialExecutor:
                 yield
         finally:
             runner.start, runner.stepped_down, self.progress, self._saved = before
+            self._trusts_workers = trusted_workers
 
     def remember(self, subject: str, value: object) -> None:
         """Save a value for as long as the saved trials stay valid."""
@@ -295,9 +301,12 @@ class TrialExecutor:
             yield value
 
     def step_down(self, reason: str) -> bool:
-        """Trust forks less from now on. Return False if all trials are fresh already."""
+        """Trust workers, or else forks, less from now on. Return False if all trials are fresh."""
         self._cancel_all()
         self.forget_saved_trials()
+        if self._cluster and self._trusts_workers:
+            self._cluster.notes[WORKERS_DIFFER], self._trusts_workers = None, False
+            return True
         return self.runner.distrust_forks(reason)
 
     @contextmanager
@@ -369,6 +378,8 @@ class TrialExecutor:
         """A proof must hold on this machine, and only it has our variables, locales and git."""
         # Other machines would not take turns with us, and have other servers.
         if self.setup.reset or self.servers.reached or self.servers.uses_copies:
+            return True
+        if not self._trusts_workers:
             return True
         given = trial.conditions
         is_local = not LOCAL_CONDITIONS.isdisjoint(given.changes) or trial.record == "reads"

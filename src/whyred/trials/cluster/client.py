@@ -34,7 +34,7 @@ class Cluster:
         logging.getLogger("distributed").setLevel(logging.CRITICAL)  # Our notes replace its logs.
         self.runner, self.name = runner, f"whyred-{uuid.uuid4().hex}"
         self.notes: dict[str, None] = {}
-        self.threads, self.next_count = 0, 0.0
+        self.threads, self.next_count, self.is_registered = 0, 0.0, False
         self.batches = Batches(self._submit)
         connect: Any = distributed.Client
         try:
@@ -66,7 +66,7 @@ class Cluster:
             self.client.wait_for_workers(1, timeout=TIMEOUT)
         except TimeoutError:
             raise UsageError("the Dask scheduler has no workers", "start `dask worker`") from None
-        seconds = TIMEOUT + self.runner.limits.for_collection()
+        seconds, self.is_registered = TIMEOUT + self.runner.limits.for_collection(), True
         try:
             _within(TIMEOUT, lambda: self.client.register_plugin(plugin, self.name))
             warm_up = partial(self.client.run, worker.warm_up, self.name, on_error="return")
@@ -114,7 +114,7 @@ class Cluster:
 
     def close(self) -> None:
         with suppress(Exception):  # The scheduler may have gone.
-            if self.client.status == "running":
+            if self.is_registered and self.client.status == "running":
                 _within(TIMEOUT, lambda: self.client.unregister_worker_plugin(self.name))
         with suppress(Exception):
             _within(3, lambda: self.client.close(timeout=2))
