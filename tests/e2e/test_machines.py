@@ -151,6 +151,16 @@ def test_settings_in_the_home_folder_are_hidden_and_not_touched(project):
     assert factors(answer, "local-file") == [("file ~/.config/shop.ini", "present", "test_z.py:4")]
 
 
+def test_a_file_that_an_earlier_test_has_left_names_that_test(repository):
+    project = repository.project
+    project.plant("open('kept.log', 'w').close()", "assert not os.path.exists('kept.log')")
+    repository.commit()
+    project.write({"kept.log": ""})
+    answer = project.diagnose("--no-mount")
+    assert factors(answer, "local-file")[0][:2] == ("file kept.log", "present")
+    assert "still fails after test_b.py::test_culprit." in " ".join(answer["notes"])
+
+
 def test_a_hunt_varies_the_machine(repository):
     project = repository.project
     project.write(

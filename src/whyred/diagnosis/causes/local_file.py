@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -12,7 +13,8 @@ from msgspec.structs import replace
 
 from whyred.core import git
 from whyred.core.ids import file_of
-from whyred.diagnosis.engine.case import Case
+from whyred.diagnosis.engine import orders
+from whyred.diagnosis.engine.case import Case, Unproved
 from whyred.diagnosis.engine.cause import (
     EXPECTED,
     Cause,
@@ -23,12 +25,15 @@ from whyred.diagnosis.engine.cause import (
     ValueRequest,
 )
 from whyred.diagnosis.engine.differences import fewest, is_steady, of_the_machine, prove, red_first
+from whyred.diagnosis.engine.order_search import OrderSearch
 from whyred.diagnosis.engine.proof import alone_trial
 from whyred.diagnosis.engine.sweep import Sweep
 from whyred.diagnosis.model import Factor
 from whyred.trials import local_files
 from whyred.trials.model.conditions import Conditions, Line
+from whyred.trials.model.trial import Trial
 
+AFTER_OTHERS = "after earlier tests, with local files hidden"
 MOST_FILES, MOST_SHOWN = 500, 5
 CONTROL = ".whyred-control"  # No file ends so. Hiding one changes all else that hiding changes.
 MISSING = re.compile(r"NotFound|NotADirectory|ImportError|DoesNotExist|No such file|unable to open")
@@ -73,10 +78,29 @@ def _search(case: Case) -> Claim | None:
     if not case.fails_alone:
         advice = "commit the file, or have the test or CI make it; then run the replay"
         return flip.claim(CAUSE.name, *factors, why=why).advising(advice)
-    claim = flip.claim(CAUSE.name, *factors, why=why)
+    claim = flip.claim(
+        CAUSE.name, *factors, why=why, explain=partial(_name_the_writers, sweep, names)
+    )
     return claim._replace(
         verdict=replace(claim.verdict, failure=case.failure), red=alone_trial(case)
     )
+
+
+def _name_the_writers(sweep: Sweep, names: tuple[str, ...]) -> None:
+    """Moving a file away is no cure if the next run leaves it again, as with a kept database."""
+    case, hidden = sweep.case, Conditions(without=names)
+    is_slow = case.allowance.seconds_of(case.before) > case.allowance.seconds_in_turn
+    if case.quick or is_slow or all(map(PERSONAL.search, names)):
+        return
+    search = OrderSearch(case, sweep.hit, lambda tests: Trial((*tests, case.victim), hidden))
+    with suppress(Unproved):
+        if found := orders.whole(search, case.before, AFTER_OTHERS):
+            search.compare(writers := search.narrow(*found), AFTER_OTHERS)
+            case.note(
+                f"Without the file it still fails after {' and '.join(writers)}. So the file is "
+                "likely left from an earlier run, and the next run would leave it again."
+            )
+            case.amend(advice="move that file away, then diagnose the test again with --fix")
 
 
 class _Candidates:
