@@ -43,7 +43,7 @@ def diagnose(
     test, it also gets an earlier one that only says how the test's processes end.
     """
     report = read_report(sources.red_file) if sources.red_file else None
-    report = report or (None if test else last_run(setup.project))
+    report = report or (None if test else last_run(setup))
     if report and not test and len(failing_tests(report)) > 1:
         from whyred.diagnosis.whole_log.workflow import diagnose_log
 

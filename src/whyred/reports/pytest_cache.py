@@ -24,8 +24,12 @@ written_at = attrgetter("written_at")
 
 
 class Cache:
-    def __init__(self, root: Path) -> None:
-        self.root, self.values = root, root / _folder_name(root) / "v"
+    def __init__(self, root: Path, environment: Path | None = None) -> None:
+        """Under tox, pytest keeps it in tox's `environment`."""
+        self.root, self.environment = root, environment
+        self.values = (
+            environment / DEFAULT_FOLDER if environment else root / _folder_name(root)
+        ) / "v"
 
     @property
     def written_at(self) -> float:
@@ -56,12 +60,17 @@ class Cache:
             raise UsageError(f"cannot read {path}: {error}", "run pytest again") from None
 
 
-def latest_cache(start: Path, project: Path) -> Cache | None:
-    """pytest keeps it in its rootdir. After `pytest backend`, that may be below this folder."""
+def latest_cache(start: Path, project: Path, of_tox: Path | None = None) -> Cache | None:
+    """pytest keeps it in its rootdir. After `pytest backend`, that may be below this folder.
+
+    `of_tox` is the environment of tox's that the user has chosen. Others are then left out.
+    """
     top = repository_of(project)
     above = (Cache(each) for each in (start, *start.parents) if each.is_relative_to(top))
-    below = (path.parent for depth in (1, 2) for path in start.glob("*/" * depth + DEFAULT_FOLDER))
-    caches = [*islice(filter(written_at, above), 1), *filter(written_at, map(Cache, below))]
+    found = (path.parent for depth in (1, 2) for path in start.glob("*/" * depth + DEFAULT_FOLDER))
+    below = (Cache(each) for each in found if each.parent.name != ".tox")
+    under_tox = (Cache(project, each) for each in ([of_tox] if of_tox else project.glob(".tox/*")))
+    caches = [*islice(filter(written_at, above), 1), *filter(written_at, (*below, *under_tox))]
     return max(caches, key=written_at, default=None)
 
 

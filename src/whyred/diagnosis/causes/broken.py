@@ -1,10 +1,12 @@
 """The victim fails the same way whatever we vary."""
 
+import os
 from contextlib import closing
 from itertools import repeat
 
 from whyred.core.ids import file_of
 from whyred.core.search.odds import CONFIDENCE, rate_ruled_out, runs_to_call_broken
+from whyred.diagnosis import tox
 from whyred.diagnosis.engine.case import ALONE, ByChance, Case, Unproved
 from whyred.diagnosis.engine.cause import LAST_RESORT, Cause, Claim, Search
 from whyred.diagnosis.engine.clues import may_vary_by_itself
@@ -13,7 +15,7 @@ from whyred.diagnosis.engine.proof import alone_trial
 from whyred.diagnosis.model import Verdict
 from whyred.diagnosis.not_installed import missing_module
 from whyred.trials.model.conditions import Conditions
-from whyred.trials.model.trial import Trial
+from whyred.trials.model.trial import Failure, Trial
 
 
 def searches(case: Case) -> list[Search]:
@@ -40,6 +42,7 @@ def _rule_out_luck(case: Case) -> Claim:
             f"It imports {module}, which this Python lacks. Install the project's dependencies, or "
             "pass --python with the interpreter that runs your tests."
         )
+    _rule_out_a_missing_variable(case, failure)
     fewest, wanted = runs_to_call_broken(may_vary_by_itself(case.footprint))
     # Forks after collection share what was drawn at import, so these collect anew.
     trials = repeat(
@@ -58,6 +61,22 @@ def _rule_out_luck(case: Case) -> Claim:
         f"chance in less than {rate_ruled_out(log.runs) * 100:.2g}% of runs. {log.summary}"
     )
     return Claim(Verdict(CAUSE.name, failure, proof=proof), alone_trial(case))
+
+
+def _rule_out_a_missing_variable(case: Case, failure: Failure) -> None:
+    """We do not know its value, so no trial can show that the test passes with it."""
+    setup = case.executor.setup
+    of_tox = tox.unset_variables(setup)
+    suspects = of_tox | (set(tox.VARIABLE.findall(failure.message)) - os.environ.keys())
+    if not (suspects and "instruments" in case.executor.runner.capabilities):
+        return
+    for name in (each.name for each in case.reads if each.kind == "variable"):
+        if name in suspects:
+            how = tox.how_to_set_them(setup) if name in of_tox else "set it and ask again"
+            raise Unproved(
+                f"It failed in every trial, but it reads {name}, which is not set here. If your "
+                f"usual runs have that variable, {how}."
+            )
 
 
 CAUSE = Cause(

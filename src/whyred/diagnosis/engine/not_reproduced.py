@@ -3,6 +3,7 @@
 from itertools import islice
 
 from whyred.core.search.odds import CONFIDENCE, rate_ruled_out
+from whyred.diagnosis import tox
 from whyred.diagnosis.engine.case import Case
 from whyred.diagnosis.model import Verdict
 
@@ -35,6 +36,10 @@ def note_the_uncontrolled(case: Case, verdict: Verdict) -> None:
     is_explained = verdict.confirmed and verdict.cause != "broken"
     for text in () if is_explained else case.untried:
         case.note(text)
+    if not is_explained and tox.unset_variables(setup := case.executor.setup):
+        case.note(
+            f"The variables that tox sets were not set. For those, {tox.how_to_set_them(setup)}."
+        )
     if is_explained or not (footprint := case.known_footprint):
         return
     if hosts := footprint.hosts:

@@ -9,6 +9,7 @@ from whyred.reports.console import crashes
 from whyred.reports.console.header import (
     ran_all,
     read_arguments,
+    read_notes,
     read_rootdir,
     read_shuffle,
     read_toolchain,
@@ -87,7 +88,10 @@ def assemble(transcript: Transcript) -> Session | None:
         shuffle=read_shuffle(header),
         arguments=read_arguments(header),
         rootdir=read_rootdir(header),
-        notes=tuple(f"The log shows an {_UNCOLLECTED}{each.test}." for each in uncollected[:1]),
+        notes=(
+            *(f"The log shows an {_UNCOLLECTED}{each.test}." for each in uncollected[:1]),
+            *read_notes(header),
+        ),
         uncollected=uncollected,
         is_finished=bool(totals),
         stopped_early=transcript.stopped_early,

@@ -9,6 +9,7 @@ _PLATFORM = re.compile(r"(?:platform|\[gw\d+\]) (\w+) -- Python ([\w.+]+)(?:\S* 
 _PLUGINS = re.compile(r"plugins: (.*)")
 _PLUGIN = re.compile(r"(\S+)-(\d\S*)")
 _ROOTDIR = re.compile(r"rootdir: ([^,]*[^,\s])")
+_TOX = re.compile(r"cachedir: (?:.*[/\\])?\.tox[/\\]([\w.-]+)[/\\]")
 _RANDOMLY = re.compile(r"Using --randomly-seed=(-?\d{1,100})")
 _DJANGO = re.compile(r"django: (?:version: \S+ )?settings: ([\w.]+) \(from (?:option|env)\)")
 _COLLECTED = re.compile(r"(?:collecting \.\.\. )?collected \d+ items?\s*")
@@ -45,6 +46,11 @@ def read_arguments(lines: Sequence[str]) -> tuple[str, ...]:
 
 def read_rootdir(lines: Sequence[str]) -> str:
     return _first(_ROOTDIR, lines) or ""
+
+
+def read_notes(lines: Sequence[str]) -> tuple[str, ...]:
+    name = _first(_TOX, lines)
+    return (f"tox ran that session in its environment {name}.",) if name else ()
 
 
 def ran_all(lines: Sequence[str]) -> bool:

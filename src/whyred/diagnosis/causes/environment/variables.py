@@ -23,9 +23,12 @@ from whyred.trials.model.conditions import Conditions, Variables
 
 IN_CI: Variables = (("CI", "true"), ("GITHUB_ACTIONS", "true"))
 COMMON: Variables = (("FORCE_COLOR", "1"), ("NO_COLOR", "1"), ("COLUMNS", "80"), ("COLUMNS", "200"))
-READ_IN_C = re.compile(r"PYTHON\w+|\w+_NUM_THREADS|(OMP|MKL|OPENBLAS|TORCH|PYTORCH|XLA|TF)_\w+")
+READ_IN_C = re.compile(
+    r"PYTHON\w+|\w+_NUM_THREADS|(OMP|MKL|OPENBLAS|TORCH|PYTORCH|XLA)_\w+"
+    r"|TF_(?!CLI_|VAR_|TOKEN_)\w+"  # TensorFlow's, but not Terraform's
+)
 UNSET, ALL = "unset", "*"
-ADVICE = "change it, or make the test set or delete it with monkeypatch; then run the replay"
+ADVICE = "change it, or make the test set or delete it for itself; then run the replay"
 
 
 class VariableSearch:
