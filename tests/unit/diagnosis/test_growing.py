@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from whyred.diagnosis.model import Diagnosis, Effect, Verdict
 from whyred.diagnosis.render import report
 from whyred.diagnosis.render.growing import CORRECTION, GrowingReport
+from whyred.trials.model.processes import Descendant
 from whyred.trials.model.trial import Failure, Trial
 
 FAILURE = Failure("failure", "call", "KeyError", "'total'")
@@ -23,6 +24,14 @@ def test_an_answer_that_is_withdrawn_is_corrected():
     growing, later = GrowingReport(), replace(FOUND, verdict=Verdict("inconclusive", FAILURE))
     growing.step(FOUND)
     assert growing.end(later) == f"\n{CORRECTION}\n{report.as_text(later)}"
+
+
+def test_a_failure_that_turns_out_to_be_a_hang_needs_no_correction():
+    growing = GrowingReport()
+    growing.step(FOUND)
+    hung = Descendant("worker", hung=True)
+    later = replace(FOUND, verdict=replace(VERDICT, processes=(hung,)))
+    assert "hangs" in report.title(later) and CORRECTION not in growing.end(later)
 
 
 def test_a_quoted_value_waits_until_the_state_has_shown_whether_it_is_secret():

@@ -19,6 +19,7 @@ class GrowingReport:
 
     def __init__(self, *, looks_at_state: bool = True) -> None:
         self.title, self.rows, self.looks_at_state = "", list[Row](), looks_at_state
+        self.cause = ""
 
     def step(self, found: Diagnosis) -> str:
         if not found.verdict.confirmed:
@@ -32,6 +33,7 @@ class GrowingReport:
             rows = [row for row in rows if row[0] != "Failure"]  # The state says what to mask.
         if not self.title:
             self.title, self.rows = report.title(found), [r for r in rows if r[0] in FIRST_LABELS]
+            self.cause = verdict.cause
             return f"\n{self.title}\n\n{table(self.rows)}"
         new = self._new(found, rows) or []
         self.rows += new
@@ -58,4 +60,5 @@ class GrowingReport:
             if row not in new:
                 return None
             new.remove(row)
-        return new if report.title(found) == self.title else None
+        # The title may go from "fails" to "hangs", which only says more.
+        return new if found.verdict.cause == self.cause else None
