@@ -17,6 +17,7 @@ SOURCES = ("*.py", "*.txt", "*.rst", "*.md")  # What pytest collects
 # Without these, git rewrites its index after a file is touched. With them, a diff of names alone
 # lists such a file too.
 READ_ONLY = ("git", "--no-optional-locks", "-c", "diff.autoRefreshIndex=false")
+PLAIN_DIFF = ("--no-color", "--no-ext-diff", "--no-textconv")  # textconv may cache in a ref.
 
 
 def output(folder: Path, *arguments: str) -> str | None:
@@ -97,10 +98,14 @@ def changed_lines(folder: Path, base: str) -> ChangedLines:
     for name in paths(root, "ls-files", "--others", "--exclude-standard", "--", *SOURCES):
         found[os.path.realpath(root / name)] = [WHOLE_FILE]
     fields = iter(paths(root, "diff", "--name-status", "--find-renames", fork, "--", *SOURCES))
+    counts = paths(root, "diff", "--numstat", "--no-renames", "--no-textconv", fork, "--", *SOURCES)
+    edited = {each.split("\t", 2)[2] for each in counts}
     for status in fields:
         names = [next(fields) for _ in range(2 if status.startswith("R") else 1)]
+        if names[-1] not in edited:  # It was only touched.
+            continue
         literal = [f":(literal){name}" for name in names]
-        options = ("-U0", "--find-renames", "--no-color", "--no-ext-diff", "--ignore-cr-at-eol")
+        options = ("-U0", "--find-renames", *PLAIN_DIFF, "--ignore-cr-at-eol")
         diff = output(root, "diff", *options, fork, "--", *literal) or ""
         hunks = re.findall(r"^@@ \S+ \+(\d+)(?:,(\d+))? @@", diff, re.M)
         # Where lines were only removed, the count is 0, and the lines on either side stand in.

@@ -6,7 +6,7 @@ from pathlib import Path
 from whyred.ci.triage.model import FileDiff
 from whyred.core import git
 
-PLAIN = ("--no-color", "--no-ext-diff", "--no-renames", "--no-relative")
+PLAIN = (*git.PLAIN_DIFF, "--no-renames", "--no-relative")
 
 
 def sides(project: Path, base: str, commit: str) -> list[str] | None:

@@ -83,7 +83,7 @@ def _until_landing(project: Path, commit: str, base: str, after: list[str]) -> I
         if not own.isdisjoint(parents):
             own.add(name)
     sides = [base, head] if commit == head else [base]
-    options = ("-U0", "--no-color", "--no-ext-diff", "--no-renames")
+    options = ("-U0", *git.PLAIN_DIFF, "--no-renames")
     ours = _edits(git.output(project, "diff", *options, *sides) or "")
     changed = git.paths(project, "diff", "--name-only", "--no-renames", *sides)
     paths = [f":(top,literal){path}" for path in changed[:MOST_COMMITS]]

@@ -71,7 +71,7 @@ def _is_only_named_as_trunk(project: Path, found: Origin, service: Origin) -> bo
 
 
 def _edits(project: Path) -> str:
-    return git.output(project, "diff", "--no-ext-diff", "--no-color", "--binary", "HEAD") or ""
+    return git.output(project, "diff", *git.PLAIN_DIFF, "--binary", "HEAD") or ""
 
 
 def _marked(commit: str, difference: str) -> str:

@@ -69,7 +69,7 @@ def place_of(top: Path, line: list[Commit], commit: str) -> int | None:
 def possible_reverts(top: Path, guilty: Commit, files: Sequence[str], tip: str) -> set[str]:
     """Return the later commits that remove a line which the guilty one added, or the reverse."""
     paths = [f":(literal){path}" for path in files[:MOST_PATHS]]
-    options = ("-p", "-U0", "--no-ext-diff", "--no-textconv", "--format=%x01%H")
+    options = ("-p", "-U0", *git.PLAIN_DIFF, "--format=%x01%H")
     log = git.offline(top, *LOG, *options, f"{guilty.parents[0]}..{tip}", "--", *paths)
     text = os.fsdecode(log or b"")
     patches = dict(each.partition("\n")[::2] for each in re.split(r"(?m)^\x01", text)[1:])
