@@ -49,6 +49,7 @@ def test_an_agent_diagnoses_a_failure_and_checks_its_fix(project):
 def test_a_replay_takes_the_id_that_a_monorepos_diagnosis_took(repository):
     (repository.path / "pytest.ini").unlink()
     repository.commit({"api/pytest.ini": "[pytest]", "api/test_a.py": "def test_a(): 1 / 0"})
+    repository.commit({"web/pytest.ini": "[pytest]", "web/test_a.py": "def test_a(): pass"})
 
     async def conversation(client):
         test = {"test": "api/test_a.py::test_a"}
@@ -57,6 +58,7 @@ def test_a_replay_takes_the_id_that_a_monorepos_diagnosis_took(repository):
         replayed = await client.call_tool("replay", test)
         assert not replayed.is_error, replayed.content
         assert replayed.structured_content["outcome"] == "failed"
+        assert (await client.call_tool("replay", {"test": "web/test_a.py::test_a"})).is_error
 
     talk(repository.project, conversation)
 

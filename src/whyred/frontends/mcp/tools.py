@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from itertools import count
+from pathlib import Path
 from typing import Annotated, Any
 
 from mcp.server.mcpserver import Context, MCPServer
@@ -65,8 +66,7 @@ async def replay(
     if test and not file:
         stored = (await _run(context, ["history", *_named(test)], folder))["diagnoses"]
         # The history may give the diagnosis of another test, whose replay says nothing of this.
-        whole = f".{identity(test)}"  # In a monorepo, the stored id lacks its project's folder.
-        own = (each for each in stored if whole.endswith(f".{identity(each['test'])}"))
+        own = (each for each in stored if _is_about(each, test))
         saved = next(filter(None, (each.get("portable_replay") for each in own)), None)
         file = saved and json.dumps(saved["document"])
     if not file:
@@ -104,6 +104,14 @@ async def history(
     for each in found.get("tests", ()):
         each["diagnosis"] = each["diagnosis"] and each["diagnosis"]["cause"]
     return _short(found)
+
+
+def _is_about(diagnosis: Document, test: str) -> bool:
+    """From the top of a monorepo, the id also has the folder that the replay collects."""
+    folder = test.removesuffix(diagnosis["test"])
+    replay = (diagnosis.get("portable_replay") or {}).get("document", {})
+    is_collected = any(Path(word).is_relative_to(folder) for word in replay.get("pytest_args", ()))
+    return identity(diagnosis["test"]) == identity(test) or (folder.endswith("/") and is_collected)
 
 
 async def _run(context: Context[Any, Any], words: list[str], folder: str | None) -> Document:
