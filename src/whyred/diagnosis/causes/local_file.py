@@ -12,6 +12,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from whyred.core import git
+from whyred.core.errors import OutOfBudget
 from whyred.core.ids import file_of
 from whyred.diagnosis.engine import orders
 from whyred.diagnosis.engine.case import Case, Unproved
@@ -33,7 +34,7 @@ from whyred.trials import local_files
 from whyred.trials.model.conditions import Conditions, Line
 from whyred.trials.model.trial import Trial
 
-AFTER_OTHERS = "after earlier tests, with local files hidden"
+AFTER_OTHERS = "after other tests, with local files hidden"
 MOST_FILES, MOST_SHOWN = 500, 5
 CONTROL = ".whyred-control"  # No file ends so. Hiding one changes all else that hiding changes.
 MISSING = re.compile(r"NotFound|NotADirectory|ImportError|DoesNotExist|No such file|unable to open")
@@ -89,12 +90,15 @@ def _search(case: Case) -> Claim | None:
 def _name_the_writers(sweep: Sweep, names: tuple[str, ...]) -> None:
     """Moving a file away is no cure if the next run leaves it again, as with a kept database."""
     case, hidden = sweep.case, Conditions(without=names)
-    is_slow = case.allowance.seconds_of(case.before) > case.allowance.seconds_in_turn
-    if case.quick or is_slow or all(map(PERSONAL.search, names)):
+    # A later test may have left it in the run before.
+    before = set(case.before)
+    order = (*(test for test in case.others if test not in before), *case.before)
+    seconds = case.allowance.seconds_in_turn
+    if case.quick or case.allowance.seconds_of(order) > seconds or all(map(PERSONAL.search, names)):
         return
     search = OrderSearch(case, sweep.hit, lambda tests: Trial((*tests, case.victim), hidden))
-    with suppress(Unproved):
-        if found := orders.whole(search, case.before, AFTER_OTHERS):
+    with suppress(Unproved, OutOfBudget), case.executor.budget.limited_to(seconds):
+        if found := orders.whole(search, case.executor.suite.sorted_by_stage(order), AFTER_OTHERS):
             search.compare(writers := search.narrow(*found), AFTER_OTHERS)
             case.note(
                 f"Without the file it still fails after {' and '.join(writers)}. So the file is "
