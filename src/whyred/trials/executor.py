@@ -304,7 +304,7 @@ class TrialExecutor:
         """Trust workers, or else forks, less from now on. Return False if all trials are fresh."""
         self._cancel_all()
         self.forget_saved_trials()
-        if self._cluster and self._trusts_workers:
+        if self._cluster and self._cluster.has_answered and self._trusts_workers:
             self._cluster.notes[WORKERS_DIFFER], self._trusts_workers = None, False
             return True
         return self.runner.distrust_forks(reason)

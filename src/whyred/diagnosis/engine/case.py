@@ -147,6 +147,7 @@ class Case:
         return Trial((self.victim,), family="exact" if follows else None)
 
     def begin_footprint(self) -> None:
+        vars(self).pop("footprint", None)  # It may be from forks or workers that have misled us.
         alone = Conditions(files=(self.victim,) if is_file(self.victim) else None)
         self._traced = self.executor.submit(Trial((self.victim,), alone, footprint=True))
 

@@ -34,7 +34,8 @@ class Cluster:
         logging.getLogger("distributed").setLevel(logging.CRITICAL)  # Our notes replace its logs.
         self.runner, self.name = runner, f"whyred-{uuid.uuid4().hex}"
         self.notes: dict[str, None] = {}
-        self.threads, self.next_count, self.is_registered = 0, 0.0, False
+        self.threads, self.next_count = 0, 0.0
+        self.is_registered = self.has_answered = False
         self.batches = Batches(self._submit)
         connect: Any = distributed.Client
         try:
@@ -66,7 +67,8 @@ class Cluster:
             self.client.wait_for_workers(1, timeout=TIMEOUT)
         except TimeoutError:
             raise UsageError("the Dask scheduler has no workers", "start `dask worker`") from None
-        seconds, self.is_registered = TIMEOUT + self.runner.limits.for_collection(), True
+        seconds = TIMEOUT + self.runner.limits.for_collection()
+        self.is_registered = True
         try:
             _within(TIMEOUT, lambda: self.client.register_plugin(plugin, self.name))
             warm_up = partial(self.client.run, worker.warm_up, self.name, on_error="return")
@@ -109,6 +111,7 @@ class Cluster:
             self.notes[f"Some trials ran here instead, since {answer}"] = None
             return None
         if answer:
+            self.has_answered = True
             runner.limits.learn(answer[1])
         return answer[0] if answer else None
 
