@@ -34,6 +34,7 @@ def test_only_a_slow_test_that_has_never_passed_gets_fewer_delays(
     budget = SimpleNamespace(seconds=600, clock=lambda: now)
     case = SimpleNamespace(
         executor=SimpleNamespace(budget=budget),
+        allowance=SimpleNamespace(seconds_alone=seconds_each),
         log=SimpleNamespace(passes=passes),
         green_commit=green_commit,
         untried=[],

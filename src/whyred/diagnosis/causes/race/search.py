@@ -213,10 +213,10 @@ class _TimingSearch:
 
 def affordable(case: Case, candidates: list[Delay]) -> Iterator[Delay]:
     """Yield all of them, unless it has never passed and they take long."""
-    budget = case.executor.budget
+    budget, is_slow = case.executor.budget, case.allowance.seconds_alone > QUICK_TEST
     deadline = budget.clock() + IF_NEVER_PASSED * budget.seconds
     for tried, delay in enumerate(candidates):
-        is_late = tried >= FEWEST_DELAYS and budget.clock() > deadline
+        is_late = is_slow and tried >= FEWEST_DELAYS and budget.clock() > deadline
         if is_late and not (case.log.passes or case.green_commit):
             case.untried.append(
                 f"To look for a race, we tried the {tried} likeliest of {len(candidates)} delays. "
