@@ -27,6 +27,7 @@ def whyred(project, *arguments):
 def test_the_failures_of_toxs_last_run(project, python):
     project.plant()
     log = project.run("env", f"TOX_ENV_DIR={project.path}/.tox/py", python, "-m", "pytest").stdout
+    project.run("env", f"TOX_ENV_DIR={project.path}/.tox/ok", python, "-m", "pytest", VICTIM)
     assert whyred(project)["hint"] == "add --python .tox/py"
     assert whyred(project, "--python", ".tox/py")["culprits"] == [CULPRIT]
     project.write({"tox.log": log})
@@ -37,13 +38,16 @@ def test_the_failures_of_toxs_last_run(project, python):
 @pytest.mark.parametrize(
     ("body", "lead"),
     [
-        ("assert os.getenv('SHOP_MODE', '').isalpha() is True", "through `tox exec -e py`"),
+        ("assert os.getenv('SHOP_MODE', '').isalpha() is True", "`tox exec -e py --"),
         ("os.environ['SHOP_REGION']", "reads SHOP_REGION, which is not set here"),
         ("os.getenv('SHOP_REGION'); assert 0", None),
+        ("os.environ['SHOP_REGION'] = 'x'; int('SHOP_REGION' + os.getenv('SHOP_REGION'))", None),
     ],
 )
 def test_a_test_that_may_only_lack_a_variable_is_not_called_broken(project, python, body, lead):
-    project.plant(victim=body).write({"tox.ini": "[testenv]\nsetenv =\n  SHOP_MODE = live\n"})
+    project.plant(victim=body).write(
+        {"tox.ini": "[testenv]\nsetenv =\n  SHOP_MODE = live\npassenv = SHOP_REGION"}
+    )
     answer = whyred(project, VICTIM, "--python", python)
     assert answer["cause"] == ("inconclusive" if lead else "broken")
     assert not lead or lead in answer["lead"]["summary"]

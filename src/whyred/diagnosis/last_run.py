@@ -20,10 +20,8 @@ HINT = "run pytest first, name the test, or pass --from with the log of the fail
 
 def last_run(setup: Setup) -> Report:
     """Return the record of `whyred run` or pytest's cache, whichever is newer."""
-    record, of_tox = (
-        own_folder(setup.project, make=False) / LAST_RUN,
-        tox.environment_of(setup.python),
-    )
+    record = own_folder(setup.project, make=False) / LAST_RUN
+    of_tox = tox.environment_of(setup.python)
     cache = latest_cache(Path.cwd(), setup.project, of_tox)
     if record.exists() and (not cache or record.stat().st_mtime >= cache.written_at):
         report, runner = replace(read_report(record), name="the last run"), "`whyred run`"

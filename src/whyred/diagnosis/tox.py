@@ -10,7 +10,7 @@ from whyred.core.files import UNREADABLE, read_text
 from whyred.trials.model.suite import Setup
 
 SETTINGS_FILES = ("tox.ini", "tox.toml", "pyproject.toml", "setup.cfg")
-VARIABLE = re.compile(r"\b[A-Z][A-Z\d_]+\b")
+ASSIGNED = re.compile(r"""\b([A-Z][A-Z\d_]+)["']?[ \t]*=""")
 
 
 def environment_of(python: Path) -> Path | None:
@@ -26,9 +26,9 @@ def unset_variables(setup: Setup) -> set[str]:
     for name in SETTINGS_FILES:
         with suppress(OSError, UsageError, *UNREADABLE):
             _, *after = re.split(r"\bset_?env\b", read_text(setup.project / name)[0])
-            names.update(VARIABLE.findall(" ".join(after)))
+            names.update(ASSIGNED.findall(" ".join(after)))
     return names - os.environ.keys()
 
 
 def how_to_set_them(setup: Setup) -> str:
-    return f"run whyred through `tox exec -e {setup.python.parent.parent.name}`"
+    return f"run `tox exec -e {setup.python.parent.parent.name} -- /path/to/whyred ...`"

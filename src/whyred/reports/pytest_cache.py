@@ -37,6 +37,10 @@ class Cache:
         paths = (self.values / "cache" / name for name in ("nodeids", "lastfailed"))
         return max((path.stat().st_mtime for path in paths if path.exists()), default=0)
 
+    @property
+    def has_failures(self) -> bool:
+        return bool(self._value("cache/lastfailed"))
+
     def report(self) -> Report:
         failed, seed = self._value("cache/lastfailed"), self._value("randomly_seed")
         named = failed if isinstance(failed, dict) else ()
@@ -63,13 +67,18 @@ class Cache:
 def latest_cache(start: Path, project: Path, of_tox: Path | None = None) -> Cache | None:
     """pytest keeps it in its rootdir. After `pytest backend`, that may be below this folder.
 
-    `of_tox` is the environment of tox's that the user has chosen. Others are then left out.
+    `of_tox` is the environment of tox's that the user has chosen. Else any that failed counts.
     """
     top = repository_of(project)
     above = (Cache(each) for each in (start, *start.parents) if each.is_relative_to(top))
     found = (path.parent for depth in (1, 2) for path in start.glob("*/" * depth + DEFAULT_FOLDER))
     below = (Cache(each) for each in found if each.parent.name != ".tox")
-    under_tox = (Cache(project, each) for each in ([of_tox] if of_tox else project.glob(".tox/*")))
+    failed = (
+        each
+        for each in (Cache(project, env) for env in project.glob(".tox/*"))
+        if each.has_failures
+    )
+    under_tox = [Cache(project, of_tox)] if of_tox else failed
     caches = [*islice(filter(written_at, above), 1), *filter(written_at, (*below, *under_tox))]
     return max(caches, key=written_at, default=None)
 

@@ -1,6 +1,7 @@
 """The victim fails the same way whatever we vary."""
 
 import os
+import re
 from contextlib import closing
 from itertools import repeat
 
@@ -16,6 +17,8 @@ from whyred.diagnosis.model import Verdict
 from whyred.diagnosis.not_installed import missing_module
 from whyred.trials.model.conditions import Conditions
 from whyred.trials.model.trial import Failure, Trial
+
+VARIABLE = re.compile(r"\b[A-Z][A-Z\d_]+\b")
 
 
 def searches(case: Case) -> list[Search]:
@@ -67,10 +70,10 @@ def _rule_out_a_missing_variable(case: Case, failure: Failure) -> None:
     """We do not know its value, so no trial can show that the test passes with it."""
     setup = case.executor.setup
     of_tox = tox.unset_variables(setup)
-    suspects = of_tox | (set(tox.VARIABLE.findall(failure.message)) - os.environ.keys())
+    suspects = of_tox | (set(VARIABLE.findall(failure.message)) - os.environ.keys())
     if not (suspects and "instruments" in case.executor.runner.capabilities):
         return
-    for name in (each.name for each in case.reads if each.kind == "variable"):
+    for name in (each.name for each in case.reads if each.kind == "unset variable"):
         if name in suspects:
             how = tox.how_to_set_them(setup) if name in of_tox else "set it and ask again"
             raise Unproved(

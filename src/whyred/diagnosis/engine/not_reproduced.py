@@ -37,9 +37,7 @@ def note_the_uncontrolled(case: Case, verdict: Verdict) -> None:
     for text in () if is_explained else case.untried:
         case.note(text)
     if not is_explained and tox.unset_variables(setup := case.executor.setup):
-        case.note(
-            f"The variables that tox sets were not set. For those, {tox.how_to_set_them(setup)}."
-        )
+        case.note(f"Trials ran without tox's setenv. For that, {tox.how_to_set_them(setup)}.")
     if is_explained or not (footprint := case.known_footprint):
         return
     if hosts := footprint.hosts:

@@ -76,7 +76,11 @@ class Reads(Instrument):
 
         def get_one(environment: Any, name: Any) -> Any:
             self._note("variable", name)
-            return get(environment, name)
+            try:
+                return get(environment, name)
+            except KeyError:
+                self._note("unset variable", name)
+                raise
 
         def iterate_all(environment: Any) -> Any:
             self._note("variable", ALL_VARIABLES)

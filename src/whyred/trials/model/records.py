@@ -109,7 +109,7 @@ class Touch(Struct, frozen=True):
 class Read(Struct, frozen=True, array_like=True):
     """Something outside its code that the victim looked at, or a program other than Python."""
 
-    kind: Literal["variable", "file", "listing", "fact", "program"]
+    kind: Literal["variable", "unset variable", "file", "listing", "fact", "program"]
     name: str  # A file's is absolute. The variable "*" stands for all of them at once.
     line: Line | None  # The innermost of the project's
     at_import: bool

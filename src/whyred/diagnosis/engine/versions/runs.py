@@ -52,12 +52,9 @@ class VersionRuns:
                     return
                 if outcome.status == "not-run":
                     raise Unavailable(outcome.reason)
-        if outcome.passed and self.case.executor.runner.copies.import_roots:
-            raise Unavailable(
-                "the test passes with today's source, so the installed copy of your project may be "
-                "out of date; install it again"
-            )
         seen = f"fails with {outcome.failure.exception}" if outcome.failure else outcome.status
+        if outcome.passed and self.case.executor.runner.copies.import_roots:
+            seen += ", so the installed copy of your project may be out of date"
         raise Unavailable(f"in a copy of the checkout, the test {seen.replace('passed', 'passes')}")
 
     def trial(self, code: Code) -> Trial:
