@@ -27,9 +27,8 @@ class Cache:
     def __init__(self, root: Path, environment: Path | None = None) -> None:
         """Under tox, pytest keeps it in tox's `environment`."""
         self.root, self.environment = root, environment
-        self.values = (
-            environment / DEFAULT_FOLDER if environment else root / _folder_name(root)
-        ) / "v"
+        folder = environment / DEFAULT_FOLDER if environment else root / _folder_name(root)
+        self.values = folder / "v"
 
     @property
     def written_at(self) -> float:
@@ -73,12 +72,8 @@ def latest_cache(start: Path, project: Path, of_tox: Path | None = None) -> Cach
     above = (Cache(each) for each in (start, *start.parents) if each.is_relative_to(top))
     found = (path.parent for depth in (1, 2) for path in start.glob("*/" * depth + DEFAULT_FOLDER))
     below = (Cache(each) for each in found if each.parent.name != ".tox")
-    failed = (
-        each
-        for each in (Cache(project, env) for env in project.glob(".tox/*"))
-        if each.has_failures
-    )
-    under_tox = [Cache(project, of_tox)] if of_tox else failed
+    all_of_tox = (Cache(project, each) for each in project.glob(".tox/*"))
+    under_tox = [Cache(project, of_tox)] if of_tox else [c for c in all_of_tox if c.has_failures]
     caches = [*islice(filter(written_at, above), 1), *filter(written_at, (*below, *under_tox))]
     return max(caches, key=written_at, default=None)
 
