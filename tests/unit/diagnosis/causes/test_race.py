@@ -4,6 +4,7 @@ from itertools import count
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
 from whyred.diagnosis.causes.race.delays import delays
 from whyred.diagnosis.causes.race.search import affordable
@@ -20,7 +21,17 @@ def step(number, *, thread=0):
 )
 def test_a_slow_tests_child_is_first_delayed_at_lines_that_are_far_apart(is_slow, lines):
     steps = (*map(step, range(1, 7)), step(9, thread=1))
-    assert [each.line.number for each in delays(steps, is_flaky=False, is_slow=is_slow)] == lines
+    found = delays(steps, is_flaky=False, is_slow=is_slow, has_pool=False)
+    assert [each.line.number for each in found] == lines
+
+
+@pytest.mark.parametrize(
+    ("has_pool", "wanted"), [(False, [(0.03, False)]), (True, [(0.18, False), (0.18, True)])]
+)
+def test_a_pools_worker_may_have_rivals_though_it_was_seen_to_take_every_task(has_pool, wanted):
+    steps = step(1), replace(step(1), does="sleeps", seconds=0.1)
+    found = delays(steps, is_flaky=False, is_slow=False, has_pool=has_pool)
+    assert [(each.seconds, each.once) for each in found] == wanted
 
 
 @pytest.mark.parametrize(

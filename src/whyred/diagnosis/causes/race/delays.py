@@ -20,7 +20,9 @@ IN_A_CHILD, IN_A_PARENT, ALONE = 3, 4, 5  # Tiers of lines with no other thread 
 STRIDE = 4  # Lines
 
 
-def delays(steps: tuple[ThreadStep, ...], *, is_flaky: bool, is_slow: bool) -> Iterator[Delay]:
+def delays(
+    steps: tuple[ThreadStep, ...], *, is_flaky: bool, is_slow: bool, has_pool: bool
+) -> Iterator[Delay]:
     """Yield the likeliest first."""
     by_line: dict[tuple[Line, str], list[ThreadStep]] = defaultdict(list)
     for step in steps:
@@ -42,12 +44,17 @@ def delays(steps: tuple[ThreadStep, ...], *, is_flaky: bool, is_slow: bool) -> I
 
     for group in ranked:
         runners = {_runner(step) for step in group}
+        # In the run that we recorded, one worker of a pool may have taken every task.
+        is_pooled = has_pool and any(map(any, runners))
         rivals = [
-            s for s in sleeps if {_runner(s)} != runners or not (s.in_company or has_children)
+            s
+            for s in sleeps
+            if is_pooled or {_runner(s)} != runners or not (s.in_company or has_children)
         ]
         each = delay(group, BRIEF + MARGIN * max((s.seconds for s in rivals), default=0))
         yield each
-        if len({step.process for step in group}) > 1:  # Equal delays would keep their order.
+        processes = {step.process for step in group}
+        if len(processes) > 1 or (is_pooled and any(processes)):  # Equal delays keep their order.
             yield replace(each, once=True)
     for group in ranked:
         if len({_runner(step) for step in group}) > 1 and group[0].does == "runs":

@@ -35,6 +35,7 @@ QUICK_TEST, SLOW_TEST = 0.2, 1.0  # Seconds; for a slow one, a second line is no
 # A test that has never passed is most likely broken. It gets so many delays, and then more only
 # within this share of the budget.
 FEWEST_DELAYS, IF_NEVER_PASSED = 12, 0.05
+POOLS = ("multiprocessing.pool.", "concurrent.futures.")
 SWITCHING = Timing(switch_interval=1e-6)
 PRESSURES = (Timing(one_core=True), Timing(one_core=True, load=True))
 
@@ -125,7 +126,10 @@ class _TimingSearch:
             case.note("Merely watching its threads and children changes its outcome.")
             return
         is_slow = case.allowance.seconds_alone > SLOW_TEST
-        self.delays = list(delays.delays(steps, is_flaky=self.is_flaky, is_slow=is_slow))
+        has_pool = any(call.startswith(POOLS) for call in case.footprint.calls)
+        self.delays = list(
+            delays.delays(steps, is_flaky=self.is_flaky, is_slow=is_slow, has_pool=has_pool)
+        )
         spare_tries, pressed = MORE_TRIES, False
         for delay in affordable(case, self.delays):
             named = {timing.delay.line for timing in self._proved() if timing.delay}
