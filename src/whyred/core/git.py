@@ -1,13 +1,18 @@
 """Run git's read-only commands."""
 
+import atexit
 import os
 import re
+import shutil
 import subprocess
 import sys
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
 from whyred.core.errors import UsageError
+from whyred.core.files import write_file
 
 ChangedLines = dict[str, list[tuple[int, int]]]  # Inclusive ranges of lines, by real path
 WHOLE_FILE = 1, sys.maxsize
@@ -17,25 +22,45 @@ SOURCES = ("*.py", "*.txt", "*.rst", "*.md")  # What pytest collects
 # Without these, git rewrites its index after a file is touched. With them, a diff of names alone
 # lists such a file too.
 READ_ONLY = ("git", "--no-optional-locks", "-c", "diff.autoRefreshIndex=false")
+NO_UPKEEP = ("-c", "gc.auto=0", "-c", "maintenance.auto=false")  # A fetch would start these.
 PLAIN_DIFF = ("--no-color", "--no-ext-diff", "--no-textconv")  # textconv may cache in a ref.
 
 
 def output(folder: Path, *arguments: str) -> str | None:
     """Return what git prints, or None if it fails or is not installed."""
-    command = [*READ_ONLY, *arguments]
     try:
-        done = subprocess.run(command, cwd=folder, capture_output=True, input=b"")
+        found = offline(folder, *arguments)
+        if found is None and (variables := _fetching_elsewhere(folder.absolute())):
+            found = _run(folder, (*NO_UPKEEP, *arguments), variables)
     except OSError:
         return None
-    return None if done.returncode else os.fsdecode(done.stdout)
+    return None if found is None else os.fsdecode(found)
 
 
 def offline(folder: Path, *arguments: str, given: bytes = b"") -> bytes | None:
     """Do the same in bytes, without fetching the objects that a partial clone lacks."""
-    variables = os.environ | {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
-    command = [*READ_ONLY, *arguments]
-    done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, input=given)
+    return _run(folder, arguments, {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}, given)
+
+
+def _run(
+    folder: Path, arguments: Sequence[str], variables: dict[str, str], given: bytes = b""
+) -> bytes | None:
+    command, environment = [*READ_ONLY, *arguments], os.environ | variables
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, input=given)
     return None if done.returncode else done.stdout
+
+
+@cache
+def _fetching_elsewhere(folder: Path) -> dict[str, str]:
+    """If this is a partial clone, return variables that make git fetch into a temporary folder."""
+    found = offline(folder, "rev-parse", "--git-path", "objects")
+    objects = folder / os.fsdecode(found or b"").removesuffix("\n")
+    if not (found and any(objects.glob("pack/*.promisor"))):
+        return {}
+    scratch = Path(tempfile.mkdtemp(prefix="whyred-"))
+    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+    write_file(scratch / "info" / "alternates", os.fsencode(objects))
+    return {"GIT_OBJECT_DIRECTORY": str(scratch)}
 
 
 def without_repository(variables: Mapping[str, str]) -> dict[str, str]:
@@ -97,9 +122,12 @@ def changed_lines(folder: Path, base: str) -> ChangedLines:
     found: ChangedLines = {}
     for name in paths(root, "ls-files", "--others", "--exclude-standard", "--", *SOURCES):
         found[os.path.realpath(root / name)] = [WHOLE_FILE]
+    counting = ("diff", "-z", "--numstat", "--no-renames", "--no-textconv")
+    if (counts := output(root, *counting, fork, "--", *SOURCES)) is None:
+        hint = "in a partial clone, run `git fetch --refetch --no-filter`"
+        raise UsageError(f"git cannot read the files of {base}", hint)
+    edited = {each.split("\t", 2)[2] for each in counts.split("\0")[:-1]}
     fields = iter(paths(root, "diff", "--name-status", "--find-renames", fork, "--", *SOURCES))
-    counts = paths(root, "diff", "--numstat", "--no-renames", "--no-textconv", fork, "--", *SOURCES)
-    edited = {each.split("\t", 2)[2] for each in counts}
     for status in fields:
         names = [next(fields) for _ in range(2 if status.startswith("R") else 1)]
         if names[-1] not in edited:  # It was only touched.

@@ -22,7 +22,9 @@ def edits_between(project: Path, base: str, commit: str) -> tuple[FileDiff, ...]
         return None
     options = (*PLAIN, "-U0", "--no-prefix")
     diff = git.output(project, "-c", "core.quotePath=false", "diff", *options, *compared, "--")
-    return tuple(map(_edit, re.split(r"^diff --git ", diff or "", flags=re.M)[1:]))
+    if diff is None:  # A partial clone could not fetch the files.
+        return None
+    return tuple(map(_edit, re.split(r"^diff --git ", diff, flags=re.M)[1:]))
 
 
 def edits_of_merge(project: Path, old: str, base: str, head: str) -> tuple[FileDiff, ...] | None:

@@ -84,11 +84,15 @@ def _until_landing(project: Path, commit: str, base: str, after: list[str]) -> I
             own.add(name)
     sides = [base, head] if commit == head else [base]
     options = ("-U0", *git.PLAIN_DIFF, "--no-renames")
-    ours = _edits(git.output(project, "diff", *options, *sides) or "")
+    diff = git.output(project, "diff", *options, *sides)
     changed = git.paths(project, "diff", "--name-only", "--no-renames", *sides)
     paths = [f":(top,literal){path}" for path in changed[:MOST_COMMITS]]
     log = ("log", "--first-parent", "-m", "-p", "--format=%x00%H", *options, span, "--", *paths)
-    for patch in ((paths and git.output(project, *log)) or "").split("\0")[1:]:
+    patches = git.output(project, *log) if paths else ""
+    if diff is None or patches is None:  # A partial clone could not fetch the files.
+        return iter(())
+    ours = _edits(diff)
+    for patch in patches.split("\0")[1:]:
         theirs = _edits(patch)
         if 2 * len(ours & theirs) >= min(len(ours), len(theirs)):
             own.add(patch.partition("\n")[0])

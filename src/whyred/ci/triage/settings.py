@@ -40,7 +40,9 @@ def without_change(project: Path, settings: Settings, base: str | None, commit: 
         def restore(copy: Path) -> bool:
             """Write that file as it is without the change. Return whether the change edits it."""
             path = Path(os.path.relpath(copy, mirror)).as_posix()
-            is_edited = bool(git.output(top, "diff", *PLAIN, *compared, "--", path))
+            if (diff := git.output(top, "diff", *PLAIN, *compared, "--", path)) is None:
+                raise UsageError(f"git cannot read the base's {path}")
+            is_edited = bool(diff)
             if not is_edited and (top / path).is_file():
                 write_file(copy, (top / path).read_bytes())
             elif (text := git.output(top, "cat-file", "blob", f"{base}:./{path}")) is not None:
@@ -58,7 +60,7 @@ def without_change(project: Path, settings: Settings, base: str | None, commit: 
                 else:  # No change can edit a file outside the repository.
                     path = project / settings.quarantine.file
                 listed += read_quarantine(path)
-        except UsageError:  # The change may be fixing that very file.
+        except UsageError:  # The file is out of reach, or the change may be fixing it.
             return own._replace(may_be_own=True)
     edited = ["the settings of triage"] if settings.triage != own.policy else []
     edited += ["the quarantine"] if listed != own.quarantine else []

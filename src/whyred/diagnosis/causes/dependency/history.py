@@ -17,6 +17,7 @@ from whyred.core.files import as_text
 from whyred.core.packages import Versions, canonical
 from whyred.diagnosis.model import CodeChange
 from whyred.reports.packages.requirements import Markers, applies
+from whyred.trials.model.code import Unavailable
 from whyred.trials.packages.project import PATTERNS, ProjectFiles, is_lock, pins_in, requirements_in
 
 MOST_COMMITS = 200
@@ -72,17 +73,22 @@ class History:
         return [*found, oldest] if oldest else found
 
     def at(self, commit: str) -> Demands:
+        """Raises Unavailable if a partial clone cannot fetch that commit's files."""
+        top = self.files.top
+        assert top
+
+        def read(*arguments: str) -> str:
+            if (found := git.output(top, *arguments)) is None:
+                raise Unavailable(f"git cannot read the files of commit {commit[:7]}")
+            return found
+
         if commit not in self._read:
-            top = self.files.top
-            assert top
-            empty = (git.output(top, "hash-object", "-t", "tree", "--stdin") or "").strip()
-            names = git.paths(
-                top, "diff-tree", "-r", "--name-only", empty, commit, "--", *self._globs
-            )
+            empty = read("hash-object", "-t", "tree", "--stdin").strip()
+            names = read("diff-tree", "-z", "-r", "--name-only", empty, commit, "--", *self._globs)
             texts = {}
-            for path in self.files.in_order(top / name for name in names):
-                data = git.output(top, "cat-file", "blob", f"{commit}:{self._relative(path)}")
-                texts[path] = as_text(io.BytesIO(os.fsencode(data or ""))).read()
+            for path in self.files.in_order(top / name for name in names.split("\0")[:-1]):
+                data = read("cat-file", "blob", f"{commit}:{self._relative(path)}")
+                texts[path] = as_text(io.BytesIO(os.fsencode(data))).read()
             self._read[commit] = Demands(texts, self.markers)
         return self._read[commit]
 

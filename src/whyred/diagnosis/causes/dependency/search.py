@@ -173,5 +173,6 @@ class PackageSearch:
 
     def _name_the_commit(self, names: tuple[str, ...], red: Pins, green: Pins) -> None:
         for name in (each for each in names if each != PYTHON):
-            if change := self.evidence.history.change(name, red[name], green[name]):
-                return self.case.amend(change=change)
+            with suppress(Unavailable):
+                if change := self.evidence.history.change(name, red[name], green[name]):
+                    return self.case.amend(change=change)
