@@ -166,3 +166,8 @@ class First(unittest.TestCase):
     plant(project, victim=module(top=top))
     answer = project.diagnose("--quick", test=VICTIM)
     assert (answer["culprits"], answer["notes"]) == ([CULPRIT], [])
+
+
+def test_a_project_without_pytest_is_not_told_to_run_it(project):
+    error = json.loads(project.whyred("diagnose", "--json").stdout)
+    assert error["hint"].startswith("name the test")

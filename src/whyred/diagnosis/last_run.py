@@ -9,13 +9,15 @@ from msgspec.structs import replace
 from whyred.core.errors import UsageError
 from whyred.core.settings import own_folder
 from whyred.diagnosis import tox
+from whyred.diagnosis.preparation import with_runner
 from whyred.reports import Report, read_report
 from whyred.reports.logged_run import failing_tests
 from whyred.reports.pytest_cache import latest_cache
 from whyred.reports.recordings import LAST_RUN
 from whyred.trials.model.suite import Setup
 
-HINT = "run pytest first, name the test, or pass --from with the log of the failing run"
+NAME_IT = "name the test, or pass --from with the log of the failing run"
+HINT = f"run pytest first, {NAME_IT}"
 
 
 def last_run(setup: Setup) -> Report:
@@ -31,7 +33,8 @@ def last_run(setup: Setup) -> Report:
     elif cache:
         report, runner = cache.report(), "run that pytest finished here"
     else:
-        raise UsageError("which test?", HINT)
+        is_pytest = with_runner(setup).runner == "pytest"  # The other runners keep no record.
+        raise UsageError("which test?", HINT if is_pytest else NAME_IT)
     if not failing_tests(report):
         raise UsageError(f"the last {runner} has no test that ran and failed", HINT)
     return report
