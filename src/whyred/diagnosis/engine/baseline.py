@@ -15,6 +15,7 @@ from whyred.diagnosis.engine.case import (
 from whyred.diagnosis.engine.cause import LIKELY, Estimate, Search
 from whyred.diagnosis.engine.clues import may_vary_by_itself
 from whyred.diagnosis.engine.order_search import fails_like
+from whyred.diagnosis.engine.processes import announce_processes
 from whyred.diagnosis.engine.proof import plain_trial
 from whyred.trials.model.conditions import Conditions
 from whyred.trials.model.trial import OVERDUE, Failure, Trial
@@ -93,7 +94,11 @@ def _check_steadiness(case: Case) -> None:
     if may_vary_by_itself(case.footprint):
         is_hurried = case.quick and case.allowance.seconds_alone > SLOW
         trials = case.allowance.in_time(repeat(case.solo, 1 if is_hurried else FIRST_RECHECKS))
-        outcomes = [outcome for _, outcome in case.run_all(ALONE, trials)]
+        outcomes = []
+        for _, outcome in case.run_all(ALONE, trials):
+            outcomes.append(outcome)
+            if case.baseline[0].failure:  # So it does not fail only because we follow it.
+                announce_processes(case, [outcome])
         if case.solo.family and all(o.status != case.baseline[0].status for o in outcomes):
             case.may_follow = False  # It may depend on the variables that its children then get.
             case.log.discard(ALONE, outcomes)

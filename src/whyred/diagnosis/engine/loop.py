@@ -51,7 +51,7 @@ def _investigate(case: Case, causes: Sequence[Cause]) -> None:
         if not case.lead.confirmed:
             raise
     else:
-        announce_processes(case)
+        announce_processes(case, case.baseline)
         _search(case, causes, [baseline.fresh_check(case), screening.search(case, causes)])
 
 

@@ -39,11 +39,12 @@ def recall_processes(case: Case) -> None:
     case.amend(processes=processes, endings=_endings(_sample(case)))
 
 
-def announce_processes(case: Case) -> None:
+def announce_processes(case: Case, runs: Iterable[Outcome]) -> None:
     """The search for a slow test's cause takes minutes, so tell what its first runs have shown."""
-    if case.lead.failure and case.allowance.seconds_alone > SLOW:
+    failing = next((run for run in runs if run.processes and case.is_the_logged_failure(run)), None)
+    if failing and case.allowance.seconds_alone > SLOW:
         lead = case.lead
-        recall_processes(case)
+        case.lead = Verdict("inconclusive", failing.failure, processes=failing.processes)
         case.announce()
         case.lead = lead
 

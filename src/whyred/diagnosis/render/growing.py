@@ -19,7 +19,7 @@ class GrowingReport:
 
     def __init__(self, *, looks_at_state: bool = True) -> None:
         self.title, self.rows, self.looks_at_state = "", list[Row](), looks_at_state
-        self.cause = ""
+        self.cause, self.has_shown_processes = "", False
 
     def step(self, found: Diagnosis) -> str:
         if not found.verdict.confirmed:
@@ -51,7 +51,10 @@ class GrowingReport:
             for each in found.verdict.processes
         )
         rows = processes.rows(ended, ())
-        return f"\n{MEANWHILE}\n\n{table(rows)}" if rows and not self.title else ""
+        if self.title or self.has_shown_processes or not rows:
+            return ""
+        self.has_shown_processes = True
+        return f"\n{MEANWHILE}\n\n{table(rows)}"
 
     def _new(self, found: Diagnosis, rows: list[Row]) -> list[Row] | None:
         """Return None if some of what has been printed no longer holds."""
