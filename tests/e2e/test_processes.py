@@ -500,11 +500,36 @@ def test_what_is_drawn_at_import_is_not_blamed_on_an_earlier_run(open_executor, 
         second_run.run_twice(case)
 
 
-def test_a_slow_tests_processes_are_shown_before_the_search(project):
+@pytest.mark.parametrize(("moment", "runs"), [("waiting", 1), ("running", 2)])
+def test_a_failure_is_repeated_only_if_a_call_was_interrupted_in_its_turn(
+    open_executor, project, monkeypatch, moment, runs
+):
+    project.write(test_red="def test_it(): assert False")
+    executor, moments = open_executor(), []
+    runner = executor.runner
+
+    def noting(name, function):
+        def call(*arguments):
+            moments.append(name)
+            runner.guard.interruptions += name == moment
+            return function(*arguments)
+
+        return call
+
+    monkeypatch.setattr(runner.lock, "lease", noting("waiting", runner.lock.lease))
+    monkeypatch.setattr(runner, "_run", noting("running", runner._run))
+    assert executor.run(Trial(("test_red.py::test_it",))).failure
+    assert moments.count("running") == runs
+
+
+def test_a_slow_tests_processes_are_shown_once_before_it_is_repeated(project):
     victim = "time.sleep(1.1)\nassert not subprocess.call([sys.executable, '-c', 'exit(6)'])"
     project.plant(victim=victim, imports="import subprocess, sys, time")
-    process = project.start(*project.command("diagnose", VICTIM))
-    early = "".join(itertools.takewhile(lambda line: "Died" not in line, process.stdout))
+    command = project.command("diagnose", VICTIM)
+    process = project.start("sh", "-c", 'exec "$@" 2>&1', "sh", *command)
+    early = "".join(itertools.takewhile(lambda line: "it reads" not in line, process.stdout))
     process.send_signal(signal.SIGINT)
-    assert "search for the cause goes on" in early and "no proved cause" in process.stdout.read()
+    before, after = early.split("The search for the cause goes on")
+    assert "Died" in after and "on the real files" not in before
+    assert "no proved cause" in process.stdout.read()
     process.communicate()

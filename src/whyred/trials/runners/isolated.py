@@ -135,12 +135,13 @@ class IsolatedRunner(ABC):
         # A signal can make a call fail that the keeper holds, so such a failure must repeat.
         earlier = None
         for _ in range(INTERRUPTED_TRIES):
-            count, outcome = self.guard.interruptions, self._run_in_turn(trial, stop)
+            outcome, was_interrupted = self._run_in_turn(trial, stop)
+            # The wait may have caused a timeout.
             if outcome.has_waited and (outcome.failure or outcome.also_failed):
-                outcome = self._run_in_turn(trial, stop)  # The wait may have caused a timeout.
+                outcome, was_interrupted = self._run_in_turn(trial, stop)
             failure = outcome.failure
             is_our_doing = failure and self.files.traced and INTERRUPTED.search(str(failure))
-            is_doubtful = self.guard.interruptions > count and (failure or outcome.also_failed)
+            is_doubtful = was_interrupted and (failure or outcome.also_failed)
             result = failure and failure.signature, outcome.also_failed
             if not is_our_doing and (not is_doubtful or result == earlier):
                 return outcome
@@ -148,23 +149,29 @@ class IsolatedRunner(ABC):
         reason = "signals keep interrupting the calls that we trace; set WHYRED_NO_SECCOMP=1"
         return Outcome("not-run", reason=reason) if is_our_doing else outcome
 
-    def _run_in_turn(self, trial: Trial, stop: threading.Event) -> Outcome:
+    def _run_in_turn(self, trial: Trial, stop: threading.Event) -> tuple[Outcome, bool]:
+        """Also return whether a signal interrupted a held call once its turn had come."""
         while True:
             try:
                 with self.lock.lease(("", *trial.order)) as lease:
-                    if not trial.code:
-                        return self._run(trial, lease, stop, None)
-                    with self.copies.lend(trial.code, is_undone=self.sees_all_file_changes) as copy:
-                        return self._run(trial, lease, stop, copy)
+                    count = self.guard.interruptions
+                    outcome = self._run_its_code(trial, lease, stop)
+                    return outcome, self.guard.interruptions > count
             except LockBusy:
                 pass
             except Unavailable as reason:
-                return Outcome("not-run", reason=str(reason))
+                return Outcome("not-run", reason=str(reason)), False
             except OverlayFull:
                 limit = size_in_words(self.files.limit)
                 message = f"a trial ran out of room for its files, of which it may write {limit}"
                 hint = "pass --no-mount to write them to the disk, or raise `overlay-limit`"
                 raise UsageError(message, hint) from None
+
+    def _run_its_code(self, trial: Trial, lease: Lease, stop: threading.Event) -> Outcome:
+        if not trial.code:
+            return self._run(trial, lease, stop, None)
+        with self.copies.lend(trial.code, is_undone=self.sees_all_file_changes) as copy:
+            return self._run(trial, lease, stop, copy)
 
     def _access(self, trial: Trial, lease: Lease, stop: threading.Event) -> Access:
         is_altered = bool(trial.alteration or self.server_copies.removals)

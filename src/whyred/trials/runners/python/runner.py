@@ -153,7 +153,7 @@ class PythonRunner(IsolatedRunner):
     def _installed_in(self) -> Iterable[str]:
         return self.site_folders or site_folders(self.setup.python)
 
-    def _run_in_turn(self, trial: Trial, stop: threading.Event) -> Outcome:
+    def _run_in_turn(self, trial: Trial, stop: threading.Event) -> tuple[Outcome, bool]:
         while True:
             try:
                 return super()._run_in_turn(trial, stop)
