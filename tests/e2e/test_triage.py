@@ -159,6 +159,7 @@ def test_a_change_is_judged_by_the_rules_of_its_base(repository, edit):
     assert repository.classes() == ["new"] and "This change edits" in repository.answer["notes"][0]
 
     repository.git("clone", "--depth=1", repository.path.as_uri(), "../shallow")
+    repository.git("-C", "../shallow", "remote", "remove", "origin")  # The base is out of reach.
     shallow = ["triage", "--base", repository.first]
     assert (
         project.run(

@@ -42,6 +42,11 @@ from whyred.reports.signatures import storable, storable_json
 from whyred.trials.model.suite import Setup
 
 UNFINISHED = Problem.of("The run was interrupted: whyred was killed before it could report")
+TRUNKS_QUARANTINE = "This run used trunk's quarantine, which differs from the pull request's."
+OWN_QUARANTINE = (
+    "The base's quarantine cannot be read, so this run used the pull request's. "
+    "Fetch the base before the run, as `fetch-depth: 0` does on GitHub."
+)
 
 
 @dataclass(frozen=True)
@@ -147,9 +152,18 @@ def _quarantine(
     if not (entries and this.pull_request):
         return entries, ()
     where = ci.origin(project, request.origin)
-    tip = git.trunk_tip(project, where.target or settings.trunk or where.trunk)
-    base = rules.without_change(project, settings, find_base(project, where, tip), this.commit)
-    return base.quarantine, base.notes
+    trunk = where.target or settings.trunk or where.trunk
+    tip = git.trunk_tip(project, trunk)
+    base = find_base(project, where, tip)
+    if base or tip:
+        found = rules.without_change(project, settings, base or tip, this.commit)
+    else:
+        found = rules.from_remote(project, settings, trunk or "HEAD", this.commit)
+    if found.may_be_own:
+        return entries, (OWN_QUARANTINE,)
+    if base or found.quarantine == entries:
+        return found.quarantine, found.notes
+    return found.quarantine, (TRUNKS_QUARANTINE,)
 
 
 def _shared_with_trunk(

@@ -2,13 +2,14 @@
 
 import os
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from whyred.ci.quarantine.file import quarantine_of, quarantine_paths, read_quarantine
 from whyred.ci.quarantine.model import Quarantined
 from whyred.ci.triage.edits import PLAIN, sides
-from whyred.core import git
+from whyred.core import git, git_remote
 from whyred.core.errors import UsageError
 from whyred.core.files import write_file
 from whyred.core.setting_tables import TriageRules
@@ -21,17 +22,59 @@ class BaseRules(NamedTuple):
     policy: TriageRules
     quarantine: tuple[Quarantined, ...]
     notes: tuple[str, ...] = ()
-    may_be_own: bool = False  # git lacks the base, so the change may have edited them.
+    may_be_own: bool = False  # The base is out of reach, so the change may have edited them.
 
 
 def without_change(project: Path, settings: Settings, base: str | None, commit: str) -> BaseRules:
     """Read edited files from the base, and others from the checkout as they may be untracked."""
-    own = BaseRules(settings.triage, quarantine_of(project, settings))
     if not base:
-        return own
+        return _own(project, settings)
+    if not git.resolved(project, base):
+        return from_remote(project, settings, base, commit)
     if not (compared := sides(project, base, commit)):
-        return own._replace(may_be_own=True)
+        return _own(project, settings)._replace(may_be_own=True)
     top = repository_of(project)
+
+    def before(path: str) -> bytes | None:
+        if (diff := git.output(top, "diff", *PLAIN, *compared, "--", path)) is None:
+            raise UsageError(f"git cannot read the base's {path}")
+        if not diff and (top / path).is_file():
+            return _in_checkout(top, path)
+        text = git.output(top, "cat-file", "blob", f"{base}:./{path}")
+        return None if text is None else os.fsencode(text)
+
+    return _read(project, settings, before)
+
+
+def from_remote(project: Path, settings: Settings, base: str, commit: str) -> BaseRules:
+    """Do the same in a clone that lacks the base. `base` is a hash, or a ref of `origin`."""
+    top, head = repository_of(project), git.without_edits(commit)
+
+    def before(path: str) -> bytes | None:
+        own = git.output(top, "rev-parse", "--quiet", "--verify", f"{head}:{path}")
+        theirs = remote.object_id(path)
+        if theirs == (own and own.strip()):
+            return _in_checkout(top, path)
+        return remote.read(theirs) if theirs else None
+
+    try:
+        with git_remote.fetched(top, base) as remote:
+            return _read(project, settings, before)
+    except UsageError:
+        return _own(project, settings)._replace(may_be_own=True)
+
+
+def _own(project: Path, settings: Settings) -> BaseRules:
+    return BaseRules(settings.triage, quarantine_of(project, settings))
+
+
+def _in_checkout(top: Path, path: str) -> bytes | None:
+    return (top / path).read_bytes() if (top / path).is_file() else None
+
+
+def _read(project: Path, settings: Settings, before: Callable[[str], bytes | None]) -> BaseRules:
+    """Read the rules from the files that `before` gives, by their paths in the repository."""
+    top, own = repository_of(project), _own(project, settings)
     with tempfile.TemporaryDirectory(prefix="whyred-") as name:
         mirror = Path(name)  # It gets copies of those files, laid out as in the repository.
         (mirror / ".git").mkdir()
@@ -40,14 +83,9 @@ def without_change(project: Path, settings: Settings, base: str | None, commit: 
         def restore(copy: Path) -> bool:
             """Write that file as it is without the change. Return whether the change edits it."""
             path = Path(os.path.relpath(copy, mirror)).as_posix()
-            if (diff := git.output(top, "diff", *PLAIN, *compared, "--", path)) is None:
-                raise UsageError(f"git cannot read the base's {path}")
-            is_edited = bool(diff)
-            if not is_edited and (top / path).is_file():
-                write_file(copy, (top / path).read_bytes())
-            elif (text := git.output(top, "cat-file", "blob", f"{base}:./{path}")) is not None:
-                write_file(copy, os.fsencode(text))
-            return is_edited
+            if (contents := before(path)) is not None:
+                write_file(copy, contents)
+            return contents != _in_checkout(top, path)
 
         try:
             copies = {each / file for each in (mirror, folder) for file in SETTINGS_FILES}
